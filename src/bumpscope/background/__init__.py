@@ -1,0 +1,1 @@
+"""Background models and their fits."""

@@ -1,0 +1,21 @@
+"""The `bumpscope` command."""
+
+from typing import Any
+
+import click
+
+from bumpscope.errors import InputError, MissingExtraError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (InputError, MissingExtraError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"show_default": True})
+@click.version_option(package_name="bumpscope")
+def main() -> None:
+    """From events to a resonance search."""

@@ -1,0 +1,1 @@
+"""Rank and construct the inputs of a classifier."""

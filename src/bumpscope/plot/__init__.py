@@ -1,0 +1,1 @@
+"""Plots of results. A plot neither computes, saves nor changes the global style."""

@@ -1,0 +1,1 @@
+"""Scans of a spectrum for an excess."""

@@ -1,0 +1,44 @@
+"""What a result says, in a form that the terminal, a notebook and a report all display."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Plain text throughout: whatever displays it escapes it."""
+
+    title: str
+    verdict: str
+    facts: Mapping[str, str] = field(default_factory=dict)
+    tables: Sequence[Table] = ()
+    notes: Sequence[str] = ()
+
+
+def with_error(value: float, error: float) -> str:
+    """`value ± error`, rounded to two digits of the error."""
+    if not (math.isfinite(value) and math.isfinite(error) and error > 0):
+        return f"{value:.4g} ± {error:.2g}"
+    place = math.floor(math.log10(error)) - 1
+    if place < -5:
+        power = math.floor(math.log10(max(abs(value), error)))
+        return (
+            f"({with_error(value / 10**power, error / 10**power)})e{power}"
+            if power
+            else (f"{value:.{-place}f} ± {error:.{-place}f}")
+        )
+    digits = max(-place, 0)
+    return f"{round(value, -place):,.{digits}f} ± {round(error, -place):,.{digits}f}"
+
+
+def span(interval: Sequence[float], unit: str = "") -> str:
+    """A range of masses, with every digit that tells its edges apart."""
+    return f"{interval[0]:.8g} to {interval[1]:.8g} {unit}".strip()
