@@ -1,9 +1,12 @@
 """The `bumpscope` command."""
 
+import importlib
+import pkgutil
 from typing import Any
 
 import click
 
+from bumpscope.cli import commands
 from bumpscope.errors import InputError, MissingExtraError
 
 
@@ -19,3 +22,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="bumpscope")
 def main() -> None:
     """From events to a resonance search."""
+
+
+for _module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+    main.add_command(importlib.import_module(_module.name).command)
