@@ -1,0 +1,23 @@
+"""The statistic of the toys, against that of the data."""
+
+from matplotlib.axes import Axes
+
+from bumpscope.toys.significance import Significance
+
+# Further out than this many times the toys' range, the data would squeeze them into a line.
+_FURTHEST = 4
+
+
+def draw_toys(ax: Axes, significance: Significance, observed: float, label: str) -> None:
+    """`label` names the statistic."""
+    edges, counts = significance.edges, significance.counts
+    ax.stairs(counts, edges, fill=True, alpha=0.6, label=f"{significance.toys:,} background toys")
+    verdict = f"global p {'' if significance.is_bound else '= '}{significance.describe_p()}"
+    spread = edges[-1] - edges[0]
+    if observed <= edges[0] + _FURTHEST * spread:
+        ax.axvline(observed, color="C3", label=f"Data: {observed:.4g}\n{verdict}")
+    else:
+        off_scale = f"Data: {observed:,.4g}, off the scale\n{verdict}"
+        ax.plot(edges[-1] + spread / 4, 1, ">", color="C3", markersize=10, label=off_scale)
+    ax.set(xlabel=label, ylabel="Toys", yscale="log", ylim=(0.5, 2 * max(counts.max(), 2) ** 1.35))
+    ax.legend(loc="upper right", framealpha=1)

@@ -1,0 +1,77 @@
+"""Poisson tail probabilities as logarithms, which never underflow, and their significances."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from bumpscope.arrays import FloatArray
+
+# SciPy's incomplete gamma function underflows in the far tail, and beyond 4.5 sigma it stops its
+# series too early at large means. Past this many sigma a short continued fraction takes over.
+_FAR_SIGMA = 3.5
+_FRACTION_TERMS = 60
+
+
+def z_from_log_p(log_p: ArrayLike) -> FloatArray:
+    """The one-sided Gaussian significance, which is negative for p above 1/2."""
+    return 0.0 - special.ndtri_exp(log_p)
+
+
+def log_p_from_z(z: ArrayLike) -> FloatArray:
+    """The natural logarithm of the one-sided Gaussian tail."""
+    return special.log_ndtr(np.negative(z))
+
+
+def p_from_log_p(log_p: float) -> float:
+    """The p-value, or the smallest normal float where it would underflow to 0."""
+    return max(float(np.exp(log_p)), float(np.finfo(float).tiny))
+
+
+def log_p_excess(counts: ArrayLike, mean: ArrayLike) -> FloatArray:
+    """ln P(X ≥ counts) for X ~ Poisson(mean). Counts need not be whole."""
+    n, mu = np.broadcast_arrays(np.asarray(counts, float), np.asarray(mean, float))
+    with np.errstate(divide="ignore"):
+        log_p = np.asarray(np.log(np.where(n > 0, special.gammainc(n, mu), 1)))
+    far = (mu > 0) & (n - mu > _FAR_SIGMA * np.sqrt(mu))
+    n, mu = n[far], mu[far]
+    fraction = n - mu + _FRACTION_TERMS
+    for term in range(_FRACTION_TERMS, 0, -1):
+        fraction = n - mu + (term - 1) + term * mu / fraction
+    log_p[far] = _log_pmf(n, mu) + np.log(n / fraction)
+    return log_p
+
+
+def log_p_deficit(counts: ArrayLike, mean: ArrayLike) -> FloatArray:
+    """ln P(X ≤ counts) for X ~ Poisson(mean). Counts need not be whole."""
+    n, mu = np.broadcast_arrays(np.asarray(counts, float), np.asarray(mean, float))
+    with np.errstate(divide="ignore"):
+        log_p = np.asarray(np.log(special.gammaincc(n + 1, mu)))
+    far = mu - n > _FAR_SIGMA * np.sqrt(mu)
+    n, mu = n[far], mu[far]
+    fraction = mu - n + 2 * _FRACTION_TERMS
+    for term in range(_FRACTION_TERMS, 0, -1):
+        fraction = mu - n + 2 * (term - 1) + term * (n + 1 - term) / fraction
+    log_p[far] = _log_pmf(n, mu) + np.log(mu / fraction)
+    return log_p
+
+
+def bin_significance(
+    values: ArrayLike, expected: ArrayLike, weights: ArrayLike | None = None
+) -> FloatArray:
+    """The significance of each bin: positive for an excess and negative for a deficit.
+
+    A bin is `weights` × Poisson(`expected` / `weights`). Where its tail probability is above 1/2
+    it agrees with the expectation, and gets 0.
+    """
+    scale = 1.0 if weights is None else np.asarray(weights, float)
+    counts, mean = np.asarray(values, float) / scale, np.asarray(expected, float) / scale
+    log_p = np.where(counts > mean, log_p_excess(counts, mean), log_p_deficit(counts, mean))
+    return np.sign(counts - mean) * np.maximum(z_from_log_p(log_p), 0) + 0.0
+
+
+def _log_pmf(n: FloatArray, mu: FloatArray) -> FloatArray:
+    """As a deviance and Stirling's series, because n ln μ and ln n! cancel at large counts."""
+    large = np.maximum(n, 100)
+    stirling = np.log(2 * np.pi * large) / 2 + (1 - 1 / (30 * large**2)) / (12 * large)
+    deviance = large * np.log1p((large - mu) / mu) - (large - mu)
+    return np.where(n < 100, n * np.log(mu) - mu - special.gammaln(n + 1), -deviance - stirling)

@@ -1,0 +1,176 @@
+"""The global p-value of a statistic: by counting toys, and in the far tail by weighting them."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import astuple, dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.poisson import p_from_log_p, z_from_log_p
+from bumpscope.summary import with_error
+from bumpscope.toys.engine import run_blocks
+from bumpscope.toys.far_tail import TRUSTED_ERROR, Estimate, Statistic, tail_probability
+from bumpscope.toys.mixture import aimed_mixture
+from bumpscope.toys.seeds import Seed, child_seed, seed_of
+from bumpscope.toys.source import ToySource
+from bumpscope.toys.tally import Tally
+
+_BOUND_CONFIDENCE = 0.95
+_ENOUGH_EXCEEDING = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Significance:
+    """A global p-value, its standard `error` and its one-sided significance `z`.
+
+    `p` is never 0, and `log_p` goes on where it would underflow. If `is_bound`, the true p-value is
+    smaller and the true `z` larger. `method` is "toys", "importance sampling" or "union bound".
+    `exceeding` of the `toys` background-only toys reached the data, and `edges` and `counts` are
+    the histogram of their statistic. `tail_toys` more were drawn for importance sampling.
+    """
+
+    p: float
+    log_p: float
+    error: float
+    z: float
+    method: str
+    is_bound: bool
+    toys: int
+    exceeding: int
+    tail_toys: int
+    edges: FloatArray
+    counts: IntArray
+
+    @classmethod
+    def counted(cls, tally: Tally) -> Significance:
+        """The data count as one more toy, so that p is valid for any number of toys."""
+        toys, is_bound = tally.toys, tally.exceeding == 0
+        p = (tally.exceeding + 1) / (toys + 1)
+        error = math.sqrt(p * max(1 - p, 1 / (toys + 1)) / toys)
+        if is_bound:
+            p = -math.expm1(math.log(1 - _BOUND_CONFIDENCE) / toys)
+        z = float(z_from_log_p(math.log(min(p, 1 - 0.5 / (toys + 1)))))
+        found = p, math.log(p), error, z, "toys", is_bound
+        return cls(*found, toys, tally.exceeding, 0, tally.edges, tally.counts)
+
+    @property
+    def needs_far_tail(self) -> bool:
+        """Whether too few toys reached the data: under 1% of them, and under a hundred."""
+        return self.exceeding < min(_ENOUGH_EXCEEDING, self.toys / 100)
+
+    def refined(self, estimate: Estimate, *, is_bound: bool = False) -> Significance:
+        """With the outcome of importance sampling, where that is sound and the more precise."""
+        counted_error = 1 / math.sqrt(max(self.exceeding, 1))
+        spent = replace(self, tail_toys=self.tail_toys + estimate.toys)
+        if estimate.relative_error > min(TRUSTED_ERROR, counted_error):
+            return spent
+        if is_bound and not self.is_bound:
+            return spent
+        log_p = estimate.log_p + (math.log1p(2 * estimate.relative_error) if is_bound else 0)
+        return spent.stated(log_p, estimate.relative_error, "importance sampling", is_bound)
+
+    def stated(
+        self, log_p: float, relative_error: float, method: str, is_bound: bool
+    ) -> Significance:
+        p, z = p_from_log_p(log_p), float(z_from_log_p(min(log_p, -1e-9)))
+        error = p * relative_error
+        return replace(self, p=p, log_p=log_p, error=error, z=z, method=method, is_bound=is_bound)
+
+    def describe_p(self) -> str:
+        """Such as "0.63 ± 0.0048" or "< 3e-31"."""
+        if self.is_bound:
+            return f"< {describe_log_p(self.log_p, 2)}"
+        if self.log_p < math.log(1e-300):
+            return f"{describe_log_p(self.log_p, 2)} ± {self.error / self.p:.0%}"
+        return with_error(self.p, self.error)
+
+    def describe_z(self) -> str:
+        return f"{'> ' if self.is_bound else ''}{self.z:.2f}σ"
+
+    def describe_method(self) -> str:
+        counted = f"{self.exceeding:,} of {self.toys:,} toys reach the data"
+        if self.method == "importance sampling":
+            return f"importance sampling with {self.tail_toys:,} toys; {counted}"
+        return counted if self.method == "toys" else f"{self.method}; {counted}"
+
+
+def describe_log_p(log_p: float, digits: int = 3) -> str:
+    """A probability in decimal, also where it is too small for a float."""
+    if log_p > -700 or not math.isfinite(log_p):
+        return f"{math.exp(log_p):.{digits}g}"
+    power, rest = divmod(log_p / math.log(10), 1)
+    mantissa, carry = f"{10**rest:.{digits - 1}e}".split("e")
+    return f"{mantissa}e{int(power) + int(carry)}"
+
+
+def global_p(
+    statistic: Statistic,
+    source: ToySource,
+    observed: float,
+    *,
+    toys: int,
+    rng: Seed,
+    executor: Executor | None = None,
+    directions: Callable[[], FloatArray] | None = None,
+    block: int = 500,
+) -> Significance:
+    """The probability that the background gives a statistic of at least `observed`.
+
+    `statistic` is picklable and maps events, (toys, bins), to (toys,); larger is more extreme.
+    When too few toys reach `observed`, `directions()` is called and importance sampling goes on.
+    It gives (hypotheses, bins): for each hypothesis, the most probable change in the expected
+    events that yields the observed statistic. For a statistic that is linear in the events, a·n,
+    that change is proportional to a × variance. With a free background it is therefore the signal
+    less what the background absorbs of it, and not the signal itself. The overall size need only
+    be rough, since a pilot run corrects it.
+    """
+    seed = seed_of(rng)
+    sample = partial(_sampled, statistic, source)
+    (found,) = count_toys(sample, [observed], toys=toys, block=block, rng=seed, executor=executor)
+    if directions is None or not found.needs_far_tail or not len(shifts := directions()):
+        return found
+    mixture, level = aimed_mixture(
+        statistic, source, shifts, observed, child_seed(seed, 0), executor
+    )
+    estimate = tail_probability(statistic, mixture, level, child_seed(seed, 1), executor)
+    return found.refined(estimate, is_bound=level < observed)
+
+
+def count_toys(
+    sample: Callable[[np.random.Generator, int], FloatArray],
+    observed: Sequence[float],
+    *,
+    toys: int,
+    block: int,
+    rng: Seed,
+    executor: Executor | None,
+) -> list[Significance]:
+    """Plain toys for several statistics at once: `sample` gives (statistics, toys)."""
+    work = partial(_tallied, sample, tuple(observed))
+    totals: list[Tally] = []
+    for outcome in run_blocks(work, toys, block=block, rng=rng, executor=executor):
+        tallies = [Tally(*fields) for fields in outcome]
+        totals = list(map(operator.add, totals, tallies)) if totals else tallies
+    return [Significance.counted(total) for total in totals]
+
+
+def _sampled(
+    statistic: Statistic, source: ToySource, generator: np.random.Generator, toys: int
+) -> FloatArray:
+    return np.asarray(statistic(source.draw(generator, toys)), float)[None]
+
+
+def _tallied(
+    sample: Callable[[np.random.Generator, int], FloatArray],
+    observed: Sequence[float],
+    generator: np.random.Generator,
+    toys: int,
+) -> list[tuple[Any, ...]]:
+    return [astuple(tally) for tally in map(Tally.of, sample(generator, toys), observed)]
