@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from bumpscope.errors import check_choice
+from bumpscope.errors import InputError, check_choice
 from bumpscope.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from bumpscope.io.provenance import Provenance
 
 Drawing = Callable[["Axes"], object]
 
@@ -21,7 +24,11 @@ class Result(ABC):
 
     Fields are numbers, strings, arrays, spectra, dataclasses, and tuples or dicts of those, so
     that their annotations are enough to save and load them. Displays are imported on use.
+    The names `kind`, `format_version` and `provenance` are taken by the saved format.
     """
+
+    # How the result was made, for one that a command saved. It plays no part in equality.
+    provenance: ClassVar[Provenance | None] = None
 
     @abstractmethod
     def summary(self) -> Summary:
@@ -33,14 +40,29 @@ class Result(ABC):
 
     def plot(self, ax: Axes | None = None, kind: str | None = None) -> Axes:
         """Draw the main plot, or the one of `plots()` that `kind` names."""
-        from bumpscope.plot.figure import new_axes
+        from bumpscope.plot.figure import draw_as_text, new_axes
 
-        plots = self.plots()
-        kind = next(iter(plots)) if kind is None else kind
-        check_choice("kind", kind, plots)
+        drawing = self._drawing(kind)
         ax = new_axes() if ax is None else ax
-        plots[kind](ax)
+        draw_as_text(drawing, ax)
         return ax
+
+    def save_plot(
+        self, path: str | PathLike[str], kind: str | None = None, *, style: str | None = None
+    ) -> None:
+        """Write a plot as PDF, PNG or SVG, by the path's ending. `style` is "atlas" or "cms"."""
+        from bumpscope.plot.figure import save_figure
+
+        save_figure(self._drawing(kind), path, style)
+
+    def save_report(self, path: str | PathLike[str], *, style: str | None = None) -> None:
+        """Write one self-contained HTML page: verdict, plots, tables, and how to repeat it."""
+        from bumpscope.io.atomic import atomic_path
+        from bumpscope.report.html import as_page
+
+        page = as_page(self, style)
+        with atomic_path(path) as scratch:
+            scratch.write_text(page, encoding="utf-8")
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as plain JSON values, with the kind of result and the format's version."""
@@ -53,6 +75,24 @@ class Result(ABC):
         from bumpscope.io.saved import save
 
         save(self, path)
+
+    def with_provenance(self, provenance: Provenance) -> Self:
+        """A copy that says how it was made when it is saved or reported."""
+        other = copy.copy(self)
+        object.__setattr__(other, "provenance", provenance)
+        return other
+
+    def _drawing(self, kind: str | None) -> Drawing:
+        if not (plots := self.plots()):
+            raise InputError("this result has no plot")
+        kind = next(iter(plots)) if kind is None else kind
+        check_choice("kind", kind, plots)
+        return plots[kind]
+
+    def _repr_html_(self) -> str:
+        from bumpscope.report.html import as_fragment
+
+        return as_fragment(self)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Result) and self.to_dict() == other.to_dict()

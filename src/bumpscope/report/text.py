@@ -1,18 +1,29 @@
 """A summary as text for the terminal."""
 
+import unicodedata
 from collections.abc import Sequence
 
 from bumpscope.summary import Summary
 
 
 def as_text(summary: Summary) -> str:
-    parts = [f"{summary.title}\n{summary.verdict}", _columns(list(summary.facts.items()))]
-    parts += [f"{table.title}\n{_columns([table.header, *table.rows])}" for table in summary.tables]
-    parts.append("\n".join(f"Note: {note}" for note in summary.notes))
-    return "\n\n".join(part for part in parts if part)
+    parts = [[summary.title, summary.verdict], _columns(list(summary.facts.items()))]
+    parts += [[table.title, *_columns([table.header, *table.rows])] for table in summary.tables]
+    parts.append([f"Note: {note}" for note in dict.fromkeys(summary.notes)])
+    return "\n\n".join("\n".join(map(printable, lines)) for lines in parts if lines)
 
 
-def _columns(rows: Sequence[Sequence[str]]) -> str:
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a label cannot steer a terminal or fake a line."""
+    if text.isprintable():
+        return text
+    return "".join(
+        each if each.isprintable() or unicodedata.category(each) == "Zs" else ascii(each)[1:-1]
+        for each in text
+    )
+
+
+def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  ".join(map(str.ljust, row, widths)) for row in rows)
-    return "\n".join(f"  {line}".rstrip() for line in lines)
+    return [f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows]

@@ -1,1 +1,1 @@
-"""Options that several commands share."""
+"""Decorators that give commands their shared options. Importing them loads no numerical code."""

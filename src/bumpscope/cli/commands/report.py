@@ -1,0 +1,31 @@
+"""`bumpscope report`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bumpscope.cli.options.output import output_options, write_result
+from bumpscope.errors import InputError
+
+
+@click.command("report")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@output_options
+def command(file: Path, **outputs: Any) -> None:
+    """Redraw the saved result in FILE, without recomputing it.
+
+    With no output named, the report goes to FILE's name with .html, in the working folder.
+    """
+    from bumpscope.io.saved import load
+    from bumpscope.io.sources import first_line
+
+    if not any(outputs[name] for name in ("as_json", "save", "plot", "report")):
+        outputs["report"] = Path(f"{file.stem}.html")
+    try:
+        write_result(lambda: load(file), **outputs)
+    except (InputError, OSError):
+        raise
+    except Exception as error:
+        # A file can be altered in ways that only its plots stumble on.
+        raise InputError(f"{file} is damaged, and cannot be drawn: {first_line(error)}") from error

@@ -1,0 +1,96 @@
+"""The FILE argument and the options that turn it into events.
+
+    @click.command("rank")
+    @result_output()
+    @event_input()
+    def command(events: "Events") -> "Result":
+        from bumpscope.features import rank
+
+        return rank(events.columns, events.labels, events.weights)
+
+`events.columns` is a dict of NumPy arrays, `events.labels` is 1 for signal and 0 for background,
+and `events.weights` is None or an array. What the reader decided is printed on stderr, and kept
+for the report. `event_input(labelled=False)` leaves out the options for classes.
+"""
+
+import functools
+from typing import Any
+
+import click
+
+from bumpscope.cli.options.output import remark
+from bumpscope.cli.options.parameters import (
+    SOURCE,
+    Command,
+    Decorator,
+    comma_separated,
+    decimal_option,
+    select_option,
+    weight_option,
+    with_parameters,
+)
+
+_CLASSES = {
+    "label": click.option(
+        "--label",
+        metavar="COLUMN",
+        help="The column, or a cut, that gives the class. By default, a column called label.",
+    ),
+    "signal_label": click.option(
+        "--signal-label", metavar="VALUE", help="The signal's label, unless it is 1, s or signal."
+    ),
+    "signal_file": click.option(
+        "--signal-file", type=SOURCE, multiple=True, help="Signal events, in place of FILE."
+    ),
+    "background_file": click.option(
+        "--background-file", type=SOURCE, multiple=True, help="Background events, likewise."
+    ),
+}
+_COLUMNS = {
+    "weight": weight_option,
+    "columns": click.option(
+        "--columns",
+        metavar="A,B",
+        multiple=True,
+        help="Names, patterns or expressions to read, as 'met,jet*_pt,Muon_pt[0],ht=sum(Jet_pt)'.",
+    ),
+    "drop": click.option(
+        "--drop", metavar="A,B", multiple=True, help="Names or patterns to leave out."
+    ),
+    "select": select_option,
+    "placeholders": click.option(
+        "--placeholder",
+        "placeholders",
+        type=float,
+        multiple=True,
+        help="A number that stands for a missing value.",
+    ),
+    "decimal": decimal_option,
+}
+
+
+def event_input(labelled: bool = True) -> Decorator:
+    """Pass the command `events`, as `read_events` gives them."""
+    options = (_CLASSES if labelled else {}) | _COLUMNS
+
+    def decorate(function: Command) -> Command:
+        @functools.wraps(function)
+        def read_and_run(files: tuple[str, ...], **arguments: Any) -> Any:
+            from bumpscope.io.events import read_events
+
+            settings = {name: arguments.pop(name) for name in options}
+            for name in ("columns", "drop"):
+                settings[name] = comma_separated(settings[name])
+            if labelled:
+                settings["label"] = settings["label"] or True
+                settings["signal"] = settings.pop("signal_file") or None
+                settings["background"] = settings.pop("background_file") or None
+            events = read_events(files or None, **settings)
+            for note in events.notes:
+                remark(note)
+            return function(events=events, **arguments)
+
+        files = click.argument("files", type=SOURCE, nargs=-1, metavar="FILE...")
+        return with_parameters(read_and_run, [files, *options.values()])
+
+    return decorate

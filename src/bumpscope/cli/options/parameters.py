@@ -1,0 +1,77 @@
+"""What the option decorators are made of."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+
+class SourceName(click.ParamType):
+    """The name of an input, which may hold wildcards and end in `:part`.
+
+    Give this type, or `click.Path(exists=True)`, to any option that names a file to read:
+    `result_output` then records its checksum and refuses to overwrite it.
+    """
+
+    name = "file"
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> Any:
+        return click.Path().shell_complete(ctx, param, incomplete)
+
+
+class CountOrEdges(click.ParamType):
+    """A whole number, or bin edges parted by commas."""
+
+    name = "n|edges"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not isinstance(value, str):
+            return value
+        try:
+            return [float(edge) for edge in value.split(",")] if "," in value else int(value)
+        except ValueError:
+            self.fail(f"{value!r} is neither a whole number nor edges such as 1,2,4", param, ctx)
+
+
+SOURCE = SourceName()
+
+decimal_option = click.option(
+    "--decimal",
+    type=click.Choice([".", ","]),
+    help="The decimal mark of a text table whose numbers leave it in doubt.",
+)
+select_option = click.option(
+    "--select", metavar="CUT", help="Keep the events that pass, as 'pt > 30 and abs(eta) < 2.4'."
+)
+weight_option = click.option(
+    "--weight",
+    metavar="COLUMN",
+    help="Each event's weight, a column or an expression. By default, a column called weight.",
+)
+
+
+def with_parameters(function: Command, parameters: Iterable[Decorator]) -> Command:
+    """Add options so that help lists them in the order given."""
+    for parameter in reversed(list(parameters)):
+        function = parameter(function)
+    return function
+
+
+def comma_separated(values: Iterable[str]) -> list[str]:
+    """The items of repeated lists. A comma inside brackets or backticks parts nothing."""
+    items = []
+    for value in values:
+        depth, item = 0, ""
+        for token in re.findall(r"`[^`]*`|.", f"{value},", re.S):
+            depth += (token in "([") - (token in ")]")
+            if token == "," and depth <= 0:
+                items.append(item.strip())
+                item = ""
+            else:
+                item += token
+        items.append(item.strip(" ,"))
+    return [item for item in items if item]

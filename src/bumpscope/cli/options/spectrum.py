@@ -1,0 +1,185 @@
+"""The FILE argument and the options that turn it into spectra.
+
+    @click.command("fit")
+    @result_output()
+    @spectrum_input()
+    def command(spectrum: "Spectrum") -> "Result": ...
+
+    @click.command("search")
+    @result_output(default_plot="search")
+    @spectrum_input(several=True)
+    def command(spectra: "list[Spectrum]") -> "Result": ...
+
+With `several`, each FILE, or each --column of one FILE, is a channel. `channel_names()` names them.
+For another spectrum that must match the data's bins, such as a fixed background or a template,
+declare the option with `type=SOURCE` and call `read_alike(value)`. The value may be a file, or a
+column of the data's own file.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bumpscope.cli.options.parameters import (
+    SOURCE,
+    Command,
+    CountOrEdges,
+    Decorator,
+    decimal_option,
+    select_option,
+    weight_option,
+    with_parameters,
+)
+from bumpscope.errors import InputError
+
+if TYPE_CHECKING:
+    from bumpscope.spectrum import Spectrum
+
+_OPTIONS = {
+    "column": click.option(
+        "--column",
+        metavar="NAME",
+        multiple=True,
+        help="Which of a file's spectra to read, or which column of events to histogram.",
+    ),
+    "mass_range": click.option(
+        "--range", "mass_range", type=(float, float), metavar="LOW HIGH", help="The masses to keep."
+    ),
+    "rebin": click.option(
+        "--rebin", type=CountOrEdges(), help="Merge every N bins, or merge into these edges."
+    ),
+    "blind": click.option(
+        "--blind",
+        type=(float, float),
+        metavar="LOW HIGH",
+        multiple=True,
+        help="Discard the data in this range as it is read.",
+    ),
+    "values": click.option(
+        "--values",
+        type=click.Choice(["counts", "density"]),
+        help="What the file's values are, if it leaves that in doubt.",
+    ),
+    "gaps": click.option(
+        "--gaps",
+        type=click.Choice(["empty", "blind"]),
+        help="How to take bins that the file lacks.",
+    ),
+    "poisson": click.option("--poisson", is_flag=True, help="Ignore the file's errors."),
+    "decimal": decimal_option,
+    "histogram": click.option(
+        "--histogram",
+        type=CountOrEdges(),
+        help="The files list events: fill N equal bins, or these edges, from all of them.",
+    ),
+    "select": select_option,
+    "weight": weight_option,
+}
+
+
+def spectrum_input(several: bool = False, required: bool = True) -> Decorator:
+    """Pass the command `spectrum`, or with `several` the list `spectra`.
+
+    If FILE is not `required` and is left out, these are None and an empty list.
+    """
+
+    def decorate(function: Command) -> Command:
+        @functools.wraps(function)
+        def read_and_run(files: tuple[str, ...], **arguments: Any) -> Any:
+            settings = {name: arguments.pop(name) for name in _OPTIONS}
+            spectra = _read(files, **settings) if files else []
+            if several:
+                return function(spectra=spectra, **arguments)
+            if len(spectra) > 1:
+                raise InputError(f"this command takes one spectrum; got {len(spectra)}")
+            return function(spectrum=spectra[0] if spectra else None, **arguments)
+
+        metavar = "FILE..." if several else "FILE"
+        files = click.argument(
+            "files",
+            type=SOURCE,
+            nargs=-1,
+            required=required,
+            metavar=metavar if required else f"[{metavar}]",
+        )
+        return with_parameters(read_and_run, [files, *_OPTIONS.values()])
+
+    return decorate
+
+
+def channel_names() -> list[str]:
+    """A distinct, short name for each of the running command's spectra."""
+    given = click.get_current_context().params
+    channels = _channels(given["files"], given["column"], given["histogram"] is not None)
+    stems = [sources[0].path.stem for sources, _ in channels]
+    parts = [sources[0].part or "" for sources, _ in channels]
+    paths = [" ".join(filter(None, [str(sources[0]), column])) for sources, column in channels]
+    for names in (stems, parts, [column or "" for _, column in channels], paths):
+        if all(names) and len(set(names)) == len(names):
+            return names
+    return [f"channel {number}" for number in range(1, len(channels) + 1)]
+
+
+def read_alike(name: str, channel: int = 0, values: str | None = None) -> Spectrum:
+    """A file, or a column of that channel's file, in the running command's range and binning."""
+    from bumpscope.io.sources import Source, find_source
+    from bumpscope.io.spectra import read_spectrum
+
+    given = click.get_current_context().params
+    try:
+        source, column = find_source(name), None
+    except InputError:
+        if not given["files"] or given["histogram"] is not None:
+            raise
+        own = _channels(given["files"], given["column"], False)[channel][0][0]
+        source, column = Source(own.path), name
+    return read_spectrum(
+        source,
+        column,
+        range=given["mass_range"],
+        rebin=given["rebin"],
+        values=values or given["values"],
+        gaps=given["gaps"],
+        decimal=given["decimal"],
+    )
+
+
+def _channels(files: Any, columns: Any, summed: bool) -> list[tuple[list[Any], str | None]]:
+    from bumpscope.io.sources import find_sources
+
+    sources = find_sources(files)
+    groups = [sources] if summed else [[source] for source in sources]
+    if len(groups) == 1 or len(columns) <= 1:
+        return [(group, column) for group in groups for column in columns or [None]]
+    if len(groups) != len(columns):
+        raise InputError(f"give one --column, or one for each of the {len(groups)} files")
+    return list(zip(groups, columns, strict=True))
+
+
+def _read(
+    files: tuple[str, ...],
+    column: tuple[str, ...],
+    mass_range: tuple[float, float] | None,
+    histogram: Any,
+    select: str | None,
+    weight: str | None,
+    **settings: Any,
+) -> list[Spectrum]:
+    from bumpscope.io.spectra import read_spectrum
+
+    channels = _channels(files, column, histogram is not None)
+    return [
+        read_spectrum(
+            sources,
+            name,
+            range=mass_range,
+            bins=histogram,
+            select=select,
+            weight=weight,
+            **settings,
+        )
+        for sources, name in channels
+    ]

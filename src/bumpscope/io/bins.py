@@ -1,0 +1,106 @@
+"""From the positions that a file gives to contiguous bins, with its holes accounted for."""
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.errors import InputError
+from bumpscope.io.series import Series
+from bumpscope.spectrum import MAX_BINS
+
+# Edges that differ by less than this part of a bin were rounded, not meant to differ.
+_ROUNDING = 0.03
+# A hole is taken to be empty only if its neighbours predict fewer events than this in it.
+_MOST_IN_EMPTY_HOLE = 8
+
+
+def contiguous_bins(series: Series) -> tuple[FloatArray, IntArray, list[str]]:
+    """Ascending edges, the row that fills each bin (-1 where the file has a gap), and notes."""
+    if not 1 <= len(series.values) <= MAX_BINS + 2:
+        raise InputError(f"a spectrum has 1 to {MAX_BINS:,} bins; got {len(series.values):,}")
+    low, high, notes = _bounds(series)
+    if len(bad := np.flatnonzero(np.isnan(low) | np.isnan(high))):
+        raise InputError(f"row {bad[0] + 1} has no bin edges")
+    rows = np.flatnonzero(np.isfinite(low) & np.isfinite(high))
+    if len(rows) < len(low):
+        notes.append("Left out the bins that reach to infinity.")
+    if not len(rows):
+        raise InputError("it has no bin of finite width")
+    rows = rows[np.argsort(low[rows], kind="stable")]
+    low, high = low[rows], high[rows]
+    widths = high - low
+    if len(bad := np.flatnonzero(widths <= 0)):
+        raise InputError(f"the bin from {low[bad[0]]:.10g} to {high[bad[0]]:.10g} has no width")
+    gaps, slack = low[1:] - high[:-1], _ROUNDING * np.minimum(widths[1:], widths[:-1])
+    if len(bad := np.flatnonzero(gaps < -slack)):
+        first, second = (f"{low[at]:.10g} to {high[at]:.10g}" for at in (bad[0], bad[0] + 1))
+        raise InputError(f"the bins {first} and {second} overlap")
+    absent = np.where(
+        gaps > slack, np.maximum(np.rint(2 * gaps / (widths[1:] + widths[:-1])), 1), 0
+    )
+    if len(rows) + absent.sum() > MAX_BINS:
+        raise InputError(f"a spectrum has at most {MAX_BINS:,} bins, with those in its gaps")
+    places = np.arange(len(rows)) + np.append(0, np.cumsum(absent)).astype(int)
+    known = np.full(places[-1] + 2, np.nan)
+    known[places + 1], known[places] = high, low
+    have = np.flatnonzero(~np.isnan(known))
+    filled = np.full(len(known) - 1, -1)
+    filled[places] = rows
+    return tidy(np.interp(np.arange(len(known)), have, known[have])), filled, notes
+
+
+def tidy(edges: FloatArray) -> FloatArray:
+    """Remove the last digits' noise, by which 1.1165 - 0.0165 misses 1.1."""
+    with np.errstate(all="ignore"):
+        power = 10.0 ** (13 - np.ceil(np.log10(np.abs(edges).max())))
+        rounded = np.rint(edges * power) / power
+        return np.where(
+            np.abs(rounded - edges) <= 4 * np.spacing(np.abs(edges).max()), rounded, edges
+        )
+
+
+def check_holes_are_empty(edges: FloatArray, counts: FloatArray, holes: BoolArray) -> None:
+    """Publishers omit empty bins, but blinded ones too. Only a sparse tail tells them apart."""
+    lists_zeros = (counts[~holes] == 0).any()
+    padded = np.pad(np.where(holes, np.nan, counts), 1, constant_values=np.nan)
+    for start, stop in np.flatnonzero(np.diff(np.pad(holes, 1))).reshape(-1, 2):
+        fewer, more = (pick(padded[start], padded[stop + 1]) for pick in (np.fmin, np.fmax))
+        sparse = (fewer - 1) * (stop - start) <= _MOST_IN_EMPTY_HOLE
+        if lists_zeros or not (sparse and more <= 2 * _MOST_IN_EMPTY_HOLE):
+            raise InputError(
+                f"it has no value from {edges[start]:.10g} to {edges[stop]:.10g}, and nothing "
+                "shows that this gap is empty; use --gaps empty if it held no events, "
+                "or --gaps blind to leave it out of the fit"
+            )
+
+
+def _bounds(series: Series) -> tuple[FloatArray, FloatArray, list[str]]:
+    if series.low is not None and series.high is not None:
+        return series.low, series.high, []
+    given = {"low edges": series.low, "high edges": series.high, "centres": series.centres}
+    meaning, positions = next(item for item in given.items() if item[1] is not None)
+    assert positions is not None
+    if meaning == "low edges" and series.blank is not None and series.blank[-1]:
+        # One edge more than values: the last row only closes the last bin.
+        return positions, np.append(positions[1:], np.inf), []
+    width = _common_width(positions, meaning)
+    low = positions - width * {"low edges": 0, "centres": 0.5, "high edges": 1}[meaning]
+    return low, low + width, [f"Took the masses as the {meaning} of bins {width:.6g} wide."]
+
+
+def _common_width(positions: FloatArray, meaning: str) -> float:
+    if len(bad := np.flatnonzero(~np.isfinite(positions))):
+        raise InputError(f"row {bad[0] + 1} has no mass")
+    ordered = np.sort(positions)
+    steps = np.diff(ordered)
+    if not len(steps):
+        raise InputError("one mass alone does not fix a bin; give its low and high edges")
+    if not steps.all():
+        raise InputError(f"two bins overlap at {ordered[np.argmin(steps)]:.10g}")
+    multiples = np.rint(steps / np.median(steps[steps < 1.5 * steps.min()]))
+    width = (ordered[-1] - ordered[0]) / multiples.sum()
+    if (np.abs(np.cumsum(steps - multiples * width)) > _ROUNDING * width).any():
+        raise InputError(
+            f"the {meaning} of the bins are unevenly spaced, so they do not fix the edges; "
+            "give each bin's low and high edge"
+        )
+    return float(width)

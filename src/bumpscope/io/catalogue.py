@@ -1,0 +1,55 @@
+"""Which format a file has, and which spectra it holds. Each reader is imported on use."""
+
+import re
+from importlib import import_module
+
+from bumpscope.errors import InputError
+from bumpscope.io.series import Entry
+from bumpscope.io.sources import Source, as_text
+
+_MAGIC = {b"root\0": "ROOT", b"PAR1": "Parquet", b"PK\3\4": "archive"}
+_SUFFIXES = {".yaml": "YAML", ".yml": "YAML", ".json": "JSON", ".yoda": "YODA"}
+
+
+def find_format(source: Source) -> str:
+    """One of ROOT, Parquet, archive, folder, YAML, JSON, YODA and text."""
+    if source.path.is_dir():
+        return "folder"
+    if source.suffix in (".tar", ".tgz"):
+        return "archive"
+    if source.suffix in (".xlsx", ".xls", ".ods"):
+        raise InputError("spreadsheets are not read; save the sheet as CSV")
+    if source.suffix in _SUFFIXES or not source.path.is_file():
+        return _SUFFIXES.get(source.suffix, "text")  # A pipe can be read only once.
+    head = source.head(4096)
+    for magic, name in _MAGIC.items():
+        if head.startswith(magic):
+            return name
+    if re.search(rb"(?m)^(?:# )?BEGIN YODA_", head):
+        return "YODA"
+    if re.search(rb"(?m)^(?:in)?dependent_variables:", head):
+        return "YAML"
+    return "JSON" if head.lstrip().startswith(b"{") else "text"
+
+
+def list_spectra(source: Source, decimal: str | None = None) -> list[Entry]:
+    kind = find_format(source)
+    if kind == "Parquet":
+        return _reader("parquet").list_spectra(source)
+    if kind == "ROOT":
+        return _reader("root").list_spectra(source)
+    if kind in ("archive", "folder") or source.path.name == "submission.yaml":
+        return _reader("submission").list_spectra(source)
+    return list_in_document(source.read(), kind, decimal)
+
+
+def list_in_document(content: bytes, kind: str, decimal: str | None = None) -> list[Entry]:
+    if kind in ("YAML", "JSON"):
+        return _reader("documents").list_spectra(content, kind)
+    if kind == "YODA":
+        return _reader("yoda").list_spectra(as_text(content))
+    return _reader("text").list_spectra(as_text(content), decimal)
+
+
+def _reader(name: str):  # type: ignore[no-untyped-def]
+    return import_module(f"bumpscope.io.formats.{name}")

@@ -1,0 +1,147 @@
+"""HEPData's tables, in the layout of a submission and in that of the downloaded JSON."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.errors import InputError
+from bumpscope.io.delimited import BLANKS
+from bumpscope.io.latex import plain_title
+from bumpscope.io.series import Entry, Series, combined_variances
+
+Fields = dict[str, Any]
+
+
+def list_spectra(documents: Sequence[Any]) -> list[Entry]:
+    tables = [document for document in documents if isinstance(document, dict)]
+    tables = [_as_submitted(table) if "headers" in table else table for table in tables]
+    tables = [table for table in tables if "dependent_variables" in table]
+    entries = []
+    for number, table in enumerate(tables, 1):
+        prefix = f"{table.get('name') or f'Table {number}'}/" if len(tables) > 1 else ""
+        variables = table["dependent_variables"]
+        for name, variable in zip(_names(variables), variables, strict=True):
+            load = partial(_series, table["independent_variables"], variable)
+            entries.append(Entry(prefix + name, load))
+    return entries
+
+
+def _as_submitted(download: Fields) -> Fields:
+    """The download has a row for each bin, and headers that span several columns."""
+    rows = download["values"]
+    axes = len(rows[0]["x"])
+    groups = 1 + max(cell["group"] for row in rows for cell in row["y"])
+    if groups > 10_000:
+        raise InputError(f"it claims {groups:,} columns")
+
+    def spread(cells: Sequence[Fields]) -> list[Fields]:
+        return [cell for cell in cells for _ in range(min(int(cell.get("colspan", 1)), groups))]
+
+    headers = spread(download["headers"])
+    qualifiers = [spread(cells) for cells in download.get("qualifiers", {}).values()]
+    by_group = [{cell["group"]: cell for cell in row["y"]} for row in rows]
+    return {
+        "independent_variables": [
+            {"header": headers[at], "values": [row["x"][at] for row in rows]} for at in range(axes)
+        ],
+        "dependent_variables": [
+            {
+                "header": headers[min(axes + group, len(headers) - 1)],
+                "qualifiers": [
+                    {"name": cells[group]["type"], "value": cells[group]["value"]}
+                    for cells in qualifiers
+                    if group < len(cells)
+                ],
+                "values": [row.get(group, {"value": "-"}) for row in by_group],
+            }
+            for group in range(groups)
+        ],
+    }
+
+
+def _names(variables: Sequence[Fields]) -> list[str]:
+    """Data, fit and signal may share a header and differ only in their qualifiers."""
+    headers = [str(variable["header"]["name"]) for variable in variables]
+    qualifiers = [
+        [f"{each['name']} = {each['value']}" for each in variable.get("qualifiers") or ()]
+        for variable in variables
+    ]
+    repeats, shared = Counter(headers), Counter(each for own in qualifiers for each in set(own))
+    return [
+        f"{header} ({', '.join(each for each in own if shared[each] < len(headers)) or number})"
+        if repeats[header] > 1
+        else header
+        for number, (header, own) in enumerate(zip(headers, qualifiers, strict=True), 1)
+    ]
+
+
+def _series(axes: Sequence[Fields], variable: Fields) -> Series:
+    if len(axes) != 1:
+        raise InputError(f"it has {len(axes)} independent variables, where a spectrum has one")
+    bins, cells = axes[0]["values"], variable["values"]
+    if len(bins) != len(cells):
+        raise InputError(f"it has {len(bins)} bins but {len(cells)} values")
+    blank = np.array([cell["value"] is None or cell["value"] in BLANKS for cell in cells], bool)
+    values = np.array(
+        [
+            np.nan if skip else _number(cell["value"])
+            for cell, skip in zip(cells, blank, strict=True)
+        ]
+    )
+    if all("low" in each and "high" in each for each in bins):
+        positions = {edge: _numbers(bins, edge) for edge in ("low", "high")}
+    else:
+        positions = {"centres": _numbers(bins, "value")}
+    return Series(
+        values,
+        **positions,
+        variances=_variances(cells, values),
+        blank=blank,
+        title=_title(variable["header"]),
+        axis=plain_title(_title(axes[0]["header"])),
+    )
+
+
+def _variances(cells: Sequence[Fields], values: FloatArray) -> FloatArray | None:
+    errors: dict[tuple[str, int], FloatArray] = defaultdict(lambda: np.zeros(len(cells)))
+    for row, cell in enumerate(cells):
+        repeats: dict[str, int] = {}
+        for error in cell.get("errors") or ():
+            label = str(error.get("label", ""))
+            repeats[label] = repeats.get(label, 0) + 1
+            sides = [error["symerror"]] if "symerror" in error else error["asymerror"].values()
+            size = sum(_error(side, values[row]) for side in sides) / len(sides)
+            errors[label, repeats[label]][row] = size
+        if len(errors) > 1000:
+            raise InputError("a value may have at most 1,000 errors")
+    return combined_variances([(label, sizes) for (label, _), sizes in errors.items()])
+
+
+def _error(given: Any, value: float) -> float:
+    if given is None or given in BLANKS:
+        return 0
+    if isinstance(given, str) and given.strip().endswith("%"):
+        return abs(_number(given.strip()[:-1]) * value / 100)
+    return abs(_number(given))
+
+
+def _numbers(cells: Sequence[Fields], key: str) -> FloatArray:
+    return np.array([_number(cell[key]) for cell in cells])
+
+
+def _number(given: Any) -> float:
+    try:
+        return float(given)
+    except (TypeError, ValueError):
+        if isinstance(given, str) and given.lower().lstrip("+-") in (".inf", ".nan"):
+            return float(given.replace(".", ""))
+        raise InputError(f"it has {str(given)[:40]!r} where a number is expected") from None
+
+
+def _title(header: Fields) -> str:
+    units = header.get("units")
+    return f"{header['name']} [{units}]" if units and units != "null" else str(header["name"])

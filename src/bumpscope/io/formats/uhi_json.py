@@ -1,0 +1,66 @@
+"""Histograms in the JSON of the Unified Histogram Interface: one, or several by name."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.errors import InputError
+from bumpscope.io.series import Entry, Series, flow_notes
+from bumpscope.spectrum import MAX_BINS
+
+
+def list_spectra(documents: Sequence[Any]) -> list[Entry]:
+    named = {}
+    for document in documents:
+        if _is_histogram(document):
+            named["histogram"] = document
+        elif isinstance(document, dict):
+            named |= {name: each for name, each in document.items() if _is_histogram(each)}
+    return [Entry(name, partial(_series, histogram)) for name, histogram in named.items()]
+
+
+def _is_histogram(fields: Any) -> bool:
+    return isinstance(fields, dict) and "axes" in fields and "storage" in fields
+
+
+def _series(histogram: dict[str, Any]) -> Series:
+    if len(histogram["axes"]) != 1:
+        raise InputError(f"it has {len(histogram['axes'])} axes, where a spectrum has one")
+    (axis,), storage = histogram["axes"], histogram["storage"]
+    if storage["type"] not in ("int", "double", "weighted"):
+        raise InputError(f"it holds a profile ({storage['type']!r}), not counts of events")
+    edges = _edges(axis)
+    under, over = bool(axis.get("underflow")), bool(axis.get("overflow"))
+    size = len(edges) - 1 + under + over
+
+    def contents(key: str) -> FloatArray:
+        given = np.array(storage.get(key, np.zeros(size)), float)
+        if "index" in storage:  # Sparse storage lists only the bins that are filled.
+            return np.bincount(np.arange(size)[np.ravel(storage["index"]).astype(int)], given, size)
+        if given.shape != (size,):
+            raise InputError(f"its axis has {size} bins but its storage {given.size} {key}")
+        return given
+
+    values, inside = contents("values"), slice(int(under), size - over)
+    names = axis.get("metadata") or {}
+    return Series(
+        values[inside],
+        edges[:-1],
+        edges[1:],
+        variances=contents("variances")[inside] if storage["type"] == "weighted" else None,
+        axis=str(names.get("label") or names.get("name") or ""),
+        notes=flow_notes(values[0] * under, values[-1] * over),
+    )
+
+
+def _edges(axis: dict[str, Any]) -> FloatArray:
+    if axis["type"] == "variable":
+        return np.array(axis["edges"], float).reshape(len(axis["edges"]))
+    if axis["type"] != "regular":
+        raise InputError(f"its axis is of type {axis['type']!r}, not bins of mass")
+    if not 1 <= axis["bins"] <= MAX_BINS:
+        raise InputError(f"a spectrum has 1 to {MAX_BINS:,} bins; got {axis['bins']:,}")
+    return np.linspace(float(axis["lower"]), float(axis["upper"]), axis["bins"] + 1)

@@ -1,0 +1,119 @@
+"""Histogramming lists of events as they stream past, in constant memory."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bumpscope.arrays import FloatArray
+from bumpscope.errors import InputError
+from bumpscope.io.bins import tidy
+from bumpscope.io.events import checked_weights, default_weight, weight_note
+from bumpscope.io.names import label_and_unit
+from bumpscope.io.sources import Sources, find_sources
+from bumpscope.io.tables.stream import open_tables, stream
+from bumpscope.spectrum import MAX_BINS, Spectrum
+
+
+def histogram_events(
+    source: Sources,
+    column: str,
+    bins: int | ArrayLike,
+    range: tuple[float | None, float | None] | None = None,
+    *,
+    weight: str | None = None,
+    select: str | None = None,
+    decimal: str | None = None,
+) -> Spectrum:
+    """The spectrum of `column`, a name or an expression, over one file of events or many.
+
+    `bins` gives the edges, or the number of equal bins in `range`; finding an end that `range`
+    leaves open takes one more pass over the files. A bin holds its low edge, and the last its high
+    edge too. `weight` defaults to a column called weight, and `select` is a cut.
+    """
+    tables = open_tables(find_sources(source), decimal)
+    notes = list(dict.fromkeys(note for _, table in tables for note in table.notes))
+    if weight is None:
+        defaults = [default_weight(table.kinds) for _, table in tables]
+        if weight := next(filter(None, defaults), None):
+            notes.append(weight_note(weight))
+
+    def masses_and_weights() -> Iterable[tuple[np.ndarray, np.ndarray | None]]:
+        wanted = {"mass": column} | ({"weight": weight} if weight else {})
+        for _, chunk in stream(tables, wanted, select):
+            if chunk["mass"].dtype.kind == "U":
+                raise InputError(f"{column!r} holds text, which cannot be histogrammed")
+            yield chunk["mass"], chunk.get("weight")
+
+    edges = _edges(bins, range, (masses for masses, _ in masses_and_weights()))
+    # Beside the bins lie the events below them, those above, and those without a mass.
+    entries, sums, squares = np.zeros((3, len(edges) + 2))
+    for masses, weights in masses_and_weights():
+        if weights is None:
+            entries += _count(masses, edges)
+            continue
+        places = _places(masses, edges)
+        weights = checked_weights(np.where((places > 0) & (places < len(edges)), weights, 1))
+        for total, each in ((entries, None), (sums, weights), (squares, weights**2)):
+            total += np.bincount(places, each, len(total))
+    below, above, missing = entries[[0, -2, -1]]
+    if not entries[1:-2].any():
+        passing = f" that passes {select!r}" if select else ""
+        raise InputError(f"no event{passing} has {column} from {edges[0]:.10g} to {edges[-1]:.10g}")
+    if below or above:
+        notes.append(f"Left out {below:,.0f} events below the range and {above:,.0f} above it.")
+    if missing:
+        notes.append(f"Left out {missing:,.0f} events that have no value of {column}.")
+    if len(negative := np.flatnonzero(sums[1:-2] < 0)):
+        low, high = edges[negative[0] : negative[0] + 2]
+        raise InputError(
+            f"the weights from {low:.10g} to {high:.10g} sum to less than 0; "
+            "use wider bins or a narrower range"
+        )
+    weighted = weight and not (np.array_equal(sums, entries) and np.array_equal(squares, entries))
+    contents = (sums[1:-2], squares[1:-2]) if weighted else (entries[1:-2], None)
+    label, unit = label_and_unit(column) if column in tables[0][1].kinds else (column, "")
+    return Spectrum(edges, *contents, label=label or "mass", unit=unit, notes=notes)
+
+
+def _edges(
+    bins: int | ArrayLike,
+    mass_range: tuple[float | None, float | None] | None,
+    masses: Iterable[np.ndarray],
+) -> FloatArray:
+    if np.ndim(bins):
+        given = Spectrum(bins, np.zeros(max(np.size(bins) - 1, 0)))
+        return given.edges if mass_range is None else given.restrict(*mass_range).edges
+    if not isinstance(bins, int | np.integer) or not 1 <= bins <= MAX_BINS:
+        raise InputError(
+            f"bins must be edges, or a whole number from 1 to {MAX_BINS:,}; got {bins}"
+        )
+    ends = np.array(mass_range or (None, None), float)
+    if not np.isfinite(ends).all():
+        finite = (chunk[np.isfinite(chunk)] for chunk in masses)
+        extremes = [end for chunk in finite if len(chunk) for end in (chunk.min(), chunk.max())]
+        if not extremes:
+            raise InputError("no selected event has a mass to histogram")
+        ends = np.where(np.isfinite(ends), ends, [float(min(extremes)), float(max(extremes))])
+    if ends[0] >= ends[1]:
+        raise InputError(f"the range to histogram, {ends[0]:.10g} to {ends[1]:.10g}, is empty")
+    edges = tidy(np.linspace(*ends, bins + 1))
+    edges[[0, -1]] = ends
+    return edges
+
+
+def _bounds(edges: FloatArray, dtype: np.dtype) -> np.ndarray:
+    """The edges in the precision of the masses, so that float32's 3.6 is not below 3.6."""
+    bounds = edges.astype(np.float32 if dtype == np.float32 else float)
+    bounds[-1] = np.nextafter(bounds[-1], np.inf)
+    return np.append(bounds, bounds.dtype.type(np.nan))  # NumPy sorts NaN last.
+
+
+def _count(masses: np.ndarray, edges: FloatArray) -> np.ndarray:
+    """NumPy's vectorised sort is faster than any lookup of each event's bin."""
+    passed = np.searchsorted(np.sort(masses), _bounds(edges, masses.dtype))
+    return np.diff(passed, prepend=0, append=len(masses))
+
+
+def _places(masses: np.ndarray, edges: FloatArray) -> np.ndarray:
+    return np.searchsorted(_bounds(edges, masses.dtype), masses, side="right")

@@ -1,0 +1,149 @@
+"""What a file holds, and how to pick from it."""
+
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from bumpscope.errors import InputError
+from bumpscope.io.catalogue import find_format, list_spectra
+from bumpscope.io.series import Entry
+from bumpscope.io.sources import PathName, Source, find_source, naming
+from bumpscope.io.spectra import interpret
+from bumpscope.io.tables.stream import open_table
+from bumpscope.result import Drawing, Result
+from bumpscope.spectrum import Spectrum
+from bumpscope.summary import Summary, Table, span
+
+# Beyond this many, spectra are listed without being read.
+_MOST_READ = 500
+_MOST_DRAWN = 6
+
+
+@dataclass(frozen=True)
+class ListedSpectrum:
+    """`spectrum` is None where it was not read, or where `problem` says why it cannot be."""
+
+    name: str
+    spectrum: Spectrum | None
+    problem: str | None
+
+
+@dataclass(frozen=True)
+class ListedTable:
+    """`columns` gives each as "number", "text" or "list". `rows` is None for a text file."""
+
+    source: str
+    rows: int | None
+    columns: dict[str, str]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Contents(Result):
+    """The spectra and the tables of events in a file."""
+
+    path: str
+    format: str
+    spectra: tuple[ListedSpectrum, ...]
+    tables: tuple[ListedTable, ...]
+    notes: tuple[str, ...]
+
+    def summary(self) -> Summary:
+        tables, facts, holds = [], {"format": self.format}, []
+        notes = list(self.notes)
+        if self.spectra:
+            usable = [each for each in self.spectra if each.problem is None]
+            holds.append(_counted(len(usable), "spectrum", "spectra"))
+            if len(usable) < len(self.spectra):
+                holds.append(f"{len(self.spectra) - len(usable)} that cannot be read as they stand")
+            header = ["", "name", "bins", "range", "events", "contents"]
+            rows = [_row(number, each) for number, each in enumerate(self.spectra, 1)]
+            tables.append(Table("Spectra", header, rows))
+            if usable:
+                pick = ["--column", usable[0].name] if len(self.spectra) > 1 else []
+                facts["to search"] = shlex.join(["bumpscope", "search", self.path, *pick])
+            if len(self.spectra) > 1:
+                notes.append("--column takes a name, some words of one, or its number in the list.")
+            elif self.spectra[0].spectrum is not None:
+                notes += self.spectra[0].spectrum.notes
+        if self.tables:
+            holds.append(_counted(len(self.tables), "table of events", "tables of events"))
+            command = f"bumpscope search {shlex.quote(self.tables[0].source)}"
+            facts["to histogram"] = f"{command} --column NAME --histogram BINS --range LOW HIGH"
+        for table in self.tables:
+            title = table.source + ("" if table.rows is None else f", {table.rows:,} events")
+            tables.append(Table(title, ["column", "holds"], list(table.columns.items())))
+        if any("list" in table.columns.values() for table in self.tables):
+            notes.append(
+                "Take one entry of a list as NAME[0], or its count(), sum(), min() or max()."
+            )
+        return Summary(
+            f"Contents of {self.path}", f"It holds {', and '.join(holds)}.", facts, tables, notes
+        )
+
+    def plots(self) -> Mapping[str, Drawing]:
+        read = {each.name: each.spectrum for each in self.spectra if each.spectrum is not None}
+        if not read:
+            return {}
+        from bumpscope.plot.contents import draw_spectrum
+
+        return {
+            name: lambda ax, name=name: draw_spectrum(ax, read[name], name)  # type: ignore[misc]
+            for name in list(read)[:_MOST_DRAWN]
+        }
+
+
+def inspect(source: PathName | Source, *, decimal: str | None = None) -> Contents:
+    """List a file's spectra, each as `read_spectrum` would read it, and its tables of events."""
+    found = find_source(source)
+    with naming(found):
+        kind, entries, refusal = find_format(found), [], None
+        try:
+            entries = list_spectra(found, decimal)
+        except InputError as error:
+            refusal = error
+        sources = [found] if kind in ("text", "Parquet") and not entries else []
+        if kind == "ROOT":
+            from bumpscope.io.tables.root import list_trees
+
+            sources = [Source(found.path, tree) for tree in list_trees(found)]
+        tables, notes = [], []
+        for each in sources:
+            with suppress(InputError):
+                table = open_table(each, decimal)
+                tables.append(ListedTable(str(each), table.rows, dict(table.kinds)))
+                notes += table.notes
+        if refusal and (not tables or "--histogram" not in str(refusal)) and kind != "Parquet":
+            if not tables:
+                raise refusal
+            notes.append(f"It cannot be read as a spectrum: {refusal}.")
+        if not entries and not tables:
+            raise refusal or InputError("it holds neither a spectrum nor events")
+    spectra = (_listed(entry, at < _MOST_READ) for at, entry in enumerate(entries))
+    return Contents(str(found), kind, tuple(spectra), tuple(tables), tuple(notes))
+
+
+def _listed(entry: Entry, read: bool) -> ListedSpectrum:
+    try:
+        return ListedSpectrum(entry.name, interpret(entry.load()) if read else None, None)
+    except InputError as error:
+        return ListedSpectrum(entry.name, None, str(error))
+
+
+def _row(number: int, listed: ListedSpectrum) -> list[str]:
+    if (spectrum := listed.spectrum) is None:
+        return [str(number), listed.name, "", "", "", listed.problem or ""]
+    values = spectrum.values()
+    contents = "counts" if (values == values.round()).all() else "expected counts"
+    return [
+        str(number),
+        listed.name,
+        f"{len(spectrum):,}",
+        span(spectrum.edges[[0, -1]].tolist(), spectrum.unit),
+        f"{values.sum():,.9g}",
+        "with errors" if spectrum.has_variances else contents,
+    ]
+
+
+def _counted(count: int, one: str, several: str) -> str:
+    return f"{count or 'no'} {one if count <= 1 else several}"

@@ -1,0 +1,46 @@
+"""Matching the name that a user typed to one that a file holds."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+
+from bumpscope.errors import InputError
+
+
+def words(name: str) -> list[str]:
+    """`binLowEdge [GeV]` as bin, low, edge, gev."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name)
+    return re.findall(r"[^\W_]+", spaced.lower())
+
+
+def listing(names: Iterable[str], most: int = 60) -> str:
+    names = list(names)
+    shown = ", ".join(repr(name[:100]) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def find_column(name: str, columns: Sequence[str]) -> str:
+    """The column of that name, in another letter case if only one has it."""
+    if name in columns:
+        return name
+    if len(alike := [other for other in columns if other.lower() == name.lower()]) == 1:
+        return alike[0]
+    nearest = difflib.get_close_matches(name, columns) if len(columns) > 40 else []
+    hint = f"the nearest are {listing(nearest)}" if nearest else f"it has {listing(columns, 40)}"
+    raise InputError(f"there is no column {name!r}; {hint}")
+
+
+def label_and_unit(title: str) -> tuple[str, str]:
+    """`m_jj [GeV]` as (m_jj, GeV)."""
+    energy = r"[kmgt]?ev(?:\s*/\s*c\S*?)?"
+    match = re.fullmatch(
+        rf"(.*?)(?:\[([^\[\]]*)\]|\(({energy})\)|(?:^|[\s_/]+)({energy}))", title.strip(), re.I
+    )
+    if not match:
+        return title.strip(), ""
+    unit = (match[2] or match[3] or match[4] or "").strip()
+    return match[1].strip(), re.sub(r"(?i)\b([kmgt])ev", _spelt, unit)
+
+
+def _spelt(energy: re.Match[str]) -> str:
+    return f"{energy[1].upper().replace('K', 'k')}eV"

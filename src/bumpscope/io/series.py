@@ -1,0 +1,104 @@
+"""A spectrum as a file gives it, before anything is decided, and the choice among several."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.errors import InputError
+from bumpscope.io.names import listing, words
+
+
+@dataclass(frozen=True)
+class Series:
+    """Values against mass, in the file's order.
+
+    `low` or `high` is None where the file gives only the other, and both where it gives `centres`.
+    `title` describes the values, `axis` the mass. `blank` marks the bins that have no value.
+    """
+
+    values: FloatArray
+    low: FloatArray | None = None
+    high: FloatArray | None = None
+    centres: FloatArray | None = None
+    variances: FloatArray | None = None
+    blank: BoolArray | None = None
+    title: str = ""
+    axis: str = ""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One of the spectra in a file, read on demand. Slashes in `name` part tables or folders."""
+
+    name: str
+    load: Callable[[], Series]
+    alias: str = ""
+    default: bool = False
+
+
+def pick(entries: Sequence[Entry], *keys: str | int | None) -> tuple[Entry, tuple[str, ...]]:
+    """The one entry that the keys select, and a note if that took a decision."""
+    if not entries:
+        raise InputError("it holds no one-dimensional spectrum")
+    several = len(entries) > 1
+    given = [str(key) for key in keys if key is not None]
+    for key in given:
+        if not (matching := _matching(entries, key)):
+            raise InputError(f"it has no {key!r}; choose one of {_names(entries)}")
+        entries = matching
+    if len(entries) > 1 and len(defaults := [each for each in entries if each.default]) == 1:
+        entries = defaults
+    if len(entries) > 1:
+        raise InputError(
+            f"it holds {len(entries)} spectra{f' that match {given[-1]!r}' if given else ''}; "
+            f"choose one with --column: {_names(entries)}"
+        )
+    (entry,) = entries
+    decided = several and entry.name != "/".join(given)
+    return entry, (f"Read {entry.name!r}; --column chooses another.",) if decided else ()
+
+
+def combined_variances(errors: Sequence[tuple[str, FloatArray]]) -> FloatArray | None:
+    """The variances that labelled errors give. A systematic error is not a bin's own scatter."""
+
+    def labelled(*stems: str) -> list[int]:
+        return [
+            at
+            for at, (label, _) in enumerate(errors)
+            if any(word.startswith(stems) for word in words(label))
+        ]
+
+    systematic, statistical = labelled("sys", "lumi"), labelled("stat", "poisson")
+    chosen = [at for at in statistical if at not in systematic] or statistical
+    chosen = chosen or [at for at in range(len(errors)) if at not in systematic]
+    return np.sum([np.nan_to_num(errors[at][1]) ** 2 for at in chosen], axis=0) if chosen else None
+
+
+def flow_notes(under: float, over: float) -> tuple[str, ...]:
+    if not (under or over):
+        return ()
+    return (f"Left out {under:,.8g} events below the first bin and {over:,.8g} above the last.",)
+
+
+def _matching(entries: Sequence[Entry], key: str) -> list[Entry]:
+    """By the strictest rule that matches any: the name, its parts, the number, whole words."""
+    folded, phrase = key.lower().strip("/"), " ".join(words(key))
+    rules: list[Callable[[int, Entry], bool]] = [
+        lambda _, entry: key == entry.name,
+        lambda _, entry: f"/{key}/" in f"/{entry.name}/",
+        lambda _, entry: f"/{folded}/" in f"/{entry.name}/{entry.alias}/".lower(),
+        lambda number, _: key == str(number),
+        lambda _, entry: not key.isdigit() and f" {phrase} " in f" {' '.join(words(entry.name))} ",
+        lambda _, entry: not key.isdigit() and f" {phrase} " in f" {' '.join(words(entry.alias))} ",
+    ]
+    for rule in rules:
+        if found := [entry for number, entry in enumerate(entries, 1) if rule(number, entry)]:
+            return found
+    return []
+
+
+def _names(entries: Sequence[Entry]) -> str:
+    return listing(entry.name for entry in entries)

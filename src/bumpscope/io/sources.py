@@ -1,0 +1,122 @@
+"""Finding and opening the files that a user names."""
+
+import bz2
+import glob
+import gzip
+import lzma
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from bumpscope.errors import InputError
+
+PathName = str | os.PathLike[str]
+
+# A spectrum of the most bins takes 15 MB in the wordiest format. Events are streamed, unlimited.
+MAX_DOCUMENT_BYTES = 64 * 2**20
+
+_DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, and the name of the part of it that followed a colon, as in `data.root:mjj`."""
+
+    path: Path
+    part: str | None = None
+
+    def __str__(self) -> str:
+        return str(self.path) if self.part is None else f"{self.path}:{self.part}"
+
+    @property
+    def compressed(self) -> bool:
+        return self.path.suffix.lower() in _DECOMPRESSORS
+
+    @property
+    def suffix(self) -> str:
+        """The extension that tells the format, such as `.csv` for `events.csv.gz`."""
+        return Path(self.path.stem if self.compressed else self.path.name).suffix.lower()
+
+    def open(self) -> IO[bytes]:
+        return _DECOMPRESSORS.get(self.path.suffix.lower(), open)(self.path, "rb")
+
+    def head(self, size: int) -> bytes:
+        with self.open() as stream:
+            return stream.read(size)
+
+    def read(self) -> bytes:
+        with self.open() as stream:
+            return read_document(stream)
+
+
+Sources = PathName | Source | Iterable[PathName | Source]
+
+
+def read_document(stream: IO[bytes]) -> bytes:
+    """The whole of a file that must fit in memory."""
+    blocks = []
+    while block := stream.read(2**20):
+        blocks.append(block)
+        if len(blocks) * 2**20 > MAX_DOCUMENT_BYTES:
+            raise InputError(
+                f"a file of spectra may hold at most {MAX_DOCUMENT_BYTES // 2**20} MB of text; "
+                "if it lists events, histogram them with --column and --histogram"
+            )
+    return b"".join(blocks)
+
+
+def as_text(content: bytes) -> str:
+    """Bytes that are not UTF-8 can only spoil a label, never a number."""
+    if b"\0" in content:
+        raise InputError("it is neither UTF-8 text nor a format that bumpscope reads")
+    return content.decode("utf-8-sig", errors="replace")
+
+
+def find_sources(names: Sources) -> list[Source]:
+    """The files that one or several names stand for. A name may hold wildcards and a `:part`."""
+    listed = [names] if isinstance(names, str | os.PathLike | Source) else names
+    if not isinstance(listed, Iterable) or not (listed := list(listed)):
+        raise InputError(f"expected the name of a file, or several; got {names!r}")
+    return [source for name in listed for source in _matches(name)]
+
+
+def find_source(name: Sources) -> Source:
+    first, *others = find_sources(name)
+    if others:
+        raise InputError(f"{name} stands for {len(others) + 1} files; name one of them")
+    return first
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put the file's name before whatever is wrong with it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+    except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+        raise InputError(f"{source} cannot be read: {first_line(error)}") from error
+
+
+def first_line(error: BaseException) -> str:
+    """Enough of a library's message to stand in one of ours."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+
+
+def _matches(name: PathName | Source) -> list[Source]:
+    if isinstance(name, Source):
+        return [name]
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"expected the name of a file; got {type(name).__name__}")
+    text = os.path.expanduser(name)  # noqa: PTH111 (a Path would tidy the slashes of the part)
+    # Paths and parts may both hold colons, so the longest start that exists is the path.
+    cuts = [len(text), *(at for at in range(len(text) - 1, 0, -1) if text[at] == ":")]
+    for pattern_of in (glob.escape, str):
+        for cut in cuts:
+            if paths := sorted(glob.glob(pattern_of(text[:cut]))):  # noqa: PTH207
+                return [Source(Path(path), text[cut + 1 :] or None) for path in paths]
+    raise InputError(f"there is no file {text}")

@@ -1,0 +1,1 @@
+"""Tables of events in each format, streamed as chunks of named columns."""

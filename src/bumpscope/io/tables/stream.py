@@ -1,0 +1,65 @@
+"""Streaming expressions over the selected events of many files."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from bumpscope.errors import InputError
+from bumpscope.io.catalogue import find_format
+from bumpscope.io.expressions import Expression
+from bumpscope.io.sources import Source, naming
+from bumpscope.io.tables.table import Table
+from bumpscope.progress import progress_bar
+
+
+def open_table(source: Source, decimal: str | None = None) -> Table:
+    kind = find_format(source)
+    if kind == "ROOT":
+        from bumpscope.io.tables.root import RootTable
+
+        return RootTable(source)
+    if source.part is not None:
+        raise InputError("only a ROOT file has parts to name after a colon")
+    if kind == "Parquet":
+        from bumpscope.io.tables.parquet import ParquetTable
+
+        return ParquetTable(source)
+    if kind == "text":
+        from bumpscope.io.tables.text import TextTable
+
+        return TextTable(source, decimal)
+    hint = f"; name the files in it, as {source.path}/*" if kind == "folder" else ""
+    raise InputError(f"events are read from Parquet, CSV or ROOT files; got {kind}{hint}")
+
+
+def open_tables(sources: Sequence[Source], decimal: str | None) -> list[tuple[Source, Table]]:
+    """All at once, so that a bad file is found before the good ones are read."""
+    tables, seen = [], set()
+    for source in sources:
+        with naming(source):
+            if (key := (source.path.resolve(), source.part)) in seen:
+                raise InputError("it is named twice, which would count its events twice")
+            seen.add(key)
+            tables.append((source, open_table(source, decimal)))
+    return tables
+
+
+def stream(
+    tables: Sequence[tuple[Source, Table]], wanted: Mapping[str, str], select: str | None
+) -> Iterator[tuple[Source, dict[str, np.ndarray]]]:
+    """Chunks of the `wanted` expressions, under their keys, for the events that pass `select`."""
+    plans = []
+    for source, table in tables:
+        with naming(source):
+            parsed = {key: Expression(text, table.kinds) for key, text in wanted.items()}
+            plans.append((parsed, None if select is None else Expression(select, table.kinds)))
+    known = [table.rows for _, table in tables if table.rows is not None]
+    with progress_bar(sum(known) if len(known) == len(tables) else 0, "events") as bar:
+        for (source, table), (parsed, cut) in zip(tables, plans, strict=True):
+            used = [*parsed.values(), *([cut] if cut else [])]
+            names = list(dict.fromkeys(name for each in used for name in each.columns))
+            with naming(source):
+                for chunk in table.chunks(names or list(table.kinds)[:1]):
+                    passing = slice(None) if cut is None else np.flatnonzero(cut.passes(chunk))
+                    yield source, {key: each(chunk)[passing] for key, each in parsed.items()}
+                    bar.update(len(next(iter(chunk.values()))))

@@ -1,0 +1,83 @@
+"""A result as HTML: a self-contained page for a reviewer, or a fragment for a notebook."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import jinja2
+
+from bumpscope.io.provenance import record
+from bumpscope.plot.figure import render
+from bumpscope.report.text import printable
+from bumpscope.result import Drawing, Result
+
+# A plot of very many bins or points makes a slow SVG.
+_LARGEST_SVG = 1_000_000
+_SHORT_LIST = 12
+
+
+def as_page(result: Result, style: str | None = None) -> str:
+    fields = result.to_dict()
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            summary=result.summary(),
+            plots={name: _image(drawing, style) for name, drawing in result.plots().items()},
+            provenance=result.provenance or record(),
+            spectra=dict(_spectrum_checksums(fields)),
+            fields=dict(_short_fields(fields)),
+        )
+    )
+
+
+def as_fragment(result: Result) -> str:
+    main = list(result.plots().items())[:1]
+    plots = {name: _image(drawing, None) for name, drawing in main}
+    return _templates().get_template("notebook.html").render(summary=result.summary(), plots=plots)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("bumpscope.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: value if hasattr(value, "__html__") else printable(str(value)),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
+def _image(drawing: Drawing, style: str | None) -> str:
+    """A data URL. As an image, an SVG cannot reach into the page."""
+    kind, content = "svg+xml", render(drawing, "svg", style)
+    if len(content) > _LARGEST_SVG:
+        kind, content = "png", render(drawing, "png", style)
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _short_fields(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """The settings and figures that a result carries, to every digit, without its arrays."""
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            yield from _short_fields(value, f"{prefix}{name}.")
+        elif not isinstance(value, list):
+            yield from [(f"{prefix}{name}", str(value))] * (value not in (None, ""))
+        elif 0 < len(value) <= _SHORT_LIST and all(isinstance(each, int | float) for each in value):
+            yield f"{prefix}{name}", ", ".join(map(str, value))
+
+
+def _spectrum_checksums(value: Any) -> Iterator[tuple[str, str]]:
+    """Of the bins as they were analysed, which a result made in Python has in place of a file."""
+    if isinstance(value, dict) and {"edges", "values", "variances", "unit"} <= value.keys():
+        numbers = repr([value[name] for name in ("edges", "values", "variances")])
+        edges = value["edges"]
+        bins = f"{len(edges) - 1} bins, {edges[0]:.8g} to {edges[-1]:.8g} {value['unit']}"
+        yield hashlib.sha256(numbers.encode()).hexdigest(), bins
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            if isinstance(item, dict | list):
+                yield from _spectrum_checksums(item)
