@@ -1,0 +1,9 @@
+from .classifier import Classifier as Classifier
+from .classifier import train as train
+from .network import Network as Network
+from .ranker import rank as rank
+from .ranking import Comparison as Comparison
+from .ranking import Ranking as Ranking
+from .ranking import compare as compare
+from .reach import asimov_z as asimov_z
+from .roc import auc as auc

@@ -1,0 +1,1 @@
+"""The three ways to rank. Each module has a `run(task)` that returns an `Outcome`."""

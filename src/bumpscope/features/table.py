@@ -1,0 +1,98 @@
+"""Tables in memory as named NumPy columns, without a copy where the library allows it."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.errors import InputError
+
+# A pandas, polars or Arrow table, a mapping of arrays, a record array or a 2D array.
+TableLike = Any
+Columns = Mapping[str, np.ndarray]
+
+PLACEHOLDERS = (-999.0,)
+
+
+def named_columns(table: TableLike) -> dict[str, Any]:
+    """Each column in its library's own type. Those of a 2D array are called x0, x1 and so on."""
+    if isinstance(table, Mapping):
+        keys = list(table)
+    elif hasattr(table, "column_names"):
+        keys = list(table.column_names)
+    elif hasattr(table, "columns"):
+        keys = list(table.columns)
+    else:
+        array = _as_array(table)
+        if array.dtype.names:
+            return {name: array[name] for name in array.dtype.names}
+        return {f"x{index}": column for index, column in enumerate(array.T)}
+    repeated = [name for name, count in Counter(map(str, keys)).items() if count > 1]
+    if repeated:
+        raise InputError(f"column names must differ; {repeated[0]!r} appears more than once")
+    return {str(key): table[key] for key in keys}
+
+
+def _as_array(table: TableLike) -> np.ndarray:
+    expected = "expected a table (pandas, polars, Arrow, a dict of arrays or a 2D array)"
+    try:
+        array = np.asanyarray(table)
+    except ValueError as error:
+        raise InputError(f"{expected}; got rows of different lengths") from error
+    if array.ndim != 2 and not array.dtype.names:
+        raise InputError(f"{expected}; got {type(table).__name__} with {array.ndim} dimensions")
+    return array
+
+
+def column(table: Mapping[str, Any], name: str) -> Any:
+    """One column, or an error that offers the nearest names."""
+    if name not in table:
+        near = get_close_matches(str(name), list(table)) or list(table)[:12]
+        raise InputError(f"there is no column {name!r}; the table has {', '.join(near)}")
+    return table[name]
+
+
+def numeric_columns(table: Mapping[str, Any], names: Iterable[str]) -> dict[str, np.ndarray]:
+    """The named columns as numbers, all of one length."""
+    columns = {name: numbers(column(table, name), f"column {name!r}") for name in names}
+    lengths = {len(values): name for name, values in columns.items()}
+    if len(lengths) > 1:
+        found = ", ".join(f"{name!r} has {length:,}" for length, name in lengths.items())
+        raise InputError(f"columns must have one length; {found}")
+    return columns
+
+
+def numbers(values: Any, what: str) -> np.ndarray:
+    """One real number for each event. Nulls and masked entries become NaN."""
+    try:
+        array = np.asanyarray(values)
+        if isinstance(array, np.ma.MaskedArray):
+            array = array.astype(float).filled(np.nan)
+        if array.dtype.kind == "O":
+            array = array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must hold one number for each event ({error})") from error
+    if array.dtype.kind not in "biuf" or array.ndim != 1:
+        raise InputError(
+            f"{what} must hold one number for each event; got {array.dtype}, shape {array.shape}"
+        )
+    return array
+
+
+def with_nan(values: np.ndarray, placeholders: Sequence[float]) -> FloatArray:
+    """A copy in which every way to say "missing" is NaN: infinities and placeholders too."""
+    clean = values.astype(np.float64)
+    missing = np.isinf(clean)
+    for placeholder in placeholders:
+        # In the column's own precision, where -99.9 is not the double -99.9.
+        missing |= values == float(placeholder)
+    clean[missing] = np.nan
+    return clean
+
+
+def names_of(names: str | Iterable[str]) -> tuple[str, ...]:
+    """One name or several, each once."""
+    return tuple(dict.fromkeys([names] if isinstance(names, str) else map(str, names)))
