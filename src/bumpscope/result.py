@@ -6,7 +6,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from os import PathLike
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from bumpscope.errors import InputError, check_choice
 from bumpscope.summary import Summary
@@ -27,8 +27,10 @@ class Result(ABC):
     The names `kind`, `format_version` and `provenance` are taken by the saved format.
     """
 
-    # How the result was made, for one that a command saved. It plays no part in equality.
-    provenance: ClassVar[Provenance | None] = None
+    @property
+    def provenance(self) -> Provenance | None:
+        """How the result was made, if it was loaded or a command made it. Equality ignores it."""
+        return self.__dict__.get("_provenance")
 
     @abstractmethod
     def summary(self) -> Summary:
@@ -79,7 +81,7 @@ class Result(ABC):
     def with_provenance(self, provenance: Provenance) -> Self:
         """A copy that says how it was made when it is saved or reported."""
         other = copy.copy(self)
-        object.__setattr__(other, "provenance", provenance)
+        object.__setattr__(other, "_provenance", provenance)
         return other
 
     def _drawing(self, kind: str | None) -> Drawing:

@@ -18,9 +18,9 @@ def contiguous_bins(series: Series) -> tuple[FloatArray, IntArray, list[str]]:
     if not 1 <= len(series.values) <= MAX_BINS + 2:
         raise InputError(f"a spectrum has 1 to {MAX_BINS:,} bins; got {len(series.values):,}")
     low, high, notes = _bounds(series)
-    if len(bad := np.flatnonzero(np.isnan(low) | np.isnan(high))):
-        raise InputError(f"row {bad[0] + 1} has no bin edges")
-    rows = np.flatnonzero(np.isfinite(low) & np.isfinite(high))
+    if len(bad := np.flatnonzero(~(low < np.inf) | ~(high > -np.inf))):
+        raise InputError(f"row {bad[0] + 1} of the table lacks an edge of its bin")
+    rows = np.flatnonzero((low != -np.inf) & (high != np.inf))
     if len(rows) < len(low):
         notes.append("Left out the bins that reach to infinity.")
     if not len(rows):
@@ -81,7 +81,7 @@ def _bounds(series: Series) -> tuple[FloatArray, FloatArray, list[str]]:
     assert positions is not None
     if meaning == "low edges" and series.blank is not None and series.blank[-1]:
         # One edge more than values: the last row only closes the last bin.
-        return positions, np.append(positions[1:], np.inf), []
+        return positions[:-1], positions[1:], []
     width = _common_width(positions, meaning)
     low = positions - width * {"low edges": 0, "centres": 0.5, "high edges": 1}[meaning]
     return low, low + width, [f"Took the masses as the {meaning} of bins {width:.6g} wide."]

@@ -2,6 +2,7 @@
 
 import re
 from importlib import import_module
+from types import ModuleType
 
 from bumpscope.errors import InputError
 from bumpscope.io.series import Entry
@@ -51,5 +52,5 @@ def list_in_document(content: bytes, kind: str, decimal: str | None = None) -> l
     return _reader("text").list_spectra(as_text(content), decimal)
 
 
-def _reader(name: str):  # type: ignore[no-untyped-def]
+def _reader(name: str) -> ModuleType:
     return import_module(f"bumpscope.io.formats.{name}")

@@ -7,6 +7,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
+from bumpscope.io.names import MAX_NAME_LENGTH
 
 # Whole numbers that rounding alone would give more often than this prove nothing.
 _CHANCE = 1e-4
@@ -44,6 +45,7 @@ def find_scale(
 
     Headers can be wrong, so whole numbers and Poisson errors count for more than `title`.
     """
+    title = title[:MAX_NAME_LENGTH]
     widths, stated = np.diff(edges), _stated_width(title, unit)
     per_bin = stated is not None and np.allclose(widths, stated, rtol=1e-3)
     says_density = not per_bin and (stated is not None or _DENSITY.search(title) is not None)
@@ -102,7 +104,7 @@ def find_scale(
 
 def refuse_other_quantities(values: FloatArray, variances: FloatArray | None, title: str) -> None:
     """A cross-section or a ratio has no Poisson likelihood, unless the header is plainly wrong."""
-    if not _NOT_EVENTS.search(title):
+    if not _NOT_EVENTS.search(title := title[:MAX_NAME_LENGTH]):
         return
     finite = np.isfinite(values)
     errors_fit = variances is None or is_poisson(values[finite], variances[finite])

@@ -2,12 +2,11 @@
 
 import shlex
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 
 from bumpscope.errors import InputError
 from bumpscope.io.catalogue import find_format, list_spectra
-from bumpscope.io.series import Entry
+from bumpscope.io.series import Entry, NotASpectrumError
 from bumpscope.io.sources import PathName, Source, find_source, naming
 from bumpscope.io.spectra import interpret
 from bumpscope.io.tables.stream import open_table
@@ -97,30 +96,33 @@ def inspect(source: PathName | Source, *, decimal: str | None = None) -> Content
     """List a file's spectra, each as `read_spectrum` would read it, and its tables of events."""
     found = find_source(source)
     with naming(found):
-        kind, entries, refusal = find_format(found), [], None
+        kind = find_format(found)
+        tables, notes = _tables(found, kind, decimal) if kind == "ROOT" else ([], [])
         try:
             entries = list_spectra(found, decimal)
-        except InputError as error:
-            refusal = error
-        sources = [found] if kind in ("text", "Parquet") and not entries else []
-        if kind == "ROOT":
-            from bumpscope.io.tables.root import list_trees
-
-            sources = [Source(found.path, tree) for tree in list_trees(found)]
-        tables, notes = [], []
-        for each in sources:
-            with suppress(InputError):
-                table = open_table(each, decimal)
-                tables.append(ListedTable(str(each), table.rows, dict(table.kinds)))
-                notes += table.notes
-        if refusal and (not tables or "--histogram" not in str(refusal)) and kind != "Parquet":
+        except InputError as refusal:
+            entries = []
+            if kind in ("text", "Parquet"):
+                tables, notes = _tables(found, kind, decimal)
             if not tables:
-                raise refusal
-            notes.append(f"It cannot be read as a spectrum: {refusal}.")
+                raise
+            if not isinstance(refusal, NotASpectrumError):
+                notes.append(f"It cannot be read as a spectrum: {refusal}.")
         if not entries and not tables:
-            raise refusal or InputError("it holds neither a spectrum nor events")
+            raise InputError("it holds neither a spectrum nor events")
     spectra = (_listed(entry, at < _MOST_READ) for at, entry in enumerate(entries))
     return Contents(str(found), kind, tuple(spectra), tuple(tables), tuple(notes))
+
+
+def _tables(source: Source, kind: str, decimal: str | None) -> tuple[list[ListedTable], list[str]]:
+    sources = [source]
+    if kind == "ROOT":
+        from bumpscope.io.tables.root import list_trees
+
+        sources = [Source(source.path, tree) for tree in list_trees(source)]
+    opened = {str(each): open_table(each, decimal) for each in sources}
+    tables = [ListedTable(name, table.rows, dict(table.kinds)) for name, table in opened.items()]
+    return tables, [note for table in opened.values() for note in table.notes]
 
 
 def _listed(entry: Entry, read: bool) -> ListedSpectrum:
@@ -140,7 +142,7 @@ def _row(number: int, listed: ListedSpectrum) -> list[str]:
         listed.name,
         f"{len(spectrum):,}",
         span(spectrum.edges[[0, -1]].tolist(), spectrum.unit),
-        f"{values.sum():,.9g}",
+        f"{values.sum():,.0f}" if values.sum() >= 1e5 else f"{values.sum():,.5g}",
         "with errors" if spectrum.has_variances else contents,
     ]
 

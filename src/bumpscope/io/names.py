@@ -6,6 +6,9 @@ from collections.abc import Iterable, Sequence
 
 from bumpscope.errors import InputError
 
+# The rest of a longer header is dropped.
+MAX_NAME_LENGTH = 500
+
 
 def words(name: str) -> list[str]:
     """`binLowEdge [GeV]` as bin, low, edge, gev."""
@@ -20,11 +23,12 @@ def listing(names: Iterable[str], most: int = 60) -> str:
 
 
 def find_column(name: str, columns: Sequence[str]) -> str:
-    """The column of that name, in another letter case if only one has it."""
+    """The column of that name, or the only one that differs in letter case, spaces or a unit."""
     if name in columns:
         return name
-    if len(alike := [other for other in columns if other.lower() == name.lower()]) == 1:
-        return alike[0]
+    for key in (str.lower, lambda text: label_and_unit(text)[0].lower().replace(" ", "_")):
+        if len(alike := [other for other in columns if key(other) == name.lower()]) == 1:
+            return alike[0]
     nearest = difflib.get_close_matches(name, columns) if len(columns) > 40 else []
     hint = f"the nearest are {listing(nearest)}" if nearest else f"it has {listing(columns, 40)}"
     raise InputError(f"there is no column {name!r}; {hint}")
@@ -32,6 +36,7 @@ def find_column(name: str, columns: Sequence[str]) -> str:
 
 def label_and_unit(title: str) -> tuple[str, str]:
     """`m_jj [GeV]` as (m_jj, GeV)."""
+    title = title[:MAX_NAME_LENGTH]
     energy = r"[kmgt]?ev(?:\s*/\s*c\S*?)?"
     match = re.fullmatch(
         rf"(.*?)(?:\[([^\[\]]*)\]|\(({energy})\)|(?:^|[\s_/]+)({energy}))", title.strip(), re.I

@@ -10,6 +10,10 @@ from bumpscope.errors import InputError
 from bumpscope.io.names import listing, words
 
 
+class NotASpectrumError(InputError):
+    """The file seems to list events instead."""
+
+
 @dataclass(frozen=True)
 class Series:
     """Values against mass, in the file's order.

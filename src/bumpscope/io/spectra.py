@@ -97,6 +97,8 @@ def interpret(
     rows = rows[np.searchsorted(all_edges, grid.edges[0]) :][: len(grid)]
     holes = (rows < 0) if series.blank is None else (rows < 0) | series.blank[rows]
     unused = holes | grid.blinded
+    if holes.all():
+        raise InputError("it gives no value for any bin")
     contents = np.where(unused, 0, series.values[rows])
     variances = None if series.variances is None else np.where(unused, 0, series.variances[rows])
     if poisson or (variances is not None and not variances[contents > 0].any()):

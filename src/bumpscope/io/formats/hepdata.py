@@ -9,8 +9,8 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.io.delimited import BLANKS
 from bumpscope.io.latex import plain_title
+from bumpscope.io.numerals import BLANKS
 from bumpscope.io.series import Entry, Series, combined_variances
 
 Fields = dict[str, Any]

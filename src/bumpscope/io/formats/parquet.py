@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
-from bumpscope.io.formats.columns import Column, list_in_columns, not_a_spectrum
+from bumpscope.io.formats.column_roles import Column
+from bumpscope.io.formats.columns import list_in_columns, not_a_spectrum
 from bumpscope.io.series import Entry
 from bumpscope.io.sources import Source
 from bumpscope.io.tables.parquet import ParquetTable

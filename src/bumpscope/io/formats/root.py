@@ -13,8 +13,8 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.latex import plain_title
 from bumpscope.io.names import listing
-from bumpscope.io.series import Entry, Series, combined_variances, flow_notes
-from bumpscope.io.sources import Source, first_line
+from bumpscope.io.series import Entry, NotASpectrumError, Series, combined_variances, flow_notes
+from bumpscope.io.sources import MAX_DOCUMENT_BYTES, Source, first_line
 
 TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 
@@ -43,7 +43,7 @@ def list_spectra(source: Source) -> list[Entry]:
         names = [name for name, kind in classes.items() if _SPECTRA.fullmatch(kind)]
         trees = [name for name, kind in classes.items() if kind in TREES]
         if trees and (not names or source.part in trees):
-            raise InputError(
+            raise NotASpectrumError(
                 f"it holds events ({listing(trees)}), not a spectrum; "
                 "histogram a branch with --column NAME --histogram BINS"
             )
@@ -60,6 +60,8 @@ def list_spectra(source: Source) -> list[Entry]:
 
 def _load(source: Source, name: str, names: list[str]) -> Series:
     with open_root(source) as file:
+        if file.key(name).data_uncompressed_bytes > MAX_DOCUMENT_BYTES:
+            raise InputError(f"{name!r} is larger than {MAX_DOCUMENT_BYTES // 2**20} MB")
         found = file[name]
         if not found.classname.startswith(("TH1", "TGraph", "RooHist")):
             raise InputError(f"{name!r} is a {found.classname}, not counts in bins of one variable")

@@ -1,57 +1,72 @@
 """Spectra in text tables: plain columns, and HEPData's CSV with a block for each variable."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from bumpscope.errors import InputError
-from bumpscope.io.delimited import find_decimal, find_layout, is_numeric, parse_numbers, split
-from bumpscope.io.formats.columns import Column, list_in_columns, not_a_spectrum
+from bumpscope.io.delimited import Layout, find_layout, split
+from bumpscope.io.formats.column_roles import Column, names_counts
+from bumpscope.io.formats.columns import list_in_columns, not_a_spectrum
+from bumpscope.io.numerals import find_decimal, is_numeric, parse_numbers
 from bumpscope.io.series import Entry
 from bumpscope.spectrum import MAX_BINS
 
+MAX_LINES = 10 * MAX_BINS
+
+# So many rows are enough to see that a long table lists events.
+_GLANCE = 1000
+_TOO_LONG = f"it has more rows than the {MAX_BINS:,} bins that a spectrum may have"
+
 
 def list_spectra(text: str, decimal: str | None) -> list[Entry]:
+    if max(text.count("\n"), text.count("\r")) > MAX_LINES:
+        raise not_a_spectrum((), _TOO_LONG)
     lines = text.splitlines()
     if "#:" not in text:
         return _list_in_table(lines, 0, decimal, hepdata=False)
-    marked = [line.lstrip('"').startswith("#:") for line in lines]
-    starts = [0, *(at for at in range(1, len(lines)) if marked[at] and not marked[at - 1])]
-    starts += [at for at in range(1, len(lines)) if _repeats_axis(lines, at, marked)]
-    starts.sort()
     blocks = []
-    for start, stop in zip(starts, [*starts[1:], len(lines)], strict=True):
-        block = ["#:" if marked[at] else lines[at] for at in range(start, stop)]
+    for start, stop in pairwise([*_block_starts(lines), len(lines)]):
+        block = ["#:" if _is_metadata(line) else line for line in lines[start:stop]]
         if any(re.match(r'\s*"?[-+.\d]', line) for line in block):
-            notes = [line for line in lines[start:stop] if line.lstrip('"').startswith("#:")]
-            blocks.append((_list_in_table(block, start, decimal, hepdata=True), notes))
-    names = [entry.name for entries, _ in blocks for entry in entries]
-    return [
-        replace(entry, name=f"{entry.name} ({_qualifiers(notes, blocks) or number})")
-        if names.count(entry.name) > 1
-        else entry
-        for number, (entries, notes) in enumerate(blocks, 1)
-        for entry in entries
-    ]
+            metadata = [line for line in lines[start:stop] if _is_metadata(line)]
+            blocks.append((_list_in_table(block, start, decimal, hepdata=True), metadata))
+    repeats = Counter(entry.name for entries, _ in blocks for entry in entries)
+    shared = Counter(line for _, metadata in blocks for line in set(metadata))
+    named = []
+    for number, (entries, metadata) in enumerate(blocks, 1):
+        own = _qualifiers([line for line in metadata if shared[line] < len(blocks)]) or number
+        named += [
+            replace(each, name=f"{each.name} ({own})") if repeats[each.name] > 1 else each
+            for each in entries
+        ]
+    return named
 
 
-def _repeats_axis(lines: Sequence[str], at: int, marked: Sequence[bool]) -> bool:
-    """A variable without qualifiers has only an empty line before its header."""
-    return not lines[at - 1].strip() and not marked[at] and " LOW" in lines[at]
+def _is_metadata(line: str) -> bool:
+    return line.startswith(("#:", '"#:'))
 
 
-def _qualifiers(notes: Sequence[str], blocks: Sequence[tuple[object, Sequence[str]]]) -> str:
-    """Those that tell a block from the others."""
-    own = [
-        note
-        for note in notes
-        if not re.match(r'"?#: (\w+|keyword \w+):', note)
-        and not all(note in others for _, others in blocks)
-    ]
-    cells = ([cell for cell in row if cell] for row in split(own, ","))
+def _block_starts(lines: Sequence[str]) -> list[int]:
+    """A block begins with its qualifiers or, if it has none, with the header again."""
+    starts, header = [0], None
+    for at, line in enumerate(lines):
+        first_cell = line.partition(",")[0]
+        if at and not _is_metadata(lines[at - 1]) and (_is_metadata(line) or first_cell == header):
+            starts.append(at)
+        if header is None and first_cell and not line.startswith(("#", '"#')):
+            header = first_cell
+    return starts
+
+
+def _qualifiers(metadata: Sequence[str]) -> str:
+    lines = [line for line in metadata if not re.match(r'"?#: (\w+|keyword \w+):', line)]
+    cells = ([cell for cell in row if cell] for row in split(lines, ","))
     return ", ".join(f"{row[0].removeprefix('#:').strip()} = {row[-1]}" for row in cells)
 
 
@@ -59,23 +74,33 @@ def _list_in_table(
     lines: list[str], offset: int, decimal: str | None, hepdata: bool
 ) -> list[Entry]:
     layout = find_layout(lines)
-    names = layout.header or ("",) * layout.width
-    if len(lines) > 3 * MAX_BINS:
-        raise not_a_spectrum(names, f"it has more rows than the {MAX_BINS:,} bins of a spectrum")
-    numbers, rows = layout.rows(lines[layout.start :], offset + layout.start)
+    body, first = lines[layout.start :], offset + layout.start
+    if len(body) > 5 * _GLANCE and layout.width > 4:
+        list_in_columns(_columns(layout, body[:_GLANCE], first, decimal), hepdata)
+    if len(body) > 3 * MAX_BINS:
+        raise not_a_spectrum(layout.header or (), _TOO_LONG)
+    return list_in_columns(_columns(layout, body, first, decimal), hepdata)
+
+
+def _columns(layout: Layout, lines: list[str], first: int, decimal: str | None) -> list[Column]:
+    numbers, rows = layout.rows(lines, first)
     if not rows:
         raise InputError("it holds no table of numbers")
     cells = list(zip(*rows, strict=True))
-    mark = find_decimal(
-        cells, layout.delimiter, decimal or ("." if hepdata and layout.delimiter == "," else None)
-    )
+    mark = find_decimal(cells, layout.delimiter, decimal)
+    units = dict(enumerate(layout.units))
     columns = []
-    for place, (name, column) in enumerate(zip(names, cells, strict=True), 1):
-        percent = np.zeros(len(rows), bool)
-        if "%" in "".join(column):
+    for at, (name, column) in enumerate(
+        zip(layout.header or [""] * layout.width, cells, strict=True)
+    ):
+        percent, joined = np.zeros(len(rows), bool), "".join(column)
+        if "%" in joined:
             percent = np.array([cell.strip().endswith("%") for cell in column])
             column = tuple(cell.strip().removesuffix("%") for cell in column)
-        read = partial(parse_numbers, column, mark, name or f"column {place}", numbers)
-        if is_numeric(column) and "".join(column).strip():
-            columns.append(Column(name, read, percent))
-    return list_in_columns(columns, hepdata)
+        # Spoilt counts must be refused, and not passed over for the next column.
+        if names_counts(name) or (is_numeric(column) and joined.strip()):
+            read = partial(parse_numbers, column, mark, name or f"column {at + 1}", numbers)
+            columns.append(
+                Column(f"{name} [{units[at]}]" if units.get(at) else name, read, percent)
+            )
+    return columns

@@ -61,6 +61,6 @@ def _edges(axis: dict[str, Any]) -> FloatArray:
         return np.array(axis["edges"], float).reshape(len(axis["edges"]))
     if axis["type"] != "regular":
         raise InputError(f"its axis is of type {axis['type']!r}, not bins of mass")
-    if not 1 <= axis["bins"] <= MAX_BINS:
-        raise InputError(f"a spectrum has 1 to {MAX_BINS:,} bins; got {axis['bins']:,}")
-    return np.linspace(float(axis["lower"]), float(axis["upper"]), axis["bins"] + 1)
+    if not 1 <= (bins := float(axis["bins"])) <= MAX_BINS or not bins.is_integer():
+        raise InputError(f"a spectrum has 1 to {MAX_BINS:,} bins; got {bins:,.10g}")
+    return np.linspace(float(axis["lower"]), float(axis["upper"]), int(bins) + 1)

@@ -7,16 +7,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bumpscope.errors import InputError
-from bumpscope.io.delimited import BLANKS, find_decimal, find_layout, is_numeric, parse_numbers
+from bumpscope.io.delimited import LINE_TOO_LONG, MAX_LINE_LENGTH, find_layout
 from bumpscope.io.names import listing
+from bumpscope.io.numerals import BLANKS, find_decimal, is_numeric, parse_numbers
 from bumpscope.io.sources import Source, as_text
 from bumpscope.io.tables.table import Chunk
-
-MAX_LINE_BYTES = 2**20
 
 _BLOCK_BYTES = 16 * 2**20
 # Below this size, importing Arrow takes longer than parsing without it.
 _SMALL_BYTES = 2**16
+_COMMENT_LINE = re.compile(rb"(?:^|[\r\n]) *(?:#|%|//)")
 _JETS = " ".join(f"jet{n}_pt jet{n}_eta jet{n}_phi jet{n}_btag" for n in (1, 2, 3, 4))
 # Baldi, Sadowski and Whiteson's sets are published without a header, in NumPy's default format.
 _UCI = {
@@ -35,11 +35,12 @@ class TextTable:
             raise InputError("events are read from a file, not from a pipe or a device")
         self.source = source
         self.notes: list[str] = []
-        head = next(self._blocks(MAX_LINE_BYTES), b"").splitlines()[:2000]
+        head = next(self._blocks(MAX_LINE_LENGTH), b"").splitlines()[:2000]
         lines = [as_text(line) for line in head]
         self._layout = layout = find_layout(lines)
         _, rows = layout.rows(lines[layout.start :][:500], layout.start)
-        cells = list(zip(*rows, strict=True))
+        if not (cells := list(zip(*rows, strict=True))):
+            raise InputError("it holds no table of numbers")
         self._decimal = find_decimal(cells, layout.delimiter, decimal)
         names = layout.header or self._published_names(cells) or ("",) * layout.width
         self._names = [name or f"column_{place}" for place, name in enumerate(names, 1)]
@@ -67,13 +68,12 @@ class TextTable:
         with self.source.open() as stream:
             rest = b""
             while block := stream.read(size):
-                end = (
-                    (block.rfind(b"\n") + 1 or block.rfind(b"\r") + 1)
-                    if len(block) == size
-                    else size
-                )
+                if len(block) < size:
+                    rest += block
+                    continue
+                end = block.rfind(b"\n") + 1 or block.rfind(b"\r") + 1
                 if not end:
-                    raise InputError(f"a line may be at most {MAX_LINE_BYTES // 2**20} MB long")
+                    raise InputError(LINE_TOO_LONG)
                 yield b"".join([rest, memoryview(block)[:end]])
                 rest = block[end:]
             if rest:
@@ -86,7 +86,7 @@ class TextTable:
 
         from bumpscope.io.tables.arrow import as_column
 
-        if b"#" in block or b"%" in block or b"/" in block:
+        if any(mark in block for mark in (b"#", b"%", b"/")) and _COMMENT_LINE.search(block):
             return None
         if self._layout.delimiter == " " and (b"  " in block or b"\t" in block or b" \n" in block):
             block = b"\n".join([b" ".join(line.split()) for line in block.splitlines()])
