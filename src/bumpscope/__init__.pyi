@@ -1,8 +1,11 @@
 from . import features as features
+from .background import kernels as kernels
 from .background.fit import Fit as Fit
 from .background.gaussian_process import GaussianProcess as GaussianProcess
 from .background.model import Background as Background
+from .demo import demo_spectrum as demo_spectrum
 from .errors import InputError as InputError
+from .io.events import Events as Events
 from .io.events import read_events as read_events
 from .io.histogramming import histogram_events as histogram_events
 from .io.inspection import Contents as Contents
@@ -14,6 +17,6 @@ from .scan.bump_hunt import BumpHunt as BumpHunt
 from .scan.bump_hunt import bump_hunt as bump_hunt
 from .scan.bump_hunt_reach import BumpHuntReach as BumpHuntReach
 from .scan.bump_hunt_reach import bump_hunt_reach as bump_hunt_reach
-from .scan.search import Search as Search
 from .scan.search import search as search
+from .scan.search_result import Search as Search
 from .spectrum import Spectrum as Spectrum

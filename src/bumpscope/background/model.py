@@ -1,0 +1,130 @@
+"""The interface of every background model."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.background.fit import Fit
+from bumpscope.errors import InputError
+from bumpscope.likelihood.basis import Basis
+from bumpscope.likelihood.poisson import Likelihood
+from bumpscope.spectrum import Spectrum
+from bumpscope.toys.source import ToySource
+
+if TYPE_CHECKING:
+    from bumpscope.likelihood.peaks import Peak
+
+
+class Background(ABC):
+    """A model of the background: frozen settings, from which `fit` makes a `Fit`."""
+
+    def fit(self, spectrum: Any) -> Fit:
+        """Fit a `Spectrum` or any UHI histogram."""
+        return self.prepare(spectrum).fit
+
+    @abstractmethod
+    def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> Tuned:
+        """Fit, and get ready for signals of these widths (sigma / mass) and for toys."""
+
+
+class Tuned:
+    """A model fitted to one spectrum, which can be re-tuned and refitted to many toys at once.
+
+    Each setting that tuning may pick has a number and a `Basis`; number 0 is the data's. A model
+    that tunes itself overrides `choose` and `basis`. `truth` is the mean of background-only toys,
+    and `peaks` are those that the fit left out. `inverse_weights` is 0 in bins that no likelihood
+    uses, and `masked` marks those that only a fit with a signal uses.
+    """
+
+    #: An uncertainty on `truth` that toys must carry.
+    variances: FloatArray | None = None
+    #: How many settings there are.
+    settings = 1
+
+    def __init__(
+        self,
+        fit: Fit,
+        basis: Basis,
+        *,
+        truth: FloatArray | None = None,
+        inverse_weights: FloatArray | None = None,
+        masked: BoolArray | None = None,
+        peaks: Sequence[Peak] = (),
+    ) -> None:
+        self.fit, self.peaks, self._basis = fit, tuple(peaks), basis
+        self.truth = fit.expected if truth is None else truth
+        self.inverse_weights = (
+            usable_inverse_weights(fit.spectrum) if inverse_weights is None else inverse_weights
+        )
+        self.masked = np.zeros(len(self.truth), bool) if masked is None else masked
+
+    @property
+    def fits(self) -> tuple[Fit, ...]:
+        """One for each channel."""
+        return (self.fit,)
+
+    @property
+    def values(self) -> FloatArray:
+        """The data."""
+        return np.concatenate([fit.spectrum.values() for fit in self.fits])
+
+    def source(self, signal: FloatArray | float = 0.0) -> ToySource:
+        """Toys of the background, plus these expected events."""
+        weights = np.concatenate([fit.spectrum.weights for fit in self.fits])
+        return ToySource(
+            (self.truth + signal) * (self.inverse_weights > 0), weights, self.variances
+        )
+
+    def choose(self, values: FloatArray) -> IntArray:
+        """The setting that tuning picks for each of `values` (toys, bins)."""
+        return np.zeros(len(values), np.int64)
+
+    def basis(self, setting: int) -> Basis:
+        return self._basis
+
+    def likelihood(self, setting: int = 0, masked: bool = False) -> Likelihood:
+        """The likelihood under a setting, centred on `truth`."""
+        key = setting, masked and bool(self.masked.any())
+        if key not in self._likelihoods:
+            inverse_weights = self.inverse_weights * ~(self.masked & masked)
+            self._likelihoods[key] = Likelihood(self.basis(setting), inverse_weights, self.truth)
+        return self._likelihoods[key]
+
+    def groups(self, values: FloatArray) -> Iterator[tuple[int, IntArray]]:
+        """Re-tune on each toy, and give each setting with the rows that picked it."""
+        settings = self.choose(values)
+        for setting in np.unique(settings).tolist():
+            yield setting, np.flatnonzero(settings == setting)
+
+    def refit(self, values: FloatArray) -> FloatArray:
+        """The background, re-tuned and refitted without a signal, for each toy: (toys, bins)."""
+        expected = np.empty(values.shape)
+        for setting, rows in self.groups(values):
+            likelihood = self.likelihood(setting, masked=True)
+            best = likelihood.maximise(values[rows], quick=True)
+            expected[rows] = likelihood.basis.expected(best.coefficients)
+        return expected
+
+    @cached_property
+    def _likelihoods(self) -> dict[tuple[int, bool], Likelihood]:
+        return {}
+
+
+def usable_inverse_weights(spectrum: Spectrum) -> FloatArray:
+    """Effective entries per event, and 0 in blinded bins."""
+    return ~spectrum.blinded / spectrum.weights
+
+
+def check_fittable(spectrum: Spectrum, inverse_weights: FloatArray, least_bins: int) -> None:
+    """Refuse a spectrum that has too few usable bins, or no events in them."""
+    if (usable := np.count_nonzero(inverse_weights)) < least_bins:
+        rest = "" if usable == len(spectrum) else " outside the blinded and masked ranges"
+        raise InputError(f"too few bins: this background needs {least_bins}; got {usable}{rest}")
+    if not spectrum.values() @ inverse_weights:
+        raise InputError("the spectrum has no events to fit a background to")

@@ -1,0 +1,71 @@
+"""A Gaussian process at points inside the bins, and its integral over each bin."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.background.kernels import Covariance
+
+# Gauss-Legendre: good to 1e-6 for a density that falls by a factor of 20 within one bin.
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
+_MAX_RANK = 200
+# The variance, as a share of a kernel's greatest, that its factor may leave out.
+_TOLERANCE = 1e-13
+
+
+class Quadrature:
+    """Points in each bin, at positions t = ln((m + shift) / (low + shift)) between 0 and `span`.
+
+    `shift` is 0 unless the range starts so near 0, or below it, that ln m would be useless.
+    """
+
+    def __init__(self, edges: FloatArray, low: float, high: float, shift: float) -> None:
+        self.edges, self.limits = edges, (low, high, shift)
+        half = np.diff(edges)[:, None] / 2
+        self.positions = self.position(edges[:-1, None] + half * (1 + _NODES))
+        self.log_weights = np.log(half * _WEIGHTS)
+        self.span = float(self.position(np.array(high)))
+        self._factors: dict[Covariance, FloatArray] = {}
+
+    @staticmethod
+    def of(edges: FloatArray, low: float, high: float, shift: float) -> Quadrature:
+        """The same object for the same bins, as studies fit them again and again."""
+        return _shared(edges.tobytes(), low, high, shift)
+
+    def position(self, masses: FloatArray) -> FloatArray:
+        low, high, shift = self.limits
+        return np.log((np.clip(masses, low, high) + shift) / (low + shift))
+
+    def factor(self, covariance: Covariance) -> FloatArray:
+        """F, (bins, points, rank), with F Fᵀ the covariance: a pivoted Cholesky decomposition."""
+        if covariance not in self._factors:
+            t = self.positions.ravel()
+            left = np.array(covariance(t, t), float)
+            rows = np.empty((min(_MAX_RANK, len(t)), len(t)))
+            rank, enough = 0, _TOLERANCE * left.max()
+            while rank < len(rows) and left[pivot := left.argmax()] > enough:
+                row = covariance(t[pivot], t) - rows[:rank, pivot] @ rows[:rank]
+                rows[rank] = row / np.sqrt(left[pivot])
+                left -= rows[rank] ** 2
+                rank += 1
+            self._factors[covariance] = rows[:rank].T.reshape(*self.positions.shape, rank).copy()
+        return self._factors[covariance]
+
+    def tangent(self, log_density: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """(offset, shares) with ln ∫ exp f = offset + Σ shares × f in each bin.
+
+        It is exact to first order in the difference between f and `log_density` (bins, points).
+        """
+        terms = log_density + self.log_weights
+        shares = np.exp(terms - terms.max(axis=1, keepdims=True))
+        total = shares.sum(axis=1)
+        shares /= total[:, None]
+        return np.log(total) + terms.max(axis=1) - np.vecdot(shares, log_density), shares
+
+
+@lru_cache(maxsize=4)
+def _shared(edges: bytes, low: float, high: float, shift: float) -> Quadrature:
+    return Quadrature(np.frombuffer(edges), low, high, shift)

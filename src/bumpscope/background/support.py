@@ -1,0 +1,29 @@
+"""Finding bins that are empty by construction, not by chance."""
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray
+from bumpscope.spectrum import Spectrum
+
+# An empty bin beside this many entries has a chance of about 1e-9.
+_FULL = 20
+
+
+def dead_bins(spectrum: Spectrum) -> BoolArray:
+    """Runs of empty bins that end abruptly in well-filled ones: below a threshold, or vetoed.
+
+    The filled side must go on for a quarter of the bins, so that a peak standing in an empty tail
+    is not taken for the spectrum itself. The bin at the border may be only partly filled.
+    """
+    seen = np.flatnonzero(~spectrum.blinded)
+    entries = spectrum.counts()[seen]
+    dead = np.zeros(len(spectrum), bool)
+    plateau = max(np.count_nonzero(entries) // 4, min(len(entries) // 4, 10), 4)
+    borders = np.flatnonzero(np.diff(entries == 0, prepend=False, append=False))
+    for first, end in borders.reshape(-1, 2):
+        sides = [side for side in (entries[:first][::-1], entries[end:]) if len(side)]
+        abrupt = all(side[:2].max() >= _FULL for side in sides)
+        if abrupt and any(len(side) >= plateau and side[:plateau].min() >= 3 for side in sides):
+            inside = len(sides) == 2
+            dead[seen[first - inside : end + inside]] = True
+    return dead

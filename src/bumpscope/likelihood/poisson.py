@@ -1,0 +1,209 @@
+"""The penalised Poisson likelihood, maximised for many problems at once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.likelihood.basis import Basis
+
+_MAX_STEPS = 200
+# A quick fit takes its own curvature only after this many steps on the shared one.
+_SHARED_STEPS = 7
+# The cost still to be gained at which a fit stops. A quick fit then adds it as an estimate.
+_TOLERANCE, _QUICK_TOLERANCE = 1e-9, 3e-3
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """One row for each problem. `cost` is -ln L, from the saturated model, plus the prior's."""
+
+    coefficients: FloatArray
+    yields: FloatArray
+    cost: FloatArray
+    converged: BoolArray
+
+
+class Likelihood:
+    """Each bin is w × Poisson(μ / w), with μ = b(θ) + yields · signals + fixed.
+
+    `inverse_weights` is 1/w, and 0 in bins that are left out. The background is fitted once to
+    `typical`, which gives `coefficients`, `background` and `covariance` (of θ); later fits start
+    from there.
+    """
+
+    def __init__(self, basis: Basis, inverse_weights: FloatArray, typical: FloatArray) -> None:
+        self.basis, self.inverse_weights = basis, inverse_weights
+        best = self.maximise(typical[None], start=self._first_guess(typical))
+        self.coefficients: FloatArray = best.coefficients[0]
+        self.cost, self.converged = float(best.cost[0]), bool(best.converged[0])
+        self.background = basis.expected(self.coefficients)
+        curvature = self.curvature(self.background[None], self.background[None])[0]
+        self.covariance = solve(curvature, np.eye(basis.rank))
+
+    def maximise(
+        self,
+        values: FloatArray,
+        signals: FloatArray | None = None,
+        *,
+        fixed: FloatArray | None = None,
+        start: FloatArray | None = None,
+        yields: FloatArray | None = None,
+        quick: bool = False,
+    ) -> Optimum:
+        """Fit the background and the yields of `signals` by Fisher scoring.
+
+        `values` and `fixed` are (problems, bins), `signals` (problems, signals, bins), and the
+        starting points `start` (problems, rank) and `yields` (problems, signals); any of them may
+        have one row for all. A `quick` fit suits pseudo-experiments that resemble `typical` and
+        have at most one signal: its steps are matrix products, and its cost is good to about 0.01.
+        """
+        rank = self.basis.rank
+        signals = np.zeros((1, 0, values.shape[1])) if signals is None else signals
+        start = self.coefficients if start is None else start
+        given = (values, signals, np.atleast_2d(start), fixed, yields)
+        count = max(len(part) for part in given if part is not None)
+        point = np.zeros((count, rank + signals.shape[1]))
+        point[:, :rank], point[:, rank:] = start, 0 if yields is None else yields
+        batch = _Batch(
+            rows=np.arange(count),
+            values=np.broadcast_to(values, (count, values.shape[1])),
+            signals=np.broadcast_to(signals, (count, *signals.shape[1:])),
+            fixed=None if fixed is None else np.broadcast_to(fixed, (count, values.shape[1])),
+            point=point,
+            step=np.zeros_like(point),
+            cost=np.full(count, np.inf),
+            gain=np.full(count, np.inf),
+            rounding=np.broadcast_to(2e-15 * values @ self.inverse_weights + 1e-12, count),
+        )
+        if quick and signals.shape[1]:
+            batch.pull, batch.information = self.response(batch.signals[:, 0], point[:, rank])
+        found, cost, converged = point.copy(), np.empty(count), np.zeros(count, bool)
+        with np.errstate(all="ignore"):  # A step too far has no finite cost, and is halved.
+            for taken in range(_MAX_STEPS):
+                self._advance(batch, shared=quick and taken < _SHARED_STEPS)
+                done = batch.gain < (_QUICK_TOLERANCE if quick else _TOLERANCE)
+                found[batch.rows] = batch.point + batch.step if quick else batch.point
+                cost[batch.rows] = batch.cost - batch.gain if quick else batch.cost
+                converged[batch.rows] = done
+                if done.all():
+                    break
+                # Carrying a few finished problems along is cheaper than copying the rest.
+                if done.mean() > 0.2:
+                    batch = batch.keep(~done)
+        return Optimum(found[:, :rank], found[:, rank:], cost, converged)
+
+    def curvature(
+        self, background: FloatArray, expected: FloatArray, signals: FloatArray | None = None
+    ) -> FloatArray:
+        """The Fisher information with the prior, (problems, p, p), for θ and then the yields."""
+        rank, scale = self.basis.rank, np.sqrt(self.inverse_weights / expected)
+        extra = 0 if signals is None else signals.shape[1]
+        jacobian = np.empty((len(expected), rank + extra, expected.shape[1]))
+        slope = self.basis.slope(background) * scale
+        np.multiply(slope[:, None], self.basis.functions.T, out=jacobian[:, :rank])
+        if signals is not None:
+            np.multiply(scale[:, None], signals, out=jacobian[:, rank:])
+        curvature = jacobian @ jacobian.transpose(0, 2, 1)
+        curvature[:, np.arange(rank), np.arange(rank)] += self.basis.precision
+        return curvature
+
+    def response(
+        self, signals: FloatArray, yields: FloatArray | float = 0.0
+    ) -> tuple[FloatArray, FloatArray]:
+        """How the typical background answers each of `signals` (problems, bins), at `yields`.
+
+        Gives the fall of θ for one more event of signal, (problems, rank), and the inverse
+        variance of the yield with the background free, (problems,).
+        """
+        expected = self.background + np.reshape(yields, (-1, 1)) * signals
+        scaled = signals * self.inverse_weights / expected
+        overlap = scaled @ (self.basis.slope(self.background)[:, None] * self.basis.functions)
+        pull, ideal = overlap @ self.covariance, np.vecdot(scaled, signals)
+        return pull, np.maximum(ideal - np.vecdot(pull, overlap), 1e-12 * ideal + 1e-300)
+
+    def _advance(self, batch: _Batch, shared: bool) -> None:
+        """Try each pending step. Where it lowers the cost, plan the next; elsewhere halve it."""
+        rank, trial = self.basis.rank, batch.point + batch.step
+        coefficients, has_signals = trial[:, :rank], trial.shape[1] > rank
+        expected = background = self.basis.expected(coefficients)
+        if has_signals:
+            expected = expected + np.einsum("pk,pkb->pb", trial[:, rank:], batch.signals)
+        if batch.fixed is not None:
+            expected = expected + batch.fixed
+        excess = batch.values - expected
+        terms = batch.values / expected
+        np.log(np.maximum(terms, 1e-300, out=terms), out=terms)
+        terms *= batch.values
+        terms -= excess
+        cost = terms @ self.inverse_weights + coefficients**2 @ self.basis.precision / 2
+        better = cost <= batch.cost + batch.rounding
+        if expected is not background or self.basis.linear:
+            better &= expected.min(axis=1) > 0
+            excess /= expected
+
+        gradient = np.empty_like(trial)
+        excess *= self.inverse_weights
+        gradient[:, rank:] = np.vecdot(excess[:, None], batch.signals)
+        if expected is not background and not self.basis.linear:
+            excess *= background
+        gradient[:, :rank] = excess @ self.basis.functions - coefficients * self.basis.precision
+        if shared:
+            step = self._shared_step(batch, gradient)
+        else:
+            curvature = self.curvature(background, expected, batch.signals)
+            curvature[~better] = np.eye(trial.shape[1])
+            step = solve(curvature, gradient[..., None])[..., 0]
+        batch.point = np.where(better[:, None], trial, batch.point)
+        batch.step = np.where(better[:, None], step, batch.step / 2)
+        batch.cost = np.where(better, cost, batch.cost)
+        batch.gain = np.where(better, np.vecdot(gradient, step) / 2, batch.gain / 2)
+
+    def _shared_step(self, batch: _Batch, gradient: FloatArray) -> FloatArray:
+        rank = self.basis.rank
+        step = gradient[:, :rank] @ self.covariance
+        if batch.pull is None or batch.information is None:
+            return step
+        more = (gradient[:, rank] - np.vecdot(batch.pull, gradient[:, :rank])) / batch.information
+        return np.column_stack([step - batch.pull * more[:, None], more])
+
+    def _first_guess(self, values: FloatArray) -> FloatArray:
+        """Least squares on the logarithm of the contents, with half an entry added to each."""
+        basis, used = self.basis, self.inverse_weights > 0
+        if basis.linear:
+            return np.zeros(basis.rank)
+        entries = values[used] * self.inverse_weights[used] + 0.5
+        target = np.log(entries / self.inverse_weights[used]) - basis.offset[used]
+        weighted = basis.functions[used].T * entries
+        curvature = weighted @ basis.functions[used] + np.diag(basis.precision)
+        return solve(curvature, weighted @ target[:, None])[:, 0]
+
+
+@dataclass
+class _Batch:
+    """The problems still being fitted. `gain` is the cost that `step` is expected to remove."""
+
+    rows: np.ndarray
+    values: FloatArray
+    signals: FloatArray
+    fixed: FloatArray | None
+    point: FloatArray
+    step: FloatArray
+    cost: FloatArray
+    gain: FloatArray
+    rounding: FloatArray
+    pull: FloatArray | None = None
+    information: FloatArray | None = None
+
+    def keep(self, kept: BoolArray) -> _Batch:
+        parts = (getattr(self, field.name) for field in fields(self))
+        return _Batch(*(None if part is None else part[kept] for part in parts))  # type: ignore[arg-type]
+
+
+def solve(curvature: FloatArray, right: FloatArray) -> FloatArray:
+    """Scaled to a unit diagonal, with a ridge, so that a parameter without data stays put."""
+    scale = 1 / np.sqrt(np.diagonal(curvature, axis1=-2, axis2=-1)[..., None] + 1e-300)
+    scaled = curvature * scale * scale.mT + 1e-14 * np.eye(curvature.shape[-1])
+    return scale * np.linalg.solve(scaled, scale * right)

@@ -1,0 +1,37 @@
+"""The statistic of a search: the greatest local significance, after re-tuning and refitting."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.background.model import Tuned
+from bumpscope.likelihood.ratio import RatioScan
+
+# Elements in a block of toys, which should be large against NumPy's cost per call.
+_BLOCK_ELEMENTS = 200_000
+
+
+class SearchStatistic:
+    """Maps toys, (toys, bins), to their greatest Z among `templates` (signals, bins)."""
+
+    def __init__(self, tuned: Tuned, templates: csr_array) -> None:
+        self.tuned, self.templates = tuned, templates
+        self.block = int(np.clip(_BLOCK_ELEMENTS // len(tuned.truth), 50, 2500))
+        self._scans: dict[int, RatioScan] = {}
+
+    def __call__(self, values: FloatArray) -> FloatArray:
+        return self.best(values)[0]
+
+    def best(self, values: FloatArray) -> tuple[FloatArray, IntArray]:
+        """Each toy's greatest Z, and the template that gives it."""
+        z, where = np.empty(len(values)), np.empty(len(values), np.int64)
+        for setting, rows in self.tuned.groups(values):
+            z[rows], where[rows] = self.scan(setting).largest(values[rows])
+        return z, where
+
+    def scan(self, setting: int = 0) -> RatioScan:
+        if setting not in self._scans:
+            self._scans[setting] = RatioScan(self.tuned.likelihood(setting), self.templates)
+        return self._scans[setting]
