@@ -74,8 +74,8 @@ def find_layout(lines: Sequence[str]) -> Layout:
     if any(len(line) > MAX_LINE_LENGTH for line in sample):
         raise InputError(LINE_TOO_LONG)
     probe = sample[:: len(sample) // 8 + 1] + sample[-2:]
-    scores = [sum(map(_count_numbers, split(probe, mark))) for mark in _DELIMITERS]
-    if not max(scores):
+    scores = [sum(map(_score, split(probe, mark))) for mark in _DELIMITERS]
+    if max(scores) <= 0:
         raise InputError("it holds no table of numbers")
     delimiter = _DELIMITERS[scores.index(max(scores))]
     rows = list(split(sample, delimiter))
@@ -95,6 +95,11 @@ def _is_comment(line: str) -> bool:
 
 def _count_numbers(cells: Sequence[str]) -> int:
     return sum(map(is_number, cells[:200]))
+
+
+def _score(cells: Sequence[str]) -> int:
+    """Spaces that only pad another delimiter leave it behind as a cell."""
+    return _count_numbers(cells) - sum(cell in (",", ";", "|") for cell in cells[:200])
 
 
 def _first_row(rows: Sequence[Sequence[str]], body: Sequence[Sequence[str]]) -> int:

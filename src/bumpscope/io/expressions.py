@@ -4,6 +4,7 @@ The text is parsed with Python's grammar but never run: each allowed node maps t
 """
 
 import ast
+import keyword
 import re
 from collections.abc import Callable, Mapping
 from functools import reduce
@@ -63,9 +64,12 @@ class Expression:
         self.text, self._kinds = text, kinds
         self.columns: list[str] = []
         self._quoted: dict[str, str] = {}
+        is_name = (keyword.iskeyword(text) and text.islower()) or text.lower() in map(
+            str.lower, kinds
+        )
         try:
-            source = _TOKENS.sub(self._respell, f"`{text}`" if text in kinds else text)
-            tree = ast.parse(f"({source.strip()})", mode="eval").body
+            source = _TOKENS.sub(self._respell, f"`{text}`" if is_name else text)
+            tree = ast.parse(source.replace("\n", " ").strip(), mode="eval").body
             self._step = self._compile(tree, text_allowed=True)
         except (SyntaxError, RecursionError, MemoryError, OverflowError):
             hint = "; compare with ==" if re.search(r"(?<![<>=!])=(?!=)", text) else ""

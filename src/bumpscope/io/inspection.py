@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from bumpscope.errors import InputError
@@ -98,19 +99,19 @@ def inspect(source: PathName | Source, *, decimal: str | None = None) -> Content
     with naming(found):
         kind = find_format(found)
         tables, notes = _tables(found, kind, decimal) if kind == "ROOT" else ([], [])
+        entries, refusal = [], None
         try:
             entries = list_spectra(found, decimal)
-        except InputError as refusal:
-            entries = []
-            if kind in ("text", "Parquet"):
+        except InputError as error:
+            refusal = error
+        spectra = [_listed(entry, at < _MOST_READ) for at, entry in enumerate(entries)]
+        if kind in ("text", "Parquet") and all(each.problem for each in spectra):
+            with suppress(InputError):
                 tables, notes = _tables(found, kind, decimal)
-            if not tables:
-                raise
-            if not isinstance(refusal, NotASpectrumError):
-                notes.append(f"It cannot be read as a spectrum: {refusal}.")
-        if not entries and not tables:
-            raise InputError("it holds neither a spectrum nor events")
-    spectra = (_listed(entry, at < _MOST_READ) for at, entry in enumerate(entries))
+        if not spectra and not tables:
+            raise refusal or InputError("it holds neither a spectrum nor events")
+    if refusal and not isinstance(refusal, NotASpectrumError):
+        notes.append(f"It cannot be read as a spectrum: {refusal}.")
     return Contents(str(found), kind, tuple(spectra), tuple(tables), tuple(notes))
 
 

@@ -3,12 +3,14 @@
 import io
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import matplotlib as mpl
 from matplotlib import ticker
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, Tick
+from matplotlib.category import StrCategoryFormatter
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -22,6 +24,7 @@ STYLES = ("atlas", "cms")
 
 _SIZE = (7.0, 5.0)
 _LONGEST_LINE = 120
+_NAME_FORMATS = (ticker.FixedFormatter, ticker.FuncFormatter, StrCategoryFormatter)
 _NUMBER_FORMATS = (ticker.ScalarFormatter, ticker.LogFormatter, ticker.LogitFormatter)
 # Without dates and random names, the same result gives the same file.
 _METADATA = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
@@ -48,18 +51,15 @@ def draw_as_text(drawing: Callable[[Axes], object], ax: Axes) -> None:
         drawing(ax)
         ours = [each for each in figure.axes if each not in earlier]
         for text in (text for each in ours for text in each.findobj(Text)):
-            lines = map(printable, text.get_text().split("\n"))
-            text.set(parse_math=False, usetex=False, text="\n".join(map(_shortened, lines)))
+            text.set(parse_math=False, usetex=False, text=_cleaned(text.get_text()))
     for axis in (axis for each in ours for axis in each.findobj(Axis)):
-        for formatter, ticks in (
-            (axis.get_major_formatter(), axis.majorTicks),
-            (axis.get_minor_formatter(), axis.minorTicks),
-        ):
-            if isinstance(formatter, _NUMBER_FORMATS):
-                axis.get_offset_text().set_parse_math(True)
-                for tick in ticks:
-                    tick.label1.set_parse_math(True)
-                    tick.label2.set_parse_math(True)
+        formatter = axis.get_major_formatter()
+        if isinstance(formatter, _NAME_FORMATS):
+            axis.set_major_formatter(partial(_tick_name, formatter))
+        elif isinstance(formatter, _NUMBER_FORMATS):
+            for text in (text for tick in axis.findobj(Tick) for text in tick.findobj(Text)):
+                text.set_parse_math(True)
+            axis.get_offset_text().set_parse_math(True)
 
 
 def render(drawing: Callable[[Axes], object], format: str, style: str | None = None) -> bytes:
@@ -93,5 +93,13 @@ def _style(style: str | None) -> dict:
     return settings | {"font.family": ["TeX Gyre Heros", "DejaVu Sans"]}
 
 
-def _shortened(line: str) -> str:
-    return line if len(line) <= _LONGEST_LINE else f"{line[: _LONGEST_LINE - 1]}…"
+def _tick_name(formatter: ticker.Formatter, position: float, index: int | None) -> str:
+    return _cleaned(str(formatter(position, index)))
+
+
+def _cleaned(text: str) -> str:
+    """A control character would make an SVG invalid, and an endless label leave no room."""
+    lines = map(printable, text.split("\n"))
+    return "\n".join(
+        line if len(line) <= _LONGEST_LINE else f"{line[: _LONGEST_LINE - 1]}…" for line in lines
+    )
