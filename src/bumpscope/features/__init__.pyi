@@ -7,3 +7,6 @@ from .ranking import Ranking as Ranking
 from .ranking import compare as compare
 from .reach import asimov_z as asimov_z
 from .roc import auc as auc
+from .construction import Construction as Construction
+from .construction import QuadraticConstruction as QuadraticConstruction
+from .constructor import construct as construct

@@ -31,10 +31,7 @@ class Curve:
 
     @cached_property
     def plateau(self) -> int:
-        """The fewest features that the best point of the curve does not clearly beat."""
-        top = max(self.areas, key=lambda point: point.value)
-        beaten = (_beats(top, point, _PLATEAU_TOLERANCE) for point in self.areas)
-        return next(k for k, is_beaten in enumerate(beaten, 1) if not is_beaten)
+        return plateau(self.areas)
 
     @property
     def still_rising(self) -> bool:
@@ -54,6 +51,12 @@ class Curve:
         """The check for the classifier at the plateau."""
         train, test = zip(self.scored[self.plateau - 1], self.truths, strict=True)
         return overtraining(train, test)
+
+
+def plateau(areas: list[Area]) -> int:
+    """The first place, counted from 1, that the best point of a curve does not clearly beat."""
+    top = max(areas, key=lambda point: point.value)
+    return next(k for k, point in enumerate(areas, 1) if not _beats(top, point, _PLATEAU_TOLERANCE))
 
 
 def _beats(better: Area, worse: Area, tolerance: float) -> bool:

@@ -79,6 +79,12 @@ def transverse_mass(a: FourVector, b: FourVector) -> Any:
     return np.sqrt(np.abs(2 * (a.pt * b.pt - a.px * b.px - a.py * b.py)))
 
 
+def cluster_mass(visible: FourVector, missing: FourVector) -> Any:
+    """The transverse mass of a massive system and the missing momentum, as used for H → WW."""
+    energy = np.hypot(visible.mass, visible.pt) + missing.pt
+    return np.sqrt(np.abs(energy**2 - (visible + missing).pt ** 2))
+
+
 def object_columns(available: Collection[str], name: str, missing: bool = False) -> dict[str, str]:
     """The columns that describe an object, by component, whatever their case: `l1_px`, `MET_pt`."""
     by_lower_case = {column.lower(): column for column in available}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bumpscope.errors import InputError, check_choice
-from bumpscope.features.curve import Curve, measure
+from bumpscope.features.curve import measure
 from bumpscope.features.distributions import shapes
 from bumpscope.features.methods.task import Task
 from bumpscope.features.network import Network
@@ -116,7 +116,7 @@ def rank_sample(sample: Sample, split: Split, plan: Plan, seed: int) -> Ranking:
         rng=np.random.default_rng([seed, 1]),
     )
     outcome = run(task)
-    curve: Curve = measure(outcome.logits, task, plan.yields)
+    curve = measure(outcome.logits, task, plan.yields)
     order = [useful.names[choice.feature] for choice in outcome.choices] + list(idle)
     # Idle features repeat the last point of the curve.
     points = np.minimum(np.arange(size), task.size - 1)

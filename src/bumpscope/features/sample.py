@@ -89,6 +89,9 @@ class Sample:
     def only(self, names: Iterable[str]) -> "Sample":
         return replace(self, columns={name: self.columns[name] for name in names})
 
+    def adding(self, columns: Columns) -> "Sample":
+        return replace(self, columns={**self.columns, **columns})
+
     def take(self, rows: np.ndarray) -> "Sample":
         columns = {name: values[rows] for name, values in self.columns.items()}
         return replace(self, columns=columns, truth=self.truth[rows])

@@ -37,7 +37,7 @@ def fit(
     parameters: Parameters,
     inputs: Callable[[IntArray], Inputs],
     truth: Truth,
-    validation: tuple[Inputs, Truth],
+    validation: tuple[Inputs, Truth] | None = None,
     *,
     steps: int,
     rng: np.random.Generator,
@@ -47,7 +47,8 @@ def fit(
     """Minimise the cross entropy, with both classes given equal weight.
 
     `inputs(rows)` gives the model's inputs for those rows of `truth`. The learning rate, times
-    `pace`, warms up and then falls to zero. Returns the parameters that did best on `validation`.
+    `pace`, warms up and then falls to zero. Returns the parameters that did best on `validation`,
+    or else the last.
     """
     rounds = -(-steps // _ROUND)
     progress = (np.arange(rounds * _ROUND, dtype=np.float32) + 0.5) / (rounds * _ROUND)
@@ -55,11 +56,9 @@ def fit(
     peak = pace * _LEARNING_RATE * min(1, (4000 / steps) ** 0.5)
     rates = (peak * np.minimum(20 * progress, (1 - progress) / 0.95)).reshape(rounds, _ROUND)
     checks = set(np.linspace(0, rounds, _CHECKS + 1).round().tolist())
-    held_inputs, held_truth = validation
 
     def validation_loss(parameters: Parameters) -> float:
-        logits = predict(model, parameters, *held_inputs)
-        return float(cross_entropy(logits, held_truth.is_signal) @ held_truth.balanced)
+        return 0.0 if validation is None else mean_loss(model, parameters, *validation)
 
     best, least = parameters, validation_loss(parameters)
     state = _OPTIMISER.init(parameters)
@@ -70,7 +69,7 @@ def fit(
             # One round runs while the next is drawn; more would pile up in memory.
             jax.block_until_ready(parameters)
             parameters, state = _train_round(model, parameters, state, rates[index], batches)
-            if index + 1 in checks and (loss := validation_loss(parameters)) < least:
+            if index + 1 in checks and (loss := validation_loss(parameters)) <= least:
                 best, least = parameters, loss
             bar.update(_ROUND)
     return jax.device_get(best)
@@ -85,6 +84,11 @@ def predict(model: Model, parameters: Parameters, *inputs: np.ndarray) -> np.nda
         for start in range(0, events, _BLOCK)
     ]
     return np.concatenate(blocks)[:events]
+
+
+def mean_loss(model: Model, parameters: Parameters, inputs: Inputs, truth: Truth) -> float:
+    logits = predict(model, parameters, *inputs)
+    return float(cross_entropy(logits, truth.is_signal) @ truth.balanced)
 
 
 def _block(array: np.ndarray, start: int) -> np.ndarray:

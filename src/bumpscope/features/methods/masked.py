@@ -1,13 +1,22 @@
 """The default: one network, trained on random subsets of its inputs, stands in for all."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from bumpscope.arrays import BoolArray
 from bumpscope.features.judge import Judge
-from bumpscope.features.learner import Learner
+from bumpscope.features.learner import Learner, always
 from bumpscope.features.methods.greedy import choose
 from bumpscope.features.methods.task import Outcome, Task
-from bumpscope.features.network import masked_forward
+from bumpscope.features.network import Layers, masked_forward
 from bumpscope.features.training import predict
+
+# A few features hold finer detail than a shared network learns, so each small set gets a short
+# training of its own. Larger sets would only overfit.
+_TUNED_SETS = 8
+_TUNED_SHARE = 0.05
+_TUNED_PACE = 0.2
 
 
 def run(task: Task) -> Outcome:
@@ -28,5 +37,14 @@ def run(task: Task) -> Outcome:
     # In a wide table, the few leading features would otherwise be seen alone too seldom.
     chances = 1 / np.sqrt(np.arange(task.size) + 10)
     refined = learner.refine(general, leading, chances / chances.sum())
-    values = learner.scaled(task.scored)
-    return Outcome(choices, (predict(masked_forward, refined, values, m[None]) for m in leading))
+    return Outcome(choices, _scores(learner, refined, leading, learner.scaled(task.scored)))
+
+
+def _scores(
+    learner: Learner, refined: Layers, leading: BoolArray, values: np.ndarray
+) -> Iterator[np.ndarray]:
+    for count, mask in enumerate(leading[:, None], 1):
+        layers = refined
+        if count <= _TUNED_SETS:
+            layers = learner.fit(always(mask), refined, share=_TUNED_SHARE, pace=_TUNED_PACE)
+        yield predict(masked_forward, layers, values, mask)

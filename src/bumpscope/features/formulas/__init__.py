@@ -1,0 +1,1 @@
+"""Formulas over four-vectors: what they are made of, and how they are found."""

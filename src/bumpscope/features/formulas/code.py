@@ -1,0 +1,55 @@
+"""Source code from arithmetic: NumPy's ufuncs, applied to a `Code`, write themselves down.
+
+The expression that a user pastes elsewhere therefore comes from the very lines that compute it here.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+_OPERATORS = {"add": ("+", 1), "subtract": ("-", 1), "multiply": ("*", 2), "divide": ("/", 2)}
+_ATOM = 3
+# Only functions that TTree::Draw, TFormula and RDataFrame all know.
+_ROOT_FUNCTIONS = {
+    "absolute": "fabs({})",
+    "arcsinh": "asinh({})",
+    "arctan2": "atan2({}, {})",
+    "cos": "cos({})",
+    "hypot": "sqrt(pow({}, 2) + pow({}, 2))",
+    "power": "pow({}, {})",
+    "sin": "sin({})",
+    "sinh": "sinh({})",
+    "sqrt": "sqrt({})",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Code(np.lib.mixins.NDArrayOperatorsMixin):
+    """An expression in two languages. `binding` is its outermost operator's precedence."""
+
+    numpy: str
+    root: str
+    binding: int = _ATOM
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> Code:
+        codes = [each if isinstance(each, Code) else _number(each) for each in inputs]
+        if ufunc.__name__ in _OPERATORS:
+            sign, binding = _OPERATORS[ufunc.__name__]
+            left, right = codes[0]._bracketed(binding), codes[1]._bracketed(binding + 1)
+            return Code(
+                f"{left.numpy} {sign} {right.numpy}", f"{left.root} {sign} {right.root}", binding
+            )
+        return Code(
+            f"np.{ufunc.__name__}({', '.join(code.numpy for code in codes)})",
+            _ROOT_FUNCTIONS[ufunc.__name__].format(*(code.root for code in codes)),
+        )
+
+    def _bracketed(self, binding: int) -> Code:
+        return self if self.binding >= binding else Code(f"({self.numpy})", f"({self.root})")
+
+
+def _number(value: float) -> Code:
+    return Code(str(value), str(value), _ATOM if value >= 0 else 1)

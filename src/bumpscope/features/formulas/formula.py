@@ -1,0 +1,143 @@
+"""A sum of products of kinematic quantities: its value, and its written forms."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import mul
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.features.formulas.code import Code
+from bumpscope.features.formulas.quantities import Quantity, Vectors, decimal
+from bumpscope.features.kinematics import FourVector, four_vector, object_columns
+from bumpscope.features.table import TableLike, named_columns, numeric_columns, with_nan
+
+
+@dataclass(frozen=True)
+class Term:
+    """The product of `above`, or its square root, divided by `below`."""
+
+    above: tuple[Quantity, ...]
+    below: Quantity | None = None
+    rooted: bool = False
+
+    @property
+    def quantities(self) -> tuple[Quantity, ...]:
+        return self.above if self.below is None else (*self.above, self.below)
+
+    def of(self, value: Callable[[Quantity], Any]) -> Any:
+        product = reduce(mul, map(value, self.above))
+        product = np.sqrt(product) if self.rooted else product
+        return product if self.below is None else product / value(self.below)
+
+    @property
+    def text(self) -> str:
+        product = self._product([quantity.text for quantity in self.above], "·", "²")
+        product = f"√({product})" if self.rooted else product
+        return product if self.below is None else f"{product}/{self.below.text}"
+
+    @property
+    def latex(self) -> str:
+        product = self._product([quantity.latex for quantity in self.above], r"\,", "^2")
+        product = rf"\sqrt{{{product}}}" if self.rooted else product
+        return product if self.below is None else rf"\frac{{{product}}}{{{self.below.latex}}}"
+
+    @staticmethod
+    def _product(factors: list[str], times: str, squared: str) -> str:
+        return factors[0] + squared if factors[1:] == factors[:1] else times.join(factors)
+
+
+@dataclass(frozen=True)
+class Objects:
+    """The names of the visible objects, and of the missing momentum."""
+
+    visible: tuple[str, ...]
+    missing: str | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.visible if self.missing is None else (*self.visible, self.missing)
+
+    def columns(self, available: Sequence[str]) -> list[str]:
+        """The columns that describe them."""
+        parts = (object_columns(available, name, name == self.missing) for name in self.names)
+        return [column for part in parts for column in part.values()]
+
+    def vectors(self, columns: Mapping[str, Any]) -> dict[str, FourVector]:
+        return {name: four_vector(columns, name, name == self.missing) for name in self.names}
+
+    def read(self, table: TableLike, placeholders: Sequence[float]) -> dict[str, FourVector]:
+        """Their four-vectors from a table, with NaN where a component is missing."""
+        given = named_columns(table)
+        columns = numeric_columns(given, self.columns(list(given)))
+        return self.vectors({name: with_nan(columns[name], placeholders) for name in columns})
+
+
+@dataclass(frozen=True)
+class Formula:
+    """Σ coefficient × term. Called with a table, it gives each event's value.
+
+    `columns` are those that it was found from, in which `numpy` and `root` are written.
+    """
+
+    coefficients: tuple[float, ...]
+    terms: tuple[Term, ...]
+    objects: Objects
+    columns: tuple[str, ...]
+    placeholders: tuple[float, ...]
+
+    def __call__(self, table: TableLike) -> FloatArray:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.of(self.objects.read(table, self.placeholders))
+
+    def of(self, vectors: Vectors) -> Any:
+        total = None
+        for coefficient, term in zip(self.coefficients, self.terms, strict=True):
+            value = term.of(lambda quantity: quantity.of(vectors))
+            if total is None:
+                total = value if coefficient == 1 else coefficient * value
+            elif coefficient < 0:
+                total = total - -coefficient * value
+            else:
+                total = total + coefficient * value
+        return total
+
+    @property
+    def text(self) -> str:
+        return self._sum([term.text for term in self.terms], " ")
+
+    @property
+    def latex(self) -> str:
+        return self._sum([term.latex for term in self.terms], r"\,")
+
+    @property
+    def numpy(self) -> str:
+        """The source of a function that needs NumPy alone."""
+        return (
+            "def feature(table):\n"
+            "    import numpy as np\n\n"
+            f"    x = {{name: np.asarray(table[name], float) for name in {self.columns!r}}}\n"
+            f"    return {self._code().numpy}\n"
+        )
+
+    @property
+    def root(self) -> str:
+        """An expression for TTree::Draw or RDataFrame::Define."""
+        return self._code().root
+
+    def _code(self) -> Code:
+        symbols = {name: Code(f"x[{name!r}]", name) for name in self.columns}
+        return self.of(self.objects.vectors(symbols))
+
+    def _sum(self, terms: list[str], space: str) -> str:
+        parts = []
+        for coefficient, term in zip(self.coefficients, terms, strict=True):
+            size = "" if abs(coefficient) == 1 else decimal(abs(coefficient)) + space
+            parts += ["-" if coefficient < 0 else "+", size + term]
+        return parts[0].strip("+") + " ".join(parts[1:])
+
+
+def significant(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")

@@ -1,0 +1,102 @@
+"""The kinematic quantities from which formulas are built."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from bumpscope.features import kinematics
+from bumpscope.features.kinematics import FourVector
+
+Vectors = Mapping[str, FourVector]
+# Objects whose four-vectors are summed.
+Group = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Kind:
+    """`dimension` is the power of energy."""
+
+    function: Callable[..., Any]
+    dimension: int
+    text: str
+    latex: str
+
+
+_KINDS = {
+    "mass": _Kind(lambda a: a.mass, 1, "m(%s)", "m(%s)"),
+    "pt": _Kind(lambda a: a.pt, 1, "pT(%s)", "p_T(%s)"),
+    "e": _Kind(lambda a: a.e, 1, "E(%s)", "E(%s)"),
+    "px": _Kind(lambda a: a.px, 1, "px(%s)", "p_x(%s)"),
+    "py": _Kind(lambda a: a.py, 1, "py(%s)", "p_y(%s)"),
+    "pz": _Kind(lambda a: a.pz, 1, "pz(%s)", "p_z(%s)"),
+    "mt": _Kind(kinematics.transverse_mass, 1, "mT(%s)", "m_T(%s)"),
+    "mc": _Kind(kinematics.cluster_mass, 1, "mC(%s)", "m_C(%s)"),
+    "eta": _Kind(lambda a: np.abs(a.eta), 0, "|η(%s)|", r"|\eta(%s)|"),
+    "dphi": _Kind(kinematics.delta_phi, 0, "Δφ(%s)", r"\Delta\phi(%s)"),
+    "deta": _Kind(kinematics.delta_eta, 0, "Δη(%s)", r"\Delta\eta(%s)"),
+    "dr": _Kind(kinematics.delta_r, 0, "ΔR(%s)", r"\Delta R(%s)"),
+}
+_TEX_ESCAPES = str.maketrans(
+    {sign: f"\\{sign}" for sign in "_{}$%&#"}
+    | {"\\": r"\backslash ", "^": r"\wedge ", "~": r"\sim ", " ": r"\ "}
+)
+# With more objects than this, only pairs and the sum of all are tried.
+_FEW_OBJECTS = 6
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """Such as mT(l1 + l2, met). With a `centre`, it is the distance from that value."""
+
+    kind: str
+    groups: tuple[Group, ...]
+    centre: float | None = None
+
+    @property
+    def dimension(self) -> int:
+        return _KINDS[self.kind].dimension
+
+    def of(self, vectors: Vectors) -> Any:
+        sums = (sum(vectors[name] for name in group) for group in self.groups)
+        values = _KINDS[self.kind].function(*sums)
+        return values if self.centre is None else np.abs(values - self.centre)
+
+    @property
+    def text(self) -> str:
+        return self._written(_KINDS[self.kind].text, str)
+
+    @property
+    def latex(self) -> str:
+        return self._written(
+            _KINDS[self.kind].latex, lambda name: rf"\mathrm{{{name.translate(_TEX_ESCAPES)}}}"
+        )
+
+    def _written(self, pattern: str, spell: Callable[[str], str]) -> str:
+        plain = pattern % ", ".join("+".join(map(spell, group)) for group in self.groups)
+        return plain if self.centre is None else f"|{plain} - {decimal(self.centre)}|"
+
+
+def decimal(number: float) -> str:
+    return np.format_float_positional(number, trim="-")
+
+
+def vocabulary(objects: Sequence[str], missing: str | None) -> Iterator[Quantity]:
+    """Every quantity that the search may use. None depends on the choice of the x axis."""
+    singles = [(name,) for name in objects]
+    sizes = (2, 3) if len(objects) <= _FEW_OBJECTS else (2,)
+    sums = [group for size in sizes for group in combinations(objects, size)]
+    sums = list(dict.fromkeys([*sums, tuple(objects)])) if len(objects) > 1 else []
+    for group in singles + sums:
+        yield from (Quantity(kind, (group,)) for kind in ("mass", "pt", "eta"))
+    yield from (Quantity("e", (group,)) for group in singles + sums[-1:])
+    for pair in combinations(singles, 2):
+        yield from (Quantity(kind, pair) for kind in ("mt", "dphi", "deta", "dr"))
+    if missing is not None:
+        yield Quantity("pt", ((missing,),))
+        for group in singles + sums:
+            yield Quantity("pt", ((*group, missing),))
+            yield from (Quantity(kind, (group, (missing,))) for kind in ("mt", "dphi"))
+        yield from (Quantity("mc", (group, (missing,))) for group in sums)
