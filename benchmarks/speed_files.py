@@ -108,7 +108,8 @@ def events(folder: Path, rows: int) -> Iterator[Comparison]:
 def commands(folder: Path) -> Iterator[Comparison]:
     """Whole processes, imports included."""
     write_spectra(folder, 100)
-    fill = "hist.Hist.new.Reg(100, 0, 1).Double().fill(polars.read_parquet(path, columns=['x3'])['x3'])"
+    fill = "x = polars.read_parquet(path, columns=['x3'])['x3']; "
+    fill += "hist.Hist.new.Reg(100, 0, 1).Double().fill(x)"
     ours = "bumpscope.histogram_events(path, 'x3', 100, (0, 1))"
 
     def python(modules: str, code: str, name: str) -> list[object]:

@@ -98,7 +98,8 @@ def _common_width(positions: FloatArray, meaning: str) -> float:
         raise InputError(f"two bins overlap at {ordered[np.argmin(steps)]:.10g}")
     multiples = np.rint(steps / np.median(steps[steps < 1.5 * steps.min()]))
     width = (ordered[-1] - ordered[0]) / multiples.sum()
-    if (np.abs(np.cumsum(steps - multiples * width)) > _ROUNDING * width).any():
+    drift = np.abs(np.cumsum(steps - multiples * width)).max()
+    if drift > _ROUNDING * width or (multiples == 1).sum() < min(len(steps), 3):
         raise InputError(
             f"the {meaning} of the bins are unevenly spaced, so they do not fix the edges; "
             "give each bin's low and high edge"

@@ -51,11 +51,10 @@ def find_scale(
     says_density = not per_bin and (stated is not None or _DENSITY.search(title) is not None)
     seen = values > 0
     whole = _is_whole(values[seen])
-    rounding = _rounding(values[seen]) if seen.any() else values[seen]
 
     def as_density(per: float, evidence: str) -> Scale:
         factor = widths / per
-        exact = _whole_by_evidence(values[seen], rounding, factor[seen])
+        exact = _whole_by_evidence(values[seen], factor[seen])
         note = f"Read the values as a density and multiplied by the bin widths, as {evidence}."
         return Scale(factor, exact or _is_whole((values * factor)[seen]), note)
 
@@ -71,9 +70,9 @@ def find_scale(
         return as_counts("they are whole numbers with Poisson errors")
     for per in dict.fromkeys([stated or 1, 1]):
         factor = widths / per
-        if np.allclose(factor, 1):
+        if (np.abs(factor - 1) < 1e-6).all() or (whole and variances is None and _is_whole(factor)):
             continue
-        proven = _whole_by_evidence(values[seen], rounding, factor[seen])
+        proven = _whole_by_evidence(values[seen], factor[seen])
         if variances is None:
             if proven:
                 return as_density(per, "that gives whole numbers")
@@ -81,7 +80,7 @@ def find_scale(
             proven or (says_density and not is_poisson(values, variances))
         ):
             return as_density(per, "that gives counts with Poisson errors")
-    steps = _steps_favour(values, edges)
+    steps = _steps_favour(values, edges) if says_density or not whole else None
     if whole and not (says_density and steps == "density"):
         return as_counts("they are whole numbers")
     _refuse_normalised(values[seen], widths[seen])
@@ -156,10 +155,10 @@ def _rounding(values: FloatArray) -> FloatArray:
     return np.maximum(10.0 ** -digits_needed(sample), by_digits)
 
 
-def _whole_by_evidence(values: FloatArray, rounding: FloatArray, factor: FloatArray) -> bool:
+def _whole_by_evidence(values: FloatArray, factor: FloatArray) -> bool:
     """Whether value × factor is whole within rounding, and too often to be so by chance."""
     events = values * factor
-    slack = rounding * factor / 2 + _FLOAT32_ROUNDING * events
+    slack = _rounding(values) * factor / 2 + _FLOAT32_ROUNDING * events
     nearest = np.rint(events)
     if (np.abs(events - nearest) > slack).any() or nearest.min() < 1 or nearest.max() > 2**53:
         return False

@@ -37,7 +37,7 @@ class Layout:
     start: int
     units: tuple[str, ...] = ()
 
-    def rows(self, lines: Sequence[str], first: int) -> tuple[list[int], list[list[str]]]:
+    def rows(self, lines: Sequence[str], first: int) -> tuple[list[int], list[tuple[str, ...]]]:
         """The line numbers and cells of the rows among `lines`, which begin at line `first`."""
         numbers, rows = [], []
         for number, cells in enumerate(split(lines, self.delimiter), first + 1):
@@ -51,7 +51,7 @@ class Layout:
                     )
                 cells = cells[: self.width]
             numbers.append(number)
-            rows.append(cells)
+            rows.append(tuple(cells))  # Unlike lists, these cost the garbage collector nothing.
         return numbers, rows
 
 
@@ -73,7 +73,7 @@ def find_layout(lines: Sequence[str]) -> Layout:
     sample = [lines[at] for at in places]
     if any(len(line) > MAX_LINE_LENGTH for line in sample):
         raise InputError(LINE_TOO_LONG)
-    probe = sample[:: len(sample) // 8 + 1] + sample[-2:]
+    probe = sample[:: len(sample) // 5 + 1] + sample[-2:]
     scores = [sum(map(_score, split(probe, mark))) for mark in _DELIMITERS]
     if max(scores) <= 0:
         raise InputError("it holds no table of numbers")

@@ -14,6 +14,7 @@ from bumpscope.io.labels import as_labels, find_label, is_bookkeeping, trees_of_
 from bumpscope.io.names import find_column, listing
 from bumpscope.io.sources import Source, Sources, find_sources, naming
 from bumpscope.io.tables.stream import open_tables, stream
+from bumpscope.io.weights import checked_weights, default_weight
 
 # Past this many values, float64 columns are kept as float32, which is what networks train on.
 _MOST_DOUBLES = 50_000_000
@@ -86,14 +87,15 @@ def read_events(
             notes.append(f"Took the classes from the column {label!r}.")
         special = {_LABEL: label} if isinstance(label, str) else {}
         labelled = by_source or bool(special)
-        if weight is None and labelled and (weight := default_weight(kinds)):
-            notes.append(weight_note(weight))
+        if weight is None and labelled:
+            weight = default_weight(tables, notes)
         special |= {_WEIGHT: weight} if weight else {}
         taken = [name for text in special.values() for name in Expression(text, kinds).columns]
         wanted = _wanted(kinds, _listed(columns), _listed(drop), taken, labelled, notes)
     notes += dict.fromkeys(note for _, table in tables for note in table.notes)
 
-    store, of_source = _Store(), dict(classes)
+    store = _Store(0 if select else sum(table.rows or 0 for _, table in tables))
+    of_source = dict(classes)
     for origin, chunk in stream(tables, wanted | special, select):
         if by_source:
             chunk[_LABEL] = np.full(len(chunk[next(iter(wanted))]), of_source[origin], np.int8)
@@ -104,7 +106,7 @@ def read_events(
         raise InputError(f"no event passes {select!r}" if select else f"{first} holds no events")
     if store.narrowed:
         notes.append("Kept the columns in single precision, as the table is large.")
-    found = store.columns
+    found = {name: column[: store.rows] for name, column in store.columns.items()}
     labels = as_labels(found.pop(_LABEL), signal_label, notes) if labelled else None
     weights = checked_weights(found.pop(_WEIGHT)) if weight else None
     if weights is not None and (weights == 1).all():
@@ -112,34 +114,20 @@ def read_events(
     return Events(found, labels, weights, tuple(notes))
 
 
-def default_weight(kinds: Mapping[str, str]) -> str | None:
-    return next((name for name in kinds if name.lower() in ("weight", "weights")), None)
-
-
-def weight_note(name: str) -> str:
-    return f"Weighted the events by the column {name!r}; --weight 1 counts each once."
-
-
-def checked_weights(weights: np.ndarray) -> FloatArray:
-    if weights.dtype.kind == "U" or not np.isfinite(weights).all():
-        raise InputError(
-            "some weights are missing or not finite; remove those events with --select"
-        )
-    return weights.astype(float, copy=False)
-
-
 class _Store:
     """Columns that grow in place, so the table is never held twice."""
 
-    def __init__(self) -> None:
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
         self.columns: dict[str, np.ndarray] = {}
         self.rows, self.narrowed = 0, False
 
     def append(self, chunk: Mapping[str, np.ndarray]) -> None:
         start, self.rows = self.rows, self.rows + len(next(iter(chunk.values())))
-        large = self.rows * len(chunk) > _MOST_DOUBLES
+        self.capacity = max(self.capacity, self.rows)
+        large = self.capacity * len(chunk) > _MOST_DOUBLES
         for name, values in chunk.items():
-            column = self.columns.pop(name) if start else np.empty(0, values.dtype)
+            column = self.columns.pop(name) if start else np.empty(self.capacity, values.dtype)
             if (column.dtype.kind == "U") != (values.dtype.kind == "U"):
                 raise InputError(
                     f"{name.strip(chr(0))!r} is text in one file and numbers in another"
@@ -148,9 +136,9 @@ class _Store:
             if large and dtype == np.float64 and name not in (_LABEL, _WEIGHT):
                 dtype, self.narrowed = np.dtype(np.float32), True
             with np.errstate(over="ignore"):
-                column = column.astype(dtype, copy=False)
-                column.resize(self.rows, refcheck=False)
-                column[start:] = values
+                column = column if dtype == column.dtype else column[:start].astype(dtype)
+                column.resize(self.capacity, refcheck=False)
+                column[start : self.rows] = values
             self.columns[name] = column
 
 

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.bins import tidy
-from bumpscope.io.events import checked_weights, default_weight, weight_note
 from bumpscope.io.names import label_and_unit
 from bumpscope.io.sources import Sources, find_sources
 from bumpscope.io.tables.stream import open_tables, stream
+from bumpscope.io.weights import checked_weights, default_weight
 from bumpscope.spectrum import MAX_BINS, Spectrum
 
 
@@ -34,9 +34,7 @@ def histogram_events(
     tables = open_tables(find_sources(source), decimal)
     notes = list(dict.fromkeys(note for _, table in tables for note in table.notes))
     if weight is None:
-        defaults = [default_weight(table.kinds) for _, table in tables]
-        if weight := next(filter(None, defaults), None):
-            notes.append(weight_note(weight))
+        weight = default_weight(tables, notes)
 
     def masses_and_weights() -> Iterable[tuple[np.ndarray, np.ndarray | None]]:
         wanted = {"mass": column} | ({"weight": weight} if weight else {})
@@ -86,7 +84,7 @@ def _edges(
         return given.edges if mass_range is None else given.restrict(*mass_range).edges
     if not isinstance(bins, int | np.integer) or not 1 <= bins <= MAX_BINS:
         raise InputError(
-            f"bins must be edges, or a whole number from 1 to {MAX_BINS:,}; got {bins}"
+            f"bins must be edges, or a whole number from 1 to {MAX_BINS:,}; got {bins!r}"
         )
     ends = np.array(mass_range or (None, None), float)
     if not np.isfinite(ends).all():
@@ -97,7 +95,7 @@ def _edges(
         ends = np.where(np.isfinite(ends), ends, [float(min(extremes)), float(max(extremes))])
     if ends[0] >= ends[1]:
         raise InputError(f"the range to histogram, {ends[0]:.10g} to {ends[1]:.10g}, is empty")
-    edges = tidy(np.linspace(*ends, bins + 1))
+    edges = tidy(np.linspace(ends[0], ends[1], bins + 1))
     edges[[0, -1]] = ends
     return edges
 

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from bumpscope.errors import InputError
 from bumpscope.io.catalogue import find_format, list_spectra
@@ -88,8 +89,8 @@ class Contents(Result):
         from bumpscope.plot.contents import draw_spectrum
 
         return {
-            name: lambda ax, name=name: draw_spectrum(ax, read[name], name)  # type: ignore[misc]
-            for name in list(read)[:_MOST_DRAWN]
+            name: partial(draw_spectrum, spectrum=spectrum, title=name)
+            for name, spectrum in list(read.items())[:_MOST_DRAWN]
         }
 
 

@@ -81,6 +81,13 @@ def combined_variances(errors: Sequence[tuple[str, FloatArray]]) -> FloatArray |
     return np.sum([np.nan_to_num(errors[at][1]) ** 2 for at in chosen], axis=0) if chosen else None
 
 
+def point_edges(
+    centres: FloatArray, below: FloatArray, above: FloatArray
+) -> tuple[FloatArray, FloatArray] | tuple[None, None]:
+    """A graph's errors in x give the edges of its bins, if it has such errors."""
+    return (centres - below, centres + above) if (below + above).all() else (None, None)
+
+
 def flow_notes(under: float, over: float) -> tuple[str, ...]:
     if not (under or over):
         return ()

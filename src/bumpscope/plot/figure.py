@@ -28,7 +28,7 @@ _NAME_FORMATS = (ticker.FixedFormatter, ticker.FuncFormatter, StrCategoryFormatt
 _NUMBER_FORMATS = (ticker.ScalarFormatter, ticker.LogFormatter, ticker.LogitFormatter)
 # Without dates and random names, the same result gives the same file.
 _METADATA = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
-_SAVING = {"svg.hashsalt": "bumpscope", "pdf.fonttype": 42, "text.usetex": False}
+_SAVING: dict = {"svg.hashsalt": "bumpscope", "pdf.fonttype": 42, "text.usetex": False}
 
 
 def new_axes() -> Axes:

@@ -19,6 +19,7 @@ column of the data's own file.
 from __future__ import annotations
 
 import functools
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -129,22 +130,25 @@ def read_alike(name: str, channel: int = 0, values: str | None = None) -> Spectr
     from bumpscope.io.spectra import read_spectrum
 
     given = click.get_current_context().params
-    try:
-        source, column = find_source(name), None
-    except InputError:
-        if not given["files"] or given["histogram"] is not None:
-            raise
-        own = _channels(given["files"], given["column"], False)[channel][0][0]
-        source, column = Source(own.path), name
-    return read_spectrum(
-        source,
-        column,
+    read = functools.partial(
+        read_spectrum,
         range=given["mass_range"],
         rebin=given["rebin"],
         values=values or given["values"],
         gaps=given["gaps"],
         decimal=given["decimal"],
     )
+    try:
+        source = find_source(name)
+    except InputError:
+        if not given["files"] or given["histogram"] is not None:
+            raise
+        own = _channels(given["files"], given["column"], False)[channel][0][0]
+        # After the colon stands either the table that holds both, or the data's own name.
+        with suppress(InputError):
+            return read(Source(own.path), name)
+        return read(own, name)
+    return read(source)
 
 
 def _channels(files: Any, columns: Any, summed: bool) -> list[tuple[list[Any], str | None]]:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.io.names import label_and_unit, words
 
@@ -31,6 +33,11 @@ class Column:
     name: str
     read: Callable[[], tuple[FloatArray, BoolArray]]
     percent: BoolArray
+
+    @classmethod
+    def of(cls, name: str, numbers: FloatArray) -> "Column":
+        unmarked = np.zeros(len(numbers), bool)
+        return cls(name, lambda: (numbers, unmarked), unmarked)
 
     @cached_property
     def parsed(self) -> tuple[FloatArray, BoolArray]:

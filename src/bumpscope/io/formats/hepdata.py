@@ -93,7 +93,7 @@ def _series(axes: Sequence[Fields], variable: Fields) -> Series:
         ]
     )
     if all("low" in each and "high" in each for each in bins):
-        positions = {edge: _numbers(bins, edge) for edge in ("low", "high")}
+        positions: Fields = {edge: _numbers(bins, edge) for edge in ("low", "high")}
     else:
         positions = {"centres": _numbers(bins, "value")}
     return Series(

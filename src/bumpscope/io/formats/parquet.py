@@ -1,10 +1,8 @@
 """A spectrum kept as a Parquet table with a row for each bin."""
 
-from functools import partial
-
 import numpy as np
 
-from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.errors import InputError
 from bumpscope.io.formats.column_roles import Column
 from bumpscope.io.formats.columns import list_in_columns, not_a_spectrum
 from bumpscope.io.series import Entry
@@ -19,9 +17,8 @@ def list_spectra(source: Source) -> list[Entry]:
     if table.rows > MAX_BINS:
         raise not_a_spectrum(names, f"it has more rows than the {MAX_BINS:,} bins of a spectrum")
 
-    def read(name: str) -> tuple[FloatArray, BoolArray]:
-        parts = [np.asarray(chunk[name], float) for chunk in table.chunks([name])]
-        return np.concatenate([np.empty(0), *parts]), np.zeros(table.rows, bool)
-
-    plain = np.zeros(table.rows, bool)
-    return list_in_columns([Column(name, partial(read, name), plain) for name in names])
+    chunks = list(table.chunks(names)) if names else []
+    if not chunks:
+        raise InputError("it holds no numbers")
+    columns = (np.hstack([np.asarray(chunk[name], float) for chunk in chunks]) for name in names)
+    return list_in_columns(list(map(Column.of, names, columns)))

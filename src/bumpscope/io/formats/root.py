@@ -13,7 +13,14 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.latex import plain_title
 from bumpscope.io.names import listing
-from bumpscope.io.series import Entry, NotASpectrumError, Series, combined_variances, flow_notes
+from bumpscope.io.series import (
+    Entry,
+    NotASpectrumError,
+    Series,
+    combined_variances,
+    flow_notes,
+    point_edges,
+)
 from bumpscope.io.sources import MAX_DOCUMENT_BYTES, Source, first_line
 
 TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
@@ -94,10 +101,10 @@ def _graph(graph: Any) -> Series:
     centres, values = (np.asarray(graph.member(name), float) for name in ("fX", "fY"))
     below, above = member("fEXlow", "fEX"), member("fEXhigh", "fEX")
     variances = ((member("fEYlow", "fEY") + member("fEYhigh", "fEY")) / 2) ** 2
-    bounds = (centres - below, centres + above) if (below + above).all() else (None, None)
+    low, high = point_edges(centres, below, above)
     frame = graph.member("fHistogram", none_if_missing=True)
     titles = [_title(frame, axis) if frame is not None else "" for axis in ("fYaxis", "fXaxis")]
-    return Series(values, *bounds, centres, variances, None, titles[0], titles[1])
+    return Series(values, low, high, centres, variances, title=titles[0], axis=titles[1])
 
 
 def _hepdata_variances(file: Any, name: str, names: list[str]) -> FloatArray | None:

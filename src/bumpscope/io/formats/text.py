@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, takewhile, zip_longest
 
 import numpy as np
 
@@ -21,6 +21,7 @@ MAX_LINES = 10 * MAX_BINS
 
 # So many rows are enough to see that a long table lists events.
 _GLANCE = 1000
+_METADATA = ("#:", '"#:')
 _TOO_LONG = f"it has more rows than the {MAX_BINS:,} bins that a spectrum may have"
 
 
@@ -32,9 +33,10 @@ def list_spectra(text: str, decimal: str | None) -> list[Entry]:
         return _list_in_table(lines, 0, decimal, hepdata=False)
     blocks = []
     for start, stop in pairwise([*_block_starts(lines), len(lines)]):
-        block = ["#:" if _is_metadata(line) else line for line in lines[start:stop]]
+        block = lines[start:stop]
+        metadata = list(takewhile(_is_metadata, block))
+        block[: len(metadata)] = ["#:"] * len(metadata)
         if any(re.match(r'\s*"?[-+.\d]', line) for line in block):
-            metadata = [line for line in lines[start:stop] if _is_metadata(line)]
             blocks.append((_list_in_table(block, start, decimal, hepdata=True), metadata))
     repeats = Counter(entry.name for entries, _ in blocks for entry in entries)
     shared = Counter(line for _, metadata in blocks for line in set(metadata))
@@ -49,19 +51,15 @@ def list_spectra(text: str, decimal: str | None) -> list[Entry]:
 
 
 def _is_metadata(line: str) -> bool:
-    return line.startswith(("#:", '"#:'))
+    return line.startswith(_METADATA)
 
 
 def _block_starts(lines: Sequence[str]) -> list[int]:
     """A block begins with its qualifiers or, if it has none, with the header again."""
-    starts, header = [0], None
-    for at, line in enumerate(lines):
-        first_cell = line.partition(",")[0]
-        if at and not _is_metadata(lines[at - 1]) and (_is_metadata(line) or first_cell == header):
-            starts.append(at)
-        if header is None and first_cell and not line.startswith(("#", '"#')):
-            header = first_cell
-    return starts
+    header = next((line for line in lines if line and not line.startswith(("#", '"#'))), "")
+    openings = (*_METADATA, "".join(header.partition(",")[:2]) or "#:")
+    found = (at for at, line in enumerate(lines) if line.startswith(openings))
+    return [0, *(at for at in found if at and not _is_metadata(lines[at - 1]))]
 
 
 def _qualifiers(metadata: Sequence[str]) -> str:
@@ -83,24 +81,48 @@ def _list_in_table(
 
 
 def _columns(layout: Layout, lines: list[str], first: int, decimal: str | None) -> list[Column]:
+    names = [
+        f"{name} [{unit}]" if unit else name
+        for name, unit in zip_longest(
+            layout.header or [""] * layout.width, layout.units[: layout.width]
+        )
+    ]
+    try:
+        return _regular_columns(names, layout, lines, decimal)
+    except ValueError:
+        return _any_columns(names, layout, lines, first, decimal)
+
+
+def _regular_columns(
+    names: list[str], layout: Layout, lines: list[str], decimal: str | None
+) -> list[Column]:
+    """NumPy is fast, but takes only bare numbers, and cannot name the line of a fault."""
+    _, sample = layout.rows(lines[:: len(lines) // _GLANCE + 1], 0)
+    if (
+        not sample
+        or find_decimal(list(zip(*sample, strict=True)), layout.delimiter, decimal) != "."
+    ):
+        raise ValueError
+    table = np.loadtxt(lines, delimiter=layout.delimiter.strip(" ") or None, comments=None, ndmin=2)
+    return [Column.of(name, numbers) for name, numbers in zip(names, table.T, strict=True)]
+
+
+def _any_columns(
+    names: list[str], layout: Layout, lines: list[str], first: int, decimal: str | None
+) -> list[Column]:
     numbers, rows = layout.rows(lines, first)
     if not rows:
         raise InputError("it holds no table of numbers")
     cells = list(zip(*rows, strict=True))
     mark = find_decimal(cells, layout.delimiter, decimal)
-    units = dict(enumerate(layout.units))
     columns = []
-    for at, (name, column) in enumerate(
-        zip(layout.header or [""] * layout.width, cells, strict=True)
-    ):
+    for place, (name, column) in enumerate(zip(names, cells, strict=True), 1):
         percent, joined = np.zeros(len(rows), bool), "".join(column)
         if "%" in joined:
             percent = np.array([cell.strip().endswith("%") for cell in column])
             column = tuple(cell.strip().removesuffix("%") for cell in column)
         # Spoilt counts must be refused, and not passed over for the next column.
         if names_counts(name) or (is_numeric(column) and joined.strip()):
-            read = partial(parse_numbers, column, mark, name or f"column {at + 1}", numbers)
-            columns.append(
-                Column(f"{name} [{units[at]}]" if units.get(at) else name, read, percent)
-            )
+            read = partial(parse_numbers, column, mark, name or f"column {place}", numbers)
+            columns.append(Column(name, read, percent))
     return columns

@@ -39,7 +39,9 @@ def _series(histogram: dict[str, Any]) -> Series:
     def contents(key: str) -> FloatArray:
         given = np.array(storage.get(key, np.zeros(size)), float)
         if "index" in storage:  # Sparse storage lists only the bins that are filled.
-            return np.bincount(np.arange(size)[np.ravel(storage["index"]).astype(int)], given, size)
+            dense = np.zeros(size)
+            dense[np.ravel(storage["index"]).astype(int)] = given
+            return dense
         if given.shape != (size,):
             raise InputError(f"its axis has {size} bins but its storage {given.size} {key}")
         return given

@@ -9,9 +9,10 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.formats.documents import expected_layout
 from bumpscope.io.latex import plain_title
-from bumpscope.io.series import Entry, Series, combined_variances, flow_notes
+from bumpscope.io.series import Entry, Series, combined_variances, flow_notes, point_edges
 
 _BEGIN = re.compile(r"^[# ]*BEGIN +YODA_(\w+?)(?:_V\d+)?[ \t]+(\S+)", re.M)
+_ROW = re.compile(r"\s*(?:[-+.\d]|(?:nan|inf)\s+\S)", re.I)
 _END = re.compile(r"^[# ]*END +YODA_", re.M)
 
 
@@ -27,30 +28,30 @@ def list_spectra(text: str) -> list[Entry]:
 def _series(kind: str, body: str) -> Series:
     if not (end := _END.search(body)):
         raise InputError("it is cut short: an object has no END line")
-    fields, rows = {}, []
-    for line in map(str.strip, body[: end.start()].splitlines()):
-        if match := re.match(r"([A-Za-z][\w()]*)\s*[:=]\s*(.*)", line):
-            fields[match[1]] = match[2]
-        elif line and line != "---" and not line.startswith("#"):
-            rows.append(line.replace("---", "nan").split())
-    flows = {row[0]: row for row in rows if row[0] in ("Total", "Underflow", "Overflow")}
+    lines = body[: end.start()].replace("---", "nan").splitlines()
+    rows = [line for line in lines if _ROW.match(line)]
+    others = "\n".join(line for line in lines if not _ROW.match(line))
+    fields = dict(re.findall(r"(?m)^ *([A-Za-z][\w()]*)[:=] *(.*)", others))
+    flows = dict(re.findall(r"(?m)^ *(Underflow|Overflow)\s+\w+\s+(\S+)", others))
+    if not rows:
+        raise InputError("it has no bins")
     names = {"title": fields.get("YLabel", ""), "axis": plain_title(fields.get("XLabel", ""))}
     with expected_layout():
-        table = np.array([row for row in rows if row[0] not in flows], float).T
+        table = np.loadtxt(rows, ndmin=2).T
         if kind == "SCATTER2D":
             return _scatter(table, names)
         if "Edges(A1)" in fields:
             return _binned(kind, table, fields, names)
         low, high, sums, squares = table[:4]
-        under, over = (float(flows.get(end, "000")[2]) for end in ("Underflow", "Overflow"))
+        under, over = (float(flows.get(side, 0)) for side in ("Underflow", "Overflow"))
         return Series(sums, low, high, None, squares, None, **names, notes=flow_notes(under, over))
 
 
 def _scatter(table: FloatArray, names: dict[str, str]) -> Series:
     centres, below, above, values, down, up = table[:6]
     variances = ((np.abs(down) + np.abs(up)) / 2) ** 2
-    bounds = (centres - below, centres + above) if (below + above).all() else (None, None)
-    return Series(values, *bounds, centres, variances, None, names["title"], names["axis"])
+    low, high = point_edges(centres, below, above)
+    return Series(values, low, high, centres, variances, None, names["title"], names["axis"])
 
 
 def _binned(kind: str, table: FloatArray, fields: dict[str, str], names: dict[str, str]) -> Series:

@@ -28,7 +28,7 @@ def as_column(array: pa.Array) -> np.ndarray | Jagged:
     if kind_of(array.type) == "text":
         coded = array.cast(pa.large_string()).fill_null("").dictionary_encode()
         texts = np.array([text.strip() for text in coded.dictionary.to_pylist()], str)
-        return texts[np.from_dlpack(coded.indices)]
+        return texts[np.from_dlpack(coded.indices).astype(int)]
     if pa.types.is_boolean(array.type):
         array = array.cast(pa.int8())
     # `to_numpy` imports pandas where it is installed, which takes longer than most reads.

@@ -1,0 +1,39 @@
+"""The weights of events."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.errors import InputError
+from bumpscope.io.names import words
+from bumpscope.io.sources import Source
+from bumpscope.io.tables.table import Table
+
+
+def default_weight(tables: Sequence[tuple[Source, Table]], notes: list[str]) -> str | None:
+    """The column called weight, if the files have one. Other weights are only pointed out."""
+    found = {
+        source: next((name for name in table.kinds if name.lower() in ("weight", "weights")), None)
+        for source, table in tables
+    }
+    name = next(filter(None, found.values()), None)
+    if name is None:
+        if others := [name for name in tables[0][1].kinds if "weight" in words(name)]:
+            notes.append(f"Counted each event once; --weight uses a column such as {others[0]!r}.")
+        return None
+    if lacking := [source for source in found if found[source] is None]:
+        raise InputError(
+            f"{lacking[0]} lacks the column {name!r} that other files have; "
+            "add it, or count each event once with --weight 1"
+        )
+    notes.append(f"Weighted the events by the column {name!r}; --weight 1 counts each once.")
+    return name
+
+
+def checked_weights(weights: np.ndarray) -> FloatArray:
+    if weights.dtype.kind == "U" or not np.isfinite(weights).all():
+        raise InputError(
+            "some weights are missing or not finite; remove those events with --select"
+        )
+    return weights.astype(float, copy=False)
