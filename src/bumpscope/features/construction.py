@@ -122,6 +122,7 @@ class QuadraticConstruction(Feature):
 
     coefficients: FloatArray
     coefficient_errors: FloatArray
+    objective: str
     rounded: FloatArray
     rounded_auc: Estimate
     signal_is_high: bool

@@ -54,8 +54,8 @@ def shapes(values: np.ndarray, truth: Truth, edges: FloatArray | None = None) ->
     """Without `edges`, the bins span all but the outermost half per cent on each side."""
     known = np.isfinite(values)
     if edges is None:
-        span = np.quantile(values[known], [0.005, 0.995]) if known.any() else (0, 1)
-        edges = np.histogram_bin_edges([], _BINS, tuple(span))
+        low, high = np.quantile(values[known], [0.005, 0.995]) if known.any() else (0, 1)
+        edges = np.histogram_bin_edges([], _BINS, (low, high))
     share = 2 * truth.balanced
     sums, squares = (
         np.array(

@@ -5,8 +5,10 @@ Only arithmetic and NumPy ufuncs appear here, so the same lines also write a for
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -61,6 +63,10 @@ class FourVector:
         return np.sqrt(np.abs(self.e**2 - self.px**2 - self.py**2 - self.pz**2))
 
 
+def summed(vectors: Iterable[FourVector]) -> FourVector:
+    return reduce(add, vectors)
+
+
 def delta_phi(a: FourVector, b: FourVector) -> Any:
     """The angle in the transverse plane, from 0 to π."""
     return np.abs(np.arctan2(a.px * b.py - a.py * b.px, a.px * b.px + a.py * b.py))
@@ -99,7 +105,7 @@ def object_columns(available: Collection[str], name: str, missing: bool = False)
     needed = (
         f"{name}_px and {name}_py, or {name}_pt and {name}_phi"
         if missing
-        else f"{name}_e, {name}_px, {name}_py and {name}_pz, or {name}_pt, {name}_eta and {name}_phi"
+        else f"{name}_e, _px, _py and _pz, or {name}_pt, _eta and _phi"
     )
     near = [column for column in available if column.startswith(name)] or list(available)
     raise InputError(f"{name!r} needs the columns {needed}; the table has {', '.join(near[:12])}")

@@ -26,7 +26,7 @@ class Network:
     """
 
     width: int | None = None
-    depth: int = 3
+    depth: int = 4
     steps: int | None = None
     scaling: str = "standard"
 
@@ -43,7 +43,7 @@ class Network:
         """These settings, with the open ones filled in for so many training events."""
         return replace(
             self,
-            width=self.width or (128 if events > 50_000 else 64),
+            width=self.width or (96 if events > 50_000 else 64),
             steps=self.steps or max(round(0.8 * events**0.7), 100),
         )
 

@@ -120,16 +120,16 @@ def rank_sample(sample: Sample, split: Split, plan: Plan, seed: int) -> Ranking:
     order = [useful.names[choice.feature] for choice in outcome.choices] + list(idle)
     # Idle features repeat the last point of the curve.
     points = np.minimum(np.arange(size), task.size - 1)
-    reaches = None if plan.yields is None else [curve.reaches[point] for point in points]
+    reaches = [] if plan.yields is None else [curve.reaches[point] for point in points]
     padding = size - task.size
     return Ranking(
         method=plan.method,
         order=tuple(order[:size]),
         auc=np.array([curve.areas[point].value for point in points]),
         auc_error=np.array([curve.areas[point].error for point in points]),
-        significance=reaches and np.array([reach.z for reach in reaches]),
-        significance_error=reaches and np.array([reach.error for reach in reaches]),
-        reach=reaches and reaches[curve.plateau - 1],
+        significance=np.array([reach.z for reach in reaches]) if reaches else None,
+        significance_error=np.array([reach.error for reach in reaches]) if reaches else None,
+        reach=reaches[curve.plateau - 1] if reaches else None,
         entropy_reduction=np.diff(np.array(curve.information)[points], prepend=0),
         plateau=curve.plateau,
         still_rising=curve.still_rising,

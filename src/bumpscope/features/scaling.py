@@ -36,7 +36,7 @@ class Scaling:
 
     def apply(self, columns: Columns, rows: IntArray, dtype: type = np.float32) -> np.ndarray:
         """The scaled features of those rows, with shape (rows, features)."""
-        scaled = np.empty((len(rows), len(self.names)), dtype)
+        scaled: np.ndarray = np.empty((len(rows), len(self.names)), dtype)
         for start in range(0, len(rows), _CHUNK):
             chunk = rows[start : start + _CHUNK]
             values = np.stack([with_nan(columns[n][chunk], self.placeholders) for n in self.names])

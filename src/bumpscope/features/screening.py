@@ -1,4 +1,4 @@
-"""Columns that no classifier should be asked about: empty ones, copies, and the label in disguise."""
+"""Columns that are no features: constant ones, copies, and the label in disguise."""
 
 import numpy as np
 

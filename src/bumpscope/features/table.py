@@ -70,7 +70,7 @@ def numbers(values: Any, what: str) -> np.ndarray:
     try:
         array = np.asanyarray(values)
         if isinstance(array, np.ma.MaskedArray):
-            array = array.astype(float).filled(np.nan)
+            array = np.ma.filled(array.astype(float), np.nan)
         if array.dtype.kind == "O":
             array = array.astype(float)
     except (TypeError, ValueError) as error:

@@ -1,6 +1,6 @@
 """Source code from arithmetic: NumPy's ufuncs, applied to a `Code`, write themselves down.
 
-The expression that a user pastes elsewhere therefore comes from the very lines that compute it here.
+The expression that a user pastes elsewhere therefore comes from the very lines that compute it.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """A sum of products of kinematic quantities: its value, and its written forms."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from operator import mul
@@ -11,8 +11,8 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.features.formulas.code import Code
 from bumpscope.features.formulas.quantities import Quantity, Vectors, decimal
-from bumpscope.features.kinematics import FourVector, four_vector, object_columns
-from bumpscope.features.table import TableLike, named_columns, numeric_columns, with_nan
+from bumpscope.features.objects import Objects
+from bumpscope.features.table import TableLike
 
 
 @dataclass(frozen=True)
@@ -47,32 +47,6 @@ class Term:
     @staticmethod
     def _product(factors: list[str], times: str, squared: str) -> str:
         return factors[0] + squared if factors[1:] == factors[:1] else times.join(factors)
-
-
-@dataclass(frozen=True)
-class Objects:
-    """The names of the visible objects, and of the missing momentum."""
-
-    visible: tuple[str, ...]
-    missing: str | None = None
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.visible if self.missing is None else (*self.visible, self.missing)
-
-    def columns(self, available: Sequence[str]) -> list[str]:
-        """The columns that describe them."""
-        parts = (object_columns(available, name, name == self.missing) for name in self.names)
-        return [column for part in parts for column in part.values()]
-
-    def vectors(self, columns: Mapping[str, Any]) -> dict[str, FourVector]:
-        return {name: four_vector(columns, name, name == self.missing) for name in self.names}
-
-    def read(self, table: TableLike, placeholders: Sequence[float]) -> dict[str, FourVector]:
-        """Their four-vectors from a table, with NaN where a component is missing."""
-        given = named_columns(table)
-        columns = numeric_columns(given, self.columns(list(given)))
-        return self.vectors({name: with_nan(columns[name], placeholders) for name in columns})
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ class Quantity:
         return _KINDS[self.kind].dimension
 
     def of(self, vectors: Vectors) -> Any:
-        sums = (sum(vectors[name] for name in group) for group in self.groups)
+        sums = (kinematics.summed(vectors[name] for name in group) for group in self.groups)
         values = _KINDS[self.kind].function(*sums)
         return values if self.centre is None else np.abs(values - self.centre)
 

@@ -68,5 +68,5 @@ def _at(coefficients: FloatArray, rows: FloatArray, truth: Truth) -> Regression:
     )
 
 
-def _solve(matrix: FloatArray, right: FloatArray) -> FloatArray:
+def _solve(matrix: FloatArray, right: np.ndarray) -> np.ndarray:
     return np.linalg.solve(matrix + _RIDGE * np.eye(len(matrix)), right)

@@ -9,10 +9,11 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.features.formulas.beam import Beam, Pick
-from bumpscope.features.formulas.formula import Objects, Term, significant
+from bumpscope.features.formulas.formula import Term, significant
 from bumpscope.features.formulas.quantities import Quantity, vocabulary
 from bumpscope.features.formulas.regression import regress
 from bumpscope.features.judge import thinned
+from bumpscope.features.objects import Objects
 from bumpscope.features.roc import area
 from bumpscope.features.sample import Sample, Truth
 from bumpscope.progress import progress_bar
@@ -123,6 +124,7 @@ def _terms(
     )
     terms = [Term((quantity,)) for quantity in alone]
     terms += [Term((_window(quantity, events),)) for quantity in alone]
+    tops: list[tuple[Quantity, ...]]
     if dimension == 1:
         terms += [Term(pair, rooted=True) for pair in combinations(energies, 2)]
         terms += map(Term, product(energies, angles))

@@ -1,0 +1,58 @@
+"""`bumpscope construct`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bumpscope.cli.options.events import event_input
+from bumpscope.cli.options.features import objects_option, seed_option
+from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.parameters import comma_separated
+
+if TYPE_CHECKING:
+    from bumpscope.io.events import Events
+    from bumpscope.result import Result
+
+
+@click.command("construct")
+@result_output(default_plot="construct")
+@event_input()
+@objects_option
+@click.option("--missing", metavar="NAME", help="The missing momentum: met is met_px, met_py.")
+@click.option(
+    "--form",
+    type=click.Choice(["search", "quadratic"]),
+    default="search",
+    help="Any short formula, or weights for E², px², py² and pz² of the objects' sum.",
+)
+@click.option("--masses", metavar="COLUMN", help="Each signal event's mass, for an AUC by mass.")
+@click.option("--max-terms", type=int, default=6, help="The longest formula to search for.")
+@click.option("--given", metavar="A,B", multiple=True, help="Search for what adds most to these.")
+@click.option(
+    "--objective",
+    type=click.Choice(["auc", "cross_entropy"]),
+    default="auc",
+    help="What the quadratic form is fitted for.",
+)
+@click.option(
+    "--compare/--no-compare",
+    default=True,
+    help="Set the quadratic form against the mass, in networks and trees.",
+)
+@seed_option
+def command(
+    events: Events, objects: tuple[str, ...], given: tuple[str, ...], **settings: Any
+) -> Result:
+    """Construct a feature from four-vectors."""
+    from bumpscope.features import construct
+
+    return construct(
+        events.columns,
+        events.labels,
+        comma_separated(objects),
+        weights=events.weights,
+        given=comma_separated(given),
+        **settings,
+    )

@@ -1,0 +1,77 @@
+"""`bumpscope rank`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bumpscope.cli.options.events import event_input
+from bumpscope.cli.options.features import seed_option
+from bumpscope.cli.options.output import check_output, remark, result_output
+from bumpscope.cli.options.parameters import comma_separated
+
+if TYPE_CHECKING:
+    from bumpscope.io.events import Events
+    from bumpscope.result import Result
+
+_NETWORK = ("width", "depth", "steps", "scaling")
+
+
+@click.command("rank")
+@result_output(default_plot="rank")
+@event_input()
+@click.option(
+    "--method",
+    "methods",
+    type=click.Choice(["masked", "bottleneck", "bdt"]),
+    multiple=True,
+    default=["masked"],
+    help="Repeat it to set several side by side.",
+)
+@click.option("--signal", type=float, help="Expected signal events, for the significance.")
+@click.option("--background", type=float, help="Expected background events, likewise.")
+@click.option("--uncertainty", type=float, default=0.0, help="The background's, as a fraction.")
+@click.option("--min-events", type=float, default=25, help="Simulated events that must pass a cut.")
+@click.option("--keep", metavar="A,B", multiple=True, help="Features that come first regardless.")
+@click.option("--max-features", type=int, help="End the curve at this many features.")
+@click.option("--width", type=int, help="Units in a layer.  [default: by the number of events]")
+@click.option("--depth", type=int, default=4, help="Hidden layers.")
+@click.option("--steps", type=int, help="Batches in a training.  [default: likewise]")
+@click.option(
+    "--scaling",
+    type=click.Choice(["standard", "max"]),
+    default="standard",
+    help="max divides each feature by its largest value.",
+)
+@click.option(
+    "--classifier",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Train a network on the smallest set, and save it here for `bumpscope apply`.",
+)
+@seed_option
+def command(
+    events: Events,
+    methods: tuple[str, ...],
+    keep: tuple[str, ...],
+    classifier: Path | None,
+    rng: int,
+    **settings: Any,
+) -> Result:
+    """Rank the features that tell signal from background."""
+    from bumpscope.features import Network, compare, rank, train
+
+    if classifier:
+        check_output(classifier)
+    network = Network(**{name: settings.pop(name) for name in _NETWORK})
+    data = events.columns, events.labels, events.weights
+    rankings = [
+        rank(*data, method, rng, keep=comma_separated(keep), network=network, **settings)
+        for method in dict.fromkeys(methods)
+    ]
+    if classifier:
+        trained = train(*data, columns=rankings[0].best, network=network, rng=rng)
+        trained.save(classifier)
+        remark(f"Saved a classifier with a test AUC of {trained.auc:.4f} as {classifier}.")
+    return rankings[0] if len(rankings) == 1 else compare(*rankings)

@@ -1,0 +1,53 @@
+"""`bumpscope symmetry`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bumpscope.cli.options.events import event_input
+from bumpscope.cli.options.features import objects_option, seed_option
+from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.parameters import comma_separated
+from bumpscope.errors import InputError
+
+if TYPE_CHECKING:
+    from bumpscope.io.events import Events
+    from bumpscope.result import Result
+
+_AXIS = click.Choice(["px", "py", "pz"])
+
+
+@click.command("symmetry")
+@result_output(default_plot="symmetry")
+@event_input(labelled=False)
+@objects_option
+@click.option(
+    "--axes", type=(_AXIS, _AXIS), default=("px", "py"), help="Components of the objects' sum."
+)
+@click.option("--swaps", type=int, default=9999, help="Random swaps for the p-value.")
+@click.option("--network/--no-network", default=True, help="Train the convolutional network too.")
+@seed_option
+def command(
+    events: Events, objects: tuple[str, ...], axes: tuple[str, str], **settings: Any
+) -> Result:
+    """Check two quantities for a bias between them.
+
+    They are two components of the summed --objects, or two --columns, as
+    'x=l1_px+l2_px,y=l1_py+l2_py'.
+    """
+    from bumpscope.features import four_vectors, symmetry
+
+    if events.weights is not None:
+        raise InputError("the test is exact only for unweighted events; leave out --weight")
+    pair = events.columns
+    if objects:
+        total = sum(four_vectors(events.columns, comma_separated(objects)).values())
+        pair = {axis: getattr(total, axis) for axis in axes}
+    if len(pair) != 2:
+        raise InputError(
+            f"expected two quantities; got {len(pair)}: name two --columns, or --objects"
+        )
+    (first, a), (second, b) = pair.items()
+    return symmetry(a, b, names=(first, second), **settings)

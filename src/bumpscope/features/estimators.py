@@ -1,0 +1,123 @@
+"""Ranking and construction as scikit-learn estimators."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.errors import InputError, needs_extra
+from bumpscope.features.constructor import construct
+from bumpscope.features.network import Network
+from bumpscope.features.ranker import rank
+from bumpscope.features.table import PLACEHOLDERS, TableLike
+
+with needs_extra("ml"):
+    from sklearn.base import BaseEstimator, TransformerMixin
+    from sklearn.feature_selection import SelectorMixin
+    from sklearn.utils import ClassifierTags, Tags, check_random_state
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, validate_data
+
+
+class Selector(SelectorMixin, BaseEstimator):
+    """Keep the best `k` features, or by default the smallest set that reaches the plateau.
+
+    After `fit`, `ranking_` is the whole `Ranking`. Either of the two classes may be the signal.
+    """
+
+    def __init__(
+        self,
+        k: int | None = None,
+        *,
+        method: str = "masked",
+        network: Network | None = None,
+        placeholders: Sequence[float] = PLACEHOLDERS,
+        random_state: Any = 0,
+    ) -> None:
+        self.k = k
+        self.method = method
+        self.network = network
+        self.placeholders = placeholders
+        self.random_state = random_state
+
+    def fit(self, X: TableLike, y: Any, weights: Any = None) -> Self:
+        """`weights` are event weights. Unlike `sample_weight`, 2 does not mean two events."""
+        values, y = validate_data(self, X, y, ensure_all_finite="allow-nan", ensure_min_samples=2)
+        check_classification_targets(y)
+        classes, index = np.unique(y, return_inverse=True)
+        if len(classes) > 2:
+            raise InputError(f"Only binary classification is supported; got {len(classes)} classes")
+        default_names = [f"x{place}" for place in range(values.shape[1])]
+        names = list(getattr(self, "feature_names_in_", default_names))
+        self.ranking_ = rank(
+            dict(zip(names, values.T, strict=True)),
+            index,
+            weights,
+            self.method,
+            _seed(self.random_state),
+            max_features=self.k,
+            network=self.network,
+            placeholders=self.placeholders,
+        )
+        self.support_ = np.isin(names, self.ranking_.order if self.k else self.ranking_.best)
+        return self
+
+    def _get_support_mask(self) -> BoolArray:
+        check_is_fitted(self)
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.classifier_tags = ClassifierTags(multi_class=False)
+        return tags
+
+
+class Constructor(TransformerMixin, BaseEstimator):
+    """Turn a table with named columns into the one feature that `construct` finds for it.
+
+    After `fit`, `construction_` is the whole result.
+    """
+
+    def __init__(
+        self,
+        objects: Sequence[str] = (),
+        missing: str | None = None,
+        *,
+        form: str = "search",
+        max_terms: int = 6,
+        given: Sequence[str] = (),
+        placeholders: Sequence[float] = PLACEHOLDERS,
+        random_state: Any = 0,
+    ) -> None:
+        self.objects = objects
+        self.missing = missing
+        self.form = form
+        self.max_terms = max_terms
+        self.given = given
+        self.placeholders = placeholders
+        self.random_state = random_state
+
+    def fit(self, X: TableLike, y: Any, weights: Any = None) -> Self:
+        settings = self.get_params()
+        rng = _seed(settings.pop("random_state"))
+        self.construction_ = construct(X, y, weights=weights, compare=False, rng=rng, **settings)
+        return self
+
+    def transform(self, X: TableLike) -> FloatArray:
+        check_is_fitted(self)
+        return self.construction_.transform(X)[:, None]
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        return np.array(["constructed"], dtype=object)
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31 - 1))

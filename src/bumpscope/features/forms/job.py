@@ -1,0 +1,57 @@
+"""The events of a construction, and the figures that both forms report."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.features.distributions import shapes
+from bumpscope.features.formulas.formula import Formula, Term
+from bumpscope.features.objects import Objects
+from bumpscope.features.roc import Area, area
+from bumpscope.features.sample import Sample, Split
+
+
+@dataclass(frozen=True)
+class Job:
+    sample: Sample
+    split: Split
+    objects: Objects
+    columns: tuple[str, ...]
+    masses: np.ndarray | None
+    incomplete: int
+    seed: int
+
+    def formula(self, coefficients: Iterable[float], terms: Iterable[Term]) -> Formula:
+        parts = tuple(map(float, coefficients)), tuple(terms)
+        return Formula(*parts, self.objects, self.columns, self.sample.placeholders)
+
+    def area(self, scores: np.ndarray, rows: IntArray) -> Area:
+        return area(scores[rows], self.sample.truth[rows])
+
+    def fields(self, formula: Formula, scores: np.ndarray, shown: FloatArray) -> dict[str, Any]:
+        """What every `Feature` holds. `scores` are higher for signal, and `shown` is plotted."""
+        test, truth = self.split.test, self.sample.truth
+        measured = self.area(scores, test)
+        by_mass = {}
+        if self.masses is not None:
+            for mass in np.unique(self.masses[test][truth.is_signal[test]]):
+                rows = test[~truth.is_signal[test] | (self.masses[test] == mass)]
+                if truth[rows].totals[1] > 0:
+                    by_mass[f"{mass:.7g}"] = self.area(scores, rows).estimate
+        return {
+            "formula": formula.text,
+            "latex": formula.latex,
+            "numpy": formula.numpy,
+            "root": formula.root,
+            "function": formula,
+            "auc": measured.value,
+            "auc_error": measured.error,
+            "auc_by_mass": by_mass,
+            "distribution": shapes(shown, truth),
+            "events": self.split.sizes,
+            "incomplete": self.incomplete,
+            "seed": self.seed,
+        }

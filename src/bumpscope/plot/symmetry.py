@@ -1,0 +1,35 @@
+"""Where two quantities differ: the scatter plot as an image, and less its mirror image."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
+
+if TYPE_CHECKING:
+    from bumpscope.features.swap_symmetry import Symmetry
+
+
+def draw_asymmetry(check: Symmetry, ax: Axes) -> None:
+    # A floor on the colour scale keeps noise pale.
+    limit = max(np.abs(check.pulls).max(), 5)
+    mesh = ax.pcolormesh(
+        check.edges, check.edges, check.pulls.T, cmap="RdBu_r", vmin=-limit, vmax=limit
+    )
+    ax.figure.colorbar(mesh, ax=ax, label="Excess over the mirrored cell [σ]")
+    ax.plot(check.edges, check.edges, color="gray", linewidth=0.8)
+    ax.set(xlabel=check.names[0], ylabel=check.names[1], aspect="equal", title=check.describe_p())
+
+
+def draw_image(check: Symmetry, ax: Axes) -> None:
+    mesh = ax.pcolormesh(check.edges, check.edges, check.counts.T, norm=PowerNorm(0.5, vmin=0))
+    ax.figure.colorbar(mesh, ax=ax, label="Events (the outer cells hold the overflow)")
+    ax.set(xlabel=check.names[0], ylabel=check.names[1], aspect="equal")
+
+
+def draw_projections(check: Symmetry, ax: Axes) -> None:
+    steps = [ax.stairs(check.counts.sum(axis), check.edges, linewidth=1.5) for axis in (1, 0)]
+    ax.set(xlabel="Value (the outer bins hold the overflow)", ylabel="Events")
+    ax.legend(steps, check.names)
