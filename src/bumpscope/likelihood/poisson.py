@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, fields
+from typing import Protocol
 
 import numpy as np
 
-from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.likelihood.basis import Basis
 
 _MAX_STEPS = 200
@@ -14,6 +16,16 @@ _MAX_STEPS = 200
 _SHARED_STEPS = 7
 # The cost still to be gained at which a fit stops. A quick fit then adds it as an estimate.
 _TOLERANCE, _QUICK_TOLERANCE = 1e-9, 3e-3
+
+
+class Curved(Protocol):
+    """A signal that is not linear in its parameters, which take the place of the yields."""
+
+    #: The inverse variance of each parameter's Gaussian constraint, and 0 for a free one.
+    precision: FloatArray
+
+    def __call__(self, rows: IntArray, parameters: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The events (rows, bins) and their slopes (rows, parameters, bins) in these problems."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +55,12 @@ class Likelihood:
         curvature = self.curvature(self.background[None], self.background[None])[0]
         self.covariance = solve(curvature, np.eye(basis.rank))
 
+    def on_bins(self, inverse_weights: FloatArray) -> Likelihood:
+        """With other bins left out, for fits that are not quick."""
+        other = copy.copy(self)
+        other.inverse_weights = inverse_weights
+        return other
+
     def maximise(
         self,
         values: FloatArray,
@@ -52,6 +70,8 @@ class Likelihood:
         start: FloatArray | None = None,
         yields: FloatArray | None = None,
         quick: bool = False,
+        curved: Curved | None = None,
+        centres: FloatArray | None = None,
     ) -> Optimum:
         """Fit the background and the yields of `signals` by Fisher scoring.
 
@@ -59,13 +79,18 @@ class Likelihood:
         starting points `start` (problems, rank) and `yields` (problems, signals); any of them may
         have one row for all. A `quick` fit suits pseudo-experiments that resemble `typical` and
         have at most one signal: its steps are matrix products, and its cost is good to about 0.01.
+
+        A `curved` signal replaces `signals`, and needs `yields`. `centres` (problems, rank +
+        signals) moves the constraints of θ and of its parameters away from 0.
         """
         rank = self.basis.rank
         signals = np.zeros((1, 0, values.shape[1])) if signals is None else signals
         start = self.coefficients if start is None else start
         given = (values, signals, np.atleast_2d(start), fixed, yields)
         count = max(len(part) for part in given if part is not None)
-        point = np.zeros((count, rank + signals.shape[1]))
+        precision = np.zeros(signals.shape[1]) if curved is None else curved.precision
+        precision = np.append(self.basis.precision, precision)
+        point = np.zeros((count, len(precision)))
         point[:, :rank], point[:, rank:] = start, 0 if yields is None else yields
         batch = _Batch(
             rows=np.arange(count),
@@ -77,17 +102,20 @@ class Likelihood:
             cost=np.full(count, np.inf),
             gain=np.full(count, np.inf),
             rounding=np.broadcast_to(2e-15 * values @ self.inverse_weights + 1e-12, count),
+            centres=None if centres is None else np.broadcast_to(centres, point.shape),
         )
         if quick and signals.shape[1]:
             batch.pull, batch.information = self.response(batch.signals[:, 0], point[:, rank])
         found, cost, converged = point.copy(), np.empty(count), np.zeros(count, bool)
         with np.errstate(all="ignore"):  # A step too far has no finite cost, and is halved.
             for taken in range(_MAX_STEPS):
-                self._advance(batch, shared=quick and taken < _SHARED_STEPS)
+                self._advance(batch, precision, curved, shared=quick and taken < _SHARED_STEPS)
                 done = batch.gain < (_QUICK_TOLERANCE if quick else _TOLERANCE)
                 found[batch.rows] = batch.point + batch.step if quick else batch.point
                 cost[batch.rows] = batch.cost - batch.gain if quick else batch.cost
                 converged[batch.rows] = done
+                if not taken:  # From a start with a negative bin there is no step to take.
+                    done |= np.isinf(batch.cost)
                 if done.all():
                     break
                 # Carrying a few finished problems along is cheaper than copying the rest.
@@ -124,12 +152,17 @@ class Likelihood:
         pull, ideal = overlap @ self.covariance, np.vecdot(scaled, signals)
         return pull, np.maximum(ideal - np.vecdot(pull, overlap), 1e-12 * ideal + 1e-300)
 
-    def _advance(self, batch: _Batch, shared: bool) -> None:
+    def _advance(
+        self, batch: _Batch, precision: FloatArray, curved: Curved | None, shared: bool
+    ) -> None:
         """Try each pending step. Where it lowers the cost, plan the next; elsewhere halve it."""
         rank, trial = self.basis.rank, batch.point + batch.step
         coefficients, has_signals = trial[:, :rank], trial.shape[1] > rank
         expected = background = self.basis.expected(coefficients)
-        if has_signals:
+        if curved is not None:
+            events, batch.signals = curved(batch.rows, trial[:, rank:])
+            expected = expected + events
+        elif has_signals:
             expected = expected + np.einsum("pk,pkb->pb", trial[:, rank:], batch.signals)
         if batch.fixed is not None:
             expected = expected + batch.fixed
@@ -138,7 +171,8 @@ class Likelihood:
         np.log(np.maximum(terms, 1e-300, out=terms), out=terms)
         terms *= batch.values
         terms -= excess
-        cost = terms @ self.inverse_weights + coefficients**2 @ self.basis.precision / 2
+        moved = trial if batch.centres is None else trial - batch.centres
+        cost = terms @ self.inverse_weights + moved**2 @ precision / 2
         better = cost <= batch.cost + batch.rounding
         if expected is not background or self.basis.linear:
             better &= expected.min(axis=1) > 0
@@ -149,11 +183,13 @@ class Likelihood:
         gradient[:, rank:] = np.vecdot(excess[:, None], batch.signals)
         if expected is not background and not self.basis.linear:
             excess *= background
-        gradient[:, :rank] = excess @ self.basis.functions - coefficients * self.basis.precision
+        gradient[:, :rank] = excess @ self.basis.functions
+        gradient -= moved * precision
         if shared:
             step = self._shared_step(batch, gradient)
         else:
             curvature = self.curvature(background, expected, batch.signals)
+            curvature[:, rank:, rank:] += np.diag(precision[rank:])
             curvature[~better] = np.eye(trial.shape[1])
             step = solve(curvature, gradient[..., None])[..., 0]
         batch.point = np.where(better[:, None], trial, batch.point)
@@ -194,6 +230,7 @@ class _Batch:
     cost: FloatArray
     gain: FloatArray
     rounding: FloatArray
+    centres: FloatArray | None
     pull: FloatArray | None = None
     information: FloatArray | None = None
 

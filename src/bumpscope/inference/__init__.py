@@ -1,0 +1,1 @@
+"""Yields, significances and upper limits for a signal of known shape."""

@@ -1,0 +1,92 @@
+"""CLs upper limits on the yield."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr, ndtri
+
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.inference.measurement import rough_error, sigmas
+from bumpscope.inference.method import one_entry, ratio_to_null
+from bumpscope.inference.profile import Profile
+from bumpscope.inference.roots import crossing
+from bumpscope.poisson import z_from_log_p
+
+BANDS = np.arange(-2.0, 3.0)
+
+
+class Observed:
+    """CLs for the data of each row, by exact sums in the rows marked `exact`.
+
+    Elsewhere it comes from the statistic q̃ and the formulae of Cowan, Cranmer, Gross and Vitells.
+    """
+
+    def __init__(self, profile: Profile, exact: BoolArray) -> None:
+        self._profile, self._exact, self._asimov = profile, exact, profile.asimov()
+
+    def log_cls(self, events: FloatArray, rows: IntArray) -> FloatArray:
+        profile, exact = self._profile, self._exact[rows]
+        point, log_cls = profile.at(events, rows, profile.best), np.empty(len(rows))
+        if exact.any():
+            log_cls[exact] = ratio_to_null(profile, point, rows, exact).log_cls()
+        if not exact.all():
+            events, rows = events[~exact], rows[~exact]
+            fitted = profile.best.events[rows]
+            least = np.where(fitted < 0, profile.null.cost[rows], profile.best.cost[rows])
+            seen = sigmas(point.cost[~exact] - least) * (fitted < events)
+            ideal = _separation(self._asimov, events, rows) + 1e-100
+            seen = np.where(seen > ideal, (seen**2 + ideal**2) / (2 * ideal), seen).clip(0, 1e6)
+            log_cls[~exact] = log_ndtr(-seen) - log_ndtr(ideal - seen)
+        return log_cls
+
+    def limits(self, level: float) -> FloatArray:
+        """The yield at which CLs falls to 1 - `level`."""
+        profile = self._profile
+        error = rough_error(profile, profile.best)
+        z = np.maximum(profile.best.events / error, -6)
+        start = np.maximum(error * _gaussian_limit(z, level), _empty_limit(profile, level))
+
+        def beyond(events: FloatArray, rows: IntArray) -> FloatArray:
+            return _beyond(self.log_cls(events, rows), level)
+
+        return crossing(beyond, start, error)
+
+
+def expected_limits(asimov: Profile, exact: BoolArray, level: float) -> FloatArray:
+    """The quantiles of the limit without a signal, from -2σ to +2σ: (rows, 5)."""
+    every_row, every_band = np.repeat(asimov.rows, len(BANDS)), np.tile(BANDS, len(asimov.rows))
+    wanted = _gaussian_limit(every_band, level)
+
+    def beyond(events: FloatArray, left: IntArray) -> FloatArray:
+        rows, null = every_row[left], asimov.null
+        point, summed = asimov.at(events, rows, null), exact[rows]
+        excess = sigmas(point.cost - null.cost[rows]) - wanted[left]
+        if summed.any():
+            quantiles = ndtr(every_band[left][summed])
+            log_cls = ratio_to_null(asimov, point, rows, summed).log_cls(quantiles)
+            excess[summed] = _beyond(log_cls, level)
+        return excess
+
+    error = rough_error(asimov, asimov.null)[every_row]
+    start = np.maximum(wanted * error, _empty_limit(asimov, level)[every_row])
+    return np.maximum.accumulate(crossing(beyond, start, error).reshape(-1, len(BANDS)), axis=1)
+
+
+def _separation(asimov: Profile, events: FloatArray, rows: IntArray) -> FloatArray:
+    return sigmas(asimov.at(events, rows, asimov.null).cost - asimov.null.cost[rows])
+
+
+def _gaussian_limit(z: FloatArray, level: float) -> FloatArray:
+    """In standard deviations, for a yield measured `z` of them above 0."""
+    return z - ndtri((1 - level) * ndtr(z))
+
+
+def _empty_limit(profile: Profile, level: float) -> FloatArray:
+    return -math.log1p(-level) * one_entry(profile)
+
+
+def _beyond(log_cls: FloatArray, level: float) -> FloatArray:
+    """How far CLs is past 1 - `level`, on a scale that is nearly linear in the yield."""
+    return z_from_log_p(log_cls - math.log(2)) + ndtri((1 - level) / 2)

@@ -1,0 +1,116 @@
+"""The measurement of one signal's yield."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.errors import InputError, check_choice
+from bumpscope.inference.analysis import Analysis
+from bumpscope.inference.extraction_result import Extraction, ModelFit, Pull
+from bumpscope.inference.measurement import interval, local_z, symmetric_error
+from bumpscope.inference.method import METHODS, needs_exact
+from bumpscope.inference.profile import Profile
+from bumpscope.inference.signal_model import describe
+from bumpscope.inference.systematics import Systematics
+from bumpscope.poisson import log_p_from_z, p_from_log_p
+
+# The profile is recorded at these multiples of each side of the interval.
+_SCAN = np.linspace(-3, 3, 25)
+
+
+def extract(
+    spectrum: Any,
+    signal: Any,
+    *,
+    background: Any = None,
+    systematics: Systematics | None = None,
+    shares: Sequence[float] | None = None,
+    method: str = "auto",
+) -> Extraction:
+    """Fit the signal's total yield and the background together, by the Poisson likelihood.
+
+    The yield may be negative, and its interval is where the profile of -2 ln L rises by 1.
+    `background` is a model, by default `GaussianProcess()`, an `Envelope` of models, or expected
+    events to hold fixed. A list of spectra is a list of channels, of which each receives its part
+    of `shares`; `signal` may then be a list with the shape in each. `method` sets how the
+    significance is found: "asymptotic", "exact", or "auto" for exact sums at low counts only.
+    """
+    check_choice("method", method, METHODS)
+    analysis = Analysis(spectrum, [signal], background, shares, systematics)
+    ((_, profile),) = analysis.profiles()
+    if analysis.hidden(profile)[0]:
+        raise InputError(
+            f"the signal at {analysis.masses[0]:.6g} lies in a blinded range, so it cannot be "
+            "measured; limits gives its expected limit"
+        )
+    best, ends, exact = profile.best, interval(profile), needs_exact(profile, method)
+    z, error = float(local_z(profile, exact)[0]), float(symmetric_error(best.events, ends)[0])
+    plain = profile.without_systematics()
+    fits = profile.branches[best.branch[0]].tuned.fits
+    signal_events = profile.signal(best)[0]
+    scanned, rises = _scan(profile, ends[:, 0])
+    return Extraction(
+        events=float(best.events[0]),
+        error=error,
+        low=float(ends[0, 0]),
+        high=float(ends[1, 0]),
+        statistical_error=float(symmetric_error(plain.best.events, interval(plain))[0]),
+        local_z=z,
+        local_p=p_from_log_p(float(log_p_from_z(z))),
+        method="exact" if exact[0] else "asymptotic",
+        signal=describe(analysis.signals[0]),
+        mass=float(analysis.masses[0]),
+        width=float(analysis.widths[0]),
+        efficiency=float(analysis.efficiencies(profile)[0]),
+        pulls=_pulls(profile),
+        models=_models(profile),
+        background=fits[0],
+        further_backgrounds=fits[1:],
+        joint_background=best.expected[0] - signal_events,
+        joint_signal=signal_events,
+        scanned=scanned,
+        rises=rises,
+        shares=tuple(analysis.channels.shares),
+        converged=bool(best.converged[0] and profile.null.converged[0]),
+        notes=tuple(analysis.notes(profile)),
+    )
+
+
+def _pulls(profile: Profile) -> tuple[Pull, ...]:
+    best, pulls = profile.best, []
+    errors, both = profile.errors(best)[0], np.zeros(2, np.int64)
+    for column, nuisance in enumerate(profile.model.nuisances, 1):
+        pull, error = float(best.parameters[0, column]), float(errors[column])
+        moved = profile.fit(both, best.each, {column: pull + error * np.array([-1, 1])})
+        down, up = (moved.events - best.events).tolist()
+        pulls.append(Pull(nuisance.name, float(nuisance.sizes[0]), pull, error, down, up))
+    return tuple(pulls)
+
+
+def _models(profile: Profile) -> tuple[ModelFit, ...]:
+    best = profile.best
+    return tuple(
+        ModelFit(
+            model=branch.tuned.fit.model,
+            events=float(best.each[index][0, branch.likelihood.basis.rank]),
+            rise=float(2 * (best.costs[index, 0] - best.cost[0])),
+        )
+        for index, branch in enumerate(profile.branches)
+    )
+
+
+def _scan(profile: Profile, ends: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Yields about the best one, and the rise of -2 ln L at those that keep every bin positive."""
+    best = profile.best
+    scanned = best.events + _SCAN * np.abs(np.where(_SCAN < 0, *ends) - best.events)
+    rises = np.concatenate(
+        [
+            2 * (profile.at(part, np.zeros(len(part), np.int64), best).cost - best.cost)
+            for part in np.split(scanned, 5)
+        ]
+    )
+    return scanned[np.isfinite(rises)], rises[np.isfinite(rises)].clip(0)

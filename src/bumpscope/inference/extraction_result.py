@@ -1,0 +1,149 @@
+"""The outcome of measuring a yield."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from bumpscope.arrays import FloatArray
+from bumpscope.background.fit import Fit
+from bumpscope.poisson import log_p_from_z
+from bumpscope.result import Drawing, Result
+from bumpscope.summary import Summary, Table, with_error
+from bumpscope.toys.significance import describe_log_p
+
+LOW_EFFICIENCY = 0.4
+METHOD_NAMES = {"asymptotic": "asymptotic formulae", "exact": "exact sums"}
+
+
+@dataclass(frozen=True)
+class Pull:
+    """A systematic of this `size`, fitted to `pull` ± `error` standard deviations.
+
+    The impacts are the changes of the yield when it is held one `error` lower or higher.
+    """
+
+    name: str
+    size: float
+    pull: float
+    error: float
+    impact_down: float
+    impact_up: float
+
+
+@dataclass(frozen=True)
+class ModelFit:
+    """One background model's yield, and how far its penalised -2 ln L lies above the best."""
+
+    model: str
+    events: float
+    rise: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Extraction(Result):
+    """A yield of `events` ± `error`, whose profile-likelihood interval is `low` to `high`.
+
+    `statistical_error` leaves out the systematics, but not the background's freedom. `local_z` is
+    negative for a deficit. `efficiency` is the share of a signal's significance that the
+    background's freedom and the range's edges leave. `background` is the fit without a signal, and
+    `further_backgrounds` are those of any other channels. `joint_background`, which includes peaks
+    at other masses, and `joint_signal` are the parts of the fit with the signal. -2 ln L `rises` by
+    these amounts at the `scanned` yields.
+    """
+
+    events: float
+    error: float
+    low: float
+    high: float
+    statistical_error: float
+    local_z: float
+    local_p: float
+    method: str
+    signal: str
+    mass: float
+    width: float
+    efficiency: float
+    pulls: tuple[Pull, ...]
+    models: tuple[ModelFit, ...]
+    background: Fit
+    further_backgrounds: tuple[Fit, ...]
+    joint_background: FloatArray
+    joint_signal: FloatArray
+    scanned: FloatArray
+    rises: FloatArray
+    shares: tuple[float, ...]
+    converged: bool
+    notes: tuple[str, ...]
+
+    @property
+    def backgrounds(self) -> tuple[Fit, ...]:
+        """The fit of each channel."""
+        return self.background, *self.further_backgrounds
+
+    def summary(self) -> Summary:
+        where = f"{self.mass:.6g} {self.background.spectrum.unit}".strip()
+        found = f"{with_error(self.events, self.error)} events"
+        local_p = describe_log_p(float(log_p_from_z(self.local_z)), 2)
+        facts = {
+            "signal": self.signal,
+            "yield": found,
+            "68% interval": f"{self._rounded(self.low)} to {self._rounded(self.high)} events",
+        }
+        if self.pulls:
+            facts["statistical error"] = f"{self._rounded(self.statistical_error)} events"
+        facts["local significance"] = (
+            f"{self.local_z:.2f}σ (p = {local_p}, by {METHOD_NAMES[self.method]})"
+        )
+        for number, fit in enumerate(self.backgrounds, 1):
+            name = f"channel {number} background" if self.further_backgrounds else "background"
+            facts[name] = f"{fit.model}, {fit.effective_dof:.1f} effective parameters"
+        verdict = f"The signal at {where} has {found}: {self.local_z:.1f}σ local."
+        return Summary("Signal yield", verdict, facts, self._tables(), self._notes())
+
+    def plots(self) -> Mapping[str, Drawing]:
+        from bumpscope.plot.extraction import draw_extraction, draw_impacts, draw_profile
+
+        plots: dict[str, Drawing] = {
+            f"spectrum {index + 1}" if index else "spectrum": partial(
+                draw_extraction, extraction=self, channel=index
+            )
+            for index in range(len(self.backgrounds))
+        }
+        plots["profile"] = partial(draw_profile, extraction=self)
+        return plots | ({"impacts": partial(draw_impacts, extraction=self)} if self.pulls else {})
+
+    def _rounded(self, events: float) -> str:
+        return (
+            with_error(events, self.error).split(" ± ")[0] if self.error > 1e-3 else f"{events:.4g}"
+        )
+
+    def _tables(self) -> list[Table]:
+        tables = []
+        if self.pulls:
+            rows = [
+                (
+                    each.name,
+                    f"{each.size:.4g}",
+                    f"{each.pull:+.2f} ± {each.error:.2f}",
+                    self._rounded(each.impact_down),
+                    self._rounded(each.impact_up),
+                )
+                for each in self.pulls
+            ]
+            header = ("source", "size", "pull", "impact of -1σ", "impact of +1σ")
+            tables.append(Table("Systematics", header, rows))
+        if len(self.models) > 1:
+            fits = [(m.model, self._rounded(m.events), f"{m.rise:.2f}") for m in self.models]
+            tables.append(Table("Background models", ("model", "events", "Δ(-2 ln L)"), fits))
+        return tables
+
+    def _notes(self) -> list[str]:
+        notes = list(self.notes)
+        if self.efficiency < LOW_EFFICIENCY:
+            notes.append(
+                f"sensitivity is low here: the signal keeps {self.efficiency:.0%} of its "
+                "significance, as the rest is outside the range or can be taken for background"
+            )
+        return notes if self.converged else [*notes, "the fit did not converge"]

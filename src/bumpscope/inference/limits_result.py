@@ -1,0 +1,161 @@
+"""Upper limits against mass and width."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.background.fit import Fit
+from bumpscope.inference.extraction_result import LOW_EFFICIENCY, METHOD_NAMES
+from bumpscope.result import Drawing, Result
+from bumpscope.summary import Summary, Table
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Limits(Result):
+    """CLs limits at `level`, in events: `observed` (n,) and `expected` (n, 5), from -2σ to +2σ.
+
+    `observed` is NaN for a signal in a blinded range. The cross-sections are in fb, for
+    `luminosity` in fb⁻¹, and `theory` is (masses, values). `exact` marks the limits from exact
+    sums. `efficiencies` is the share of each signal's significance that the background's freedom
+    and the range's edges leave. `backgrounds` has each channel's fit without a signal.
+    """
+
+    masses: FloatArray
+    widths: FloatArray
+    observed: FloatArray
+    expected: FloatArray
+    observed_cross_section: FloatArray | None
+    expected_cross_section: FloatArray | None
+    level: float
+    exact: BoolArray
+    signals: tuple[str, ...]
+    efficiencies: FloatArray
+    luminosity: float | None
+    theory: FloatArray | None
+    systematics: dict[str, FloatArray]
+    models: tuple[str, ...]
+    backgrounds: tuple[Fit, ...]
+    shares: tuple[float, ...]
+    converged: BoolArray
+    notes: tuple[str, ...]
+
+    def quoted(self) -> tuple[FloatArray, FloatArray, str]:
+        """Observed, expected and their unit: as cross-sections, if there is a luminosity."""
+        if self.observed_cross_section is None or self.expected_cross_section is None:
+            return self.observed, self.expected, "events"
+        return self.observed_cross_section, self.expected_cross_section, "fb"
+
+    def curves(self) -> list[IntArray]:
+        """The signals' numbers by rising mass; where masses repeat, one list for each width."""
+        order = np.lexsort((self.widths, self.masses))
+        widths, repeated = self.widths[order], np.diff(self.masses[order]) == 0
+        if not repeated.any():
+            return [order]
+        if len(np.unique(widths)) <= len(order) / 2:
+            return [order[widths == width] for width in np.unique(widths)]
+        # Widths that drift with the mass, as those of templates do, are told apart by rank.
+        ranks = np.arange(len(order)) - np.searchsorted(self.masses[order], self.masses[order])
+        return [order[ranks == rank] for rank in np.unique(ranks)]
+
+    def excluded(self, curve: int = 0, expected: bool = False) -> list[tuple[float, float]]:
+        """The ranges of mass where one of `curves()` lies below the theory."""
+        if self.theory is None:
+            return []
+        rows, (observed, bands, _) = self.curves()[curve], self.quoted()
+        masses, limit = self.masses[rows], (bands[:, 2] if expected else observed)[rows]
+        logs = np.interp(masses, self.theory[0], np.log(self.theory[1]), left=np.nan, right=np.nan)
+        margin = logs - np.log(limit)
+
+        def border(inside: int, outside: int) -> float:
+            if not 0 <= outside < len(masses) or not np.isfinite(margin[outside]):
+                return float(masses[inside])
+            return float(np.interp(0, margin[[outside, inside]], masses[[outside, inside]]))
+
+        runs = np.flatnonzero(np.diff(margin > 0, prepend=False, append=False)).reshape(-1, 2)
+        return [(border(first, first - 1), border(end - 1, end)) for first, end in runs]
+
+    def summary(self) -> Summary:
+        observed, expected, unit = self.quoted()
+        mass_unit = self.backgrounds[0].spectrum.unit
+        used = [METHOD_NAMES["exact" if each else "asymptotic"] for each in np.unique(self.exact)]
+        facts = {
+            "method": f"CLs at {100 * self.level:g}%, by {' and '.join(used)}",
+            "background": " or ".join(self.models),
+        }
+        if self.systematics:
+            facts["systematics"] = ", ".join(self.systematics)
+        if self.luminosity:
+            facts["luminosity"] = f"{self.luminosity:g} fb⁻¹"
+        curves = self.curves() if self.theory is not None else []
+        for index, rows in enumerate(curves):
+            name = f" at width {np.median(self.widths[rows]):.2%}" if len(curves) > 1 else ""
+            facts[f"excluded{name}"] = self._ranges(self.excluded(index))
+            facts[f"expected to exclude{name}"] = self._ranges(self.excluded(index, True))
+        header = [f"mass [{mass_unit}]" if mass_unit else "mass", "width", "observed"]
+        header += ["-2σ", "-1σ", "expected", "+1σ", "+2σ"] + ["method"] * (len(used) > 1)
+        table = [
+            [
+                f"{self.masses[row]:.6g}",
+                f"{self.widths[row]:.2%}",
+                *map(_figure, (observed[row], *expected[row])),
+                "exact" if self.exact[row] else "asymptotic",
+            ][: len(header)]
+            for row in np.concatenate(self.curves())
+        ]
+        tables = [Table(f"Upper limits [{unit}]", header, table)]
+        return Summary("Upper limits", self._verdict(), facts, tables, self._notes())
+
+    def plots(self) -> Mapping[str, Drawing]:
+        from bumpscope.plot.limits import draw_bands, draw_widths
+
+        bands = [partial(draw_bands, limits=self, rows=rows) for rows in self.curves()]
+        if len(bands) == 1:
+            return {"limits": bands[0]}
+        each = {f"width {number}": drawing for number, drawing in enumerate(bands, 1)}
+        return {"limits": partial(draw_widths, limits=self), **each}
+
+    def _verdict(self) -> str:
+        observed, expected, unit = self.quoted()
+        seen, start = observed[~np.isnan(observed)], f"At {100 * self.level:g}% confidence"
+        median = f"{_extent(expected[:, 2])} {unit}"
+        if not len(seen):
+            return f"{start} the expected upper limit is {median}; the data there are blinded."
+        return f"{start} the upper limit is {_extent(seen)} {unit}, with {median} expected."
+
+    def _ranges(self, ranges: list[tuple[float, float]]) -> str:
+        parts = (f"{a:.5g}" if a == b else f"{a:.5g} to {b:.5g}" for a, b in ranges)
+        return (
+            f"{', '.join(parts)} {self.backgrounds[0].spectrum.unit}".strip() if ranges else "none"
+        )
+
+    def _where(self, marked: BoolArray) -> str:
+        masses = np.unique(self.masses)
+        steps = np.diff(np.isin(masses, self.masses[marked]), prepend=False, append=False)
+        runs = np.flatnonzero(steps).reshape(-1, 2)
+        return self._ranges([(masses[first], masses[end - 1]) for first, end in runs])
+
+    def _notes(self) -> list[str]:
+        notes = list(self.notes)
+        if (low := self.efficiencies < LOW_EFFICIENCY).any():
+            notes.append(
+                f"sensitivity is low at {self._where(low)}: a signal there keeps under "
+                f"{LOW_EFFICIENCY:.0%} of its significance"
+            )
+        if not self.converged.all():
+            notes.append(f"the fit did not converge at {self._where(~self.converged)}")
+        return notes
+
+
+def _figure(limit: float) -> str:
+    if np.isnan(limit):
+        return "blinded"
+    return f"{limit:,.0f}" if 99.5 <= limit < 1e9 else f"{limit:#.3g}"
+
+
+def _extent(values: FloatArray) -> str:
+    return " to ".join(dict.fromkeys(map(_figure, (values.min(), values.max()))))

@@ -1,0 +1,67 @@
+"""A yield's profile-likelihood interval, and its significance."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.inference.method import one_entry, ratio_to_null
+from bumpscope.inference.profile import Point, Profile
+from bumpscope.inference.roots import crossing
+from bumpscope.poisson import z_from_log_p
+
+
+def interval(profile: Profile) -> FloatArray:
+    """The lowest and highest yield with -2 ln L at most 1 above its minimum, (2, rows)."""
+    best = profile.best
+    if len(profile.branches) == 1:
+        return _ends(profile, np.ones(len(best.cost)))
+    # The envelope's interval may have gaps, so it is taken to span every model's part.
+    parts = []
+    for index, room in enumerate(1 - 2 * (best.costs - best.cost)):
+        if (room > 0).any():
+            ends = _ends(profile.alone(index), np.sqrt(np.where(room > 0, room, 1)))
+            parts.append(np.where(room > 0, ends, best.events))
+    return np.array([np.min(parts, axis=(0, 1)), np.max(parts, axis=(0, 1))])
+
+
+def symmetric_error(events: FloatArray, ends: FloatArray) -> FloatArray:
+    """Half of the interval, tending to its upper side where empty bins cut off the lower."""
+    below, above = events - ends[0], ends[1] - events
+    return np.maximum((below + above) / 2, above - below)
+
+
+def local_z(profile: Profile, exact: BoolArray) -> FloatArray:
+    """The significance of the fitted yield, which is negative for a deficit."""
+    best = profile.best
+    z = sigmas(profile.null.cost - best.cost)
+    if (exact := exact & (z > 1e-3)).any():
+        log_p = ratio_to_null(profile, best, profile.rows, exact).log_p()
+        z[exact] = np.maximum(z_from_log_p(log_p), 0)
+    return np.sign(best.events) * z + 0.0
+
+
+def sigmas(rise: FloatArray) -> FloatArray:
+    """The square root of twice a rise in -ln L."""
+    return np.sqrt(np.maximum(2 * rise, 0))
+
+
+def rough_error(profile: Profile, point: Point) -> FloatArray:
+    """From the curvature, which says too little where the bins are empty."""
+    return np.maximum(profile.errors(point)[:, 0], one_entry(profile) / 2)
+
+
+def _ends(profile: Profile, height: FloatArray) -> FloatArray:
+    best = profile.best
+    error = rough_error(profile, best)
+
+    def side(sign: int) -> Callable[[FloatArray, IntArray], FloatArray]:
+        def above(distance: FloatArray, rows: IntArray) -> FloatArray:
+            point = profile.at(best.events[rows] + sign * distance, rows, best)
+            return sigmas(point.cost - best.cost[rows]) - height[rows]
+
+        return above
+
+    return np.array([best.events + s * crossing(side(s), height * error, error) for s in (-1, 1)])

@@ -1,0 +1,41 @@
+"""The choice between asymptotic formulae and exact sums."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.inference.exact_sums import Ratio
+from bumpscope.inference.profile import Point, Profile
+
+METHODS = ("auto", "asymptotic", "exact")
+# The background entries under the signal from which the formulae hold. A count in one bin is
+# discrete, and needs more of them than a shape does.
+_ENOUGH, _ENOUGH_IN_ONE_BIN = 15, 100
+
+
+def needs_exact(profile: Profile, method: str) -> BoolArray:
+    """Marks the rows where the background under the signal is too thin for the formulae."""
+    if method != "auto":
+        return np.full(len(profile.which), method == "exact")
+    entries = profile.null.expected * profile.inverse_weights
+    signal = profile.model.nominal[profile.which] * profile.inverse_weights
+    limit = 2 / np.sqrt(np.sum(signal**2 / (entries + 0.01), axis=1) + 1e-200)
+    weights = np.log1p((limit + one_entry(profile))[:, None] * signal / (entries + 1e-100))
+    variances = entries * weights**2
+    counted = np.vecdot(entries, weights) ** 2 / (variances.sum(axis=1) + 1e-300)
+    in_one_bin = variances.max(axis=1) > 0.9 * variances.sum(axis=1)
+    return counted < 0.999 * np.where(in_one_bin, _ENOUGH_IN_ONE_BIN, _ENOUGH)
+
+
+def one_entry(profile: Profile) -> FloatArray:
+    """The yield that puts one entry into the fitted bins."""
+    return 1 / np.maximum(profile.model.nominal @ profile.inverse_weights, 1e-30)[profile.which]
+
+
+def ratio_to_null(profile: Profile, point: Point, rows: IntArray, chosen: BoolArray) -> Ratio:
+    """For the `chosen` ones of a fit of `rows`."""
+    null, rows, inverse = profile.null, rows[chosen], profile.inverse_weights
+    means = np.array([null.expected[rows], point.expected[chosen]]) * inverse
+    pulls = np.array([null.pulls[rows], point.pulls[chosen]])
+    return Ratio(means, pulls, profile.values[rows] * inverse)

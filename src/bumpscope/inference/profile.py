@@ -1,0 +1,215 @@
+"""The profile likelihood of a yield, for many signals or many toys at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.inference.backgrounds import Branch
+from bumpscope.inference.other_peaks import OtherPeaks
+from bumpscope.inference.signal_model import SignalModel
+from bumpscope.inference.systematics import Systematics
+from bumpscope.likelihood.poisson import solve
+
+# Bins with less than this share of the signal's fullest bin are its tails.
+_CORE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """A fit in each row, by the best of the background models, whose number is `branch`.
+
+    `cost` is -ln L. `parameters` are the yield, the systematics and the other peaks' yields.
+    `pulls` are all constrained parameters, in standard deviations from their centres. `each` holds
+    every model's own (θ, parameters) and `costs` their costs, (models, rows).
+    """
+
+    cost: FloatArray
+    branch: IntArray
+    parameters: FloatArray
+    background: FloatArray
+    expected: FloatArray
+    pulls: FloatArray
+    converged: BoolArray
+    each: list[FloatArray]
+    costs: FloatArray
+
+    @property
+    def events(self) -> FloatArray:
+        return self.parameters[:, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """Row r fits the signal `which[r]` of `model` to `values[r]`.
+
+    `centres` are those of each background model's constraints, if not 0, and `offsets` (models,
+    rows) replace the models' penalties.
+    """
+
+    branches: Sequence[Branch]
+    model: SignalModel
+    others: OtherPeaks
+    which: IntArray
+    values: FloatArray
+    centres: list[FloatArray] | None = None
+    offsets: FloatArray | None = None
+
+    @property
+    def inverse_weights(self) -> FloatArray:
+        return self.branches[0].likelihood.inverse_weights
+
+    @property
+    def rows(self) -> IntArray:
+        return np.arange(len(self.which))
+
+    @cached_property
+    def null(self) -> Point:
+        """The fit without the signal."""
+        size = 1 + len(self.model.nuisances) + len(self.others.peaks)
+        typical = [np.append(b.likelihood.coefficients, np.zeros(size)) for b in self.branches]
+        starts = self.centres or [np.tile(each, (len(self.which), 1)) for each in typical]
+        return self.fit(self.rows, starts, {0: 0.0})
+
+    @cached_property
+    def best(self) -> Point:
+        """The fit with a free yield, which may be negative."""
+        return self.fit(self.rows, self.null.each, {})
+
+    def at(self, events: FloatArray, rows: IntArray, near: Point) -> Point:
+        """The fits of these rows with the yield held, starting from an earlier fit of all rows."""
+        return self.fit(rows, near.each, {0: events})
+
+    def fit(
+        self, rows: IntArray, starts: Sequence[FloatArray], held: dict[int, FloatArray | float]
+    ) -> Point:
+        """`held` gives the values of the parameters that are not free, by their number."""
+        signal, fits = _Signal(self, self.which[rows], list(held)), []
+        for index, branch in enumerate(self.branches):
+            start, parameters = np.hsplit(starts[index][rows], [branch.likelihood.basis.rank])
+            for column, value in held.items():
+                parameters[:, column] = value
+            centres = None if self.centres is None else self.centres[index][rows]
+            fits.append(
+                branch.likelihood.maximise(
+                    self.values[rows],
+                    start=start,
+                    yields=parameters,
+                    curved=signal,
+                    centres=centres,
+                )
+            )
+        penalties = np.array([[branch.penalty] for branch in self.branches])
+        costs = np.array([fit.cost for fit in fits])
+        costs += penalties if self.offsets is None else self.offsets[:, rows]
+        chosen = costs.argmin(axis=0), np.arange(len(rows))
+        each = [np.hstack([fit.coefficients, fit.yields]) for fit in fits]
+        pulls, backgrounds = [], []
+        for index, (branch, fit) in enumerate(zip(self.branches, fits, strict=True)):
+            basis = branch.likelihood.basis
+            moved = each[index] - (0 if self.centres is None else self.centres[index][rows])
+            pulls.append(moved * np.sqrt(np.append(basis.precision, signal.precision)))
+            backgrounds.append(basis.expected(fit.coefficients))
+        parameters = np.array([fit.yields for fit in fits])[chosen]
+        background, size = np.array(backgrounds)[chosen], parameters.shape[1]
+        own = [pull[:, :-size] * (chosen[0] == index)[:, None] for index, pull in enumerate(pulls)]
+        return Point(
+            cost=costs[chosen],
+            branch=chosen[0],
+            parameters=parameters,
+            background=background,
+            expected=background + signal(chosen[1], parameters)[0],
+            pulls=np.hstack([*own, np.array([pull[:, -size:] for pull in pulls])[chosen]]),
+            converged=np.array([fit.converged for fit in fits])[chosen],
+            each=each,
+            costs=costs,
+        )
+
+    def errors(self, point: Point) -> FloatArray:
+        """Of the parameters of a fit of all rows, from the curvature there."""
+        signal = _Signal(self, self.which, [])
+        slopes, size = signal(self.rows, point.parameters)[1], len(signal.precision)
+        errors = np.empty_like(point.parameters)
+        for index, branch in enumerate(self.branches):
+            rows, rank = point.branch == index, branch.likelihood.basis.rank
+            curvature = branch.likelihood.curvature(
+                point.background[rows], point.expected[rows], slopes[rows]
+            )
+            curvature[:, rank:, rank:] += np.diag(signal.precision)
+            covariance = solve(curvature, np.eye(rank + size)[:, rank:])[:, rank:]
+            errors[rows] = np.sqrt(np.abs(np.diagonal(covariance, axis1=1, axis2=2)))
+        return errors
+
+    def asimov(self, inverse_weights: FloatArray | None = None) -> Profile:
+        """The data that the fit without the signal expects, with every constraint centred on it."""
+        null, branches = self.null, self.branches
+        if inverse_weights is not None:
+            branches = [
+                replace(each, likelihood=each.likelihood.on_bins(inverse_weights))
+                for each in branches
+            ]
+        offsets = np.zeros_like(null.costs)
+        ideal = replace(
+            self, branches=branches, values=null.expected, centres=null.each, offsets=offsets
+        )
+        if len(branches) == 1:
+            return ideal
+        # Each model stays as far behind the best one as the data put it.
+        return replace(ideal, offsets=null.costs - null.cost - ideal.null.costs)
+
+    def signal(self, point: Point) -> FloatArray:
+        """The signal's own events in a fit of all rows, without the other peaks."""
+        parameters = point.parameters.copy()
+        parameters[:, 1 + len(self.model.nuisances) :] = 0
+        return _Signal(self, self.which, [])(self.rows, parameters)[0]
+
+    def without_systematics(self) -> Profile:
+        if not self.model.nuisances:
+            return self
+        model = SignalModel(self.model.signals, self.model.channels, Systematics())
+        return replace(self, model=model)
+
+    def of_rows(self, rows: IntArray) -> Profile:
+        """Some of the rows of a profile of the data."""
+        if len(rows) == len(self.which):
+            return self
+        return replace(self, which=self.which[rows], values=self.values[rows])
+
+    def alone(self, index: int) -> Profile:
+        """With one of the background models."""
+        return replace(self, branches=self.branches[index : index + 1])
+
+
+class _Signal:
+    """The signal and the other peaks, in the form that the likelihood takes."""
+
+    def __init__(self, profile: Profile, which: IntArray, held: list[int]) -> None:
+        self._model, self._others, self._which = profile.model, profile.others, which
+        self._held, self._used = held, profile.inverse_weights > 0
+        self._size = 1 + len(self._model.nuisances)
+        self.precision = np.zeros(self._size + len(self._others.peaks))
+        self.precision[1 : self._size] = 1
+        self.precision[held] = 0
+        # In its tails a negative signal takes at most half of the background. Otherwise one nearly
+        # empty bin far from the peak would keep the yield from going below 0.
+        seen = self._model.nominal * self._used
+        is_core = seen >= _CORE * seen.max(axis=1, keepdims=True)
+        self._floor = np.where(is_core, -np.inf, -profile.branches[0].likelihood.background / 2)
+
+    def __call__(self, rows: IntArray, parameters: FloatArray) -> tuple[FloatArray, FloatArray]:
+        which = self._which[rows]
+        events, slopes = self._model(which, parameters[:, : self._size])
+        if events.min() < 0:
+            floor = self._floor[which]
+            slopes *= (events > floor)[:, None]
+            events = np.maximum(events, floor)
+        if self._others.peaks:
+            peaks = self._others.kept[which, :, None] * self._others.shapes
+            events += np.einsum("pk,pkb->pb", parameters[:, self._size :], peaks)
+            slopes = np.hstack([slopes, peaks])
+        slopes[:, self._held] = 0
+        return events * self._used, slopes

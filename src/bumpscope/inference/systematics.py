@@ -1,0 +1,88 @@
+"""Systematic uncertainties on the signal, each a parameter with a unit Gaussian constraint."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.errors import InputError
+
+Size = float | Callable[[float], float]
+
+
+@dataclass(frozen=True)
+class Systematics:
+    """One standard deviation of each source: in events for `spurious_signal`, else relative.
+
+    A relative uncertainty δ multiplies its quantity by (1 + δ)^α, and the spurious signal adds α
+    times its events in the signal's shape. Each size is a number or a function of the mass, for
+    one parameter α that all channels share. A list of sizes gives each channel its own parameter.
+    """
+
+    luminosity: Size | Sequence[Size] = 0.0
+    efficiency: Size | Sequence[Size] = 0.0
+    mass_scale: Size | Sequence[Size] = 0.0
+    resolution: Size | Sequence[Size] = 0.0
+    spurious_signal: Size | Sequence[Size] = 0.0
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            for size in _listed(getattr(self, field.name)):
+                if not callable(size):
+                    _checked(field.name, size)
+
+    def nuisances(self, masses: FloatArray, channels: int) -> list[Nuisance]:
+        """The parameters for signals at these masses. A size of 0 makes none."""
+        found = []
+        for source in (field.name for field in fields(self)):
+            given = _listed(getattr(self, source))
+            if len(given) not in (1, channels):
+                raise InputError(
+                    f"{source} needs one size, or one for each of the {channels} channels; "
+                    f"got {len(given)}"
+                )
+            for index, size in enumerate(given):
+                each = [size(mass) if callable(size) else size for mass in masses.tolist()]
+                sizes = np.array([_checked(source, value) for value in each])
+                shared = len(given) == 1
+                name = source if shared else f"{source}_{index + 1}"
+                if callable(size) or sizes.any():
+                    acts = (np.arange(channels) == index) | shared
+                    found.append(Nuisance(name, source, acts, sizes))
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Nuisance:
+    """One parameter: the field that it comes from, its channels, and its size for each signal."""
+
+    name: str
+    source: str
+    channels: BoolArray
+    sizes: FloatArray
+
+
+def as_systematics(given: Any) -> Systematics:
+    if not isinstance(given, Systematics | None):
+        raise InputError(f"systematics must be a Systematics or None; got {type(given).__name__}")
+    return given or Systematics()
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if np.ndim(given) else [given]
+
+
+def _checked(source: str, size: Any) -> float:
+    size = size.item() if isinstance(size, np.ndarray) and size.size == 1 else size
+    if source == "spurious_signal":
+        most, meaning = np.finfo(float).max, "a number of events, from 0 up"
+    else:
+        most, meaning = 1, "relative, from 0 to 1 (2% is 0.02)"
+    if not (isinstance(size, Real) and 0 <= float(size) <= most):
+        raise InputError(f"the uncertainty {source} must be {meaning}; got {size!r}")
+    return float(size)

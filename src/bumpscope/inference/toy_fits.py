@@ -1,0 +1,84 @@
+"""The yields and limits of many toys at once, by the logic of `extract` and `limits`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.background.joint import as_channels
+from bumpscope.background.model import Tuned
+from bumpscope.inference.analysis import rows_per_batch
+from bumpscope.inference.backgrounds import Branch, likelihood_of
+from bumpscope.inference.cls import Observed
+from bumpscope.inference.measurement import interval, symmetric_error
+from bumpscope.inference.method import needs_exact
+from bumpscope.inference.other_peaks import OtherPeaks
+from bumpscope.inference.profile import Profile
+from bumpscope.inference.signal_model import SignalModel, as_shapes
+from bumpscope.inference.systematics import Systematics, as_systematics
+
+
+@dataclass(frozen=True, eq=False)
+class ToyFits:
+    """One entry for each toy. The 68% interval runs from `low` to `high`.
+
+    `limit` and `covered` are None unless they were asked for.
+    """
+
+    events: FloatArray
+    error: FloatArray
+    low: FloatArray
+    high: FloatArray
+    converged: BoolArray
+    limit: FloatArray | None
+    covered: BoolArray | None
+
+
+def fit_toys(
+    tuned: Tuned,
+    signal: Any,
+    values: FloatArray,
+    *,
+    limits: bool = True,
+    true_events: float | None = None,
+    level: float = 0.95,
+    shares: Sequence[float] | None = None,
+    systematics: Systematics | None = None,
+) -> ToyFits:
+    """Re-tune the background on each of `values` (toys, bins), and fit the signal's yield.
+
+    With `true_events`, `covered` says whether each limit lies above it, which is much quicker
+    than finding the `limits`.
+    """
+    channels = as_channels([fit.spectrum for fit in tuned.fits], shares)
+    shapes = as_shapes(signal, len(tuned.fits))
+    model = SignalModel([shapes], channels, as_systematics(systematics))
+    events, limit = np.empty((2, len(values)))
+    ends, (converged, covered) = np.empty((2, len(values))), np.ones((2, len(values)), bool)
+    for setting, group in tuned.groups(values):
+        branches = [Branch(tuned, likelihood_of(tuned, setting))]
+        others, size = OtherPeaks(branches, model), rows_per_batch(branches)
+        for rows in np.split(group, range(size, len(group), size)):
+            profile = Profile(branches, model, others, np.zeros(len(rows), np.int64), values[rows])
+            events[rows], converged[rows] = profile.best.events, profile.best.converged
+            ends[:, rows] = interval(profile)
+            observed = Observed(profile, needs_exact(profile, "auto"))
+            if limits:
+                limit[rows] = observed.limits(level)
+            if true_events:
+                log_cls = observed.log_cls(np.full(len(rows), true_events), profile.rows)
+                covered[rows] = log_cls > math.log1p(-level)
+    return ToyFits(
+        events=events,
+        error=symmetric_error(events, ends),
+        low=ends[0],
+        high=ends[1],
+        converged=converged,
+        limit=limit if limits else None,
+        covered=None if true_events is None else covered,
+    )
