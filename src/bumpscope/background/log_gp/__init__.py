@@ -1,0 +1,1 @@
+"""Gaussian-process regression of ln(events) on ln(mass), as first published."""

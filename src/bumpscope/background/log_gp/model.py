@@ -1,0 +1,210 @@
+"""`LogGP`, and its fits to pseudo-experiments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.background.fit import Fit
+from bumpscope.background.log_gp.factors import tuned_factors
+from bumpscope.background.log_gp.regression import Bounds, Regression, rbf_factor
+from bumpscope.background.log_gp.signal_kernel import SignalKernel
+from bumpscope.background.masks import Mask, masked_bins, windows
+from bumpscope.background.model import Background, Tuned, check_fittable, usable_inverse_weights
+from bumpscope.background.smoother import describe_smoother
+from bumpscope.errors import InputError
+from bumpscope.likelihood.basis import Basis
+from bumpscope.likelihood.poisson import Likelihood
+from bumpscope.spectrum import Spectrum, as_spectrum
+
+if TYPE_CHECKING:
+    from bumpscope.background.log_gp.extraction import KernelExtraction
+
+_LENGTHS = (0.5, 20.0)
+# The range of ln m in shortest lengths; the cost of a fit grows as its cube.
+_MAX_LENGTHS_IN_RANGE = 40
+# For the likelihood ratio, a toy's ln c and ln ℓ are rounded to these steps from the data's.
+_STEPS, _LATTICE = np.array([2.0, 0.2]), (15, 15)
+
+
+@dataclass(frozen=True)
+class LogGP(Background):
+    """The published recipe: ln y against ln m at the bin centres, with the kernel c × RBF(ℓ).
+
+    The prior mean is 0, and c and ℓ maximise the marginal likelihood, with ℓ within `lengths`.
+    Each bin has the noise variance f α, with α = √y / (y ln y). Empty bins are padded with
+    ln y = 0, and α = 1 wherever ln y ≤ 0. `noise_factors` are the f: one number for all bins, one
+    for each of the first bins (the rest are 1), or "auto" to tune them on pseudo-experiments.
+    `mask` is a (low, high) window, or a list of them, that the fit leaves out.
+    """
+
+    noise_factors: ArrayLike | None = None
+    lengths: Bounds = _LENGTHS
+    mask: Mask = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "noise_factors", _checked_factors(self.noise_factors))
+        object.__setattr__(self, "lengths", checked_lengths(self.lengths))
+        windows(self.mask)
+
+    def fit(self, spectrum: Any) -> Fit:
+        return self._fitted(as_spectrum(spectrum))[0]
+
+    def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> TunedLogGP:
+        spectrum = as_spectrum(spectrum)
+        return TunedLogGP(*self._fitted(spectrum), masked_bins(spectrum, self.mask))
+
+    def extract(
+        self, spectrum: Any, mass: float, width: float, lengths: Bounds | None = None
+    ) -> KernelExtraction:
+        """The recipe's own extraction, by a signal kernel; see `TunedLogGP.signal_kernel`."""
+        from bumpscope.background.log_gp.extraction import extract_with_kernel
+
+        return extract_with_kernel(self.prepare(spectrum), mass, width, lengths)
+
+    def _fitted(self, spectrum: Spectrum) -> tuple[Fit, Regression, FloatArray]:
+        tested = usable_inverse_weights(spectrum) * ~masked_bins(spectrum, self.mask)
+        check_fittable(spectrum, tested, least_bins=3)
+        if spectrum.centres[0] <= 0:
+            raise InputError(f"LogGP takes ln(mass), but has {spectrum.describe_bin(0)}")
+        if np.ptp(np.log(spectrum.centres)) > _MAX_LENGTHS_IN_RANGE * self.lengths[0]:
+            raise InputError(
+                f"the shortest length must be at least 1/{_MAX_LENGTHS_IN_RANGE} of the range "
+                f"in ln(mass); got {self.lengths[0]:g}"
+            )
+        factors = self._factors(spectrum, tested > 0)
+        regression = Regression(spectrum, tested > 0, factors, self.lengths)
+        solution = regression.solve(spectrum.values()[None])
+        point, expected = solution.points[0], _events(solution.logs[0])
+        modes, shares = regression.posterior(point)
+        fit = describe_smoother(
+            spectrum,
+            _name(factors, self.noise_factors == "auto"),
+            expected,
+            modes * expected,
+            (shares.sum(), shares @ shares),
+            tested,
+            {"c": float(np.exp(point[0])), "length": float(np.exp(point[1]))},
+            bool(solution.converged[0]),
+            _flags(spectrum, regression, point),
+        )
+        return fit, regression, point
+
+    def _factors(self, spectrum: Spectrum, used: BoolArray) -> FloatArray:
+        if self.noise_factors == "auto":
+            return tuned_factors(spectrum, used, self.lengths, self.mask)
+        given = np.asarray(1 if self.noise_factors is None else self.noise_factors, float)
+        if given.size > len(spectrum):
+            raise InputError(f"{given.size} noise factors are too many for {len(spectrum)} bins")
+        factors = np.ones(len(spectrum))
+        factors[: given.size if given.ndim else None] = given
+        return factors
+
+
+class TunedLogGP(Tuned):
+    """`refit` is the recipe. The likelihood ratio frees the same kernel under Poisson counts.
+
+    Toys are drawn from that Poisson fit, so the recipe's biases appear in them as in the data.
+    """
+
+    settings = _LATTICE[0] * _LATTICE[1]
+
+    def __init__(
+        self, fit: Fit, regression: Regression, point: FloatArray, masked: BoolArray
+    ) -> None:
+        self.regression, self._point = regression, point
+        basis, spectrum = self.basis(0), fit.spectrum
+        inverse_weights = usable_inverse_weights(spectrum) * ~masked
+        truth = Likelihood(basis, inverse_weights, spectrum.values()).background
+        super().__init__(fit, basis, truth=truth, masked=masked)
+
+    def refit(self, values: FloatArray) -> FloatArray:
+        return _events(self.regression.solve(values).logs)
+
+    def choose(self, values: FloatArray) -> IntArray:
+        steps = np.rint((self.regression.solve(values).points - self._point) / _STEPS)
+        reach = np.array(_LATTICE) // 2
+        steps = np.clip(steps, -reach, reach).astype(np.int64)
+        return np.asarray(np.ravel_multi_index(tuple(steps.T), _LATTICE, mode="wrap"))
+
+    def basis(self, setting: int) -> Basis:
+        reach = np.array(_LATTICE) // 2
+        steps = (np.unravel_index(setting, _LATTICE) + reach) % _LATTICE - reach
+        point = np.clip(self._point + steps * _STEPS, self.regression.low, self.regression.high)
+        factor = rbf_factor(self.regression.positions, point)
+        return Basis(np.zeros(len(factor)), factor, np.ones(factor.shape[1]))
+
+    def signal_kernel(
+        self, mass: float, width: float, lengths: Bounds | None = None
+    ) -> SignalKernel:
+        """For a peak of sigma = `width` × `mass`, with the background's ℓ within `lengths`.
+
+        By default they are the range in which 80% of background-only toys find their ℓ.
+        """
+        if lengths is None:
+            toys = self.source().draw(np.random.default_rng(0), 200)
+            found = np.exp(self.regression.solve(toys).points[:, 1])
+            lengths = tuple(np.quantile(found, [0.1, 0.9]))
+        spectrum = self.fit.spectrum
+        return SignalKernel(
+            spectrum, self.regression.factors, mass, width, checked_lengths(lengths)
+        )
+
+
+def checked_lengths(lengths: Any) -> Bounds:
+    try:
+        low, high = map(float, lengths)
+    except (TypeError, ValueError):
+        low = high = np.nan
+    if not 0 < low <= high < np.inf:
+        raise InputError(f"lengths must be (shortest, longest), above 0; got {lengths}")
+    return low, high
+
+
+def _checked_factors(given: Any) -> Any:
+    """As None, "auto", a number or a tuple, which cannot change and can be compared."""
+    if given is None or (isinstance(given, str) and given == "auto"):
+        return given
+    try:
+        factors = np.array(given, float)
+    except (TypeError, ValueError):
+        factors = np.array(np.nan)
+    if factors.ndim > 1 or not np.all((factors >= 1e-6) & (factors <= 1e6)):
+        raise InputError('noise_factors must be "auto", or numbers from 1e-6 to 1e6, one a bin')
+    return tuple(factors.tolist()) if factors.ndim else float(factors)
+
+
+def _events(logs: FloatArray) -> FloatArray:
+    return np.exp(np.clip(logs, -200, 200))
+
+
+def _name(factors: FloatArray, tuned: bool) -> str:
+    runs, first = [], 1
+    for factor, run in groupby(factors.tolist()):
+        count = len(list(run))
+        if factor != 1:
+            runs.append(f"f = {factor:g} in bins {first} to {first + count - 1}")
+        first += count
+    described = runs if len(runs) <= 3 else [f"f from {factors.min():g} to {factors.max():g}"]
+    return ", ".join(["LogGP", *(["tuned"] if tuned else []), *described])
+
+
+def _flags(spectrum: Spectrum, regression: Regression, point: FloatArray) -> list[str]:
+    flags = [
+        f"{name} ended on its bound, {np.exp(value):g}"
+        for name, value, low, high in zip(
+            ("the amplitude c", "the length"), point, regression.low, regression.high, strict=True
+        )
+        if low < high and min(value - low, high - value) < 1e-6
+    ]
+    if padded := np.count_nonzero(spectrum.values()[regression.used] == 0):
+        flags.append(f"empty bins ({padded}) are taken to hold one event, which raises the fit")
+    if np.abs(np.diff(np.log(spectrum.widths), 2)).max() > 0.02:
+        flags.append("the bin width changes unevenly, which this recipe takes for structure")
+    return flags

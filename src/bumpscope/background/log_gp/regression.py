@@ -1,0 +1,173 @@
+"""The recipe's regression, for many spectra at once and at a cost linear in the bins.
+
+A smooth kernel is fixed by its values at a few bins, the nodes, from which the others follow by
+interpolation. The data then reduce to values at the nodes, with a covariance.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebvander
+from scipy.linalg import qr
+
+from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.background.log_gp.evidence import compress, maximise
+from bumpscope.spectrum import Spectrum
+
+Bounds = tuple[float, float]
+
+AMPLITUDES: Bounds = (1e-5, 1e18)
+# Steps in ln ℓ and ln c of the grid from which climbs start.
+_LENGTH_STEP, _AMPLITUDE_STEP = 0.25, 0.7
+# Every hill of the grid that comes this close to the highest is climbed.
+_RIVAL = 2.0
+# Beyond this amplitude × total precision, rounding in the kernel outweighs the noise.
+_LARGEST_RATIO = 1e14
+_CHUNK_ELEMENTS = 100_000
+
+
+@dataclass(frozen=True)
+class Solution:
+    """One row for each spectrum. `points` are the parameters, as `evidence` orders them."""
+
+    points: FloatArray
+    weights: FloatArray
+    logs: FloatArray
+    converged: BoolArray
+
+
+class Nodes:
+    """`positions` of the nodes, and `spread` (nodes, bins), which interpolates `functions`."""
+
+    def __init__(self, positions: FloatArray, functions: FloatArray) -> None:
+        span, sizes, _ = np.linalg.svd(functions, full_matrices=False)
+        span = span[:, sizes > 1e-13 * sizes[0]].T
+        chosen = qr(span, mode="r", pivoting=True, check_finite=False)[1][: len(span)]
+        self.positions = positions[chosen]
+        self.spread = np.linalg.solve(span[:, chosen], span)
+
+
+class Regression:
+    """Fits of spectra that resemble `spectrum`, in its `used` bins, with ℓ within `lengths`."""
+
+    def __init__(
+        self, spectrum: Spectrum, used: BoolArray, factors: FloatArray, lengths: Bounds
+    ) -> None:
+        self.positions, self.used = np.log(spectrum.centres), used
+        self.factors, self._roots = factors, np.sqrt(spectrum.weights[used])
+        self.low, self.high = np.log([AMPLITUDES, lengths]).T.copy()
+        targets, precisions = self.transform(spectrum.values()[None])
+        self.precisions = precisions[0]
+        self.nodes = Nodes(self.positions[used], self.polynomials(lengths[0]))
+        self.noise = compress(self.nodes.spread, self.precisions, targets[0])[1]
+        self._tabulate()
+
+    def transform(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """ln y, padded with 0, and 1 / (f α) with α = σ / (y ln y), or 1 where ln y ≤ 0."""
+        values = values.compress(self.used, axis=1)
+        targets = np.log(values + (values == 0))
+        precisions = np.where(targets > 0, np.sqrt(values) * targets / self._roots, 1)
+        return targets, precisions / self.factors[self.used]
+
+    def polynomials(self, length: float) -> FloatArray:
+        """Enough of them, (used bins, terms), that the data cannot see the rest of the RBF."""
+        positions = self.positions[self.used]
+        half = np.ptp(positions) / 2
+        unseen, terms = 1e10 * self.precisions.sum(), 0
+        while unseen > 1 or terms < 6:
+            terms += 1
+            unseen *= (half / length) ** 2 / 4 / terms
+            if terms >= 2 * len(positions):
+                return np.eye(len(positions))
+        return chebvander((positions - positions[0]) / half - 1, terms - 1)
+
+    def solve(self, values: FloatArray) -> Solution:
+        """The greatest marginal likelihood for each of `values` (spectra, bins)."""
+        step = max(_CHUNK_ELEMENTS // max(values.shape[1], 200), 1)
+        parts = [self._solve(values[first : first + step]) for first in range(0, len(values), step)]
+        return Solution(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def everywhere(
+        self, nodes: Nodes, points: FloatArray, weights: FloatArray, means: FloatArray
+    ) -> FloatArray:
+        """The RBF's posterior mean in every bin, from its `means` at the nodes."""
+        if self.used.all():
+            return means @ nodes.spread
+        logs = np.empty((len(means), len(self.used)))
+        logs[:, self.used] = means @ nodes.spread
+        across = rbf(self.positions[~self.used], nodes.positions, points[:, 0], points[:, 1])
+        logs[:, ~self.used] = np.vecdot(across, weights[:, None])
+        return logs
+
+    def posterior(self, point: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The posterior's independent variations of ln y, (rank, bins), and their data share."""
+        factor = rbf_factor(self.positions, point)
+        whitened = factor[self.used] * np.sqrt(self.precisions)[:, None]
+        _, sizes, axes = np.linalg.svd(np.linalg.qr(whitened, mode="r"))
+        sizes = np.pad(sizes, (0, len(axes) - len(sizes))) ** 2
+        return axes @ factor.T / np.sqrt(1 + sizes)[:, None], sizes / (1 + sizes)
+
+    def _solve(self, values: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, BoolArray]:
+        targets, precisions = self.transform(values)
+        nodes = self.nodes
+        points, weights, means, converged = maximise(
+            nodes.positions,
+            nodes.spread,
+            precisions,
+            targets,
+            *self._starts(targets),
+            self.low,
+            self.high,
+        )
+        return points, weights, self.everywhere(nodes, points, weights, means), converged
+
+    def _tabulate(self) -> None:
+        """With the noise held at the spectrum's, the evidence on a whole grid is two products."""
+        largest = min(self.high[0], math.log(_LARGEST_RATIO / self.precisions.sum()))
+        self._amplitudes = np.arange(self.low[0], max(largest, 0), _AMPLITUDE_STEP)
+        steps = math.ceil((self.high[1] - self.low[1]) / _LENGTH_STEP)
+        self._lengths = np.linspace(self.low[1], self.high[1], steps + 1)
+        root = np.linalg.cholesky(self.noise)
+        whiten, nodes = np.linalg.inv(root), self.nodes.positions
+        sizes, axes = np.linalg.eigh(whiten @ rbf(nodes, nodes, 0, self._lengths) @ whiten.T)
+        variances = 1 + np.maximum(sizes, 0)[..., None] * np.exp(self._amplitudes)
+        self._reduce = (root.T @ self.nodes.spread * self.precisions).T
+        self._axes, self._inverses = axes, 1 / variances
+        self._determinants = np.log(variances).sum(axis=1, keepdims=True)
+
+    def _starts(self, targets: FloatArray) -> tuple[FloatArray, BoolArray]:
+        """The best point at each length, (spectra, lengths, 2), and which of them are hilltops."""
+        costs = (targets @ self._reduce @ self._axes) ** 2 @ self._inverses
+        costs += self._determinants
+        best = costs.argmin(axis=2)
+        profile = np.take_along_axis(costs, best[..., None], axis=2)[..., 0] / 2
+        tried = profile < profile.min(axis=0) + _RIVAL
+        tried[1:] &= profile[1:] < profile[:-1]
+        tried[:-1] &= profile[:-1] <= profile[1:]
+        starts = np.empty((len(targets), len(self._lengths), 2))
+        starts[..., 0], starts[..., 1] = self._amplitudes[best.T], self._lengths
+        return starts, tried.T.copy()
+
+
+def rbf(
+    rows: FloatArray,
+    columns: FloatArray,
+    log_amplitude: FloatArray | float,
+    log_length: FloatArray | float,
+) -> FloatArray:
+    """c × RBF(ℓ), (..., rows, columns), for each of the parameters' values."""
+    rate = np.exp(-2 * np.asarray(log_length))[..., None, None] / 2
+    squares = (rows[:, None] - columns) ** 2
+    return np.exp(np.asarray(log_amplitude)[..., None, None] - rate * squares)
+
+
+def rbf_factor(positions: FloatArray, point: FloatArray) -> FloatArray:
+    """F, (positions, rank), with F Fᵀ = c × RBF(ℓ), from the kernel's values on an even grid."""
+    count = 12 + math.ceil(3 * np.ptp(positions) / math.exp(point[1]))
+    grid = np.linspace(positions.min(), positions.max(), count)
+    sizes, axes = np.linalg.eigh(rbf(grid, grid, *point))
+    kept = sizes > 1e-15 * sizes[-1]
+    return rbf(positions, grid, *point) @ (axes[:, kept] / np.sqrt(sizes[kept]))

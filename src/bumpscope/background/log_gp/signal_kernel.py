@@ -1,0 +1,109 @@
+"""The recipe's extraction: a local kernel for the signal, added to the background's."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.background.log_gp.evidence import maximise
+from bumpscope.background.log_gp.regression import Bounds, Nodes, Regression, rbf, rbf_factor
+from bumpscope.errors import InputError
+from bumpscope.spectrum import Spectrum
+
+_AMPLITUDES = (1e-14, 1e3)
+# In units of the signal's width: the bounds on l, on the shift of m, and on t.
+_LENGTHS, _SHIFT, _WIDTHS = (0.5, 100.0), 0.5, (0.8, 1.25)
+_CHUNK_ELEMENTS = 100_000
+
+
+@dataclass(frozen=True)
+class Split:
+    """Events, (spectra, bins): e^b and e^(s + b) - e^b. `points` are as `evidence` orders them."""
+
+    background: FloatArray
+    signal: FloatArray
+    points: FloatArray
+    converged: BoolArray
+
+    @property
+    def events(self) -> FloatArray:
+        """The extracted signal of each spectrum."""
+        return self.signal.sum(axis=1)
+
+
+class SignalKernel:
+    """S = A exp(-(x - x')² / 2l²) exp(-[(x - m)² + (x' - m)²] / 2t²), with x = ln(mass).
+
+    A and l float, while m and t stay near the signal's ln(`mass`) and `width`.
+    """
+
+    def __init__(
+        self, spectrum: Spectrum, factors: FloatArray, mass: float, width: float, lengths: Bounds
+    ) -> None:
+        if not (spectrum.edges[0] < mass < spectrum.edges[-1] and mass > 0):
+            raise InputError(f"the mass {mass:g} lies outside {spectrum}")
+        if not 0 < width <= 0.5:
+            raise InputError(f"width is sigma / mass, above 0 and at most 0.5; got {width}")
+        self.lengths = lengths
+        self._regression = regression = Regression(spectrum, ~spectrum.blinded, factors, lengths)
+        positions, centre = regression.positions[regression.used], math.log(mass)
+        near = np.exp(-(((positions - centre) / width) ** 2))
+        if near.max() < 0.1:
+            raise InputError(f"no bin centre outside the blinded ranges is near the mass {mass:g}")
+        bounds = [
+            np.log(_AMPLITUDES),
+            np.log(_LENGTHS) + math.log(width),
+            centre + np.array([-_SHIFT, _SHIFT]) * width,
+            np.log(_WIDTHS) + math.log(width),
+        ]
+        self.low, self.high = np.hstack([[regression.low, regression.high], np.transpose(bounds)])
+        functions = np.hstack([regression.polynomials(lengths[0]), self._shapes(positions)])
+        self.nodes = Nodes(positions, functions)
+        # A climb cannot leave A = 0, so it starts well above the noise.
+        amplitude = np.clip(math.log(30 / (regression.precisions @ near)), *bounds[0])
+        self._starts = np.array(
+            [[amplitude, math.log(ratio * width), centre, math.log(width)] for ratio in (0.8, 5)]
+        )
+
+    def split(self, values: FloatArray) -> Split:
+        """Optimise all six parameters for each of `values` (spectra, bins)."""
+        step = max(_CHUNK_ELEMENTS // max(values.shape[1], 200), 1)
+        parts = [self._split(values[first : first + step]) for first in range(0, len(values), step)]
+        return Split(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _split(self, values: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, BoolArray]:
+        regression, nodes = self._regression, self.nodes
+        targets, precisions = regression.transform(values)
+        starts = np.empty((len(values), len(self._starts), 6))
+        starts[..., :2], starts[..., 2:] = regression.solve(values).points[:, None], self._starts
+        tried = np.ones(starts.shape[:2], bool)
+        points, weights, means, converged = maximise(
+            nodes.positions, nodes.spread, precisions, targets, starts, tried, self.low, self.high
+        )
+        envelope = _envelope(nodes.positions, points[:, 4:5], points[:, 5:])
+        kernel = rbf(nodes.positions, nodes.positions, points[:, 2], points[:, 3])
+        bump = envelope * np.vecdot(kernel, (envelope * weights)[:, None])
+        logs = regression.everywhere(nodes, points, weights, means - bump)
+        background, signal = np.exp(np.clip(logs, -200, 200)), np.zeros(values.shape)
+        signal[:, regression.used] = np.expm1(bump @ nodes.spread)
+        return background, signal * background, points, converged
+
+    def _shapes(self, positions: FloatArray) -> FloatArray:
+        """Orthonormal functions that span the signal kernel anywhere within its bounds."""
+        centres, widths = np.linspace(self.low[4], self.high[4], 3), (self.low[5], self.high[5])
+        inside = np.abs(positions - centres[1]) < 8 * math.exp(widths[1])
+        factor = rbf_factor(positions[inside], np.array([0, self.low[3]]))
+        envelopes = [_envelope(positions[inside], m, t) for m in centres for t in widths]
+        stacked = np.hstack([envelope[:, None] * factor for envelope in envelopes])
+        axes, sizes, _ = np.linalg.svd(stacked, full_matrices=False)
+        kept = sizes > 1e-3 * sizes[0]
+        shapes = np.zeros((len(positions), np.count_nonzero(kept)))
+        shapes[inside] = axes[:, kept]
+        return shapes
+
+
+def _envelope(positions: FloatArray, centre: FloatArray, log_width: FloatArray) -> FloatArray:
+    return np.exp(-(((positions - centre) / np.exp(log_width)) ** 2) / 2)
