@@ -122,6 +122,11 @@ def test_a_spoilt_cell_far_down_is_named_by_its_line(tmp_path):
         bs.read_events(path)
 
 
+def test_one_column_with_decimal_commas(tmp_path):
+    FRAME.mass.to_csv(path := tmp_path / "masses.csv", sep=";", decimal=",", index=False)
+    np.testing.assert_array_equal(bs.read_events(path)["mass"], FRAME.mass)
+
+
 def test_higgs_as_uci_publishes_it(tmp_path):
     table = np.column_stack([np.arange(50) % 2, RNG.random((50, 28))])
     with gzip.open(path := tmp_path / "HIGGS.csv.gz", "wt") as file:
@@ -159,6 +164,15 @@ def test_a_source_for_each_class_with_columns_in_any_order(tmp_path):
 def test_refusal_names_the_cause(folder, options, cause):
     with pytest.raises(bs.InputError, match=cause):
         bs.read_events(folder / "events.parquet", **options)
+
+
+def test_weights_in_only_some_files_are_refused(tmp_path):
+    (tmp_path / "s.csv").write_text("a,b\n1,2\n3,5\n")
+    (tmp_path / "b.csv").write_text("a,b,weight\n1,2,9\n3,5,9\n")
+    sources = {"signal": tmp_path / "s.csv", "background": tmp_path / "b.csv"}
+    with pytest.raises(bs.InputError, match=r"s\.csv lacks the column 'weight'"):
+        bs.read_events(**sources)
+    assert bs.read_events(**sources, weight="1").weights is None
 
 
 def test_a_file_named_twice_is_refused(folder):

@@ -211,6 +211,7 @@ HOSTILE = {
     "cut.zip": ("PK\3\4....", "cannot be unpacked"),
     "gap.csv": ("low,high,count\n0,1,1\n1,2,1\n1e12,1000000000001,1\n", "100,000 bins"),
     "long.csv": ("1,2\n" * 1_000_001, "100,000 bins"),
+    "blocks.csv": ("#:\n1,2\n2,3\n" * 3000, "2,000 dependent variables"),
     "wide.csv": ("1," * 20_000, "10,000 columns"),
 }
 

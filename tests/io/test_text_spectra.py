@@ -86,6 +86,9 @@ SPELLINGS = {
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "a model beside the data": table("low,high,model,data", "{0},{1},7.5,{2}"),
     "a band beside the data": table("mass,data,band_low,band_high", "{x},{2},{e},{2}"),
+    "total": CLEAN + f"Total,,{COUNTS.sum()}\n",
+    "ranges": table("mass [GeV];events", "{0}-{1};{2}"),
+    "pandas' intervals": table("bin,count", '"({0}, {1}]",{2}'),
     "overflow": CLEAN + f"{EDGES[-1]},inf,12\n",
 }
 
@@ -219,6 +222,26 @@ def test_weighted_counts_keep_their_variances(read, weight, name):
     assert not read(text, poisson=True, values="counts").has_variances
 
 
+def test_density_with_errors_of_two_digits(read):
+    widths = np.diff(STEPPED)
+    errors = [float(f"{error:.2g}") for error in np.sqrt(SAMPLED) / widths]
+    spectrum = read(stepped("y,error", SAMPLED / widths, errors, digits=5))
+    np.testing.assert_allclose(spectrum.values(), SAMPLED, rtol=1e-4)
+
+
+def test_one_weight_in_narrow_bins_is_no_density(read):
+    edges = np.cumsum([100, *[2] * 20, *[4] * 20])
+    counts = SAMPLED[-40:]
+    text = columns("low,high,y,sumw2", edges[:-1], edges[1:], counts / 2, counts / 4, digits=9)
+    assert read(text).values().tolist() == (counts / 2).tolist()
+
+
+def test_coarse_rounding_is_pointed_out(read):
+    rounded = [float(f"{count:.2g}") for count in SAMPLED]
+    assert "rounded" in read(stepped("count", rounded)).notes[0]
+    assert not read(stepped("count", SAMPLED)).notes
+
+
 def test_garwood_errors_are_poisson(read):
     down = COUNTS - np.nan_to_num(gamma.ppf(0.1587, COUNTS))
     up = gamma.ppf(0.8413, COUNTS + 1) - COUNTS
@@ -254,6 +277,12 @@ def test_faults_outside_the_range_or_blinded_do_no_harm(read):
     spectrum = read(text, range=(103, 123), blind=[(113, 115)], rebin=2)
     assert spectrum.edges.tolist() == [103, 108, 113, 118, 123]
     assert spectrum.values().tolist() == [2340 + 1284, 993 + 733, 0, 256 + 105]
+
+
+@pytest.mark.parametrize("mass_range", ["ab", 5, (1, 2, 3), (120, 110), (np.nan, 110)])
+def test_bad_range_is_refused(read, mass_range):
+    with pytest.raises(bs.InputError, match="range"):
+        read(CLEAN, range=mass_range)
 
 
 def test_compressed_file(tmp_path):

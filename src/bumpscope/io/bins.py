@@ -1,5 +1,7 @@
 """From the positions that a file gives to contiguous bins, with its holes accounted for."""
 
+from typing import Any
+
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
@@ -11,6 +13,18 @@ from bumpscope.spectrum import MAX_BINS
 _ROUNDING = 0.03
 # A hole is taken to be empty only if its neighbours predict fewer events than this in it.
 _MOST_IN_EMPTY_HOLE = 8
+
+
+def checked_range(given: Any) -> tuple[float, float]:
+    """(low, high), with infinity for an end that is None, or for both where there is no range."""
+    try:
+        low, high = (None, None) if given is None else given
+        ends = float(-np.inf if low is None else low), float(np.inf if high is None else high)
+    except (TypeError, ValueError):
+        raise InputError(f"range takes two numbers, (low, high); got {given!r}") from None
+    if not ends[0] < ends[1]:
+        raise InputError(f"range must go from a low mass to a higher one; got {low} to {high}")
+    return ends
 
 
 def contiguous_bins(series: Series) -> tuple[FloatArray, IntArray, list[str]]:

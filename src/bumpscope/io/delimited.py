@@ -41,7 +41,7 @@ class Layout:
         """The line numbers and cells of the rows among `lines`, which begin at line `first`."""
         numbers, rows = [], []
         for number, cells in enumerate(split(lines, self.delimiter), first + 1):
-            if not "".join(cells).strip() or _is_comment(cells[0]):
+            if not "".join(cells).strip() or _is_comment(cells[0]) or _is_total(cells[0]):
                 continue
             if len(cells) != self.width:
                 if len(cells) < self.width or "".join(cells[self.width :]).strip():
@@ -86,11 +86,17 @@ def find_layout(lines: Sequence[str]) -> Layout:
     width = Counter(map(len, body)).most_common(1)[0][0]
     first = _first_row(rows, [row for row in body if len(row) == width])
     header, width, units = _find_header(lines[: places[first]], delimiter, width, rows[first:])
+    if delimiter == "," and header is None and first and _is_one_column(sample[first - 1 :]):
+        return Layout(";", (sample[first - 1].strip(),), 1, places[first])
     return Layout(delimiter, header, width, places[first], units)
 
 
 def _is_comment(line: str) -> bool:
     return line.lstrip().startswith(_COMMENT) and not _SPREADSHEET_ERROR.match(line)
+
+
+def _is_total(cell: str) -> bool:
+    return cell.strip(" :").lower() in ("total", "sum")
 
 
 def _count_numbers(cells: Sequence[str]) -> int:
@@ -100,6 +106,15 @@ def _count_numbers(cells: Sequence[str]) -> int:
 def _score(cells: Sequence[str]) -> int:
     """Spaces that only pad another delimiter leave it behind as a cell."""
     return _count_numbers(cells) - sum(cell in (",", ";", "|") for cell in cells[:200])
+
+
+def _is_one_column(lines: Sequence[str]) -> bool:
+    """One name above numbers such as 91,5, whose whole parts, unlike bins, are in no order."""
+    name, *cells = map(str.strip, lines)
+    if "," in name or not all(re.fullmatch(r"-?\d{1,18}(,\d+)?", cell) for cell in cells):
+        return False
+    wholes = [int(cell.partition(",")[0]) for cell in cells]
+    return wholes not in (sorted(wholes), sorted(wholes, reverse=True))
 
 
 def _first_row(rows: Sequence[Sequence[str]], body: Sequence[Sequence[str]]) -> int:

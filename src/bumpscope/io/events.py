@@ -187,7 +187,9 @@ def _wanted(
             wanted.pop(name, None)
     if not columns:
         if labelled and (unfit := [name for name in wanted if is_bookkeeping(name)]):
-            notes.append(f"Left out {listing(unfit, 8)}, as numbers and weights are no features.")
+            notes.append(
+                f"Left out {listing(unfit, 8)}, as event numbers and weights are not features."
+            )
             wanted = {name: name for name in wanted if name not in unfit}
         if other := [name for name in kinds if kinds[name] != "number" and name not in taken]:
             notes.append(f"Left out columns of text or lists: {listing(other, 5)}.")

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.io.bins import tidy
+from bumpscope.io.bins import checked_range, tidy
 from bumpscope.io.names import label_and_unit
 from bumpscope.io.sources import Sources, find_sources
 from bumpscope.io.tables.stream import open_tables, stream
@@ -43,7 +43,7 @@ def histogram_events(
                 raise InputError(f"{column!r} holds text, which cannot be histogrammed")
             yield chunk["mass"], chunk.get("weight")
 
-    edges = _edges(bins, range, (masses for masses, _ in masses_and_weights()))
+    edges = _edges(bins, checked_range(range), (masses for masses, _ in masses_and_weights()))
     # Beside the bins lie the events below them, those above, and those without a mass.
     entries, sums, squares = np.zeros((3, len(edges) + 2))
     for masses, weights in masses_and_weights():
@@ -76,17 +76,17 @@ def histogram_events(
 
 def _edges(
     bins: int | ArrayLike,
-    mass_range: tuple[float | None, float | None] | None,
+    mass_range: tuple[float, float],
     masses: Iterable[np.ndarray],
 ) -> FloatArray:
     if np.ndim(bins):
         given = Spectrum(bins, np.zeros(max(np.size(bins) - 1, 0)))
-        return given.edges if mass_range is None else given.restrict(*mass_range).edges
+        return given.restrict(*mass_range).edges
     if not isinstance(bins, int | np.integer) or not 1 <= bins <= MAX_BINS:
         raise InputError(
             f"bins must be edges, or a whole number from 1 to {MAX_BINS:,}; got {bins!r}"
         )
-    ends = np.array(mass_range or (None, None), float)
+    ends = np.array(mass_range)
     if not np.isfinite(ends).all():
         finite = (chunk[np.isfinite(chunk)] for chunk in masses)
         extremes = [end for chunk in finite if len(chunk) for end in (chunk.min(), chunk.max())]

@@ -11,8 +11,9 @@ from bumpscope.errors import InputError, check_choice
 BLANKS = ("", "-", "--", "–", "—", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None")
 TRUTHS = {"true": 1.0, "false": 0.0}
 
+INTERVAL = re.compile(r"\s*[\[(]?(-?\d[\d.,]*?)(?:\s*(?:[-–]|to)\s*|, )(-?\d[\d.,]*)[\])]?\s*")
 _NUMBER = re.compile(
-    r"[-+−]?(?:(?:\d+(?:[.,]\d*|(?:[.,'’ \xa0\u202f]\d{3})+(?:[.,]\d*)?)?|\.\d+)(?:e[-+]?\d+)?"
+    r"[-+−]?(?:(?:\d+(?:\.\d*|,\d+|(?:[.,'’ \xa0\u202f]\d{3})+(?:[.,]\d*)?)?|\.\d+)(?:e[-+]?\d+)?"
     r"|nan|inf|infinity)",
     re.I,
 )

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError, check_choice
-from bumpscope.io.bins import check_holes_are_empty, contiguous_bins
+from bumpscope.io.bins import check_holes_are_empty, checked_range, contiguous_bins
 from bumpscope.io.catalogue import list_spectra
-from bumpscope.io.counts import find_scale, is_poisson, refuse_other_quantities
+from bumpscope.io.counts import Scale, find_scale, refuse_other_quantities
+from bumpscope.io.evidence import is_coarsely_rounded, is_poisson
 from bumpscope.io.names import label_and_unit
 from bumpscope.io.series import Series, pick
 from bumpscope.io.sources import Sources, find_source, naming
@@ -93,7 +95,9 @@ def interpret(
     all_edges, rows, found = contiguous_bins(series)
     notes = [*notes, *series.notes, *found]
     grid = Spectrum(all_edges, np.zeros(len(rows)))
-    grid = trimmed(grid if mass_range is None else grid.restrict(*mass_range), None, blind)
+    grid = trimmed(
+        grid if mass_range is None else grid.restrict(*checked_range(mass_range)), None, blind
+    )
     rows = rows[np.searchsorted(all_edges, grid.edges[0]) :][: len(grid)]
     holes = (rows < 0) if series.blank is None else (rows < 0) | series.blank[rows]
     unused = holes | grid.blinded
@@ -108,20 +112,7 @@ def interpret(
     label, unit = label_and_unit(series.axis)
     known = np.where(unused, np.nan, contents)
     scale = find_scale(known, variances, grid.edges, series.title, unit, values)
-    events = np.rint(contents * scale.factor) if scale.whole else contents * scale.factor
-    notes.append(scale.note)
-    if variances is not None:
-        variances = variances * scale.factor**2
-        if scale.whole and is_poisson(events, variances):
-            variances = None
-        else:
-            notes.append("Took the variance of each bin from the file's errors.")
-    elif not scale.whole:
-        notes.append(
-            "The values are not whole numbers and have no errors, so they are taken as expected "
-            "counts. If they are sums of weights, give their errors, or p-values will be wrong."
-        )
-
+    events, variances = _as_events(contents, variances, scale, notes)
     blinded = grid.blinded
     if (holes := holes & ~blinded).any():
         if gaps is None:
@@ -130,7 +121,6 @@ def interpret(
         blinded = blinded | (holes & (gaps == "blind"))
         how = {None: "empty, as their neighbours are sparse", "blind": "blinded"}.get(gaps, gaps)
         notes.append(f"Took the {holes.sum()} bins that the file gives no value for as {how}.")
-    notes = [note for note in notes if note]
     return Spectrum(
         grid.edges,
         events,
@@ -140,6 +130,26 @@ def interpret(
         notes=notes,
         blinded=blinded,
     )
+
+
+def _as_events(
+    contents: FloatArray, variances: FloatArray | None, scale: Scale, notes: list[str]
+) -> tuple[FloatArray, FloatArray | None]:
+    """Events per bin, and their variances unless those are Poisson's."""
+    notes += [scale.note] if scale.note else []
+    if variances is not None and scale.whole and is_poisson(contents, variances, scale.factor):
+        variances = None
+    if variances is not None:
+        notes.append("Took the variance of each bin from the file's errors.")
+    elif not scale.whole:
+        notes.append(
+            "The values are not whole numbers and have no errors, so they are taken as expected "
+            "counts. If they are sums of weights, give their errors, or p-values will be wrong."
+        )
+    if is_coarsely_rounded(contents, contents / scale.factor if variances is None else variances):
+        notes.append("The values are rounded by more than their errors, which can fake a bump.")
+    events = np.rint(contents * scale.factor) if scale.whole else contents * scale.factor
+    return events, None if variances is None else variances * scale.factor**2
 
 
 def _pairs(blind: Sequence[tuple[float, float]]) -> np.ndarray:

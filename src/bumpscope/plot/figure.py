@@ -89,6 +89,8 @@ def _style(style: str | None) -> dict:
     import mplhep
 
     settings = dict(getattr(mplhep.style, style.upper()))
+    # Plots give the default colours a meaning, and ATLAS's would draw a signal in yellow.
+    settings.pop("axes.prop_cycle", None)
     # The experiments' fonts lack some Greek letters and signs.
     return settings | {"font.family": ["TeX Gyre Heros", "DejaVu Sans"]}
 

@@ -105,7 +105,7 @@ def check_output(path: str | os.PathLike[str]) -> None:
         raise InputError(f"cannot write {path}: it is not a regular file")
     if not target.parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {target.parent}")
-    if not os.access(target if target.exists() else target.parent, os.W_OK):
+    if not all(os.access(each, os.W_OK) for each in (target, target.parent) if each.exists()):
         raise InputError(f"cannot write {path}: it is read-only")
     _kept("outputs").append(Path(path))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.io.formats.column_roles import Column
+from bumpscope.io.formats.column_roles import Column, names_counts
 from bumpscope.io.latex import plain_title
 from bumpscope.io.names import label_and_unit
 
@@ -126,7 +126,7 @@ def _axis_by_numbers(columns: Sequence[Column]) -> Axis | None:
 
 def _is_index(first: Column, second: Column, third: Column) -> bool:
     """It counts the rows, and is not the low edge of bins that are 1 wide."""
-    if first.role != "index":
+    if first.role != "index" or names_counts(second.name):
         return False
     numbers = np.sort(first.numbers)
     if numbers[0] not in (0, 1) or (np.diff(numbers) != 1).any():

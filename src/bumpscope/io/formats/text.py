@@ -13,10 +13,11 @@ from bumpscope.errors import InputError
 from bumpscope.io.delimited import Layout, find_layout, split
 from bumpscope.io.formats.column_roles import Column, names_counts
 from bumpscope.io.formats.columns import list_in_columns, not_a_spectrum
-from bumpscope.io.numerals import find_decimal, is_numeric, parse_numbers
+from bumpscope.io.numerals import INTERVAL, find_decimal, is_numeric, parse_numbers
 from bumpscope.io.series import Entry
 from bumpscope.spectrum import MAX_BINS
 
+MAX_BLOCKS = 2000
 MAX_LINES = 10 * MAX_BINS
 
 # So many rows are enough to see that a long table lists events.
@@ -32,7 +33,9 @@ def list_spectra(text: str, decimal: str | None) -> list[Entry]:
     if "#:" not in text:
         return _list_in_table(lines, 0, decimal, hepdata=False)
     blocks = []
-    for start, stop in pairwise([*_block_starts(lines), len(lines)]):
+    if len(starts := _block_starts(lines)) > MAX_BLOCKS:
+        raise InputError(f"a HEPData table may have at most {MAX_BLOCKS:,} dependent variables")
+    for start, stop in pairwise([*starts, len(lines)]):
         block = lines[start:stop]
         metadata = list(takewhile(_is_metadata, block))
         block[: len(metadata)] = ["#:"] * len(metadata)
@@ -117,6 +120,9 @@ def _any_columns(
     mark = find_decimal(cells, layout.delimiter, decimal)
     columns = []
     for place, (name, column) in enumerate(zip(names, cells, strict=True), 1):
+        if place <= 2 and all(map(INTERVAL.fullmatch, column)):
+            columns += _interval_columns(name, column, mark, numbers)
+            continue
         percent, joined = np.zeros(len(rows), bool), "".join(column)
         if "%" in joined:
             percent = np.array([cell.strip().endswith("%") for cell in column])
@@ -126,3 +132,14 @@ def _any_columns(
             read = partial(parse_numbers, column, mark, name or f"column {place}", numbers)
             columns.append(Column(name, read, percent))
     return columns
+
+
+def _interval_columns(
+    name: str, cells: Sequence[str], decimal: str, lines: list[int]
+) -> list[Column]:
+    """Bins written as 100-102, or as pandas' (100, 102]."""
+    pairs = [match.groups() for match in map(INTERVAL.fullmatch, cells) if match]
+    return [
+        Column.of(f"{edge} {name}", parse_numbers(edges, decimal, name, lines)[0])
+        for edge, edges in zip(("low", "high"), zip(*pairs, strict=True), strict=True)
+    ]
