@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, TypeVar
@@ -84,7 +84,7 @@ def run_grid(
 
 def compute(
     stage: Stage, indices: Sequence[int], executor: Executor | None, unit: str
-) -> Iterator[Any]:
+) -> Generator[Any, None, None]:
     """The outcomes of the chosen blocks, in order."""
     if inside_block.get():
         yield from _serially(stage, indices)
@@ -98,7 +98,9 @@ def compute(
             pending: deque[Future[list[Any]]] = deque()
             stack.callback(lambda: [future.cancel() for future in pending])
             outcomes = _submitted(stage, indices, executor, pending)
-        bar = stack.enter_context(progress_bar(sum(map(stage.count, indices)), unit))
+        is_whole = len(indices) == len(stage)
+        total = stage.total * len(stage.works) if is_whole else sum(map(stage.count, indices))
+        bar = stack.enter_context(progress_bar(total, unit))
         for index, outcome in zip(indices, outcomes, strict=True):
             bar.update(stage.count(index))
             yield outcome

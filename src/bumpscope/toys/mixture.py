@@ -55,18 +55,19 @@ def aimed_mixture(
     source: ToySource,
     directions: FloatArray,
     observed: float,
+    max_sigma: float,
     seed: int,
     executor: Executor | None,
 ) -> tuple[Mixture, float]:
     """The mixture, scaled so that about half of its toys reach a level, and that level.
 
-    The level is `observed`, unless that lies beyond `MAX_SIGMA`.
+    The level is `observed`, unless that lies beyond `max_sigma`.
     """
     mixture = Mixture(source, directions)
     for attempt in range(_PILOT_ROUNDS):
-        out_of_reach = np.median(mixture.distances) > MAX_SIGMA
+        out_of_reach = np.median(mixture.distances) > max_sigma
         if out_of_reach:
-            mixture = _at_max_sigma(source, directions)
+            mixture = _at_distance(source, directions, max_sigma)
         pilot = weighted_toys(statistic, mixture, _PILOT_TOYS, child_seed(seed, attempt), executor)
         if out_of_reach:
             return mixture, min(observed, float(np.median(pilot[0])))
@@ -79,8 +80,8 @@ def aimed_mixture(
     return mixture, observed
 
 
-def _at_max_sigma(source: ToySource, directions: FloatArray) -> Mixture:
+def _at_distance(source: ToySource, directions: FloatArray, sigma: float) -> Mixture:
     for _ in range(8):
         mixture = Mixture(source, directions)
-        directions = directions * (MAX_SIGMA / np.maximum(mixture.distances, 1))[:, None]
+        directions = directions * (sigma / np.maximum(mixture.distances, 1))[:, None]
     return mixture

@@ -17,7 +17,7 @@ from bumpscope.poisson import p_from_log_p, z_from_log_p
 from bumpscope.summary import with_error
 from bumpscope.toys.engine import run_blocks
 from bumpscope.toys.far_tail import TRUSTED_ERROR, Estimate, Statistic, tail_probability
-from bumpscope.toys.mixture import aimed_mixture
+from bumpscope.toys.mixture import MAX_SIGMA, aimed_mixture
 from bumpscope.toys.seeds import Seed, child_seed, seed_of
 from bumpscope.toys.source import ToySource
 from bumpscope.toys.tally import Tally
@@ -64,6 +64,11 @@ class Significance:
     def needs_far_tail(self) -> bool:
         """Whether too few toys reached the data: under 1% of them, and under a hundred."""
         return self.exceeding < min(_ENOUGH_EXCEEDING, self.toys / 100)
+
+    @property
+    def is_unresolved(self) -> bool:
+        """Whether all that is known is that no plain toy reached the data."""
+        return self.is_bound and self.method == "toys"
 
     def refined(self, estimate: Estimate, *, is_bound: bool = False) -> Significance:
         """With the outcome of importance sampling, where that is sound and the more precise."""
@@ -136,11 +141,17 @@ def global_p(
     (found,) = count_toys(sample, [observed], toys=toys, block=block, rng=seed, executor=executor)
     if directions is None or not found.needs_far_tail or not len(shifts := directions()):
         return found
-    mixture, level = aimed_mixture(
-        statistic, source, shifts, observed, child_seed(seed, 0), executor
-    )
-    estimate = tail_probability(statistic, mixture, level, child_seed(seed, 1), executor)
-    return found.refined(estimate, is_bound=level < observed)
+    # Where the weights are too uneven to trust, a nearer level still gives a bound.
+    for attempt, sigma in enumerate((MAX_SIGMA, 8.0, 5.5)):
+        aim = child_seed(seed, attempt, 0)
+        mixture, level = aimed_mixture(statistic, source, shifts, observed, sigma, aim, executor)
+        if attempt == 0 or level < observed:
+            draw = child_seed(seed, attempt, 1)
+            estimate = tail_probability(statistic, mixture, level, draw, executor)
+            found = found.refined(estimate, is_bound=level < observed)
+        if not found.is_unresolved:
+            break
+    return found
 
 
 def count_toys(

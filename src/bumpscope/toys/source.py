@@ -29,7 +29,7 @@ class ToySource:
         variances: ArrayLike | None = None,
     ) -> None:
         self.expected: FloatArray = np.array(expected, float)
-        self.weights: FloatArray = np.ones_like(self.expected) * (1 if weights is None else weights)
+        self.weights: FloatArray = np.full_like(self.expected, 1 if weights is None else weights)
         #: In effective entries, as are the counts that the methods below take and give.
         self.means: FloatArray = self.expected / self.weights
         if len(bad := np.flatnonzero(~((self.means >= 0) & (self.means <= MAX_MEAN)))):
@@ -40,7 +40,8 @@ class ToySource:
         #: The squared relative uncertainty of each expectation.
         self.dispersions: FloatArray = np.zeros_like(self.expected)
         if variances is not None:
-            np.divide(variances, self.expected**2, out=self.dispersions, where=self.expected > 0)
+            squares = self.expected**2
+            np.divide(variances, squares, out=self.dispersions, where=squares > 0)
 
     def __len__(self) -> int:
         return len(self.expected)
@@ -73,3 +74,20 @@ class ToySource:
         growth = np.log1p(self.dispersions * shift / (1 + self.dispersions * self.means))
         normalisation = np.divide(growth, self.dispersions, out=shift, where=self.dispersions > 0)
         return np.log(ratio) - growth, normalisation.sum(axis=-1)
+
+    def tilted(self, slopes: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The inverse of `tilt`: (means, K) for each row of θ, within `steepest_slopes`."""
+        shift = self.means * np.expm1(slopes)
+        if not self.dispersions.any():
+            return self.means + shift, shift.sum(axis=-1)
+        means = (self.means + shift) / (1 - self.dispersions * shift)
+        growth = -np.log1p(-self.dispersions * shift)
+        normalisation = np.divide(growth, self.dispersions, out=shift, where=self.dispersions > 0)
+        return means, normalisation.sum(axis=-1)
+
+    @property
+    def steepest_slopes(self) -> FloatArray:
+        """A safe θ for each bin: an uncertain mean diverges not far above it."""
+        with np.errstate(divide="ignore", over="ignore"):
+            limit = np.minimum(0.97 / self.dispersions, 10 * MAX_MEAN) / self.means
+        return np.minimum(np.log1p(limit), 200)

@@ -43,7 +43,7 @@ class Tally:
 
     @property
     def edges(self) -> FloatArray:
-        return (self.first + np.arange(len(self.counts) + 1)) * 2.0**self.power
+        return np.ldexp(self.first + np.arange(len(self.counts) + 1, dtype=float), self.power)
 
     def __add__(self, other: Tally) -> Tally:
         power = max(self.power, other.power)

@@ -1,40 +1,161 @@
-"""Options of every command that runs toys."""
+"""The options of every command that runs toys.
 
-from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
+    @click.command("search")
+    @result_output()
+    @spectrum_input()
+    @toy_options(toys=10_000)
+    def command(spectrum, toys, rng, executor) -> "Result": ...
+
+Shards and checkpoints are executors, so a command needs no code for them.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
 from contextlib import ExitStack
-from functools import wraps
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from bumpscope.errors import needs_extra
+from bumpscope.cli.options.output import check_output
+from bumpscope.cli.options.parameters import Command, Decorator, with_parameters
+from bumpscope.errors import InputError, needs_extra
 
-Command = Callable[..., Any]
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+#: The key in click's `meta` under which `merge` leaves its shards.
+MERGING = "bumpscope.shards"
+# These say where a run takes place and how it is shown, and do not change its numbers.
+_NOT_SETTINGS = {"workers", "scheduler", "shard", "as_json", "all_plots", "no_plot", "style"}
 
 
-def toy_options(toys: int | None = 10_000) -> Callable[[Command], Command]:
-    """Hand the command `toys`, with this default, `rng` and `executor`. None leaves `toys` out."""
+class _Count(click.ParamType):
+    name = "count"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        number = click.FLOAT.convert(value, param, ctx)
+        if number < 1 or not number.is_integer():
+            self.fail(f"{value!r} is not a whole number from 1 up, such as 5000 or 1e6", param, ctx)
+        return int(number)
+
+
+class _Share(click.ParamType):
+    name = "i/n"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        index, _, count = value.partition("/")
+        if not (index.isdecimal() and count.isdecimal() and int(index) <= int(count) > 0):
+            self.fail(f"{value!r} is not a job's number over their count, as in 3/10", param, ctx)
+        return value
+
+
+_OPTIONS = (
+    click.option("--seed", type=click.IntRange(0), default=0, help="Seed of the toys."),
+    click.option("--workers", type=click.IntRange(1, 4096), help="Threads.  [default: all cores]"),
+    click.option("--scheduler", metavar="ADDRESS", help="Run the toys on this Dask scheduler."),
+    click.option(
+        "--checkpoint",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Keep finished blocks of toys here, and resume from them. Also names a shard's file.",
+    ),
+    click.option(
+        "--shard",
+        type=_Share(),
+        help="Compute share i of n, counted from 0 or from 1, into a file for `bumpscope merge`.",
+    ),
+)
+
+
+def toy_options(toys: int | None = 10_000) -> Decorator:
+    """Pass the command `toys`, with this default, `rng` and `executor`. None leaves `toys` out."""
 
     def decorate(function: Command) -> Command:
-        @click.option("--seed", type=click.IntRange(0), default=0, help="Seed of the toys.")
-        @click.option("--workers", type=click.IntRange(1), help="Threads.  [default: all cores]")
-        @click.option("--scheduler", metavar="ADDRESS", help="Run toys on this Dask scheduler.")
-        @wraps(function)
-        def run(*, seed: int, workers: int | None, scheduler: str | None, **others: Any) -> Any:
+        @functools.wraps(function)
+        def run(
+            seed: int,
+            workers: int | None,
+            scheduler: str | None,
+            checkpoint: Path | None,
+            shard: str | None,
+            **arguments: Any,
+        ) -> Any:
             with ExitStack() as stack:
-                executor: Executor | None = None
-                if scheduler:
-                    with needs_extra("cluster"):
-                        from distributed import Client
-                    executor = stack.enter_context(Client(scheduler)).get_executor(pure=False)
-                elif workers:
-                    executor = stack.enter_context(ThreadPoolExecutor(workers))
-                return function(rng=seed, executor=executor, **others)
+                executor = _executor(stack, workers, scheduler)
+                call = functools.partial(function, rng=seed, **arguments)
+                if shard:
+                    return _run_shard(call, shard, checkpoint, executor)
+                return call(executor=_with_files(executor, checkpoint))
 
-        if toys is None:
-            return run
-        count = click.IntRange(1)
-        return click.option("--toys", type=count, default=toys, help="Pseudo-experiments.")(run)
+        count = click.option("--toys", type=_Count(), default=toys, help="Pseudo-experiments.")
+        return with_parameters(run, [count, *_OPTIONS] if toys else _OPTIONS)
 
     return decorate
+
+
+def is_setting(parameter: click.Parameter) -> bool:
+    """Whether it can change a run's numbers. The files that a command writes cannot."""
+    is_output = isinstance(parameter.type, click.Path) and not parameter.type.exists
+    return parameter.name not in _NOT_SETTINGS and not is_output
+
+
+def _executor(stack: ExitStack, workers: int | None, scheduler: str | None) -> Executor | None:
+    if not scheduler:
+        from concurrent.futures import ThreadPoolExecutor
+
+        return stack.enter_context(ThreadPoolExecutor(workers)) if workers else None
+    if workers:
+        raise InputError("give --workers or --scheduler: a Dask cluster has its own workers")
+    with needs_extra("cluster"):
+        from distributed import Client
+    try:
+        client = stack.enter_context(Client(scheduler, set_as_default=False))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from error
+    if not client.nthreads():
+        click.echo(f"Waiting for a worker to join {scheduler}", err=True)
+    return client.get_executor(pure=False)
+
+
+def _with_files(executor: Executor | None, checkpoint: Path | None) -> Executor | None:
+    if checkpoint:
+        from bumpscope.toys.checkpoint import Checkpoint
+
+        check_output(checkpoint)
+        executor = Checkpoint(checkpoint, executor)
+    if shards := click.get_current_context().meta.get(MERGING):
+        from bumpscope.toys.shards import Merged
+
+        executor = Merged(shards, _describe, executor)
+    return executor
+
+
+def _run_shard(call: Command, share: str, path: Path | None, executor: Executor | None) -> None:
+    from bumpscope.toys.shards import Shard, ShardFinished
+
+    context = click.get_current_context()
+    index, count = map(int, share.split("/"))
+    path = path or Path(f"{context.command.name}-{index}-of-{count}.shard")
+    check_output(path)
+    try:
+        call(executor=Shard(path, index, count, _describe, executor))
+    except ShardFinished:
+        click.echo(f"Saved {path}. When all {count} are done, run bumpscope merge.", err=True)
+        context.exit()
+    raise InputError("--shard has nothing to share out: these settings run no toys")
+
+
+def _describe() -> dict[str, str]:
+    from bumpscope.io.provenance import record
+
+    context = click.get_current_context()
+    made = record(inputs=context.meta.get("bumpscope.inputs", ()))
+    names = [parameter.name for parameter in context.command.params if is_setting(parameter)]
+    return {
+        "command": str(context.command.name),
+        "version": made.versions["bumpscope"],
+        **{f"the setting {n}": json.dumps(context.params.get(str(n)), default=str) for n in names},
+        **{f"the content of {path}": checksum for path, checksum in made.inputs.items()},
+    }

@@ -1,0 +1,32 @@
+"""`bumpscope bump-hunt`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bumpscope.cli.options.background import background_option
+from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.spectrum import channel_names, spectrum_input
+from bumpscope.cli.options.toys import toy_options
+from bumpscope.cli.options.windows import window_options
+
+if TYPE_CHECKING:
+    from bumpscope.result import Result
+    from bumpscope.spectrum import Spectrum
+
+
+@click.command("bump-hunt")
+@result_output(default_plot="bump-hunt")
+@spectrum_input(several=True)
+@background_option
+@window_options
+@toy_options()
+def command(spectra: "list[Spectrum]", background: Any, **options: Any) -> "Result":
+    """Find the most significant window, whatever the signal's shape (BumpHunter).
+
+    Several files, or several --column, are channels.
+    """
+    from bumpscope.scan.bump_hunt import bump_hunt
+
+    data = spectra[0] if len(spectra) == 1 else dict(zip(channel_names(), spectra, strict=True))
+    return bump_hunt(data, background, **options)

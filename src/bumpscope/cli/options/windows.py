@@ -1,0 +1,46 @@
+"""The options that say what a bump hunt looks for."""
+
+from typing import Any
+
+import click
+
+from bumpscope.cli.options.parameters import Command, with_parameters
+
+
+def _step(context: click.Context, parameter: click.Parameter, value: str) -> Any:
+    return int(value) if value.isdecimal() else value
+
+
+_OPTIONS = (
+    click.option(
+        "--bins",
+        type=(int, int),
+        metavar="LEAST MOST",
+        help="The windows' size in bins.  [default: 2 to half of the range]",
+    ),
+    click.option(
+        "--widths", type=(float, float), metavar="LEAST MOST", help="Or in the edges' units."
+    ),
+    click.option(
+        "--relative-widths",
+        type=(float, float),
+        metavar="LEAST MOST",
+        help="Or as a fraction of the window's centre.",
+    ),
+    click.option("--width-step", type=int, default=1, help="Bins between one size and the next."),
+    click.option(
+        "--step", default="1", callback=_step, metavar="N|half|full", help="How a window moves."
+    ),
+    click.option("--mode", default="excess", metavar="excess|deficit|both", help="What to seek."),
+    click.option("--veto", is_flag=True, help="Drop windows whose neighbouring bands deviate."),
+    click.option(
+        "--normalise", is_flag=True, help="Scale the background to the data outside each window."
+    ),
+    click.option("--sideband-bins", type=int, default=0, help="Bins at each end not to scan."),
+    click.option("--tail", is_flag=True, help="Only windows that reach the end (TailHunter)."),
+)
+
+
+def window_options(function: Command) -> Command:
+    """Pass the command the keywords of `bump_hunt` that have the same names."""
+    return with_parameters(function, _OPTIONS)

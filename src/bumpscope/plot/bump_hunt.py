@@ -1,0 +1,127 @@
+"""Plots of a bump hunt."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import PatchCollection
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from bumpscope.plot.spectrum import draw_spectrum, label_mass_axis
+from bumpscope.poisson import bin_significance
+
+if TYPE_CHECKING:
+    from bumpscope.scan.bump_hunt_reach import BumpHuntReach
+    from bumpscope.scan.hunt.result import BumpHunt, Scanned
+
+_RECTANGLES = 100
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def draw_histogram(ax: Axes, found: BumpHunt, scanned: Scanned) -> None:
+    """The data against the background, or for two axes each cell's significance."""
+    cells = scanned.data.cells
+    if len(scanned.data.edges) == 1:
+        errors = scanned.fit.errors if scanned.fit else scanned.errors
+        draw_spectrum(ax, cells, scanned.expected, errors, found.interval)
+        return
+    z = bin_significance(cells.values(), scanned.expected, cells.weights)
+    limit = max(np.abs(z).max(), 3)
+    plane = z.reshape(scanned.data.shape).T
+    mesh = ax.pcolormesh(*scanned.data.edges, plane, cmap="RdBu_r", vmin=-limit, vmax=limit)
+    ax.figure.colorbar(mesh, ax=ax, label="Significance of each cell")
+    _frame_plane(ax, scanned)
+    _outline(ax, found, "black", "Flagged window")
+
+
+def draw_tomography(ax: Axes, found: BumpHunt, scanned: Scanned) -> None:
+    """Each window at its local p-value."""
+    powers = scanned.log_p / math.log(10)
+    if len(scanned.data.edges) == 2:
+        shown = slice(min(_RECTANGLES, len(powers)) - 1, None, -1)
+        boxes = PatchCollection(map(_rectangle, scanned.ranges[shown]), array=powers[shown])
+        boxes.set(facecolor="none", cmap="viridis")
+        ax.add_collection(boxes)
+        label = f"log₁₀(local p) of the {len(powers[shown])} most significant windows"
+        ax.figure.colorbar(boxes, ax=ax, label=label)
+        _frame_plane(ax, scanned)
+        _outline(ax, found, "C3", "Flagged window")
+        return
+    ax.hlines(powers, *scanned.ranges.reshape(-1, 2).T, lw=0.6, alpha=0.6, label="Windows")
+    if found.interval:
+        ax.hlines(powers[0], *found.interval, color="C3", lw=2.5, label="Most significant")
+    _frame_tomography(ax, scanned, powers.min(initial=0))
+    ax.legend(loc="lower center", ncols=2, frameon=False)
+
+
+def draw_channels(ax: Axes, found: BumpHunt) -> None:
+    """Each channel's most significant window, and what they share."""
+    scans = [(each, each.scanned) for each in found.channels if each.scanned]
+    first = scans[0][1]
+    if len(first.data.edges) == 2:
+        _frame_plane(ax, first)
+        for index, (channel, _) in enumerate(scans):
+            _outline(ax, channel, f"C{index}", f"{channel.name}: local {channel.local_z:.1f}σ")
+        if found.interval and found.y_interval:
+            shared = _rectangle([*found.interval, *found.y_interval])
+            ax.add_patch(shared).set(color="C3", alpha=0.2, lw=0)
+        return
+    handles: list[Artist] = []
+    labels = []
+    for index, (channel, scanned) in enumerate(scans):
+        powers, color = scanned.log_p / math.log(10), f"C{index}"
+        ax.hlines(powers, *scanned.ranges.reshape(-1, 2).T, color=color, lw=0.5, alpha=0.3)
+        if channel.interval:
+            handles.append(ax.hlines(powers[0], *channel.interval, color=color, lw=3))
+            labels.append(channel.name)
+    if found.interval:
+        handles.append(ax.axvspan(*found.interval, color="C3", alpha=0.12, lw=0))
+        labels.append("Shared interval")
+    _frame_tomography(ax, first, min(each.local_log_p for each, _ in scans) / math.log(10))
+    ends = [scanned.data.edges[0][[0, -1]] for _, scanned in scans]
+    ax.set_xlim(np.min(ends), np.max(ends))
+    ax.legend(handles, labels, loc="lower center", ncols=3, frameon=False)
+
+
+def draw_reach(ax: Axes, reach: BumpHuntReach) -> None:
+    """The global significance against the signal's size."""
+    events = reach.strengths * reach.signal_events
+    ax.fill_between(events, reach.low_z, reach.high_z, alpha=0.3, lw=0, label="Central 68% of toys")
+    ax.plot(events, reach.median_z, "o-", markersize=3, label="Median")
+    ax.axhline(reach.z, color="0.4", linestyle=":")
+    ax.axvline(reach.events, color="C3", label=f"{reach.z:g}σ at {reach.events:,.4g} events")
+    ax.set(xlabel="Signal events", ylabel="Global significance", xlim=(0, events[-1]), ylim=0)
+    ax.legend(loc="upper left", frameon=False)
+
+
+def _frame_tomography(ax: Axes, scanned: Scanned, lowest: float) -> None:
+    """The axis holds the power of ten, since the p-value itself may be too small for a float."""
+    edges = scanned.data.edges[0]
+    ax.set(xlim=(edges[0], edges[-1]), ylim=(1.2 * min(lowest, -1), 0), ylabel="Local p")
+    ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.yaxis.set_major_formatter(
+        FuncFormatter(lambda y, _: f"10{str(round(y)).translate(_SUPERSCRIPTS)}" if y else "1")
+    )
+    label_mass_axis(ax, scanned.data.cells)
+
+
+def _frame_plane(ax: Axes, scanned: Scanned) -> None:
+    (x, y), labels = scanned.data.edges, scanned.data.labels
+    ax.set(xlim=(x[0], x[-1]), ylim=(y[0], y[-1]), xlabel=labels[0], ylabel=labels[1])
+
+
+def _outline(ax: Axes, found: BumpHunt, color: str, label: str) -> None:
+    if found.interval and found.y_interval:
+        box = _rectangle([*found.interval, *found.y_interval])
+        ax.add_patch(box).set(fill=False, edgecolor=color, linewidth=2, label=label)
+        ax.legend(loc="upper right")
+
+
+def _rectangle(ranges: list[float]) -> Rectangle:
+    x0, x1, y0, y1 = ranges
+    return Rectangle((x0, y0), x1 - x0, y1 - y0)

@@ -1,0 +1,174 @@
+"""BumpHunter (Choudalakis, arXiv:1101.0390): a search that assumes no shape for the signal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from bumpscope.poisson import p_from_log_p, z_from_log_p
+from bumpscope.scan.hunt.channels import Channel, prepare_channels
+from bumpscope.scan.hunt.hunter import Hunter
+from bumpscope.scan.hunt.result import BumpHunt, Scanned
+from bumpscope.scan.hunt.scanner import Windows
+from bumpscope.toys.blocks import one_blas_thread
+from bumpscope.toys.engine import checked_count
+from bumpscope.toys.seeds import Seed, child_seed, seed_of
+from bumpscope.toys.significance import Significance, count_toys
+
+__all__ = ["BumpHunt", "bump_hunt"]
+
+_TOMOGRAPHY_WINDOWS = 3000
+
+
+def bump_hunt(
+    spectrum: Any,
+    background: Any = None,
+    *,
+    bins: Any = None,
+    widths: Any = None,
+    relative_widths: Any = None,
+    width_step: int | Sequence[int] = 1,
+    step: int | str | Sequence[int | str] = 1,
+    mode: str = "excess",
+    veto: bool = False,
+    normalise: bool = False,
+    sideband_bins: int | Sequence[int] = 0,
+    tail: bool = False,
+    toys: int = 10_000,
+    rng: Seed = None,
+    executor: Executor | None = None,
+) -> BumpHunt:
+    """Find the window whose count is least probable, and the global p-value of that from toys.
+
+    `spectrum` is a histogram of one or two axes, or a list or dict of them, one for each channel.
+    `background` is a model, which is refitted in every toy (by default `GaussianProcess()`), or is
+    held fixed: an array of events per bin, which is exact, or a histogram, whose variances are
+    carried into the toys. Channels take one each, or share one model.
+
+    The windows' (least, greatest) size is given in `bins`, as `widths` in the units of the edges,
+    or as `relative_widths`, width over centre. The default is from two bins to half of the range.
+    Sizes grow by `width_step` bins, and a window moves by `step` bins, "half" of itself or "full".
+    For two axes, each of these is one value for both or a pair of values.
+
+    `mode` is "excess", "deficit" or "both". `veto` drops a window if a neighbouring band of half
+    its width has p ≤ 0.001. `normalise` scales the background to the data outside each window, and
+    `sideband_bins` at each end are then used but not scanned. `tail` scans only the windows that
+    reach the upper end (TailHunter).
+
+    If too few of the `toys` reach the data, importance sampling goes on by itself.
+    """
+    toys, seed = checked_count("toys", toys), seed_of(rng)
+    channels = prepare_channels(
+        spectrum,
+        background,
+        bins=bins,
+        widths=widths,
+        relative_widths=relative_widths,
+        width_step=width_step,
+        step=step,
+        mode=mode,
+        veto=veto,
+        normalise=normalise,
+        sideband_bins=sideband_bins,
+        tail=tail,
+    )
+    groups = [channels, *([each] for each in channels if len(channels) > 1)]
+    hunters = [Hunter([c.scanner for c in group], [c.grid for c in group]) for group in groups]
+    with one_blas_thread():
+        data = [np.hstack([c.grid.cells.values() for c in group])[None] for group in groups]
+        statistics = [float(hunter(each)[0]) for hunter, each in zip(hunters, data, strict=True)]
+        scans = [channel.scanner.windows(channel.grid.cells.values()) for channel in channels]
+    found = count_toys(
+        hunters[0].sample,
+        statistics,
+        toys=toys,
+        block=hunters[0].block,
+        rng=seed,
+        executor=executor,
+    )
+    for index, (hunter, observed) in enumerate(zip(hunters, statistics, strict=True)):
+        if found[index].needs_far_tail:
+            found[index] = hunter.far_tail(
+                found[index], observed, child_seed(seed, index), executor
+            )
+    own = [
+        _channel_result(channel, *scan, significance, seed)
+        for channel, scan, significance in zip(
+            channels, scans, found[-len(channels) :], strict=True
+        )
+    ]
+    if len(own) == 1:
+        return own[0]
+    winners = [winner for _, winner in scans if winner is not None]
+    region = hunters[0].shared_region(winners) if statistics[0] > 0 else []
+    return BumpHunt(
+        **_figures(region, statistics[0], hunters[0].local_log_p(statistics[0]), found[0]),
+        observed=sum(each.observed for each in own) if region else 0.0,
+        expected=sum(each.expected for each in own) if region else 0.0,
+        settings=own[0].settings,
+        seed=seed,
+        name="",
+        scanned=None,
+        channels=tuple(own),
+        notes=(),
+    )
+
+
+def _channel_result(
+    channel: Channel, windows: Windows, winner: int | None, significance: Significance, seed: int
+) -> BumpHunt:
+    grid, scanner, expectation = channel.grid, channel.scanner, channel.expectation
+    order = np.argsort(-windows.statistics, kind="stable")[:_TOMOGRAPHY_WINDOWS]
+    order = order[windows.statistics[order] > 0]
+    region, statistic, observed, expected, scale = [], 0.0, 0.0, 0.0, 1.0
+    if winner is not None:
+        box, statistic = scanner.boxes[winner : winner + 1], float(windows.statistics[winner])
+        region = [(low, high) for low, high in grid.ranges(box).reshape(-1, 2).tolist()]
+        values = grid.cells.values()[None]
+        background = scanner.expected(values)[0]
+        sums = scanner.sums(np.array([values[0], background, background / grid.cells.weights]))
+        scale = (
+            float(windows.means[winner] / sums[2, winner]) if scanner.settings.normalise else 1.0
+        )
+        observed, expected = float(sums[0, winner]), float(sums[1, winner]) * scale
+    scanned = Scanned(
+        data=grid,
+        expected=expectation.shown * scale,
+        errors=None if expectation.variances is None else np.sqrt(expectation.variances) * scale,
+        fit=expectation.tuned.fit if expectation.tuned else None,
+        scale=expectation.scale * scale,
+        windows=len(scanner.boxes),
+        ranges=grid.ranges(scanner.boxes[order]),
+        log_p=-windows.statistics[order],
+    )
+    return BumpHunt(
+        **_figures(region, statistic, 0.0 - statistic, significance),
+        observed=observed,
+        expected=expected,
+        settings=scanner.settings,
+        seed=seed,
+        name=channel.name,
+        scanned=scanned,
+        channels=(),
+        notes=(*grid.cells.notes, *expectation.notes),
+    )
+
+
+def _figures(
+    region: Sequence[tuple[float, float]], statistic: float, log_p: float, found: Significance
+) -> dict[str, Any]:
+    return {
+        "interval": region[0] if region else None,
+        "y_interval": region[1] if len(region) == 2 else None,
+        "statistic": statistic,
+        "local_p": p_from_log_p(log_p),
+        "local_log_p": log_p,
+        "local_z": max(float(z_from_log_p(log_p)), 0.0),
+        "global_p": found.p,
+        "global_p_error": found.error,
+        "global_z": found.z,
+        "significance": found,
+    }

@@ -1,0 +1,1 @@
+"""The parts of BumpHunter: its windows, kernels, statistic and far-tail proposal."""

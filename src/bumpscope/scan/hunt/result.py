@@ -1,0 +1,147 @@
+"""The outcome of a bump hunt."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from bumpscope.arrays import FloatArray
+from bumpscope.background.fit import Fit
+from bumpscope.result import Drawing, Result
+from bumpscope.scan.hunt.grid import Grid
+from bumpscope.scan.hunt.settings import HuntSettings
+from bumpscope.summary import Summary, Table, span
+from bumpscope.toys.significance import Significance, describe_log_p
+
+
+@dataclass(frozen=True, eq=False)
+class Scanned:
+    """One histogram and its windows.
+
+    `expected` is the background in each cell, and `fit` is None where it was fixed. `scale` is the
+    factor that side-band normalisation put on the background as given. Of all the `windows`, the
+    most significant are kept for the tomography plot, in order: the `ranges` of each, (low, high)
+    for each axis in turn, and its `log_p`.
+    """
+
+    data: Grid
+    expected: FloatArray
+    errors: FloatArray | None
+    fit: Fit | None
+    scale: float
+    windows: int
+    ranges: FloatArray
+    log_p: FloatArray
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class BumpHunt(Result):
+    """The most significant window, and how often the background alone gives one like it.
+
+    `interval` is its (low, high), and `y_interval` the same along a second axis. They are None if
+    no window deviates in the direction sought. It holds `observed` events where `expected` are
+    due. `statistic` is −ln(local p), summed over channels. `local_p` and `global_p` stop at 2e-308,
+    and `local_log_p` and `significance.log_p` go on. `significance` also gives the method of the
+    global p-value, and says whether it is only a bound. A hunt in several channels has each one's
+    own result in `channels`, and no `scanned`.
+    """
+
+    interval: tuple[float, float] | None
+    y_interval: tuple[float, float] | None
+    observed: float
+    expected: float
+    statistic: float
+    local_p: float
+    local_log_p: float
+    local_z: float
+    global_p: float
+    global_p_error: float
+    global_z: float
+    significance: Significance
+    settings: HuntSettings
+    seed: int
+    name: str
+    scanned: Scanned | None
+    channels: tuple[BumpHunt, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def toys(self) -> int:
+        return self.significance.toys
+
+    @property
+    def background(self) -> Fit | None:
+        """The fitted background of a single channel."""
+        return self.scanned.fit if self.scanned else None
+
+    def summary(self) -> Summary:
+        facts = {"window": self._place()}
+        if self.interval:
+            digits = 1 if self.expected >= 10 else 2 - math.floor(math.log10(self.expected))
+            events = f"{self.observed:,.10g} seen, {self.expected:,.{digits}f} expected"
+            facts["events"] = events + ", in each channel's own window" * bool(self.channels)
+            facts["local p"] = self._local()
+        facts["global p"] = self._global()
+        facts["method"] = self.significance.describe_method()
+        if self.scanned:
+            facts["windows"] = f"{self.scanned.windows:,}"
+            facts["background"] = self._background(self.scanned)
+        facts["seed"] = str(self.seed)
+        rows = [(each.name, each._place(), each._local(), each._global()) for each in self.channels]
+        header = "channel", "window", "local p", "global p"
+        tables = [Table("Each channel alone", header, rows)] if rows else []
+        notes = (*self.notes, *(f"{c.name}: {note}" for c in self.channels for note in c.notes))
+        title = "TailHunter" if self.settings.tail else "BumpHunter"
+        return Summary(title, self._verdict(), facts, tables, notes)
+
+    def plots(self) -> Mapping[str, Drawing]:
+        from bumpscope.plot import bump_hunt as plots
+        from bumpscope.plot.toys import draw_toys
+
+        label = "−Σ ln(local p)" if self.channels else "−ln(smallest local p)"
+        toys = partial(
+            draw_toys, significance=self.significance, observed=self.statistic, label=label
+        )
+        if self.scanned is None:
+            own = {f"{c.name} {k}": draw for c in self.channels for k, draw in c.plots().items()}
+            return {"channels": partial(plots.draw_channels, found=self), "toys": toys} | own
+        spectrum = partial(plots.draw_histogram, found=self, scanned=self.scanned)
+        tomography = partial(plots.draw_tomography, found=self, scanned=self.scanned)
+        return {"spectrum": spectrum, "tomography": tomography, "toys": toys}
+
+    def _verdict(self) -> str:
+        if self.interval:
+            kind = "excess" if self.observed > self.expected else "deficit"
+            if self.global_z >= 3:
+                z = self.significance.describe_z()
+                return f"A significant {kind} at {self._place()}: global {z}."
+            p = self._global() if self.significance.is_bound else f"= {self._global()}"
+            return f"The largest {kind}, at {self._place()}, is below 3σ: global p {p}."
+        if not self.channels:
+            sought = "deviation" if self.settings.mode == "both" else self.settings.mode
+            return f"No window shows any {sought}{' that passes the veto' * self.settings.veto}."
+        best = max(self.channels, key=lambda channel: channel.global_z)
+        verdict = "The channels' most significant windows do not overlap, so they do not combine."
+        return f"{verdict} In {best.name} alone: {best._verdict()}"
+
+    def _place(self) -> str:
+        if not self.interval:
+            return "none"
+        scanned = self.scanned or self.channels[0].scanned
+        place = span(self.interval, scanned.data.cells.unit if scanned else "")
+        return f"{place} × {span(self.y_interval)}" if self.y_interval else place
+
+    def _local(self) -> str:
+        return f"{describe_log_p(self.local_log_p)} ({self.local_z:.2f}σ)"
+
+    def _global(self) -> str:
+        z = f" ({self.significance.describe_z()})" if self.global_z > 0 else ""
+        return self.significance.describe_p() + z
+
+    def _background(self, scanned: Scanned) -> str:
+        if scanned.fit:
+            return f"{scanned.fit.model}, refitted in each toy; {scanned.fit.goodness()}"
+        kind = "fixed and exact" if scanned.errors is None else "fixed, with its uncertainty"
+        return f"{kind}, scaled by {scanned.scale:.5g}" if self.settings.normalise else kind

@@ -1,0 +1,105 @@
+"""The scan of one channel, for its data and for its toys."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.scan.hunt.expectation import Expectation
+from bumpscope.scan.hunt.grid import Grid
+from bumpscope.scan.hunt.scan import box_sums, scan
+from bumpscope.scan.hunt.screen import bounding_lines, screen
+from bumpscope.scan.hunt.settings import HuntSettings
+from bumpscope.scan.hunt.windows import find_windows
+from bumpscope.toys.source import ToySource
+from bumpscope.toys.tables import LANES, PoissonTables
+
+# Toys are drawn this many cells at a time, so that they are still in the cache when scanned.
+_CELLS_AT_ONCE = 1 << 18
+# A window's fluctuation must fit an int32.
+_MAX_SCREENED_MEAN = 1e16
+
+
+class Windows(NamedTuple):
+    """For one histogram: each window's count and mean in effective entries, and its t = −ln p."""
+
+    counts: FloatArray
+    means: FloatArray
+    dispersions: FloatArray
+    statistics: FloatArray
+
+
+class Scanner:
+    """Works in effective entries, whose sum over a window is Poisson also for weighted data."""
+
+    def __init__(self, grid: Grid, expectation: Expectation, settings: HuntSettings) -> None:
+        self.settings, self.height, self.tuned = settings, grid.height, expectation.tuned
+        self.hidden = expectation.hidden
+        self.source = ToySource(expectation.truth, grid.cells.weights, expectation.variances)
+        self.boxes = find_windows(grid, expectation.shown, self.hidden, settings)
+        self.is_poisson = not self.source.dispersions.any()
+        #: Whether each window's p-value is exactly that of its count.
+        self.is_exact = self.is_poisson and self.tuned is None and not settings.normalise
+        self._tables = PoissonTables(self.source.means)
+        self._lines = None
+        if self.is_exact and not settings.veto and self.source.means.sum() < _MAX_SCREENED_MEAN:
+            means, floors = self.sums(np.array([self.source.means, self._tables.floors]))
+            self._lines = bounding_lines(self.boxes, grid.shape[0], means, floors, settings.signs)
+
+    @property
+    def nanoseconds(self) -> float:
+        """The rough cost of a toy, which sizes the blocks."""
+        windows, cells = len(self.boxes) * len(self.settings.signs), len(self.source)
+        if self._lines is not None:
+            return 150 + windows / 8 + cells
+        return 500 + 4 * windows + cells * (300 if self.tuned else 2 if self.is_poisson else 60)
+
+    def sums(self, rows: FloatArray) -> FloatArray:
+        """(rows, cells) summed over each window: (rows, windows)."""
+        return box_sums(rows, self.height, self.boxes)
+
+    def expected(self, values: FloatArray) -> FloatArray:
+        """The background that events, (toys, cells), are held against. One row may serve all."""
+        if self.tuned is None:
+            return self.source.expected[None]
+        return np.where(self.hidden, 0, self.tuned.refit(values))
+
+    def best(self, values: FloatArray) -> tuple[FloatArray, IntArray]:
+        """For events, (toys, cells): each toy's largest t, and its window or −1."""
+        return self._scan(values, np.empty((0, 0)))
+
+    def windows(self, values: FloatArray) -> tuple[Windows, int | None]:
+        """For one histogram's events, (cells,): every window, and the most significant."""
+        each = np.zeros((4, len(self.boxes)))
+        _, (winner,) = self._scan(values[None], each)
+        return Windows(*each), None if winner < 0 else int(winner)
+
+    def sample(self, generator: np.random.Generator, toys: int) -> tuple[FloatArray, IntArray]:
+        """`best` of new background toys."""
+        at_once = max(_CELLS_AT_ONCE // (len(self.source) * LANES), 1) * LANES
+        parts = [
+            self._sample(generator, min(at_once, toys - done)) for done in range(0, toys, at_once)
+        ]
+        return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
+
+    def _sample(self, generator: np.random.Generator, toys: int) -> tuple[FloatArray, IntArray]:
+        if not self.is_poisson:
+            return self.best(self.source.draw(generator, toys))
+        if self._lines is None:
+            return self.best(self._tables.counts(generator, toys) * self.source.weights)
+        batches = -(-toys // LANES)
+        best, winners = np.empty(batches * LANES), np.empty(batches * LANES, np.int64)
+        screen(self._tables.residuals(generator, batches), self.height, self._lines, best, winners)
+        return best[:toys], winners[:toys]
+
+    def _scan(self, values: FloatArray, each: FloatArray) -> tuple[FloatArray, IntArray]:
+        source, settings = self.source, self.settings
+        counts = np.divide(values, np.where(self.hidden, np.inf, source.weights), order="C")
+        means = np.divide(self.expected(values), source.weights, order="C")
+        options = 1 in settings.signs, -1 in settings.signs, settings.veto, settings.normalise
+        best, winners = np.empty(len(values)), np.empty(len(values), np.int64)
+        variances = source.dispersions * source.means**2
+        scan(counts, means, variances, self.height, self.boxes, options, best, winners, each)
+        return best, winners

@@ -1,0 +1,80 @@
+"""Resuming an interrupted run from its finished blocks."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import pickle
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import closing
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from bumpscope.errors import InputError
+from bumpscope.toys.blocks import Stage
+from bumpscope.toys.engine import BlockStore, compute
+from bumpscope.toys.records import open_records
+
+
+class Checkpoint(BlockStore):
+    """An `executor` that keeps finished blocks in a file, and runs the rest on `executor`.
+
+    Repeat the interrupted call, with the same integer `rng`, to resume it. Blocks are filed under
+    a digest of everything that they were computed from, so those of other data or settings are
+    never used. `reused` counts the blocks that came from the file.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], executor: Executor | None = None) -> None:
+        self.path, self.executor, self.reused = Path(path), executor, 0
+        with open_records(self.path, create=True) as records:
+            if records.fact("run") is not None:
+                raise InputError(f"{path} is a shard; name another file for the checkpoint")
+
+    def outcomes(self, stage: Stage, unit: str) -> Iterator[Any]:
+        key = _digest(stage)
+        with open_records(self.path, create=True) as records:
+            done = records.numbers(key)
+            missing = [number for number in range(len(stage)) if number not in done]
+            with closing(compute(stage, missing, self.executor, unit)) as fresh:
+                for number in range(len(stage)):
+                    if number in done:
+                        self.reused += 1
+                        yield records.outcome(key, number)
+                    else:
+                        records.keep(key, number, outcome := next(fresh))
+                        yield outcome
+
+
+def _digest(stage: Stage) -> str:
+    """The pickle is only hashed: it is never written or loaded."""
+    digest = hashlib.sha256(metadata.version("bumpscope").encode())
+    _StatePickler(SimpleNamespace(write=digest.update), protocol=4).dump(stage)
+    return digest.hexdigest()
+
+
+class _StatePickler(pickle.Pickler):
+    """Leaves out cached properties, which fill up only if earlier blocks were computed here."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, FunctionType) and "<" in value.__qualname__:
+            return (
+                str,
+                (value.__qualname__,),
+                [cell.cell_contents for cell in value.__closure__ or ()],
+            )
+        if isinstance(value, np.ndarray):
+            return str, (f"{value.dtype.str} {value.shape}",), value.tobytes()
+        kind = type(value)
+        if not any(isinstance(v, cached_property) for c in kind.__mro__ for v in vars(c).values()):
+            return NotImplemented
+        fields = vars(value).items()
+        kept = [
+            v for name, v in fields if not isinstance(getattr(kind, name, None), cached_property)
+        ]
+        return kind, (), kept

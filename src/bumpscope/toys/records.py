@@ -1,0 +1,112 @@
+"""Finished blocks in one SQLite file, as data that is never run."""
+
+from __future__ import annotations
+
+import base64
+import io
+import json
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bumpscope.errors import InputError
+
+_APPLICATION_ID = int.from_bytes(b"bump")
+_SECONDS_PER_COMMIT = 1.0
+_SCHEMA = f"""
+BEGIN;
+PRAGMA application_id = {_APPLICATION_ID};
+CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
+CREATE TABLE blocks (stage TEXT, number INTEGER, outcome TEXT, PRIMARY KEY (stage, number));
+COMMIT;
+"""
+
+
+class Records:
+    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+        self._connection, self._path, self._committed = connection, path, time.monotonic()
+
+    def fact(self, name: str) -> Any:
+        found = self._rows("SELECT value FROM facts WHERE name = ?", name)
+        return self._decoded(found[0][0]) if found else None
+
+    def set_fact(self, name: str, value: Any) -> None:
+        self._rows("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, json.dumps(_encode(value)))
+
+    def numbers(self, stage: str) -> set[int]:
+        return {row[0] for row in self._rows("SELECT number FROM blocks WHERE stage = ?", stage)}
+
+    def outcome(self, stage: str, number: int) -> Any:
+        query = "SELECT outcome FROM blocks WHERE stage = ? AND number = ?"
+        found = self._rows(query, stage, number)
+        return self._decoded(found[0][0] if found else "")
+
+    def keep(self, stage: str, number: int, outcome: Any) -> None:
+        text = json.dumps(_encode(outcome))
+        self._rows("INSERT OR REPLACE INTO blocks VALUES (?, ?, ?)", stage, number, text)
+        if time.monotonic() - self._committed > _SECONDS_PER_COMMIT:
+            self._connection.commit()
+            self._committed = time.monotonic()
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        return self._connection.execute(query, values).fetchall()
+
+    def _decoded(self, text: str) -> Any:
+        try:
+            return _decode(json.loads(text))
+        except (ValueError, TypeError, EOFError) as error:
+            raise InputError(f"{self._path} is damaged; remove it and run it again") from error
+
+
+@contextmanager
+def open_records(path: Path, *, create: bool) -> Iterator[Records]:
+    """What was kept is committed on leaving, also after an error or Ctrl-C."""
+    is_new = not path.exists() or not path.stat().st_size
+    if is_new and not create:
+        raise InputError(f"{path} is missing or empty")
+    try:
+        with closing(sqlite3.connect(path.resolve(), check_same_thread=False)) as connection:
+            if is_new:
+                connection.executescript(_SCHEMA)
+            if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+                raise sqlite3.DatabaseError("another program wrote it")
+            try:
+                yield Records(connection, path)
+            finally:
+                connection.commit()
+    except sqlite3.Error as error:
+        raise InputError(f"cannot use {path} as a checkpoint or shard: {error}") from error
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        np.save(content := io.BytesIO(), value, allow_pickle=False)
+        kind = "array" if isinstance(value, np.ndarray) else "scalar"
+        return {kind: base64.b64encode(content.getvalue()).decode()}
+    if type(value) in (list, tuple):
+        return {type(value).__name__: list(map(_encode, value))}
+    if type(value) is dict:
+        return {"dict": [list(map(_encode, item)) for item in value.items()]}
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    raise TypeError(f"a block must return plain data to be kept; got {type(value).__name__}")
+
+
+def _decode(value: Any) -> Any:
+    match value:
+        case {"array": text}:
+            return np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False)
+        case {"scalar": text}:
+            return _decode({"array": text})[()]
+        case {"list": items}:
+            return list(map(_decode, items))
+        case {"tuple": items}:
+            return tuple(map(_decode, items))
+        case {"dict": items}:
+            return {_decode(key): _decode(item) for key, item in items}
+    return value

@@ -1,0 +1,42 @@
+"""Whether a background given as a histogram is exact, or has an uncertainty for toys to carry."""
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.spectrum import Spectrum
+
+# Of the squared fourth difference over its variance. A Poisson sample's median is 0.45.
+_SMOOTH = 0.01
+_FEWEST_DIFFERENCES = 5
+
+
+def background_uncertainty(
+    cells: Spectrum, shape: tuple[int, ...] = (-1,)
+) -> tuple[FloatArray | None, list[str]]:
+    """Variances and notes. One without variances is a Poisson sample if it looks like one."""
+    if cells.has_variances:
+        return cells.variances(), []
+    values = cells.values()
+    if np.any(values != np.round(values)):
+        return None, []
+    if _is_smooth(values.reshape(shape)):
+        return None, [
+            "The background is too smooth for a Poisson sample, so it was taken as exact. "
+            "Give it variances if it is uncertain."
+        ]
+    return values, [
+        "The background holds whole numbers that scatter as a Poisson sample does, so that "
+        "uncertainty was included. Pass its values as an array if it is exact."
+    ]
+
+
+def _is_smooth(values: FloatArray) -> bool:
+    along = np.moveaxis(values, np.argmax(values.shape), -1)
+    if along.shape[-1] < 5:
+        return bool(np.ptp(values) == 0)
+    runs = np.lib.stride_tricks.sliding_window_view(along, 5, axis=-1)
+    runs = runs[runs.min(axis=-1) >= 3]
+    if len(runs) < _FEWEST_DIFFERENCES:
+        return bool(np.ptp(values) == 0)
+    stencil = np.array([1, -4, 6, -4, 1])
+    return bool(np.median((runs @ stencil) ** 2 / (runs @ stencil**2)) < _SMOOTH)
