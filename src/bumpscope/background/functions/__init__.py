@@ -1,0 +1,1 @@
+"""Backgrounds with a formula: the function families, a sliding window and a user's own."""

@@ -1,0 +1,92 @@
+"""Fitting expected events that are linear in their parameters, and must stay above 0."""
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.background.functions.domain import LOG_NOTHING, Curve, Domain
+from bumpscope.likelihood.basis import Basis
+from bumpscope.likelihood.poisson import Likelihood, solve
+
+# Entries lent to each bin that has none, in turn: a barrier that keeps it off 0 on the way.
+_BARRIERS = (0.3, 1e-2, 1e-4, 1e-6)
+_MAX_STEPS = 100
+_STEP_LENGTHS = 0.5 ** np.arange(8)
+# A toy may carry a bin to 0 if it is fewer than this many of its errors away.
+_SAFE_ERRORS = 4
+
+
+def fit_linear(domain: Domain, columns: FloatArray, positive: FloatArray) -> Curve:
+    """The maximum for events = `columns` (bins, rank) · p. `positive` is one such curve above 0.
+
+    Near 0 the basis is the tangent in the logarithm, in which no fit can go negative.
+    """
+    live = domain.live
+    entries, inverse_weights = domain.entries[live], domain.inverse_weights[live]
+    positive = positive[live] * entries.sum() / (positive[live] @ inverse_weights)
+    scale = inverse_weights / np.sqrt(entries + 1)
+    functions = _whitened(columns[live], scale)
+    # Start from least squares, lifted until it is positive.
+    expected = functions @ ((domain.values[live] * scale**2) @ functions)
+    if (lowest := (expected / positive).min()) <= 0:
+        expected += positive * (1e-9 - 2 * lowest)
+        expected *= entries.sum() / (expected @ inverse_weights)
+    earlier, share = expected, np.minimum(positive * inverse_weights.max(), 1)
+    for barrier in _BARRIERS if (entries == 0).any() else (0,):
+        lent = np.where(entries == 0, barrier * share, entries)
+        earlier, expected = expected, _newton(functions, expected, lent, inverse_weights)
+    # Only a bin that rests on the barrier sinks with it.
+    touching = (entries == 0) & (expected < earlier / 3)
+
+    scale = np.sqrt(inverse_weights / expected)
+    functions = _whitened(functions @ _keeping_still(functions[touching]), scale)
+    relative = functions / expected[:, None]
+    linear = not touching.any() and np.linalg.norm(relative, axis=1).max() < 1 / _SAFE_ERRORS
+    offset, everywhere = (
+        np.full(len(live), np.exp(LOG_NOTHING)),
+        np.zeros((len(live), len(relative.T))),
+    )
+    offset[live], everywhere[live] = expected, functions if linear else relative
+    basis = Basis(
+        offset if linear else np.log(offset), everywhere, np.zeros(len(relative.T)), linear
+    )
+    masses = domain.masses[live][touching].mean(axis=1)
+    flags = [f"the function ended on its bound, 0, near {mass:.5g}" for mass in masses[:1]]
+    return Curve(Likelihood(basis, domain.inverse_weights, domain.values), flags=tuple(flags))
+
+
+def _whitened(columns: FloatArray, scale: FloatArray) -> FloatArray:
+    """The same span, orthonormal once each bin is multiplied by `scale`."""
+    sizes = np.linalg.norm(columns * scale[:, None], axis=0) + 1e-300
+    triangle = np.linalg.qr(columns / sizes * scale[:, None], mode="r")
+    _, strengths, axes = np.linalg.svd(triangle, full_matrices=False)
+    kept = strengths > 1e-13 * strengths[0]
+    return columns / sizes @ (axes[kept].T / strengths[kept])
+
+
+def _keeping_still(rows: FloatArray) -> FloatArray:
+    """The combinations of the parameters that leave these bins where they are."""
+    if not len(rows):
+        return np.eye(rows.shape[1])
+    unit = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    _, strengths, axes = np.linalg.svd(np.linalg.qr(unit, mode="r"))
+    return axes[min(np.count_nonzero(strengths > 1e-6), len(axes) - 1) :].T
+
+
+def _newton(
+    functions: FloatArray, expected: FloatArray, entries: FloatArray, inverse_weights: FloatArray
+) -> FloatArray:
+    """Fisher scoring is slow far from the data and near 0, so this takes the true curvature."""
+    enough = min(1e-7, 1e-2 * entries.min())
+    for _ in range(_MAX_STEPS):
+        ratios = entries / expected
+        gradient = (ratios - inverse_weights) @ functions
+        curvature = functions.T * (ratios / expected) @ functions
+        step = solve(curvature, gradient[:, None])[:, 0]
+        if gradient @ step < max(enough, 1e-11):
+            break
+        change = functions @ step / expected
+        lengths = _STEP_LENGTHS / max(1, -change.min() / 0.95)
+        gains = np.log1p(np.outer(lengths, change)) @ entries
+        gains -= lengths * (change * expected @ inverse_weights)
+        expected = expected * (1 + lengths[gains.argmax()] * change)
+    return expected

@@ -1,0 +1,149 @@
+"""A user's own function as the background."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.background.functions.domain import LOG_NOTHING, Curve, Domain
+from bumpscope.background.functions.formula import Formula
+from bumpscope.background.functions.optimum import Objective
+from bumpscope.background.masks import Mask, masked_bins, windows
+from bumpscope.background.model import Background, Tuned, check_fittable, usable_inverse_weights
+from bumpscope.errors import InputError
+from bumpscope.likelihood.basis import Basis
+from bumpscope.likelihood.poisson import Likelihood
+from bumpscope.spectrum import as_spectrum
+
+_DIFFERENCE = 1e-5
+# A combination of parameters this much weaker than the strongest only repeats the others.
+_REDUNDANT = 1e-8
+# At a true optimum, the tangent fits no better than this.
+_SLACK = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Function(Background):
+    """Events per unit of mass, as a Python function f(m, a, b, …) of arrays or as text.
+
+    In text the mass is m or x, and every other name is a parameter. If there is none, as in the
+    output of symbolic regression, each number with a decimal point is one. The normalisation is
+    always free. `start` and `bounds` map any of the names to a value and to (low, high); a
+    function's own default values are starts too. `mask` is a (low, high) window, or a list of
+    them, that the background-only fit leaves out.
+
+    Toys and fits with a signal move the function to first order in the logarithm.
+    """
+
+    function: Callable[..., Any] | str
+    start: Mapping[str, float] | None = None
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None
+    mask: Mask = None
+
+    def __post_init__(self) -> None:
+        self._settings()
+        windows(self.mask)
+
+    def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> Tuned:
+        spectrum, formula = as_spectrum(spectrum), self._formula
+        domain, (start, bounds) = Domain.of(spectrum, self.mask), self._settings()
+        check_fittable(spectrum, domain.inverse_weights, len(start) + 2)
+        objective = Objective(formula, domain, bounds)
+        curve = _curve(objective, objective.best(start))
+        return Tuned(
+            curve.describe(spectrum, domain, f"function {formula.label}", ()),
+            curve.likelihood.basis,
+            inverse_weights=usable_inverse_weights(spectrum) * domain.live,
+            masked=masked_bins(spectrum, self.mask),
+        )
+
+    @cached_property
+    def _formula(self) -> Formula:
+        return Formula(self.function)
+
+    def _settings(self) -> tuple[FloatArray, FloatArray]:
+        """The start, NaN where it is unknown, and the bounds (2, parameters)."""
+        names = self._formula.names
+        for setting, given in (("start", self.start), ("bounds", self.bounds)):
+            if given is not None and not (isinstance(given, Mapping) and set(given) <= set(names)):
+                known = ", ".join(names) or "none"
+                raise InputError(f"{setting} must map parameters ({known}) to values; got {given}")
+        starts, limits = self._formula.defaults | dict(self.start or {}), self.bounds or {}
+        try:
+            start = np.array([starts.get(name) for name in names], float).reshape(len(names))
+            pairs = np.array([limits.get(name, (None, None)) for name in names], float)
+            bounds = pairs.reshape(len(names), 2).T
+        except (TypeError, ValueError):
+            raise InputError("each start must be a number, and each bound (low, high)") from None
+        bounds = np.where(np.isnan(bounds), [[-np.inf], [np.inf]], bounds)
+        wrong = (
+            (bounds[0] >= bounds[1]) | (start < bounds[0]) | (start > bounds[1]) | np.isinf(start)
+        )
+        if wrong.any():
+            raise InputError(f"{names[wrong.argmax()]} needs a low < high with its start between")
+        return start, bounds
+
+
+def _curve(objective: Objective, best: FloatArray) -> Curve:
+    """The tangent at `best`. A parameter on a bound stays there."""
+    domain, names = objective.domain, objective.formula.names
+    integrals, slopes = objective.integrals(best), _slopes(objective, best)
+    expected = np.maximum(integrals * objective.norm(integrals), np.exp(LOG_NOTHING))
+    roots = np.sqrt(expected * domain.inverse_weights[domain.live])
+    # A bound holds a parameter if the rest of the way to it is far below its error.
+    gaps = np.abs(objective.bounds - best).min(axis=0)
+    pinned: BoolArray = gaps * (np.linalg.norm(slopes * roots[:, None], axis=0) + 1e-100) < 1e-2
+    flags = [f"{names[k]} ended on its bound, {best[k]:.6g}" for k in np.flatnonzero(pinned)]
+
+    columns = np.column_stack([np.ones(len(slopes)), slopes[:, ~pinned]])
+    columns /= np.linalg.norm(columns * roots[:, None], axis=0) + 1e-100
+    _, strengths, axes = np.linalg.svd(np.linalg.qr(columns * roots[:, None], mode="r"))
+    kept = strengths > _REDUNDANT * strengths[0]
+    functions = np.zeros((len(domain.live), np.count_nonzero(kept)))
+    functions[domain.live] = columns @ (axes[kept].T / strengths[kept])
+    offset = np.full(len(domain.live), LOG_NOTHING)
+    offset[domain.live] = np.log(expected)
+    basis = Basis(offset, functions, np.zeros(functions.shape[1]))
+    likelihood = Likelihood(basis, domain.inverse_weights, domain.values)
+    if objective.deviance(best) / 2 - likelihood.cost > _SLACK:
+        flags.append(
+            "the function's parameters run off or merge, so the background is the nearest fit "
+            "beyond their reach; try a start, bounds or fewer parameters"
+        )
+    return Curve(likelihood, _reported(objective, best, slopes), tuple(flags))
+
+
+def _slopes(objective: Objective, best: FloatArray) -> FloatArray:
+    """Of ln(events) in the live bins by each parameter, and 0 where the function has none."""
+    centre = objective.integrals(best)
+    slopes = np.zeros((len(centre), len(best)))
+    for index, axis in enumerate(np.eye(len(best))):
+        step = _DIFFERENCE * (abs(best[index]) or 1)
+        for _ in range(2):
+            above, below = (np.clip(best + s * axis, *objective.bounds) for s in (step, -step))
+            with np.errstate(all="ignore"):
+                change = (objective.integrals(above) - objective.integrals(below)) / centre
+            if not np.isfinite(change).all() or not change.any():
+                break
+            slopes[:, index] = change / (above - below)[index]
+            # Aim at a change that is small, but far above rounding.
+            step *= np.clip(10 * _DIFFERENCE / np.abs(change).max(), 1e-3, 1e3)
+    return slopes
+
+
+def _reported(objective: Objective, best: FloatArray, slopes: FloatArray) -> dict[str, float]:
+    """The parameters, which take in the normalisation if they can."""
+    names, integrals = objective.formula.names, objective.integrals(best)
+    norm, ones = objective.norm(integrals), np.ones(len(slopes))
+    powers = np.rint(np.linalg.lstsq(slopes * best, ones, rcond=1e-9)[0]).clip(-1, 1)
+    shifts = np.rint(np.linalg.lstsq(slopes, ones, rcond=1e-9)[0]).clip(-1, 1)
+    for moved in (best * norm**powers, best + np.log(norm) * shifts):
+        inside = np.all((objective.bounds[0] <= moved) & (moved <= objective.bounds[1]))
+        if inside and np.allclose(objective.integrals(moved), norm * integrals, 1e-9, 0):
+            return dict(zip(names, moved.tolist(), strict=True))
+    return {"overall factor": norm} | dict(zip(names, best.tolist(), strict=True))
