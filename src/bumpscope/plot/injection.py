@@ -1,0 +1,109 @@
+"""The plots of a signal injection."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bumpscope.plot.spectrum import label_mass_axis
+from bumpscope.plot.trials import draw_example, draw_intervals, draw_p_values, set_title
+
+if TYPE_CHECKING:
+    from bumpscope.studies.injection_result import Detection, Injection
+
+# More widths than this are taken to be one family of templates.
+_MOST_WIDTHS = 8
+
+
+def draw_rates(ax: Axes, injection: Injection) -> None:
+    strengths = np.append(0, injection.strengths)
+    for index, found in enumerate(injection.detections):
+        marker = "osD^v"[index // 10 % 5]
+        ax.errorbar(strengths, found.rates, found.errors, marker=marker, ms=4, label=found.label)
+    ax.axhline(0.5, color="0.3", ls="--", lw=1)
+    # The flat top of the curves would squeeze their rise.
+    settled = np.flatnonzero(injection.rates.min(axis=0) > 0.98)
+    end = injection.strengths[settled[0] if len(settled) else -1]
+    ax.set(xlabel="Strength s/√b", ylabel="Found at the right place")
+    ax.set(xlim=(0, 1.03 * end), ylim=(0, 1.03))
+    ax.legend(fontsize="small", loc="lower right", ncols=1 + len(injection.detections) // 12)
+    _title(ax, injection)
+
+
+def draw_half_strengths(ax: Axes, injection: Injection) -> None:
+    """Against mass for each width, or against width if there are more of those."""
+    places = np.array([(each.mass, float(f"{each.width:.3g}")) for each in injection.detections])
+    masses, widths = (len(np.unique(column)) for column in places.T)
+    by_width = widths > masses
+    along, across = (100 * places[:, 1], places[:, 0]) if by_width else places.T
+    if not by_width and (widths > _MOST_WIDTHS or widths == len(places)):
+        across = np.zeros(len(places))
+    halves, errors = injection.half_strengths, injection.half_strength_errors
+    for value in np.unique(across):
+        rows = np.flatnonzero(across == value)
+        rows = rows[np.argsort(along[rows])]
+        known, beyond = rows[np.isfinite(halves[rows])], rows[np.isinf(halves[rows])]
+        label = f"{value:.4g} {injection.truth.unit}" if by_width else f"width {100 * value:.3g}%"
+        line = ax.errorbar(along[known], halves[known], errors[known], fmt="o-", ms=4, label=label)
+        tops = np.full(len(beyond), injection.strengths[-1])
+        ax.plot(along[beyond], tops, "^", color=line[0].get_color(), fillstyle="none")
+    if by_width:
+        ax.set_xlabel("Width [% of the mass]")
+    else:
+        label_mass_axis(ax, injection.truth)
+    ax.set(ylabel="s/√b at which half are found", ylim=(0, None))
+    if across.any():
+        ax.legend(fontsize="small")
+    _title(ax, injection)
+
+
+def draw_signal_p_values(ax: Axes, injection: Injection, found: Detection) -> None:
+    """At the example's strength and the one below it."""
+    shown = _shown(injection, found)
+    trials = {
+        f"s/√b = {injection.strengths[index]:g}": found.trials[index + 1]
+        for index in range(max(shown - 1, 0), shown + 1)
+    }
+    draw_p_values(ax, trials, "Global p")
+    set_title(ax, f"Signal at {found.label}")
+
+
+def draw_signal_intervals(ax: Axes, injection: Injection, found: Detection) -> None:
+    trials = found.trials[_shown(injection, found) + 1]
+    draw_intervals(ax, trials, injection.truth, injection.false_alarm, found.place)
+    set_title(ax, _describe(found))
+
+
+def draw_signal_example(ax: Axes, injection: Injection, found: Detection) -> None:
+    assert found.example is not None
+    draw_example(ax, found.example, injection.truth, _describe(found))
+
+
+def draw_injected(ax: Axes, injection: Injection, found: Detection) -> None:
+    """The truth near the signal, without it and with it."""
+    truth, reach = injection.truth, 2 * np.ptp(found.place)
+    near = np.flatnonzero(truth.overlapping(found.place[0] - reach, found.place[1] + reach))
+    edges, widths = truth.edges[near[0] : near[-1] + 2], truth.widths[near]
+    for strength in np.unique([injection.strengths[-1], found.example_strength, 0])[::-1]:
+        events = (truth.values() + strength * found.events * found.shares)[near]
+        label = f"s/√b = {strength:g}" if strength else "Background"
+        ax.stairs(events / widths, edges, baseline=None, lw=1.5, label=label)
+    ax.patches[-1].set_edgecolor("black")
+    ax.set(ylabel=f"Expected events / {truth.unit or 'unit of mass'}", xlim=edges[[0, -1]])
+    label_mass_axis(ax, truth)
+    ax.legend(frameon=False)
+    set_title(ax, f"Signal at {found.label}")
+
+
+def _shown(injection: Injection, found: Detection) -> int:
+    return int(np.searchsorted(injection.strengths, found.example_strength))
+
+
+def _describe(found: Detection) -> str:
+    return f"Signal at {found.label}, s/√b = {found.example_strength:g}"
+
+
+def _title(ax: Axes, injection: Injection) -> None:
+    set_title(ax, f"{injection.model}; {100 * injection.false_alarm:.3g}% false alarms")

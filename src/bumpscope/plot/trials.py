@@ -1,0 +1,78 @@
+"""The figures that studies share: p-values, flagged intervals, an example fit and violins."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bumpscope.arrays import FloatArray
+from bumpscope.plot.spectrum import draw_spectrum, label_mass_axis
+from bumpscope.spectrum import Spectrum
+
+if TYPE_CHECKING:
+    from bumpscope.studies.trials import Example, Trials
+
+
+def draw_p_values(ax: Axes, trials: Mapping[str, Trials], label: str) -> None:
+    """A histogram for each of `trials`, and the flat one that no signal should give."""
+    handles, top = [], 0.2
+    for index, each in enumerate(trials.values()):
+        edges, total = np.linspace(0, 1, len(each.counts) + 1), max(each.counts.sum(), 1)
+        shares, colour = each.counts / total, f"C{index % 10}"
+        places = edges[:-1] + (index + 1) / (len(trials) + 1) * edges[1]
+        ax.errorbar(
+            places, shares, np.sqrt(shares * (1 - shares) / total), fmt="none", color=colour
+        )
+        handles.append(ax.stairs(shares, edges, baseline=None, color=colour, lw=1.6))
+        top = max(top, shares.max())
+    handles.append(ax.axhline(edges[1], color="0.3", ls="--", lw=1))
+    ax.set(xlabel=label, ylabel="Share of pseudo-experiments", xlim=(0, 1), ylim=(0, 1.3 * top))
+    ax.legend(handles, [*trials, "Flat"], frameon=False, fontsize="small", loc="upper center")
+
+
+def draw_intervals(
+    ax: Axes,
+    trials: Trials,
+    truth: Spectrum,
+    level: float,
+    place: tuple[float, float] | None = None,
+) -> None:
+    """Each toy's flagged interval at the height of its p. `place` is where a signal lies."""
+    shown = np.isfinite(trials.p) & np.isfinite(trials.intervals[:, 0])
+    p, (low, high) = trials.p[shown], trials.intervals[shown].T
+    ax.hlines(p, low, high, colors=np.where(p <= level, "C3", "C0"), lw=1.5, alpha=0.7)
+    ax.axhline(level, color="0.3", ls="--", lw=1, label=f"p = {level:g}")
+    if place is not None:
+        ax.axvspan(*place, color="C2", alpha=0.15, lw=0, label="Injected, ±2σ")
+    bottom = min(p.min(initial=1), level / 10) / 2
+    ax.set(ylabel="Global p", yscale="log", ylim=(bottom, 1.5), xlim=truth.edges[[0, -1]])
+    label_mass_axis(ax, truth)
+    ax.legend(fontsize="small", loc="lower right")
+
+
+def draw_example(ax: Axes, example: Example, truth: Spectrum, title: str) -> None:
+    low, high = example.interval
+    interval = (low, high) if np.isfinite(low) else None
+    draw_spectrum(ax, truth.with_values(example.values), example.expected, interval=interval)
+    set_title(ax, f"{title}: global p = {example.p:.2g}")
+
+
+def draw_violins(ax: Axes, injected: Sequence[float], yields: Sequence[FloatArray]) -> None:
+    """The extracted yields, as samples or as even quantiles, at each number of injected events."""
+    width = 0.8 * np.diff(injected).min(initial=max(injected) / 2)
+    for place, sample in zip(injected, yields, strict=True):
+        if np.ptp(sample) > 0:
+            parts = ax.violinplot([sample], [place], widths=width, showextrema=False)
+            parts["bodies"][0].set(color="C0", alpha=0.3)  # type: ignore[index]
+    means, spreads = np.transpose([(np.mean(sample), np.std(sample)) for sample in yields])
+    ax.errorbar(injected, means, spreads, fmt="o", color="C0", capsize=4, label="Mean and spread")
+    ax.plot(injected, injected, "*--", color="C2", lw=1, ms=9, zorder=3, label="Injected")
+    ax.set(xlabel="Injected events", ylabel="Extracted events")
+    ax.legend(frameon=False, loc="upper left")
+
+
+def set_title(ax: Axes, title: str) -> None:
+    ax.set_title(title, loc="left", fontsize="medium")

@@ -1,0 +1,1 @@
+"""Studies on pseudo-experiments: validation, signal injection and projection."""

@@ -1,0 +1,78 @@
+"""Running the unlike parts of a study as one stage of toys, and keeping their failures."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.errors import InputError
+from bumpscope.spectrum import Spectrum
+from bumpscope.toys.engine import checked_count, run_grid
+
+#: Named arrays. Batches are joined along the first axis.
+Records = dict[str, FloatArray]
+Key = TypeVar("Key", bound=Hashable)
+
+#: What a fit to an unlucky pseudo-experiment may raise. `InputError` is among them.
+FIT_ERRORS = (ArithmeticError, RuntimeError, ValueError)
+#: Whole analyses in one batch, which then takes about a second.
+WHOLE_BATCH = 10
+# Every pseudo-experiment's figures are held in memory.
+MAX_TOYS = 100_000
+_FEWEST_TOYS = 10
+_BATCH_ELEMENTS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Part:
+    """`work(generator, count)` is run on `toys` in all, at most `batch` at a time."""
+
+    work: Callable[[np.random.Generator, int], Records]
+    toys: int
+    batch: int
+
+
+def run_parts(
+    parts: Mapping[Key, Part], seed: int, executor: Executor | None
+) -> dict[Key, Records]:
+    """Each batch is one work of one grid, so that shards and checkpoints cover the whole study."""
+    keys, works = [], []
+    for key, part in parts.items():
+        for done in range(0, part.toys, part.batch):
+            keys.append(key)
+            works.append(partial(_batch, part.work, min(part.batch, part.toys - done)))
+    batches = defaultdict(list)
+    for index, records in run_grid(works, 1, block=1, rng=seed, executor=executor, unit="batches"):
+        batches[keys[index]].append(records)
+    return {key: joined(each) for key, each in batches.items()}
+
+
+def joined(batches: list[Records]) -> Records:
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def batch_size(truth: Spectrum) -> int:
+    """Large, since each batch tunes the model anew."""
+    return int(np.clip(_BATCH_ELEMENTS // len(truth), 20, 1000))
+
+
+def checked_toys(name: str, toys: Any) -> int:
+    if not _FEWEST_TOYS <= checked_count(name, toys) <= MAX_TOYS:
+        raise InputError(f"a study takes {_FEWEST_TOYS} to {MAX_TOYS:,} {name}; got {toys:,}")
+    return int(toys)
+
+
+def _batch(
+    work: Callable[[np.random.Generator, int], Records],
+    count: int,
+    generator: np.random.Generator,
+    _: int,
+) -> Records:
+    return work(generator, count)

@@ -1,0 +1,170 @@
+"""From the figures of pseudo-experiments to the lines of the pass/fail table."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+from scipy.special import chdtr
+
+from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.spectrum import Spectrum
+from bumpscope.studies.batches import Records
+from bumpscope.studies.criteria import Check, Criteria
+from bumpscope.studies.experiments import distance_from_flat
+from bumpscope.studies.yields import YieldPoint
+from bumpscope.summary import span
+
+#: A value, its error, and where it was measured.
+Figure = tuple[float, float, str]
+
+ALARM_P = 0.1
+# A share is never asked to come closer than this to what a perfect fit reaches.
+_ROOM = 0.1
+
+
+@dataclass(frozen=True)
+class Judge:
+    criteria: Criteria
+
+    def of_fits(self, fits: Records, fixed_p: FloatArray, ndf: float) -> Iterator[Check]:
+        """The paper's three criteria. A failed fit meets none of them."""
+        wanted = self.criteria
+        perfect = 1 - wanted.ks_p, float(chdtr(ndf, wanted.chi2_ndf * ndf)), 1 - wanted.hunt_p
+        tests = {
+            "ks": (f"KS p > {wanted.ks_p:g}", fits["ks_p"] > wanted.ks_p),
+            "chi2": (f"χ²/ndf < {wanted.chi2_ndf:g}", fits["chi2_ndf"] < wanted.chi2_ndf),
+            "hunt": (f"BumpHunter p > {wanted.hunt_p:g}, fit held fixed", fixed_p > wanted.hunt_p),
+        }
+        # A share above the default is the user's own demand, and stands as it is.
+        room = _ROOM if wanted.share <= Criteria.share else -math.inf
+        for (name, (label, met)), best in zip(tests.items(), perfect, strict=True):
+            yield self._share(name, label, met, least=max(min(wanted.share, best - room), 0))
+
+    def of_false_alarms(self, name: str, label: str, p: FloatArray, own_toys: float) -> Check:
+        """`own_toys` were shared by all the p-values, and add their error to the rate."""
+        label, most = f"{label} p < {ALARM_P:g}", self.criteria.false_alarms
+        shared = math.sqrt(ALARM_P * (1 - ALARM_P) / own_toys)
+        return self._share(name, label, ~(p > ALARM_P), most=most, extra=shared)
+
+    def of_flatness(self, p: FloatArray) -> Check:
+        figure = float(distance_from_flat(np.nan_to_num(p))), 0.5 / math.sqrt(len(p)), ""
+        label, most = "whole searches: p's distance from flat", self.criteria.flatness
+        return self._worst("flatness", label, [figure], most=most, of_several=True)
+
+    def of_clustering(self, truth: Spectrum, flagged: FloatArray, due: FloatArray) -> Check:
+        """`due` are the intervals, (toys, 2), that are flagged when the background is known."""
+        seen, fair = _cover(truth, flagged), _cover(truth, due)
+        excess, worst = seen - fair, int(np.argmax(seen - fair))
+        at_limit = min(fair[worst] + self.criteria.clustering, 0.5)
+        error = math.hypot(_binomial(at_limit, len(flagged)), _binomial(fair[worst], len(due)))
+        figure = float(excess[worst]), error, span(truth.edges[worst : worst + 2], truth.unit)
+        label, most = "flagged intervals on one bin, beyond its due", self.criteria.clustering
+        return self._worst("clustering", label, [figure], most=most, of_several=True, is_share=True)
+
+    def of_yields(self, points: Sequence[YieldPoint]) -> Iterator[Check]:
+        wanted, injected = self.criteria, [point for point in points if point.strength]
+        spurious = [(*point.bias, point.label) for point in points if not point.strength]
+        yield self._worst(
+            "spurious", "spurious signal / error", spurious, -wanted.bias, wanted.bias
+        )
+        if injected:
+            biases = [(*point.bias, _place(point)) for point in injected]
+            yield self._worst(
+                "bias", "bias with a signal / error", biases, -wanted.bias, wanted.bias
+            )
+            slopes, ends = _slopes(points), (1 - wanted.slope, 1 + wanted.slope)
+            yield self._worst("linearity", "slope of extracted against injected", slopes, *ends)
+        widths = [
+            (each.pull_width, 1 / math.sqrt(2 * max(each.toys, 1)), _place(each)) for each in points
+        ]
+        ends = 1 - wanted.pull_width, 1 + wanted.pull_width
+        yield self._worst("pull_width", "width of the pulls", widths, *ends)
+        toys, least = points[0].toys + points[0].failed, wanted.interval_coverage
+        inside = [(each.interval_coverage, _binomial(least, toys), _place(each)) for each in points]
+        yield self._worst("interval_coverage", "68% interval covers", inside, least, is_share=True)
+        if injected:
+            covered, least = np.mean([p.limit_coverage for p in injected]), wanted.limit_coverage
+            figure = float(covered), _binomial(least, toys * len(injected)), "over all injections"
+            yield self._worst("limit_coverage", "95% limit covers", [figure], least, is_share=True)
+
+    def of_failures(self, failures: dict[str, tuple[int, int]]) -> Check:
+        """`failures` are (failed, all) for each kind of fit."""
+        most = self.criteria.failed_fits
+        figures = [
+            (failed / fits, _binomial(most, fits), f"{failed:,} of {fits:,} {kind}")
+            for kind, (failed, fits) in failures.items()
+            if failed
+        ]
+        total = sum(fits for _, fits in failures.values())
+        figures = figures or [(0.0, _binomial(most, total), f"none of {total:,}")]
+        return self._worst("failed_fits", "failed fits", figures, most=most, is_share=True)
+
+    def _share(
+        self,
+        name: str,
+        label: str,
+        met: BoolArray,
+        least: float = -math.inf,
+        most: float = math.inf,
+        extra: float = 0.0,
+    ) -> Check:
+        """The error is that of a share on the limit, which is what the test must tell it from."""
+        error = math.hypot(_binomial(least if math.isinf(most) else most, len(met)), extra)
+        return self._worst(
+            name, label, [(float(met.mean()), error, "")], least, most, is_share=True
+        )
+
+    def _worst(
+        self,
+        name: str,
+        label: str,
+        figures: Sequence[Figure],
+        least: float = -math.inf,
+        most: float = math.inf,
+        *,
+        of_several: bool = False,
+        is_share: bool = False,
+    ) -> Check:
+        sigmas = self.criteria.sigmas + (of_several or len(figures) > 1)
+
+        def severity(figure: Figure) -> tuple[bool, float]:
+            value, error, _ = figure
+            beyond = math.inf if math.isnan(value) else max(least - value, value - most)
+            return not beyond <= sigmas * error, beyond
+
+        worst = max(figures, key=severity)
+        value, error, where = worst
+        return Check(
+            name, label, value, error, least, most, not severity(worst)[0], is_share, where
+        )
+
+
+def _binomial(share: float, count: int) -> float:
+    return math.sqrt(share * (1 - share) / count)
+
+
+def _cover(truth: Spectrum, intervals: FloatArray) -> FloatArray:
+    """The share of `intervals` that hold each bin. NaN sorts last, and so holds none."""
+    begun, ended = (np.searchsorted(np.sort(ends), truth.centres) for ends in intervals.T)
+    return (begun - ended) / len(intervals)
+
+
+def _place(point: YieldPoint) -> str:
+    return f"{point.label}, s/√b = {point.strength:g}"
+
+
+def _slopes(points: Sequence[YieldPoint]) -> list[Figure]:
+    """A straight line through each signal's mean yields."""
+    slopes = []
+    for _, group in groupby(sorted(points, key=lambda p: p.signal), key=lambda p: p.signal):
+        if len(line := list(group)) > 1:
+            injected, mean, error = np.transpose([(p.injected, p.mean, p.mean_error) for p in line])
+            lever = (injected - injected.mean()) / (len(line) * injected.var())
+            slopes.append(
+                (float(lever @ mean), float(np.linalg.norm(lever * error)), line[0].label)
+            )
+    return slopes

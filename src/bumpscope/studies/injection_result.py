@@ -1,0 +1,140 @@
+"""The outcome of injecting signals."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from bumpscope.arrays import FloatArray
+from bumpscope.result import Drawing, Result
+from bumpscope.spectrum import Spectrum
+from bumpscope.studies.trials import Example, Trials
+from bumpscope.summary import Summary, Table, with_error
+
+# A report draws every plot, so only this many signals get plots of their own.
+_PLOTTED = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    """One signal, which has `events` in all at strength 1 and `shares` of them in each bin.
+
+    The other arrays start with strength 0. `rates` ± `errors` count the toys that are flagged
+    within `place`, and `rates_anywhere` all that are flagged. `quoted_rates` are the `rates` if the
+    method's own p-values are taken at face value.
+    """
+
+    label: str
+    mass: float
+    width: float
+    place: tuple[float, float]
+    events: float
+    shares: FloatArray
+    rates: FloatArray
+    errors: FloatArray
+    rates_anywhere: FloatArray
+    quoted_rates: FloatArray
+    trials: tuple[Trials, ...]
+    example_strength: float
+    example: Example | None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Injection(Result):
+    """`rates`, (signals, strengths), are the shares found at the right place.
+
+    Half are found at `half_strengths`, which is infinite if no strength tried is enough. The
+    threshold is passed by `false_alarm` of `null_toys` signal-free toys. `quoted_false_alarm` is
+    the share that the method's own p-value would flag. `failed` fits count as not found, or as
+    alarms if there is no signal.
+    """
+
+    truth: Spectrum
+    model: str
+    method: str
+    strengths: FloatArray
+    rates: FloatArray
+    half_strengths: FloatArray
+    half_strength_errors: FloatArray
+    detections: tuple[Detection, ...]
+    false_alarm: float
+    quoted_false_alarm: float
+    failed: int
+    whole: bool
+    toys: int
+    null_toys: int
+    seed: int
+
+    def describe_half(self, signal: int, scale: float = 1.0) -> str:
+        """Such as "2.93 ± 0.04" or "> 30", times `scale`."""
+        half, error = self.half_strengths[signal], self.half_strength_errors[signal]
+        if math.isinf(half):
+            return f"> {self.strengths[-1] * scale:,.4g}"
+        return with_error(half * scale, error * scale)
+
+    def summary(self) -> Summary:
+        level, signals = f"{100 * self.false_alarm:.3g}%", list(enumerate(self.detections))
+        best = int(self.half_strengths.argmin())
+        verdict = f"At {level} false alarms, " + (
+            f"no signal is found half of the time up to s/√b = {self.strengths[-1]:g}."
+            if math.isinf(self.half_strengths[best])
+            else f"half are found from s/√b = {self.describe_half(best)}, "
+            f"for the signal at {self.detections[best].label}."
+        )
+        tuning = "tuned from scratch" if self.whole else "re-tuned in batches"
+        facts = {
+            "background": self.model,
+            "method": self.method,
+            "threshold": f"passed by {level} of {self.null_toys:,} signal-free toys",
+            "its own p-value": f"would flag {100 * self.quoted_false_alarm:.3g}% of them",
+            "toys": f"{self.toys:,} a point, {tuning} (seed {self.seed})",
+            "failed fits": f"{self.failed:,}",
+        }
+        halves = [
+            (each.label, self.describe_half(index), self.describe_half(index, each.events))
+            for index, each in signals
+        ]
+        rates = [(each.label, *(f"{rate:.0%}" for rate in each.rates)) for _, each in signals]
+        largest = max(each.errors.max() for each in self.detections)
+        tables = [
+            Table("Half are found at", ("signal", "s/√b", "events"), halves),
+            Table(
+                f"Found at the right place, against s/√b (errors up to {largest:.1%})",
+                ("signal", "0", *(f"{strength:g}" for strength in self.strengths)),
+                rates,
+            ),
+        ]
+        return Summary("Signal injection", verdict, facts, tables, self._notes())
+
+    def plots(self) -> Mapping[str, Drawing]:
+        from bumpscope.plot import injection as plot
+
+        plots: dict[str, Drawing] = {"rates": partial(plot.draw_rates, injection=self)}
+        if len(self.detections) > 1:
+            plots["half strength"] = partial(plot.draw_half_strengths, injection=self)
+        own = {
+            "p-values": plot.draw_signal_p_values,
+            "intervals": plot.draw_signal_intervals,
+            "example": plot.draw_signal_example,
+            "injected": plot.draw_injected,
+        }
+        for number, found in enumerate(self.detections[:_PLOTTED], 1):
+            for name, drawing in own.items():
+                if name != "example" or found.example:
+                    kind = f"{name} {number}" if len(self.detections) > 1 else name
+                    plots[kind] = partial(drawing, injection=self, found=found)
+        return plots
+
+    def _notes(self) -> list[str]:
+        notes = list(self.truth.notes)
+        spread = math.sqrt(2 * self.false_alarm / self.null_toys)
+        if self.quoted_false_alarm > 1.3 * self.false_alarm + 3 * spread:
+            notes.append(
+                "the method's own p-values are too small on this truth; the rates here use the "
+                "true threshold, which an analysis of data does not know"
+            )
+        if (self.half_strengths < self.strengths[0]).any():
+            notes.append("a half strength below the least strength tried is rough; try weaker ones")
+        return notes

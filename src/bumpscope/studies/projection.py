@@ -1,0 +1,89 @@
+"""Projection of a spectrum to another luminosity, with its tail extended."""
+
+from __future__ import annotations
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.background.functions.exponentials import Dijet
+from bumpscope.errors import InputError
+from bumpscope.spectrum import MAX_BINS, Spectrum
+from bumpscope.studies.truth import as_truth
+from bumpscope.summary import span
+
+_TAIL_PARAMETERS = 3
+# The bins from which the growth of the new bins is taken.
+_LAST_BINS = 6
+
+
+def project(
+    spectrum: Any,
+    scale: float,
+    *,
+    extend_to: float | None = None,
+    tail_from: float | None = None,
+    sqrt_s: float = 13000,
+    smooth: bool | None = None,
+) -> Spectrum:
+    """The expected events with `scale` times the luminosity, as a truth for the other studies.
+
+    Data are smoothed first, as in `validate`. With `extend_to`, bins are added up to that mass.
+    They follow p0 (1 - x)^p1 x^p2, with x = m / `sqrt_s`, fitted from `tail_from` up (by default
+    to the upper half of the range) and scaled to meet the last bin, so that the seam is no bump.
+    """
+    if not (isinstance(scale, Real) and 0 < scale < math.inf):
+        raise InputError(f"scale is new over old luminosity, a number above 0; got {scale!r}")
+    if extend_to is None and tail_from is not None:
+        raise InputError("tail_from is for extending the tail, so give extend_to as well")
+    truth = as_truth(spectrum, smooth)
+    edges, values = truth.edges, truth.values()
+    notes = [*truth.notes, f"projected to {scale:.4g} times the luminosity"]
+    if extend_to is not None:
+        added = _further_edges(edges, extend_to)
+        tail = truth.restrict((edges[0] + edges[-1]) / 2 if tail_from is None else tail_from)
+        values = np.append(values, _continued(tail, added, sqrt_s))
+        edges = np.append(edges, added)
+        notes.append(
+            f"the bins from {span((truth.edges[-1], edges[-1]), truth.unit)} extend a dijet "
+            f"function of {_TAIL_PARAMETERS} parameters, fitted from {tail.edges[0]:.8g}"
+        )
+    weights = np.pad(truth.weights, (0, len(values) - len(truth)), "edge")
+    variances = scale * values * weights if truth.has_variances else None
+    return Spectrum(
+        edges, scale * values, variances, label=truth.label, unit=truth.unit, notes=notes
+    )
+
+
+def _further_edges(edges: FloatArray, end: Any) -> FloatArray:
+    """Whole bins up to `end`: as wide as the last one, or growing with the mass if those do."""
+    widths = np.diff(edges[-_LAST_BINS - 1 :])
+    growing = len(widths) > 1 and edges[-2] > 0 and np.all(np.diff(widths) > 1e-6 * widths[-1])
+    forward, back = (np.log, np.exp) if growing else (np.positive, np.positive)
+    last, step = forward(edges[-1]), forward(edges[-1]) - forward(edges[-2])
+    is_beyond = isinstance(end, Real) and edges[-1] < end < math.inf
+    if not is_beyond or (count := int((forward(end) - last) / step + 1e-6)) < 1:
+        raise InputError(f"extend_to must be a bin or more above {edges[-1]:.8g}; got {end!r}")
+    if len(edges) - 1 + count > MAX_BINS:
+        raise InputError(f"extending to {end:g} would give more than {MAX_BINS:,} bins")
+    return back(last + step * np.arange(1, count + 1))
+
+
+def _continued(tail: Spectrum, added: FloatArray, sqrt_s: float) -> FloatArray:
+    """A fit predicts its blinded bins, so the new ones enter as such."""
+    if not tail.values()[-1] > 0:
+        raise InputError("the last bin expects no events, so there is no tail to extend")
+    new = np.arange(len(tail) + len(added)) >= len(tail)
+    values = np.pad(tail.values(), (0, len(added)))
+    whole = Spectrum(np.append(tail.edges, added), values, unit=tail.unit, blinded=new)
+    expected = Dijet(_TAIL_PARAMETERS, sqrt_s).fit(whole).expected
+    density = (expected / whole.widths)[len(tail) - 1 :]
+    if (rising := np.flatnonzero(np.diff(density) > 0)).size:
+        raise InputError(
+            f"the fitted tail rises from {whole.edges[len(tail) + rising[0]]:.8g} on; "
+            "change tail_from or sqrt_s, or extend less far"
+        )
+    return expected[new] * tail.values()[-1] / expected[len(tail) - 1]

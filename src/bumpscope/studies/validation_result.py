@@ -1,0 +1,160 @@
+"""The outcome of a validation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from bumpscope.errors import InputError
+from bumpscope.result import Drawing, Result
+from bumpscope.spectrum import Spectrum
+from bumpscope.studies.criteria import Check, Criteria
+from bumpscope.studies.trials import Example, Trials
+from bumpscope.studies.yields import YieldPoint
+from bumpscope.summary import Summary, Table
+
+#: The name of the truth that the user gave.
+GIVEN = "input"
+_HEADER = ("criterion", "wanted", "measured", "verdict", "worst at")
+_FEW_TOYS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One `model` on one `truth`: the input, or another model's fit to it.
+
+    It `counts` towards the model's verdict unless the input rules that fit out. `search`, `whole`
+    and `hunt` hold the p-values of the batched searches, the whole ones and BumpHunter.
+    """
+
+    model: str
+    truth: str
+    counts: bool
+    passed: bool
+    checks: tuple[Check, ...]
+    search: Trials
+    whole: Trials
+    hunt: Trials
+    yields: tuple[YieldPoint, ...]
+    example: Example | None
+
+    def check(self, name: str) -> Check:
+        """The line of the table with this name, such as "spurious"."""
+        by_name = {check.name: check for check in self.checks}
+        if name not in by_name:
+            raise InputError(f"the checks are {', '.join(by_name)}; got {name!r}")
+        return by_name[name]
+
+    @property
+    def failures(self) -> list[str]:
+        """The names of the checks that failed."""
+        return [check.name for check in self.checks if not check.passed]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Validation(Result):
+    """`verdicts` says for each model whether it passed, and `passed` whether all did.
+
+    `runs` has each model on `truth`, and after it on the truths that the others made.
+    """
+
+    passed: bool
+    verdicts: dict[str, bool]
+    runs: tuple[Run, ...]
+    truth: Spectrum
+    criteria: Criteria
+    methods: tuple[str, ...]
+    toys: int
+    searches: int
+    seed: int
+
+    @property
+    def main_runs(self) -> list[Run]:
+        """Each model's run on the input."""
+        return [run for run in self.runs if run.truth == GIVEN]
+
+    def summary(self) -> Summary:
+        first = self.runs[0]
+        facts = {"background": first.model} if len(self.runs) == 1 else {}
+        facts |= {
+            "truth": repr(self.truth).removeprefix("Spectrum(").removesuffix(")"),
+            "scans": "; ".join(self.methods),
+            "toys": f"{self.toys:,} a test, and {self.searches:,} whole searches (seed {self.seed})",
+        }
+        if len(self.runs) == 1:
+            tables = [Table("Criteria", _HEADER, [check.row() for check in first.checks])]
+        else:
+            tables = [self._overview()] + [
+                Table(run.model, _HEADER, [check.row() for check in run.checks])
+                for run in self.main_runs
+            ]
+            rows = [
+                (run.model, run.truth, *check.row())
+                for run in self.runs
+                for check in run.checks
+                if run.truth != GIVEN and run.counts and not check.passed
+            ]
+            header = ("model", "truth", *_HEADER)
+            tables += [Table("Failures on the others' truths", header, rows)] if rows else []
+        return Summary("Background validation", self._verdict(), facts, tables, self._notes())
+
+    def plots(self) -> Mapping[str, Drawing]:
+        from bumpscope.plot import validation as plot
+
+        together = {
+            "p-values": plot.draw_search_p_values,
+            "BumpHunter p-values": plot.draw_hunt_p_values,
+            "spurious signal": plot.draw_spurious,
+            "truth": plot.draw_truth,
+        }
+        plots: dict[str, Drawing] = {
+            name: partial(drawing, validation=self) for name, drawing in together.items()
+        }
+        for number, run in enumerate(self.main_runs, 1):
+            own = {"intervals": plot.draw_run_intervals, "pulls": plot.draw_pulls}
+            if run.example:
+                own["example"] = plot.draw_run_example
+            if any(point.strength and point.toys for point in run.yields):
+                own["extraction"] = plot.draw_extraction
+            for name, drawing in own.items():
+                kind = f"{name} {number}" if len(self.verdicts) > 1 else name
+                plots[kind] = partial(drawing, validation=self, run=run)
+        return plots
+
+    def _verdict(self) -> str:
+        if len(self.verdicts) == 1:
+            failed, total = len(self.runs[0].failures), len(self.runs[0].checks)
+            outcome = f"fails {failed} of the {total}" if failed else f"passes all {total}"
+            return f"The background {outcome} criteria."
+        passing = [name for name, passed in self.verdicts.items() if passed]
+        listed = f": {'; '.join(passing)}" if passing else ""
+        verb = "passes" if len(passing) == 1 else "pass"
+        return f"{len(passing)} of the {len(self.verdicts)} backgrounds {verb}{listed}."
+
+    def _overview(self) -> Table:
+        rows = [
+            (
+                run.model,
+                run.truth + ("" if run.counts else " (ruled out)"),
+                "pass" if run.passed else "FAIL" if run.counts else "fail",
+                ", ".join(run.failures[:4]) + (", …" if len(run.failures) > 4 else ""),
+            )
+            for run in self.runs
+        ]
+        return Table("Each model on each truth", ("model", "truth", "verdict", "failed"), rows)
+
+    def _notes(self) -> list[str]:
+        notes = list(self.truth.notes)
+        if not all(run.counts for run in self.runs):
+            notes.append("a truth that the input rules out counts towards no verdict")
+        for run in self.main_runs:
+            if run.passed and (close := [each.label for each in run.checks if each.is_marginal]):
+                whose = f"{run.model}: " if len(self.verdicts) > 1 else ""
+                notes.append(
+                    f"{whose}beyond the threshold but within errors, so more toys would tell: "
+                    + "; ".join(close)
+                )
+        if self.toys < _FEW_TOYS and any(self.verdicts.values()):
+            notes.append(f"with {self.toys} toys, only a gross fault can fail")
+        return notes

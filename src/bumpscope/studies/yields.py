@@ -1,0 +1,105 @@
+"""How well a yield is measured, at one mass and strength."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.signals import Gaussian
+from bumpscope.spectrum import Spectrum
+from bumpscope.studies.batches import Records
+from bumpscope.studies.placement import Placement, within
+
+_QUANTILES = (np.arange(50) + 0.5) / 50
+# Default masses lie this many sigmas apart or more, and as far from the ends of the range.
+_STEP, _MARGIN, _MOST_MASSES = 2, 2, 24
+# With fewer entries than this within ±1 sigma, a yield is too skewed for its pull to be normal.
+_FEWEST_ENTRIES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class YieldPoint:
+    """`injected` events, against the `mean` and `spread` of the yields of `toys` sound fits.
+
+    `error` is their mean error, and a pull is (yield - injected) / its own error. The coverages are
+    those of the 68% interval and the 95% limit, and count the `failed` fits as misses. `quantiles`
+    are those of the yield at 1%, 3%, … 99%.
+    """
+
+    signal: int
+    label: str
+    mass: float
+    strength: float
+    injected: float
+    mean: float
+    spread: float
+    error: float
+    pull_mean: float
+    pull_width: float
+    interval_coverage: float
+    limit_coverage: float
+    quantiles: FloatArray
+    toys: int
+    failed: int
+
+    @classmethod
+    def of(
+        cls, signal: int, placement: Placement, strength: float, records: Records, column: int
+    ) -> YieldPoint:
+        events, errors = records["events"][:, column], records["error"][:, column]
+        sound, injected = ~np.isnan(events), strength * placement.events
+        kept = sound if sound.any() else ~sound
+        events, errors = events[kept], errors[kept]
+        pulls = (events - injected) / np.maximum(errors, 1e-100)
+        return cls(
+            signal=signal,
+            label=placement.label,
+            mass=placement.mass,
+            strength=strength,
+            injected=injected,
+            mean=float(events.mean()),
+            spread=float(events.std()),
+            error=float(errors.mean()),
+            pull_mean=float(pulls.mean()),
+            pull_width=float(pulls.std()),
+            interval_coverage=float(np.mean(records["inside"][:, column] == 1)),
+            limit_coverage=float(np.mean(records["covered"][:, column] == 1)),
+            quantiles=np.quantile(events, _QUANTILES),
+            toys=int(sound.sum()),
+            failed=int((~sound).sum()),
+        )
+
+    @property
+    def mean_error(self) -> float:
+        """The statistical error of `mean`."""
+        return self.spread / math.sqrt(max(self.toys, 1))
+
+    @property
+    def bias(self) -> tuple[float, float]:
+        """`mean` - `injected` in units of `error`, and the statistical error of that."""
+        error = max(self.error, 1e-100)
+        return (self.mean - self.injected) / error, self.mean_error / error
+
+
+def spread_over(truth: Spectrum, width: float) -> list[Gaussian]:
+    """Gaussians from one end of the range to the other, wherever there are events to fit."""
+    filled = np.flatnonzero((truth.values() > 0) & (truth.edges[:-1] > 0))
+    low, high = truth.edges[filled[[0, -1]] + [0, 1]] if len(filled) else truth.edges[-2:]
+    candidates = np.geomspace(
+        low / (1 - min(_MARGIN * width, 0.5)), high / (1 + _MARGIN * width), 200
+    )
+    candidates = np.sort(candidates.clip(low, high))
+    windows = candidates[:, None] * [1 - width, 1 + width]
+    entries = np.array([within(truth.edges, truth.counts(), window) for window in windows])
+    candidates = candidates[entries >= min(_FEWEST_ENTRIES, entries.max())]
+    count = min(int(math.log(candidates[-1] / candidates[0]) / (_STEP * width)) + 1, _MOST_MASSES)
+    return [Gaussian(mass, width) for mass in candidates[evenly(len(candidates), count)]]
+
+
+def evenly(length: int, count: int) -> list[int]:
+    """Up to `count` indices from the first to the last, or the middle one."""
+    places = np.linspace(0, length - 1, count) if count > 1 else [(length - 1) / 2]
+    return np.unique(np.rint(places)).astype(int).tolist()
