@@ -33,12 +33,6 @@ class Curve:
     def plateau(self) -> int:
         return plateau(self.areas)
 
-    @property
-    def still_rising(self) -> bool:
-        """Whether the last fifth of the features still raise the AUC."""
-        count = len(self.areas)
-        return count > 1 and self.plateau > count - max(count // 5, 1)
-
     def adds_nothing(self, index: int) -> bool:
         if index == 0:
             top = max(self.areas, key=lambda point: point.value)

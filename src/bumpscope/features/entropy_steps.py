@@ -41,9 +41,9 @@ def entropy_steps(sample: Sample, order: Sequence[str] | None) -> Iterator[tuple
                 promise[name] = odds.table(joint_codes(coarse[name], level))[1]
             left.sort(key=lambda name: -promise[name])
         name = left.pop(0)
-        odds.add(quantile_codes(sample.values(name), bins), _NEWTON_STEPS)
+        odds.add(quantile_codes(sample.values(name), bins))
         for partner in dict.fromkeys(chosen[:_PARTNERS] + chosen[-1:]):
-            odds.add(joint_codes(coarse[name], coarse[partner]), 1)
+            odds.add(joint_codes(coarse[name], coarse[partner]))
         chosen.append(name)
         # More features cannot tell less, though a noisy table can.
         gain = max(odds.held_out_information() - known, 0)
@@ -84,8 +84,8 @@ class _Odds:
         damping = chance_gains.mean() * stiffness.sum() / excess
         return np.clip(pull / (stiffness + damping), -3, 3), float(excess)
 
-    def add(self, codes: np.ndarray, steps: int) -> None:
-        for _ in range(steps):
+    def add(self, codes: np.ndarray) -> None:
+        for _ in range(_NEWTON_STEPS):
             if not (step := self.table(codes)[0]).any():
                 break
             self.logits += step[codes]

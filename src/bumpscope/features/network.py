@@ -55,7 +55,7 @@ class Network:
         assert self.width is not None
         sizes = [inputs] + [self.width] * self.depth
         hidden = [dense_layer(before, after, rng) for before, after in pairwise(sizes)]
-        return [*hidden, (np.zeros(self.width, np.float32), np.zeros((), np.float32))]
+        return [*hidden, (np.zeros(self.width, np.float32), np.zeros(1, np.float32))]
 
 
 def dense_layer(inputs: int, outputs: int, rng: np.random.Generator) -> tuple[Any, Any]:

@@ -132,7 +132,7 @@ def rank_sample(sample: Sample, split: Split, plan: Plan, seed: int) -> Ranking:
         reach=reaches[curve.plateau - 1] if reaches else None,
         entropy_reduction=np.diff(np.array(curve.information)[points], prepend=0),
         plateau=curve.plateau,
-        still_rising=curve.still_rising,
+        still_rising=size > 1 and curve.plateau > size - max(size // 5, 1),
         adds_nothing=tuple(
             order[k] for k in range(size) if k >= task.size or curve.adds_nothing(k)
         ),

@@ -23,6 +23,7 @@ class Ranking(Result):
 
     `plateau` is the fewest features that do as well as any number; `best` names them, and `reach`
     and `overtraining` describe their classifier. `significance` is None without `yields`.
+    `still_rising` says that the plateau needs the last fifth of the features.
     `entropy_reduction` is what each feature adds to knowledge of the label, in nats.
     `stability` is the share of resampled validation sets in which a feature keeps its place,
     given those before it, and `rivals` names who would take it. `leaks` give the label away.

@@ -27,9 +27,10 @@ BATCH = 512
 _ROUND = 25
 _BLOCK = 2048
 _CHECKS = 12
-_LEARNING_RATE = 0.01
+_LEARNING_RATE = 0.02
 # Muon orthogonalises each matrix's update, and needs far fewer steps than Adam on tables.
-_OPTIMISER = optax.contrib.muon(1.0, weight_decay=0.03)
+_OPTIMISER = optax.contrib.muon(1.0, weight_decay=0.015)
+_initial_state = jax.jit(_OPTIMISER.init)
 
 
 def fit(
@@ -61,7 +62,7 @@ def fit(
         return 0.0 if validation is None else mean_loss(model, parameters, *validation)
 
     best, least = parameters, validation_loss(parameters)
-    state = _OPTIMISER.init(parameters)
+    state = _initial_state(parameters)
     with progress_bar(rates.size, "training steps") as bar:
         for index, rows in zip(range(rounds), _draws(truth, _ROUND * batch, rng), strict=False):
             arrays = *inputs(rows), truth.is_signal[rows], truth.weights[rows] < 0

@@ -1,0 +1,104 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import bumpscope as bs
+from bumpscope.cli.main import main
+
+SMALL = "--width 16 --depth 2 --steps 300"
+
+
+@pytest.fixture(autouse=True)
+def files(gaussians, particles, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame(gaussians[0]).assign(label=gaussians[1]).to_parquet("flat.parquet")
+    events = pd.DataFrame(particles(2000))
+    events.assign(label=events.met_pt > 50).to_parquet("objects.parquet")
+
+
+def run(line, succeeds=True):
+    outcome = CliRunner().invoke(main, line.split(), catch_exceptions=False)
+    assert (outcome.exit_code == 0) == succeeds, outcome.stderr
+    return outcome
+
+
+def printed(line):
+    return json.loads(run(f"{line} --json --no-plot").stdout)
+
+
+def test_rank_then_apply_its_classifier():
+    found = printed(f"rank flat.parquet --signal 80 --background 1000 {SMALL} --classifier c.json")
+    assert found["order"] == ["strong", "weak", "noise"]
+    assert len(found["significance"]) == 3
+    run("apply c.json flat.parquet -o scored.parquet")
+    scored = pd.read_parquet("scored.parquet")
+    np.testing.assert_array_equal(scored.score, bs.load("c.json").score(scored))
+    assert bs.features.auc(scored.score, scored.label).value == pytest.approx(0.785, abs=0.01)
+    assert "is an input" in run("apply c.json flat.parquet -o flat.parquet", False).stderr
+
+
+def test_rank_sets_methods_side_by_side(tmp_path):
+    text = run(f"rank flat.parquet --method masked --method bdt {SMALL}").stdout
+    assert "masked: 2 of 3" in text
+    assert "bdt: 2 of 3" in text
+    assert (tmp_path / "flat-rank.png").is_file()
+
+
+def test_construct_then_apply_its_formula():
+    found = printed(
+        "construct objects.parquet --objects a,b --missing met --max-terms 1 --save f.json"
+    )
+    assert found["formula"] == "pT(met)"
+    run("apply f.json objects.parquet -o out.csv --name feature")
+    written = pd.read_csv("out.csv")
+    np.testing.assert_allclose(written.feature, written.met_pt)
+
+
+def test_information_and_symmetry():
+    assert printed("information flat.parquet --order weak,strong")["order"] == ["weak", "strong"]
+    check = "symmetry objects.parquet --no-network --swaps 999"
+    assert printed(f"{check} --objects a,b")["p_value"] > 0.01
+    assert printed(f"{check} --objects a,b --axes px pz")["p_value"] == 0.001
+    assert printed(f"{check} --columns a_pt,b_pt")["names"] == ["a_pt", "b_pt"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("rank flat.parquet --columns strnog", "strnog"),
+        ("rank flat.parquet --select label==1", "one class"),
+        ("symmetry flat.parquet", "two --columns"),
+        ("symmetry flat.parquet --columns weak,strong --weight noise", "unweighted"),
+        ("construct objects.parquet", "objects must name"),
+    ],
+)
+def test_a_mistake_is_named(line, cause):
+    assert cause in run(line, succeeds=False).stderr
+
+
+WITHOUT_EXTRA = """
+import sys
+sys.modules.update(dict.fromkeys(["jax", "optax", "lightgbm", "sklearn"]))
+import numpy as np, bumpscope as bs
+
+events = bs.read_events("flat.parquet", label="label")
+assert bs.load("c.json").score(events).shape == (20_000,)
+assert bs.features.information(events, events.labels).order[0] == "strong"
+assert bs.features.symmetry(events["weak"], events["strong"], swaps=99, network=False).p_value < 0.05
+for method in ("masked", "bdt"):
+    try:
+        bs.features.rank(events, events.labels, method=method)
+    except ImportError as error:
+        print(error)
+"""
+
+
+def test_without_the_extra_scoring_works_and_ranking_names_the_install(gaussians, small_network):
+    bs.features.train(*gaussians, network=small_network).save("c.json")
+    output = subprocess.check_output([sys.executable, "-c", WITHOUT_EXTRA], text=True)
+    assert output.count('pip install ".[ml]"') == 2
