@@ -67,7 +67,7 @@ class Dijet(LogLinear):
         columns = chebvander(2 * (logs - logs.min()) / np.ptp(logs) - 1, order - 1)
         powers, end_point = columns[..., :-1].reshape(x.size, -1), np.log1p(-x).ravel()
         own = end_point - powers @ np.linalg.lstsq(powers, end_point)[0]
-        # On a narrow range all that ln(1 - x) adds is lost in rounding; its limit is the next power.
+        # On a narrow range, what ln(1 - x) adds is lost in rounding; it tends to the next power.
         if (size := np.abs(own).max()) > 1e-9 * np.abs(end_point).max():
             columns[..., -1] = own.reshape(x.shape) / size
         return columns

@@ -4,6 +4,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.functions.domain import LOG_NOTHING, Curve, Domain
+from bumpscope.background.functions.tangent import tangent_basis, whitened
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood, solve
 
@@ -24,7 +25,7 @@ def fit_linear(domain: Domain, columns: FloatArray, positive: FloatArray) -> Cur
     entries, inverse_weights = domain.entries[live], domain.inverse_weights[live]
     positive = positive[live] * entries.sum() / (positive[live] @ inverse_weights)
     scale = inverse_weights / np.sqrt(entries + 1)
-    functions = _whitened(columns[live], scale)
+    functions = whitened(columns[live], scale)
     # Start from least squares, lifted until it is positive.
     expected = functions @ ((domain.values[live] * scale**2) @ functions)
     if (lowest := (expected / positive).min()) <= 0:
@@ -38,29 +39,22 @@ def fit_linear(domain: Domain, columns: FloatArray, positive: FloatArray) -> Cur
     touching = (entries == 0) & (expected < earlier / 3)
 
     scale = np.sqrt(inverse_weights / expected)
-    functions = _whitened(functions @ _keeping_still(functions[touching]), scale)
-    relative = functions / expected[:, None]
-    linear = not touching.any() and np.linalg.norm(relative, axis=1).max() < 1 / _SAFE_ERRORS
-    offset, everywhere = (
-        np.full(len(live), np.exp(LOG_NOTHING)),
-        np.zeros((len(live), len(relative.T))),
-    )
-    offset[live], everywhere[live] = expected, functions if linear else relative
-    basis = Basis(
-        offset if linear else np.log(offset), everywhere, np.zeros(len(relative.T)), linear
-    )
+    functions = whitened(functions @ _keeping_still(functions[touching]), scale)
+    basis = _basis(domain, expected, functions, touching.any())
     masses = domain.masses[live][touching].mean(axis=1)
     flags = [f"the function ended on its bound, 0, near {mass:.5g}" for mass in masses[:1]]
     return Curve(Likelihood(basis, domain.inverse_weights, domain.values), flags=tuple(flags))
 
 
-def _whitened(columns: FloatArray, scale: FloatArray) -> FloatArray:
-    """The same span, orthonormal once each bin is multiplied by `scale`."""
-    sizes = np.linalg.norm(columns * scale[:, None], axis=0) + 1e-300
-    triangle = np.linalg.qr(columns / sizes * scale[:, None], mode="r")
-    _, strengths, axes = np.linalg.svd(triangle, full_matrices=False)
-    kept = strengths > 1e-13 * strengths[0]
-    return columns / sizes @ (axes[kept].T / strengths[kept])
+def _basis(domain: Domain, expected: FloatArray, functions: FloatArray, touches: bool) -> Basis:
+    """Centred on `expected`. That and the whitened `functions` cover the live bins."""
+    slopes = functions / expected[:, None]
+    if touches or np.linalg.norm(slopes, axis=1).max() > 1 / _SAFE_ERRORS:
+        return tangent_basis(domain, expected, slopes)
+    offset = np.full(len(domain.live), np.exp(LOG_NOTHING))
+    everywhere = np.zeros((len(offset), functions.shape[1]))
+    offset[domain.live], everywhere[domain.live] = expected, functions
+    return Basis(offset, everywhere, np.zeros(functions.shape[1]), linear=True)
 
 
 def _keeping_still(rows: FloatArray) -> FloatArray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 from scipy.optimize import least_squares, leastsq
@@ -68,25 +69,24 @@ class Objective:
         """`start` is NaN where it is unknown. One that leads to a good fit is trusted."""
         found = []
         with np.errstate(all="ignore"):
-            if not np.isnan(start).any():
+            if not np.isnan(start).any() and self._is_density(start):
                 found.append(self._climb(self.residuals, start))
-                good = chdtri(len(self._entries), 1e-4)
-                if self.deviance(found[0]) < (good if len(start) else _FAR):
+                if not len(start) or self.deviance(found[0]) < chdtri(len(self._entries), 1e-4):
                     return found[0]
-            if len(start):
-                found += [
-                    self._climb(self.residuals, each) for each in self._coarse()._hills(start)
-                ]
-            best = min(found, key=self.deviance)
-            if self._expected(best) is None:
-                raise InputError(
-                    "no parameters were found that make the function positive and finite in "
-                    "every bin; check it, or give a start"
-                )
-        return best
+            hills = filter(self._is_density, self._coarse()._hills(start) if len(start) else [])
+            found += [self._climb(self.residuals, each) for each in islice(hills, 2)]
+            if found:
+                return min(found, key=self.deviance)
+        raise InputError(
+            "no parameters were found that make the function finite and nowhere negative; "
+            "check it, or give a start"
+        )
+
+    def _is_density(self, parameters: FloatArray) -> bool:
+        return self._expected(parameters) is not None
 
     def _hills(self, start: FloatArray) -> list[FloatArray]:
-        """The two best ends of climbs from seeded starts of every size that the masses suggest."""
+        """Best first, the ends of climbs from seeded starts of every size the masses suggest."""
         generator, shape = np.random.default_rng(0), (_DRAWS * len(start), len(start))
         low, high = self.domain.limits
         size = max(abs(low), abs(high))
@@ -104,8 +104,8 @@ class Objective:
         # The best few, and then ever poorer ones, which may lie on other hills.
         places = np.unique(np.geomspace(1, len(draws) / 4, _CLIMBS * len(start)).astype(int)) - 1
         tops = [self._climb(self.log_residuals, each, steps=30) for each in draws[order[places]]]
-        tops = [self._climb(self.residuals, each, steps=20) for each in tops]
-        return sorted(tops, key=self.deviance)[:2]
+        tops += [self._climb(self.residuals, each, steps=20) for each in tops]
+        return [*sorted(tops, key=self.deviance), *draws[order]]
 
     def _coarse(self) -> Objective:
         domain = self.domain
@@ -145,7 +145,7 @@ class Objective:
     def _expected(self, parameters: FloatArray) -> FloatArray | None:
         """Effective entries in the used bins, if the function is a density."""
         integrals = self.integrals(parameters)
-        if not (integrals.min() > 0 and 1e-200 < integrals.max() < 1e200):
+        if not (integrals.min() >= 0 and 1e-200 < integrals.max() < 1e200):
             return None
         expected = integrals[self._used] * self._inverse_weights
-        return np.maximum(expected * (self._total / expected.sum()), 1e-80)
+        return np.maximum(expected * (self._total / (expected.sum() + 1e-250)), 1e-80)

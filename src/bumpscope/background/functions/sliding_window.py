@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -115,7 +116,7 @@ class _Slide:
         borders = [0, *changes.tolist(), len(places)]
         return [
             (slice(min(used[firsts[a]], a), max(used[ends[a] - 1] + 1, b)), slice(a, b))
-            for a, b in zip(borders, borders[1:], strict=False)
+            for a, b in pairwise(borders)
         ]
 
     def _describe(self, spectrum: Spectrum, name: str) -> Fit:
@@ -161,7 +162,7 @@ class _Slide:
 
 
 class _TunedSlide(Tuned):
-    """`refit` slides the window. The likelihood ratio frees one curve, from which toys are drawn."""
+    """`refit` slides the window. The likelihood ratio frees one curve, which toys follow."""
 
     def __init__(self, slide: _Slide) -> None:
         self._windows, spectrum, smooth = slide.windows, slide.fit.spectrum, slide.spline()

@@ -13,10 +13,10 @@ from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.background.functions.domain import LOG_NOTHING, Curve, Domain
 from bumpscope.background.functions.formula import Formula
 from bumpscope.background.functions.optimum import Objective
+from bumpscope.background.functions.tangent import tangent_basis, whitened
 from bumpscope.background.masks import Mask, masked_bins, windows
 from bumpscope.background.model import Background, Tuned, check_fittable, usable_inverse_weights
 from bumpscope.errors import InputError
-from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import as_spectrum
 
@@ -101,14 +101,7 @@ def _curve(objective: Objective, best: FloatArray) -> Curve:
     flags = [f"{names[k]} ended on its bound, {best[k]:.6g}" for k in np.flatnonzero(pinned)]
 
     columns = np.column_stack([np.ones(len(slopes)), slopes[:, ~pinned]])
-    columns /= np.linalg.norm(columns * roots[:, None], axis=0) + 1e-100
-    _, strengths, axes = np.linalg.svd(np.linalg.qr(columns * roots[:, None], mode="r"))
-    kept = strengths > _REDUNDANT * strengths[0]
-    functions = np.zeros((len(domain.live), np.count_nonzero(kept)))
-    functions[domain.live] = columns @ (axes[kept].T / strengths[kept])
-    offset = np.full(len(domain.live), LOG_NOTHING)
-    offset[domain.live] = np.log(expected)
-    basis = Basis(offset, functions, np.zeros(functions.shape[1]))
+    basis = tangent_basis(domain, expected, whitened(columns, roots, _REDUNDANT))
     likelihood = Likelihood(basis, domain.inverse_weights, domain.values)
     if objective.deviance(best) / 2 - likelihood.cost > _SLACK:
         flags.append(
@@ -121,6 +114,7 @@ def _curve(objective: Objective, best: FloatArray) -> Curve:
 def _slopes(objective: Objective, best: FloatArray) -> FloatArray:
     """Of ln(events) in the live bins by each parameter, and 0 where the function has none."""
     centre = objective.integrals(best)
+    centre = np.where(centre > 1e-280, centre, np.inf)
     slopes = np.zeros((len(centre), len(best)))
     for index, axis in enumerate(np.eye(len(best))):
         step = _DIFFERENCE * (abs(best[index]) or 1)

@@ -80,7 +80,7 @@ class LogGP(Background):
             )
         factors = self._factors(spectrum, tested > 0)
         regression = Regression(spectrum, tested > 0, factors, self.lengths)
-        solution = regression.solve(spectrum.values()[None])
+        solution = regression.own
         point, expected = solution.points[0], _events(solution.logs[0])
         modes, shares = regression.posterior(point)
         fit = describe_smoother(

@@ -26,6 +26,8 @@ _LENGTH_STEP, _AMPLITUDE_STEP = 0.25, 0.7
 _RIVAL = 2.0
 # Beyond this amplitude × total precision, rounding in the kernel outweighs the noise.
 _LARGEST_RATIO = 1e14
+# The nodes suit this amplitude, and leave out at most this share of the noise's variance.
+_USUAL_AMPLITUDE, _UNSEEN = 100.0, 1e-6
 _CHUNK_ELEMENTS = 100_000
 
 
@@ -59,11 +61,15 @@ class Regression:
         self.positions, self.used = np.log(spectrum.centres), used
         self.factors, self._roots = factors, np.sqrt(spectrum.weights[used])
         self.low, self.high = np.log([AMPLITUDES, lengths]).T.copy()
-        targets, precisions = self.transform(spectrum.values()[None])
-        self.precisions = precisions[0]
-        self.nodes = Nodes(self.positions[used], self.polynomials(lengths[0]))
-        self.noise = compress(self.nodes.spread, self.precisions, targets[0])[1]
-        self._tabulate()
+        self.precisions = self.transform(spectrum.values()[None])[1][0]
+        self.terms = self._terms_needed(_USUAL_AMPLITUDE, lengths[0])
+        #: The fit of `spectrum` itself.
+        self.own = self._set_up(spectrum.values())
+        # A spectrum that the kernel can hardly follow drives c up, and then needs more nodes.
+        amplitude, length = np.exp(self.own.points[0])
+        if self._terms_needed(amplitude, length) > self.terms:
+            self.terms = self._terms_needed(amplitude * _USUAL_AMPLITUDE, lengths[0])
+            self.own = self._set_up(spectrum.values())
 
     def transform(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
         """ln y, padded with 0, and 1 / (f α) with α = σ / (y ln y), or 1 where ln y ≤ 0."""
@@ -72,17 +78,12 @@ class Regression:
         precisions = np.where(targets > 0, np.sqrt(values) * targets / self._roots, 1)
         return targets, precisions / self.factors[self.used]
 
-    def polynomials(self, length: float) -> FloatArray:
-        """Enough of them, (used bins, terms), that the data cannot see the rest of the RBF."""
+    def polynomials(self) -> FloatArray:
+        """Functions that span the RBF, (used bins, terms)."""
         positions = self.positions[self.used]
-        half = np.ptp(positions) / 2
-        unseen, terms = 1e10 * self.precisions.sum(), 0
-        while unseen > 1 or terms < 6:
-            terms += 1
-            unseen *= (half / length) ** 2 / 4 / terms
-            if terms >= 2 * len(positions):
-                return np.eye(len(positions))
-        return chebvander((positions - positions[0]) / half - 1, terms - 1)
+        if self.terms >= 2 * len(positions):
+            return np.eye(len(positions))
+        return chebvander(2 * (positions - positions[0]) / np.ptp(positions) - 1, self.terms - 1)
 
     def solve(self, values: FloatArray) -> Solution:
         """The greatest marginal likelihood for each of `values` (spectra, bins)."""
@@ -124,13 +125,28 @@ class Regression:
         )
         return points, weights, self.everywhere(nodes, points, weights, means), converged
 
-    def _tabulate(self) -> None:
+    def _terms_needed(self, amplitude: float, length: float) -> int:
+        """So many that the variance of the next, c (range / 4ℓ)^2k / k!, is far below the noise."""
+        ratio = (np.ptp(self.positions[self.used]) / (4 * length)) ** 2
+        unseen, terms = amplitude * self.precisions.sum() / _UNSEEN, 0
+        while unseen > 1 or terms < 6:
+            terms += 1
+            unseen *= ratio / terms
+        return terms
+
+    def _set_up(self, values: FloatArray) -> Solution:
+        self.nodes = Nodes(self.positions[self.used], self.polynomials())
+        targets = self.transform(values[None])[0][0]
+        self._tabulate(compress(self.nodes.spread, self.precisions, targets)[1])
+        return self.solve(values[None])
+
+    def _tabulate(self, noise: FloatArray) -> None:
         """With the noise held at the spectrum's, the evidence on a whole grid is two products."""
         largest = min(self.high[0], math.log(_LARGEST_RATIO / self.precisions.sum()))
         self._amplitudes = np.arange(self.low[0], max(largest, 0), _AMPLITUDE_STEP)
         steps = math.ceil((self.high[1] - self.low[1]) / _LENGTH_STEP)
         self._lengths = np.linspace(self.low[1], self.high[1], steps + 1)
-        root = np.linalg.cholesky(self.noise)
+        root = np.linalg.cholesky(noise)
         whiten, nodes = np.linalg.inv(root), self.nodes.positions
         sizes, axes = np.linalg.eigh(whiten @ rbf(nodes, nodes, 0, self._lengths) @ whiten.T)
         variances = 1 + np.maximum(sizes, 0)[..., None] * np.exp(self._amplitudes)
