@@ -70,6 +70,14 @@ SHAPES = {
     "phase space": Shape(
         lambda m: np.sqrt((m - 4.03) * (5.15 - m)) * np.exp(-m), bins(4.05, 5.1, 105), 0.003
     ),
+    "saturating turn-on": Shape(
+        lambda m: m**-3.5 * -np.expm1(-(((m - 150) / 90) ** 2.5)), bins(180, 1380, 80), 0.05
+    ),
+    "arctangent turn-on": Shape(
+        lambda m: np.exp(-m / 130) * (np.pi / 2 + np.arctan((m - 290) / 45)) ** 2,
+        bins(230, 1230, 100),
+        0.04,
+    ),
     "flat": Shape(np.ones_like, bins(100, 200, 50), 0.02),
 }
 

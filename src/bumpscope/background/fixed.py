@@ -10,11 +10,12 @@ import numpy as np
 
 from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.background.goodness import describe_fit
-from bumpscope.background.model import Background, Tuned, usable_inverse_weights
+from bumpscope.background.model import Background, Tuned
 from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import Spectrum, as_spectrum
+from bumpscope.toys.uncertainty import background_uncertainty
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,8 @@ class Fixed(Background):
     def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> Tuned:
         spectrum = as_spectrum(spectrum)
         given = self._on_bins_of(spectrum)
+        is_histogram = hasattr(self.expected, "axes")
+        variances, notes = background_uncertainty(given) if is_histogram else (None, [])
         expected, used = given.values(), ~spectrum.blinded
         if len(bad := np.flatnonzero((expected == 0) & (spectrum.values() > 0))):
             raise InputError(
@@ -35,14 +38,14 @@ class Fixed(Background):
         used &= expected > 0
         positive = np.maximum(expected, 1e-80)
         # An independent error on each bin widens its Poisson spread as a larger weight would.
-        extra = given.variances() / positive if given.has_variances else 0
-        inverse_weights = used / (1 / usable_inverse_weights(spectrum).clip(1e-300) + extra)
+        extra = 0 if variances is None else variances / positive
+        inverse_weights = used / (spectrum.weights + extra)
         basis = Basis(np.log(positive), np.empty((len(spectrum), 0)), np.empty(0))
         likelihood = Likelihood(basis, inverse_weights, spectrum.values())
-        name = "fixed, with errors" if given.has_variances else "fixed"
-        fit = replace(describe_fit(spectrum, likelihood, name, {}), expected=expected)
+        name = "fixed" if variances is None else "fixed, with errors"
+        fit = replace(describe_fit(spectrum, likelihood, name, {}, notes), expected=expected)
         tuned = Tuned(fit, basis, inverse_weights=inverse_weights)
-        tuned.variances = given.variances() if given.has_variances else None
+        tuned.variances = variances
         return tuned
 
     def _on_bins_of(self, spectrum: Spectrum) -> Spectrum:

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.fit import Fit
-from bumpscope.background.kernels import Kernel
-from bumpscope.background.model import Background, Tuned
-from bumpscope.background.tuning import Tuning
+from bumpscope.background.goodness import describe_fit
+from bumpscope.background.gp.peaks import PeakMasking
+from bumpscope.background.gp.tuning import MIN_BINS, Tuner
+from bumpscope.background.kernels.base import Kernel, all_parameters
+from bumpscope.background.masks import Mask, masked_bins, windows
+from bumpscope.background.model import Background, Tuned, check_fittable
+from bumpscope.background.support import describe_dead
 from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import Basis
 from bumpscope.spectrum import Spectrum, as_spectrum
 
-Window = tuple[float, float]
+_ADAPTING_TOYS = 128
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class GaussianProcess(Background):
     """
 
     kernel: Kernel | None = None
-    mask: Window | Sequence[Window] | None = None
+    mask: Mask = None
     undersmoothing: float = 40.0
 
     def __post_init__(self) -> None:
@@ -43,49 +47,62 @@ class GaussianProcess(Background):
             )
         if not 0 < self.undersmoothing < np.inf:
             raise InputError(f"undersmoothing must be above 0; got {self.undersmoothing}")
-        if np.size(self.mask or ()) % 2 or np.any(np.diff(self._windows()) <= 0):
-            raise InputError(f"mask must be (low, high) or a list of such pairs; got {self.mask}")
+        windows(self.mask)
 
     def fit(self, spectrum: Any) -> Fit:
-        return self._tuning(as_spectrum(spectrum), None).describe(self._name())
+        return self._tuned(as_spectrum(spectrum), None)[2]
 
     def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> Tuned:
-        spectrum = as_spectrum(spectrum)
-        tuning = self._tuning(spectrum, widths)
-        return _Retuned(tuning, tuning.describe(self._name()), self._masked(spectrum))
+        return _Retuned(self, as_spectrum(spectrum), widths)
 
-    def _tuning(self, spectrum: Spectrum, widths: Sequence[float] | None) -> Tuning:
-        return Tuning(spectrum, self.kernel, self.undersmoothing, self._masked(spectrum), widths)
+    def _tuned(
+        self, spectrum: Spectrum, widths: Sequence[float] | None
+    ) -> tuple[Tuner, PeakMasking, Fit]:
+        masked = masked_bins(spectrum, self.mask)
+        check_fittable(spectrum, ~spectrum.blinded & ~masked, MIN_BINS)
+        tuner = Tuner(spectrum, self.kernel, self.undersmoothing, widths)
+        tested = tuner.inverse_weights * ~masked
+        check_fittable(spectrum, tested, MIN_BINS)
+        masking = PeakMasking(tuner, masked)
+        places = (f"{peak.mass - tuner.shift:.5g} {spectrum.unit}" for peak in masking.peaks)
+        flags = [f"a peak at {place.strip()} is left out of the background fit" for place in places]
+        flags += describe_dead(spectrum, ~tuner.live)
+        likelihood, parameters = masking.tuning.likelihood, all_parameters(masking.tuning.setting)
+        fit = describe_fit(spectrum, likelihood, self._name(), parameters, flags, tested)
+        return tuner, masking, fit
 
     def _name(self) -> str:
-        return "Gaussian process" if self == GaussianProcess() else repr(self)
-
-    def _windows(self) -> FloatArray:
-        return np.reshape(np.array(self.mask or (), float), (-1, 2))
-
-    def _masked(self, spectrum: Spectrum) -> BoolArray:
-        masked = np.zeros(len(spectrum), bool)
-        for low, high in self._windows():
-            if not (inside := spectrum.overlapping(low, high)).any():
-                raise InputError(f"the mask from {low:g} to {high:g} covers no bin of {spectrum}")
-            masked |= inside
-        return masked
+        changes = [f"kernel {self.kernel}"] if self.kernel else []
+        changes += [f"masked {low:g} to {high:g}" for low, high in windows(self.mask)]
+        if self.undersmoothing != GaussianProcess.undersmoothing:
+            changes.append(f"undersmoothing {self.undersmoothing:g}")
+        return f"Gaussian process ({', '.join(changes)})" if changes else "Gaussian process"
 
 
 class _Retuned(Tuned):
-    """Toys pick among the settings that come close to the data's."""
+    """Toys pick among a shortlist of the settings."""
 
-    def __init__(self, tuning: Tuning, fit: Fit, masked: BoolArray) -> None:
-        self._bases, self._judge = tuning.shortlist()
-        self._starts, self.settings = tuning.group_starts, len(self._bases)
+    def __init__(
+        self,
+        model: GaussianProcess,
+        spectrum: Spectrum,
+        widths: Sequence[float] | None,
+        toys: FloatArray | None = None,
+    ) -> None:
+        tuner, masking, fit = model._tuned(spectrum, widths)
+        self._model, self._widths, self._starts = model, widths, tuner.group_starts
+        self._bases, self._judge = tuner.shortlist(masking.tuning, toys)
+        self.settings = len(self._bases)
         super().__init__(
             fit,
             self._bases[0],
-            truth=tuning.truth(),
-            inverse_weights=tuning.inverse_weights,
-            masked=masked,
-            peaks=tuning.peaks,
+            inverse_weights=tuner.inverse_weights,
+            masked=masked_bins(spectrum, model.mask),
+            peaks=[replace(peak, mass=peak.mass - tuner.shift) for peak in masking.peaks],
         )
+
+    def adapted(self, values: FloatArray) -> Tuned:
+        return _Retuned(self._model, self.fit.spectrum, self._widths, values[:_ADAPTING_TOYS])
 
     def choose(self, values: FloatArray) -> IntArray:
         if self.settings == 1:

@@ -10,8 +10,8 @@ from bumpscope.background.fit import Fit
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import Spectrum
 
-# Pearson's χ² follows its distribution from about this many expected entries.
-_GROUP_ENTRIES = 5
+# Sparse bins are merged until they expect this many entries.
+_GROUP_ENTRIES = 3
 
 
 def describe_fit(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,11 @@ class Joint(Tuned):
     """The channels' bins end to end. Each channel re-tunes by itself; `fit` is the first one's."""
 
     def __init__(self, channels: Sequence[Tuned]) -> None:
+        if len({channel.basis(0).linear for channel in channels}) > 1:
+            raise InputError(
+                "Bernstein and Series backgrounds cannot be fitted together with other models; "
+                "use them for every channel or for none"
+            )
         self.channels = tuple(channels)
         self._borders = np.cumsum([len(channel.truth) for channel in channels])[:-1]
         self._radices = [channel.settings for channel in channels]
@@ -42,13 +47,21 @@ class Joint(Tuned):
         return tuple(channel.fit for channel in self.channels)
 
     def choose(self, values: FloatArray) -> IntArray:
-        parts = zip(self.channels, np.split(values, self._borders, axis=1), strict=True)
-        picks = tuple(channel.choose(part) for channel, part in parts)
+        picks = tuple(channel.choose(part) for channel, part in self._split(values))
         return np.asarray(np.ravel_multi_index(picks, self._radices))
 
     def basis(self, setting: int) -> Basis:
         picks = zip(self.channels, np.unravel_index(setting, self._radices), strict=True)
         return Basis.joined([channel.basis(int(pick)) for channel, pick in picks])
+
+    def refit(self, values: FloatArray) -> FloatArray:
+        return np.hstack([channel.refit(part) for channel, part in self._split(values)])
+
+    def adapted(self, values: FloatArray) -> Tuned:
+        return Joint([channel.adapted(part) for channel, part in self._split(values)])
+
+    def _split(self, values: FloatArray) -> Iterator[tuple[Tuned, FloatArray]]:
+        return zip(self.channels, np.split(values, self._borders, axis=1), strict=True)
 
 
 def as_spectra(given: Any) -> list[Spectrum]:

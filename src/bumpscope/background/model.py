@@ -81,6 +81,10 @@ class Tuned:
             (self.truth + signal) * (self.inverse_weights > 0), weights, self.variances
         )
 
+    def adapted(self, values: FloatArray) -> Tuned:
+        """Ready to re-tune on toys like `values`, which need not be background alone."""
+        return self
+
     def choose(self, values: FloatArray) -> IntArray:
         """The setting that tuning picks for each of `values` (toys, bins)."""
         return np.zeros(len(values), np.int64)
@@ -121,7 +125,7 @@ def usable_inverse_weights(spectrum: Spectrum) -> FloatArray:
     return ~spectrum.blinded / spectrum.weights
 
 
-def check_fittable(spectrum: Spectrum, inverse_weights: FloatArray, least_bins: int) -> None:
+def check_fittable(spectrum: Spectrum, inverse_weights: np.ndarray, least_bins: int) -> None:
     """Refuse a spectrum that has too few usable bins, or no events in them."""
     if (usable := np.count_nonzero(inverse_weights)) < least_bins:
         rest = "" if usable == len(spectrum) else " outside the blinded and masked ranges"

@@ -11,9 +11,6 @@ from bumpscope.background.kernels import Covariance
 
 # Gauss-Legendre: good to 1e-6 for a density that falls by a factor of 20 within one bin.
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
-_MAX_RANK = 200
-# The variance, as a share of a kernel's greatest, that its factor may leave out.
-_TOLERANCE = 1e-13
 
 
 class Quadrature:
@@ -40,18 +37,10 @@ class Quadrature:
         return np.log((np.clip(masses, low, high) + shift) / (low + shift))
 
     def factor(self, covariance: Covariance) -> FloatArray:
-        """F, (bins, points, rank), with F Fᵀ the covariance: a pivoted Cholesky decomposition."""
+        """F, (bins, points, rank), with F Fᵀ the covariance."""
         if covariance not in self._factors:
-            t = self.positions.ravel()
-            left = np.array(covariance(t, t), float)
-            rows = np.empty((min(_MAX_RANK, len(t)), len(t)))
-            rank, enough = 0, _TOLERANCE * left.max()
-            while rank < len(rows) and left[pivot := left.argmax()] > enough:
-                row = covariance(t[pivot], t) - rows[:rank, pivot] @ rows[:rank]
-                rows[rank] = row / np.sqrt(left[pivot])
-                left -= rows[rank] ** 2
-                rank += 1
-            self._factors[covariance] = rows[:rank].T.reshape(*self.positions.shape, rank).copy()
+            factor = covariance.factor(self.positions.ravel())
+            self._factors[covariance] = factor.reshape(*self.positions.shape, factor.shape[1])
         return self._factors[covariance]
 
     def tangent(self, log_density: FloatArray) -> tuple[FloatArray, FloatArray]:

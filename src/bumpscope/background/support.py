@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from bumpscope.arrays import BoolArray
+from bumpscope.arrays import BoolArray, runs
 from bumpscope.spectrum import Spectrum
+from bumpscope.summary import span
 
 # An empty bin beside this many entries has a chance of about 1e-9.
 _FULL = 20
@@ -19,11 +20,17 @@ def dead_bins(spectrum: Spectrum) -> BoolArray:
     entries = spectrum.counts()[seen]
     dead = np.zeros(len(spectrum), bool)
     plateau = max(np.count_nonzero(entries) // 4, min(len(entries) // 4, 10), 4)
-    borders = np.flatnonzero(np.diff(entries == 0, prepend=False, append=False))
-    for first, end in borders.reshape(-1, 2):
+    for first, end in runs(entries == 0):
         sides = [side for side in (entries[:first][::-1], entries[end:]) if len(side)]
         abrupt = all(side[:2].max() >= _FULL for side in sides)
         if abrupt and any(len(side) >= plateau and side[:plateau].min() >= 3 for side in sides):
             inside = len(sides) == 2
             dead[seen[first - inside : end + inside]] = True
     return dead
+
+
+def describe_dead(spectrum: Spectrum, dead: BoolArray) -> list[str]:
+    return [
+        f"the bins from {span(spectrum.edges[run], spectrum.unit)} are cut off, and are not used"
+        for run in runs(dead)
+    ]

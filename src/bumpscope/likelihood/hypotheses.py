@@ -16,10 +16,11 @@ from bumpscope.errors import InputError
 # The grid's step in sigmas. A peak between two points loses about 2% of its significance.
 _STEP = 0.5
 _RUNG = 1.5
+_FAIR_TRIALS = 400
 # Templates end this many sigmas out, where less than one event in a million is left.
 _REACH = 5
 # A wider peak than this share of the range cannot be told from a smooth background.
-_WIDEST = 1 / 18
+_WIDEST = 1 / 11
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,16 @@ class Hypotheses:
         masses, each = np.concatenate(rungs), np.repeat(widths, list(map(len, rungs)))
         return cls(masses, each, channels.templates(masses, each))
 
+    @property
+    def handicaps(self) -> FloatArray:
+        """What is taken off each one's Z when they are ranked; 0 unless the bins are very fine.
+
+        A width with thousands of places to try would win by chance alone, and drown the others.
+        It is set back by what its number of trials adds to a 3 sigma fluctuation.
+        """
+        trials = np.ptp(np.log(self.masses)) / (_STEP * self.widths)
+        return np.log(np.maximum(trials / max(trials.min(), _FAIR_TRIALS), 1)) / 3
+
     def testable(self, used: BoolArray, masses: tuple[float, float]) -> Hypotheses:
         """Those within `masses` that lie mostly in `used` bins."""
         kept = self.templates @ used >= 0.4 * self.templates.sum(axis=1)
@@ -96,7 +107,7 @@ def _masses(edges: FloatArray, width: float, skip_coarse: bool) -> FloatArray:
         positions = positions[1:-1]
     if skip_coarse:
         index = np.searchsorted(logs[1:-1], positions)
-        positions = positions[bins[index] < 2.5 * width]
+        positions = positions[bins[index] < 1.75 * width]
     return np.exp(positions)
 
 

@@ -49,10 +49,12 @@ class RatioScan:
         # The screen's error grows as the background under a signal thins out.
         self._margin = np.minimum(0.6 / np.sqrt(counted), 1.5)
 
-    def largest(self, values: FloatArray) -> tuple[FloatArray, IntArray]:
-        """The greatest Z in each of `values` (toys, bins), by quick fits, and its signal."""
+    def largest(self, values: FloatArray, handicaps: FloatArray) -> tuple[FloatArray, IntArray]:
+        """The greatest Z less its handicap in each of `values` (toys, bins), and its signal."""
         null = self.likelihood.maximise(values, quick=True)
         screened, counts = self._screen(values, self.likelihood.basis.expected(null.coefficients))
+        if handicaps.any():
+            screened -= handicaps.astype(np.float32)
         best, rows = np.zeros(len(values)), np.arange(len(values))
         chosen = screened.argmax(axis=1)
         where = chosen.copy()
@@ -66,7 +68,7 @@ class RatioScan:
                 yields=(counts[rows, chosen] * self._yield_per_count[chosen])[:, None],
                 quick=True,
             )
-            found = _significance(null.cost[rows], fitted)
+            found = _significance(null.cost[rows], fitted) - handicaps[chosen]
             where[rows] = np.where(found > best[rows], chosen, where[rows])
             best[rows] = np.maximum(best[rows], found)
             if not len(rivals):
@@ -92,12 +94,12 @@ class RatioScan:
         z[chosen] = joint_fits(self.likelihood, values, self.templates[chosen], others)[0]
         return z
 
-    def directions(self, z: float) -> FloatArray:
-        """(signals, bins): the likeliest change of the background that fakes each at Z = `z`."""
+    def directions(self, z: FloatArray) -> FloatArray:
+        """(signals, bins): the likeliest change of the background that fakes each at its `z`."""
         likelihood, basis = self.likelihood, self.likelihood.basis
         stride = -(-self.templates.shape[0] * len(basis.offset) // _BATCH_ELEMENTS)
         signals = self.templates[::stride].toarray() * (likelihood.inverse_weights > 0)
-        counted = (self._counted * self.efficiency**2)[::stride]
+        counted, z = (self._counted * self.efficiency**2)[::stride], z[::stride]
         # Newton's method for the relative excess x with z² = 2 B [(1 + x) ln(1 + x) - x].
         excess = z / np.sqrt(counted)
         for _ in range(8):

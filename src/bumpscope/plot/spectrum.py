@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 from scipy.special import gammaincinv, ndtr
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import FloatArray, runs
 from bumpscope.poisson import bin_significance
 from bumpscope.spectrum import Spectrum
 
@@ -61,11 +61,10 @@ def draw_spectrum(
     lower.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     label_mass_axis(lower, spectrum)
     ax.tick_params(labelbottom=False, which="both")
-    hidden = edges[np.flatnonzero(np.diff(spectrum.blinded, prepend=False, append=False))]
     for panel in (ax, lower):
         if interval is not None:
             panel.axvspan(*interval, color="C3", alpha=0.12, lw=0, label="Flagged interval")
-        for index, (low, high) in enumerate(hidden.reshape(-1, 2)):
+        for index, (low, high) in enumerate(edges[runs(spectrum.blinded)]):
             panel.axvspan(low, high, color="0.88", zorder=0, label=None if index else "Blinded")
     third = max(len(spectrum) // 3, 1)
     rising = (expected * scale)[-third:].mean() > (expected * scale)[:third].mean()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from bumpscope.likelihood.ratio import RatioScan
 _LISTED_Z = 2.0
 _MOST_LISTED = 8
 _INTERVAL_SIGMAS = 1.5
+# The factor by which a significant peak's own width may differ from those scanned.
+_SLACK = 3
 
 
 @dataclass(frozen=True)
@@ -42,29 +45,34 @@ class Excesses:
         self, scan: RatioScan, values: FloatArray, channels: Channels, grid: Hypotheses
     ) -> None:
         self._scan, self._values, self._channels, self._grid = scan, values, channels, grid
+        self._handicaps = grid.handicaps
         peaks: list[Peak] = []
         self._real: list[Peak] = []
         z = first = scan.each(values, self._others())
         free = np.ones(len(z), bool)
         while not peaks or (len(peaks) < _MOST_LISTED and (z * free).max() >= _LISTED_Z):
-            best = np.argmax(z * free)
+            best = np.argmax(np.where(free, z - self._handicaps, -np.inf))
             peak = self._refined(Peak(grid.masses[best], grid.widths[best], z[best]), None)
             peaks.append(peak)
             free &= ~self._near(peak)
             free[best] = False
             if peak.z >= SIGNIFICANT_Z and len(peaks) == len(self._real) + 1:
-                self._real.append(self._with_free_width(peak, None))
-                z = scan.each(values, self._others())
+                z = self._keep(peak, free)
+                free &= ~self._near(self._real[-1])
 
         for index in range(len(self._real)):
             if len(self._real) > 1:
-                self._real[index] = self._with_free_width(self._real[index], index)
+                widened = self._real[index] != peaks[index]
                 peaks[index] = self._refined(peaks[index], index)
+                wide = self._refined(self._real[index], index, _SLACK) if widened else None
+                self._real[index] = wide or peaks[index]
                 first = scan.each(values, self._others(index))
             z = np.where(self._near(self._real[index]), first, z)
         self.local_zs = z
         measured = [self._measured(peak, index) for index, peak in enumerate(peaks)]
-        measured.sort(key=lambda each: -each[0].local_z)
+        rungs, first_of = np.unique(grid.widths, return_index=True)
+        handicap = partial(np.interp, xp=rungs, fp=self._handicaps[first_of])
+        measured.sort(key=lambda each: handicap(each[0].width) - each[0].local_z)
         self.found = tuple(each[0] for each in measured)
         _, self.background, self.signal = measured[0]
 
@@ -82,13 +90,24 @@ class Excesses:
         reach = 2 * peak.width * peak.mass + np.median(np.diff(masses, prepend=masses[0]))
         near = masses[np.abs(masses - peak.mass) <= reach]
         limits = near.min(initial=peak.mass), near.max(initial=peak.mass)
-        allowed = widths.min() / slack, widths.max() * slack
+        least, most = np.clip([peak.width / 2, peak.width * 2], widths.min(), widths.max())
+        allowed = least / slack, most * slack
         likelihood, others = self._scan.likelihood, self._others(index)
         return refine(likelihood, self._values, self._channels, peak, allowed, others, limits)
 
-    def _with_free_width(self, peak: Peak, index: int | None) -> Peak:
-        """A large peak of another width than the one scanned would leave its flanks behind."""
-        return self._refined(peak, index, slack=3)
+    def _keep(self, peak: Peak, free: BoolArray) -> FloatArray:
+        """Put a significant peak into every later fit, and scan again.
+
+        At another width than its own it would leave its flanks behind. So it takes its own,
+        unless a second peak beside it describes the data better.
+        """
+        wide = self._refined(peak, None, _SLACK)
+        self._real.append(peak)
+        z = self._scan.each(self._values, self._others())
+        if wide.z**2 > peak.z**2 + max(z[free & self._near(wide)].max(initial=0) ** 2, 1):
+            self._real[-1] = wide
+            z = self._scan.each(self._values, self._others())
+        return z
 
     def _measured(self, peak: Peak, index: int) -> tuple[Excess, FloatArray, FloatArray]:
         likelihood = self._scan.likelihood

@@ -47,7 +47,7 @@ def search(
     grid = Hypotheses.grid(channels, widths).testable(
         tuned.inverse_weights > 0, mass_range or (0, math.inf)
     )
-    statistic = SearchStatistic(tuned, grid.templates)
+    statistic = SearchStatistic(tuned, grid.templates, grid.handicaps)
     excesses = Excesses(statistic.scan(), tuned.values, channels, grid)
     best = excesses.found[0]
     # The data go the toys' way. Only beside a second peak can that overstate the first.
@@ -59,7 +59,7 @@ def search(
         toys=toys,
         rng=seed,
         executor=executor,
-        directions=partial(statistic.scan().directions, observed),
+        directions=partial(statistic.scan().directions, observed + grid.handicaps),
         block=statistic.block,
     )
     return Search(

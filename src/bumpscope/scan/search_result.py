@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import FloatArray, runs
 from bumpscope.background.fit import Fit
 from bumpscope.poisson import log_p_from_z
 from bumpscope.result import Drawing, Result
@@ -65,8 +65,7 @@ class Search(Result):
         rungs = np.unique(self.widths)
         rung = self.widths == rungs[np.abs(np.log(rungs / self.width)).argmin()]
         masses, low = self.masses[rung], self.efficiencies[rung] < _LOW_EFFICIENCY
-        runs = np.flatnonzero(np.diff(low, prepend=False, append=False)).reshape(-1, 2)
-        return [(float(masses[first]), float(masses[end - 1])) for first, end in runs]
+        return [(float(masses[first]), float(masses[end - 1])) for first, end in runs(low)]
 
     def summary(self) -> Summary:
         unit, rungs = self.background.spectrum.unit, np.unique(self.widths)

@@ -14,10 +14,13 @@ _BLOCK_ELEMENTS = 200_000
 
 
 class SearchStatistic:
-    """Maps toys, (toys, bins), to their greatest Z among `templates` (signals, bins)."""
+    """Maps toys, (toys, bins), to their greatest Z among `templates`, less its handicap."""
 
-    def __init__(self, tuned: Tuned, templates: csr_array) -> None:
+    def __init__(
+        self, tuned: Tuned, templates: csr_array, handicaps: FloatArray | None = None
+    ) -> None:
         self.tuned, self.templates = tuned, templates
+        self.handicaps = np.zeros(templates.shape[0]) if handicaps is None else handicaps
         self.block = int(np.clip(_BLOCK_ELEMENTS // len(tuned.truth), 50, 2500))
         self._scans: dict[int, RatioScan] = {}
 
@@ -28,7 +31,7 @@ class SearchStatistic:
         """Each toy's greatest Z, and the template that gives it."""
         z, where = np.empty(len(values)), np.empty(len(values), np.int64)
         for setting, rows in self.tuned.groups(values):
-            z[rows], where[rows] = self.scan(setting).largest(values[rows])
+            z[rows], where[rows] = self.scan(setting).largest(values[rows], self.handicaps)
         return z, where
 
     def scan(self, setting: int = 0) -> RatioScan:

@@ -1,8 +1,4 @@
-"""Covariances of the logarithm of the density.
-
-Kernels take positions t = ln(mass / lowest mass), so lengths are relative changes of mass.
-`a + b` and `a * b` compose them, and `a | b` lets tuning pick one of the two.
-"""
+"""What a kernel is, and how kernels combine."""
 
 from __future__ import annotations
 
@@ -15,6 +11,11 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
+
+_SCALES = ("length", "reach", "gap", "width")
+_MAX_RANK = 200
+#: The variance, as a share of a kernel's greatest, that its factor may leave out.
+TOLERANCE = 1e-13
 
 
 class Kernel(ABC):
@@ -69,6 +70,18 @@ class Covariance(Kernel):
     def terms(self) -> tuple[tuple[Covariance, ...], ...]:
         return ((self,),)
 
+    def factor(self, positions: FloatArray) -> FloatArray:
+        """F, (positions, rank), with F Fᵀ the covariance: a pivoted Cholesky decomposition."""
+        left = np.array(self(positions, positions), float)
+        rows = np.empty((min(_MAX_RANK, len(positions)), len(positions)))
+        rank, enough = 0, TOLERANCE * left.max()
+        while rank < len(rows) and left[pivot := left.argmax()] > enough:
+            row = self(positions[pivot], positions) - rows[:rank, pivot] @ rows[:rank]
+            rows[rank] = row / np.sqrt(left[pivot])
+            left -= rows[rank] ** 2
+            rank += 1
+        return rows[:rank].T.copy()
+
     def parameters(self) -> dict[str, float]:
         settings = {field.name: getattr(self, field.name) for field in fields(self)}
         return {
@@ -79,8 +92,21 @@ class Covariance(Kernel):
 
     def __post_init__(self) -> None:
         for name, value in Covariance.parameters(self).items():
-            if not (0 < value < np.inf or (value == 0 and name.endswith(("amplitude", "degree")))):
+            if not np.isfinite(value) or (value <= 0 and name.endswith(_SCALES)):
                 raise InputError(f"{name} must be a positive number; got {value:g}")
+
+
+@dataclass(frozen=True)
+class Absent(Covariance):
+    """No term at all: `Absent() | kernel` is optional. It wins by `head_start` in log evidence."""
+
+    head_start: float = 0.0
+
+    def __call__(self, a: FloatArray, b: FloatArray) -> FloatArray:
+        return np.zeros(np.broadcast(a, b).shape)
+
+    def parameters(self) -> dict[str, float]:
+        return {}
 
 
 @dataclass(frozen=True)
@@ -91,82 +117,6 @@ class Constant(Covariance):
 
     def __call__(self, a: FloatArray, b: FloatArray) -> FloatArray:
         return np.full(np.broadcast(a, b).shape, float(self.amplitude**2))
-
-
-@dataclass(frozen=True)
-class Trend(Covariance):
-    """A polynomial whose terms each change by about `amplitude` over `length`."""
-
-    length: float = 1.0
-    amplitude: float = 30.0
-    degree: int = 2
-
-    def __call__(self, a: FloatArray, b: FloatArray) -> FloatArray:
-        product = (2 * a / self.length - 1) * (2 * b / self.length - 1)
-        return self.amplitude**2 * np.polyval(np.ones(self.degree + 1), product)
-
-
-@dataclass(frozen=True)
-class RBF(Covariance):
-    """A² exp(-d² / 2ℓ²): smooth changes of about `amplitude` over `length`."""
-
-    length: float
-    amplitude: float = 1.0
-
-    def __call__(self, a: FloatArray, b: FloatArray) -> FloatArray:
-        return self.amplitude**2 * np.exp(-0.5 * ((a - b) / self.length) ** 2)
-
-
-@dataclass(frozen=True)
-class Matern(Covariance):
-    """The Matérn kernel of order 5/2, for a background with only two derivatives."""
-
-    length: float
-    amplitude: float = 1.0
-
-    def __call__(self, a: FloatArray, b: FloatArray) -> FloatArray:
-        distance = np.sqrt(5) * np.abs(a - b) / self.length
-        return self.amplitude**2 * (1 + distance + distance**2 / 3) * np.exp(-distance)
-
-
-@dataclass(frozen=True)
-class TurnOn(Covariance):
-    """An RBF whose amplitude falls by e for each `reach` from the low edge."""
-
-    reach: float
-    length: float
-    amplitude: float = 2.0
-
-    def __call__(self, a: FloatArray, b: FloatArray) -> FloatArray:
-        exponent = (a + b) / self.reach + 0.5 * ((a - b) / self.length) ** 2
-        return self.amplitude**2 * np.exp(-exponent)
-
-
-@dataclass(frozen=True)
-class Threshold(Covariance):
-    """An RBF in ln(t + gap): about a power of the distance from `gap` below the low edge."""
-
-    gap: float
-    length: float = 6.0
-    amplitude: float = 10.0
-
-    def __call__(self, a: FloatArray, b: FloatArray) -> FloatArray:
-        distance = np.log((a + self.gap) / (b + self.gap))
-        return self.amplitude**2 * np.exp(-0.5 * (distance / self.length) ** 2)
-
-
-@dataclass(frozen=True)
-class Mirrored(Covariance):
-    """An edge kernel for the high edge, which lies at t = `end`."""
-
-    kernel: Covariance
-    end: float
-
-    def __call__(self, a: FloatArray, b: FloatArray) -> FloatArray:
-        return self.kernel(np.abs(self.end - a), np.abs(self.end - b))
-
-    def parameters(self) -> dict[str, float]:
-        return {f"Mirrored.{name}": value for name, value in self.kernel.parameters().items()}
 
 
 @dataclass(frozen=True)
@@ -206,21 +156,8 @@ def all_parameters(parts: tuple[Covariance, ...]) -> dict[str, float]:
     """The parts' parameters by name, with a prime on each name that repeats."""
     merged: dict[str, float] = {}
     for part in parts:
-        for name, value in part.parameters().items() if part != Constant(0) else ():
+        for name, value in part.parameters().items():
             while name in merged:
                 name += "'"
             merged[name] = value
     return merged
-
-
-def default_kernel(span: float, shortest: float) -> Kernel:
-    """A quadratic trend, an RBF no shorter than `shortest`, and what each edge needs."""
-    shares = (3, 2, 1.4, 1, 0.7, 0.5, 0.38, 0.29, 0.22, 0.17, 0.13, 0.1, 0.08, 0.06)
-    allowed = [share for share in shares if share * span >= shortest] or shares[:1]
-    smooth = one_of(*(RBF(share * span, 5 * min(share, 1)) for share in allowed))
-    reaches = span * np.array([0.01, 0.02, 0.035, 0.06, 0.09, 0.13, 0.18, 0.25])
-    edges: list[Covariance] = [TurnOn(r, ratio * r) for r in reaches.tolist() for ratio in (1, 2)]
-    edges += [Threshold(gap * span) for gap in (0.0003, 0.0015, 0.005, 0.015, 0.04, 0.1, 0.25)]
-    low = one_of(Constant(0), *edges)
-    high = one_of(Constant(0), *(Mirrored(edge, span) for edge in edges))
-    return Trend(span) + smooth + low + high

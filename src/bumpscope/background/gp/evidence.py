@@ -1,0 +1,157 @@
+"""Choosing kernels by their evidence, in a way that leaves room for a signal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.background.gp.judge import Judge, Smoother
+from bumpscope.background.gp.process import Process
+from bumpscope.background.kernels import Absent, Covariance
+
+Setting = tuple[Covariance, ...]
+
+# The prior odds of a signal. Were they low, tuning would pick a kernel that explains it away.
+_SIGNAL_ODDS = 50.0
+# The prior spread of its strength, in sigmas over a known background. A broader one would let
+# an absurdly large signal, which the background all but hides, stand in for a turn-on.
+_SIGNAL_STRENGTH = 14.0
+_PILOT_TOYS = 64
+_RIVALS = 60
+_SHORTLIST = 8
+
+
+class Evidence:
+    """The evidence of settings of `terms`, with the likelihood linearised about `log_density`."""
+
+    def __init__(
+        self,
+        process: Process,
+        log_density: FloatArray,
+        templates: FloatArray,
+        terms: Sequence[Sequence[Covariance]],
+    ) -> None:
+        self._process, self._terms = process, terms
+        _, shares, expected = process.tangent(log_density)
+        root = np.sqrt(expected * process.inverse_weights)
+        shares *= root[:, None]
+        self._whitened = np.vecdot(shares, log_density)
+        self._columns = {
+            kernel: _informative(np.vecdot(process.quadrature.factor(kernel).mT, shares[:, None]))
+            for term in terms
+            for kernel in term
+        }
+        self._stacks = [_stacked([self._columns[kernel] for kernel in term]) for term in terms]
+        signals = templates * np.sqrt(process.inverse_weights / expected)
+        signals /= np.linalg.norm(signals, axis=1, keepdims=True) + 1e-100
+        signals[signals < 1e-10] = 0
+        skew = np.minimum(2 / 3 * signals**3 @ (1 / (root + 1e-10)), 1e3)
+        self._judge = Judge(expected, root / expected, signals.T, skew)
+        #: The logarithm of the data's evidence, up to a constant, for each setting tried.
+        self.scores: dict[Setting, float] = {}
+        self._smoothers: dict[Setting, tuple[Smoother, int]] = {}
+
+    def improve(self, setting: Setting, term: int) -> Setting:
+        """The best setting that differs from this one in at most one term."""
+        tried = [(*setting[:term], each, *setting[term + 1 :]) for each in self._terms[term]]
+        if not all(each in self.scores for each in tried):
+            smoothers = self._sweep(setting, term)
+            judge = replace(self._judge, smoothers=[smoothers])
+            scores = judge.log_evidences(self._process.values[None]).ravel().tolist()
+            self.scores.update(zip(tried, scores, strict=True))
+            self._smoothers.update((each, (smoothers, index)) for index, each in enumerate(tried))
+        return max([setting, *tried], key=self.scores.__getitem__)
+
+    def climb(self, setting: Setting, order: Sequence[int]) -> Setting:
+        """Change one term at a time, in this order, until no change raises the evidence."""
+        while True:
+            previous = setting
+            for term in order:
+                setting = self.improve(setting, term)
+            if self.scores[setting] < self.scores[previous] + 0.01:
+                return setting
+
+    def shortlist(self, best: Setting, toys: FloatArray | None) -> tuple[list[Setting], Judge]:
+        """`best`, then the settings that toys need most, and their judge.
+
+        Background-only toys need only settings close to the data's. For any other `toys` the
+        neighbours of each setting that is kept are tried as well.
+        """
+        expected, explore = self._judge.expected, toys is not None
+        if toys is None:
+            noise = np.random.default_rng(0).standard_normal((_PILOT_TOYS, len(expected)))
+            toys = expected + noise * np.sqrt(expected * self._process.weights)
+        kept, smoothers = [best], dict[Setting, Smoother]()
+        evidences = np.empty((0, len(toys)))
+        while len(kept) < _SHORTLIST * (1 + explore):
+            for term in range(len(best)) if explore else ():
+                self.improve(kept[-1], term)
+            if explore or not smoothers:
+                floor = self.scores[best] - (25 if explore else 12)
+                ranked = sorted(self.scores, key=self.scores.__getitem__, reverse=True)
+                near = [best, *(each for each in ranked if self.scores[each] > floor)]
+                near = near if explore else near[:_RIVALS]
+                new = {each: self._picked(each) for each in near if each not in smoothers}
+                judge = replace(self._judge, smoothers=list(new.values()))
+                evidences = np.vstack([evidences, *([judge.log_evidences(toys)] if new else [])])
+                smoothers |= new
+            # Add whichever setting brings the toys' evidence closest to their best.
+            held = evidences[[setting in kept for setting in smoothers]].max(axis=0)
+            gains = np.maximum(evidences - held, 0).mean(axis=1)
+            if gains.max() < 0.01:
+                break
+            kept.append(list(smoothers)[gains.argmax()])
+        return kept, replace(self._judge, smoothers=[smoothers[setting] for setting in kept])
+
+    def _picked(self, setting: Setting) -> Smoother:
+        batch, index = self._smoothers[setting]
+        return batch.pick(index)
+
+    def _sweep(self, setting: Setting, term: int) -> Smoother:
+        """Every alternative for one term, after one decomposition of the other terms."""
+        bins, stack = len(self._whitened), self._stacks[term]
+        rest = [self._columns[kernel] for index, kernel in enumerate(setting) if index != term]
+        columns = np.hstack([np.empty((bins, 0)), *rest])
+        # Orthogonalising keeps the digits that the normal equations lose at 1e9 events a bin.
+        shared, triangle = np.linalg.qr(np.vstack([columns, np.eye(columns.shape[1])]))
+        own = -shared @ (shared[:bins].T @ stack)
+        own[:, :bins] += stack
+        lower = np.linalg.cholesky(own.mT @ own + np.eye(stack.shape[2]))
+        own = own[:, :bins] @ np.linalg.inv(lower).mT
+        hat = np.dstack([np.broadcast_to(shared[:bins], (len(own), *columns.shape)), own])
+        misfit = self._whitened - self._whitened @ hat[0, :, : columns.shape[1]] @ shared[:bins].T
+        misfit = misfit - np.vecdot(own, (self._whitened @ own)[:, None])
+        absorbed = hat.mT @ self._judge.signals
+        information = 1 - np.sum(absorbed**2, axis=1, keepdims=True) + _SIGNAL_STRENGTH**-2
+        occam = np.log(np.abs(triangle.diagonal())).sum() + np.log(lower.diagonal(0, 1, 2)).sum(1)
+        occam -= sum(map(_head_start, setting)) - _head_start(setting[term])
+        occam -= [_head_start(each) for each in self._terms[term]]
+        return Smoother(
+            constant=-(misfit @ self._whitened / 2 + occam)[:, None],
+            tilt=-misfit[:, None],
+            hat=hat,
+            absorbed=absorbed,
+            left=(misfit @ self._judge.signals)[:, None],
+            gain=information**-0.5,
+            log_odds=np.log(_SIGNAL_ODDS / _SIGNAL_STRENGTH / np.sqrt(information)),
+        )
+
+
+def _head_start(kernel: Covariance) -> float:
+    return kernel.head_start if isinstance(kernel, Absent) else 0.0
+
+
+def _informative(columns: FloatArray) -> FloatArray:
+    """The whitened columns that the data can constrain at all."""
+    return columns[:, np.vecdot(columns, columns, axis=0) > 1e-3]
+
+
+def _stacked(matrices: Sequence[FloatArray]) -> FloatArray:
+    """Padded with columns of zeros, which change no evidence."""
+    stack = np.zeros((len(matrices), len(matrices[0]), max(each.shape[1] for each in matrices)))
+    for place, each in zip(stack, matrices, strict=True):
+        place[:, : each.shape[1]] = each
+    return stack

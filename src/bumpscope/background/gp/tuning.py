@@ -1,0 +1,134 @@
+"""Tuning a Gaussian process on the bins of one spectrum that a mask leaves."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.background.gp.evidence import Evidence, Setting
+from bumpscope.background.gp.judge import Judge
+from bumpscope.background.gp.process import Process
+from bumpscope.background.kernels import Kernel, default_kernel
+from bumpscope.background.model import usable_inverse_weights
+from bumpscope.background.quadrature import Quadrature
+from bumpscope.background.support import dead_bins
+from bumpscope.likelihood.basis import Basis
+from bumpscope.likelihood.hypotheses import Channels, Hypotheses, ladder
+from bumpscope.likelihood.poisson import Likelihood
+from bumpscope.spectrum import Spectrum
+
+MIN_BINS = 8
+# The evidence is judged on at most this many groups of bins, and of signals.
+_GROUPS, _SIGNALS = 160, 160
+# The RBF's least length in sigmas of the signal; a shorter one could follow a peak.
+_SHORTEST = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """The best `setting` outside `masked`, and the undersmoothed `likelihood` at its maximum.
+
+    `coarse` holds the groups of bins that `evidence` judges by, and `smooth` is the log density
+    fitted to them without undersmoothing. `log_density` is that of `likelihood`, in `fine`.
+    """
+
+    masked: BoolArray
+    setting: Setting
+    likelihood: Likelihood
+    evidence: Evidence
+    coarse: Process
+    smooth: FloatArray
+    fine: Process
+    log_density: FloatArray
+
+
+class Tuner:
+    """Tunes with room for Gaussian signals of these `widths`, which make up `grid`.
+
+    The masses of `grid` and `channels` have `shift` added, which is 0 unless the bins reach 0.
+    """
+
+    def __init__(
+        self,
+        spectrum: Spectrum,
+        kernel: Kernel | None,
+        undersmoothing: float,
+        widths: Sequence[float] | None,
+    ) -> None:
+        self.spectrum, self._undersmoothing = spectrum, undersmoothing
+        self.live = ~dead_bins(spectrum)
+        self.inverse_weights = usable_inverse_weights(spectrum) * self.live
+        first, last = np.flatnonzero(self.live)[[0, -1]]
+        low, high = spectrum.edges[[first, last + 1]].tolist()
+        self._limits = low, high, max(4 * float(spectrum.widths[first]) - low, 0.0)
+        self._quadrature = Quadrature.of(spectrum.edges, *self._limits)
+        self.group_starts = self._group_starts()
+        self.shift = self._limits[2] if low <= 0 and widths is None else 0.0
+        self.channels = Channels([spectrum.edges + self.shift])
+        widths = widths or ladder(self.channels, None)
+        self.grid = Hypotheses.grid(self.channels, widths)
+        shortest = _SHORTEST * float(np.median(widths))
+        self._terms = (kernel or default_kernel(self._quadrature.span, shortest)).terms()
+
+    def tune(self, masked: BoolArray) -> Tuning:
+        """Pick the kernels, linearising about each pick's fit until the pick stays."""
+        coarse, signals = self._process(self.group_starts, masked), self._signals()
+        forwards = range(len(self._terms))
+        stiffest, smooth = tuple(term[0] for term in self._terms), coarse.rough_log_density()
+        rough = Evidence(coarse, smooth, signals, self._terms)
+        setting = functools.reduce(rough.improve, np.roll(forwards, -2).tolist(), stiffest)
+        for _ in range(4):
+            smooth, previous = coarse.fit(setting, 1, smooth)[1], setting
+            evidence = Evidence(coarse, smooth, signals, self._terms)
+            # A second start, from the stiffest kernel, avoids most local optima.
+            found = evidence.climb(previous, forwards), evidence.climb(stiffest, forwards)
+            setting = max(found, key=evidence.scores.__getitem__)
+            if evidence.scores[setting] < evidence.scores[previous] + 3:
+                break
+        fine = self._process(np.arange(len(self.spectrum)), masked)
+        points = coarse.quadrature.positions.ravel()
+        guess = np.interp(fine.quadrature.positions, points, smooth.ravel())
+        likelihood, log_density = fine.fit(setting, self._undersmoothing, guess)
+        return Tuning(masked, setting, likelihood, evidence, coarse, smooth, fine, log_density)
+
+    def shortlist(self, tuning: Tuning, toys: FloatArray | None) -> tuple[list[Basis], Judge]:
+        """The bases that toys pick among, the data's first, and the judge of their groups."""
+        grouped = None if toys is None else np.add.reduceat(toys, self.group_starts, axis=1)
+        settings, judge = tuning.evidence.shortlist(tuning.setting, grouped)
+        scale, near = self._undersmoothing, tuning.log_density
+        others = [tuning.fine.basis(setting, scale, near)[0] for setting in settings[1:]]
+        return [tuning.likelihood.basis, *others], judge
+
+    def _signals(self) -> FloatArray:
+        edges = np.append(self.spectrum.edges[self.group_starts], self.spectrum.edges[-1])
+        some = slice(None, None, max(2, -(-len(self.grid.masses) // _SIGNALS)))
+        groups = Channels([edges + self.shift])
+        return groups.templates(self.grid.masses[some], self.grid.widths[some]).toarray()
+
+    def _group_starts(self) -> IntArray:
+        """The first bin of each group. Groups are finest at the edges, where turn-ons lie."""
+        bins = len(self.spectrum)
+        if bins <= _GROUPS:
+            return np.arange(bins)
+        wanted = self._quadrature.span * (1 - np.cos(np.linspace(0, np.pi, _GROUPS))) / 2
+        starts = np.searchsorted(self._quadrature.position(self.spectrum.edges[:-1]), wanted[:-1])
+        borders = np.flatnonzero(np.diff(self.inverse_weights > 0)) + 1
+        return np.union1d(np.minimum(starts, bins - 1), borders)
+
+    def _process(self, starts: IntArray, masked: BoolArray) -> Process:
+        spectrum, usable = self.spectrum, self.inverse_weights > 0
+        edges = np.append(spectrum.edges[starts], spectrum.edges[-1])
+        weights = np.add.reduceat(spectrum.weights, starts) / np.diff(starts, append=len(spectrum))
+        densities = (spectrum.values() + spectrum.weights / 2) / spectrum.widths
+        return Process(
+            quadrature=Quadrature.of(edges, *self._limits),
+            values=np.add.reduceat(spectrum.values(), starts),
+            weights=weights,
+            inverse_weights=np.logical_and.reduceat(usable & ~masked, starts) / weights,
+            live=self.live[starts],
+            level=float(np.log(densities[usable]).mean()),
+        )
