@@ -101,11 +101,12 @@ def test_being_missing_is_information_and_units_do_not_matter(gaussians, small_n
     table = {
         "jet": np.where(lacking, -999, table["noise"]),
         "huge": 1e9 + 1e4 * table["strong"],
-        "tiny": 1e-12 * table["weak"],
+        "decades": np.exp(30 * table["weak"] - 100),
         "empty": np.full(len(labels), -999),
     }
     ranking = bs.features.rank(table, labels, network=small_network)
-    assert ranking.order == ("jet", "huge", "tiny", "empty")
+    assert ranking.order == ("jet", "huge", "decades", "empty")
+    assert ranking.plateau == 3
     assert ranking.auc[0] == pytest.approx(0.9, abs=0.02)
     assert ranking.still_rising is False
     assert ranking.idle == {"empty": "always missing"}

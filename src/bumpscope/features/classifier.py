@@ -12,7 +12,7 @@ from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.features.distributions import Overtraining, overtraining
 from bumpscope.features.network import Network, masked_forward
 from bumpscope.features.roc import area
-from bumpscope.features.sample import Sample, Split, sample_of
+from bumpscope.features.sample import Sample, Split, describe_events, sample_of
 from bumpscope.features.scaling import Scaling
 from bumpscope.features.screening import leak_warning, leaking_columns
 from bumpscope.features.table import (
@@ -37,6 +37,10 @@ class Scorer:
     weights: tuple[FloatArray, ...]
     biases: tuple[FloatArray, ...]
     ever_missing: BoolArray
+
+    def __post_init__(self) -> None:
+        # Scoring one event shows whether the shapes in a loaded file fit together.
+        self.log_odds({name: [0.0] for name in self.scaling.names})
 
     def score(self, table: TableLike) -> FloatArray:
         """Each event's probability of being signal, were the two classes equally common."""
@@ -159,7 +163,3 @@ def fit_scorer(
         for arrays in zip(*layers, strict=True)
     )
     return Scorer(learner.scaling, weights, biases, learner.ever_missing())
-
-
-def describe_events(sizes: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {part}" for part, count in sizes.items())

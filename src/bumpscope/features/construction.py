@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from bumpscope.arrays import FloatArray
-from bumpscope.features.classifier import describe_events
 from bumpscope.features.distributions import Shapes
 from bumpscope.features.formulas.formula import Formula
 from bumpscope.features.formulas.quantities import decimal
 from bumpscope.features.ranking import Comparison
 from bumpscope.features.roc import Estimate
+from bumpscope.features.sample import describe_events
 from bumpscope.features.table import TableLike
 from bumpscope.result import Drawing, Result
 from bumpscope.summary import Summary, Table, with_error

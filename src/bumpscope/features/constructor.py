@@ -14,6 +14,7 @@ from bumpscope.features.sample import Sample, sample_of
 from bumpscope.features.table import (
     PLACEHOLDERS,
     TableLike,
+    check_count,
     column,
     named_columns,
     names_of,
@@ -64,10 +65,7 @@ def construct(
             f"objects must name 1 to {MAX_OBJECTS} objects other than the missing momentum; "
             f"got {', '.join(named.visible) or 'none'}"
         )
-    if not (isinstance(max_terms, int | np.integer) and 1 <= max_terms <= MAX_TERMS):
-        raise InputError(
-            f"max_terms must be a whole number from 1 to {MAX_TERMS}; got {max_terms!r}"
-        )
+    check_count("max_terms", max_terms, 1, MAX_TERMS)
     if given and form != "search":
         raise InputError('given features need form="search"')
     available = named_columns(table)

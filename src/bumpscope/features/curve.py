@@ -38,7 +38,7 @@ class Curve:
             top = max(self.areas, key=lambda point: point.value)
             return top.value - 0.5 < 3 * top.error
         return index >= self.plateau and not _beats(
-            self.areas[index], self.areas[index - 1], _GAIN_TOLERANCE
+            self.areas[index], self.areas[index - 1], _GAIN_TOLERANCE, sigmas=3
         )
 
     def overtraining(self) -> Overtraining:
@@ -53,9 +53,9 @@ def plateau(areas: list[Area]) -> int:
     return next(k for k, point in enumerate(areas, 1) if not _beats(top, point, _PLATEAU_TOLERANCE))
 
 
-def _beats(better: Area, worse: Area, tolerance: float) -> bool:
+def _beats(better: Area, worse: Area, tolerance: float, sigmas: float = 2) -> bool:
     gain = better - worse
-    return gain.value > max(2 * gain.error, tolerance * (1 - better.value), 1e-9)
+    return gain.value > max(sigmas * gain.error, tolerance * (1 - better.value), 1e-9)
 
 
 def measure(logits: Iterable[np.ndarray], task: Task, yields: Yields | None) -> Curve:

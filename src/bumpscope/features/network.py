@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.errors import InputError, check_choice
+from bumpscope.errors import check_choice
 from bumpscope.features.scaling import SCALINGS
+from bumpscope.features.table import check_count
 
 # (weights, biases) of each layer, as NumPy or JAX arrays.
 Layers = Sequence[tuple[Any, Any]]
@@ -33,11 +34,8 @@ class Network:
     def __post_init__(self) -> None:
         check_choice("scaling", self.scaling, SCALINGS)
         for name, most in (("width", 4096), ("depth", 16), ("steps", 10**8)):
-            value = getattr(self, name)
-            if value is not None and not (
-                isinstance(value, int | np.integer) and 0 < value <= most
-            ):
-                raise InputError(f"{name} must be a whole number from 1 to {most:,}; got {value!r}")
+            if (value := getattr(self, name)) is not None:
+                check_count(name, value, 1, most)
 
     def sized_for(self, events: int) -> "Network":
         """These settings, with the open ones filled in for so many training events."""

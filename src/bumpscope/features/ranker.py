@@ -16,7 +16,7 @@ from bumpscope.features.ranking import Ranking
 from bumpscope.features.reach import Yields
 from bumpscope.features.sample import Sample, Split, sample_of
 from bumpscope.features.screening import idle_columns, leaking_columns
-from bumpscope.features.table import PLACEHOLDERS, TableLike, column, names_of
+from bumpscope.features.table import PLACEHOLDERS, TableLike, check_count, column, names_of
 from bumpscope.toys.seeds import Seed, seed_of
 
 METHODS = ("masked", "bottleneck", "bdt")
@@ -77,11 +77,8 @@ def rank(
     keep = names_of(keep)
     for name in keep:
         column(sample.columns, name)
-    least = max(len(keep), 1)
-    if max_features is not None and not (
-        isinstance(max_features, int | np.integer) and max_features >= least
-    ):
-        raise InputError(f"max_features must be a whole number from {least}; got {max_features!r}")
+    if max_features is not None:
+        check_count("max_features", max_features, max(len(keep), 1), 10**6)
     if weights is not None:
         sums = sample.truth.totals.tolist()
         background, signal = (

@@ -6,15 +6,16 @@ from functools import partial
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.features.classifier import describe_events
 from bumpscope.features.distributions import Overtraining, Shapes
 from bumpscope.features.network import Network
 from bumpscope.features.reach import Reach, Yields
+from bumpscope.features.sample import describe_events
 from bumpscope.features.screening import leak_warning
 from bumpscope.result import Drawing, Result
 from bumpscope.summary import Summary, Table, with_error
 
 _FIRM = 0.9
+_FEW_EVENTS = 200
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -60,7 +61,7 @@ class Ranking(Result):
 
     def verdict(self) -> str:
         if self.order[0] in self.adds_nothing:
-            return "No feature tells signal from background: the AUC is consistent with 0.5."
+            return "No feature tells these signal and background events apart: the AUC is near 0.5."
         figures = f"AUC {self.describe_auc(self.plateau)}"
         if self.reach is not None:
             figures += f", significance {with_error(self.reach.z, self.reach.error)}"
@@ -98,7 +99,10 @@ class Ranking(Result):
             "Seed": str(self.seed),
         }
         title = f"Feature ranking ({self.method})"
-        return Summary(title, self.verdict(), facts, [self._table()], self.overtraining.notes())
+        notes = self.overtraining.notes()
+        if self.events["test"] < _FEW_EVENTS:
+            notes.append("With so few test events, the errors are themselves rough.")
+        return Summary(title, self.verdict(), facts, [self._table()], notes)
 
     def _table(self) -> Table:
         places = range(len(self.order))

@@ -1,6 +1,6 @@
 """Labelled events, checked once, and their split into training, validation and test events."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -70,6 +70,10 @@ class Split:
         return {part: len(getattr(self, part)) for part in ("train", "validation", "test")}
 
 
+def describe_events(sizes: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {part}" for part, count in sizes.items())
+
+
 @dataclass(frozen=True)
 class Sample:
     """The user's own columns, not copied, with their classes and weights."""
@@ -113,16 +117,8 @@ class Sample:
             if len(rows) < 3:
                 raise InputError(f"at least 3 {name} events are needed; got {len(rows)}")
             rows = rows[np.argsort(self.truth.weights[rows], kind="stable")]
-            held = max(round(share * len(rows)), 1)
-            stride = len(rows) // (2 * held)
-            starts = np.arange(2 * held) * len(rows) // (2 * held)
-            places = rng.permuted(
-                (starts + rng.integers(stride, size=2 * held)).reshape(-1, 2), axis=1
-            )
-            held_out = places if test else places[:, :1]
-            for part, chosen in zip(
-                parts, [np.delete(rows, held_out), *rows[held_out.T]], strict=False
-            ):
+            held = _evenly_spread(len(rows), max(round(share * len(rows)), 1), rng)[: 1 + test]
+            for part, chosen in zip(parts, [np.delete(rows, held), *rows[held]], strict=False):
                 if self.truth.weights[chosen].sum() <= 0:
                     raise InputError(
                         f"too few {name} events for their negative weights: "
@@ -131,6 +127,12 @@ class Sample:
                 part.append(chosen)
         empty = [np.empty(0, np.int64)]
         return Split(*(rng.permutation(np.concatenate(part or empty)) for part in parts))
+
+
+def _evenly_spread(total: int, count: int, rng: np.random.Generator) -> IntArray:
+    """Two sets of `count` places, which take turns at random along `total` places."""
+    bounds = np.arange(2 * count + 1) * total // (2 * count)
+    return rng.permuted(rng.integers(bounds[:-1], bounds[1:]).reshape(-1, 2), axis=1).T
 
 
 def sample_of(

@@ -11,14 +11,13 @@ from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.errors import InputError
 from bumpscope.features.roc import Estimate
 from bumpscope.features.swaps import Folded, swap_p_value
-from bumpscope.features.table import PLACEHOLDERS, numbers, with_nan
+from bumpscope.features.table import PLACEHOLDERS, check_count, numbers, with_nan
 from bumpscope.result import Drawing, Result
-from bumpscope.summary import Summary, with_error
+from bumpscope.summary import Summary
 from bumpscope.toys.seeds import Seed, seed_of
 
 _LEAST_EVENTS = 10
 _EVIDENCE = 0.01
-_LIMITS = {"swaps": (99, 10**7), "pixels": (2, 64), "events_per_image": (1, 10**9)}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -58,7 +57,7 @@ class Symmetry(Result):
         finding = "are not interchangeable" if biased else "show no clear asymmetry"
         facts = {"Events": f"{self.counts.sum():,}", "Random swaps": f"{self.swaps:,}"}
         if self.forced_accuracy is not None:
-            forced = with_error(self.forced_accuracy.value, self.forced_accuracy.error)
+            forced = f"{self.forced_accuracy.value:.3f} ± {self.forced_accuracy.error:.3f}"
             facts["Network's accuracy"] = (
                 f"0.5: it abstains, as its training events show no asymmetry (forced: {forced})"
                 if self.abstains
@@ -103,13 +102,9 @@ def symmetry(
     The p-value comes from `swaps` random swaps. With `network`, a convolutional network learns
     from half of the events to tell images from their mirror images, and is tested on the others.
     """
-    for (name, (least, most)), value in zip(
-        _LIMITS.items(), (swaps, pixels, events_per_image), strict=True
-    ):
-        if not (isinstance(value, int | np.integer) and least <= value <= most):
-            raise InputError(
-                f"{name} must be a whole number from {least} to {most:,}; got {value!r}"
-            )
+    check_count("swaps", swaps, 99, 10**7)
+    check_count("pixels", pixels, 2, 64)
+    check_count("events_per_image", events_per_image, 1, 10**9)
     a, b = (with_nan(numbers(x, name), placeholders) for x, name in zip((a, b), names, strict=True))
     if len(a) != len(b):
         raise InputError(

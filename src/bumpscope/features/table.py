@@ -96,3 +96,8 @@ def with_nan(values: np.ndarray, placeholders: Sequence[float]) -> FloatArray:
 def names_of(names: str | Iterable[str]) -> tuple[str, ...]:
     """One name or several, each once."""
     return tuple(dict.fromkeys([names] if isinstance(names, str) else map(str, names)))
+
+
+def check_count(name: str, value: object, least: int, most: int) -> None:
+    if not (isinstance(value, int | np.integer) and least <= value <= most):
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}; got {value!r}")

@@ -45,8 +45,9 @@ def command(saved: Path, events: Events, output: Path, name: str) -> None:
         raise InputError(f"--output takes a name that ends in .parquet or .csv; got {output}")
     declare_inputs(saved, *click.get_current_context().params["files"])
     check_output(output)
-    columns = events.columns | ({} if events.weights is None else {"weight": events.weights})
-    if name in columns:
+    if events.weights is not None:
+        raise InputError("a score needs no --weight; columns of weights are copied like any other")
+    if name in events.columns:
         raise InputError(f"the events already have a column {name!r}; choose another with --name")
     match load(saved):
         case Classifier() as classifier:
@@ -59,5 +60,5 @@ def command(saved: Path, events: Events, output: Path, name: str) -> None:
                 "or `construct --save` writes"
             )
     with atomic_path(output) as scratch:
-        write[output.suffix](pyarrow.table(columns | {name: values}), scratch)
+        write[output.suffix](pyarrow.table(events.columns | {name: values}), scratch)
     click.echo(f"Saved {len(values):,} events as {output}", err=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bumpscope.cli.options.events import event_input
-from bumpscope.cli.options.features import objects_option, seed_option
+from bumpscope.cli.options.features import objects_option, placeholders, seed_option
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.parameters import comma_separated
 
@@ -54,5 +54,6 @@ def command(
         comma_separated(objects),
         weights=events.weights,
         given=comma_separated(given),
+        placeholders=placeholders(),
         **settings,
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bumpscope.cli.options.events import event_input
-from bumpscope.cli.options.features import seed_option
+from bumpscope.cli.options.features import placeholders, seed_option
 from bumpscope.cli.options.output import check_output, remark, result_output
 from bumpscope.cli.options.parameters import comma_separated
 
@@ -65,13 +65,15 @@ def command(
     if classifier:
         check_output(classifier)
     network = Network(**{name: settings.pop(name) for name in _NETWORK})
+    settings |= {"keep": comma_separated(keep), "placeholders": placeholders()}
     data = events.columns, events.labels, events.weights
     rankings = [
-        rank(*data, method, rng, keep=comma_separated(keep), network=network, **settings)
-        for method in dict.fromkeys(methods)
+        rank(*data, method, rng, network=network, **settings) for method in dict.fromkeys(methods)
     ]
     if classifier:
-        trained = train(*data, columns=rankings[0].best, network=network, rng=rng)
+        trained = train(
+            *data, columns=rankings[0].best, network=network, placeholders=placeholders(), rng=rng
+        )
         trained.save(classifier)
         remark(f"Saved a classifier with a test AUC of {trained.auc:.4f} as {classifier}.")
     return rankings[0] if len(rankings) == 1 else compare(*rankings)

@@ -11,3 +11,10 @@ objects_option = click.option(
     multiple=True,
     help="Prefixes: l1 is l1_e, l1_px, l1_py, l1_pz, or l1_pt, l1_eta, l1_phi.",
 )
+
+
+def placeholders() -> tuple[float, ...]:
+    """The usual ones and the command's own, which a saved classifier or formula must remember."""
+    from bumpscope.features.table import PLACEHOLDERS
+
+    return (*PLACEHOLDERS, *click.get_current_context().params["placeholders"])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bumpscope.errors import check_choice
 from bumpscope.features import kinematics
 from bumpscope.features.kinematics import FourVector
 
@@ -54,6 +55,9 @@ class Quantity:
     kind: str
     groups: tuple[Group, ...]
     centre: float | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("a quantity's kind", self.kind, _KINDS)
 
     @property
     def dimension(self) -> int:
