@@ -1,6 +1,8 @@
 """Tables of events in every format, their expressions, and histograms of them."""
 
 import gzip
+import subprocess
+import sys
 import tracemalloc
 
 import awkward as ak
@@ -120,6 +122,17 @@ def test_a_spoilt_cell_far_down_is_named_by_its_line(tmp_path):
     (path := tmp_path / "events.csv").write_text("\n".join(lines))
     with pytest.raises(bs.InputError, match=r"line 3501 has '9o\.1' in column 'mass'"):
         bs.read_events(path)
+
+
+def test_a_script_that_ends_right_after_reading_exits_cleanly(folder):
+    code = "import sys, bumpscope; bumpscope.histogram_events(sys.argv[1], 'mass', 9, (0, 200))"
+    command = [sys.executable, "-c", code, folder / "events.csv.gz"]
+    assert [subprocess.call(command) for _ in range(4)] == [0] * 4
+
+
+def test_a_row_of_totals_is_no_event(tmp_path):
+    (path := tmp_path / "events.csv").write_text(CLEAN + "Total,5,5,5,\n")
+    assert bs.histogram_events(path, "jets", 10, (0, 10)).values().sum() == len(FRAME)
 
 
 def test_one_column_with_decimal_commas(tmp_path):

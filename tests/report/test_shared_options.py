@@ -68,6 +68,13 @@ def test_spectra_reach_the_command(hunt, seen, line, expected):
     assert not list(Path().glob("*.png"))
 
 
+def test_a_template_is_read_whole():
+    command = click.command()(
+        spectrum_input()(lambda spectrum: print(read_alike("fit", whole=True)))
+    )
+    assert "4 bins" in run(command, "a.csv --range 1 3 --rebin 2").stdout
+
+
 def test_events_reach_the_command(seen):
     command = click.command()(event_input()(lambda events: seen.update(events, y=events.labels)))
     outcome = run(command, "events.csv --columns p*,x=max(m,1)")

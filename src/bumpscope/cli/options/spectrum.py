@@ -124,16 +124,21 @@ def channel_names() -> list[str]:
     return [f"channel {number}" for number in range(1, len(channels) + 1)]
 
 
-def read_alike(name: str, channel: int = 0, values: str | None = None) -> Spectrum:
-    """A file, or a column of that channel's file, in the running command's range and binning."""
+def read_alike(
+    name: str, channel: int = 0, values: str | None = None, whole: bool = False
+) -> Spectrum:
+    """A file, or a column of that channel's file, in the running command's range and binning.
+
+    `whole` leaves the range and binning as the file has them, as a signal's template needs.
+    """
     from bumpscope.io.sources import Source, find_source
     from bumpscope.io.spectra import read_spectrum
 
     given = click.get_current_context().params
     read = functools.partial(
         read_spectrum,
-        range=given["mass_range"],
-        rebin=given["rebin"],
+        range=None if whole else given["mass_range"],
+        rebin=None if whole else given["rebin"],
         values=values or given["values"],
         gaps=given["gaps"],
         decimal=given["decimal"],

@@ -13,10 +13,11 @@ from bumpscope.io.numerals import BLANKS, find_decimal, is_numeric, parse_number
 from bumpscope.io.sources import Source, as_text
 from bumpscope.io.tables.table import Chunk
 
-_BLOCK_BYTES = 16 * 2**20
+_BLOCK_BYTES = 8 * 2**20
 # Below this size, importing Arrow takes longer than parsing without it.
 _SMALL_BYTES = 2**16
 _COMMENT_LINE = re.compile(rb"(?:^|[\r\n]) *(?:#|%|//)")
+_TOTAL_LINE = re.compile(rb'[\r\n][ "]*(?:total|sum)\b', re.I)
 _JETS = " ".join(f"jet{n}_pt jet{n}_eta jet{n}_phi jet{n}_btag" for n in (1, 2, 3, 4))
 # Baldi, Sadowski and Whiteson's sets are published without a header, in NumPy's default format.
 _UCI = {
@@ -61,7 +62,10 @@ class TextTable:
                 block = re.split(rb"\r\n|\r|\n", block, maxsplit=skip)[-1] if skip else block
             chunk = self._parse_regular(block, names) if len(block) > _SMALL_BYTES else None
             yield chunk or self._parse_any(block, names, line)
-            line += block.count(b"\n") or block.count(b"\r")
+            # NumPy counts several times faster than bytes.count.
+            line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == 10)) or block.count(
+                b"\r"
+            )
 
     def _blocks(self, size: int) -> Iterator[bytes]:
         """Whole lines, about `size` bytes at a time."""
@@ -88,14 +92,19 @@ class TextTable:
 
         if any(mark in block for mark in (b"#", b"%", b"/")) and _COMMENT_LINE.search(block):
             return None
+        if _TOTAL_LINE.search(block[-_SMALL_BYTES:]):
+            return None
         if self._layout.delimiter == " " and (b"  " in block or b"\t" in block or b" \n" in block):
             block = b"\n".join([b" ".join(line.split()) for line in block.splitlines()])
         types = {
             name: pa.float64() if self.kinds[name] == "number" else pa.string() for name in names
         }
+        # Arrow's threads release their input late, which aborts an exit if Python owns it.
+        own = pa.allocate_buffer(len(block))
+        memoryview(own).cast("B")[:] = block
         try:
             table = csv.read_csv(
-                pa.BufferReader(block),
+                pa.BufferReader(own),
                 csv.ReadOptions(column_names=self._names),
                 csv.ParseOptions(delimiter=self._layout.delimiter),
                 csv.ConvertOptions(
