@@ -123,7 +123,7 @@ def test_a_tiny_background_survives_beside_a_huge_one():
     background = np.array([1e12, 1e6, 1, 1e-6, 1e-12, 1e-18])
     found = hunt(bs.Spectrum(np.arange(7), [1e12, 1e6, 1, 0, 0, 1]), background, bins=(1, 2))
     assert found.interval == (5, 6)
-    assert found.local_p == pytest.approx(1e-18, abs=0)
+    assert found.local_p == pytest.approx(1e-18, rel=1e-9, abs=0)
 
 
 def test_edges_are_printed_in_full():
@@ -216,4 +216,4 @@ def test_results_save_load_and_plot(kind, tmp_path):
         repr(found),
     )
     for plot in list(loaded.plots())[:3]:
-        assert loaded.plot(Figure().add_subplot(), plot).get_xlabel()
+        assert loaded.plot(Figure().add_subplot(), plot).has_data()

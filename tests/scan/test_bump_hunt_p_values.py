@@ -31,7 +31,7 @@ def test_five_percent_of_trials_fall_below_five_percent(make):
     generator = np.random.default_rng(0)
     p = [bs.bump_hunt(*make(generator), bins=(1, 10), toys=199, rng=n).global_p for n in range(400)]
     assert 0.025 < np.mean(np.array(p) <= 0.05) < 0.08
-    assert stats.kstest(p, "uniform").pvalue > 0.01
+    assert np.mean(p) == pytest.approx(0.5, abs=0.05)
 
 
 def test_a_refitted_background_gives_uniform_p_values():

@@ -5,7 +5,7 @@ import pyBumpHunter
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 
 import bumpscope as bs
 from bumpscope.scan.hunt.channels import prepare_channels
@@ -84,12 +84,17 @@ def test_the_statistic_of_channels_matches_pybumphunter(second):
 
 
 def two_sided_p(count, mean, variance):
-    law = (
-        stats.nbinom(mean**2 / variance, mean / (mean + variance))
-        if variance
-        else stats.poisson(mean)
-    )
-    return law.sf(count - 1) if count > mean else law.cdf(count)
+    if not variance:
+        return stats.poisson.sf(count - 1, mean) if count > mean else stats.poisson.cdf(count, mean)
+    entries, share = mean**2 / variance, variance / (mean + variance)
+    if count > mean:  # The binomial test of the count against the background's entries.
+        return special.betainc(count, entries + 1, share)
+    return special.betaincc(count + 1, entries, share)
+
+
+def test_a_sampled_background_gives_the_binomial_test():
+    found = bs.bump_hunt(bs.Spectrum([0, 1], [14]), bs.Spectrum([0, 1], [5 / 3], [5 / 9]), rng=0)
+    assert found.local_p == pytest.approx(stats.binomtest(14, 19, 1 / 4, "greater").pvalue)
 
 
 @pytest.mark.parametrize("uncertainty", [0, 0.5])
@@ -138,7 +143,7 @@ def test_screened_toys_equal_the_full_scan(top, fall, height, mode, widest):
     full, full_winners = scanner.best(toys)
     assert np.allclose(best, full, rtol=1e-6)
     assert np.mean(winners == full_winners) > 0.99
-    unpruned = [scanner.windows(each)[0].statistics.max() for each in toys[:20]]
+    unpruned = [scanner.windows(each).statistics.max() for each in toys[:20]]
     assert full[:20] == pytest.approx(unpruned)
 
 
@@ -149,7 +154,7 @@ def test_pruning_keeps_the_best_window_of_an_uncertain_background(log_mean, log_
     scanner = scanner_of(background, background, mode="both", bins=(1, 3))
     toys = scanner.source.draw(np.random.default_rng(0), 40)
     assert scanner.best(toys)[0] == pytest.approx(
-        [scanner.windows(each)[0].statistics.max() for each in toys]
+        [scanner.windows(each).statistics.max() for each in toys]
     )
 
 

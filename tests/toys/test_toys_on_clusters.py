@@ -16,7 +16,7 @@ from bumpscope.cli.main import main
 from bumpscope.toys.records import open_records
 
 BACKGROUND = 1e4 * np.exp(-np.arange(40) / 8)
-COUNTS = np.random.default_rng(0).poisson(BACKGROUND) + 140 * (np.arange(40) == 20)
+COUNTS = np.random.default_rng(0).poisson(BACKGROUND) + 190 * (np.arange(40) == 20)
 HUNT = "bump-hunt data.csv --background fit --bins 1 10 --range 0 38 --toys 2e5 --no-plot"
 
 

@@ -95,7 +95,7 @@ def draw_reach(ax: Axes, reach: BumpHuntReach) -> None:
     ax.plot(events, reach.median_z, "o-", markersize=3, label="Median")
     ax.axhline(reach.z, color="0.4", linestyle=":")
     ax.axvline(reach.events, color="C3", label=f"{reach.z:g}σ at {reach.events:,.4g} events")
-    ax.set(xlabel="Signal events", ylabel="Global significance", xlim=(0, events[-1]), ylim=0)
+    ax.set(xlabel="Signal events", ylabel="Global significance", xlim=0, ylim=0)
     ax.legend(loc="upper left", frameon=False)
 
 

@@ -78,9 +78,10 @@ def bump_hunt(
     groups = [channels, *([each] for each in channels if len(channels) > 1)]
     hunters = [Hunter([c.scanner for c in group], [c.grid for c in group]) for group in groups]
     with one_blas_thread():
-        data = [np.hstack([c.grid.cells.values() for c in group])[None] for group in groups]
-        statistics = [float(hunter(each)[0]) for hunter, each in zip(hunters, data, strict=True)]
-        scans = [channel.scanner.windows(channel.grid.cells.values()) for channel in channels]
+        scans = [channel.scanner.observe(channel.grid.cells.values()) for channel in channels]
+    bests = [scan.best for scan in scans]
+    statistics = [float(hunters[0].combined(bests)[0])]
+    statistics += [float(t[0]) for t, _ in bests if len(channels) > 1]
     found = count_toys(
         hunters[0].sample,
         statistics,
@@ -95,14 +96,14 @@ def bump_hunt(
                 found[index], observed, child_seed(seed, index), executor
             )
     own = [
-        _channel_result(channel, *scan, significance, seed)
+        _channel_result(channel, scan, significance, seed)
         for channel, scan, significance in zip(
             channels, scans, found[-len(channels) :], strict=True
         )
     ]
     if len(own) == 1:
         return own[0]
-    winners = [winner for _, winner in scans if winner is not None]
+    winners = [int(winner[0]) for _, winner in bests]
     region = hunters[0].shared_region(winners) if statistics[0] > 0 else []
     return BumpHunt(
         **_figures(region, statistics[0], hunters[0].local_log_p(statistics[0]), found[0]),
@@ -118,13 +119,13 @@ def bump_hunt(
 
 
 def _channel_result(
-    channel: Channel, windows: Windows, winner: int | None, significance: Significance, seed: int
+    channel: Channel, windows: Windows, significance: Significance, seed: int
 ) -> BumpHunt:
     grid, scanner, expectation = channel.grid, channel.scanner, channel.expectation
     order = np.argsort(-windows.statistics, kind="stable")[:_TOMOGRAPHY_WINDOWS]
     order = order[windows.statistics[order] > 0]
     region, statistic, observed, expected, scale = [], 0.0, 0.0, 0.0, 1.0
-    if winner is not None:
+    if (winner := int(windows.best[1][0])) >= 0:
         box, statistic = scanner.boxes[winner : winner + 1], float(windows.statistics[winner])
         region = [(low, high) for low, high in grid.ranges(box).reshape(-1, 2).tolist()]
         values = grid.cells.values()[None]

@@ -21,6 +21,7 @@ from bumpscope.scan.hunt.grid import checked_cells
 from bumpscope.scan.hunt.hunter import Hunter
 from bumpscope.scan.hunt.null import null_curve
 from bumpscope.scan.hunt.settings import HuntSettings
+from bumpscope.signals import Signal
 from bumpscope.summary import Summary, Table, with_error
 from bumpscope.toys.engine import checked_count, run_grid
 from bumpscope.toys.seeds import Seed, child_seed, seed_of
@@ -67,7 +68,7 @@ class BumpHuntReach(Result):
         }
         points = zip(self.strengths, self.median_z, self.low_z, self.high_z, strict=True)
         rows = [
-            (f"{s:.3g}", f"{s * self.signal_events:,.4g}", f"{z:.2f}", f"{low:.2f} to {high:.2f}")
+            (f"{s:.4g}", f"{s * self.signal_events:,.4g}", f"{z:.2f}", f"{low:.2f} to {high:.2f}")
             for s, z, low, high in points
         ]
         table = Table("Global significance", ("strength", "events", "median", "central 68%"), rows)
@@ -95,8 +96,9 @@ def bump_hunt_reach(
 
     `truth` is a histogram of the expected background, or one for each channel. It is held fixed and
     exact, unless `background` gives what `bump_hunt` would be given: a model, which is fitted to
-    `truth` and refitted in every toy, or a histogram with variances. `signal` is a signal shape, an
-    array of events per bin or a histogram. With `mode="deficit"` a positive signal is subtracted.
+    `truth` and refitted in every toy, or a histogram with variances. `signal` is an array of events
+    per bin, a histogram, or a shape such as `Gaussian`, which stands for one event.
+    With `mode="deficit"` a positive signal is subtracted.
     `windows` are the keywords of `bump_hunt`, from `bins` to `tail`.
     """
     if not (isinstance(z, int | float | np.number) and 0 < z <= MAX_Z):
@@ -112,7 +114,7 @@ def bump_hunt_reach(
     settings = channels[0].scanner.settings
     sign = -1 if settings.mode == "deficit" and shape.sum() > 0 else 1
     injection = _Injection(hunter, sign * shape, executor)
-    null = null_curve(hunter, z + 2.5, toys, child_seed(seed, 0), executor)
+    null = null_curve(hunter, z + 3, toys, child_seed(seed, 0), executor)
     if null.log_p[-1] > log_p_from_z(z):
         raise InputError(
             f"this scan's toys reach only {z_from_log_p(null.log_p[-1]):.1f}σ; lower z"
@@ -122,7 +124,10 @@ def bump_hunt_reach(
     strengths = np.linspace(0, min(1.2 * enough, injection.strongest), _POINTS)
     statistics = injection.statistics(strengths.tolist(), signal_toys, child_seed(seed, 2))
     strength, error = _crossing(strengths, statistics, threshold, null.z_error(z))
-    low, median, high = null.z_at(np.quantile(statistics, [0.16, 0.5, 0.84], axis=1))
+    quantiles = np.quantile(statistics, [0.16, 0.5, 0.84], axis=1)
+    known = quantiles[-1] <= null.levels[-1]
+    known[0] = True
+    strengths, (low, median, high) = strengths[known], null.z_at(quantiles[:, known])
     total = float(abs(shape.sum()) or np.abs(shape).sum())
     notes = tuple(note for channel in channels for note in channel.expectation.notes)
     figures = float(z), strength, strength * total, error * total, total
@@ -177,7 +182,11 @@ def _injected(
 
 def _signal_events(channel: Channel, signal: Any) -> FloatArray:
     grid = channel.grid
-    if hasattr(signal, "axes") and hasattr(signal, "variances"):
+    if isinstance(signal, Signal):
+        if len(grid.edges) > 1:
+            raise InputError("a 2D signal is an array of events per cell, or a histogram")
+        signal = signal.in_bins(grid.edges[0])
+    elif hasattr(signal, "axes") and hasattr(signal, "variances"):
         signal = signal.values()
     events = checked_cells("signal value", signal, grid.shape, signed=True)
     return np.where(channel.scanner.source.expected > 0, events, 0)

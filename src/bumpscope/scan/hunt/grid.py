@@ -113,9 +113,9 @@ def as_grid(histogram: Any) -> Grid:
             "the histogram is weighted but its variances are unknown; fill it with weight storage"
         )
     x, y = ([axis[0][0], *(axis[i][1] for i in range(len(axis)))] for axis in axes)
-    labels = str(getattr(axes[0], "label", "") or "x"), str(getattr(axes[1], "label", "") or "y")
+    x_label, y_label = (str(getattr(axis, "label", "") or "") for axis in axes)
     given = None if np.array_equal(values, variances) else variances
-    return Spectrum2D(x, y, values, given, labels=labels).grid
+    return Spectrum2D(x, y, values, given, labels=(x_label or "x", y_label or "y")).grid
 
 
 def checked_cells(

@@ -50,13 +50,13 @@ class Hunter:
         """The statistic of events, (toys, cells), with the channels end to end."""
         ends = np.cumsum([len(scanner.source) for scanner in self.scanners])
         parts = np.split(values, ends[:-1], axis=1)
-        return self._combined(list(map(Scanner.best, self.scanners, parts)))
+        return self.combined(list(map(Scanner.best, self.scanners, parts)))
 
     def sample(self, generator: np.random.Generator, toys: int) -> FloatArray:
         """The statistic of new toys, (1, toys). For several channels, each one's row follows."""
         found = [scanner.sample(generator, toys) for scanner in self.scanners]
         own = [best for best, _ in found]
-        return np.array(own if len(own) == 1 else [self._combined(found), *own])
+        return np.array(own if len(own) == 1 else [self.combined(found), *own])
 
     def shared_region(self, winners: Sequence[int]) -> list[tuple[float, float]]:
         """Along each axis, what one window of each channel has in common with the rest."""
@@ -99,7 +99,8 @@ class Hunter:
     def responses(self) -> list[Response]:
         return list(map(Response, self.scanners))
 
-    def _combined(self, found: Sequence[tuple[FloatArray, IntArray]]) -> FloatArray:
+    def combined(self, found: Sequence[tuple[FloatArray, IntArray]]) -> FloatArray:
+        """The statistic, from each channel's `Scanner.best`."""
         if len(found) == 1:
             return found[0][0]
         boxes = np.array(

@@ -81,6 +81,7 @@ class BumpHunt(Result):
         if self.interval:
             digits = 1 if self.expected >= 10 else 2 - math.floor(math.log10(self.expected))
             events = f"{self.observed:,.10g} seen, {self.expected:,.{digits}f} expected"
+            events += " by a fit that includes them" * bool(self.background)
             facts["events"] = events + ", in each channel's own window" * bool(self.channels)
             facts["local p"] = self._local()
         facts["global p"] = self._global()

@@ -17,11 +17,14 @@ Boxes = NDArray[np.int32]
 Plane = int | np.integer
 
 VETO_P = 1e-3
-_TIE = 1e-9
+TIE = 1e-9
+# A difference of running sums that is smaller than this share of them has too few digits left.
+_ROUNDING = 1e-8
 # The planes of the arrays of cells and of their running sums.
 # NumPy integers, since numba would compile a callee again for each literal.
 _COUNT, _MEAN, _VARIANCE = np.arange(3)
-_u64 = np.uint64
+_NOTHING = 0
+_u64, _u32, _f32 = np.uint64, np.uint32, np.float32
 
 
 @kernel
@@ -44,44 +47,41 @@ def scan(
     """
     excesses, deficits, veto, normalise = options
     cells, sums = np.empty((3, counts.shape[1])), np.zeros((3, _corners(counts.shape[1], height)))
-    windows, bounds = np.zeros((3, len(boxes))), np.empty(len(boxes))
-    uncertain = _load(variances, _VARIANCE, cells, sums, height, boxes, windows) > 0
-    total_mean = 0.0
+    windows = np.zeros((3, len(boxes)))
+    scales, dispersions = np.ones(len(boxes)), np.zeros(len(boxes))
+    bounds = np.empty(len(boxes), np.int64)
+    _load(variances, _VARIANCE, cells, sums, height, boxes, windows)
+    total_mean, prune = 0.0, len(each) == 0
     for toy in range(len(counts)):
         if toy < len(means):
             total_mean = _load(means[toy], _MEAN, cells, sums, height, boxes, windows)
+        if toy == 0:
+            for index in range(len(boxes)):
+                mean = windows[_MEAN, index]
+                dispersions[index] = windows[_VARIANCE, index] / mean / mean if mean > 0 else 0.0
         total = _load(counts[toy], _COUNT, cells, sums, height, boxes, windows)
-        totals = (total, total_mean) if normalise else (0.0, 0.0)
-        for index in range(len(boxes)):
-            count, raw = windows[_COUNT, index], windows[_MEAN, index]
-            mean = raw * _scale(count, raw, totals) if normalise else raw
-            dispersion = windows[_VARIANCE, index] / raw / raw if uncertain else 0.0
-            wanted = (mean > 0) & ((excesses & (count > mean)) | (deficits & (count < mean)))
-            bounds[index] = _sigma_above(count, mean, dispersion) if wanted else -math.inf
-        first = 0
-        for index in range(len(boxes)):
-            if bounds[index] > bounds[first]:
-                first = index
-        best[toy], winners[toy], needed = 0.0, -1, -math.inf
-        for turn in range(-1, len(boxes)):
-            index = first if turn < 0 else turn
-            if bounds[index] <= needed and not len(each):
-                continue
-            count, raw = windows[_COUNT, index], windows[_MEAN, index]
-            scale = _scale(count, raw, totals) if normalise else 1.0
-            dispersion = windows[_VARIANCE, index] / raw / raw if raw > 0 else 0.0
-            t = deviation(count, raw * scale, dispersion) if bounds[index] > -math.inf else 0.0
-            wins = beats(t, index, best[toy], winners[toy])
-            if veto and (wins or len(each)) and _vetoed(cells, sums, height, boxes, index, scale):
-                t, wins = 0.0, False
-            if wins:
-                best[toy], winners[toy] = t, index
-                needed = -math.inf if len(each) else sigma_below(t)
-            if len(each):
-                each[0, index], each[1, index] = count, raw * scale
-                each[2, index], each[3, index] = dispersion, t
-            else:
-                bounds[index] = -math.inf
+        if normalise:
+            _fill_scales(windows, total, total_mean, scales)
+        index = _fill_bounds(windows, scales, dispersions, excesses, deficits, bounds)
+        best[toy], winners[toy], needed, turn = 0.0, -1, _NOTHING, 0
+        while index < len(boxes):  # The most promising window first, and then any that can win.
+            if bounds[index] > needed:
+                mean = windows[_MEAN, index] * scales[index]
+                t = deviation(windows[_COUNT, index], mean, dispersions[index])
+                wins, bounds[index] = beats(t, index, best[toy], winners[toy]), _NOTHING
+                if veto and (wins or not prune):
+                    t *= not _vetoed(cells, sums, height, boxes, index, scales[index])
+                if wins and t > 0:
+                    best[toy], winners[toy] = t, index
+                    needed = _comparable(sigma_below(t)) if prune else _NOTHING
+                if not prune:
+                    each[3, index] = t
+            while turn < len(boxes) and bounds[_u64(turn)] <= needed:
+                turn += 1
+            index = turn
+    for index in range(each.shape[1]):
+        each[0, index], each[2, index] = windows[_COUNT, index], dispersions[index]
+        each[1, index] = windows[_MEAN, index] * scales[index]
 
 
 def box_sums(rows: FloatArray, height: int, boxes: Boxes) -> FloatArray:
@@ -109,22 +109,47 @@ def _corners(cells: int, height: int) -> int:
 @kernel
 def beats(t: float, index: int, best: float, winner: int) -> bool:
     """Of equally significant windows the first wins, in whatever order they are tried."""
-    return t > best * (1 + _TIE) or (t > best * (1 - _TIE) and index < winner)
+    return t > best * (1 + TIE) or (t > best * (1 - TIE) and index < winner)
 
 
 @kernel
-def _sigma_above(count: float, mean: float, dispersion: float) -> float:
-    """The gap over the smallest standard deviation between count and mean, and room for skew."""
-    low = min(count, mean)
-    variance = max(low + dispersion * low * low, (low + mean) / 2)
-    return abs(count - mean) / math.sqrt(variance) + math.sqrt(dispersion)
+def _fill_bounds(
+    windows: FloatArray,
+    scales: FloatArray,
+    dispersions: FloatArray,
+    excesses: bool,
+    deficits: bool,
+    bounds: IntArray,
+) -> int:
+    """An upper bound on each window's significance, and the index of about the highest.
+
+    It is the gap over the smallest standard deviation between count and mean, and room for skew.
+    """
+    highest = _NOTHING
+    for index in range(len(bounds)):
+        count, mean = windows[_COUNT, index], windows[_MEAN, index] * scales[index]
+        low, dispersion = count if count < mean else mean, dispersions[index]
+        at_low, halfway = low + dispersion * low * low, (low + mean) / 2
+        variance = at_low if at_low > halfway else halfway
+        sigma = np.sqrt(_f32((count - mean) ** 2 / variance)) + np.sqrt(_f32(dispersion))
+        wanted = (mean > 0) & ((excesses & (count > mean)) | (deficits & (count < mean)))
+        bounds[index] = _comparable(sigma) + (1 << 32) + index if wanted else _NOTHING
+        highest = max(highest, bounds[index])
+    return highest & 0xFFFFFFFF if highest > _NOTHING else len(bounds)
 
 
 @kernel
-def _scale(count: float, mean: float, totals: tuple[float, float]) -> float:
-    """The normalisation of the background to the data outside a window."""
-    outside = totals[1] - mean
-    return max(totals[0] - count, 0.0) / outside if outside > 1e-12 * totals[1] else 0.0
+def _comparable(sigma: float) -> int:
+    """A positive float's bits sort as it does. Below them is room for an index."""
+    return np.int64(_f32(sigma).view(np.int32)) << 32 if sigma > 0 else _NOTHING
+
+
+@kernel
+def _fill_scales(windows: FloatArray, total: float, total_mean: float, scales: FloatArray) -> None:
+    """The normalisation of the background to the data outside each window."""
+    for index in range(len(scales)):
+        seen, due = total - windows[_COUNT, index], total_mean - windows[_MEAN, index]
+        scales[index] = seen / due if (seen > 0) & (due > 1e-12 * total_mean) else 0.0
 
 
 @kernel
@@ -138,14 +163,21 @@ def _load(
     windows: FloatArray,
 ) -> float:
     """Fill one plane of `cells`, `sums` and `windows`, and give its total."""
-    stride = len(contents) // height + 1
+    stride, smallest = len(contents) // height + 1, math.inf
     for y in range(height):
         running = 0.0
         for x in range(stride - 1):
-            cells[plane, x * height + y] = contents[x * height + y]
-            running += contents[x * height + y]
-            sums[plane, (y + 1) * stride + x + 1] = sums[plane, y * stride + x + 1] + running
-    _sum_boxes(plane, cells, sums, height, boxes, windows)
+            cells[plane, _u64(x * height + y)] = content = contents[_u64(x * height + y)]
+            running += content
+            smallest = content if content != 0 and content < smallest else smallest
+            above = _u64(y * stride + x + 1)
+            sums[plane, above + _u64(stride)] = sums[plane, above] + running
+    if height == 1 and smallest > _ROUNDING * sums[plane, -1]:  # The usual case, without checks.
+        row = sums[plane, stride:]
+        for index in range(len(boxes)):
+            windows[plane, index] = row[_u32(boxes[index, 1])] - row[_u32(boxes[index, 0])]
+    else:
+        _sum_boxes(plane, cells, sums, height, boxes, windows)
     return sums[plane, -1]
 
 
@@ -160,8 +192,7 @@ def _sum_boxes(
         total = corner - sums[plane, _u64(y1 * stride + x0)]
         if y0 > 0:
             total -= sums[plane, _u64(y0 * stride + x1)] - sums[plane, _u64(y0 * stride + x0)]
-        # Rounding has eaten the difference, unless it is a count of nothing.
-        if abs(total) < 1e-8 * abs(corner) and (plane != _COUNT or total != 0):
+        if abs(total) < _ROUNDING * abs(corner) and (plane != _COUNT or total != 0):
             total = 0.0
             for x in range(x0, x1):
                 for y in range(y0, y1):

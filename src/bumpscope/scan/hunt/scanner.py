@@ -9,9 +9,10 @@ import numpy as np
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.scan.hunt.expectation import Expectation
 from bumpscope.scan.hunt.grid import Grid
-from bumpscope.scan.hunt.scan import box_sums, scan
+from bumpscope.scan.hunt.scan import TIE, box_sums, scan
 from bumpscope.scan.hunt.screen import bounding_lines, screen
 from bumpscope.scan.hunt.settings import HuntSettings
+from bumpscope.scan.hunt.tails import fill_deviations
 from bumpscope.scan.hunt.windows import find_windows
 from bumpscope.toys.source import ToySource
 from bumpscope.toys.tables import LANES, PoissonTables
@@ -29,6 +30,12 @@ class Windows(NamedTuple):
     means: FloatArray
     dispersions: FloatArray
     statistics: FloatArray
+
+    @property
+    def best(self) -> tuple[FloatArray, IntArray]:
+        """As `Scanner.best` gives it for one toy."""
+        top = self.statistics.max(keepdims=True)
+        return top, np.where(top > 0, np.argmax(self.statistics >= top * (1 - TIE)), -1)
 
 
 class Scanner:
@@ -66,15 +73,35 @@ class Scanner:
             return self.source.expected[None]
         return np.where(self.hidden, 0, self.tuned.refit(values))
 
-    def best(self, values: FloatArray) -> tuple[FloatArray, IntArray]:
-        """For events, (toys, cells): each toy's largest t, and its window or −1."""
-        return self._scan(values, np.empty((0, 0)))
+    def best(
+        self, values: FloatArray, expected: FloatArray | None = None
+    ) -> tuple[FloatArray, IntArray]:
+        """For events, (toys, cells): each toy's largest t, and its window or −1.
 
-    def windows(self, values: FloatArray) -> tuple[Windows, int | None]:
-        """For one histogram's events, (cells,): every window, and the most significant."""
+        A caller that has refitted the toys already passes that as `expected`.
+        """
+        return self._scan(values, expected, np.empty((0, 0)))
+
+    def windows(self, values: FloatArray) -> Windows:
+        """Every window of one toy's events, (cells,)."""
         each = np.zeros((4, len(self.boxes)))
-        _, (winner,) = self._scan(values[None], each)
-        return Windows(*each), None if winner < 0 else int(winner)
+        self._scan(values[None], None, each)
+        return Windows(*each)
+
+    def observe(self, values: FloatArray) -> Windows:
+        """Every window of the data.
+
+        Toys scatter about an uncertain background, but the data scatter about the truth, which it
+        only estimates. One more effective entry in it makes up for that: the p-value of an excess
+        is then the exact binomial test of two Poisson counts.
+        """
+        counts, means, dispersions, statistics = windows = self.windows(values)
+        redo = (dispersions > 0) & (counts > means) & (statistics > 0)
+        growth, exact = 1 + dispersions[redo], np.empty(np.count_nonzero(redo))
+        if redo.any():
+            fill_deviations(counts[redo], means[redo] * growth, dispersions[redo] / growth, exact)
+            statistics[redo] = exact * (counts[redo] > means[redo] * growth)
+        return windows
 
     def sample(self, generator: np.random.Generator, toys: int) -> tuple[FloatArray, IntArray]:
         """`best` of new background toys."""
@@ -94,10 +121,16 @@ class Scanner:
         screen(self._tables.residuals(generator, batches), self.height, self._lines, best, winners)
         return best[:toys], winners[:toys]
 
-    def _scan(self, values: FloatArray, each: FloatArray) -> tuple[FloatArray, IntArray]:
+    def _scan(
+        self, values: FloatArray, expected: FloatArray | None, each: FloatArray
+    ) -> tuple[FloatArray, IntArray]:
         source, settings = self.source, self.settings
-        counts = np.divide(values, np.where(self.hidden, np.inf, source.weights), order="C")
-        means = np.divide(self.expected(values), source.weights, order="C")
+        weights = np.where(self.hidden, np.inf, source.weights)
+        expected = self.expected(values) if expected is None else expected
+        counts, means = (
+            np.divide(values, weights, order="C"),
+            np.divide(expected, weights, order="C"),
+        )
         options = 1 in settings.signs, -1 in settings.signs, settings.veto, settings.normalise
         best, winners = np.empty(len(values)), np.empty(len(values), np.int64)
         variances = source.dispersions * source.means**2

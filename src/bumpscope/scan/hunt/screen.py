@@ -24,9 +24,8 @@ _GROUPS_AT_ONCE = 128
 # A deficit's significance is convex, so its line is a chord, and a bound up to this many sigma.
 _CHORD_SIGMA = 5.0
 _MARGIN = 1e-3
-# No count beyond its mean has a p-value above 1 − 1/e, which is −0.34 sigma.
-_LEAST = -0.5
-_NOTHING = np.float32(-1)
+# The bound of a window that is not beyond its mean.
+_NOTHING = np.float32(-np.inf)
 _u64, _i32, _f32 = np.uint64, np.int32, np.float32
 
 
@@ -98,7 +97,11 @@ def screen(
     for batch in range(len(residuals)):
         _running_sums(residuals[batch], height, sums)
         for each in range(LANES):
-            best[batch * LANES + each], winners[batch * LANES + each], needed[each] = 0, -1, _LEAST
+            best[batch * LANES + each], winners[batch * LANES + each], needed[each] = (
+                0,
+                -1,
+                _NOTHING,
+            )
         for start in range(0, groups, _GROUPS_AT_ONCE):
             size = min(_GROUPS_AT_ONCE, groups - start)
             _bound_groups(sums, height > 1, lines, start, size, peaks, top, leader)
@@ -126,7 +129,7 @@ def screen(
                         t = deviation(origin[row] + sign[row] * steps[pick], mean[row], 0.0)
                         if beats(t, window[row], best[toy], winners[toy]):
                             best[toy], winners[toy] = t, window[row]
-                            needed[lane] = min(max(sigma_below(t), _LEAST), _CHORD_SIGMA - 0.1)
+                            needed[lane] = min(sigma_below(t), _CHORD_SIGMA - 0.1)
 
 
 @kernel

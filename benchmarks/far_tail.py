@@ -1,0 +1,148 @@
+"""Importance sampling against exact answers and brute force, and the time that it takes.
+
+    python benchmarks/far_tail.py [exact] [fixed] [refitted] [time]
+
+Each ratio is of our p-value to the reference, and should be 1 within its error.
+"""
+
+import sys
+import time
+from functools import partial
+
+import numpy as np
+from scipy import stats
+from shapes import SHAPES
+
+import bumpscope as bs
+from bumpscope.background.joint import as_channels, prepare_channels
+from bumpscope.likelihood.hypotheses import Hypotheses
+from bumpscope.scan.hunt import channels as hunt_channels
+from bumpscope.scan.hunt.hunter import Hunter
+from bumpscope.scan.search_statistic import SearchStatistic
+from bumpscope.summary import with_error
+from bumpscope.toys.engine import run_blocks
+from bumpscope.toys.significance import global_p
+
+EDGES = np.linspace(200, 800, 61)
+FALLING = 3e4 * np.exp(-np.arange(60) / 5)
+TRUTH = bs.Spectrum(EDGES, FALLING)
+RANKS = 1000, 100, 10
+
+
+def row(case, reference, p, error, toys):
+    print(
+        f"| {case} | {reference:.2g} | {with_error(p / reference, error)} | {toys:,} |", flush=True
+    )
+
+
+def exact():
+    """Windows of one bin are independent, so their global p-value has a closed form."""
+    every = np.arange(40_000)[:, None]
+    tails = stats.poisson.sf(every - 1, FALLING)
+    for excess in (125, 160, 230, 600):
+        data = bs.Spectrum(EDGES, np.round(FALLING) + excess * (np.arange(60) == 20))
+        found = [bs.bump_hunt(data, FALLING, bins=1, toys=100, rng=seed) for seed in range(25)]
+        chances = np.where(tails <= found[0].local_p * (1 + 1e-6), tails, 0).max(axis=0)
+        reference, p = -np.expm1(np.log1p(-chances).sum()), [each.global_p for each in found]
+        case = f"One-bin windows, {stats.norm.isf(reference):.1f}σ, mean of 25"
+        row(
+            case,
+            reference,
+            np.mean(p),
+            stats.sem(np.divide(p, reference)),
+            found[0].significance.tail_toys,
+        )
+
+
+def largest(sample, generator, count):
+    return np.sort(sample(generator, count))[-RANKS[0] :]
+
+
+def against_brute_force(case, sample, tail, toys, block, ranks=RANKS):
+    """At levels that a thousand, a hundred and ten of the plain toys reach."""
+    top = np.empty(0)
+    for more in run_blocks(partial(largest, sample), toys, block=block, rng=1):
+        top = np.sort(np.append(top, more))[-2 * RANKS[0] :]
+    for rank in ranks:
+        exceeding = np.sum(top >= top[-rank])
+        p, error, used = tail(float(top[-rank]))
+        row(case, exceeding / toys, p, np.hypot(error, exceeding**-0.5), used)
+
+
+def hunt(case, toys, histograms, background=None, ranks=RANKS[:2], **options):
+    options = {"bins": (2, 10), "are_expected": True} | options
+    channels = hunt_channels.prepare_channels(histograms, background, **options)
+    hunter = Hunter([each.scanner for each in channels], [each.grid for each in channels])
+
+    def tail(level):
+        estimate = hunter.tail(level, 2, None)
+        return np.exp(estimate.log_p), estimate.relative_error, estimate.toys
+
+    def sample(generator, count):
+        return hunter.sample(generator, count)[0]
+
+    against_brute_force(case, sample, tail, toys, 4 * hunter.block, ranks)
+
+
+def fixed():
+    hunt("Fixed background", 10**8, TRUTH)
+    hunt("Two channels", 10**8, [TRUTH, TRUTH.rebin(2)])
+    hunt("6 × 10 cells", 10**8, (FALLING.reshape(6, 10) / 100, EDGES[:7], EDGES[:11]), bins=(1, 3))
+    hunt("Veto, both signs", 10**7, TRUTH, veto=True, mode="both")
+    hunt("Normalised", 10**7, TRUTH, normalise=True, sideband_bins=5)
+    hunt("Uncertain background", 10**7, TRUTH, bs.Spectrum(EDGES, FALLING, FALLING))
+
+
+def search(case, toys, truth, ranks=RANKS):
+    data = truth.with_values(np.random.default_rng(0).poisson(truth.values()).astype(float))
+    tuned = prepare_channels([data], None, [0.05])
+    grid = Hypotheses.grid(as_channels([data], None), [0.05])
+    grid = grid.testable(tuned.inverse_weights > 0, (0, np.inf))
+    statistic, source = SearchStatistic(tuned, grid.templates, grid.handicaps), tuned.source()
+
+    def tail(level):
+        directions = partial(statistic.scan().directions, level + grid.handicaps)
+        found = global_p(statistic, source, level, toys=100, rng=2, directions=directions)
+        return found.p, found.error / found.p, found.tail_toys
+
+    def sample(generator, count):
+        return statistic(source.draw(generator, count))
+
+    against_brute_force(case, sample, tail, toys, statistic.block, ranks)
+
+
+def refitted(toys=10**7):
+    data = TRUTH.with_values(np.random.default_rng(0).poisson(FALLING).astype(float))
+    hunt("`bump_hunt`, refitted", toys // 10, data, bs.GaussianProcess())
+    search("`search`, reference spectrum", toys, SHAPES["reference"].spectrum(268_000))
+    search("`search`, 500 events", toys // 10, SHAPES["dijet"].spectrum(500), RANKS[:2])
+
+
+def timing():
+    truth = SHAPES["reference"].spectrum(268_000)
+    mass, generator = truth.centres[len(truth) // 3], np.random.default_rng(0)
+    shape = bs.Gaussian(mass, 0.03).in_bins(truth.edges)
+    signal = shape / np.sqrt(np.sum(shape**2 / truth.values()))
+    for strength in (8, 12):
+        data = truth.with_values(
+            generator.poisson(truth.values() + strength * signal).astype(float)
+        )
+        for name, run in (
+            ("`bump_hunt`, fixed", partial(bs.bump_hunt, data, truth.values())),
+            ("`bump_hunt`, refitted", partial(bs.bump_hunt, data)),
+            ("`search`", partial(bs.search, data)),
+        ):
+            start, found = time.perf_counter(), run(rng=0)
+            figures = (
+                found.significance.describe_z(),
+                f"{found.global_p_error / found.global_p:.0%}",
+            )
+            print(f"| {name} | {' | '.join(figures)} | {time.perf_counter() - start:.1f} s |")
+
+
+if __name__ == "__main__":
+    parts = {"exact": exact, "fixed": fixed, "refitted": refitted, "time": timing}
+    for part in sys.argv[1:] or parts:
+        columns = "Global Z | Error on p | Time" if part == "time" else "Reference p | Ratio | Toys"
+        print(f"\n| Case | {columns} |\n|---|--:|--:|--:|")
+        parts[part]()
