@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from bumpscope.arrays import FloatArray
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 
 def draw_p_values(ax: Axes, trials: Mapping[str, Trials], label: str) -> None:
     """A histogram for each of `trials`, and the flat one that no signal should give."""
-    handles, top = [], 0.2
+    handles: list[Artist] = []
+    top = 0.2
     for index, each in enumerate(trials.values()):
         edges, total = np.linspace(0, 1, len(each.counts) + 1), max(each.counts.sum(), 1)
         shares, colour = each.counts / total, f"C{index % 10}"
@@ -43,7 +45,7 @@ def draw_intervals(
     """Each toy's flagged interval at the height of its p. `place` is where a signal lies."""
     shown = np.isfinite(trials.p) & np.isfinite(trials.intervals[:, 0])
     p, (low, high) = trials.p[shown], trials.intervals[shown].T
-    ax.hlines(p, low, high, colors=np.where(p <= level, "C3", "C0"), lw=1.5, alpha=0.7)
+    ax.hlines(p, low, high, colors=np.where(p <= level, "C3", "C0").tolist(), lw=1.5, alpha=0.7)
     ax.axhline(level, color="0.3", ls="--", lw=1, label=f"p = {level:g}")
     if place is not None:
         ax.axvspan(*place, color="C2", alpha=0.15, lw=0, label="Injected, ±2σ")

@@ -42,8 +42,8 @@ def draw_spurious(ax: Axes, validation: Validation) -> None:
     handles: list = []
     for run in runs:
         points = sorted((p for p in run.yields if not p.strength), key=lambda point: point.mass)
-        biases = np.transpose([point.bias for point in points])
-        handles.append(ax.errorbar([point.mass for point in points], *biases, fmt="o-", ms=3, lw=1))
+        masses, biases, errors = np.transpose([(point.mass, *point.bias) for point in points])
+        handles.append(ax.errorbar(masses, biases, errors, fmt="o-", ms=3, lw=1))
     handles.append(ax.axhspan(-limit, limit, color="0.9", zorder=0))
     ax.axhline(0, color="0.3", lw=0.6)
     reach = max(np.abs(ax.get_ylim()).max(), 2 * limit, 0.1)

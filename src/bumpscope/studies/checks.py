@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import compress, groupby
 
 import numpy as np
 from scipy.special import chdtr
@@ -15,7 +15,7 @@ from bumpscope.spectrum import Spectrum
 from bumpscope.studies.batches import Records
 from bumpscope.studies.criteria import Check, Criteria
 from bumpscope.studies.experiments import distance_from_flat
-from bumpscope.studies.yields import YieldPoint
+from bumpscope.studies.yields import NORMAL_ENTRIES, YieldPoint
 from bumpscope.summary import span
 
 #: A value, its error, and where it was measured.
@@ -24,6 +24,10 @@ Figure = tuple[float, float, str]
 ALARM_P = 0.1
 # A share is never asked to come closer than this to what a perfect fit reaches.
 _ROOM = 0.1
+# Under this many errors of signal, a slope says no more than the bias does.
+_CLEAR = 4
+# The mean and spread of √n times the distance that a flat sample of n has from flat.
+_KOLMOGOROV = np.array([0.869, 0.260])
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,9 @@ class Judge:
         return self._share(name, label, ~(p > ALARM_P), most=most, extra=shared)
 
     def of_flatness(self, p: FloatArray) -> Check:
-        figure = float(distance_from_flat(np.nan_to_num(p))), 0.5 / math.sqrt(len(p)), ""
-        label, most = "whole searches: p's distance from flat", self.criteria.flatness
+        mean, spread = _KOLMOGOROV / np.sqrt(len(p))
+        figure = float(distance_from_flat(np.nan_to_num(p)) - mean), float(spread), ""
+        label, most = "whole searches: p off flat, beyond chance", self.criteria.flatness
         return self._worst("flatness", label, [figure], most=most, of_several=True)
 
     def of_clustering(self, truth: Spectrum, flagged: FloatArray, due: FloatArray) -> Check:
@@ -61,7 +66,11 @@ class Judge:
         excess, worst = seen - fair, int(np.argmax(seen - fair))
         at_limit = min(fair[worst] + self.criteria.clustering, 0.5)
         error = math.hypot(_binomial(at_limit, len(flagged)), _binomial(fair[worst], len(due)))
-        figure = float(excess[worst]), error, span(truth.edges[worst : worst + 2], truth.unit)
+        figure = (
+            float(excess[worst]),
+            error,
+            span(truth.edges[worst : worst + 2].tolist(), truth.unit),
+        )
         label, most = "flagged intervals on one bin, beyond its due", self.criteria.clustering
         return self._worst("clustering", label, [figure], most=most, of_several=True, is_share=True)
 
@@ -78,14 +87,13 @@ class Judge:
             )
             slopes, ends = _slopes(points), (1 - wanted.slope, 1 + wanted.slope)
             yield self._worst("linearity", "slope of extracted against injected", slopes, *ends)
-        widths = [
-            (each.pull_width, 1 / math.sqrt(2 * max(each.toys, 1)), _place(each)) for each in points
-        ]
-        ends = 1 - wanted.pull_width, 1 + wanted.pull_width
-        yield self._worst("pull_width", "width of the pulls", widths, *ends)
-        toys, least = points[0].toys + points[0].failed, wanted.interval_coverage
-        inside = [(each.interval_coverage, _binomial(least, toys), _place(each)) for each in points]
-        yield self._worst("interval_coverage", "68% interval covers", inside, least, is_share=True)
+        toys = points[0].toys + points[0].failed
+        if normal := [point for point in points if point.entries >= NORMAL_ENTRIES]:
+            ends, least = (1 - wanted.pull_width, 1 + wanted.pull_width), wanted.interval_coverage
+            yield self._worst("pull_width", "width of the pulls", _pull_widths(normal), *ends)
+            inside = [(p.interval_coverage, _binomial(least, toys), _place(p)) for p in normal]
+            label = "68% interval covers"
+            yield self._worst("interval_coverage", label, inside, least, is_share=True)
         if injected:
             covered, least = np.mean([p.limit_coverage for p in injected]), wanted.limit_coverage
             figure = float(covered), _binomial(least, toys * len(injected)), "over all injections"
@@ -158,13 +166,22 @@ def _place(point: YieldPoint) -> str:
 
 
 def _slopes(points: Sequence[YieldPoint]) -> list[Figure]:
-    """A straight line through each signal's mean yields."""
-    slopes = []
+    """A straight line through the mean yields of each signal that stands clear of its error."""
+    slopes, reaches = [], []
     for _, group in groupby(sorted(points, key=lambda p: p.signal), key=lambda p: p.signal):
         if len(line := list(group)) > 1:
             injected, mean, error = np.transpose([(p.injected, p.mean, p.mean_error) for p in line])
             lever = (injected - injected.mean()) / (len(line) * injected.var())
-            slopes.append(
-                (float(lever @ mean), float(np.linalg.norm(lever * error)), line[0].label)
-            )
-    return slopes
+            slope, slope_error = float(lever @ mean), float(np.linalg.norm(lever * error))
+            slopes.append((slope, slope_error, line[0].label))
+            reaches.append(np.nan_to_num(line[-1].injected / line[-1].error, nan=math.inf))
+    return list(compress(slopes, np.array(reaches) >= min(_CLEAR, max(reaches))))
+
+
+def _pull_widths(points: Sequence[YieldPoint]) -> list[Figure]:
+    """The median and the widest. Errors that are too large in a corner mislead nobody."""
+    ranked = sorted(points, key=lambda point: np.nan_to_num(point.pull_width, nan=math.inf))
+    return [
+        (point.pull_width, 1 / math.sqrt(2 * max(point.toys, 1)), _place(point))
+        for point in (ranked[len(ranked) // 2], ranked[-1])
+    ]

@@ -14,13 +14,15 @@ from bumpscope.summary import with_error
 class Criteria:
     """What a background must achieve.
 
-    At least `share` of the toys have a KS p above `ks_p`, a χ²/ndf below `chi2_ndf` and a BumpHunter
-    p above `hunt_p`. At most `false_alarms` have a global p below 0.1, whose distribution stays
-    within `flatness` of a flat one. No bin lies in more than `clustering` of the flagged intervals
-    beyond its due. The mean yield is off by at most `bias` errors, with a signal or without. The
-    pulls' width is within `pull_width` of 1, and the slope of extracted against injected yield
-    within `slope` of 1. The 68% interval covers `interval_coverage` of the time, and the 95% limit
-    `limit_coverage`. At most `failed_fits` of the fits fail.
+    At least `share` of the toys have a KS p above `ks_p`, a χ²/ndf below `chi2_ndf` and a
+    BumpHunter p above `hunt_p`. At most `false_alarms` have a global p below 0.1, whose
+    distribution stays within `flatness` of a flat one. No bin lies in more than `clustering` of the
+    flagged intervals beyond its due.
+
+    The mean yield is off by at most `bias` errors, with a signal or without. The pulls' width
+    is within `pull_width` of 1, and the slope of extracted against injected yield within `slope` of
+    1. The 68% interval covers `interval_coverage` of the time, and the 95% limit `limit_coverage`.
+    At most `failed_fits` of the fits fail.
 
     A figure fails if it misses by more than `sigmas` of its errors, or by one more if it is the
     worst of several.
@@ -31,7 +33,7 @@ class Criteria:
     hunt_p: float = 0.1
     share: float = 0.8
     false_alarms: float = 0.13
-    flatness: float = 0.1
+    flatness: float = 0.05
     clustering: float = 0.1
     bias: float = 0.5
     pull_width: float = 0.15
@@ -45,7 +47,7 @@ class Criteria:
         for field in fields(self):
             value = getattr(self, field.name)
             is_share = field.name not in ("chi2_ndf", "bias", "pull_width", "slope", "sigmas")
-            if not (isinstance(value, Real) and 0 <= value <= (1 if is_share else 1e6)):
+            if not (isinstance(value, Real) and 0 <= float(value) <= (1 if is_share else 1e6)):
                 allowed = "from 0 to 1" if is_share else "from 0 up"
                 raise InputError(f"the criterion {field.name} must be {allowed}; got {value!r}")
             object.__setattr__(self, field.name, float(value))

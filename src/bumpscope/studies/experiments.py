@@ -17,7 +17,7 @@ from bumpscope.inference.backgrounds import prepare_for_yields
 from bumpscope.inference.toy_fits import fit_toys
 from bumpscope.spectrum import Spectrum
 from bumpscope.studies.batches import FIT_ERRORS, Records
-from bumpscope.studies.finders import PeakFinder, WindowFinder, adapted, p_values
+from bumpscope.studies.finders import PeakFinder, WindowFinder, p_values
 from bumpscope.studies.placement import Placement
 from bumpscope.studies.truth import draw
 
@@ -38,16 +38,15 @@ def background_fits(
     records |= {name: np.full((toys, 2), np.nan) for name in ("peak", "window")}
     expected = np.full(values.shape, np.nan)
     with suppress(*FIT_ERRORS):
-        tuned = adapted(peaks.prepare(truth), values)
+        tuned = peaks.prepare(truth).adapted(values)
         expected = tuned.refit(values)
         sound = np.isfinite(expected).all(axis=1)
         kept, fitted, inverse = values[sound], expected[sound], tuned.inverse_weights
+        entries, means = ((each * inverse)[:, inverse > 0] for each in (kept, fitted))
         found = {"chi2_ndf": _reduced_chi2(tuned, kept, fitted)}
-        found["ks_p"] = ks_p(
-            *((each * inverse)[:, inverse > 0] for each in (kept, fitted)), generator
-        )
+        found["ks_p"] = ks_p(entries, means, generator)
         found["z"], found["peak"] = peaks.find(tuned, kept)
-        found["t"], found["window"] = windows.find(tuned, kept)
+        found["t"], found["window"] = windows.find(tuned, kept, fitted * (inverse > 0))
         for name, figures in found.items():
             records[name][sound] = figures
     return records | {"example": np.array([[values[0], expected[0]]])}
@@ -74,7 +73,7 @@ def own_toys(
 def whole_searches(
     peaks: PeakFinder, truth: Spectrum, generator: np.random.Generator, toys: int
 ) -> Records:
-    """Each toy is searched as data are: tuned from scratch, and held against toys of its own fit."""
+    """Each toy is searched as data are: tuned from scratch, and held against its own toys."""
     p, intervals = np.full(toys, np.nan), np.full((toys, 2), np.nan)
     for row, values in enumerate(draw(truth, generator, toys)):
         with suppress(*FIT_ERRORS):
@@ -100,7 +99,7 @@ def yield_fits(
 
     @cache
     def tuned_for(width: float) -> Tuned:
-        return adapted(prepare_for_yields([expected], model, width), values)
+        return prepare_for_yields([expected], model, width).adapted(values)
 
     table = np.full((4, toys, len(placements)), np.nan)
     for column, placement in enumerate(placements):

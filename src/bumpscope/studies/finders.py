@@ -72,9 +72,9 @@ class WindowFinder:
     def prepare(self, spectrum: Spectrum) -> Tuned:
         return self.model.prepare(spectrum)
 
-    def find(self, tuned: Tuned, values: FloatArray) -> Found:
+    def find(self, tuned: Tuned, values: FloatArray, refits: FloatArray | None = None) -> Found:
         scanner = self._scanner(tuned, refitted=True)
-        return _flagged(tuned, scanner, *scanner.best(values))
+        return _flagged(tuned, scanner, *scanner.best(values, refits))
 
     def quoted(self, tuned: Tuned, generator: np.random.Generator, toys: int) -> Found:
         """Toys about the fit held fixed, from which BumpHunter's p-value is commonly quoted."""
@@ -86,8 +86,8 @@ class WindowFinder:
 
     def _scanner(self, tuned: Tuned, refitted: bool) -> Scanner:
         hidden, expected = tuned.inverse_weights == 0, tuned.fit.expected
-        model = tuned if refitted else None
-        expectation = Expectation(np.where(hidden, 0, expected), expected, hidden, None, model)
+        truth, model = np.where(hidden, 0, expected), tuned if refitted else None
+        expectation = Expectation(truth, expected, hidden, tuned.variances, model)
         return Scanner(as_grid(tuned.fit.spectrum), expectation, self.settings)
 
 
@@ -108,7 +108,3 @@ def p_values(statistics: FloatArray, null: FloatArray, ties: Any = 1.0) -> Float
 def _flagged(tuned: Tuned, scanner: Scanner, best: FloatArray, winners: IntArray) -> Found:
     intervals = tuned.fit.spectrum.edges[scanner.boxes[winners, :2]]
     return best, np.where(winners[:, None] < 0, np.nan, intervals)
-
-
-def adapted(tuned: Tuned, values: FloatArray) -> Tuned:
-    return tuned.adapted(values) if hasattr(tuned, "adapted") else tuned

@@ -28,7 +28,7 @@ from bumpscope.studies.batches import (
     joined,
     run_parts,
 )
-from bumpscope.studies.finders import Finder, PeakFinder, WindowFinder, adapted, p_values
+from bumpscope.studies.finders import Finder, PeakFinder, WindowFinder, p_values
 from bumpscope.studies.injection_result import Detection, Injection
 from bumpscope.studies.placement import Placement, checked_strengths, placed
 from bumpscope.studies.trials import Example, Trials
@@ -74,7 +74,7 @@ def inject(
     if not (strengths := checked_strengths(strengths)):
         raise InputError("inject needs at least one strength above 0")
     toys, seed, model = checked_toys("toys", toys), seed_of(rng), as_background(background)
-    truth = as_truth(truth, smooth)
+    truth, _ = as_truth(truth, smooth)
     placements = placed(signals, truth)
     finder: Finder = (
         PeakFinder(model, ladder(Channels([truth.edges]), width))
@@ -149,7 +149,7 @@ class _Judge:
             quoted = np.mean(right & (self.quoted_p(records) <= level))
             rows.append((rate, math.hypot(spread, (high - low) / 2), np.mean(p <= level), quoted))
             trials.append(Trials.of(p, records["interval"]))
-        rates, errors, anywhere, quoted_rates = np.transpose(rows)
+        rates, errors, anywhere, quoted_rates = np.array(rows).T
         shown = int(np.argmax(rates[1:] >= min(0.5, rates[1:].max())))
         return Detection(
             label=placement.label,
@@ -200,7 +200,8 @@ def _found(finder: Finder, tuned_on: Spectrum, values: FloatArray) -> Records:
     with suppress(*FIT_ERRORS):
         tuned = finder.prepare(tuned_on)
         if tuned.fit.converged:
-            statistic, interval = finder.find(adapted(tuned, values), values)
+            tuned = tuned.adapted(values) if len(values) > 1 else tuned
+            statistic, interval = finder.find(tuned, values)
     return {"statistic": statistic, "interval": interval}
 
 
@@ -220,7 +221,7 @@ def _example(
     expected = placement.added_to(truth, strength)
     values = draw(expected, np.random.default_rng(seed), _CANDIDATES)
     with suppress(*FIT_ERRORS):
-        tuned = adapted(finder.prepare(expected), values)
+        tuned = finder.prepare(expected).adapted(values)
         statistic, intervals = finder.find(tuned, values)
         p = judge.p({"statistic": statistic})
         row = np.argmax((p <= judge.false_alarm) & placement.holds(intervals))

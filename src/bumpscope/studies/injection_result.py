@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from bumpscope.arrays import FloatArray
 from bumpscope.result import Drawing, Result
 from bumpscope.spectrum import Spectrum
@@ -135,6 +137,13 @@ class Injection(Result):
                 "the method's own p-values are too small on this truth; the rates here use the "
                 "true threshold, which an analysis of data does not know"
             )
+        for found in self.detections:
+            falls = np.maximum.accumulate(found.rates) - found.rates
+            if (lost := np.flatnonzero(falls > 0.1 + 4 * found.errors)).size:
+                notes.append(
+                    f"at {found.label} and s/√b = {self.strengths[lost[0] - 1]:g}, fewer are found "
+                    "than at a lower strength: the background follows a strong signal there"
+                )
         if (self.half_strengths < self.strengths[0]).any():
             notes.append("a half strength below the least strength tried is rough; try weaker ones")
         return notes

@@ -14,12 +14,16 @@ from bumpscope.errors import InputError
 from bumpscope.signals import Gaussian, Signal
 from bumpscope.spectrum import Spectrum
 
+# Just short of 2, so that a bin which only borders on the range is left out.
+_PLACE_SIGMAS = np.array([-1, 1]) * (2 - 1e-6)
+
 
 @dataclass(frozen=True, eq=False)
 class Placement:
     """At strength 1, s = √b within ±1 sigma of the mass, and the signal has `events` in all.
 
-    `shares` is its part in each bin. `place` is the bins that ±2 sigma touch.
+    `shares` is its part in each bin. The background has `entries` effective entries within
+    ±1 sigma, and `place` is the bins that ±2 sigma touch.
     """
 
     signal: Signal
@@ -28,6 +32,7 @@ class Placement:
     width: float
     shares: FloatArray
     events: float
+    entries: float
     place: tuple[float, float]
 
     @classmethod
@@ -44,12 +49,10 @@ class Placement:
         inside = within(edges, shares, core) if on_own_bins else signal.in_bins(core)[0]
         if not (variance > 0 and inside > 0):
             raise InputError(f"the signal at {label} has no background under it in {truth}")
-        touched = np.flatnonzero(truth.overlapping(mass - 2 * sigma, mass + 2 * sigma))
-        first, last = (
-            touched[[0, -1]] if len(touched) else [np.abs(truth.centres - mass).argmin()] * 2
-        )
+        first, last = np.searchsorted(edges[1:-1], mass + sigma * _PLACE_SIGMAS)
         place = float(edges[first]), float(edges[last + 1])
-        return cls(signal, label, mass, width, shares, float(math.sqrt(variance) / inside), place)
+        events, entries = float(math.sqrt(variance) / inside), within(edges, truth.counts(), core)
+        return cls(signal, label, mass, width, shares, events, entries, place)
 
     def added_to(self, truth: Spectrum, strength: float) -> Spectrum:
         return truth.with_values(truth.values() + strength * self.events * self.shares)

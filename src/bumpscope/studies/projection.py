@@ -39,7 +39,7 @@ def project(
         raise InputError(f"scale is new over old luminosity, a number above 0; got {scale!r}")
     if extend_to is None and tail_from is not None:
         raise InputError("tail_from is for extending the tail, so give extend_to as well")
-    truth = as_truth(spectrum, smooth)
+    truth, _ = as_truth(spectrum, smooth)
     edges, values = truth.edges, truth.values()
     notes = [*truth.notes, f"projected to {scale:.4g} times the luminosity"]
     if extend_to is not None:

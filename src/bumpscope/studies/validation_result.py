@@ -56,13 +56,15 @@ class Run:
 class Validation(Result):
     """`verdicts` says for each model whether it passed, and `passed` whether all did.
 
-    `runs` has each model on `truth`, and after it on the truths that the others made.
+    `runs` has each model on `truth`, and after it on the truths that the others made. If the
+    truth was `smoothed` from data, a model is not blamed for what their noise can explain.
     """
 
     passed: bool
     verdicts: dict[str, bool]
     runs: tuple[Run, ...]
     truth: Spectrum
+    smoothed: bool
     criteria: Criteria
     methods: tuple[str, ...]
     toys: int
@@ -80,7 +82,7 @@ class Validation(Result):
         facts |= {
             "truth": repr(self.truth).removeprefix("Spectrum(").removesuffix(")"),
             "scans": "; ".join(self.methods),
-            "toys": f"{self.toys:,} a test, and {self.searches:,} whole searches (seed {self.seed})",
+            "toys": f"{self.toys:,} a test, {self.searches:,} whole searches (seed {self.seed})",
         }
         if len(self.runs) == 1:
             tables = [Table("Criteria", _HEADER, [check.row() for check in first.checks])]
@@ -146,6 +148,11 @@ class Validation(Result):
 
     def _notes(self) -> list[str]:
         notes = list(self.truth.notes)
+        if self.smoothed and any(self.verdicts.values()):
+            notes.append(
+                "a misfit within the input's own noise is forgiven, so a bias of under about three "
+                "errors can go unseen; a truth from a large simulation is a sharper test"
+            )
         if not all(run.counts for run in self.runs):
             notes.append("a truth that the input rules out counts towards no verdict")
         for run in self.main_runs:

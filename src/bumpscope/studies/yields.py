@@ -16,8 +16,8 @@ from bumpscope.studies.placement import Placement, within
 _QUANTILES = (np.arange(50) + 0.5) / 50
 # Default masses lie this many sigmas apart or more, and as far from the ends of the range.
 _STEP, _MARGIN, _MOST_MASSES = 2, 2, 24
-# With fewer entries than this within ±1 sigma, a yield is too skewed for its pull to be normal.
-_FEWEST_ENTRIES = 20
+#: With fewer entries than this within ±1 sigma, a yield is too skewed for its pull to be normal.
+NORMAL_ENTRIES = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +26,13 @@ class YieldPoint:
 
     `error` is their mean error, and a pull is (yield - injected) / its own error. The coverages are
     those of the 68% interval and the 95% limit, and count the `failed` fits as misses. `quantiles`
-    are those of the yield at 1%, 3%, … 99%.
+    are those of the yield at 1%, 3%, … 99%. The background has `entries` within ±1 sigma.
     """
 
     signal: int
     label: str
     mass: float
+    entries: float
     strength: float
     injected: float
     mean: float
@@ -58,6 +59,7 @@ class YieldPoint:
             signal=signal,
             label=placement.label,
             mass=placement.mass,
+            entries=placement.entries,
             strength=strength,
             injected=injected,
             mean=float(events.mean()),
@@ -87,14 +89,14 @@ class YieldPoint:
 def spread_over(truth: Spectrum, width: float) -> list[Gaussian]:
     """Gaussians from one end of the range to the other, wherever there are events to fit."""
     filled = np.flatnonzero((truth.values() > 0) & (truth.edges[:-1] > 0))
-    low, high = truth.edges[filled[[0, -1]] + [0, 1]] if len(filled) else truth.edges[-2:]
+    low, high = truth.edges[[filled[0], filled[-1] + 1]] if len(filled) else truth.edges[-2:]
     candidates = np.geomspace(
         low / (1 - min(_MARGIN * width, 0.5)), high / (1 + _MARGIN * width), 200
     )
     candidates = np.sort(candidates.clip(low, high))
     windows = candidates[:, None] * [1 - width, 1 + width]
     entries = np.array([within(truth.edges, truth.counts(), window) for window in windows])
-    candidates = candidates[entries >= min(_FEWEST_ENTRIES, entries.max())]
+    candidates = candidates[entries >= min(NORMAL_ENTRIES, entries.max())]
     count = min(int(math.log(candidates[-1] / candidates[0]) / (_STEP * width)) + 1, _MOST_MASSES)
     return [Gaussian(mass, width) for mass in candidates[evenly(len(candidates), count)]]
 

@@ -1,0 +1,95 @@
+"""Studies against the paper's way: a scikit-learn fit and a pyBumpHunter scan for each toy."""
+
+import io
+import tempfile
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import numpy as np
+import pyBumpHunter
+from harness import BUMPSCOPE, Comparison, Cost, call, command, print_table
+from shapes import Shape, bins, reference
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel
+from threadpoolctl import threadpool_limits
+
+import bumpscope as bs
+
+TOYS = 1000
+PEER = "scikit-learn + pyBumpHunter"
+
+
+def peer_toy(truth: bs.Spectrum, hunt_toys: int) -> Cost:
+    """One pseudo-experiment, fitted by the paper's recipe and scanned with `hunt_toys` toys."""
+    rng, logs = np.random.default_rng(0), np.log(truth.centres)[:, None]
+
+    def analyse():
+        counts = rng.poisson(truth.values())
+        padded = np.maximum(counts, 1)
+        noise = 1 / (np.sqrt(padded) * np.log(np.where(counts > 1, counts, np.e)))
+        kernel = ConstantKernel(50, (1e-5, 1e18)) * RBF(0.7, (0.5, 20))
+        fit = GaussianProcessRegressor(kernel, alpha=noise).fit(logs, np.log(padded))
+        hunter = pyBumpHunter.BumpHunter1D(
+            width_min=2, width_max=10, npe=hunt_toys, nworker=1, bins=truth.edges
+        )
+        hunter.bump_scan(counts, np.exp(fit.predict(logs)), is_hist=True)
+
+    with redirect_stdout(io.StringIO()), warnings.catch_warnings(), threadpool_limits(1):
+        warnings.simplefilter("ignore")
+        return call(lambda: [analyse() for _ in range(3)], repeats=2).per(3)
+
+
+def ours(study, *arguments, **settings) -> Cost:
+    def run(toys):
+        with ThreadPoolExecutor(1) as executor:
+            study(*arguments, toys=toys, rng=0, executor=executor, **settings)
+
+    run(10)
+    return call(lambda: run(TOYS), repeats=1)
+
+
+def comparisons():
+    """The peers' times are those of a few toys, scaled to the number that the study has."""
+    signal = bs.Gaussian(800, 0.05)
+    for count in (100, 1000):
+        truth = Shape(reference, bins(200, 1700, count), 0.05).spectrum(268_000)
+        recipe = bs.LogGP(np.where(truth.centres < 365, 0.1, 1))
+        # With one shared threshold, the peers need a fit and a single scan for each toy.
+        scanned = peer_toy(truth, hunt_toys=1).seconds
+        hunt = {"background": recipe, "method": "bump_hunt", "bins": (2, 10)}
+        yield Comparison(
+            f"inject, the paper's recipe, {count:,} bins, 10 strengths × {TOYS:,} toys",
+            ours(bs.inject, truth, signal, **hunt),
+            PEER,
+            Cost(scanned * TOYS * (10 + 5)),
+        )
+        yield Comparison(
+            f"inject, the default, {count:,} bins, 10 strengths × {TOYS:,} toys",
+            ours(bs.inject, truth, signal, width=0.05),
+            PEER,
+            Cost(scanned * TOYS * (10 + 5)),
+        )
+        if count == 100:
+            yield from validations(truth, recipe, Cost(peer_toy(truth, 1000).seconds * TOYS))
+
+
+def validations(truth: bs.Spectrum, recipe: bs.LogGP, theirs: Cost):
+    """As in the paper, each of the peers' p-values has toys of its own: here only 1,000."""
+    peer = f"{PEER}, 3 criteria"
+    task = f"validate, {{}}, 100 bins, {TOYS:,} toys, all 15 criteria"
+    for name, model in ("the paper's recipe", recipe), ("the default", None):
+        cost = ours(bs.validate, truth, 0.05, background=model)
+        yield Comparison(task.format(name), cost, peer, theirs)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "truth.csv")
+        table = np.c_[truth.edges[:-1], truth.edges[1:], truth.values()]
+        np.savetxt(path, table, delimiter=",", header="low,high,events", comments="")
+        options = "--width", 0.05, "--toys", TOYS, "--workers", 1, "--no-plot"
+        cost = command(BUMPSCOPE, "validate", path, *options)
+    yield Comparison(task.format("command line"), cost, peer, theirs)
+
+
+if __name__ == "__main__":
+    print_table(comparisons())

@@ -1,0 +1,77 @@
+"""`bumpscope inject`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bumpscope.cli.options.background import background_option
+from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.signals import signal_options
+from bumpscope.cli.options.spectrum import spectrum_input
+from bumpscope.cli.options.studies import smooth_option, window_bins_option
+from bumpscope.cli.options.toys import toy_options
+from bumpscope.errors import InputError
+
+if TYPE_CHECKING:
+    from bumpscope.result import Result
+    from bumpscope.spectrum import Spectrum
+
+
+@click.command("inject")
+@result_output(default_plot="inject")
+@spectrum_input(several=True)
+@signal_options
+@click.option(
+    "--strength",
+    type=float,
+    multiple=True,
+    help="s/√b within ±1 sigma; may be repeated.  [default: ten from 1 to 30]",
+)
+@background_option
+@smooth_option
+@click.option(
+    "--method",
+    type=click.Choice(["search", "bump-hunt"]),
+    default="search",
+    help="What looks for the signal.",
+)
+@click.option(
+    "--scan-width",
+    type=float,
+    multiple=True,
+    help="Sigma / mass that the search scans; may be repeated.  [default: a ladder]",
+)
+@window_bins_option
+@click.option("--false-alarm", default=0.1, help="The share of signal-free toys that is flagged.")
+@click.option("--whole", is_flag=True, help="Tune each toy from scratch, which is slow.")
+@toy_options(toys=1000)
+def command(
+    spectra: list[Spectrum],
+    signals: list[Any],
+    shares: Any,
+    strength: tuple[float, ...],
+    method: str,
+    scan_width: tuple[float, ...],
+    **settings: Any,
+) -> Result:
+    """Measure how often injected signals are found.
+
+    FILE holds a smooth truth, or data, which are smoothed first.
+    """
+    from bumpscope.studies.injection import STRENGTHS, inject
+
+    given = click.get_current_context().params
+    if len(spectra) > 1 or shares:
+        raise InputError("inject takes one spectrum, and so no --share")
+    if not (given["mass"] or given["masses"] or given["template"]):
+        raise InputError("say what to inject: --mass or --masses with --width, or a --template")
+    return inject(
+        spectra[0],
+        [each[0] if isinstance(each, tuple) else each for each in signals],
+        strengths=strength or STRENGTHS,
+        method=method.replace("-", "_"),
+        width=scan_width or None,
+        **settings,
+    )

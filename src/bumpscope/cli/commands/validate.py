@@ -1,0 +1,91 @@
+"""`bumpscope validate`."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bumpscope.cli.options.background import backgrounds_option
+from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.spectrum import spectrum_input
+from bumpscope.cli.options.studies import smooth_option, window_bins_option
+from bumpscope.cli.options.toys import toy_options
+from bumpscope.errors import InputError, check_choice
+
+if TYPE_CHECKING:
+    from bumpscope.result import Result
+    from bumpscope.spectrum import Spectrum
+
+
+@click.command("validate")
+@result_output(default_plot="validate")
+@spectrum_input()
+@backgrounds_option
+@click.option(
+    "--cross/--no-cross", default=True, help="Test each model on the others' truths as well."
+)
+@smooth_option
+@click.option(
+    "--width",
+    type=float,
+    multiple=True,
+    help="Sigma / mass to scan; may be repeated.  [default: a ladder from one bin up]",
+)
+@click.option(
+    "--mass",
+    type=float,
+    multiple=True,
+    help="Test the yield here, at each --width; may be repeated.  [default: across the range]",
+)
+@click.option(
+    "--strength",
+    "strengths",
+    type=float,
+    multiple=True,
+    default=(3, 10),
+    help="s/√b to inject; may be repeated. 0 alone injects nothing.",
+)
+@window_bins_option
+@click.option(
+    "--criterion",
+    type=(str, float),
+    multiple=True,
+    metavar="NAME VALUE",
+    help="Change a threshold, as in 'bias 0.3' or 'chi2_ndf 1.3'; may be repeated.",
+)
+@click.option(
+    "--searches",
+    type=int,
+    help="Pseudo-experiments to search from scratch.  [default: a tenth of --toys]",
+)
+@toy_options(toys=500)
+def command(
+    spectrum: Spectrum,
+    backgrounds: dict[str, Any],
+    width: tuple[float, ...],
+    mass: tuple[float, ...],
+    criterion: tuple[tuple[str, float], ...],
+    **settings: Any,
+) -> Result:
+    """Test background models on pseudo-experiments.
+
+    FILE holds a smooth truth, or data, which are smoothed first.
+    """
+    from bumpscope.signals import Gaussian
+    from bumpscope.studies.criteria import Criteria
+    from bumpscope.studies.validation import validate
+
+    if mass and not width:
+        raise InputError("--mass needs the signal's --width")
+    for name, _ in criterion:
+        check_choice("a criterion", name, [field.name for field in fields(Criteria)])
+    return validate(
+        spectrum,
+        width or None,
+        background=backgrounds if len(backgrounds) > 1 else list(backgrounds.values()),
+        signals=[Gaussian(at, each) for each in width for at in mass] or None,
+        criteria=Criteria(**dict(criterion)),
+        **settings,
+    )
