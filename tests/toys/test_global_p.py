@@ -16,13 +16,17 @@ BINS = 30
 fullest = partial(np.max, axis=1)
 
 
-def found(mean, observed, aim=1.0, toys=1000, rng=0, variance=0.0):
+def found(mean, observed, aim=1.0, toys=1000, rng=0, variance=0.0, **options):
     source = ToySource(np.full(BINS, mean), variances=np.full(BINS, variance))
 
-    def directions():
-        return np.eye(BINS) * (observed - mean) * aim
+    def statistic(values):
+        return fullest(values) - mean
 
-    return global_p(fullest, source, observed, toys=toys, rng=rng, directions=directions)
+    def directions(level):
+        return np.diag(np.broadcast_to(level * np.array(aim), BINS))
+
+    options |= {"toys": toys, "rng": rng, "directions_at": directions}
+    return global_p(statistic, source, observed - mean, **options)
 
 
 def exact(law, observed):
@@ -58,15 +62,27 @@ def test_the_stated_error_is_the_true_scatter():
     assert 0.7 < np.std(pulls) < 1.35
 
 
-@pytest.mark.parametrize("aim", [0.4, 1.7])
-def test_directions_of_the_wrong_size_are_corrected(aim):
-    result = found(1e3, 1200, aim)
-    assert result.p == pytest.approx(exact(stats.poisson(1e3), 1200), rel=0.35)
+def test_toys_move_away_from_hypotheses_that_never_reach_the_level():
+    source = ToySource(np.full(BINS, 1e3))
+    decoy = np.full((1, BINS), 20.0)
+
+    def directions(level):
+        return np.vstack([np.eye(BINS) * (level - 1e3), decoy])
+
+    result = global_p(fullest, source, 1200, toys=100, rng=0, directions_at=directions)
+    assert result.p == pytest.approx(exact(stats.poisson(1e3), 1200), rel=0.3)
+    assert result.tail_toys < 10_000
+
+
+def test_a_proposal_that_misses_gives_a_bound_and_no_guess():
+    result = found(1e3, 1285, aim=0.3)
+    assert result.is_bound
+    assert result.p > exact(stats.poisson(1e3), 1285)
 
 
 @pytest.mark.parametrize("observed", [2500, 50_000])
 def test_an_enormous_excess_gets_an_honest_bound(observed):
-    result = found(1e3, observed, toys=100)
+    result = found(1e3, observed, toys=100, ceiling=405)
     assert result.is_bound
     assert 11 < result.z < 13
     assert result.tail_toys < 6000

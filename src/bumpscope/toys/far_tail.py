@@ -27,8 +27,11 @@ TARGET_ERROR = 0.08
 # Beyond this relative error a few weights carry the sum, and the error itself is in doubt.
 TRUSTED_ERROR = 0.25
 MAX_TOYS = 40_000
+# A relative error e in a proposal's aim multiplies the variance by exp(e² z²). Past this
+# significance a refitted background cannot be aimed at, and the p-value here serves as a bound.
+MAX_SIGMA = 12.0
 _FIRST_TOYS = 1024
-_BLOCK = 128
+BLOCK = 128
 
 
 class Proposal(Protocol):
@@ -48,7 +51,7 @@ def weighted_toys(
 ) -> FloatArray:
     """Two rows: the statistic of each toy, and the logarithm of its weight."""
     work = partial(_weighted_block, statistic, proposal)
-    return np.hstack(list(run_blocks(work, toys, block=_BLOCK, rng=seed, executor=executor)))
+    return np.hstack(list(run_blocks(work, toys, block=BLOCK, rng=seed, executor=executor)))
 
 
 def tail_probability(
@@ -66,10 +69,12 @@ def tail_probability(
         more = weighted_toys(statistic, proposal, wanted - done, child_seed(seed, done), executor)
         sample = np.hstack([sample, more])
         estimate = estimate_from(sample, level)
-        if estimate.relative_error <= TARGET_ERROR or wanted >= max_toys:
+        at_best = estimate.relative_error * math.sqrt(wanted / max_toys)
+        is_hopeless = wanted >= max_toys / 10 and at_best > TRUSTED_ERROR
+        if estimate.relative_error <= TARGET_ERROR or wanted >= max_toys or is_hopeless:
             return estimate
         growth = min(1.15 * (estimate.relative_error / TARGET_ERROR) ** 2, 4)
-        wanted = min(math.ceil(wanted * growth / _BLOCK) * _BLOCK, max_toys)
+        wanted = min(math.ceil(wanted * growth / BLOCK) * BLOCK, max_toys)
 
 
 def estimate_from(sample: FloatArray, level: float) -> Estimate:

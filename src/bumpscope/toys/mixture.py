@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 from concurrent.futures import Executor
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from bumpscope.arrays import FloatArray
-from bumpscope.toys.far_tail import Statistic, weighted_toys
+from bumpscope.toys.engine import run_blocks
+from bumpscope.toys.far_tail import BLOCK, Statistic, estimate_from, weighted_toys
 from bumpscope.toys.seeds import child_seed
 from bumpscope.toys.source import ToySource
 from bumpscope.toys.tally import reaches
 
-# A relative error e in a direction multiplies the variance by exp(e² z²). Past this significance
-# no direction is known well enough, and the p-value there is given as a bound.
-MAX_SIGMA = 12.0
-_SMALLEST_RATIO = 0.02
-_PILOT_TOYS = 256
+_SMALLEST_RATIO = 1e-6
+_PILOT_TOYS = 512
 _PILOT_ROUNDS = 4
+# With this error from a pilot, a few thousand toys finish the job.
+_GOOD_PILOT = 0.25
 
 
 class Mixture:
@@ -29,25 +31,60 @@ class Mixture:
         shifted = source.means + directions / source.weights
         self.means = np.maximum(shifted, _SMALLEST_RATIO * source.means) * (source.means > 0)
         self.slopes, self.offsets = source.tilt(self.means)
-        divergence = np.maximum(np.sum(self.slopes * self.means, axis=1) - self.offsets, 0)
-        #: How far each hypothesis lies from the background, in sigma.
-        self.distances = np.sqrt(2 * divergence)
-        # Ideally a hypothesis is drawn as often as the background fakes it. Half of the toys
-        # ignore that, in case the distances are off.
-        self.shares = (special.softmax(-divergence) + 1 / len(divergence)) / 2
+        divergence = np.vecdot(self.slopes, self.means) - self.offsets
+        self.distances = np.sqrt(2 * np.maximum(divergence, 0))
+        # Ideally a hypothesis is drawn as often as the background fakes it. Half of the toys are
+        # spread more widely, since the likeliest ones may often miss the level.
+        self.shares = (special.softmax(-divergence) + special.softmax(-divergence / 3)) / 2
 
     def draw(self, generator: np.random.Generator, toys: int) -> tuple[FloatArray, FloatArray]:
+        return self.draw_with_origins(generator, toys)[:2]
+
+    def draw_with_origins(
+        self, generator: np.random.Generator, toys: int
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Also the probability that each toy came from each hypothesis, (toys, hypotheses)."""
         chosen = generator.choice(len(self.shares), toys, p=self.shares)
         counts = self.source.draw_counts(generator, self.means[chosen])
-        log_ratios = counts @ self.slopes.T + (np.log(self.shares) - self.offsets)
-        return counts * self.source.weights, -log_sum_exp(log_ratios)
+        terms = counts @ self.slopes.T
+        terms += np.log(np.maximum(self.shares, 1e-300)) - self.offsets
+        top = terms.max(axis=1, keepdims=True)
+        terms -= top
+        total = np.exp(np.maximum(terms, -300, out=terms), out=terms).sum(axis=1, keepdims=True)
+        terms /= total
+        return counts * self.source.weights, -(top + np.log(total))[:, 0], terms
+
+    def adapted(
+        self, statistic: Statistic, level: float, seed: int, executor: Executor | None
+    ) -> Mixture:
+        """Pilot runs move toys to the hypotheses that turn out to carry the p-value."""
+        mixture = self
+        for attempt in range(_PILOT_ROUNDS):
+            work, rng = partial(_pilot, statistic, mixture, level), child_seed(seed, attempt)
+            blocks = run_blocks(work, _PILOT_TOYS, block=BLOCK, rng=rng, executor=executor)
+            samples, log_sums, origins = zip(*blocks, strict=True)
+            if estimate_from(np.hstack(samples), level).relative_error < _GOOD_PILOT:
+                break
+            mixture = copy.copy(mixture)
+            if np.isfinite(log_sums).any():
+                mixture.shares = (
+                    mixture.shares + special.softmax(log_sums) @ np.array(origins)
+                ) / 2
+            else:
+                mixture.shares = (mixture.shares + 1 / len(mixture.shares)) / 2
+        return mixture
 
 
-def log_sum_exp(terms: FloatArray) -> FloatArray:
-    """Along the last axis, overwriting `terms`: several times faster than SciPy's."""
-    top = terms.max(axis=-1, keepdims=True)
-    terms -= top
-    return np.log(np.exp(np.maximum(terms, -700, out=terms), out=terms).sum(axis=-1)) + top[..., 0]
+def _pilot(
+    statistic: Statistic, mixture: Mixture, level: float, generator: np.random.Generator, toys: int
+) -> tuple[FloatArray, float, FloatArray]:
+    """The toys, the weight of those that reach the level, and the origins of that weight."""
+    values, log_weights, origins = mixture.draw_with_origins(generator, toys)
+    sample = np.array([statistic(values), log_weights])
+    if not (passed := reaches(sample[0], level)).any():
+        return sample, -np.inf, mixture.shares
+    log_sum = float(special.logsumexp(log_weights[passed]))
+    return sample, log_sum, np.exp(log_weights[passed] - log_sum) @ origins[passed]
 
 
 def aimed_mixture(
@@ -68,10 +105,10 @@ def aimed_mixture(
         out_of_reach = np.median(mixture.distances) > max_sigma
         if out_of_reach:
             mixture = _at_distance(source, directions, max_sigma)
-        pilot = weighted_toys(statistic, mixture, _PILOT_TOYS, child_seed(seed, attempt), executor)
+        pilot = weighted_toys(statistic, mixture, 256, child_seed(seed, attempt), executor)
         if out_of_reach:
             return mixture, min(observed, float(np.median(pilot[0])))
-        share = (np.count_nonzero(reaches(pilot[0], observed)) + 0.5) / (_PILOT_TOYS + 1)
+        share = (np.count_nonzero(reaches(pilot[0], observed)) + 0.5) / (256 + 1)
         if 0.3 < share < 0.85:
             break
         distance = max(float(np.median(mixture.distances)), 1)

@@ -16,14 +16,15 @@ from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.poisson import p_from_log_p, z_from_log_p
 from bumpscope.summary import with_error
 from bumpscope.toys.engine import run_blocks
-from bumpscope.toys.far_tail import TRUSTED_ERROR, Estimate, Statistic, tail_probability
-from bumpscope.toys.mixture import MAX_SIGMA, aimed_mixture
+from bumpscope.toys.far_tail import MAX_SIGMA, TRUSTED_ERROR, Estimate, Statistic, tail_probability
+from bumpscope.toys.mixture import Mixture, aimed_mixture
 from bumpscope.toys.seeds import Seed, child_seed, seed_of
 from bumpscope.toys.source import ToySource
 from bumpscope.toys.tally import Tally
 
 _BOUND_CONFIDENCE = 0.95
 _ENOUGH_EXCEEDING = 100
+_LOWER_LEVELS = (1.0, 0.75, 0.55)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,7 @@ class Significance:
         spent = replace(self, tail_toys=self.tail_toys + estimate.toys)
         if estimate.relative_error > min(TRUSTED_ERROR, counted_error):
             return spent
-        if is_bound and not self.is_bound:
+        if is_bound and (not self.is_bound or estimate.log_p > self.log_p):
             return spent
         log_p = estimate.log_p + (math.log1p(2 * estimate.relative_error) if is_bound else 0)
         return spent.stated(log_p, estimate.relative_error, "importance sampling", is_bound)
@@ -124,21 +125,32 @@ def global_p(
     rng: Seed,
     executor: Executor | None = None,
     directions: Callable[[], FloatArray] | None = None,
+    directions_at: Callable[[float], FloatArray] | None = None,
+    ceiling: float = math.inf,
     block: int = 500,
 ) -> Significance:
     """The probability that the background gives a statistic of at least `observed`.
 
     `statistic` is picklable and maps events, (toys, bins), to (toys,); larger is more extreme.
-    When too few toys reach `observed`, `directions()` is called and importance sampling goes on.
-    It gives (hypotheses, bins): for each hypothesis, the most probable change in the expected
-    events that yields the observed statistic. For a statistic that is linear in the events, a·n,
-    that change is proportional to a × variance. With a free background it is therefore the signal
-    less what the background absorbs of it, and not the signal itself. The overall size need only
-    be rough, since a pilot run corrects it.
+    When too few toys reach `observed`, importance sampling goes on. `directions_at(level)` aims it,
+    with (hypotheses, bins): for each way in which the statistic can reach `level`, the likeliest
+    change in the expected events that does so. For a statistic that is linear in the events, a·n,
+    that change is proportional to a × variance. The p-value of a lower level is given, as a bound,
+    where `observed` is above `ceiling` or the weights are too uneven to trust.
     """
     seed = seed_of(rng)
     sample = partial(_sampled, statistic, source)
     (found,) = count_toys(sample, [observed], toys=toys, block=block, rng=seed, executor=executor)
+    if directions_at is not None and found.needs_far_tail:
+        for attempt, share in enumerate(_LOWER_LEVELS):
+            level = min(observed, ceiling) * share
+            if len(shifts := directions_at(level)):
+                pilot, rest = child_seed(seed, attempt, 0), child_seed(seed, attempt, 1)
+                mixture = Mixture(source, shifts).adapted(statistic, level, pilot, executor)
+                estimate = tail_probability(statistic, mixture, level, rest, executor)
+                found = found.refined(estimate, is_bound=level < observed)
+            if not found.is_unresolved:
+                break
     if directions is None or not found.needs_far_tail or not len(shifts := directions()):
         return found
     # Where the weights are too uneven to trust, a nearer level still gives a bound.

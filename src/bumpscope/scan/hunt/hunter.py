@@ -16,8 +16,7 @@ from bumpscope.scan.hunt.proposal import window_proposal
 from bumpscope.scan.hunt.scan import Boxes
 from bumpscope.scan.hunt.scanner import Scanner
 from bumpscope.scan.hunt.tilts import Response
-from bumpscope.toys.far_tail import Estimate, tail_probability
-from bumpscope.toys.mixture import MAX_SIGMA
+from bumpscope.toys.far_tail import MAX_SIGMA, Estimate, tail_probability
 from bumpscope.toys.seeds import child_seed
 from bumpscope.toys.significance import Significance
 from bumpscope.toys.tables import LANES

@@ -1,0 +1,88 @@
+"""The likeliest ways for the background to fake a signal, which aim the far tail of a search.
+
+Half of the likelihood ratio statistic has the slope g = ln(fit with signal / fit without) in the
+counts. So the likeliest counts that reach a given Z satisfy n = μ exp(λg), where g depends on n.
+Iterating that finds them, however few the events and whatever the background absorbs.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from bumpscope.arrays import FloatArray
+from bumpscope.background.model import Tuned
+from bumpscope.likelihood.poisson import Likelihood
+from bumpscope.toys.blocks import one_blas_thread
+
+_MAX_ELEMENTS = 10_000_000
+_ELEMENTS_AT_ONCE = 100_000
+_ITERATIONS = 8
+_SETTLED_Z = 0.15
+_USABLE_Z = 0.7
+_MAX_EXPONENT = 40
+
+
+def fakes(tuned: Tuned, templates: csr_array, handicaps: FloatArray, level: float) -> FloatArray:
+    """Changes of the expected events, (hypotheses, bins), that give Z less its handicap = `level`.
+
+    There is one for each template under each setting, since a toy may be tuned to any of them.
+    """
+    count, bins = templates.shape
+    stride = -(-count * bins * tuned.settings // _MAX_ELEMENTS)
+    truth, found = tuned.source().expected, []
+    with one_blas_thread():
+        for setting in range(tuned.settings):
+            # Where there are too many, the settings take turns, and so leave no mass uncovered.
+            rows = np.arange(setting % stride, count, stride)
+            for part in np.array_split(rows, min(len(rows) * bins // _ELEMENTS_AT_ONCE + 1, count)):
+                signals, z = templates[part].toarray(), level + handicaps[part]
+                found.append(_likeliest(tuned.likelihood(setting), truth, signals, z) - truth)
+    return np.vstack(found)
+
+
+def _likeliest(
+    likelihood: Likelihood, truth: FloatArray, signals: FloatArray, z: FloatArray
+) -> FloatArray:
+    """Leaves out the signals that cannot be brought to their `z`."""
+    basis, inverse = likelihood.basis, likelihood.inverse_weights
+    signals = signals * (inverse > 0)
+    yields = z / np.sqrt(likelihood.response(signals)[1]) + z**2 / (6 * signals @ inverse + 1e-30)
+    pull = likelihood.response(signals, yields)[0] * yields[:, None]
+    absorbed = pull @ basis.functions.T * basis.slope(likelihood.background) / likelihood.background
+    values = truth * np.exp(-np.clip(absorbed, -3, 3)) + yields[:, None] * signals
+    kept, misses, rows = values.copy(), np.full(len(z), np.inf), np.arange(len(z))
+    for _ in range(_ITERATIONS):
+        null = likelihood.maximise(values, quick=True)
+        start = {"start": null.coefficients, "yields": yields[rows, None] / 2}
+        best = likelihood.maximise(values, signals[rows, None], quick=True, **start)
+        reached = np.sqrt(2 * np.maximum(null.cost - best.cost, 0)) * (best.yields[:, 0] > 0)
+        miss = np.abs(reached - z[rows])
+        usable = miss < _USABLE_Z
+        kept[rows[usable]], misses[rows[usable]] = values[usable], miss[usable]
+        fitted = basis.expected(best.coefficients) + best.yields * signals[rows]
+        slopes = np.log(np.maximum(fitted / basis.expected(null.coefficients), 1e-100)) * inverse
+        target = np.vecdot(slopes, values) + reached * (z[rows] - reached)
+        following = _tilted(truth, slopes, inverse, target)
+        moved = np.sum((np.sqrt(following) - np.sqrt(values)) ** 2 * inverse, axis=1) * 4
+        going = (reached > 0) & ((miss > _SETTLED_Z) | (moved > _SETTLED_Z))
+        rows, values = rows[going], following[going]
+        if not len(rows):
+            break
+    return kept[np.isfinite(misses)]
+
+
+def _tilted(
+    truth: FloatArray, slopes: FloatArray, inverse: FloatArray, target: FloatArray
+) -> FloatArray:
+    """n = μ exp(λg), with λ such that g·n, in effective entries, is `target`."""
+    exponents = np.divide(slopes, inverse, out=np.zeros_like(slopes), where=inverse > 0)
+    scale = np.ones((len(slopes), 1))
+    at_truth = slopes @ truth
+    for _ in range(6):  # Newton's method on the logarithm, which is nearly linear in λ.
+        values = truth * np.exp(np.minimum(scale * exponents, _MAX_EXPONENT))
+        gained = np.maximum(np.vecdot(slopes, values) - at_truth, 1e-30)
+        growth = np.vecdot(slopes * exponents, values) / gained + 1e-30
+        step = (np.log(np.maximum(target - at_truth, 1e-30) / gained) / growth)[:, None]
+        scale += np.clip(step, -scale / 2, scale)
+    return truth * np.exp(np.minimum(scale * exponents, _MAX_EXPONENT))
