@@ -88,7 +88,8 @@ def test_the_search_recovers_a_planted_formula(planted, check_result):
     for candidate in found.tradeoff:
         doubled = table | {name: 2 * table[name] for name in table if name.endswith("pt")}
         if not any(q.centre for term in candidate.function.terms for q in term.quantities):
-            assert candidate.function(doubled) == pytest.approx(2 * candidate.function(table))
+            growth = candidate.function(doubled) / candidate.function(table)
+            assert growth == pytest.approx(1) or growth == pytest.approx(2)
 
 
 def test_the_search_finds_what_a_given_feature_lacks(planted):

@@ -6,7 +6,7 @@ Only arithmetic and NumPy ufuncs appear here, so the same lines also write a for
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
 from typing import Any
@@ -26,16 +26,21 @@ _OBJECT_FORMS = (
     ("px", "py", "pz"),
 )
 _MISSING_FORMS = (("px", "py"), ("pt", "phi"), ("et", "phi"), ("", "phi"))
+_ALIASES = {"m": "mass", "et": "pt", "": "pt"}
 
 
 @dataclass(frozen=True)
 class FourVector:
-    """Each component is an array over events. Vectors add, and `sum(vectors)` works."""
+    """Each component is an array over events. Vectors add, and `sum(vectors)` works.
+
+    `known` holds any of pt, eta and phi that came as columns, and need no working out.
+    """
 
     e: Any
     px: Any
     py: Any
     pz: Any
+    known: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def __add__(self, other: FourVector) -> FourVector:
         return FourVector(
@@ -47,15 +52,15 @@ class FourVector:
 
     @property
     def pt(self) -> Any:
-        return np.hypot(self.px, self.py)
+        return self.known["pt"] if "pt" in self.known else np.hypot(self.px, self.py)
 
     @property
     def eta(self) -> Any:
-        return np.arcsinh(self.pz / self.pt)
+        return self.known["eta"] if "eta" in self.known else np.arcsinh(self.pz / self.pt)
 
     @property
     def phi(self) -> Any:
-        return np.arctan2(self.py, self.px)
+        return self.known["phi"] if "phi" in self.known else np.arctan2(self.py, self.px)
 
     @property
     def mass(self) -> Any:
@@ -69,7 +74,7 @@ def summed(vectors: Iterable[FourVector]) -> FourVector:
 
 def delta_phi(a: FourVector, b: FourVector) -> Any:
     """The angle in the transverse plane, from 0 to π."""
-    return np.abs(np.arctan2(a.px * b.py - a.py * b.px, a.px * b.px + a.py * b.py))
+    return np.arccos(np.cos(a.phi - b.phi))
 
 
 def delta_eta(a: FourVector, b: FourVector) -> Any:
@@ -82,7 +87,7 @@ def delta_r(a: FourVector, b: FourVector) -> Any:
 
 def transverse_mass(a: FourVector, b: FourVector) -> Any:
     """mT² = 2 pT(a) pT(b) (1 - cos Δφ), as for massless objects."""
-    return np.sqrt(np.abs(2 * (a.pt * b.pt - a.px * b.px - a.py * b.py)))
+    return 2 * np.sqrt(a.pt * b.pt) * np.abs(np.sin((a.phi - b.phi) / 2))
 
 
 def cluster_mass(visible: FourVector, missing: FourVector) -> Any:
@@ -95,7 +100,7 @@ def object_columns(available: Collection[str], name: str, missing: bool = False)
     """The columns that describe an object, by component, whatever their case: `l1_px`, `MET_pt`."""
     by_lower_case = {column.lower(): column for column in available}
     for form in _MISSING_FORMS if missing else _OBJECT_FORMS:
-        wanted = {part or "pt": f"{name}_{part}" if part else name for part in form}
+        wanted = {_ALIASES.get(part, part): f"{name}_{part}" if part else name for part in form}
         found = {
             part: column if column in available else by_lower_case.get(column.lower(), "")
             for part, column in wanted.items()
@@ -118,16 +123,16 @@ def four_vector(columns: Mapping[str, Any], name: str, missing: bool = False) ->
     momentum: massless, and in the transverse plane.
     """
     part = {key: columns[column] for key, column in object_columns(columns, name, missing).items()}
-    if "px" in part:
+    known: dict[str, Any] = {key: part[key] for key in ("pt", "eta", "phi") if key in part}
+    if known:
+        pt = part["pt"]
+        px, py = pt * np.cos(part["phi"]), pt * np.sin(part["phi"])
+    else:
         px, py = part["px"], part["py"]
         pt = np.hypot(px, py)
-    else:
-        pt = part.get("pt", part.get("et"))
-        px, py = pt * np.cos(part["phi"]), pt * np.sin(part["phi"])
     if missing:
-        return FourVector(pt, px, py, 0.0)
-    pz = part["pz"] if "pz" in part else pt * np.sinh(part["eta"])
-    if "e" in part:
-        return FourVector(part["e"], px, py, pz)
-    momentum, mass = np.hypot(pt, pz), part.get("mass", part.get("m"))
-    return FourVector(momentum if mass is None else np.hypot(momentum, mass), px, py, pz)
+        return FourVector(pt, px, py, 0.0, known)
+    pz = pt * np.sinh(part["eta"]) if known else part["pz"]
+    momentum = pt * np.cosh(part["eta"]) if known else np.hypot(pt, pz)
+    energy = np.hypot(momentum, part["mass"]) if "mass" in part else momentum
+    return FourVector(part.get("e", energy), px, py, pz, known)

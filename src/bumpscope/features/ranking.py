@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
@@ -104,17 +105,18 @@ class Ranking(Result):
             notes.append("With so few test events, the errors are themselves rough.")
         return Summary(title, self.verdict(), facts, [self._table()], notes)
 
+    def figures(self) -> dict[str, list[str]]:
+        """The figures of merit for each k, as text."""
+        figures = {"AUC": list(map(with_error, self.auc, self.auc_error))}
+        if self.significance is not None and self.significance_error is not None:
+            shown = map(with_error, self.significance, self.significance_error)
+            figures["Significance"] = list(shown)
+        return figures
+
     def _table(self) -> Table:
         places = range(len(self.order))
-        columns = {
-            "k": [str(index + 1) for index in places],
-            "Feature": list(self.order),
-            "AUC": [self.describe_auc(index + 1) for index in places],
-        }
-        if self.significance is not None and self.significance_error is not None:
-            columns["Significance"] = list(
-                map(with_error, self.significance, self.significance_error)
-            )
+        columns = {"k": [str(index + 1) for index in places], "Feature": list(self.order)}
+        columns |= self.figures()
         columns["Nats"] = [f"{nats:z.5f}" for nats in self.entropy_reduction]
         columns["Stability"] = [
             "" if name in self.idle or name in self.keep else f"{share:.0%}"
@@ -155,16 +157,13 @@ class Comparison(Result):
     rankings: dict[str, Ranking]
 
     def summary(self) -> Summary:
-        header = ["k"]
-        for label in self.rankings:
-            header += [label, "AUC"]
-        rows = []
-        for k in range(1, max(len(ranking.order) for ranking in self.rankings.values()) + 1):
-            row = [str(k)]
-            for ranking in self.rankings.values():
-                ended = k > len(ranking.order)
-                row += ["", ""] if ended else [ranking.order[k - 1], ranking.describe_auc(k)]
-            rows.append(row)
+        longest = max(len(ranking.order) for ranking in self.rankings.values())
+        header, columns = ["k"], [[str(k) for k in range(1, longest + 1)]]
+        for label, ranking in self.rankings.items():
+            figures = ranking.figures()
+            header += [label, *figures]
+            columns += [list(ranking.order), *figures.values()]
+        rows = list(zip_longest(*columns, fillvalue=""))
         verdict = " ".join(f"{label}: {each.verdict()}" for label, each in self.rankings.items())
         return Summary("Feature rankings", verdict, tables=[Table("The best k", header, rows)])
 

@@ -103,8 +103,8 @@ class Sample:
     def split(self, rng: np.random.Generator, test: bool = True) -> Split:
         """Hold out a fifth of each class twice, and a smaller share of a large sample.
 
-        Events are dealt out in order of weight, so that each part gets its share of the heavy
-        and the negative ones. Each part's rows come shuffled.
+        Events are dealt out in order of |weight|, so that each part gets its share of the heavy
+        ones. Each part's rows come shuffled.
         """
         events = len(self.truth)
         share = min(0.2, max(40_000 / events, 0.04), 500_000 / events)
@@ -116,7 +116,7 @@ class Sample:
             rows = rng.permutation(np.flatnonzero(members & (self.truth.weights != 0)))
             if len(rows) < 3:
                 raise InputError(f"at least 3 {name} events are needed; got {len(rows)}")
-            rows = rows[np.argsort(self.truth.weights[rows], kind="stable")]
+            rows = rows[np.argsort(np.abs(self.truth.weights[rows]), kind="stable")]
             held = _evenly_spread(len(rows), max(round(share * len(rows)), 1), rng)[: 1 + test]
             for part, chosen in zip(parts, [np.delete(rows, held), *rows[held]], strict=False):
                 if self.truth.weights[chosen].sum() <= 0:

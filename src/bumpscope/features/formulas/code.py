@@ -15,9 +15,11 @@ _ATOM = 3
 # Only functions that TTree::Draw, TFormula and RDataFrame all know.
 _ROOT_FUNCTIONS = {
     "absolute": "fabs({})",
+    "arccos": "acos({})",
     "arcsinh": "asinh({})",
     "arctan2": "atan2({}, {})",
     "cos": "cos({})",
+    "cosh": "cosh({})",
     "hypot": "sqrt(pow({}, 2) + pow({}, 2))",
     "power": "pow({}, {})",
     "sin": "sin({})",

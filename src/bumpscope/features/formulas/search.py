@@ -8,6 +8,7 @@ from itertools import combinations, combinations_with_replacement, product
 import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.errors import InputError
 from bumpscope.features.formulas.beam import Beam, Pick
 from bumpscope.features.formulas.formula import Term, significant
 from bumpscope.features.formulas.quantities import Quantity, vocabulary
@@ -76,6 +77,8 @@ def search(
     quantities = [
         each for each in vocabulary(objects.visible, objects.missing) if _usable(each, few)
     ]
+    if not quantities:
+        raise InputError("the objects are the same in nearly every event, so no formula can help")
     factors = _factors(quantities, few)
     # With few events, the best of thousands of terms gains about this much by chance.
     price = max(_PRICE, 3 * float(np.sum(few.truth.balanced**2)))
