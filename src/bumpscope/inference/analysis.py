@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.joint import as_channels, as_spectra
+from bumpscope.background.support import dead_bins
 from bumpscope.errors import InputError
 from bumpscope.inference.backgrounds import (
     Branch,
@@ -21,7 +24,9 @@ from bumpscope.inference.other_peaks import OtherPeaks
 from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import SignalModel, as_shapes, describe, locate
 from bumpscope.inference.systematics import as_systematics
+from bumpscope.likelihood.hypotheses import Hypotheses
 from bumpscope.likelihood.poisson import Likelihood
+from bumpscope.spectrum import Spectrum
 from bumpscope.summary import span
 
 MAX_SIGNALS = 20_000
@@ -74,8 +79,21 @@ class Analysis:
         nominal = profile.model.nominal
         return nominal @ self.blinded > _HIDDEN * nominal.sum(axis=1)
 
+    def opened(self, profile: Profile) -> Profile:
+        """With the blinded bins in use, and holding the background that the rest predicts."""
+        if not self.blinded.any():
+            return profile
+        first = profile.branches[int(np.bincount(profile.null.branch).argmax())]
+        inverse_weights = unblinded_weights(profile.branches[0])
+        branches = [
+            replace(each, likelihood=each.likelihood.on_bins(inverse_weights))
+            for each in profile.branches
+        ]
+        values = np.where(self.blinded, first.tuned.truth, profile.values)
+        return replace(profile, branches=branches, values=values)
+
     def efficiencies(self, profile: Profile) -> FloatArray:
-        """The share of a signal's significance that the background's freedom and the edges leave."""
+        """The share of each significance that the background's freedom and the edges leave."""
         branch, nominal = profile.branches[0], profile.model.nominal
         likelihood = branch.likelihood.on_bins(unblinded_weights(branch))
         if self.blinded.any():
@@ -89,14 +107,18 @@ class Analysis:
         return np.sqrt(likelihood.response(nominal, entry)[1] / ideal * nominal.sum(axis=1))
 
     def notes(self, profile: Profile) -> list[str]:
-        """What the readers and the background fits have to say."""
+        """What the readers and the background fits have to say; here no peak is left out."""
         notes = []
         for branch in profile.branches:
             for number, fit in enumerate(branch.tuned.fits, 1):
                 channel = f"channel {number}: " if len(self.spectra) > 1 else ""
                 model = f"{fit.model}: " if len(profile.branches) > 1 else ""
                 notes += [channel + note for note in fit.spectrum.notes]
-                notes += [channel + model + flag for flag in fit.flags]
+                notes += [channel + model + flag for flag in fit.flags if "a peak" not in flag]
+        others, unit = profile.others, self.spectra[0].unit
+        for peak in itertools.compress(others.peaks, others.kept.any(axis=0)):
+            where = f"{peak.mass:.5g} {unit}".strip()
+            notes.append(f"the peak at {where} stays in the fit when another mass is tested")
         return list(dict.fromkeys(notes))
 
     def _check_seen(self, model: SignalModel, inverse_weights: FloatArray) -> None:
@@ -106,6 +128,14 @@ class Analysis:
                 f"the signal {describe(model.signals[lost[0]])} has no events where there is "
                 f"a background; the spectrum runs from {span((edges.min(), edges.max()))}"
             )
+
+
+def scan_points(spectra: Sequence[Spectrum], widths: Sequence[float]) -> list[tuple[float, float]]:
+    """(mass, width) half a sigma apart, wherever a peak lies mostly in bins that are in use."""
+    channels = as_channels(spectra, None)
+    live = ~np.concatenate([dead_bins(spectrum) for spectrum in spectra])
+    grid = Hypotheses.grid(channels, widths).testable(live, (0, np.inf))
+    return list(zip(grid.masses.tolist(), grid.widths.tolist(), strict=True))
 
 
 def rows_per_batch(branches: Sequence[Branch]) -> int:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.fit import Fit
+from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.background.joint import prepare_channels
 from bumpscope.background.model import Background, Tuned
 from bumpscope.errors import InputError
-from bumpscope.likelihood.basis import Basis
+from bumpscope.inference.free_modes import FreeModes
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import Spectrum
 
@@ -37,7 +38,9 @@ class Envelope(Background):
         models = tuple(self.models) if isinstance(self.models, Sequence) else ()
         plain = (isinstance(each, Background) and not isinstance(each, Envelope) for each in models)
         if not models or not all(plain):
-            raise InputError(f"an Envelope needs a list of background models; got {self.models!r}")
+            raise InputError(
+                f"an Envelope needs a list of background models; got {self.models!r:.80}"
+            )
         if not 0 <= self.penalty < math.inf:
             raise InputError(f"penalty must be a number from 0 up; got {self.penalty}")
         object.__setattr__(self, "models", models)
@@ -57,7 +60,9 @@ class Envelope(Background):
         )
 
     def cost_of(self, tuned: Tuned) -> float:
-        return self.penalty * sum(fit.effective_dof for fit in tuned.fits) / 2
+        likelihood = tuned.likelihood()
+        held = likelihood.basis.precision @ np.diag(likelihood.covariance)
+        return self.penalty * float(likelihood.basis.rank - held) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +81,9 @@ def width_class(width: float) -> float:
 
 def prepare_for_yields(spectra: Sequence[Spectrum], background: Any, width: float) -> Tuned:
     """The background as `extract` and `limits` tune it for a signal of this width."""
+    if len(spectra) > 1 and isinstance(background, list | tuple):
+        background = [_freed(each) for each in background]
+    background = _freed(background)
     has_masses = all(spectrum.edges[-2] > 0 for spectrum in spectra)
     return prepare_channels(spectra, background, [width_class(width)] if has_masses else None)
 
@@ -106,7 +114,7 @@ def likelihood_of(tuned: Tuned, setting: int = 0) -> Likelihood:
     inverse_weights = tuned.inverse_weights.copy()
     inverse_weights[bins] = (inverse_weights[bins] > 0) / weights[bins]
     precision = np.append(basis.precision, np.ones(len(bins)))
-    wider = Basis(basis.offset, np.hstack([basis.functions, functions]), precision)
+    wider = replace(basis, functions=np.hstack([basis.functions, functions]), precision=precision)
     return Likelihood(wider, inverse_weights, truth)
 
 
@@ -119,6 +127,11 @@ def unblinded_weights(branch: Branch) -> FloatArray:
         without_parameter = blinded & ~likelihood.basis.functions.any(axis=1)
         weights[without_parameter] += (tuned.variances / tuned.truth.clip(1e-80))[without_parameter]
     return np.where(blinded, 1 / weights, likelihood.inverse_weights)
+
+
+def _freed(background: Any) -> Any:
+    model = GaussianProcess() if background is None else background
+    return FreeModes(model) if isinstance(model, GaussianProcess) else background
 
 
 def _data_weights(tuned: Tuned) -> FloatArray:

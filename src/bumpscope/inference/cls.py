@@ -24,11 +24,11 @@ class Observed:
     """
 
     def __init__(self, profile: Profile, exact: BoolArray) -> None:
-        self._profile, self._exact, self._asimov = profile, exact, profile.asimov()
+        self._profile, self._exact, self._asimov = profile, exact, profile.asimov
 
     def log_cls(self, events: FloatArray, rows: IntArray) -> FloatArray:
         profile, exact = self._profile, self._exact[rows]
-        point, log_cls = profile.at(events, rows, profile.best), np.empty(len(rows))
+        point, log_cls = profile.at(events, rows), np.empty(len(rows))
         if exact.any():
             log_cls[exact] = ratio_to_null(profile, point, rows, exact).log_cls()
         if not exact.all():
@@ -61,7 +61,7 @@ def expected_limits(asimov: Profile, exact: BoolArray, level: float) -> FloatArr
 
     def beyond(events: FloatArray, left: IntArray) -> FloatArray:
         rows, null = every_row[left], asimov.null
-        point, summed = asimov.at(events, rows, null), exact[rows]
+        point, summed = asimov.at(events, rows), exact[rows]
         excess = sigmas(point.cost - null.cost[rows]) - wanted[left]
         if summed.any():
             quantiles = ndtr(every_band[left][summed])
@@ -75,7 +75,7 @@ def expected_limits(asimov: Profile, exact: BoolArray, level: float) -> FloatArr
 
 
 def _separation(asimov: Profile, events: FloatArray, rows: IntArray) -> FloatArray:
-    return sigmas(asimov.at(events, rows, asimov.null).cost - asimov.null.cost[rows])
+    return sigmas(asimov.at(events, rows).cost - asimov.null.cost[rows])
 
 
 def _gaussian_limit(z: FloatArray, level: float) -> FloatArray:

@@ -50,7 +50,7 @@ def extract(
     best, ends, exact = profile.best, interval(profile), needs_exact(profile, method)
     z, error = float(local_z(profile, exact)[0]), float(symmetric_error(best.events, ends)[0])
     plain = profile.without_systematics()
-    fits = profile.branches[best.branch[0]].tuned.fits
+    tuned = profile.branches[best.branch[0]].tuned
     signal_events = profile.signal(best)[0]
     scanned, rises = _scan(profile, ends[:, 0])
     return Extraction(
@@ -68,9 +68,9 @@ def extract(
         efficiency=float(analysis.efficiencies(profile)[0]),
         pulls=_pulls(profile),
         models=_models(profile),
-        background=fits[0],
-        further_backgrounds=fits[1:],
-        joint_background=best.expected[0] - signal_events,
+        background=tuned.fit,
+        further_backgrounds=tuned.fits[1:],
+        joint_background=np.where(analysis.blinded, tuned.truth, best.expected[0] - signal_events),
         joint_signal=signal_events,
         scanned=scanned,
         rises=rises,
@@ -85,7 +85,9 @@ def _pulls(profile: Profile) -> tuple[Pull, ...]:
     errors, both = profile.errors(best)[0], np.zeros(2, np.int64)
     for column, nuisance in enumerate(profile.model.nuisances, 1):
         pull, error = float(best.parameters[0, column]), float(errors[column])
-        moved = profile.fit(both, best.each, {column: pull + error * np.array([-1, 1])})
+        moved = profile.fit(
+            both, [each[both] for each in best.each], {column: pull + error * np.array([-1, 1])}
+        )
         down, up = (moved.events - best.events).tolist()
         pulls.append(Pull(nuisance.name, float(nuisance.sizes[0]), pull, error, down, up))
     return tuple(pulls)
@@ -109,7 +111,7 @@ def _scan(profile: Profile, ends: FloatArray) -> tuple[FloatArray, FloatArray]:
     scanned = best.events + _SCAN * np.abs(np.where(_SCAN < 0, *ends) - best.events)
     rises = np.concatenate(
         [
-            2 * (profile.at(part, np.zeros(len(part), np.int64), best).cost - best.cost)
+            2 * (profile.at(part, np.zeros(len(part), np.int64)).cost - best.cost)
             for part in np.split(scanned, 5)
         ]
     )

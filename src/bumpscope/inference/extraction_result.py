@@ -98,7 +98,7 @@ class Extraction(Result):
         )
         for number, fit in enumerate(self.backgrounds, 1):
             name = f"channel {number} background" if self.further_backgrounds else "background"
-            facts[name] = f"{fit.model}, {fit.effective_dof:.1f} effective parameters"
+            facts[name] = f"{fit.model}, {fit.goodness()} without a signal"
         verdict = f"The signal at {where} has {found}: {self.local_z:.1f}σ local."
         return Summary("Signal yield", verdict, facts, self._tables(), self._notes())
 

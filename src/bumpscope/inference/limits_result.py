@@ -134,10 +134,13 @@ class Limits(Result):
         )
 
     def _where(self, marked: BoolArray) -> str:
-        masses = np.unique(self.masses)
-        steps = np.diff(np.isin(masses, self.masses[marked]), prepend=False, append=False)
-        runs = np.flatnonzero(steps).reshape(-1, 2)
-        return self._ranges([(masses[first], masses[end - 1]) for first, end in runs])
+        curves, parts = self.curves(), []
+        for rows in curves:
+            runs = np.flatnonzero(np.diff(marked[rows], prepend=False, append=False)).reshape(-1, 2)
+            if ranges := [tuple(self.masses[rows[[first, end - 1]]]) for first, end in runs]:
+                width = f" for width {np.median(self.widths[rows]):.2%}" * (len(curves) > 1)
+                parts.append(self._ranges(ranges) + width)
+        return "; ".join(parts)
 
     def _notes(self) -> list[str]:
         notes = list(self.notes)

@@ -59,7 +59,7 @@ def _ends(profile: Profile, height: FloatArray) -> FloatArray:
 
     def side(sign: int) -> Callable[[FloatArray, IntArray], FloatArray]:
         def above(distance: FloatArray, rows: IntArray) -> FloatArray:
-            point = profile.at(best.events[rows] + sign * distance, rows, best)
+            point = profile.at(best.events[rows] + sign * distance, rows)
             return sigmas(point.cost - best.cost[rows]) - height[rows]
 
         return above

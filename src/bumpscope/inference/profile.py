@@ -80,17 +80,29 @@ class Profile:
         """The fit with a free yield, which may be negative."""
         return self.fit(self.rows, self.null.each, {})
 
-    def at(self, events: FloatArray, rows: IntArray, near: Point) -> Point:
-        """The fits of these rows with the yield held, starting from an earlier fit of all rows."""
-        return self.fit(rows, near.each, {0: events})
+    def at(self, events: FloatArray, rows: IntArray) -> Point:
+        """The fits of these rows with the yield held."""
+        starts = []
+        for branch, best, null in zip(self.branches, self.best.each, self.null.each, strict=True):
+            # More signal keeps every bin positive, so a fit starts from one with less if it can.
+            likelihood, rank = branch.likelihood, branch.likelihood.basis.rank
+            start = np.where(
+                best[rows, rank, None] < events.clip(0)[:, None], best[rows], null[rows]
+            )
+            # Otherwise the background rises to make room.
+            less = np.flatnonzero(events < start[:, rank])
+            pull = likelihood.response(self.model.nominal[self.which[rows[less]]])[0]
+            start[less, :rank] += pull * (start[less, rank] - events[less])[:, None]
+            starts.append(start)
+        return self.fit(rows, starts, {0: events})
 
     def fit(
         self, rows: IntArray, starts: Sequence[FloatArray], held: dict[int, FloatArray | float]
     ) -> Point:
-        """`held` gives the values of the parameters that are not free, by their number."""
+        """From each model's `starts` for these rows. `held` has the values of fixed parameters."""
         signal, fits = _Signal(self, self.which[rows], list(held)), []
         for index, branch in enumerate(self.branches):
-            start, parameters = np.hsplit(starts[index][rows], [branch.likelihood.basis.rank])
+            start, parameters = np.hsplit(starts[index].copy(), [branch.likelihood.basis.rank])
             for column, value in held.items():
                 parameters[:, column] = value
             centres = None if self.centres is None else self.centres[index][rows]
@@ -130,33 +142,27 @@ class Profile:
         )
 
     def errors(self, point: Point) -> FloatArray:
-        """Of the parameters of a fit of all rows, from the curvature there."""
+        """Of the yield and the systematics in a fit of all rows, from the curvature there."""
         signal = _Signal(self, self.which, [])
         slopes, size = signal(self.rows, point.parameters)[1], len(signal.precision)
-        errors = np.empty_like(point.parameters)
+        errors = np.empty((len(self.which), 1 + len(self.model.nuisances)))
         for index, branch in enumerate(self.branches):
             rows, rank = point.branch == index, branch.likelihood.basis.rank
             curvature = branch.likelihood.curvature(
                 point.background[rows], point.expected[rows], slopes[rows]
             )
             curvature[:, rank:, rank:] += np.diag(signal.precision)
-            covariance = solve(curvature, np.eye(rank + size)[:, rank:])[:, rank:]
+            wanted = slice(rank, rank + errors.shape[1])
+            covariance = solve(curvature, np.eye(rank + size)[:, wanted])[:, wanted]
             errors[rows] = np.sqrt(np.abs(np.diagonal(covariance, axis1=1, axis2=2)))
         return errors
 
-    def asimov(self, inverse_weights: FloatArray | None = None) -> Profile:
+    @cached_property
+    def asimov(self) -> Profile:
         """The data that the fit without the signal expects, with every constraint centred on it."""
-        null, branches = self.null, self.branches
-        if inverse_weights is not None:
-            branches = [
-                replace(each, likelihood=each.likelihood.on_bins(inverse_weights))
-                for each in branches
-            ]
-        offsets = np.zeros_like(null.costs)
-        ideal = replace(
-            self, branches=branches, values=null.expected, centres=null.each, offsets=offsets
-        )
-        if len(branches) == 1:
+        null = self.null
+        ideal = replace(self, values=null.expected, centres=null.each, offsets=0 * null.costs)
+        if len(self.branches) == 1:
             return ideal
         # Each model stays as far behind the best one as the data put it.
         return replace(ideal, offsets=null.costs - null.cost - ideal.null.costs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,7 +35,7 @@ class SignalModel:
         self.masses, self.widths = np.transpose([locate(each, channels) for each in signals])
         self.nuisances = systematics.nuisances(self.masses, len(channels.edges))
         borders = np.cumsum([0, *(len(edges) - 1 for edges in channels.edges)]).tolist()
-        self.bins = [slice(*pair) for pair in zip(borders[:-1], borders[1:], strict=True)]
+        self.bins = [slice(*pair) for pair in itertools.pairwise(borders)]
         self._shapes = [
             np.array([each[channel].in_bins(edges) for each in signals])
             for channel, edges in enumerate(channels.edges)

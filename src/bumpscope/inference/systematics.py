@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
@@ -80,7 +81,7 @@ def _listed(given: Any) -> list[Any]:
 def _checked(source: str, size: Any) -> float:
     size = size.item() if isinstance(size, np.ndarray) and size.size == 1 else size
     if source == "spurious_signal":
-        most, meaning = np.finfo(float).max, "a number of events, from 0 up"
+        most, meaning = sys.float_info.max, "a number of events, from 0 up"
     else:
         most, meaning = 1, "relative, from 0 to 1 (2% is 0.02)"
     if not (isinstance(size, Real) and 0 <= float(size) <= most):

@@ -13,7 +13,6 @@ from bumpscope.background.fit import Fit
 from bumpscope.background.joint import as_spectra
 from bumpscope.errors import InputError, check_choice
 from bumpscope.inference.analysis import Analysis
-from bumpscope.inference.backgrounds import unblinded_weights
 from bumpscope.inference.cls import BANDS, Observed, expected_limits
 from bumpscope.inference.limits_result import Limits
 from bumpscope.inference.method import METHODS, needs_exact
@@ -61,11 +60,10 @@ def limits(
     count = len(listed)
     observed, efficiencies = np.full((2, count), np.nan)
     expected, (exact, converged) = np.empty((count, len(BANDS))), np.empty((2, count), bool)
-    notes: list[str] = []
     fits: tuple[Fit, ...] = ()
     with progress_bar(count, "limits") as bar:
         for chosen, profile in analysis.profiles():
-            opened = profile.asimov(unblinded_weights(profile.branches[0]))
+            opened = analysis.opened(profile).asimov
             exact[chosen] = summed = needs_exact(opened, method)
             expected[chosen] = expected_limits(opened, summed, level)
             seen = np.flatnonzero(~analysis.hidden(profile))
@@ -74,8 +72,9 @@ def limits(
                 observed[chosen[seen]] = Observed(measured, summed[seen]).limits(level)
             converged[chosen] = profile.null.converged
             efficiencies[chosen] = analysis.efficiencies(profile)
-            notes += analysis.notes(profile)
-            fits = fits or profile.branches[np.bincount(profile.null.branch).argmax()].tuned.fits
+            if not fits:
+                fits = profile.branches[int(np.bincount(profile.null.branch).argmax())].tuned.fits
+                notes = analysis.notes(profile)
             bar.update(len(chosen))
     nuisances = analysis.systematics.nuisances(analysis.masses, len(spectra))
     return Limits(
@@ -96,7 +95,7 @@ def limits(
         backgrounds=fits,
         shares=tuple(analysis.channels.shares),
         converged=converged,
-        notes=tuple(dict.fromkeys(notes)),
+        notes=tuple(notes),
     )
 
 

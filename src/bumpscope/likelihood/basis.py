@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import BoolArray, FloatArray
 
 # Expectations stay within exp(±this), so that no ratio of them overflows.
 _LOG_LIMIT = 200.0
@@ -19,21 +19,30 @@ class Basis:
 
     `functions` is (bins, rank). Each coefficient θ has a Gaussian prior about 0 with the inverse
     variance in `precision`, which is 0 for a free parameter. A linear basis needs an offset that
-    is positive in every bin.
+    is positive in every bin. In the bins marked `tangent`, the exponential is replaced by its
+    tangent at θ = 0.
     """
 
     offset: FloatArray
     functions: FloatArray
     precision: FloatArray
     linear: bool = False
+    tangent: BoolArray | None = None
 
     @property
     def rank(self) -> int:
         return len(self.precision)
 
+    @property
+    def is_exponential(self) -> bool:
+        return not self.linear and self.tangent is None
+
     def expected(self, coefficients: FloatArray) -> FloatArray:
         """(..., bins) from coefficients (..., rank)."""
         combined = coefficients @ self.functions.T
+        if self.tangent is not None:
+            curved = np.exp(np.clip(combined, -_LOG_LIMIT, _LOG_LIMIT))
+            return np.exp(self.offset) * np.where(self.tangent, 1 + combined, curved)
         combined += self.offset
         if self.linear:
             return combined
@@ -41,16 +50,35 @@ class Basis:
 
     def slope(self, expected: FloatArray) -> FloatArray:
         """db/dθ is this times `functions`."""
+        if self.tangent is not None:
+            return np.where(self.tangent, np.exp(self.offset), expected)
         return np.ones_like(expected) if self.linear else expected
+
+    def bend(self, expected: FloatArray) -> FloatArray:
+        """d²b/dθ² is this times the outer product of `functions`."""
+        return expected * (not self.linear if self.tangent is None else ~self.tangent)
 
     @staticmethod
     def joined(channels: Sequence[Basis]) -> Basis:
         """Independent channels, with their bins end to end."""
         from scipy.linalg import block_diag
 
+        linear, tangent = all(basis.linear for basis in channels), None
+        if not linear and not all(basis.is_exponential for basis in channels):
+            channels = [basis._with_tangent() for basis in channels]
+            tangent = np.concatenate([np.asarray(basis.tangent) for basis in channels])
         return Basis(
             np.concatenate([basis.offset for basis in channels]),
             block_diag(*(basis.functions for basis in channels)),
             np.concatenate([basis.precision for basis in channels]),
-            channels[0].linear,
+            linear,
+            tangent,
         )
+
+    def _with_tangent(self) -> Basis:
+        """The same background, in the form that can hold both kinds of bin."""
+        marked = np.full(len(self.offset), self.linear) if self.tangent is None else self.tangent
+        if not self.linear:
+            return replace(self, tangent=marked)
+        relative = self.functions / self.offset[:, None]
+        return Basis(np.log(self.offset), relative, self.precision, tangent=marked)

@@ -14,6 +14,8 @@ from bumpscope.likelihood.basis import Basis
 _MAX_STEPS = 200
 # A quick fit takes its own curvature only after this many steps on the shared one.
 _SHARED_STEPS = 7
+# A fit of a curved signal goes over to Newton's method after this many steps.
+_SCORING_STEPS = 4
 # The cost still to be gained at which a fit stops. A quick fit then adds it as an estimate.
 _TOLERANCE, _QUICK_TOLERANCE = 1e-9, 3e-3
 
@@ -109,7 +111,8 @@ class Likelihood:
         found, cost, converged = point.copy(), np.empty(count), np.zeros(count, bool)
         with np.errstate(all="ignore"):  # A step too far has no finite cost, and is halved.
             for taken in range(_MAX_STEPS):
-                self._advance(batch, precision, curved, shared=quick and taken < _SHARED_STEPS)
+                shared, newton = quick and taken < _SHARED_STEPS, taken >= _SCORING_STEPS
+                self._advance(batch, precision, curved, shared, newton and curved is not None)
                 done = batch.gain < (_QUICK_TOLERANCE if quick else _TOLERANCE)
                 found[batch.rows] = batch.point + batch.step if quick else batch.point
                 cost[batch.rows] = batch.cost - batch.gain if quick else batch.cost
@@ -153,7 +156,12 @@ class Likelihood:
         return pull, np.maximum(ideal - np.vecdot(pull, overlap), 1e-12 * ideal + 1e-300)
 
     def _advance(
-        self, batch: _Batch, precision: FloatArray, curved: Curved | None, shared: bool
+        self,
+        batch: _Batch,
+        precision: FloatArray,
+        curved: Curved | None,
+        shared: bool,
+        newton: bool,
     ) -> None:
         """Try each pending step. Where it lowers the cost, plan the next; elsewhere halve it."""
         rank, trial = self.basis.rank, batch.point + batch.step
@@ -174,15 +182,16 @@ class Likelihood:
         moved = trial if batch.centres is None else trial - batch.centres
         cost = terms @ self.inverse_weights + moved**2 @ precision / 2
         better = cost <= batch.cost + batch.rounding
-        if expected is not background or self.basis.linear:
+        is_plain = expected is background and self.basis.is_exponential
+        if not is_plain:
             better &= expected.min(axis=1) > 0
             excess /= expected
 
         gradient = np.empty_like(trial)
         excess *= self.inverse_weights
         gradient[:, rank:] = np.vecdot(excess[:, None], batch.signals)
-        if expected is not background and not self.basis.linear:
-            excess *= background
+        if not is_plain and not self.basis.linear:
+            excess *= self.basis.slope(background)
         gradient[:, :rank] = excess @ self.basis.functions
         gradient -= moved * precision
         if shared:
@@ -192,10 +201,32 @@ class Likelihood:
             curvature[:, rank:, rank:] += np.diag(precision[rank:])
             curvature[~better] = np.eye(trial.shape[1])
             step = solve(curvature, gradient[..., None])[..., 0]
+            if newton:
+                curvature += self._beyond_fisher(batch, background, expected)
+                curvature[~better] = np.eye(trial.shape[1])
+                exact = solve(curvature, gradient[..., None])[..., 0]
+                step = np.where(np.vecdot(gradient, exact)[:, None] > 0, exact, step)
         batch.point = np.where(better[:, None], trial, batch.point)
         batch.step = np.where(better[:, None], step, batch.step / 2)
         batch.cost = np.where(better, cost, batch.cost)
         batch.gain = np.where(better, np.vecdot(gradient, step) / 2, batch.gain / 2)
+
+    def _beyond_fisher(
+        self, batch: _Batch, background: FloatArray, expected: FloatArray
+    ) -> FloatArray:
+        """The terms of the Hessian that average to 0.
+
+        They decide where the background can mimic the signal, and in nearly empty bins.
+        """
+        functions, rank = self.basis.functions.T, self.basis.rank
+        slopes = np.hstack([self.basis.slope(background)[:, None] * functions, batch.signals])
+        excess = (batch.values / expected - 1) * self.inverse_weights
+        # A bin that a negative signal is emptying keeps Fisher's term, as a barrier.
+        weights = excess / np.where(excess < 0, np.maximum(expected, background), expected)
+        terms = (slopes * weights[:, None]) @ slopes.mT
+        bend = self.basis.bend(background) * excess
+        terms[:, :rank, :rank] -= (bend[:, None] * functions) @ functions.T
+        return terms
 
     def _shared_step(self, batch: _Batch, gradient: FloatArray) -> FloatArray:
         rank = self.basis.rank
@@ -214,7 +245,8 @@ class Likelihood:
         target = np.log(entries / self.inverse_weights[used]) - basis.offset[used]
         weighted = basis.functions[used].T * entries
         curvature = weighted @ basis.functions[used] + np.diag(basis.precision)
-        return solve(curvature, weighted @ target[:, None])[:, 0]
+        guess = solve(curvature, weighted @ target[:, None])[:, 0]
+        return guess if basis.is_exponential or basis.expected(guess).min() > 0 else 0 * guess
 
 
 @dataclass

@@ -60,7 +60,7 @@ class Template(Signal):
             raise InputError("interpolation needs two or more templates, each at its own mass")
         if not masses.min() <= mass <= masses.max():
             raise InputError(
-                f"the templates cover masses from {masses.min():g} to {masses.max():g}; got {mass:g}"
+                f"the templates cover {masses.min():g} to {masses.max():g}; got {mass:g}"
             )
         order = np.argsort(masses)
         above = max(int(np.searchsorted(masses[order], mass)), 1)

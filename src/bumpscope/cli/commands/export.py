@@ -1,0 +1,77 @@
+"""`bumpscope export`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bumpscope.cli.options.background import background_option
+from bumpscope.cli.options.output import check_output, result_output
+from bumpscope.cli.options.parameters import Command
+from bumpscope.cli.options.signals import only_signal, signal_options
+from bumpscope.cli.options.spectrum import spectrum_input
+from bumpscope.cli.options.systematics import systematics_options
+
+if TYPE_CHECKING:
+    from bumpscope.result import Result
+    from bumpscope.spectrum import Spectrum
+
+
+def _output(text: str) -> Any:
+    return click.option("--output", "-o", type=click.Path(path_type=Path), required=True, help=text)
+
+
+def _model_options(function: Command) -> Command:
+    with_signal = signal_options(background_option(systematics_options(function)))
+    return result_output()(spectrum_input(several=True)(with_signal))
+
+
+@click.group("export")
+def command() -> None:
+    """Hand a model over to pyhf or Combine, or results to HEPData."""
+
+
+@command.command("pyhf")
+@_model_options
+@_output("The workspace, such as workspace.json.")
+def pyhf(spectra: list[Spectrum], signals: list[Any], output: Path, **settings: Any) -> Result:
+    """Write the model of one signal as a pyhf workspace."""
+    from bumpscope.io.export.workspace import export_pyhf
+
+    check_output(output)
+    return export_pyhf(output, spectra, only_signal(signals), **settings)
+
+
+@command.command("combine")
+@_model_options
+@_output("The datacard, such as card.txt; its shapes go to card.root.")
+def combine(spectra: list[Spectrum], signals: list[Any], output: Path, **settings: Any) -> Result:
+    """Write the model of one signal as a Combine datacard."""
+    from bumpscope.io.export.datacard import export_combine, shapes_path
+
+    check_output(output)
+    check_output(shapes_path(output))
+    return export_combine(output, spectra, only_signal(signals), **settings)
+
+
+@command.command("hepdata")
+@result_output()
+@spectrum_input(several=True, required=False)
+@click.option(
+    "--result",
+    type=click.Path(exists=True, dir_okay=False),
+    multiple=True,
+    help="A saved fit, search, extraction or limits; may be repeated.",
+)
+@click.option("--comment", default="A resonance search.", help="The submission's abstract.")
+@_output("A .zip file, or a folder that is new or empty.")
+def hepdata(spectra: list[Spectrum], result: Any, comment: str, output: Path) -> Result:
+    """Write spectra and saved results as a HEPData submission."""
+    from bumpscope.io.export.submission import check_destination, export_hepdata
+    from bumpscope.io.saved import load
+
+    if check_destination(output) or not output.exists():
+        check_output(output)
+    return export_hepdata(output, *spectra, *map(load, result), comment=comment)

@@ -1,0 +1,37 @@
+"""`bumpscope limits`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bumpscope.cli.options.inference import envelope_option, level_option, method_option
+from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.signals import signal_options
+from bumpscope.cli.options.spectrum import spectrum_input
+from bumpscope.cli.options.systematics import cross_section_options, systematics_options
+
+if TYPE_CHECKING:
+    from bumpscope.result import Result
+    from bumpscope.spectrum import Spectrum
+
+
+@click.command("limits")
+@result_output(default_plot="limits")
+@spectrum_input(several=True)
+@signal_options
+@envelope_option
+@systematics_options
+@cross_section_options
+@level_option
+@method_option
+def command(spectra: list[Spectrum], **settings: Any) -> Result:
+    """Set CLs upper limits against mass and width.
+
+    Without masses or widths it takes those that a search scans. Several files are channels that
+    share the signal. Several backgrounds are profiled as an envelope.
+    """
+    from bumpscope.inference.upper_limits import limits
+
+    return limits(spectra, **settings)

@@ -1,0 +1,175 @@
+"""The likelihood as templates with unit Gaussian constraints, which other programs can hold."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.errors import InputError
+from bumpscope.inference.analysis import Analysis
+from bumpscope.inference.backgrounds import Envelope
+from bumpscope.inference.cls import Observed, expected_limits
+from bumpscope.inference.method import needs_exact
+from bumpscope.inference.profile import Profile
+from bumpscope.inference.systematics import Systematics
+
+# Other programs' minimisers need priors of finite width. Each gains this share of the data's
+# information, which takes about 0.1% from the yield's error.
+_NARROWING = 0.005
+# A mode is dropped if the data have less than this share of the information about it.
+_UNSEEN = 1e-3
+# The signal strength may range up to this multiple of its greatest limit.
+_HEADROOM = 2
+# A mode may range this many of its errors beyond where the signal can push it.
+_BOUND = 6
+# The relative change of the background up to which a sum can stand in for a product.
+_LINEAR = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Modes:
+    """The fitted background is multiplied by exp(α · `exponents`), with `exponents` (modes, bins).
+
+    Each α has a unit Gaussian constraint about its entry of `centres`. That is the prior, which
+    knows nothing of the data. The data measure α to `spreads`, and no fit takes it past `reaches`.
+    In the bins marked `is_linear` the first order in α is enough.
+    """
+
+    exponents: FloatArray
+    centres: FloatArray
+    spreads: FloatArray
+    reaches: FloatArray
+    is_linear: BoolArray
+
+    @property
+    def names(self) -> list[str]:
+        return [f"background_{number:02}" for number in range(1, len(self.centres) + 1)]
+
+
+@dataclass(frozen=True, eq=False)
+class Variation:
+    """A systematic on the signal in some `channels`: a `factor`, or its shapes at ∓1σ."""
+
+    name: str
+    channels: list[int]
+    factor: float = 1.0
+    shapes: FloatArray | None = None
+
+
+@dataclass(eq=False)
+class Portable:
+    """Every array is in effective entries, and `channels` lists the bins in use of each.
+
+    A signal strength of 1 is a yield of `unit` events, and `highest` bounds it. `spurious` signals
+    have unit Gaussian factors, and other `peaks` have free ones. `observed` and `expected` are
+    bumpscope's own asymptotic limits, in events.
+    """
+
+    channels: list[IntArray]
+    data: FloatArray
+    background: FloatArray
+    modes: Modes
+    signal: FloatArray
+    unit: float
+    highest: float
+    peaks: dict[str, FloatArray]
+    observed: float | None
+    expected: FloatArray
+    notes: list[str]
+    variations: list[Variation] = field(default_factory=list)
+    spurious: dict[str, FloatArray] = field(default_factory=dict)
+
+
+def portable(
+    spectrum: Any,
+    signal: Any,
+    background: Any,
+    systematics: Systematics | None,
+    shares: Sequence[float] | None,
+) -> Portable:
+    if isinstance(background, Envelope):
+        raise InputError("an Envelope cannot be exported; export each of its models")
+    analysis = Analysis(spectrum, [signal], background, shares, systematics)
+    ((_, measured),) = analysis.profiles()
+    profile = analysis.opened(measured)
+    inverse, null, formulae = profile.inverse_weights, profile.null, np.zeros(1, bool)
+    expected, observed = expected_limits(profile.asimov, formulae, 0.95)[0], None
+    if not analysis.hidden(profile)[0]:
+        observed = float(Observed(profile, formulae).limits(0.95)[0])
+    unit = float(f"{expected[2]:.0e}")
+    notes = analysis.notes(profile)
+    if analysis.blinded.any():
+        notes.append("blinded bins hold the fitted background in place of data")
+    if needs_exact(profile, "auto")[0]:
+        notes.append("the counts are too low for asymptotic formulae, so limits uses exact sums")
+    limit = max(expected[-1], observed or 0)
+    others, yields = profile.others, null.parameters[0, 1 + len(profile.model.nuisances) :]
+    model = Portable(
+        channels=[np.flatnonzero(inverse[bins]) + bins.start for bins in profile.model.bins],
+        data=profile.values[0] * inverse,
+        background=null.background[0] * inverse,
+        modes=_modes(profile, limit),
+        signal=unit * profile.model.nominal[0] * inverse,
+        unit=unit,
+        highest=float(f"{_HEADROOM * limit / unit:.2g}"),
+        peaks={
+            f"peak_{index + 1}": max(yields[index], 1) * others.shapes[index] * inverse
+            for index in np.flatnonzero(others.kept[0])
+        },
+        observed=observed,
+        expected=expected,
+        notes=notes,
+    )
+    _add_systematics(model, profile, inverse)
+    return model
+
+
+def _modes(profile: Profile, limit: float) -> Modes:
+    """Worked out in units of the background's own errors, with a signal of up to `limit`."""
+    likelihood, null = profile.branches[0].likelihood, profile.null
+    basis, background, signal = likelihood.basis, null.background[0], profile.model.nominal[0]
+    curvature = likelihood.curvature(null.background, null.expected)[0]
+    scale = 1 / np.sqrt(np.diag(curvature) + 1e-300)
+    sizes, axes = np.linalg.eigh(curvature * np.outer(scale, scale))
+    root = scale[:, None] * axes[:, sizes > 1e-14] / np.sqrt(sizes[sizes > 1e-14])
+    changes = (basis.functions @ root).T * basis.slope(background) / background
+    scaled = signal * profile.inverse_weights / null.expected[0]
+    mimic = changes @ (scaled * background)
+    absorbed = mimic @ mimic + 1e-300
+    left = np.clip(scaled @ signal / absorbed - 1, 1e-4, 1)
+    # Only the direction that mimics the signal bears on the yield, so it is narrowed the least.
+    narrowing = np.eye(len(mimic)) - (1 - left / 2) * np.outer(mimic, mimic) / absorbed
+    prior = (root.T * basis.precision) @ root
+    precisions, rotation = np.linalg.eigh(prior + _NARROWING * narrowing)
+    seen = precisions < 1 + _NARROWING - _UNSEEN * left
+    spreads, axes = np.sqrt(precisions[seen]), rotation[:, seen].T
+    # A narrowed prior moves closer, so that it pulls on the fit as hard as before.
+    force = (null.each[0][0, : basis.rank] * basis.precision) @ root
+    is_known = np.linalg.norm(changes, axis=0) < _LINEAR
+    is_known &= limit * np.abs(mimic @ changes) < _LINEAR * left
+    return Modes(
+        exponents=axes @ changes / spreads[:, None],
+        centres=-axes @ force / spreads,
+        spreads=spreads,
+        reaches=spreads * (_BOUND + _HEADROOM * limit * np.abs(axes @ mimic)),
+        is_linear=is_known | (basis.bend(background) == 0),
+    )
+
+
+def _add_systematics(model: Portable, profile: Profile, inverse_weights: FloatArray) -> None:
+    nuisances, both = profile.model.nuisances, np.zeros(2, np.int64)
+    for column, nuisance in enumerate(nuisances, 1):
+        parameters = np.zeros((2, 1 + len(nuisances)))
+        parameters[:, 0], parameters[:, column] = model.unit, (-1, 1)
+        shapes = profile.model(both, parameters)[0] * inverse_weights
+        channels = np.flatnonzero(nuisance.channels).tolist()
+        if nuisance.source == "spurious_signal":
+            model.spurious[nuisance.name] = (shapes[1] - shapes[0]) / 2
+        elif nuisance.source in ("luminosity", "efficiency"):
+            model.variations.append(Variation(nuisance.name, channels, 1 + nuisance.sizes.item()))
+        else:
+            model.variations.append(Variation(nuisance.name, channels, shapes=shapes))

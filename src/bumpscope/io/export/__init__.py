@@ -1,0 +1,1 @@
+"""Handing a model or a result over to pyhf, Combine and HEPData."""

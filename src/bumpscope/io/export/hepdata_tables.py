@@ -1,0 +1,135 @@
+"""Spectra and results as HEPData tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaincinv, ndtr
+
+from bumpscope.arrays import FloatArray
+from bumpscope.background.fit import Fit
+from bumpscope.errors import InputError
+from bumpscope.inference.limits_result import Limits
+from bumpscope.spectrum import Spectrum, as_spectrum
+
+Variable = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class HEPTable:
+    name: str
+    description: str
+    observable: str
+    independent: list[Variable]
+    dependent: list[Variable]
+
+
+def tables_of(item: Any) -> Iterator[HEPTable]:
+    """Of a spectrum, a fit, or a search, an extraction or limits with its channels' fits."""
+    if hasattr(item, "axes"):
+        yield _spectrum(as_spectrum(item), None)
+    elif isinstance(item, Fit):
+        yield _spectrum(item.spectrum, item)
+    elif hasattr(item, "backgrounds"):
+        yield from (_spectrum(fit.spectrum, fit) for fit in item.backgrounds)
+    else:
+        raise InputError(
+            "HEPData takes a spectrum, or the result of fit, search, extract or limits; "
+            f"got {type(item).__name__}"
+        )
+    if isinstance(item, Limits):
+        yield _limits(item)
+
+
+def _spectrum(spectrum: Spectrum, fit: Fit | None) -> HEPTable:
+    values, weights = spectrum.values(), spectrum.weights
+    errors: list[Any]
+    if spectrum.has_variances:
+        # A bin whose errors are all 0 is invalid, so an empty one has that of one entry.
+        errors = [
+            _symmetric("stat", e)
+            for e in np.sqrt(spectrum.variances() + weights**2 * (values == 0))
+        ]
+    else:
+        low = np.where(values > 0, gammaincinv(values.clip(1e-300), ndtr(-1)), 0)
+        high = gammaincinv(values + 1, ndtr(1))
+        errors = list(map(_asymmetric, ["stat"] * len(values), low - values, high - values))
+    data = [
+        _cell(np.nan if hidden else value, error)
+        for value, error, hidden in zip(values, errors, spectrum.blinded, strict=True)
+    ]
+    columns = [_variable("Events", "", data, {"Process": "Data"})]
+    description = "Observed events in each bin."
+    if fit is not None:
+        cells = [
+            _cell(value, _symmetric("fit", error) if error else None)
+            for value, error in zip(fit.expected, fit.errors, strict=True)
+        ]
+        columns.append(_variable("Events", "", cells, {"Process": "Background"}))
+        description = f"Observed events in each bin, and the background ({fit.model})."
+    bins = [{"low": float(low), "high": float(high)} for low, high in spectrum.axes[0]]
+    axis = _variable(spectrum.label, spectrum.unit, bins)
+    return HEPTable("Spectrum", description, "N", [axis], columns)
+
+
+def _limits(limits: Limits) -> HEPTable:
+    observed, expected, unit = limits.quoted()
+    spectrum, level = limits.backgrounds[0].spectrum, f"{100 * limits.level:g}%"
+    quantity = "yield" if unit == "events" else "cross-section"
+    bands = [
+        _cell(
+            row[2],
+            _asymmetric("1 s.d.", row[1] - row[2], row[3] - row[2]),
+            _asymmetric("2 s.d.", row[0] - row[2], row[4] - row[2]),
+        )
+        for row in expected
+    ]
+    shared = {"CL": level}
+    if limits.luminosity:
+        shared["LUMINOSITY"] = f"{limits.luminosity:g} fb^-1"
+    name = f"Upper limit on the {quantity}"
+    return HEPTable(
+        "Limits",
+        f"{level} CLs upper limits on the signal's {quantity}, observed and expected.",
+        "N" if unit == "events" else "SIG",
+        [
+            _variable("Signal mass", spectrum.unit, _cells(limits.masses)),
+            _variable("Signal width (sigma / mass)", "", _cells(limits.widths)),
+        ],
+        [
+            _variable(name, unit, _cells(observed), {"Limit": "Observed", **shared}),
+            _variable(name, unit, bands, {"Limit": "Expected", **shared}),
+        ],
+    )
+
+
+def _variable(
+    name: str, unit: str, values: list[Any], qualifiers: dict[str, str] | None = None
+) -> Variable:
+    variable = {"header": {"name": name} | ({"units": unit} if unit else {}), "values": values}
+    listed = [{"name": key, "value": value} for key, value in (qualifiers or {}).items()]
+    return variable | ({"qualifiers": listed} if listed else {})
+
+
+def _cells(values: FloatArray) -> list[dict[str, Any]]:
+    return [_cell(value) for value in values]
+
+
+def _cell(value: float, *errors: dict[str, Any] | None) -> dict[str, Any]:
+    if not np.isfinite(value):
+        return {"value": "-"}
+    given = [error for error in errors if error]
+    return {"value": float(value)} | ({"errors": given} if given else {})
+
+
+def _symmetric(label: str, error: float) -> dict[str, Any]:
+    return {"label": label, "symerror": float(error)}
+
+
+def _asymmetric(label: str, minus: float, plus: float) -> dict[str, Any] | None:
+    """None for a band of no width, as at the lowest counts."""
+    sides = {"minus": float(minus), "plus": float(plus)}
+    return {"label": label, "asymerror": sides} if minus or plus else None

@@ -1,0 +1,39 @@
+"""What an export wrote."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from bumpscope.arrays import FloatArray
+from bumpscope.result import Drawing, Result
+from bumpscope.summary import Summary
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Export(Result):
+    """The `files` written for the program `target`.
+
+    In a model, a signal strength of 1 is a yield of `unit` events. `observed` and `expected` (from
+    -2σ to +2σ) are bumpscope's asymptotic 95% CLs limits in events, which the program should find.
+    """
+
+    target: str
+    files: tuple[str, ...]
+    unit: float | None = None
+    observed: float | None = None
+    expected: FloatArray | None = None
+    notes: tuple[str, ...] = ()
+
+    def summary(self) -> Summary:
+        facts = {}
+        if self.unit is not None and self.expected is not None:
+            facts["signal strength 1"] = f"{self.unit:,.10g} events"
+            for name, limit in (("observed", self.observed), ("expected", self.expected[2])):
+                if limit is not None:
+                    facts[f"{name} limit"] = f"strength {limit / self.unit:.4g}, {limit:.5g} events"
+        verdict = f"Wrote {', '.join(self.files)} for {self.target}."
+        return Summary("Export", verdict, facts, notes=self.notes)
+
+    def plots(self) -> Mapping[str, Drawing]:
+        return {}

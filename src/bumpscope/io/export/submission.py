@@ -1,0 +1,82 @@
+"""A HEPData submission, checked by HEPData's own validator."""
+
+from __future__ import annotations
+
+import shutil
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from bumpscope.errors import InputError, needs_extra
+from bumpscope.io.atomic import atomic_path
+from bumpscope.io.export.hepdata_tables import HEPTable, tables_of
+from bumpscope.io.export.result import Export
+from bumpscope.io.sources import PathName
+
+
+def export_hepdata(
+    path: PathName,
+    *items: Any,
+    comment: str = "A resonance search.",
+    keywords: Mapping[str, Sequence[str | float]] | None = None,
+) -> Export:
+    """Write spectra, and the results of `fit`, `search`, `extract` and `limits`, as tables.
+
+    `path` is a .zip file to upload, or a folder that is new or empty. `keywords` go on every
+    table, as in {"cmenergies": [13000], "reactions": ["P P --> JET JET"]}.
+    """
+    with needs_extra("export"):
+        from hepdata_validator.full_submission_validator import FullSubmissionValidator
+    is_archive = check_destination(path)
+    if not items:
+        raise InputError("give export_hepdata a spectrum or a result to write")
+    tables = [table for item in items for table in tables_of(item)]
+    with atomic_path(path) as scratch:
+        folder = scratch.with_name("tables") if is_archive else scratch
+        folder.mkdir()
+        _write(folder, tables, str(comment), keywords or {})
+        validator = FullSubmissionValidator(autoload_remote_schemas=False)
+        if not validator.validate(directory=str(folder)):
+            problem = next(iter(validator.get_messages().values()))[0].message
+            raise InputError(f"HEPData's validator refuses this: {problem.splitlines()[0][:200]}")
+        if is_archive:
+            shutil.make_archive(str(scratch.with_suffix("")), "zip", folder)
+    return Export("HEPData", (str(path),))
+
+
+def check_destination(path: PathName) -> bool:
+    """Whether it is an archive. A folder that holds files, perhaps edited by hand, is refused."""
+    target = Path(path)
+    if target.suffix != ".zip" and target.exists() and (target.is_file() or any(target.iterdir())):
+        raise InputError(f"{path} is in use; name a .zip file, or a folder that is new or empty")
+    return target.suffix == ".zip"
+
+
+def _write(
+    folder: Path, tables: list[HEPTable], comment: str, keywords: Mapping[str, Sequence[Any]]
+) -> None:
+    documents: list[dict[str, Any]] = [{"comment": comment}]
+    totals, numbers = Counter(table.name for table in tables), Counter[str]()
+    for table in tables:
+        numbers[table.name] += 1
+        name = f"{table.name} {numbers[table.name]}" if totals[table.name] > 1 else table.name
+        file = f"{name.lower().replace(' ', '_')}.yaml"
+        words = {"observables": [table.observable], **keywords}
+        documents.append(
+            {
+                "name": name,
+                "description": table.description,
+                "keywords": [{"name": key, "values": values} for key, values in words.items()],
+                "data_file": file,
+            }
+        )
+        content = {
+            "independent_variables": table.independent,
+            "dependent_variables": table.dependent,
+        }
+        (folder / file).write_text(yaml.safe_dump(content, sort_keys=False), encoding="utf-8")
+    text = yaml.safe_dump_all(documents, sort_keys=False, explicit_start=True)
+    (folder / "submission.yaml").write_text(text, encoding="utf-8")

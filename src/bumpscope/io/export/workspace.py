@@ -1,0 +1,132 @@
+"""The model of one signal as a pyhf workspace."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.errors import needs_extra
+from bumpscope.inference.portable import Portable, portable
+from bumpscope.inference.systematics import Systematics
+from bumpscope.io.atomic import atomic_path
+from bumpscope.io.export.result import Export
+from bumpscope.io.sources import PathName
+
+# For |α| < 1 pyhf takes a polynomial for a factor's power, which is poor beyond this exponent.
+_MILD = 1.5
+# A greater exponent would overflow.
+_GREATEST = 150
+# Beyond this many entries in a bin, rounding moves the limits of pyhf's NumPy backend.
+_NOISY = 2e5
+
+
+def export_pyhf(
+    path: PathName,
+    spectrum: Any,
+    signal: Any,
+    *,
+    background: Any = None,
+    systematics: Systematics | None = None,
+    shares: Sequence[float] | None = None,
+) -> Export:
+    """Write the likelihood that `limits` uses for this signal, as a JSON workspace.
+
+    The parameter `mu` is the yield in units of the result's `unit`, which the measurement's name
+    also gives. The background's constraints are its prior, so the data count once.
+    """
+    with needs_extra("export"):
+        import pyhf
+    model = portable(spectrum, signal, background, systematics, shares)
+    content = workspace(model)
+    pyhf.schema.validate(content, "workspace.json")
+    with atomic_path(path) as scratch:
+        scratch.write_text(json.dumps(content), encoding="utf-8")
+    notes = tuple(model.notes)
+    if model.data.max() > _NOISY:
+        notes += ("at these counts, run pyhf with its jax backend: numerical gradients are noisy",)
+    return Export("pyhf", (str(path),), model.unit, model.observed, model.expected, notes)
+
+
+def workspace(model: Portable) -> dict[str, Any]:
+    """A bin whose background may change much is a channel of its own, with factors for its modes.
+
+    pyhf's shape variations are additive, and would drive such a bin negative. A mode with large
+    factors has its fit moved from 0 to beyond 1, where pyhf's factors are exact powers.
+    """
+    modes, used = model.modes, np.concatenate(model.channels)
+    is_linear = modes.is_linear
+    steepest = np.abs(modes.exponents[:, used[~is_linear[used]]]).max(axis=1, initial=0)
+    fitted = np.where(steepest > _MILD, 1 + np.minimum(modes.reaches, 1), 0)
+    channels, observations = [], []
+    for channel, bins in enumerate(model.channels):
+        name, first = f"channel_{channel + 1}", bins.min(initial=0)
+        parts = {name: bins[is_linear[bins]]}
+        parts |= {f"{name}_bin_{i - first:05}": np.array([i]) for i in bins[~is_linear[bins]]}
+        for part_name, part in parts.items():
+            if len(part):
+                samples = _samples(model, channel, part, fitted)
+                channels.append({"name": part_name, "samples": samples})
+                observations.append({"name": part_name, "data": model.data[part].tolist()})
+    parameters: list[dict[str, Any]] = [{"name": "mu", "bounds": [[0, model.highest]]}]
+    parameters += [{"name": name, "bounds": [[-2, 4]]} for name in model.peaks]
+    for name, at, centre, reach in zip(
+        modes.names, fitted, modes.centres, modes.reaches, strict=True
+    ):
+        bounds = [[at - reach, at + reach]]
+        parameters.append({"name": name, "inits": [at], "auxdata": [at + centre], "bounds": bounds})
+    measurement = {
+        "name": f"yield_in_units_of_{model.unit:.15g}_events",
+        "config": {"poi": "mu", "parameters": parameters},
+    }
+    return {
+        "channels": channels,
+        "observations": observations,
+        "measurements": [measurement],
+        "version": "1.0.0",
+    }
+
+
+def _samples(
+    model: Portable, channel: int, bins: IntArray, fitted: FloatArray
+) -> list[dict[str, Any]]:
+    on_signal = [_free("mu")]
+    for each in model.variations:
+        if channel in each.channels:
+            on_signal.append(
+                _factor(each.name, each.factor)
+                if each.shapes is None
+                else _shape(each.name, *each.shapes[:, bins])
+            )
+    exponents = model.modes.exponents[:, bins]
+    if model.modes.is_linear[bins[0]]:
+        changes = exponents * model.background[bins]
+        background = model.background[bins] - fitted @ changes
+        on_background = list(
+            map(_shape, model.modes.names, background - changes, background + changes)
+        )
+    else:
+        exponents = exponents.clip(-_GREATEST, _GREATEST)
+        background = model.background[bins] * np.exp(-fitted @ exponents)
+        on_background = list(map(_factor, model.modes.names, np.exp(exponents[:, 0]).tolist()))
+    samples = [("signal", model.signal[bins], on_signal), ("background", background, on_background)]
+    samples += [(name, peak[bins], [_free(name)]) for name, peak in model.peaks.items()]
+    for name, events in model.spurious.items():
+        samples.append((name, np.zeros(len(bins)), [_shape(name, -events[bins], events[bins])]))
+    return [{"name": name, "data": data.tolist(), "modifiers": on} for name, data, on in samples]
+
+
+def _free(name: str) -> dict[str, Any]:
+    return {"name": name, "type": "normfactor", "data": None}
+
+
+def _factor(name: str, factor: float) -> dict[str, Any]:
+    return {"name": name, "type": "normsys", "data": {"hi": factor, "lo": 1 / factor}}
+
+
+def _shape(name: str, down: FloatArray, up: FloatArray) -> dict[str, Any]:
+    data = {"hi_data": up.tolist(), "lo_data": down.tolist()}
+    return {"name": name, "type": "histosys", "data": data}

@@ -1,0 +1,66 @@
+"""The plots of a measured yield."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bumpscope.plot.spectrum import draw_spectrum
+from bumpscope.summary import with_error
+
+if TYPE_CHECKING:
+    from bumpscope.inference.extraction_result import Extraction
+
+
+def draw_extraction(ax: Axes, extraction: Extraction, channel: int) -> None:
+    """The two parts of the joint fit."""
+    fit = extraction.backgrounds[channel]
+    first = sum(len(each.expected) for each in extraction.backgrounds[:channel])
+    bins = slice(first, first + len(fit.expected))
+    background, signal = extraction.joint_background[bins], extraction.joint_signal[bins]
+    draw_spectrum(ax, fit.spectrum, background, fit.errors, signal=signal)
+    _title(ax, extraction)
+
+
+def draw_profile(ax: Axes, extraction: Extraction) -> None:
+    ax.plot(extraction.scanned, extraction.rises, color="C0")
+    ax.axvspan(extraction.low, extraction.high, color="C0", alpha=0.15, lw=0, label="68% interval")
+    for sigma in (1, 2):
+        ax.axhline(sigma**2, color="0.7", lw=0.6, ls="--", zorder=0)
+        ax.text(1.01, sigma**2, f"{sigma}σ", va="center", transform=ax.get_yaxis_transform())
+    ax.set(xlabel="Signal yield [events]", ylabel="Δ(-2 ln L)", ylim=(0, 8))
+    ax.legend(loc="upper center", frameon=False)
+    _title(ax, extraction)
+
+
+def draw_impacts(ax: Axes, extraction: Extraction) -> None:
+    """Bars for the impacts, on the lower scale, and points for the pulls, on the upper one."""
+    pulls = sorted(extraction.pulls, key=lambda each: abs(each.impact_up - each.impact_down))
+    places = np.arange(len(pulls))
+    impacts = np.array([(each.impact_up, each.impact_down) for each in pulls]).T
+    up = ax.barh(places, impacts[0], 0.6, color="C0", alpha=0.6)
+    down = ax.barh(places, impacts[1], 0.6, color="C1", alpha=0.6)
+    reach = 1.15 * np.abs(impacts).max() or 1
+    ax.set_yticks(places, [each.name.replace("_", " ") for each in pulls])
+    ax.set(
+        xlabel="Impact on the yield [events]", xlim=(-reach, reach), ylim=(-1.2, len(pulls) - 0.5)
+    )
+    upper = ax.twiny()
+    fitted, errors = [each.pull for each in pulls], [each.error for each in pulls]
+    points = upper.errorbar(fitted, places, xerr=errors, fmt="o", color="black")
+    for place in (-1, 0, 1):
+        upper.axvline(place, color="0.7", lw=0.6, ls="--" if place else "-", zorder=0)
+    reach = max(2, np.abs(fitted).max() + 1.2)
+    upper.set(xlabel="Pull [σ]", xlim=(-reach, reach))
+    names = ["Impact of +1σ", "Impact of -1σ", "Pull"]
+    upper.legend([up, down, points], names, loc="lower center", ncols=3, fontsize="small")
+
+
+def _title(ax: Axes, extraction: Extraction) -> None:
+    where = f"{extraction.mass:.6g} {extraction.background.spectrum.unit}".strip()
+    found = f"{with_error(extraction.events, extraction.error)} events"
+    ax.set_title(
+        f"{where}: {found}, {extraction.local_z:.1f}σ local", loc="left", fontsize="medium"
+    )
