@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.special import chdtrc
 
 from bumpscope.arrays import FloatArray
 from bumpscope.result import Drawing, Result
@@ -57,9 +58,14 @@ class Fit(Result):
         return Summary("Background fit", f"The background {verdict} the data.", facts, notes=notes)
 
     def goodness(self) -> str:
-        return f"χ²/ndf = {self.chi2:.1f}/{self.ndf:.1f}, p = {self.p_value:.2g}"
+        return describe_goodness(self.chi2, self.ndf)
 
     def plots(self) -> Mapping[str, Drawing]:
         from bumpscope.plot.spectrum import draw_fit
 
         return {"spectrum": partial(draw_fit, fit=self)}
+
+
+def describe_goodness(chi2: float, ndf: float) -> str:
+    p = chdtrc(ndf, chi2)
+    return f"χ²/ndf = {chi2:.1f}/{ndf:.1f}, p {f'= {p:.2g}' if p else '< 1e-300'}"

@@ -25,12 +25,17 @@ class Peak:
     width: float
     z: float
 
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            object.__setattr__(self, name, float(value))
+
     def window(self, sigmas: float) -> tuple[float, float]:
         return self.mass * (1 - sigmas * self.width), self.mass * (1 + sigmas * self.width)
 
-    def extent(self) -> tuple[float, float]:
-        """The range outside which the peak is lost in the noise."""
-        return self.window(math.sqrt(2 * math.log(5 * max(self.z, 4))))
+    @property
+    def reach(self) -> float:
+        """The sigmas beyond which the peak is lost in the noise."""
+        return math.sqrt(2 * math.log(5 * max(self.z, 4)))
 
 
 def shapes(channels: Channels, peaks: Sequence[Peak]) -> FloatArray:
@@ -65,7 +70,7 @@ def refine(
             abs(math.log(mass[best] / peak.mass)) / max(peak.width, bin_width) * 2,
             abs(math.log(width[best] / peak.width, 1.5)),
         )
-        peak = Peak(float(mass[best]), float(width[best]), float(z[best]))
+        peak = Peak(mass[best], width[best], z[best])
         if moved < 0.9 * step:
             step /= 3
         # A step is now well inside the statistical error, which is about 1/Z of the width.

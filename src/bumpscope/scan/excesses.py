@@ -81,7 +81,7 @@ class Excesses:
         return shapes(self._channels, others)
 
     def _near(self, peak: Peak) -> BoolArray:
-        masses, reach = self._grid.masses, peak.extent()[1] - peak.mass
+        masses, reach = self._grid.masses, peak.reach * peak.width * peak.mass
         return np.abs(masses - peak.mass) < np.maximum(reach, 2 * self._grid.widths * masses)
 
     def _refined(self, peak: Peak, index: int | None, slack: float = 1) -> Peak:

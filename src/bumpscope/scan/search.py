@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from bumpscope.background.goodness import pearson_chi2
 from bumpscope.background.joint import as_channels, as_spectra, prepare_channels
 from bumpscope.likelihood.hypotheses import Hypotheses, ladder
 from bumpscope.poisson import log_p_from_z, p_from_log_p
@@ -59,9 +60,10 @@ def search(
         toys=toys,
         rng=seed,
         executor=executor,
-        directions=partial(statistic.scan().directions, observed + grid.handicaps),
+        directions=partial(statistic.directions, observed),
         block=statistic.block,
     )
+    joint = excesses.background + excesses.signal
     return Search(
         mass=best.mass,
         width=best.width,
@@ -80,6 +82,9 @@ def search(
         further_backgrounds=tuned.fits[1:],
         joint_background=excesses.background,
         joint_signal=excesses.signal,
+        joint_chi2=pearson_chi2(
+            tuned.values * tuned.inverse_weights, joint * tuned.inverse_weights
+        )[0],
         masses=grid.masses,
         widths=grid.widths,
         local_zs=excesses.local_zs,

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.special import chdtrc
 
 from bumpscope.arrays import FloatArray, runs
-from bumpscope.background.fit import Fit
+from bumpscope.background.fit import Fit, describe_goodness
+from bumpscope.likelihood.peaks import SIGNIFICANT_Z
 from bumpscope.poisson import log_p_from_z
 from bumpscope.result import Drawing, Result
 from bumpscope.scan.excesses import Excess
@@ -26,9 +28,10 @@ class Search(Result):
 
     `others` are the further, separate excesses. `background` is the fit without a signal, and
     `further_backgrounds` are those of any other channels. `joint_background` and `joint_signal` are
-    the parts of the fit with a signal. The scan tried `masses` and `widths`, and found `local_zs`;
-    `efficiencies` is the share of each one's significance that the background's freedom and the
-    range's edges leave. The toys were compared with `statistic`, the greatest Z on that grid.
+    the parts of the fit with a signal, whose χ² is `joint_chi2`. The scan tried `masses` and
+    `widths`, and found `local_zs`; `efficiencies` is the share of each one's significance that
+    the background's freedom and the range's edges leave. The toys were compared with `statistic`,
+    the greatest Z on that grid.
     """
 
     mass: float
@@ -48,6 +51,7 @@ class Search(Result):
     further_backgrounds: tuple[Fit, ...]
     joint_background: FloatArray
     joint_signal: FloatArray
+    joint_chi2: float
     masses: FloatArray
     widths: FloatArray
     local_zs: FloatArray
@@ -84,8 +88,10 @@ class Search(Result):
         }
         for name, fit in self._named_backgrounds():
             facts[f"{name}background"] = (
-                f"{fit.model}, {fit.effective_dof:.1f} effective parameters, {fit.goodness()}"
+                f"{fit.model}, {fit.effective_dof:.1f} effective parameters"
             )
+        with_peaks = " with the signal" * (self.local_z >= SIGNIFICANT_Z)
+        facts[f"goodness of fit{with_peaks}"] = describe_goodness(*self._goodness())
         rows = [
             (
                 f"{each.mass:.5g}",
@@ -132,6 +138,13 @@ class Search(Result):
             f"local; the background alone gives as much {self.global_p:.0%} of the time."
         )
 
+    def _goodness(self) -> tuple[float, float]:
+        """χ² and its degrees of freedom; with the significant peaks in the fit, if there are any."""
+        fits = self.backgrounds
+        chi2, ndf = sum(fit.chi2 for fit in fits), sum(fit.ndf for fit in fits)
+        peaks = sum(each.local_z >= SIGNIFICANT_Z for each in (self, *self.others))
+        return (self.joint_chi2, max(ndf - 2 * peaks, 1)) if peaks else (chi2, ndf)
+
     def _named_backgrounds(self) -> list[tuple[str, Fit]]:
         fits = enumerate(self.backgrounds, 1)
         return [(f"channel {n} " if self.further_backgrounds else "", fit) for n, fit in fits]
@@ -142,8 +155,8 @@ class Search(Result):
             for name, fit in self._named_backgrounds()
             for note in (*fit.spectrum.notes, *fit.flags)
         ]
-        if self.local_z < 4 and min(fit.p_value for fit in self.backgrounds) < _POOR_FIT:
-            notes.append("the background describes the data poorly, so doubt the p-values")
+        if chdtrc(*self._goodness()[::-1]) < _POOR_FIT:
+            notes.append("the fit describes the data poorly, so doubt the yield and the p-values")
         if ranges := self.insensitive():
             parts = (f"{a:.4g}" if a == b else f"{a:.4g} to {b:.4g}" for a, b in ranges)
             notes.append(

@@ -25,10 +25,15 @@ def bulges(process: Process, log_density: FloatArray, axis_shift: float) -> list
     curvature = np.gradient(np.gradient(height, positions), positions)
     runs = np.split(np.arange(len(positions)), np.flatnonzero(np.diff(curvature < 0)) + 1)
     found = []
-    for below, top, above in zip(runs, runs[1:], runs[2:], strict=False):
-        depth = -curvature[top].min()
-        if depth <= 0 or min(curvature[below].max(), curvature[above].max()) < _FLANK * depth:
+    for below, top, above in zip(runs, runs[1:], [*runs[2:], runs[-1]], strict=False):
+        if (depth := -curvature[top].min()) <= 0 or curvature[below].max() < _FLANK * depth:
             continue
+        if curvature[above].max() < _FLANK * depth:
+            # The high edge may cut that flank off. It is enough that the density falls, and rises.
+            summit = height[top].argmax()
+            if not height[below[0]] > height[below].min() < height[top[summit]] > height[-1]:
+                continue
+            top = top[: 2 * summit + 1]
         middle, half = positions[top[[0, -1]]].mean(), np.ptp(positions[top]) / 2
         inside = np.flatnonzero(np.abs(positions - middle) <= 2.2 * half)
         chord = np.interp(positions[inside], positions[inside[[0, -1]]], height[inside[[0, -1]]])

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.gp.judge import Judge, Smoother
+from bumpscope.background.gp.judge import Judge, Smoother, mixture
 from bumpscope.background.gp.process import Process
 from bumpscope.background.kernels import Absent, Covariance
 
@@ -16,9 +16,11 @@ Setting = tuple[Covariance, ...]
 
 # The prior odds of a signal. Were they low, tuning would pick a kernel that explains it away.
 _SIGNAL_ODDS = 50.0
-# The prior spread of its strength, in sigmas over a known background. A broader one would let
-# an absurdly large signal, which the background all but hides, stand in for a turn-on.
-_SIGNAL_STRENGTH = 14.0
+# Where under this share of a signal's information survives, its strength has a prior of this many
+# sigmas. Otherwise a huge signal that the background all but hides could stand in for a turn-on.
+_HIDDEN, _SIGNAL_STRENGTH = 0.02, 14.0
+# A signal that adds more than this to the log evidence may lose this share to a coarse grid.
+_STRONG, _MISMATCH = 8, 0.5
 _PILOT_TOYS = 64
 _RIVALS = 60
 _SHORTLIST = 8
@@ -53,6 +55,7 @@ class Evidence:
         #: The logarithm of the data's evidence, up to a constant, for each setting tried.
         self.scores: dict[Setting, float] = {}
         self._smoothers: dict[Setting, tuple[Smoother, int]] = {}
+        self._hope: tuple[float, Setting, int] = -np.inf, (), 0
 
     def improve(self, setting: Setting, term: int) -> Setting:
         """The best setting that differs from this one in at most one term."""
@@ -60,8 +63,12 @@ class Evidence:
         if not all(each in self.scores for each in tried):
             smoothers = self._sweep(setting, term)
             judge = replace(self._judge, smoothers=[smoothers])
-            scores = judge.log_evidences(self._process.values[None]).ravel().tolist()
-            self.scores.update(zip(tried, scores, strict=True))
+            plain, added = next(judge.parts(self._process.values[None]))
+            scores, strongest = mixture(plain, added).ravel(), added.max(axis=-1).ravel()
+            self.scores.update(zip(tried, scores.tolist(), strict=True))
+            hopes = np.where(strongest > _STRONG, scores + _MISMATCH * strongest, -np.inf)
+            if hopes[best := hopes.argmax()] > self._hope[0]:
+                self._hope = hopes[best], tried[best], int(added[best].argmax())
             self._smoothers.update((each, (smoothers, index)) for index, each in enumerate(tried))
         return max([setting, *tried], key=self.scores.__getitem__)
 
@@ -73,6 +80,11 @@ class Evidence:
                 setting = self.improve(setting, term)
             if self.scores[setting] < self.scores[previous] + 0.01:
                 return setting
+
+    def overlooked(self, best: Setting) -> tuple[Setting, int] | None:
+        """A setting and a signal that might beat `best`, were the signal's template a closer fit."""
+        hope, setting, signal = self._hope
+        return (setting, signal) if hope > self.scores[best] and setting != best else None
 
     def shortlist(self, best: Setting, toys: FloatArray | None) -> tuple[list[Setting], Judge]:
         """`best`, then the settings that toys need most, and their judge.
@@ -125,7 +137,8 @@ class Evidence:
         misfit = self._whitened - self._whitened @ hat[0, :, : columns.shape[1]] @ shared[:bins].T
         misfit = misfit - np.vecdot(own, (self._whitened @ own)[:, None])
         absorbed = hat.mT @ self._judge.signals
-        information = 1 - np.sum(absorbed**2, axis=1, keepdims=True) + _SIGNAL_STRENGTH**-2
+        surviving = 1 - np.sum(absorbed**2, axis=1, keepdims=True)
+        information = surviving + _SIGNAL_STRENGTH**-2 / (1 + (surviving / _HIDDEN) ** 2)
         occam = np.log(np.abs(triangle.diagonal())).sum() + np.log(lower.diagonal(0, 1, 2)).sum(1)
         occam -= sum(map(_head_start, setting)) - _head_start(setting[term])
         occam -= [_head_start(each) for each in self._terms[term]]

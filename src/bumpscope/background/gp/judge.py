@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -33,8 +33,10 @@ class Smoother:
         used = hat.any(axis=0)
         return Smoother(constant, tilt, hat[:, used], absorbed[used], *rest)
 
-    def log_evidence(self, residuals: FloatArray, raw: FloatArray, skew: FloatArray) -> FloatArray:
-        """For the mixture of no signal and one signal anywhere. `raw` is residuals · signals."""
+    def log_evidences(
+        self, residuals: FloatArray, raw: FloatArray, skew: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Without a signal, and what each signal adds to that. `raw` is residuals · signals."""
         smoothed = residuals @ self.hat
         z = raw - smoothed @ self.absorbed
         z += self.left
@@ -43,12 +45,15 @@ class Smoother:
         # Bernstein's bound, for the few events of a sparse tail are not Gaussian.
         z *= z / (2 + z * skew)
         z += self.log_odds
-        top = z.max(axis=-1)
-        z -= top[..., None]
-        np.exp(np.maximum(z, -30, out=z), out=z)
-        signal = top + np.log(z.mean(axis=-1))
         plain = np.vecdot(residuals, self.tilt) + np.vecdot(smoothed, smoothed) / 2
-        return self.constant + plain + np.logaddexp(0, signal)
+        return self.constant + plain, z
+
+
+def mixture(plain: FloatArray, added: FloatArray) -> FloatArray:
+    """The log evidence of no signal or one signal anywhere."""
+    top = added.max(axis=-1)
+    chances = np.exp(np.maximum(added - top[..., None], -30))
+    return plain + np.logaddexp(0, top + np.log(chances.mean(axis=-1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +66,16 @@ class Judge:
     skew: FloatArray
     smoothers: Sequence[Smoother] = ()
 
-    def log_evidences(self, values: FloatArray) -> FloatArray:
-        """(smoothers, toys)."""
+    def parts(self, values: FloatArray) -> Iterator[tuple[FloatArray, FloatArray]]:
+        """Each smoother's `log_evidences`."""
         dtype = self.smoothers[0].hat.dtype
         residuals = ((values - self.expected) * self.whitening).astype(dtype)
         raw, skew = residuals @ self.signals.astype(dtype), self.skew.astype(dtype)
-        return np.array([each.log_evidence(residuals, raw, skew) for each in self.smoothers])
+        return (each.log_evidences(residuals, raw, skew) for each in self.smoothers)
+
+    def log_evidences(self, values: FloatArray) -> FloatArray:
+        """Of the mixture, (smoothers, toys)."""
+        return np.array([mixture(*part) for part in self.parts(values)])
 
     def choose(self, values: FloatArray) -> IntArray:
         return self.log_evidences(values).argmax(axis=0)

@@ -76,7 +76,9 @@ class Tuner:
 
     def tune(self, masked: BoolArray) -> Tuning:
         """Pick the kernels, linearising about each pick's fit until the pick stays."""
-        coarse, signals = self._process(self.group_starts, masked), self._signals()
+        some = slice(None, None, -(-len(self.grid.masses) // _SIGNALS))
+        masses, widths = self.grid.masses[some], self.grid.widths[some]
+        coarse, signals = self._process(self.group_starts, masked), self._signals(masses, widths)
         forwards = range(len(self._terms))
         stiffest, smooth = tuple(term[0] for term in self._terms), coarse.rough_log_density()
         rough = Evidence(coarse, smooth, signals, self._terms)
@@ -85,8 +87,15 @@ class Tuner:
             smooth, previous = coarse.fit(setting, 1, smooth)[1], setting
             evidence = Evidence(coarse, smooth, signals, self._terms)
             # A second start, from the stiffest kernel, avoids most local optima.
-            found = evidence.climb(previous, forwards), evidence.climb(stiffest, forwards)
+            found = [evidence.climb(start, forwards) for start in (previous, stiffest)]
             setting = max(found, key=evidence.scores.__getitem__)
+            if len(signals) == len(masses) and (overlooked := evidence.overlooked(setting)):
+                rival, index = overlooked
+                close = self._signals(*_around(masses[index], widths[index]))
+                signals = np.vstack([signals, close])
+                evidence = Evidence(coarse, smooth, signals, self._terms)
+                found = [evidence.climb(start, forwards) for start in (previous, setting, rival)]
+                setting = max(found, key=evidence.scores.__getitem__)
             if evidence.scores[setting] < evidence.scores[previous] + 3:
                 break
         fine = self._process(np.arange(len(self.spectrum)), masked)
@@ -103,11 +112,9 @@ class Tuner:
         others = [tuning.fine.basis(setting, scale, near)[0] for setting in settings[1:]]
         return [tuning.likelihood.basis, *others], judge
 
-    def _signals(self) -> FloatArray:
+    def _signals(self, masses: FloatArray, widths: FloatArray) -> FloatArray:
         edges = np.append(self.spectrum.edges[self.group_starts], self.spectrum.edges[-1])
-        some = slice(None, None, max(2, -(-len(self.grid.masses) // _SIGNALS)))
-        groups = Channels([edges + self.shift])
-        return groups.templates(self.grid.masses[some], self.grid.widths[some]).toarray()
+        return Channels([edges + self.shift]).templates(masses, widths).toarray()
 
     def _group_starts(self) -> IntArray:
         """The first bin of each group. Groups are finest at the edges, where turn-ons lie."""
@@ -132,3 +139,9 @@ class Tuner:
             live=self.live[starts],
             level=float(np.log(densities[usable]).mean()),
         )
+
+
+def _around(mass: float, width: float) -> tuple[FloatArray, FloatArray]:
+    """A fine grid of masses and widths near one signal."""
+    masses, widths = np.meshgrid(np.linspace(-1, 1, 17), np.geomspace(0.7, 1.4, 7))
+    return mass * np.exp(width * masses.ravel()), width * widths.ravel()

@@ -5,15 +5,17 @@ from bumpscope.background.kernels.edges import Mirrored, Threshold, Trigger, Tur
 from bumpscope.background.kernels.smooth import RBF, Trend
 
 _LENGTHS = (3, 2, 1.4, 1, 0.7, 0.5, 0.38, 0.29, 0.22, 0.17, 0.13, 0.1, 0.08, 0.06)
+# In ln m. Few events cannot rule out a longer RBF, which undersmoothing would leave too stiff.
+_LONGEST = 1.8
 _REACHES = (0.01, 0.02, 0.035, 0.06, 0.09, 0.13, 0.18, 0.25)
 _TRIGGER_WIDTHS = (0.015, 0.025, 0.042, 0.07, 0.12)
 _GAPS = (0.0003, 0.0015, 0.005, 0.015, 0.04, 0.1, 0.25)
-_HIGH_REACHES = (0.01, 0.03, 0.06, 0.12)
 
 
 def default_kernel(span: float, shortest: float) -> Kernel:
     """A quadratic trend, an RBF no shorter than `shortest`, and what each edge needs."""
-    lengths = [share for share in _LENGTHS if share * span >= shortest] or _LENGTHS[:1]
+    lengths = [share for share in _LENGTHS if shortest <= share * span <= max(span, _LONGEST)]
+    lengths = lengths or [1]
     # Amplitudes are not tuned: a weak, short RBF is just what would absorb a small signal.
     smooth = one_of(*(RBF(share * span, 8 * min(share, 1)) for share in lengths))
     thresholds = [Threshold(gap * span) for gap in _GAPS]
@@ -23,8 +25,10 @@ def default_kernel(span: float, shortest: float) -> Kernel:
         for width in _TRIGGER_WIDTHS
         for place in (0, 1.5, 3)
         for curve in ("erf", "logistic")
+        if place * width < 0.25
     ]
-    ends = [TurnOn(reach * span, 1.4 * reach * span) for reach in _HIGH_REACHES]
+    # At the high end only drops are allowed for: a term that can also rise takes signals there.
+    ends = [turn_ons[0], *(Trigger(width * span, width * span) for width in _TRIGGER_WIDTHS[:4])]
     low = one_of(Absent(), *turn_ons, *triggers, *thresholds)
     # The high edge seldom needs a term, and in a sparse tail one costs much sensitivity.
     high = one_of(Absent(head_start=2), *(Mirrored(end, span) for end in (*ends, *thresholds)))
