@@ -5,19 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import describe_fit
-from bumpscope.background.masks import Mask, masked_bins
+from bumpscope.background.left_out import LeftOut
 from bumpscope.background.model import usable_inverse_weights
 from bumpscope.background.quadrature import Quadrature
-from bumpscope.background.support import dead_bins
+from bumpscope.background.support import dead_bins, describe_dead
 from bumpscope.likelihood.poisson import Likelihood
-from bumpscope.spectrum import Spectrum
-from bumpscope.summary import span
 
 #: The logarithm of what a bin that is cut off expects.
 LOG_NOTHING = -200.0
@@ -33,14 +32,16 @@ class Domain:
     live: BoolArray
 
     @staticmethod
-    def of(spectrum: Spectrum, mask: Mask) -> Domain:
+    def of(left_out: LeftOut) -> Domain:
+        spectrum = left_out.spectrum
         live = ~dead_bins(spectrum)
-        inverse_weights = usable_inverse_weights(spectrum) * (live & ~masked_bins(spectrum, mask))
+        inverse_weights = usable_inverse_weights(spectrum) * (live & ~left_out.bins)
         return Domain(spectrum.edges, spectrum.values(), inverse_weights, live)
 
     def part(self, first: int, end: int) -> Domain:
-        parts = self.values, self.inverse_weights, self.live
-        return Domain(self.edges[first : end + 1], *(part[first:end] for part in parts))  # type: ignore[arg-type]
+        bins = slice(first, end)
+        edges = self.edges[first : end + 1]
+        return Domain(edges, self.values[bins], self.inverse_weights[bins], self.live[bins])
 
     @cached_property
     def used(self) -> BoolArray:
@@ -85,14 +86,22 @@ class Curve:
     parameters: dict[str, float] = field(default_factory=dict)
     flags: tuple[str, ...] = ()
 
-    def describe(self, spectrum: Spectrum, domain: Domain, name: str, flags: Sequence[str]) -> Fit:
-        flags = [*cut_off_flags(spectrum, domain), *self.flags, *flags]
-        return describe_fit(spectrum, self.likelihood, name, self.parameters, flags)
+    def describe(self, left_out: LeftOut, domain: Domain, name: str, flags: Sequence[str]) -> Fit:
+        flags = [*unused_flags(left_out, domain), *self.flags, *flags]
+        spectrum, tested = left_out.spectrum, tested_inverse_weights(left_out, domain)
+        return describe_fit(spectrum, self.likelihood, name, self.parameters, flags, tested)
 
 
-def cut_off_flags(spectrum: Spectrum, domain: Domain) -> list[str]:
-    runs = np.flatnonzero(np.diff(~domain.live, prepend=False, append=False)).reshape(-1, 2)
-    return [
-        f"the bins from {span(spectrum.edges[run], spectrum.unit)} are cut off, and are not used"
-        for run in runs
-    ]
+def unused_flags(left_out: LeftOut, domain: Domain) -> list[str]:
+    return [*left_out.flags, *describe_dead(left_out.spectrum, ~domain.live)]
+
+
+def tested_inverse_weights(left_out: LeftOut, domain: Domain) -> FloatArray:
+    """The goodness of fit counts the bins under a peak, which a background does not describe."""
+    return usable_inverse_weights(left_out.spectrum) * (domain.live & ~left_out.masked)
+
+
+def bins_for_scans(left_out: LeftOut, domain: Domain) -> dict[str, Any]:
+    """The arguments that tell `Tuned` which bins serve what."""
+    inverse_weights = usable_inverse_weights(left_out.spectrum) * domain.live
+    return {"inverse_weights": inverse_weights, "masked": left_out.masked, "peaks": left_out.peaks}

@@ -12,13 +12,14 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.fit import Fit
-from bumpscope.background.functions.domain import Curve, Domain
+from bumpscope.background.functions.domain import Curve, Domain, bins_for_scans
 from bumpscope.background.functions.orders import TESTS, OrderTest
-from bumpscope.background.masks import Mask, masked_bins, windows
-from bumpscope.background.model import Background, Tuned, check_fittable, usable_inverse_weights
+from bumpscope.background.left_out import LeftOut
+from bumpscope.background.masks import Mask, windows
+from bumpscope.background.model import Background, Tuned, check_fittable
 from bumpscope.errors import InputError, check_choice
 from bumpscope.likelihood.basis import Basis
-from bumpscope.spectrum import Spectrum, as_spectrum
+from bumpscope.spectrum import as_spectrum
 
 Order = int | str
 
@@ -32,7 +33,8 @@ class Family(Background):
 
     It is the lowest that the next does not improve on at `level`, nor the next two at a tenth of
     it. `test` is "likelihood-ratio" or "F". `mask` is a (low, high) window, or a list of them,
-    that the background-only fit leaves out.
+    that the background-only fit leaves out. Scans and yields also keep any peak above 4.5 sigma
+    out of the choice of order, and out of the background that they show.
     """
 
     _: KW_ONLY
@@ -63,6 +65,14 @@ class Family(Background):
     def order(self) -> Order:
         return getattr(self, self.order_name)
 
+    @property
+    def lowest_order(self) -> int:
+        return self.tried[0] if self.order == "auto" else int(self.order)
+
+    @property
+    def least_bins(self) -> int:
+        return self.lowest_order + self.extra_parameters + 1
+
     @abstractmethod
     def curves(self, domain: Domain, orders: range, unit: str) -> Callable[[int], Curve]:
         """What fits any of `orders`; it must survive pickling. `unit` is that of the masses."""
@@ -72,21 +82,21 @@ class Family(Background):
         """For the reader of a result."""
 
     def fit(self, spectrum: Any) -> Fit:
-        return _Ladder(self, as_spectrum(spectrum)).fit
+        return _Ladder(self, LeftOut.only(as_spectrum(spectrum), self.mask)).fit
 
     def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> Tuned:
-        return _TunedFamily(_Ladder(self, as_spectrum(spectrum)))
+        left_out = LeftOut.with_peaks(as_spectrum(spectrum), self.mask, widths, self.least_bins)
+        return _TunedFamily(_Ladder(self, left_out))
 
 
 class _Ladder:
     """The fits of one spectrum at each of `orders`, made when asked for; `index` is the chosen."""
 
-    def __init__(self, family: Family, spectrum: Spectrum) -> None:
-        self.family, self.domain = family, Domain.of(spectrum, family.mask)
-        self.test = OrderTest(family.test, family.level)
-        auto, extra = family.order == "auto", family.extra_parameters
-        lowest = family.tried[0] if auto else int(family.order)
-        check_fittable(spectrum, self.domain.inverse_weights, lowest + extra + 1)
+    def __init__(self, family: Family, left_out: LeftOut) -> None:
+        self.left_out, self.domain = left_out, Domain.of(left_out)
+        self.test, spectrum = OrderTest(family.test, family.level), left_out.spectrum
+        auto, lowest, extra = family.order == "auto", family.lowest_order, family.extra_parameters
+        check_fittable(spectrum, self.domain.inverse_weights, family.least_bins)
         filled = np.count_nonzero(self.domain.entries)
         highest = min(family.tried[-1], filled // 2 - extra) if auto else lowest
         self.orders = range(lowest, max(highest, lowest) + 1)
@@ -105,7 +115,7 @@ class _Ladder:
                 flags.append(f"the order ended on the highest that is tried, {self.orders[-1]}")
         if filled < self.ranks[self.index]:
             flags.append(f"the bins with events ({filled}) are too few to fix every parameter")
-        self.fit = self.curve(self.index).describe(spectrum, self.domain, name, flags)
+        self.fit = self.curve(self.index).describe(left_out, self.domain, name, flags)
 
     def curve(self, index: int) -> Curve:
         if index not in self._curves:
@@ -121,25 +131,21 @@ class _TunedFamily(Tuned):
 
     def __init__(self, ladder: _Ladder) -> None:
         self._ladder, self.settings = ladder, len(ladder.orders)
-        spectrum, index = ladder.fit.spectrum, ladder.index
+        index = ladder.index
         # A term that the test could not see may still be there. Toys hold what the data show of it.
         richer = ladder.curve(min(index + 1, self.settings - 1))
         self._lowest = 0
         while self._lowest < index and self._is_hopeless(self._lowest):
             self._lowest += 1
-        super().__init__(
-            ladder.fit,
-            self.basis(0),
-            truth=richer.likelihood.background,
-            inverse_weights=usable_inverse_weights(spectrum) * ladder.domain.live,
-            masked=masked_bins(spectrum, ladder.family.mask),
-        )
+        truth, bins = richer.likelihood.background, bins_for_scans(ladder.left_out, ladder.domain)
+        super().__init__(ladder.fit, self.basis(0), truth=truth, **bins)
 
     def choose(self, values: FloatArray) -> IntArray:
         ladder = self._ladder
-        if self.settings == 1:
+        # A toy that rivals a peak would have it left out too, so it must not raise the order.
+        if self.settings == 1 or self.peaks:
             return super().choose(values)
-        filled = np.count_nonzero(values[:, ladder.domain.used], axis=1)
+        filled = np.count_nonzero(values[:, (self.inverse_weights > 0) & ~self.masked], axis=1)
         ranks = ladder.ranks[self._lowest :]
         picks = ladder.test.choose(partial(self._deviances, values), ranks, filled)
         return (picks + self._lowest - ladder.index) % self.settings
@@ -148,8 +154,8 @@ class _TunedFamily(Tuned):
         return self._ladder.curve((self._ladder.index + setting) % self.settings).likelihood.basis
 
     def _deviances(self, values: FloatArray, above_lowest: int, rows: IntArray) -> FloatArray:
-        likelihood = self._ladder.curve(self._lowest + above_lowest).likelihood
-        return 2 * likelihood.maximise(values[rows], quick=True).cost
+        setting = (self._lowest + above_lowest - self._ladder.index) % self.settings
+        return 2 * self.likelihood(setting, masked=True).maximise(values[rows], quick=True).cost
 
     def _is_hopeless(self, index: int) -> bool:
         ladder = self._ladder

@@ -12,11 +12,17 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.fit import Fit
-from bumpscope.background.functions.domain import Domain, cut_off_flags
+from bumpscope.background.functions.domain import (
+    Domain,
+    bins_for_scans,
+    tested_inverse_weights,
+    unused_flags,
+)
 from bumpscope.background.functions.exponentials import Dijet, LogLinear
 from bumpscope.background.functions.log_linear import fit_log_linear
-from bumpscope.background.masks import Mask, masked_bins, windows
-from bumpscope.background.model import Background, Tuned, check_fittable, usable_inverse_weights
+from bumpscope.background.left_out import LeftOut
+from bumpscope.background.masks import Mask, windows
+from bumpscope.background.model import Background, Tuned, check_fittable
 from bumpscope.background.smoother import describe_smoother
 from bumpscope.errors import InputError
 from bumpscope.likelihood.poisson import Likelihood
@@ -58,10 +64,13 @@ class SlidingWindow(Background):
         windows(self.mask)
 
     def fit(self, spectrum: Any) -> Fit:
-        return _Slide(self, as_spectrum(spectrum)).fit
+        return _Slide(self, LeftOut.only(as_spectrum(spectrum), self.mask)).fit
 
     def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> Tuned:
-        return _TunedSlide(_Slide(self, as_spectrum(spectrum)))
+        spectrum = as_spectrum(spectrum)
+        plain = _Slide(self, LeftOut.only(spectrum, self.mask))
+        left_out = LeftOut.with_peaks(spectrum, self.mask, widths, plain.rank + 2)
+        return _TunedSlide(_Slide(self, left_out) if left_out.peaks else plain, plain.windows)
 
 
 @dataclass(frozen=True)
@@ -78,9 +87,9 @@ class _Window:
 
 
 class _Slide:
-    def __init__(self, model: SlidingWindow, spectrum: Spectrum) -> None:
-        self.model, self.domain = model, Domain.of(spectrum, model.mask)
-        domain, order = self.domain, int(model.function.order)
+    def __init__(self, model: SlidingWindow, left_out: LeftOut) -> None:
+        self.model, self.left_out, self.domain = model, left_out, Domain.of(left_out)
+        spectrum, domain, order = left_out.spectrum, self.domain, int(model.function.order)
         self.rank = order + model.function.extra_parameters
         least, usable = self.rank + 2, np.count_nonzero(domain.used)
         check_fittable(spectrum, domain.inverse_weights, least)
@@ -135,9 +144,10 @@ class _Slide:
             modes[own, served] = np.add.reduceat(scores, starts) / spreads[own, None] @ gains.T
         traces = trace, float(np.sum(modes**2 @ (inverse_weights / expected)))
         converged = all(window.likelihood.converged for window in self.windows)
-        flags = cut_off_flags(spectrum, self.domain)
+        flags = unused_flags(self.left_out, self.domain)
+        tested = tested_inverse_weights(self.left_out, self.domain)
         return describe_smoother(
-            spectrum, name, expected, modes, traces, inverse_weights, {}, converged, flags
+            spectrum, name, expected, modes, traces, tested, {}, converged, flags
         )
 
     def spline(self) -> Likelihood:
@@ -164,15 +174,10 @@ class _Slide:
 class _TunedSlide(Tuned):
     """`refit` slides the window. The likelihood ratio frees one curve, which toys follow."""
 
-    def __init__(self, slide: _Slide) -> None:
-        self._windows, spectrum, smooth = slide.windows, slide.fit.spectrum, slide.spline()
-        super().__init__(
-            slide.fit,
-            smooth.basis,
-            truth=smooth.background,
-            inverse_weights=usable_inverse_weights(spectrum) * slide.domain.live,
-            masked=masked_bins(spectrum, slide.model.mask),
-        )
+    def __init__(self, slide: _Slide, windows: list[_Window]) -> None:
+        self._windows, smooth = windows, slide.spline()
+        bins = bins_for_scans(slide.left_out, slide.domain)
+        super().__init__(slide.fit, smooth.basis, truth=smooth.background, **bins)
 
     def refit(self, values: FloatArray) -> FloatArray:
         expected = np.empty(values.shape)

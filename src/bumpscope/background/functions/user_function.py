@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bumpscope.arrays import BoolArray, FloatArray
-from bumpscope.background.functions.domain import LOG_NOTHING, Curve, Domain
+from bumpscope.background.fit import Fit
+from bumpscope.background.functions.domain import LOG_NOTHING, Curve, Domain, bins_for_scans
 from bumpscope.background.functions.formula import Formula
 from bumpscope.background.functions.optimum import Objective
 from bumpscope.background.functions.tangent import tangent_basis, whitened
-from bumpscope.background.masks import Mask, masked_bins, windows
-from bumpscope.background.model import Background, Tuned, check_fittable, usable_inverse_weights
+from bumpscope.background.left_out import LeftOut
+from bumpscope.background.masks import Mask, windows
+from bumpscope.background.model import Background, Tuned, check_fittable
 from bumpscope.errors import InputError
+from bumpscope.likelihood.hypotheses import Channels
+from bumpscope.likelihood.peaks import shapes
 from bumpscope.likelihood.poisson import Likelihood
+from bumpscope.likelihood.ratio import joint_fits
 from bumpscope.spectrum import as_spectrum
 
 _DIFFERENCE = 1e-5
@@ -25,6 +32,7 @@ _DIFFERENCE = 1e-5
 _REDUNDANT = 1e-8
 # At a true optimum, the tangent fits no better than this.
 _SLACK = 0.01
+_UNDESCRIBED_Z = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,18 +57,29 @@ class Function(Background):
         self._settings()
         windows(self.mask)
 
+    def fit(self, spectrum: Any) -> Fit:
+        return self._fitted(LeftOut.only(as_spectrum(spectrum), self.mask)).fit
+
     def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> Tuned:
-        spectrum, formula = as_spectrum(spectrum), self._formula
-        domain, (start, bounds) = Domain.of(spectrum, self.mask), self._settings()
-        check_fittable(spectrum, domain.inverse_weights, len(start) + 2)
-        objective = Objective(formula, domain, bounds)
+        spectrum = as_spectrum(spectrum)
+        plain = self._fitted(LeftOut.only(spectrum, self.mask))
+        found = LeftOut.with_peaks(spectrum, self.mask, widths, len(self._formula.names) + 2)
+        if not found.peaks:
+            return plain
+        # A peak that the function describes, such as a known resonance, is background.
+        templates = csr_array(shapes(Channels([spectrum.edges]), found.peaks))
+        none = np.empty((0, len(spectrum)))
+        z = joint_fits(plain.likelihood(), spectrum.values(), templates, none)[0]
+        peaks = tuple(compress(found.peaks, z > _UNDESCRIBED_Z))
+        return self._fitted(replace(found, peaks=peaks)) if peaks else plain
+
+    def _fitted(self, left_out: LeftOut) -> Tuned:
+        domain, (start, bounds) = Domain.of(left_out), self._settings()
+        check_fittable(left_out.spectrum, domain.inverse_weights, len(start) + 2)
+        objective = Objective(self._formula, domain, bounds)
         curve = _curve(objective, objective.best(start))
-        return Tuned(
-            curve.describe(spectrum, domain, f"function {formula.label}", ()),
-            curve.likelihood.basis,
-            inverse_weights=usable_inverse_weights(spectrum) * domain.live,
-            masked=masked_bins(spectrum, self.mask),
-        )
+        fit = curve.describe(left_out, domain, f"function {self._formula.label}", ())
+        return Tuned(fit, curve.likelihood.basis, **bins_for_scans(left_out, domain))
 
     @cached_property
     def _formula(self) -> Formula:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.fit import Fit
+from bumpscope.background.left_out import LeftOut
 from bumpscope.background.log_gp.factors import tuned_factors
 from bumpscope.background.log_gp.regression import Bounds, Regression, rbf_factor
 from bumpscope.background.log_gp.signal_kernel import SignalKernel
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from bumpscope.background.log_gp.extraction import KernelExtraction
 
 _LENGTHS = (0.5, 20.0)
+_LEAST_BINS = 3
 # The range of ln m in shortest lengths; the cost of a fit grows as its cube.
 _MAX_LENGTHS_IN_RANGE = 40
 # For the likelihood ratio, a toy's ln c and ln ℓ are rounded to these steps from the data's.
@@ -58,7 +60,8 @@ class LogGP(Background):
 
     def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> TunedLogGP:
         spectrum = as_spectrum(spectrum)
-        return TunedLogGP(*self._fitted(spectrum), masked_bins(spectrum, self.mask))
+        fitted = self._fitted(spectrum)
+        return TunedLogGP(*fitted, LeftOut.with_peaks(spectrum, self.mask, widths, _LEAST_BINS))
 
     def extract(
         self, spectrum: Any, mass: float, width: float, lengths: Bounds | None = None
@@ -68,9 +71,9 @@ class LogGP(Background):
 
         return extract_with_kernel(self.prepare(spectrum), mass, width, lengths)
 
-    def _fitted(self, spectrum: Spectrum) -> tuple[Fit, Regression, FloatArray]:
+    def _fitted(self, spectrum: Spectrum) -> tuple[Fit, Regression]:
         tested = usable_inverse_weights(spectrum) * ~masked_bins(spectrum, self.mask)
-        check_fittable(spectrum, tested, least_bins=3)
+        check_fittable(spectrum, tested, _LEAST_BINS)
         if spectrum.centres[0] <= 0:
             raise InputError(f"LogGP takes ln(mass), but has {spectrum.describe_bin(0)}")
         if np.ptp(np.log(spectrum.centres)) > _MAX_LENGTHS_IN_RANGE * self.lengths[0]:
@@ -94,7 +97,7 @@ class LogGP(Background):
             bool(solution.converged[0]),
             _flags(spectrum, regression, point),
         )
-        return fit, regression, point
+        return fit, regression
 
     def _factors(self, spectrum: Spectrum, used: BoolArray) -> FloatArray:
         if self.noise_factors == "auto":
@@ -115,19 +118,24 @@ class TunedLogGP(Tuned):
 
     settings = _LATTICE[0] * _LATTICE[1]
 
-    def __init__(
-        self, fit: Fit, regression: Regression, point: FloatArray, masked: BoolArray
-    ) -> None:
-        self.regression, self._point = regression, point
-        basis, spectrum = self.basis(0), fit.spectrum
-        inverse_weights = usable_inverse_weights(spectrum) * ~masked
+    def __init__(self, fit: Fit, regression: Regression, left_out: LeftOut) -> None:
+        self.regression, spectrum = regression, fit.spectrum
+        inverse_weights = usable_inverse_weights(spectrum) * ~left_out.bins
+        if left_out.peaks:
+            used, factors = inverse_weights > 0, regression.factors
+            regression = Regression(spectrum, used, factors, regression.lengths)
+        self._point = regression.own.points[0]
+        basis = self.basis(0)
         truth = Likelihood(basis, inverse_weights, spectrum.values()).background
-        super().__init__(fit, basis, truth=truth, masked=masked)
+        super().__init__(fit, basis, truth=truth, masked=left_out.masked, peaks=left_out.peaks)
 
     def refit(self, values: FloatArray) -> FloatArray:
         return _events(self.regression.solve(values).logs)
 
     def choose(self, values: FloatArray) -> IntArray:
+        # A toy that rivals a peak would have it left out too, so it must not shorten the length.
+        if self.peaks:
+            return super().choose(values)
         steps = np.rint((self.regression.solve(values).points - self._point) / _STEPS)
         reach = np.array(_LATTICE) // 2
         steps = np.clip(steps, -reach, reach).astype(np.int64)

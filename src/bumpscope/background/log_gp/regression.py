@@ -58,7 +58,7 @@ class Regression:
     def __init__(
         self, spectrum: Spectrum, used: BoolArray, factors: FloatArray, lengths: Bounds
     ) -> None:
-        self.positions, self.used = np.log(spectrum.centres), used
+        self.positions, self.used, self.lengths = np.log(spectrum.centres), used, lengths
         self.factors, self._roots = factors, np.sqrt(spectrum.weights[used])
         self.low, self.high = np.log([AMPLITUDES, lengths]).T.copy()
         self.precisions = self.transform(spectrum.values()[None])[1][0]

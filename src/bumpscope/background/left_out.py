@@ -1,0 +1,60 @@
+"""The peaks that the other models keep out of their tuning, and of their toys."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray
+from bumpscope.background.gaussian_process import GaussianProcess
+from bumpscope.background.masks import Mask, masked_bins
+from bumpscope.errors import InputError
+from bumpscope.likelihood.peaks import Peak
+from bumpscope.spectrum import Spectrum
+
+
+@dataclass(frozen=True, eq=False)
+class LeftOut:
+    """`masked` marks the bins of the user's mask, and `bins` adds `peaks`, at most `sigmas` out."""
+
+    spectrum: Spectrum
+    masked: BoolArray
+    peaks: tuple[Peak, ...] = ()
+    sigmas: float = math.inf
+
+    @staticmethod
+    def only(spectrum: Spectrum, mask: Mask) -> LeftOut:
+        return LeftOut(spectrum, masked_bins(spectrum, mask))
+
+    @staticmethod
+    def with_peaks(
+        spectrum: Spectrum, mask: Mask, widths: Sequence[float] | None, least_bins: int
+    ) -> LeftOut:
+        """The default Gaussian process finds them: a stiffer model would report its own misfit."""
+        plain = LeftOut.only(spectrum, mask)
+        try:
+            smooth = GaussianProcess(mask=mask).prepare(spectrum, widths)
+        except InputError:  # Too few bins to tell a peak from the background.
+            return plain
+        peaks = tuple(peak for peak in smooth.peaks if peak.mass > 0)
+        usable = smooth.inverse_weights > 0
+        for sigmas in (math.inf, 3, 2):
+            found = LeftOut(spectrum, plain.masked, peaks, sigmas)
+            if np.count_nonzero(usable & ~found.bins) >= max(least_bins, usable.sum() / 3):
+                return found
+        return plain
+
+    @property
+    def bins(self) -> BoolArray:
+        under = (
+            self.spectrum.overlapping(*p.window(min(p.reach, self.sigmas))) for p in self.peaks
+        )
+        return np.any([self.masked, *under], axis=0)
+
+    @property
+    def flags(self) -> list[str]:
+        places = (f"{peak.mass:.5g} {self.spectrum.unit}".strip() for peak in self.peaks)
+        return [f"a peak at {place} is left out of the background fit" for place in places]
