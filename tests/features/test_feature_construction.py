@@ -160,6 +160,16 @@ def test_bad_settings_name_their_cause(planted, settings, cause):
         bs.features.construct(*planted, **{"objects": ["a", "b"]} | settings)
 
 
+@pytest.mark.parametrize("form", ["search", "quadratic"])
+@pytest.mark.parametrize(("value", "cause"), [(1.0, "no formula can help"), (-999, "no event has")])
+def test_objects_that_never_change_are_refused(planted, form, value, cause):
+    table, labels = planted
+    with pytest.raises(bs.InputError, match=cause):
+        bs.features.construct(
+            {name: np.full(8000, value) for name in table}, labels, "a", form=form
+        )
+
+
 def test_z_against_higgs_gives_the_papers_form_and_a_better_formula(shared_data):
     events = pd.read_parquet(shared_data / "events" / "tautau_pythia.parquet")
     events = events[events.parent_mass < 130]

@@ -22,6 +22,11 @@ def test_negative_weights_count_with_their_sign():
     assert bs.features.auc(scores, [0, 0, 0, 0, 1, 1], weights).value == pytest.approx(0.9)
 
 
+def test_a_perfect_separation_of_few_events_still_has_an_error():
+    measured = bs.features.auc(np.arange(20) / 7, np.arange(20) >= 10)
+    assert (measured.value, measured.error) == (1, pytest.approx(0.05))
+
+
 @given(st.lists(st.tuples(st.integers(0, 5), st.floats(0.01, 100)), min_size=2, max_size=40))
 def test_auc_with_ties_and_weights_is_scikit_learns(events):
     scores, weights = np.array(events).T

@@ -79,6 +79,8 @@ def construct(
         signal_label=signal_label,
     )
     complete = ~np.any([np.isnan(sample.values(name)) for name in columns], axis=0)
+    if len(np.unique(sample.truth.is_signal[complete])) < 2:
+        raise InputError(f"in one class, no event has all of {', '.join(named.names)}")
     masses = _masses(available, masses, sample)
     sample, seed = sample.take(complete), seed_of(rng)
     job = Job(

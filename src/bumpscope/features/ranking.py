@@ -66,15 +66,16 @@ class Ranking(Result):
         figures = f"AUC {self.describe_auc(self.plateau)}"
         if self.reach is not None:
             figures += f", significance {with_error(self.reach.z, self.reach.error)}"
+        warning = leak_warning(self.leaks)
+        if len(self.order) == 1:
+            return f"{warning}{self.order[0]} reaches {figures}."
         trend = (
             "The curve still rises at its end, so further features may help."
             if self.still_rising
             else "The rest add little or nothing."
         )
-        count = f"{self.plateau} of {len(self.order)} features"
-        reach = "reaches" if self.plateau == 1 else "reach"
-        trend = trend if len(self.order) > 1 else ""
-        return f"{leak_warning(self.leaks)}{count} {reach} {figures}. {trend}".strip()
+        verb = "reaches" if self.plateau == 1 else "reach"
+        return f"{warning}{self.plateau} of {len(self.order)} features {verb} {figures}. {trend}"
 
     def describe_auc(self, k: int) -> str:
         return with_error(self.auc[k - 1], self.auc_error[k - 1])

@@ -22,10 +22,11 @@ class Area:
 
     value: float
     influence: np.ndarray
+    least_error: float = 0.0
 
     @property
     def error(self) -> float:
-        return float(np.linalg.norm(self.influence))
+        return max(float(np.linalg.norm(self.influence)), self.least_error)
 
     @property
     def estimate(self) -> Estimate:
@@ -41,9 +42,11 @@ def area(scores: np.ndarray, truth: Truth) -> Area:
     share = 2 * truth.balanced
     background_below = _below(level, np.where(truth.is_signal, 0, share))
     signal_above = 1 - _below(level, np.where(truth.is_signal, share, 0))
-    value = float(np.sum(share * background_below, where=truth.is_signal))
+    value = round(float(np.sum(share * background_below, where=truth.is_signal)), 12)
     placement = np.where(truth.is_signal, background_below, signal_above)
-    return Area(value, (share * (placement - value)).astype(np.float32))
+    influence = (share * (placement - value)).astype(np.float32)
+    # Classes that do not overlap have no variance, yet the next event might be out of place.
+    return Area(value, influence, least_error=0.5 / max(float(truth.effective.min()), 1))
 
 
 def _below(level: np.ndarray, weights: FloatArray) -> FloatArray:

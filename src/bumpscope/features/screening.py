@@ -5,9 +5,11 @@ import numpy as np
 from bumpscope.features.binning import mutual_information, quantile_codes
 from bumpscope.features.judge import thinned
 from bumpscope.features.roc import area
-from bumpscope.features.sample import Sample
+from bumpscope.features.sample import Sample, Truth
 
 _GLANCE = slice(1000)
+# With fewer events in a class, an honest feature may separate them all by luck.
+_LEAST_EVENTS = 10
 
 
 def idle_columns(sample: Sample) -> dict[str, str]:
@@ -36,8 +38,10 @@ def _are_equal(sample: Sample, name: str, other: str) -> bool:
 
 def leaking_columns(sample: Sample) -> tuple[str, ...]:
     """The columns from which alone nearly every event's class can be read."""
-    unweighted = type(sample.truth)(sample.truth.is_signal, np.ones(len(sample.truth)))
+    unweighted = Truth(sample.truth.is_signal, np.ones(len(sample.truth)))
     rows, truth = thinned(unweighted, 20_000, np.random.default_rng(0))
+    if truth.effective.min() < _LEAST_EVENTS:
+        return ()
     bins = int(np.clip(len(rows) // 20, 2, 255))
 
     def leaks(name: str) -> bool:

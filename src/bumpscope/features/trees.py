@@ -11,6 +11,7 @@ from bumpscope.features.sample import Sample, Split
 with needs_extra("ml"):
     import lightgbm
 
+_LARGEST = float(np.finfo(np.float32).max)
 _SETTINGS = {
     "objective": "binary",
     "learning_rate": 0.08,
@@ -28,7 +29,7 @@ _SETTINGS = {
 def matrix(sample: Sample, rows: IntArray) -> np.ndarray:
     values = np.empty((len(rows), len(sample.names)), np.float32)
     for index, name in enumerate(sample.names):
-        values[:, index] = sample.values(name, rows)
+        values[:, index] = sample.values(name, rows).clip(-_LARGEST, _LARGEST)
     return values
 
 

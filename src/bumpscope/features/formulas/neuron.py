@@ -7,6 +7,7 @@ from scipy.linalg import null_space
 from scipy.optimize import minimize
 
 from bumpscope.arrays import FloatArray
+from bumpscope.errors import InputError
 from bumpscope.features import training
 from bumpscope.features.formulas.regression import regress
 from bumpscope.features.kinematics import FourVector
@@ -35,6 +36,8 @@ def fit_quadratic(
     resampled events, so it includes the noise of training.
     """
     squares = np.array([total.e, total.px, total.py, total.pz]) ** 2
+    if not np.ptp(squares, axis=1).any():
+        raise InputError("the objects' sum is the same in every event, so no formula can help")
     sizes = np.maximum(np.median(np.abs(_BASIS @ squares), axis=1), 1e-4 * squares[0].mean())
     basis = _BASIS / sizes[:, None]
     inputs = (basis @ squares).T.astype(np.float32, order="C")
