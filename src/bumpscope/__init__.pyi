@@ -1,5 +1,5 @@
 from . import features as features
-from .background import kernels as kernels
+from . import kernels as kernels
 from .background.fit import Fit as Fit
 from .background.functions.bernstein import Bernstein as Bernstein
 from .background.functions.exponentials import Dijet as Dijet

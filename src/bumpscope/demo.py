@@ -7,7 +7,7 @@ from bumpscope.spectrum import Spectrum
 from bumpscope.toys.seeds import Seed
 
 
-def demo_spectrum(signal_events: float = 700, rng: Seed = 0) -> Spectrum:
+def demo_spectrum(signal_events: float = 1000, rng: Seed = 0) -> Spectrum:
     """Dijet-like events with a trigger turn-on, and a 4%-wide peak at 900 GeV."""
     edges = np.linspace(300, 2300, 101)
     masses = np.linspace(300, 2300, 2001)[:-1] + 0.5

@@ -13,11 +13,11 @@ from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import describe_fit
 from bumpscope.background.gp.peaks import PeakMasking
 from bumpscope.background.gp.tuning import MIN_BINS, Tuner
-from bumpscope.background.kernels.base import Kernel, all_parameters
 from bumpscope.background.masks import Mask, masked_bins, windows
 from bumpscope.background.model import Background, Tuned, check_fittable
 from bumpscope.background.support import describe_dead
 from bumpscope.errors import InputError
+from bumpscope.kernels.base import Kernel, all_parameters
 from bumpscope.likelihood.basis import Basis
 from bumpscope.spectrum import Spectrum, as_spectrum
 

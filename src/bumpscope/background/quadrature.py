@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.kernels import Covariance
+from bumpscope.kernels import Covariance
 
 # Gauss-Legendre: good to 1e-6 for a density that falls by a factor of 20 within one bin.
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)

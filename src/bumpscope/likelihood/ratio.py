@@ -94,23 +94,6 @@ class RatioScan:
         z[chosen] = joint_fits(self.likelihood, values, self.templates[chosen], others)[0]
         return z
 
-    def directions(self, z: FloatArray, stride: int = 1) -> FloatArray:
-        """The likeliest change of the background that fakes every `stride`th signal at its `z`."""
-        likelihood, basis = self.likelihood, self.likelihood.basis
-        signals = self.templates[::stride].toarray() * (likelihood.inverse_weights > 0)
-        counted, z = (self._counted * self.efficiency**2)[::stride], z[::stride]
-        # Newton's method for the relative excess x with z² = 2 B [(1 + x) ln(1 + x) - x].
-        excess = z / np.sqrt(counted)
-        for _ in range(8):
-            excess = (z**2 / (2 * counted) + excess) / np.log1p(excess) - 1
-        yields = (excess * self._counted[::stride]) * self._yield_per_count[::stride]
-        pull = likelihood.response(signals, np.where(excess > 1, yields, 0))[0]
-        absorbed = pull @ basis.functions.T * basis.slope(likelihood.background)
-        change, scale = signals - absorbed, likelihood.inverse_weights / likelihood.background
-        # The prior holds part of the yield's error, and that part does not fluctuate.
-        stretch = (change * signals) @ scale / (change**2 @ scale + 1e-300)
-        return (yields * np.where(excess > 1, 1, np.clip(stretch, 1, 2)))[:, None] * change
-
     def _screen(self, values: FloatArray, expected: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The estimated Z and the weighted excess count, each (toys, signals)."""
         excess = self._weights @ np.ascontiguousarray((values - expected).T, np.float32)

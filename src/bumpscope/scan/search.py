@@ -63,7 +63,7 @@ def search(
         directions=partial(statistic.directions, observed),
         block=statistic.block,
     )
-    joint = excesses.background + excesses.signal
+    entries = tuned.inverse_weights * [tuned.values, excesses.background + excesses.signal]
     return Search(
         mass=best.mass,
         width=best.width,
@@ -82,9 +82,7 @@ def search(
         further_backgrounds=tuned.fits[1:],
         joint_background=excesses.background,
         joint_signal=excesses.signal,
-        joint_chi2=pearson_chi2(
-            tuned.values * tuned.inverse_weights, joint * tuned.inverse_weights
-        )[0],
+        joint_chi2=pearson_chi2(*entries)[0],
         masses=grid.masses,
         widths=grid.widths,
         local_zs=excesses.local_zs,

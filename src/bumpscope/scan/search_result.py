@@ -139,7 +139,7 @@ class Search(Result):
         )
 
     def _goodness(self) -> tuple[float, float]:
-        """χ² and its degrees of freedom; with the significant peaks in the fit, if there are any."""
+        """χ² and its degrees of freedom, with any significant peaks in the fit."""
         fits = self.backgrounds
         chi2, ndf = sum(fit.chi2 for fit in fits), sum(fit.ndf for fit in fits)
         peaks = sum(each.local_z >= SIGNIFICANT_Z for each in (self, *self.others))

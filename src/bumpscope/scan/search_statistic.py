@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 from scipy.sparse import csr_array
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.model import Tuned
 from bumpscope.likelihood.ratio import RatioScan
+from bumpscope.scan.fakes import fakes
 
 # Elements in a block of toys, which should be large against NumPy's cost per call.
 _BLOCK_ELEMENTS = 200_000
-_DIRECTION_ELEMENTS = 4_000_000
 
 
 class SearchStatistic:
@@ -38,14 +36,8 @@ class SearchStatistic:
         return z, where
 
     def directions(self, observed: float) -> FloatArray:
-        """For importance sampling: how the background fakes each signal, under common settings."""
-        toys = self.tuned.source().draw(np.random.default_rng(0), 200)
-        settings = [each for each, rows in self.tuned.groups(toys) if len(rows) >= 4] or [0]
-        stride = -(-len(settings) * math.prod(self.templates.shape) // _DIRECTION_ELEMENTS)
-        z = observed + self.handicaps
-        settings = settings if stride < 3 else settings[:1]
-        stride = -(-len(settings) * math.prod(self.templates.shape) // _DIRECTION_ELEMENTS)
-        return np.vstack([self.scan(setting).directions(z, stride) for setting in settings])
+        """For importance sampling: how the background fakes each signal, under each setting."""
+        return fakes(self.tuned, self.templates, self.handicaps, observed)
 
     def scan(self, setting: int = 0) -> RatioScan:
         if setting not in self._scans:

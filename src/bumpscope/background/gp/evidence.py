@@ -10,7 +10,7 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.background.gp.judge import Judge, Smoother, mixture
 from bumpscope.background.gp.process import Process
-from bumpscope.background.kernels import Absent, Covariance
+from bumpscope.kernels import Absent, Covariance
 
 Setting = tuple[Covariance, ...]
 
@@ -82,7 +82,7 @@ class Evidence:
                 return setting
 
     def overlooked(self, best: Setting) -> tuple[Setting, int] | None:
-        """A setting and a signal that might beat `best`, were the signal's template a closer fit."""
+        """A setting and a signal that might beat `best`, with a template that fits closer."""
         hope, setting, signal = self._hope
         return (setting, signal) if hope > self.scores[best] and setting != best else None
 

@@ -75,7 +75,7 @@ class PeakMasking:
                 self.peaks[index] = self._refined(peak, self._except(index))
 
     def _try(self, guesses: list[Peak], height: float = 1) -> bool:
-        """Mask these, and keep the ones that then prove to be significant Gaussians of this height."""
+        """Mask these, and keep those that prove to be significant Gaussians of this height."""
         known, tuning = self.peaks, self.tuning
         while guesses:
             failed = list(range(len(guesses)))

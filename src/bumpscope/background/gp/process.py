@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.kernels import Covariance
 from bumpscope.background.quadrature import Quadrature
+from bumpscope.kernels import Covariance
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood
 

@@ -12,10 +12,10 @@ from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.gp.evidence import Evidence, Setting
 from bumpscope.background.gp.judge import Judge
 from bumpscope.background.gp.process import Process
-from bumpscope.background.kernels import Kernel, default_kernel
 from bumpscope.background.model import usable_inverse_weights
 from bumpscope.background.quadrature import Quadrature
 from bumpscope.background.support import dead_bins
+from bumpscope.kernels import Kernel, default_kernel
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.hypotheses import Channels, Hypotheses, ladder
 from bumpscope.likelihood.poisson import Likelihood

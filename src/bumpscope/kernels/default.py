@@ -1,8 +1,8 @@
 """The alternatives that the default background is tuned among. Sizes are shares of the range."""
 
-from bumpscope.background.kernels.base import Absent, Kernel, one_of
-from bumpscope.background.kernels.edges import Mirrored, Threshold, Trigger, TurnOn
-from bumpscope.background.kernels.smooth import RBF, Trend
+from bumpscope.kernels.base import Absent, Kernel, one_of
+from bumpscope.kernels.edges import Mirrored, Threshold, Trigger, TurnOn
+from bumpscope.kernels.smooth import RBF, Trend
 
 _LENGTHS = (3, 2, 1.4, 1, 0.7, 0.5, 0.38, 0.29, 0.22, 0.17, 0.13, 0.1, 0.08, 0.06)
 # In ln m. Few events cannot rule out a longer RBF, which undersmoothing would leave too stiff.

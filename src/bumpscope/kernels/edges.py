@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import log_expit, log_ndtr
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.kernels.base import TOLERANCE, Covariance
 from bumpscope.errors import check_choice
+from bumpscope.kernels.base import TOLERANCE, Covariance
 
 # Gauss-Hermite points for the scatter of a trigger's middle, in widths, and of its log width.
 _SHIFTS, _SHIFT_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.kernels.base import Covariance
+from bumpscope.kernels.base import Covariance
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ Kernels take positions t = ln(mass / lowest mass), so lengths are relative chang
 `a + b` and `a * b` compose them, and `a | b` lets tuning pick one of the two.
 """
 
-from bumpscope.background.kernels.base import Absent, Constant, Covariance, Custom, Kernel, one_of
-from bumpscope.background.kernels.default import default_kernel
-from bumpscope.background.kernels.edges import Mirrored, Threshold, Trigger, TurnOn
-from bumpscope.background.kernels.smooth import RBF, Matern, Trend
+from bumpscope.kernels.base import Absent, Constant, Covariance, Custom, Kernel, one_of
+from bumpscope.kernels.default import default_kernel
+from bumpscope.kernels.edges import Mirrored, Threshold, Trigger, TurnOn
+from bumpscope.kernels.smooth import RBF, Matern, Trend
 
 __all__ = [
     "RBF",

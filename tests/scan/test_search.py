@@ -1,0 +1,213 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from iminuit import Minuit
+from scipy import stats
+from shapes import SHAPES, bins, sample
+
+import bumpscope as bs
+from bumpscope.cli.main import main
+from bumpscope.likelihood.hypotheses import Channels, Hypotheses, ladder
+from bumpscope.likelihood.ratio import joint_fits
+from bumpscope.scan.search_statistic import SearchStatistic
+
+REFERENCE = SHAPES["reference"].spectrum(268_000)
+
+
+def gaussian(truth, mass, width, events):
+    return events * np.diff(stats.norm.cdf(truth.edges, mass, width * mass))
+
+
+@pytest.fixture(scope="module")
+def found():
+    signal = gaussian(REFERENCE, 800, 0.05, 400)
+    return bs.search(sample(REFERENCE, 1, signal), width=0.05, toys=500, rng=0)
+
+
+def test_it_recovers_a_signal(found):
+    assert found.interval[0] < 800 < found.interval[1]
+    assert found.mass == pytest.approx(800, abs=20)
+    assert abs(found.events - 400) < 2.5 * found.error
+    assert found.events / found.error == pytest.approx(found.local_z, rel=0.05)
+    assert found.local_z - 1.2 < found.global_z < found.local_z
+    assert 0 < found.global_p_error < 0.2 * found.global_p
+
+
+def test_the_local_significance_is_minuits_likelihood_ratio():
+    data = sample(
+        REFERENCE.with_values(REFERENCE.values() / 300), 2, gaussian(REFERENCE, 900, 0.05, 14)
+    )
+    result = bs.search(data, width=0.05, toys=10, rng=0)
+    likelihood = bs.GaussianProcess().prepare(data, [0.05]).likelihood()
+    shape, basis = gaussian(data, result.mass, 0.05, 1), likelihood.basis
+
+    def cost(point):
+        mean = np.exp(basis.offset + basis.functions @ point[1:]) + point[0] * shape
+        return point[1:] @ point[1:] - 2 * stats.poisson.logpmf(data.values(), mean).sum()
+
+    minuit = Minuit(cost, np.append(0, likelihood.coefficients))
+    minuit.errors = np.append(1, np.sqrt(np.diag(likelihood.covariance)))
+    minuit.limits[0], minuit.fixed[0], minuit.tol = (0, None), True, 1e-3
+    without = minuit.migrad().fval
+    minuit.values[0], minuit.fixed[0] = 5, False
+    assert np.sqrt(without - minuit.migrad().fval) == pytest.approx(result.local_z, abs=0.005)
+    assert minuit.values[0] == pytest.approx(result.events, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "events", "width"),
+    [
+        ("reference", 268_000, 0.05),
+        ("dijet, empty tail", 1e5, 0.05),
+        ("dijet", 400, None),
+        ("threshold", 1e11, 0.04),
+    ],
+)
+def test_the_fast_toys_agree_with_exact_fits_of_every_hypothesis(name, events, width):
+    data = sample(SHAPES[name].spectrum(events), 3)
+    channels = Channels([data.edges])
+    widths = ladder(channels, width)
+    templates = Hypotheses.grid(channels, widths).templates
+    tuned = bs.GaussianProcess().prepare(data, widths)
+    toys = tuned.source().draw(np.random.default_rng(0), 60 if width else 20)
+    exact = [
+        joint_fits(tuned.likelihood(setting), toy, templates, np.empty((0, len(data))))[0].max()
+        for setting, toy in zip(tuned.choose(toys).tolist(), toys, strict=True)
+    ]
+    difference = SearchStatistic(tuned, templates)(toys) - exact
+    assert abs(difference.mean()) < 0.03
+    assert np.quantile(np.abs(difference), 0.9) < 0.1
+
+
+@pytest.mark.parametrize(("name", "events"), [("reference", 268_000), ("dijet, empty tail", 3000)])
+def test_the_fast_toys_agree_with_tuning_and_fitting_from_scratch(name, events):
+    data = sample(SHAPES[name].spectrum(events), 4)
+    templates = Hypotheses.grid(Channels([data.edges]), [0.05]).templates
+    tuned = bs.GaussianProcess().prepare(data, [0.05])
+    toys = tuned.source().draw(np.random.default_rng(0), 25)
+    fresh = [bs.GaussianProcess().prepare(data.with_values(toy), [0.05]) for toy in toys]
+    none = np.empty((0, len(data)))
+    exact = [joint_fits(each.likelihood(), each.values, templates, none)[0].max() for each in fresh]
+    difference = SearchStatistic(tuned, templates)(toys) - exact
+    assert abs(difference.mean()) < 0.06
+    assert np.median(np.abs(difference)) < 0.05
+
+
+def test_the_global_p_is_uniform_without_a_signal():
+    """The short form of benchmarks/calibration.py."""
+    from calibration import CASES, global_p
+
+    p = [global_p(CASES[seed % len(CASES)], seed, toys=100) for seed in range(100)]
+    assert stats.kstest(p, "uniform").pvalue > 0.01
+    assert 3 <= np.sum(np.less(p, 0.1)) <= 18
+
+
+@pytest.mark.parametrize("uncertain", [False, True])
+def test_weighted_data_and_an_uncertain_background_keep_the_false_alarm_rate(uncertain):
+    rng, edges = np.random.default_rng(5), bins(100, 160, 30)
+
+    def p_value():
+        entries, sampled = rng.poisson(1000, (2, 30))
+        data = bs.Spectrum(edges, 10 * entries, 100 * entries)
+        known = bs.Spectrum(edges, 10 * sampled, 100 * sampled) if uncertain else np.full(30, 1e4)
+        return bs.search(data, 0.02, background=known, toys=50, rng=rng).global_p
+
+    assert stats.kstest([p_value() for _ in range(80)], "uniform").pvalue > 0.01
+
+
+def test_one_mass_over_a_known_background_has_no_trial_factor():
+    data = bs.Spectrum(bins(100, 120, 20), np.where(np.arange(20) == 9, 440, 400))
+    result = bs.search(data, 0.0005, background=np.full(20, 400), mass_range=(109.4, 109.6), rng=0)
+    assert result.local_z == pytest.approx(1.97, abs=0.005)
+    assert result.global_p == pytest.approx(
+        stats.poisson.sf(439, 400), abs=3 * result.global_p_error
+    )
+
+
+def test_a_huge_peak_keeps_its_yield_and_leaves_no_echoes():
+    signal = gaussian(REFERENCE, 700, 0.04, 20_000) + gaussian(REFERENCE, 1200, 0.03, 300)
+    result = bs.search(sample(REFERENCE, 6, signal), toys=20, rng=0)
+    second, *rest = result.others
+    assert result.events == pytest.approx(20_000, abs=3 * result.error + 200)
+    assert result.width == pytest.approx(0.04, rel=0.03)
+    assert second.mass == pytest.approx(1200, abs=15)
+    assert all(each.local_z < 3.5 for each in rest)
+    assert result.local_zs[(result.masses < 560) | (abs(result.masses - 950) < 60)].max() < 3.5
+    assert 0 < result.global_p < 0.15
+    assert np.isfinite([result.local_z, result.global_z]).all()
+
+
+def test_a_signal_at_the_very_edge_is_said_to_be_hard(found):
+    assert found.insensitive()[0][0] < 220
+    assert not any(low < 800 < high for low, high in found.insensitive())
+    assert "sensitivity is low" in repr(found)
+
+
+def test_channels_add_up():
+    one, other = REFERENCE, SHAPES["dijet, erf turn-on"].spectrum(1e5)
+    data = [
+        each.with_values(each.values() + gaussian(each, 1400, 0.03, 50)) for each in (one, other)
+    ]
+    alone = [bs.search(each, 0.03, toys=10, rng=0) for each in data]
+    both = bs.search(data, 0.03, toys=200, rng=0)
+    assert both.events == pytest.approx(100, rel=0.1)
+    assert both.local_z == pytest.approx(np.hypot(*(each.local_z for each in alone)), rel=0.03)
+    assert len(both.backgrounds) == 2
+
+
+def test_a_blinded_range_is_not_tested():
+    data = sample(REFERENCE, 7, gaussian(REFERENCE, 800, 0.03, 1000)).blind(700, 900)
+    result = bs.search(data, 0.03, toys=100, rng=0)
+    assert result.local_z < 3.5
+    assert not np.any((result.masses > 715) & (result.masses < 885))
+
+
+def test_a_seed_gives_the_same_result_on_any_number_of_workers():
+    data = sample(REFERENCE, 8)
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(3) as three:
+        results = [bs.search(data, 0.05, toys=4500, rng=9, executor=each) for each in (one, three)]
+    assert results[0] == results[1]
+
+
+def test_it_saves_loads_and_plots(found, tmp_path):
+    found.save(tmp_path / "found.json")
+    loaded = bs.load(tmp_path / "found.json")
+    assert loaded == found
+    for kind in loaded.plots():
+        loaded.save_plot(tmp_path / f"{kind}.png", kind)
+    assert len(list(tmp_path.glob("*.png"))) == 3
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"width": 5}, "sigma / mass"),
+        ({"width": np.nan}, "sigma / mass"),
+        ({"toys": 0}, "toys"),
+        ({"background": np.ones(62)}, "100 bins"),
+        ({"background": np.append(np.ones(99), 0)}, "background is 0 in bin 99"),
+        ({"mass_range": (5000, 6000)}, "no mass from 5000"),
+        ({"shares": [1, 2]}, "shares must be 1"),
+    ],
+)
+def test_bad_input_names_its_cause(settings, message):
+    with pytest.raises(bs.InputError, match=message):
+        bs.search(REFERENCE, **settings)
+
+
+def test_the_demo_finds_its_signal_and_saves_a_plot(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    printed = json.loads(CliRunner().invoke(main, ["demo", "--json", "--toys", "500"]).stdout)
+    assert printed["interval"][0] < 900 < printed["interval"][1]
+    assert printed["global_z"] > 3
+    assert (tmp_path / "demo.png").exists()
+
+
+def test_the_command_refuses_bad_input_in_one_line(tmp_path):
+    (tmp_path / "few.csv").write_text("low,high,count\n1,2,30\n2,3,20\n3,4,9\n")
+    outcome = CliRunner().invoke(main, ["search", str(tmp_path / "few.csv"), "--no-plot"])
+    assert outcome.exit_code == 1
+    assert outcome.stderr == "Error: too few bins: this background needs 8; got 3\n"
