@@ -1,4 +1,7 @@
-"""False alarms of `search` and `bump_hunt` with each model, on truths that it can describe."""
+"""False alarms of `search` and `bump_hunt` with each model, on truths that it can describe.
+
+The arguments are the number of trials, and then any rows of `CASES`.
+"""
 
 import sys
 
@@ -7,7 +10,7 @@ from shapes import SHAPES, sample
 
 import bumpscope as bs
 
-TOYS = 300
+TOYS = 99
 CASES = [
     ("`LogGP()`", bs.LogGP(), "dijet, empty tail", 1e5),
     ('`LogGP("auto")`', bs.LogGP("auto"), "reference", 2.68e5),
@@ -48,12 +51,12 @@ def global_p_values(model, shape, events, trials, toys=TOYS):
     return np.array(found)
 
 
-def main(trials=400):
-    print("| Model | Truth, events | `search`: p < 0.5, 0.1 | `bump_hunt`: p < 0.5, 0.1 |")
+def main(trials=200, *rows):
+    print("| Model | Truth, events | `search`: p ≤ 0.5, 0.1 | `bump_hunt`: p ≤ 0.5, 0.1 |")
     print("|---|---|---|---|")
-    for name, model, shape, events in CASES:
+    for name, model, shape, events in [CASES[row] for row in rows] or CASES:
         p = global_p_values(model, SHAPES[shape], events, trials)
-        rates = [f"{np.mean(each < 0.5):.2f}, {np.mean(each < 0.1):.3f}" for each in p.T]
+        rates = [f"{np.mean(each <= 0.5):.2f}, {np.mean(each <= 0.1):.3f}" for each in p.T]
         print(f"| {name} | {shape}, {events:,.0f} | {' | '.join(rates)} |", flush=True)
 
 

@@ -133,7 +133,7 @@ class _TunedFamily(Tuned):
         self._ladder, self.settings = ladder, len(ladder.orders)
         index = ladder.index
         # A term that the test could not see may still be there. Toys hold what the data show of it.
-        richer = ladder.curve(min(index + 1, self.settings - 1))
+        richer = ladder.curve(min(index + (not ladder.left_out.peaks), self.settings - 1))
         self._lowest = 0
         while self._lowest < index and self._is_hopeless(self._lowest):
             self._lowest += 1

@@ -6,6 +6,7 @@ import inspect
 import keyword
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class Formula:
         return Formula, (self.function,)
 
     def __call__(self, masses: FloatArray, parameters: FloatArray) -> FloatArray:
-        """The density at `masses`, which is one-dimensional."""
+        """The density at `masses`, which is one-dimensional, for one set of parameters."""
         with np.errstate(all="ignore"):
             try:
                 density = np.asarray(self._evaluate(masses, *parameters), float)
@@ -50,6 +51,17 @@ class Formula:
         if density.shape not in ((), masses.shape):
             raise InputError(f"the function must give one value for each mass; got {density.shape}")
         return density if density.ndim else np.full(len(masses), density)
+
+    def for_each(self, masses: FloatArray, sets: FloatArray) -> FloatArray:
+        """The density, (sets, masses), in one call if the function takes arrays of parameters."""
+        with np.errstate(all="ignore"), suppress(TypeError, ValueError, ArithmeticError):
+            spread = np.repeat(sets.T, len(masses), axis=1)
+            density = np.asarray(self._evaluate(np.tile(masses, len(sets)), *spread), float)
+            density = density.reshape(len(sets), len(masses))
+            # A function that sums over the masses, to normalise itself, would mix the sets.
+            if np.allclose(density[-1], self(masses, sets[-1]), 1e-9, 0, equal_nan=True):
+                return density
+        return np.array([self(masses, each) for each in sets])
 
     def _from_callable(self, function: Callable[..., Any]) -> Callable[..., Any]:
         given = list(inspect.signature(function).parameters.values())

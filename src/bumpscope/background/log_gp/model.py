@@ -14,7 +14,8 @@ from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.fit import Fit
 from bumpscope.background.left_out import LeftOut
 from bumpscope.background.log_gp.factors import tuned_factors
-from bumpscope.background.log_gp.regression import Bounds, Regression, rbf_factor
+from bumpscope.background.log_gp.rbf import rbf_factor
+from bumpscope.background.log_gp.regression import Bounds, Regression
 from bumpscope.background.log_gp.signal_kernel import SignalKernel
 from bumpscope.background.masks import Mask, masked_bins, windows
 from bumpscope.background.model import Background, Tuned, check_fittable, usable_inverse_weights
@@ -94,7 +95,7 @@ class LogGP(Background):
             (shares.sum(), shares @ shares),
             tested,
             {"c": float(np.exp(point[0])), "length": float(np.exp(point[1]))},
-            bool(solution.converged[0]),
+            bool(np.isfinite(expected).all()),
             _flags(spectrum, regression, point),
         )
         return fit, regression
@@ -124,7 +125,7 @@ class TunedLogGP(Tuned):
         if left_out.peaks:
             used, factors = inverse_weights > 0, regression.factors
             regression = Regression(spectrum, used, factors, regression.lengths)
-        self._point = regression.own.points[0]
+        self._point, self._floor = regression.own.points[0], 0.01 / spectrum.counts().sum()
         basis = self.basis(0)
         truth = Likelihood(basis, inverse_weights, spectrum.values()).background
         super().__init__(fit, basis, truth=truth, masked=left_out.masked, peaks=left_out.peaks)
@@ -145,7 +146,7 @@ class TunedLogGP(Tuned):
         reach = np.array(_LATTICE) // 2
         steps = (np.unravel_index(setting, _LATTICE) + reach) % _LATTICE - reach
         point = np.clip(self._point + steps * _STEPS, self.regression.low, self.regression.high)
-        factor = rbf_factor(self.regression.positions, point)
+        factor = rbf_factor(self.regression.positions, point, self._floor)
         return Basis(np.zeros(len(factor)), factor, np.ones(factor.shape[1]))
 
     def signal_kernel(

@@ -6,15 +6,19 @@ interpolation. The data then reduce to values at the nodes, with a covariance.
 
 from __future__ import annotations
 
+import copy
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 from scipy.linalg import qr
 
 from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.background.log_gp.careful import maximise_carefully
 from bumpscope.background.log_gp.evidence import compress, maximise
+from bumpscope.background.log_gp.rbf import rbf, rbf_factor
 from bumpscope.spectrum import Spectrum
 
 Bounds = tuple[float, float]
@@ -24,21 +28,20 @@ AMPLITUDES: Bounds = (1e-5, 1e18)
 _LENGTH_STEP, _AMPLITUDE_STEP = 0.25, 0.7
 # Every hill of the grid that comes this close to the highest is climbed.
 _RIVAL = 2.0
-# Beyond this amplitude × total precision, rounding in the kernel outweighs the noise.
-_LARGEST_RATIO = 1e14
+# Beyond this amplitude × total precision, rounding in the kernel shows beside the noise.
+_LARGEST_RATIO, _CAREFUL_ROWS = 1e13, 64
 # The nodes suit this amplitude, and leave out at most this share of the noise's variance.
 _USUAL_AMPLITUDE, _UNSEEN = 100.0, 1e-6
+_LEAST_TERMS, _MORE_TERMS = 6, 4
 _CHUNK_ELEMENTS = 100_000
 
 
 @dataclass(frozen=True)
 class Solution:
-    """One row for each spectrum. `points` are the parameters, as `evidence` orders them."""
+    """One row for each spectrum. `points` are (ln c, ln ℓ), and `logs` the fit of ln y."""
 
     points: FloatArray
-    weights: FloatArray
     logs: FloatArray
-    converged: BoolArray
 
 
 class Nodes:
@@ -61,15 +64,13 @@ class Regression:
         self.positions, self.used, self.lengths = np.log(spectrum.centres), used, lengths
         self.factors, self._roots = factors, np.sqrt(spectrum.weights[used])
         self.low, self.high = np.log([AMPLITUDES, lengths]).T.copy()
-        self.precisions = self.transform(spectrum.values()[None])[1][0]
-        self.terms = self._terms_needed(_USUAL_AMPLITUDE, lengths[0])
+        targets, precisions = self.transform(spectrum.values()[None])
+        self._targets, self.precisions, self.terms = targets[0], precisions[0], _LEAST_TERMS
+        while self._needs_more(np.log([_USUAL_AMPLITUDE, lengths[0]])):
+            self.terms += 1
+        self._set_up()
         #: The fit of `spectrum` itself.
-        self.own = self._set_up(spectrum.values())
-        # A spectrum that the kernel can hardly follow drives c up, and then needs more nodes.
-        amplitude, length = np.exp(self.own.points[0])
-        if self._terms_needed(amplitude, length) > self.terms:
-            self.terms = self._terms_needed(amplitude * _USUAL_AMPLITUDE, lengths[0])
-            self.own = self._set_up(spectrum.values())
+        self.own = self.solve(spectrum.values()[None])
 
     def transform(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
         """ln y, padded with 0, and 1 / (f α) with α = σ / (y ln y), or 1 where ln y ≤ 0."""
@@ -105,13 +106,13 @@ class Regression:
 
     def posterior(self, point: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The posterior's independent variations of ln y, (rank, bins), and their data share."""
-        factor = rbf_factor(self.positions, point)
+        factor = rbf_factor(self.positions, point, _UNSEEN / self.precisions.sum())
         whitened = factor[self.used] * np.sqrt(self.precisions)[:, None]
         _, sizes, axes = np.linalg.svd(np.linalg.qr(whitened, mode="r"))
         sizes = np.pad(sizes, (0, len(axes) - len(sizes))) ** 2
         return axes @ factor.T / np.sqrt(1 + sizes)[:, None], sizes / (1 + sizes)
 
-    def _solve(self, values: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, BoolArray]:
+    def _solve(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
         targets, precisions = self.transform(values)
         nodes = self.nodes
         points, weights, means, converged = maximise(
@@ -123,27 +124,44 @@ class Regression:
             self.low,
             self.high,
         )
-        return points, weights, self.everywhere(nodes, points, weights, means), converged
+        logs = self.everywhere(nodes, points, weights, means)
+        coarse = self._needs_more(points)
+        doubtful = np.flatnonzero(~coarse & (~converged | (points[:, 0] > self._largest_amplitude)))
+        for rows in np.split(doubtful, range(_CAREFUL_ROWS, len(doubtful), _CAREFUL_ROWS)):
+            if len(rows):
+                reduced = (compress(nodes.spread, precisions[row], targets[row]) for row in rows)
+                data, noise = map(np.array, zip(*reduced, strict=True))
+                points[rows], logs[rows] = maximise_carefully(
+                    self.positions, nodes.positions, data, noise, self.low, self.high
+                )
+        if (coarse := self._needs_more(points)).any():
+            points[coarse], logs[coarse] = self._finer._solve(values[coarse])
+        return points, logs
 
-    def _terms_needed(self, amplitude: float, length: float) -> int:
-        """So many that the variance of the next, c (range / 4ℓ)^2k / k!, is far below the noise."""
-        ratio = (np.ptp(self.positions[self.used]) / (4 * length)) ** 2
-        unseen, terms = amplitude * self.precisions.sum() / _UNSEEN, 0
-        while unseen > 1 or terms < 6:
-            terms += 1
-            unseen *= ratio / terms
-        return terms
+    def _needs_more(self, points: FloatArray) -> BoolArray:
+        """Whether the data could see the next term, of variance c (range / 4ℓ)^2k / k!."""
+        power = 2 * self.terms * (math.log(np.ptp(self.positions[self.used]) / 4) - points[..., 1])
+        variance = points[..., 0] + power - math.lgamma(self.terms + 1)
+        incomplete = self.terms < 2 * len(self.precisions)
+        return (variance > math.log(_UNSEEN / self.precisions.sum())) & incomplete
 
-    def _set_up(self, values: FloatArray) -> Solution:
+    @cached_property
+    def _finer(self) -> Regression:
+        """For spectra that the kernel can hardly follow, which drive c up."""
+        finer = copy.copy(self)
+        finer.__dict__.pop("_finer", None)
+        finer.terms += _MORE_TERMS
+        finer._set_up()
+        return finer
+
+    def _set_up(self) -> None:
         self.nodes = Nodes(self.positions[self.used], self.polynomials())
-        targets = self.transform(values[None])[0][0]
-        self._tabulate(compress(self.nodes.spread, self.precisions, targets)[1])
-        return self.solve(values[None])
+        self._tabulate(compress(self.nodes.spread, self.precisions, self._targets)[1])
 
     def _tabulate(self, noise: FloatArray) -> None:
         """With the noise held at the spectrum's, the evidence on a whole grid is two products."""
-        largest = min(self.high[0], math.log(_LARGEST_RATIO / self.precisions.sum()))
-        self._amplitudes = np.arange(self.low[0], max(largest, 0), _AMPLITUDE_STEP)
+        self._largest_amplitude = max(math.log(_LARGEST_RATIO / self.precisions.sum()), 0)
+        self._amplitudes = np.arange(self.low[0], self._largest_amplitude + 1, _AMPLITUDE_STEP)
         steps = math.ceil((self.high[1] - self.low[1]) / _LENGTH_STEP)
         self._lengths = np.linspace(self.low[1], self.high[1], steps + 1)
         root = np.linalg.cholesky(noise)
@@ -166,24 +184,3 @@ class Regression:
         starts = np.empty((len(targets), len(self._lengths), 2))
         starts[..., 0], starts[..., 1] = self._amplitudes[best.T], self._lengths
         return starts, tried.T.copy()
-
-
-def rbf(
-    rows: FloatArray,
-    columns: FloatArray,
-    log_amplitude: FloatArray | float,
-    log_length: FloatArray | float,
-) -> FloatArray:
-    """c × RBF(ℓ), (..., rows, columns), for each of the parameters' values."""
-    rate = np.exp(-2 * np.asarray(log_length))[..., None, None] / 2
-    squares = (rows[:, None] - columns) ** 2
-    return np.exp(np.asarray(log_amplitude)[..., None, None] - rate * squares)
-
-
-def rbf_factor(positions: FloatArray, point: FloatArray) -> FloatArray:
-    """F, (positions, rank), with F Fᵀ = c × RBF(ℓ), from the kernel's values on an even grid."""
-    count = 12 + math.ceil(3 * np.ptp(positions) / math.exp(point[1]))
-    grid = np.linspace(positions.min(), positions.max(), count)
-    sizes, axes = np.linalg.eigh(rbf(grid, grid, *point))
-    kept = sizes > 1e-15 * sizes[-1]
-    return rbf(positions, grid, *point) @ (axes[:, kept] / np.sqrt(sizes[kept]))

@@ -9,7 +9,8 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.background.log_gp.evidence import maximise
-from bumpscope.background.log_gp.regression import Bounds, Nodes, Regression, rbf, rbf_factor
+from bumpscope.background.log_gp.rbf import rbf, rbf_factor
+from bumpscope.background.log_gp.regression import Bounds, Nodes, Regression
 from bumpscope.errors import InputError
 from bumpscope.spectrum import Spectrum
 
@@ -95,7 +96,7 @@ class SignalKernel:
         """Orthonormal functions that span the signal kernel anywhere within its bounds."""
         centres, widths = np.linspace(self.low[4], self.high[4], 3), (self.low[5], self.high[5])
         inside = np.abs(positions - centres[1]) < 8 * math.exp(widths[1])
-        factor = rbf_factor(positions[inside], np.array([0, self.low[3]]))
+        factor = rbf_factor(positions[inside], np.array([0, self.low[3]]), 1e-8)
         envelopes = [_envelope(positions[inside], m, t) for m in centres for t in widths]
         stacked = np.hstack([envelope[:, None] * factor for envelope in envelopes])
         axes, sizes, _ = np.linalg.svd(stacked, full_matrices=False)
