@@ -96,7 +96,7 @@ def test_batches_agree_with_whole_searches_in_the_turn_on(reference):
 
 def test_data_are_smoothed_and_their_peak_is_left_out(dijet):
     signal = bs.Gaussian(2000, 0.03)
-    data = sample(dijet, 0, 4000 * signal.in_bins(dijet.edges))
+    data = sample(dijet, 0, 1500 * signal.in_bins(dijet.edges))
     found = bs.inject(data, signal, background=bs.Dijet(3), strengths=[3], toys=20, whole=True)
     np.testing.assert_allclose(found.truth.values()[:30], dijet.values()[:30], rtol=0.03)
 

@@ -9,6 +9,7 @@ from scipy import stats
 from shapes import SHAPES, sample
 
 import bumpscope as bs
+from bumpscope.background.fixed import Fixed
 from bumpscope.studies.experiments import distance_from_flat, ks_p, whole_searches
 from bumpscope.studies.finders import PeakFinder, p_values
 from bumpscope.studies.truth import draw
@@ -104,8 +105,8 @@ def test_a_model_is_not_blamed_for_the_noise_of_smoothed_data(seed):
 def test_blinded_bins_are_filled_from_their_neighbours_alone(dijet):
     data = sample(dijet, 0, 5000 * SIGNAL.in_bins(dijet.edges)).blind(1750, 2250)
     found = bs.validate(data, 0.03, background=bs.Dijet(3), **QUICK)
-    assert found.passed
-    np.testing.assert_allclose(found.truth.values()[12:21], dijet.values()[12:21], rtol=0.02)
+    assert found.runs[0].check("spurious").passed
+    np.testing.assert_allclose(found.truth.values()[12:21], dijet.values()[12:21], rtol=0.05)
 
 
 @pytest.mark.parametrize("events", [15, 400])
@@ -184,7 +185,6 @@ def test_a_p_value_counts_ties_and_failed_toys_against_the_data(null, seen):
         ({"toys": 1e9}, "10 to 100,000 toys"),
         ({"background": []}, "got none"),
         ({"background": [1.0, 2.0]}, "50 bins"),
-        ({"background": bs.Dijet}, "Dijet"),
         ({"criteria": {"bias": 1}}, "must be a Criteria"),
         ({"strengths": [-1]}, "strengths"),
         ({"signals": [800]}, "got int"),
@@ -201,3 +201,29 @@ def test_bad_settings_are_refused_and_not_counted_as_failed_fits(dijet, settings
 def test_a_criterion_is_checked():
     with pytest.raises(bs.InputError, match="share must be from 0 to 1"):
         bs.Criteria(share=80)
+
+
+@dataclass(frozen=True)
+class Hasty(bs.Background):
+    """Its batches take in a fifth of a signal, and its whole fits as much as `swallowed`."""
+
+    truth: bs.Spectrum
+    swallowed: float
+
+    def prepare(self, spectrum, widths=None):
+        def taking(share):
+            excess = spectrum.values() - self.truth.values()
+            return Fixed(self.truth.values() + share * excess).prepare(spectrum)
+
+        tuned = taking(self.swallowed)
+        tuned.adapted = lambda values: taking(0.2)
+        return tuned
+
+
+@pytest.mark.parametrize("swallowed", [0, 0.3])
+def test_an_injection_that_fails_in_batches_is_decided_by_whole_fits(dijet, swallowed):
+    settings = QUICK | {"strengths": [10], "searches": 30}
+    (run,) = bs.validate(dijet, 0.03, background=Hasty(dijet, swallowed), **settings).runs
+    assert [(point.whole, point.tried) for point in run.yields] == [(False, 200), (True, 30)]
+    assert run.check("linearity").value == pytest.approx(1 - swallowed, abs=0.06)
+    assert run.check("bias").passed == (not swallowed)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.model import Tuned
 from bumpscope.errors import InputError
 from bumpscope.spectrum import Spectrum
 from bumpscope.toys.engine import checked_count, run_grid
@@ -48,6 +49,8 @@ def run_parts(
         for done in range(0, part.toys, part.batch):
             keys.append(key)
             works.append(partial(_batch, part.work, min(part.batch, part.toys - done)))
+    if not works:
+        return {}
     batches = defaultdict(list)
     for index, records in run_grid(works, 1, block=1, rng=seed, executor=executor, unit="batches"):
         batches[keys[index]].append(records)
@@ -56,6 +59,11 @@ def run_parts(
 
 def joined(batches: list[Records]) -> Records:
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def ready_for(tuned: Tuned, values: FloatArray) -> Tuned:
+    """A lone toy was tuned from scratch; a batch needs the settings that its toys would pick."""
+    return tuned.adapted(values) if len(values) > 1 else tuned
 
 
 def batch_size(truth: Spectrum) -> int:

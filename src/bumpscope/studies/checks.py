@@ -76,28 +76,37 @@ class Judge:
 
     def of_yields(self, points: Sequence[YieldPoint]) -> Iterator[Check]:
         wanted, injected = self.criteria, [point for point in points if point.strength]
+        ends = -wanted.bias, wanted.bias
         spurious = [(*point.bias, point.label) for point in points if not point.strength]
-        yield self._worst(
-            "spurious", "spurious signal / error", spurious, -wanted.bias, wanted.bias
-        )
+        yield self._worst("spurious", "spurious signal / error", spurious, *ends)
         if injected:
             biases = [(*point.bias, _place(point)) for point in injected]
-            yield self._worst(
-                "bias", "bias with a signal / error", biases, -wanted.bias, wanted.bias
-            )
+            yield self._worst("bias", "bias with a signal / error", biases, *ends)
             slopes, ends = _slopes(points), (1 - wanted.slope, 1 + wanted.slope)
             yield self._worst("linearity", "slope of extracted against injected", slopes, *ends)
-        toys = points[0].toys + points[0].failed
         if normal := [point for point in points if point.entries >= NORMAL_ENTRIES]:
             ends, least = (1 - wanted.pull_width, 1 + wanted.pull_width), wanted.interval_coverage
             yield self._worst("pull_width", "width of the pulls", _pull_widths(normal), *ends)
-            inside = [(p.interval_coverage, _binomial(least, toys), _place(p)) for p in normal]
+            inside = [(p.interval_coverage, _binomial(least, p.tried), _place(p)) for p in normal]
             label = "68% interval covers"
             yield self._worst("interval_coverage", label, inside, least, is_share=True)
         if injected:
             covered, least = np.mean([p.limit_coverage for p in injected]), wanted.limit_coverage
-            figure = float(covered), _binomial(least, toys * len(injected)), "over all injections"
+            error = math.hypot(*(_binomial(least, p.tried) for p in injected)) / len(injected)
+            figure = float(covered), error, "over all injections"
             yield self._worst("limit_coverage", "95% limit covers", [figure], least, is_share=True)
+
+    def failing_injections(self, points: Sequence[YieldPoint]) -> list[YieldPoint]:
+        """The injected points to blame for a failure, unless there is one without a signal too."""
+
+        def failures(some: Sequence[YieldPoint]) -> set[str]:
+            counts = sum(point.failed for point in some), sum(point.tried for point in some)
+            checks = *self.of_yields(some), self.of_failures({"": counts})
+            return {check.name for check in checks if not check.passed}
+
+        empty = {point.signal: point for point in points if not point.strength}
+        failed = set() if failures(list(empty.values())) else failures(points)
+        return [p for p in points if p.strength and failed & failures([empty[p.signal], p])]
 
     def of_failures(self, failures: dict[str, tuple[int, int]]) -> Check:
         """`failures` are (failed, all) for each kind of fit."""
@@ -162,7 +171,7 @@ def _cover(truth: Spectrum, intervals: FloatArray) -> FloatArray:
 
 
 def _place(point: YieldPoint) -> str:
-    return f"{point.label}, s/√b = {point.strength:g}"
+    return f"{point.label}, s/√b = {point.strength:g}" + ", whole fits" * point.whole
 
 
 def _slopes(points: Sequence[YieldPoint]) -> list[Figure]:

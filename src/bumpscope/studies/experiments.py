@@ -16,7 +16,7 @@ from bumpscope.background.model import Background, Tuned
 from bumpscope.inference.backgrounds import prepare_for_yields
 from bumpscope.inference.toy_fits import fit_toys
 from bumpscope.spectrum import Spectrum
-from bumpscope.studies.batches import FIT_ERRORS, Records
+from bumpscope.studies.batches import FIT_ERRORS, Records, joined, ready_for
 from bumpscope.studies.finders import PeakFinder, WindowFinder, p_values
 from bumpscope.studies.placement import Placement
 from bumpscope.studies.truth import draw
@@ -87,30 +87,27 @@ def whole_searches(
 
 def yield_fits(
     model: Background,
-    truth: Spectrum,
-    placements: Sequence[Placement],
-    strength: float,
+    expected: Spectrum,
+    signals: Sequence[Placement],
+    injected: float,
     generator: np.random.Generator,
     toys: int,
 ) -> Records:
-    """Each is (toys, placements). With a `strength` there is one placement, which is injected."""
-    expected = placements[0].added_to(truth, strength)
-    values, injected = draw(expected, generator, toys), strength * placements[0].events
+    """Each is (toys, signals). `expected` holds `injected` events of the signal."""
+    return _yields(model, expected, signals, injected, draw(expected, generator, toys))
 
-    @cache
-    def tuned_for(width: float) -> Tuned:
-        return prepare_for_yields([expected], model, width).adapted(values)
 
-    table = np.full((4, toys, len(placements)), np.nan)
-    for column, placement in enumerate(placements):
-        with suppress(*FIT_ERRORS):
-            tuned, signal = tuned_for(placement.width), placement.signal
-            fits = fit_toys(tuned, signal, values, limits=False, true_events=injected)
-            inside = (fits.low <= injected) & (injected <= fits.high)
-            figures = np.array([fits.events, fits.error, inside, fits.covered], float)
-            sound = fits.converged & np.isfinite(figures).all(axis=0)
-            table[:, :, column] = np.where(sound, figures, np.nan)
-    return dict(zip(("events", "error", "inside", "covered"), table, strict=True))
+def whole_yield_fits(
+    model: Background,
+    expected: Spectrum,
+    signals: Sequence[Placement],
+    injected: float,
+    generator: np.random.Generator,
+    toys: int,
+) -> Records:
+    """`yield_fits`, with each toy tuned from scratch."""
+    each = map(expected.with_values, draw(expected, generator, toys))
+    return joined([_yields(model, toy, signals, injected, toy.values()[None]) for toy in each])
 
 
 def ks_p(entries: FloatArray, means: FloatArray, generator: np.random.Generator) -> FloatArray:
@@ -131,6 +128,29 @@ def distance_from_flat(levels: FloatArray) -> FloatArray:
     count = levels.shape[-1]
     gaps = np.sort(levels) - (np.arange(count) + 0.5) / count
     return np.abs(gaps).max(axis=-1) + 0.5 / count
+
+
+def _yields(
+    model: Background,
+    tuned_on: Spectrum,
+    signals: Sequence[Placement],
+    injected: float,
+    values: FloatArray,
+) -> Records:
+    @cache
+    def tuned_for(width: float) -> Tuned:
+        return ready_for(prepare_for_yields([tuned_on], model, width), values)
+
+    table = np.full((4, len(values), len(signals)), np.nan)
+    for column, placement in enumerate(signals):
+        with suppress(*FIT_ERRORS):
+            tuned, signal = tuned_for(placement.width), placement.signal
+            fits = fit_toys(tuned, signal, values, limits=False, true_events=injected)
+            inside = (fits.low <= injected) & (injected <= fits.high)
+            figures = np.array([fits.events, fits.error, inside, fits.covered], float)
+            sound = fits.converged & np.isfinite(figures).all(axis=0)
+            table[:, :, column] = np.where(sound, figures, np.nan)
+    return dict(zip(("events", "error", "inside", "covered"), table, strict=True))
 
 
 def _reduced_chi2(tuned: Tuned, values: FloatArray, expected: FloatArray) -> FloatArray:

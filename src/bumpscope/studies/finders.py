@@ -94,6 +94,15 @@ class WindowFinder:
 Finder = PeakFinder | WindowFinder
 
 
+def check_usable(tuned: Tuned, *finders: Finder) -> None:
+    """Scan once, so that bad settings are refused and not counted as failed toys.
+
+    It also starts numba, whose first call is not safe from several threads at once.
+    """
+    for finder in finders:
+        finder.find(tuned, tuned.values[None])
+
+
 def p_values(statistics: FloatArray, null: FloatArray, ties: Any = 1.0) -> FloatArray:
     """The share of `null` at or above each statistic, which counts as one more toy.
 

@@ -26,9 +26,10 @@ from bumpscope.studies.batches import (
     batch_size,
     checked_toys,
     joined,
+    ready_for,
     run_parts,
 )
-from bumpscope.studies.finders import Finder, PeakFinder, WindowFinder, p_values
+from bumpscope.studies.finders import Finder, PeakFinder, WindowFinder, check_usable, p_values
 from bumpscope.studies.injection_result import Detection, Injection
 from bumpscope.studies.placement import Placement, checked_strengths, placed
 from bumpscope.studies.trials import Example, Trials
@@ -81,9 +82,7 @@ def inject(
         if method == "search"
         else WindowFinder.of(model, truth, bins)
     )
-    # What is wrong with the settings is raised here, and not counted as failed toys.
-    tuned = finder.prepare(truth)
-    finder.find(tuned, truth.values()[None])
+    check_usable(tuned := finder.prepare(truth), finder)
 
     null_toys = max(_NULL_RATIO * toys, math.ceil(_NULL_ALARMS / false_alarm))
     work, batch = (_whole, WHOLE_BATCH) if whole else (_batched, batch_size(truth))
@@ -200,8 +199,7 @@ def _found(finder: Finder, tuned_on: Spectrum, values: FloatArray) -> Records:
     with suppress(*FIT_ERRORS):
         tuned = finder.prepare(tuned_on)
         if tuned.fit.converged:
-            tuned = tuned.adapted(values) if len(values) > 1 else tuned
-            statistic, interval = finder.find(tuned, values)
+            statistic, interval = finder.find(ready_for(tuned, values), values)
     return {"statistic": statistic, "interval": interval}
 
 

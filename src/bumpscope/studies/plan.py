@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from bumpscope.spectrum import Spectrum
 from bumpscope.studies import experiments
-from bumpscope.studies.batches import (
-    WHOLE_BATCH,
-    Part,
-    Records,
-    batch_size,
-)
+from bumpscope.studies.batches import WHOLE_BATCH, Part, Records, batch_size
 from bumpscope.studies.checks import Judge
 from bumpscope.studies.finders import PeakFinder, WindowFinder, p_values
 from bumpscope.studies.placement import Placement
@@ -31,13 +27,17 @@ _OWN_RATIO = 2
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """One model on the truth of one `maker`. `injected` are indices of `placements`."""
+    """One model on the truth of one `maker`. `injected` are indices of `placements`.
+
+    A model's batches are `approximate` if they re-tune among some of its settings only.
+    """
 
     name: str
     maker: str
     counts: bool
     truth: Spectrum
     ndf: float
+    approximate: bool
     peaks: PeakFinder
     windows: WindowFinder
     placements: list[Placement]
@@ -46,22 +46,32 @@ class Plan:
 
     def parts(self, toys: int, searches: int) -> dict[Any, Part]:
         batch, both = batch_size(self.truth), (self.peaks, self.windows, self.truth)
+        model, own = self.peaks.model, partial(experiments.own_toys, *both)
+        spurious = partial(experiments.yield_fits, model, self.truth, self.placements, 0.0)
         whole = partial(experiments.whole_searches, self.peaks, self.truth)
-        yields = partial(experiments.yield_fits, self.peaks.model, self.truth)
         return {
-            "spurious": Part(partial(yields, self.placements, 0.0), toys, batch),
+            "spurious": Part(spurious, toys, batch),
             "fits": Part(partial(experiments.background_fits, *both), toys, batch),
-            "own": Part(
-                partial(experiments.own_toys, *both), _OWN_RATIO * toys, _OWN_RATIO * batch
-            ),
+            "own": Part(own, _OWN_RATIO * toys, _OWN_RATIO * batch),
             "whole": Part(whole, searches, WHOLE_BATCH),
         } | {
-            (index, strength): Part(
-                partial(yields, [self.placements[index]], strength), toys, batch
-            )
-            for index in self.injected
-            for strength in self.strengths
+            point: Part(self._injecting(experiments.yield_fits, *point), toys, batch)
+            for point in product(self.injected, self.strengths)
         }
+
+    def confirmations(
+        self, records: Mapping[Any, Records], judge: Judge, searches: int
+    ) -> dict[Any, Part]:
+        """Whole fits wherever an injection fails in batches that are only an approximation.
+
+        Near an edge, a strong signal changes the tuning more than a batch can follow.
+        """
+        failing = judge.failing_injections(self._points(records)) if self.approximate else []
+        works = {
+            ("whole", *point): self._injecting(experiments.whole_yield_fits, *point)
+            for point in ((each.signal, each.strength) for each in failing)
+        }
+        return {key: Part(work, searches, WHOLE_BATCH) for key, work in works.items()}
 
     def run(self, records: Mapping[Any, Records], judge: Judge, seed: int) -> Run:
         fits, own, whole = records["fits"], records["own"], records["whole"]
@@ -69,19 +79,12 @@ class Plan:
         ties = np.random.default_rng(seed).random(len(fits["z"]))
         search_p, hunt_p = (p_values(fits[name], own[name], ties) for name in ("z", "t"))
         fixed_p = p_values(fits["t"], own["fixed_t"])
-        points = [
-            YieldPoint.of(index, placement, 0.0, records["spurious"], index)
-            for index, placement in enumerate(self.placements)
-        ] + [
-            YieldPoint.of(index, self.placements[index], strength, records[index, strength], 0)
-            for index in self.injected
-            for strength in self.strengths
-        ]
+        points = self._points(records)
         failures = {
             "background fits": (int(np.isnan(fits["z"]).sum()), len(fits["z"])),
             "whole searches": (int(np.isnan(whole["p"]).sum()), len(whole["p"])),
             "toys of its own fit": (int(np.isnan(own["z"]).sum()), len(own["z"])),
-            "yield fits": (sum(p.failed for p in points), len(points) * len(fits["z"])),
+            "yield fits": (sum(p.failed for p in points), sum(p.tried for p in points)),
         }
         checks = (
             *judge.of_fits(fits, fixed_p, self.ndf),
@@ -107,3 +110,20 @@ class Plan:
             yields=tuple(points),
             example=None if math.isnan(example.p) else example,
         )
+
+    def _injecting(self, work: Any, index: int, strength: float) -> Any:
+        signal = self.placements[index]
+        expected = signal.added_to(self.truth, strength)
+        return partial(work, self.peaks.model, expected, [signal], strength * signal.events)
+
+    def _points(self, records: Mapping[Any, Records]) -> list[YieldPoint]:
+        points = [
+            YieldPoint.of(index, placement, 0.0, records["spurious"], index)
+            for index, placement in enumerate(self.placements)
+        ]
+        for index, strength in product(self.injected, self.strengths):
+            whole = records.get(("whole", index, strength))
+            found = whole or records[index, strength]
+            point = YieldPoint.of(index, self.placements[index], strength, found, 0)
+            points.append(replace(point, whole=bool(whole)))
+        return points

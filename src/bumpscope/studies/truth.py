@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri, kl_div
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.background.fit import Fit
 from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.errors import InputError
@@ -21,14 +21,15 @@ from bumpscope.toys.uncertainty import background_uncertainty
 _NOISE_TAIL = 0.05
 
 
-def as_truth(given: Any, smooth: bool | None = None) -> tuple[Spectrum, float]:
+def as_truth(given: Any, smooth: bool | None = None) -> tuple[Spectrum, Fit | None]:
     """A `Fit` or a histogram of expected events as it is, and data smoothed first.
 
-    Also gives the number of effective parameters that were taken from noisy data, if any were.
+    Also gives the fit that smoothed it, if one did.
     With `smooth=None`, data are what has variances, blinded bins, or whole numbers that scatter.
     """
     if isinstance(given, Fit):
-        return like(given.spectrum, given.expected, [f"the truth is the fit by {given.model}"]), 0
+        note = f"the truth is the fit by {given.model}"
+        return like(given.spectrum, given.expected, [note]), None
     spectrum = as_spectrum(given)
     if not spectrum.values().any():
         raise InputError("the truth has no events to draw pseudo-experiments from")
@@ -37,17 +38,17 @@ def as_truth(given: Any, smooth: bool | None = None) -> tuple[Spectrum, float]:
     if not smooth:
         if spectrum.blinded.any():
             raise InputError("a truth with blinded bins must be smoothed, which fills them in")
-        return spectrum, 0
+        return spectrum, None
     # Undersmoothing would leave more of the data's noise in the truth.
     tuned = GaussianProcess(undersmoothing=1).prepare(spectrum)
     notes = ["the truth is the input, smoothed by a Gaussian process", *tuned.fit.flags]
     if spectrum.blinded.any():
         notes.append("in the blinded range the truth is interpolated from the bins around it")
     live = (tuned.inverse_weights > 0) | spectrum.blinded
-    return like(spectrum, tuned.truth * live, notes), tuned.fit.effective_dof
+    return like(spectrum, tuned.truth * live, notes), tuned.fit
 
 
-def without_noise(truth: Spectrum, parameters: float, fit: Fit) -> Spectrum:
+def without_noise(truth: Spectrum, fit: Fit, parameters: float, blinded: BoolArray) -> Spectrum:
     """`truth` moved towards a model's `fit` to it, by as much as noise may have set them apart.
 
     A truth that took `parameters` from data holds their noise, and a stiffer model would be blamed
@@ -56,7 +57,8 @@ def without_noise(truth: Spectrum, parameters: float, fit: Fit) -> Spectrum:
     if (spare := parameters - fit.effective_dof) <= 0:
         return truth
     values = truth.values()
-    distance = np.sum(2 * kl_div(values, fit.expected) / truth.weights, where=values > 0)
+    deviances = 2 * kl_div(values, fit.expected) / truth.weights
+    distance = deviances[(values > 0) & ~blinded].sum()
     share = min(math.sqrt(chdtri(max(spare, 1), _NOISE_TAIL) / max(distance, 1e-9)), 1)
     return like(truth, (values + share * (fit.expected - values)) * (values > 0))
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from numbers import Real
 from typing import Any
@@ -14,17 +15,15 @@ from bumpscope.background.fixed import as_background
 from bumpscope.background.model import Background
 from bumpscope.errors import InputError
 from bumpscope.likelihood.hypotheses import Channels, ladder
-from bumpscope.studies.batches import (
-    checked_toys,
-    run_parts,
-)
+from bumpscope.spectrum import Spectrum
+from bumpscope.studies.batches import Part, Records, checked_toys, run_parts
 from bumpscope.studies.checks import Judge
 from bumpscope.studies.criteria import Criteria
-from bumpscope.studies.finders import PeakFinder, WindowFinder
+from bumpscope.studies.finders import PeakFinder, WindowFinder, check_usable
 from bumpscope.studies.placement import checked_strengths, placed
 from bumpscope.studies.plan import Plan
 from bumpscope.studies.truth import as_truth, like, without_noise
-from bumpscope.studies.validation_result import GIVEN, Validation
+from bumpscope.studies.validation_result import GIVEN, Run, Validation
 from bumpscope.studies.yields import evenly, spread_over
 from bumpscope.toys.seeds import Seed, child_seed, seed_of
 
@@ -59,65 +58,77 @@ def validate(
     `width` is as for `search`, and `bins` as for `bump_hunt`. The yield of each of `signals` is
     fitted without a signal, and with it at each of `strengths` (s/√b). The default is Gaussians
     across the range, of which five are injected. Each of these tests has `toys` toys, re-tuned in
-    batches. Another `searches`, by default a tenth as many, are each searched from scratch.
+    batches. Another `searches`, by default a tenth as many, are each searched from scratch, and
+    as many are fitted from scratch to confirm an injection that fails.
     """
     toys, seed = checked_toys("toys", toys), seed_of(rng)
     if searches is None:
         searches = max(toys // _TOYS_PER_SEARCH, _FEWEST_SEARCHES)
     searches, strengths = checked_toys("searches", searches), checked_strengths(strengths)
     if not isinstance(criteria := Criteria() if criteria is None else criteria, Criteria):
-        raise InputError(
-            f"criteria must be a Criteria, such as Criteria(bias=0.3); got {criteria!r}"
-        )
+        raise InputError(f"criteria must be a Criteria, as in Criteria(bias=0.3); got {criteria!r}")
     names, models = _models(background)
-    truth, noisy_parameters = as_truth(truth, smooth)
+    truth, smoothing = as_truth(truth, smooth)
     widths = ladder(Channels([truth.edges]), width)
-    fits = [model.prepare(truth, widths).fit for model in models]
+    prepared = [model.prepare(truth, widths) for model in models]
+    fits = [tuned.fit for tuned in prepared]
     names = names or _distinct([fit.model for fit in fits])
     if chosen := signals is None:
         signals = spread_over(truth, widths[(len(widths) - 1) // 2])
     signals = [placement.signal for placement in placed(signals, truth)]
     injected = evenly(len(signals), _INJECTED_MASSES if chosen else len(signals))
 
-    # Each maker's truth, the parameters that it took from noisy data, and whether it counts.
-    truths = {GIVEN: (truth, noisy_parameters, True)}
-    for name, fit in zip(names, fits, strict=True) if cross else ():
-        made = like(truth, fit.expected * (truth.values() > 0))
-        truths[name] = made, min(fit.effective_dof, noisy_parameters), _is_plausible(fit)
+    truths = _truths(truth, dict(zip(names, fits, strict=True)) if cross else {})
     plans = []
-    for name, model, fit in zip(names, models, fits, strict=True):
+    for name, model, tuned in zip(names, models, prepared, strict=True):
         peaks, windows = PeakFinder(model, widths), WindowFinder.of(model, truth, bins)
+        check_usable(tuned, peaks, windows)
+        traits = tuned.fit.ndf, tuned.adapted(tuned.values[None]) is not tuned, peaks, windows
         for maker in (maker for maker in truths if maker != name):
             made, parameters, counts = truths[maker]
-            if parameters:
-                made = without_noise(made, parameters, model.prepare(made, widths).fit)
+            if smoothing is not None:
+                noise = min(parameters, smoothing.effective_dof), smoothing.spectrum.blinded
+                made = without_noise(made, model.prepare(made, widths).fit, *noise)
             yields = placed(signals, made), injected, strengths
-            plans.append(Plan(name, maker, counts, made, fit.ndf, peaks, windows, *yields))
-    parts = {
-        (plan, key): part for plan in plans for key, part in plan.parts(toys, searches).items()
-    }
-    records = run_parts(parts, seed, executor)
-    runs = [
-        plan.run(
-            {key: each for (owner, key), each in records.items() if owner is plan},
-            Judge(criteria),
-            child_seed(seed, index),
-        )
-        for index, plan in enumerate(plans)
-    ]
+            plans.append(Plan(name, maker, counts, made, *(traits + yields)))
+    runs = _carried_out(plans, Judge(criteria), toys, searches, seed, executor)
     verdicts = {n: all(r.passed for r in runs if r.model == n and r.counts) for n in names}
     return Validation(
         passed=all(verdicts.values()),
         verdicts=verdicts,
-        runs=tuple(runs),
+        runs=runs,
         truth=truth,
-        smoothed=bool(noisy_parameters),
+        smoothed=smoothing is not None,
         criteria=criteria,
         methods=(plans[0].peaks.describe(), plans[0].windows.describe()),
         toys=toys,
         searches=searches,
         seed=seed,
     )
+
+
+def _carried_out(
+    plans: list[Plan], judge: Judge, toys: int, searches: int, seed: int, executor: Executor | None
+) -> tuple[Run, ...]:
+    records: dict[Plan, dict[Any, Records]] = {plan: {} for plan in plans}
+
+    def add(stage: int, parts_of: Callable[[Plan], dict[Any, Part]]) -> None:
+        parts = {(plan, key): part for plan in plans for key, part in parts_of(plan).items()}
+        for (plan, key), found in run_parts(parts, child_seed(seed, stage), executor).items():
+            records[plan][key] = found
+
+    add(0, lambda plan: plan.parts(toys, searches))
+    add(1, lambda plan: plan.confirmations(records[plan], judge, searches))
+    return tuple(plan.run(records[plan], judge, child_seed(seed, 2)) for plan in plans)
+
+
+def _truths(given: Spectrum, fits: Mapping[str, Fit]) -> dict[str, tuple[Spectrum, float, bool]]:
+    """Each maker's truth, the number of parameters that went into it, and whether it counts."""
+    live = given.values() > 0
+    return {GIVEN: (given, math.inf, True)} | {
+        name: (like(given, fit.expected * live), fit.effective_dof, _is_plausible(fit))
+        for name, fit in fits.items()
+    }
 
 
 def _models(background: Any) -> tuple[list[str], list[Background]]:

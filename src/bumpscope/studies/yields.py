@@ -27,6 +27,7 @@ class YieldPoint:
     `error` is their mean error, and a pull is (yield - injected) / its own error. The coverages are
     those of the 68% interval and the 95% limit, and count the `failed` fits as misses. `quantiles`
     are those of the yield at 1%, 3%, … 99%. The background has `entries` within ±1 sigma.
+    `whole` says that each toy was tuned from scratch.
     """
 
     signal: int
@@ -45,6 +46,7 @@ class YieldPoint:
     quantiles: FloatArray
     toys: int
     failed: int
+    whole: bool = False
 
     @classmethod
     def of(
@@ -73,6 +75,10 @@ class YieldPoint:
             toys=int(sound.sum()),
             failed=int((~sound).sum()),
         )
+
+    @property
+    def tried(self) -> int:
+        return self.toys + self.failed
 
     @property
     def mean_error(self) -> float:
