@@ -16,7 +16,6 @@ from shapes import SHAPES
 import bumpscope as bs
 from bumpscope.background.joint import as_channels, prepare_channels
 from bumpscope.likelihood.hypotheses import Hypotheses
-from bumpscope.scan.fakes import fakes
 from bumpscope.scan.hunt import channels as hunt_channels
 from bumpscope.scan.hunt.hunter import Hunter
 from bumpscope.scan.search_statistic import SearchStatistic
@@ -102,8 +101,8 @@ def search(case, toys, truth, ranks=RANKS):
     statistic, source = SearchStatistic(tuned, grid.templates, grid.handicaps), tuned.source()
 
     def tail(level):
-        aim = partial(fakes, tuned, grid.templates, grid.handicaps)
-        found = global_p(statistic, source, level, toys=100, rng=2, directions_at=aim)
+        aim = partial(statistic.directions, level)
+        found = global_p(statistic, source, level, toys=100, rng=2, directions=aim)
         return found.p, found.error / found.p, found.tail_toys
 
     def sample(generator, count):

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from bumpscope.poisson import log_p_excess, z_from_log_p
 from bumpscope.toys.significance import describe_log_p, global_p
 from bumpscope.toys.source import ToySource
 from bumpscope.toys.tally import Tally
@@ -16,17 +17,13 @@ BINS = 30
 fullest = partial(np.max, axis=1)
 
 
-def found(mean, observed, aim=1.0, toys=1000, rng=0, variance=0.0, **options):
+def found(mean, observed, aim=1.0, toys=1000, rng=0, variance=0.0):
     source = ToySource(np.full(BINS, mean), variances=np.full(BINS, variance))
 
-    def statistic(values):
-        return fullest(values) - mean
+    def directions():
+        return np.eye(BINS) * (observed - mean) * aim
 
-    def directions(level):
-        return np.diag(np.broadcast_to(level * np.array(aim), BINS))
-
-    options |= {"toys": toys, "rng": rng, "directions_at": directions}
-    return global_p(statistic, source, observed - mean, **options)
+    return global_p(fullest, source, observed, toys=toys, rng=rng, directions=directions)
 
 
 def exact(law, observed):
@@ -66,10 +63,10 @@ def test_toys_move_away_from_hypotheses_that_never_reach_the_level():
     source = ToySource(np.full(BINS, 1e3))
     decoy = np.full((1, BINS), 20.0)
 
-    def directions(level):
-        return np.vstack([np.eye(BINS) * (level - 1e3), decoy])
+    def directions():
+        return np.vstack([np.eye(BINS) * 200, decoy])
 
-    result = global_p(fullest, source, 1200, toys=100, rng=0, directions_at=directions)
+    result = global_p(fullest, source, 1200, toys=100, rng=0, directions=directions)
     assert result.p == pytest.approx(exact(stats.poisson(1e3), 1200), rel=0.3)
     assert result.tail_toys < 10_000
 
@@ -82,10 +79,11 @@ def test_a_proposal_that_misses_gives_a_bound_and_no_guess():
 
 @pytest.mark.parametrize("observed", [2500, 50_000])
 def test_an_enormous_excess_gets_an_honest_bound(observed):
-    result = found(1e3, observed, toys=100, ceiling=405)
+    result = found(1e3, observed, toys=100)
     assert result.is_bound
-    assert 11 < result.z < 13
-    assert result.tail_toys < 6000
+    local = z_from_log_p(log_p_excess(observed, 1e3))
+    assert local - 0.3 < result.z < local
+    assert result.tail_toys == 0
 
 
 def test_without_directions_no_exceeding_toy_is_a_bound():

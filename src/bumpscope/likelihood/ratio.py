@@ -37,7 +37,7 @@ class RatioScan:
         weights.data = np.log1p(ratios * np.repeat(typical, np.diff(templates.indptr)))
         mean, variance = weights @ entries + 1e-200, weights**2 @ entries + 1e-200
         weights.data *= np.repeat(mean / variance, np.diff(templates.indptr))
-        self._counted = counted = mean * (mean / variance)
+        counted = mean * (mean / variance)
         slopes = (likelihood.basis.slope(background) * inverse)[:, None]
         overlap = weights @ (slopes * likelihood.basis.functions)
         absorbed = np.vecdot(overlap @ likelihood.covariance, overlap) / counted

@@ -21,6 +21,8 @@ _ITERATIONS = 8
 _SETTLED_Z = 0.15
 _USABLE_Z = 0.7
 _MAX_EXPONENT = 40
+# Further out few fakes settle, and these still bound the p-value.
+_MAX_Z = 20.0
 
 
 def fakes(tuned: Tuned, templates: csr_array, handicaps: FloatArray, level: float) -> FloatArray:
@@ -36,7 +38,7 @@ def fakes(tuned: Tuned, templates: csr_array, handicaps: FloatArray, level: floa
             # Where there are too many, the settings take turns, and so leave no mass uncovered.
             rows = np.arange(setting % stride, count, stride)
             for part in np.array_split(rows, min(len(rows) * bins // _ELEMENTS_AT_ONCE + 1, count)):
-                signals, z = templates[part].toarray(), level + handicaps[part]
+                signals, z = templates[part].toarray(), min(level, _MAX_Z) + handicaps[part]
                 found.append(_likeliest(tuned.likelihood(setting), truth, signals, z) - truth)
     return np.vstack(found)
 
@@ -54,8 +56,13 @@ def _likeliest(
     kept, misses, rows = values.copy(), np.full(len(z), np.inf), np.arange(len(z))
     for _ in range(_ITERATIONS):
         null = likelihood.maximise(values, quick=True)
-        start = {"start": null.coefficients, "yields": yields[rows, None] / 2}
-        best = likelihood.maximise(values, signals[rows, None], quick=True, **start)
+        best = likelihood.maximise(
+            values,
+            signals[rows, None],
+            start=null.coefficients,
+            yields=yields[rows, None] / 2,
+            quick=True,
+        )
         reached = np.sqrt(2 * np.maximum(null.cost - best.cost, 0)) * (best.yields[:, 0] > 0)
         miss = np.abs(reached - z[rows])
         usable = miss < _USABLE_Z

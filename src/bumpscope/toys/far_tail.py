@@ -27,9 +27,6 @@ TARGET_ERROR = 0.08
 # Beyond this relative error a few weights carry the sum, and the error itself is in doubt.
 TRUSTED_ERROR = 0.25
 MAX_TOYS = 40_000
-# A relative error e in a proposal's aim multiplies the variance by exp(e² z²). Past this
-# significance a refitted background cannot be aimed at, and the p-value here serves as a bound.
-MAX_SIGMA = 12.0
 _FIRST_TOYS = 1024
 BLOCK = 128
 

@@ -11,7 +11,7 @@ from scipy import special
 
 from bumpscope.arrays import FloatArray
 from bumpscope.toys.engine import run_blocks
-from bumpscope.toys.far_tail import BLOCK, Statistic, estimate_from, weighted_toys
+from bumpscope.toys.far_tail import BLOCK, Statistic, estimate_from
 from bumpscope.toys.seeds import child_seed
 from bumpscope.toys.source import ToySource
 from bumpscope.toys.tally import reaches
@@ -32,7 +32,10 @@ class Mixture:
         self.means = np.maximum(shifted, _SMALLEST_RATIO * source.means) * (source.means > 0)
         self.slopes, self.offsets = source.tilt(self.means)
         divergence = np.vecdot(self.slopes, self.means) - self.offsets
-        self.distances = np.sqrt(2 * np.maximum(divergence, 0))
+        #: How far the nearest hypothesis lies from the background, in sigma.
+        self.nearest = float(np.sqrt(2 * max(divergence.min(), 0)))
+        #: The sum of the Chernoff bounds on reaching each hypothesis, as a logarithm.
+        self.log_union = float(special.logsumexp(-divergence))
         # Ideally a hypothesis is drawn as often as the background fakes it. Half of the toys are
         # spread more widely, since the likeliest ones may often miss the level.
         self.shares = (special.softmax(-divergence) + special.softmax(-divergence / 3)) / 2
@@ -66,12 +69,11 @@ class Mixture:
             if estimate_from(np.hstack(samples), level).relative_error < _GOOD_PILOT:
                 break
             mixture = copy.copy(mixture)
+            # A poor pilot says little, so some toys also go to explore all hypotheses alike.
+            parts = [mixture.shares, np.full(len(self.shares), 0.5 / len(self.shares))]
             if np.isfinite(log_sums).any():
-                mixture.shares = (
-                    mixture.shares + special.softmax(log_sums) @ np.array(origins)
-                ) / 2
-            else:
-                mixture.shares = (mixture.shares + 1 / len(mixture.shares)) / 2
+                parts.append(special.softmax(log_sums) @ np.array(origins))
+            mixture.shares = np.sum(parts, axis=0) / np.sum(parts)
         return mixture
 
 
@@ -85,40 +87,3 @@ def _pilot(
         return sample, -np.inf, mixture.shares
     log_sum = float(special.logsumexp(log_weights[passed]))
     return sample, log_sum, np.exp(log_weights[passed] - log_sum) @ origins[passed]
-
-
-def aimed_mixture(
-    statistic: Statistic,
-    source: ToySource,
-    directions: FloatArray,
-    observed: float,
-    max_sigma: float,
-    seed: int,
-    executor: Executor | None,
-) -> tuple[Mixture, float]:
-    """The mixture, scaled so that about half of its toys reach a level, and that level.
-
-    The level is `observed`, unless that lies beyond `max_sigma`.
-    """
-    mixture = Mixture(source, directions)
-    for attempt in range(_PILOT_ROUNDS):
-        out_of_reach = np.median(mixture.distances) > max_sigma
-        if out_of_reach:
-            mixture = _at_distance(source, directions, max_sigma)
-        pilot = weighted_toys(statistic, mixture, 256, child_seed(seed, attempt), executor)
-        if out_of_reach:
-            return mixture, min(observed, float(np.median(pilot[0])))
-        share = (np.count_nonzero(reaches(pilot[0], observed)) + 0.5) / (256 + 1)
-        if 0.3 < share < 0.85:
-            break
-        distance = max(float(np.median(mixture.distances)), 1)
-        directions = directions * max(1 - special.ndtri(share) / distance, 0.5)
-        mixture = Mixture(source, directions)
-    return mixture, observed
-
-
-def _at_distance(source: ToySource, directions: FloatArray, sigma: float) -> Mixture:
-    for _ in range(8):
-        mixture = Mixture(source, directions)
-        directions = directions * (sigma / np.maximum(mixture.distances, 1))[:, None]
-    return mixture

@@ -16,15 +16,16 @@ from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.poisson import p_from_log_p, z_from_log_p
 from bumpscope.summary import with_error
 from bumpscope.toys.engine import run_blocks
-from bumpscope.toys.far_tail import MAX_SIGMA, TRUSTED_ERROR, Estimate, Statistic, tail_probability
-from bumpscope.toys.mixture import Mixture, aimed_mixture
+from bumpscope.toys.far_tail import TRUSTED_ERROR, Estimate, Statistic, tail_probability
+from bumpscope.toys.mixture import Mixture
 from bumpscope.toys.seeds import Seed, child_seed, seed_of
 from bumpscope.toys.source import ToySource
 from bumpscope.toys.tally import Tally
 
 _BOUND_CONFIDENCE = 0.95
 _ENOUGH_EXCEEDING = 100
-_LOWER_LEVELS = (1.0, 0.75, 0.55)
+# Further out, sampling takes many toys to improve on the union bound by half a sigma.
+_FURTHEST_SAMPLED = 9.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +81,14 @@ class Significance:
         if is_bound and (not self.is_bound or estimate.log_p > self.log_p):
             return spent
         log_p = estimate.log_p + (math.log1p(2 * estimate.relative_error) if is_bound else 0)
-        return spent.stated(log_p, estimate.relative_error, "importance sampling", is_bound)
+        return spent._stated(log_p, estimate.relative_error, "importance sampling", is_bound)
 
-    def stated(
+    def bounded(self, log_p: float) -> Significance:
+        """With a union bound, where nothing better is known."""
+        is_better = self.is_unresolved and log_p < self.log_p
+        return self._stated(log_p, 1, "union bound", is_bound=True) if is_better else self
+
+    def _stated(
         self, log_p: float, relative_error: float, method: str, is_bound: bool
     ) -> Significance:
         p, z = p_from_log_p(log_p), float(z_from_log_p(min(log_p, -1e-9)))
@@ -125,45 +131,28 @@ def global_p(
     rng: Seed,
     executor: Executor | None = None,
     directions: Callable[[], FloatArray] | None = None,
-    directions_at: Callable[[float], FloatArray] | None = None,
-    ceiling: float = math.inf,
     block: int = 500,
 ) -> Significance:
     """The probability that the background gives a statistic of at least `observed`.
 
     `statistic` is picklable and maps events, (toys, bins), to (toys,); larger is more extreme.
-    When too few toys reach `observed`, importance sampling goes on. `directions_at(level)` aims it,
-    with (hypotheses, bins): for each way in which the statistic can reach `level`, the likeliest
-    change in the expected events that does so. For a statistic that is linear in the events, a·n,
-    that change is proportional to a × variance. The p-value of a lower level is given, as a bound,
-    where `observed` is above `ceiling` or the weights are too uneven to trust.
+    When too few toys reach `observed`, `directions()` is called and importance sampling goes on.
+    It gives (hypotheses, bins): for each way in which the statistic can reach `observed`, the
+    likeliest change in the expected events that does so. For a statistic that is linear in the
+    events, a·n, that change is proportional to a × variance. For an enormous excess, or where the
+    weights are too uneven to trust, the result is the union bound over those hypotheses.
     """
     seed = seed_of(rng)
     sample = partial(_sampled, statistic, source)
     (found,) = count_toys(sample, [observed], toys=toys, block=block, rng=seed, executor=executor)
-    if directions_at is not None and found.needs_far_tail:
-        for attempt, share in enumerate(_LOWER_LEVELS):
-            level = min(observed, ceiling) * share
-            if len(shifts := directions_at(level)):
-                pilot, rest = child_seed(seed, attempt, 0), child_seed(seed, attempt, 1)
-                mixture = Mixture(source, shifts).adapted(statistic, level, pilot, executor)
-                estimate = tail_probability(statistic, mixture, level, rest, executor)
-                found = found.refined(estimate, is_bound=level < observed)
-            if not found.is_unresolved:
-                break
     if directions is None or not found.needs_far_tail or not len(shifts := directions()):
         return found
-    # Where the weights are too uneven to trust, a nearer level still gives a bound.
-    for attempt, sigma in enumerate((MAX_SIGMA, 8.0, 5.5)):
-        aim = child_seed(seed, attempt, 0)
-        mixture, level = aimed_mixture(statistic, source, shifts, observed, sigma, aim, executor)
-        if attempt == 0 or level < observed:
-            draw = child_seed(seed, attempt, 1)
-            estimate = tail_probability(statistic, mixture, level, draw, executor)
-            found = found.refined(estimate, is_bound=level < observed)
-        if not found.is_unresolved:
-            break
-    return found
+    mixture = Mixture(source, shifts)
+    if mixture.nearest <= _FURTHEST_SAMPLED:
+        adapted = mixture.adapted(statistic, observed, child_seed(seed, 0), executor)
+        estimate = tail_probability(statistic, adapted, observed, child_seed(seed, 1), executor)
+        found = found.refined(estimate)
+    return found.bounded(mixture.log_union)
 
 
 def count_toys(

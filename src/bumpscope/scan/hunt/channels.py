@@ -14,6 +14,7 @@ from bumpscope.scan.hunt.expectation import Expectation, expectation_of
 from bumpscope.scan.hunt.grid import Grid, as_grid
 from bumpscope.scan.hunt.scanner import Scanner
 from bumpscope.scan.hunt.settings import HuntSettings
+from bumpscope.toys.blocks import one_blas_thread
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def prepare_channels(
     settings = HuntSettings.checked(len(grids[0].edges), **options)
     channels = []
     for (name, _, background), grid in zip(inputs, grids, strict=True):
-        with _naming(name):
+        with _naming(name), one_blas_thread():
             if are_expected and background is None:
                 background = grid.cells.values().reshape(grid.shape)
             expectation = expectation_of(grid, background, settings.normalise)

@@ -16,7 +16,8 @@ from bumpscope.scan.hunt.proposal import window_proposal
 from bumpscope.scan.hunt.scan import Boxes
 from bumpscope.scan.hunt.scanner import Scanner
 from bumpscope.scan.hunt.tilts import Response
-from bumpscope.toys.far_tail import MAX_SIGMA, Estimate, tail_probability
+from bumpscope.toys.blocks import one_blas_thread
+from bumpscope.toys.far_tail import Estimate, tail_probability
 from bumpscope.toys.seeds import child_seed
 from bumpscope.toys.significance import Significance
 from bumpscope.toys.tables import LANES
@@ -25,6 +26,9 @@ _BLOCK_NANOSECONDS = 1e7
 # Beyond this statistic the union bound is within 0.3 sigma of the truth, and costs nothing.
 _UNION_BEYOND = 700.0
 _UNION_BEYOND_CHANNELS = 150.0
+# A relative error e in a proposal's aim multiplies the variance by exp(e² z²). Further out a
+# background that is not exact cannot be aimed at, and the p-value here serves as a bound.
+_FURTHEST_SIGMA = 12.0
 
 
 class Hunter:
@@ -77,26 +81,26 @@ class Hunter:
             levels = [observed] if observed <= ceiling else []
         else:
             spread = max(response.widest_spread for response in self.responses)
-            highest = min(observed, -float(log_p_from_z(MAX_SIGMA * spread)))
-            levels = [highest, highest / 2]
+            highest = min(observed, -float(log_p_from_z(_FURTHEST_SIGMA * spread)))
+            levels = [highest, highest / 2, highest / 4]
         for attempt, level in enumerate(levels):
             if estimate := self.tail(level, child_seed(seed, attempt), executor):
                 found = found.refined(estimate, is_bound=level < observed)
             if not found.is_unresolved:
                 return found
         trials = sum(math.log(len(s.boxes) * len(s.settings.signs)) for s in self.scanners)
-        if is_exact and (log_p := trials + self.local_log_p(observed)) < found.log_p:
-            return found.stated(log_p, 1, "union bound", is_bound=True)
-        return found
+        return found.bounded(trials + self.local_log_p(observed)) if is_exact else found
 
     def tail(self, level: float, seed: int, executor: Executor | None) -> Estimate | None:
         """P(statistic ≥ level) by importance sampling, if the scan is small enough for it."""
-        proposal = window_proposal(self.responses, self.places, level)
+        with one_blas_thread():
+            proposal = window_proposal(self.responses, self.places, level)
         return tail_probability(self, proposal, level, seed, executor) if proposal else None
 
     @cached_property
     def responses(self) -> list[Response]:
-        return list(map(Response, self.scanners))
+        with one_blas_thread():
+            return list(map(Response, self.scanners))
 
     def combined(self, found: Sequence[tuple[FloatArray, IntArray]]) -> FloatArray:
         """The statistic, from each channel's `Scanner.best`."""

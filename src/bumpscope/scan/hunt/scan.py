@@ -14,7 +14,7 @@ from bumpscope.compiled import kernel
 from bumpscope.scan.hunt.tails import deviation, sigma_below
 
 Boxes = NDArray[np.int32]
-Plane = int | np.integer
+Integer = int | np.integer
 
 VETO_P = 1e-3
 TIE = 1e-9
@@ -63,7 +63,7 @@ def scan(
         if normalise:
             _fill_scales(windows, total, total_mean, scales)
         index = _fill_bounds(windows, scales, dispersions, excesses, deficits, bounds)
-        best[toy], winners[toy], needed, turn = 0.0, -1, _NOTHING, 0
+        best[toy], winners[toy], needed, turn = 0.0, -1, _comparable(0.0), 0
         while index < len(boxes):  # The most promising window first, and then any that can win.
             if bounds[index] > needed:
                 mean = windows[_MEAN, index] * scales[index]
@@ -139,7 +139,7 @@ def _fill_bounds(
 
 
 @kernel
-def _comparable(sigma: float) -> int:
+def _comparable(sigma: float) -> Integer:
     """A positive float's bits sort as it does. Below them is room for an index."""
     return np.int64(_f32(sigma).view(np.int32)) << 32 if sigma > 0 else _NOTHING
 
@@ -155,7 +155,7 @@ def _fill_scales(windows: FloatArray, total: float, total_mean: float, scales: F
 @kernel
 def _load(
     contents: FloatArray,
-    plane: Plane,
+    plane: Integer,
     cells: FloatArray,
     sums: FloatArray,
     height: int,
@@ -183,7 +183,7 @@ def _load(
 
 @kernel
 def _sum_boxes(
-    plane: Plane, cells: FloatArray, sums: FloatArray, height: int, boxes: Boxes, out: FloatArray
+    plane: Integer, cells: FloatArray, sums: FloatArray, height: int, boxes: Boxes, out: FloatArray
 ) -> None:
     stride = cells.shape[1] // height + 1
     for index in range(len(boxes)):

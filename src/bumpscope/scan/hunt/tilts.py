@@ -14,7 +14,6 @@ from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.poisson import z_from_log_p
 from bumpscope.scan.hunt.scan import Boxes, box_sums
 from bumpscope.scan.hunt.scanner import Scanner
-from bumpscope.toys.blocks import one_blas_thread
 
 _RESPONSE_TOYS = 1024
 _WEAKEST_MODE = 0.03
@@ -117,13 +116,12 @@ def _refit_response(scanner: Scanner) -> tuple[FloatArray, FloatArray]:
         return np.empty((0, len(source))), np.empty((0, len(source)))
     toys = source.draw(np.random.default_rng(0), _RESPONSE_TOYS)
     spread = np.where(source.means > 0, np.sqrt(source.expected * source.weights), np.inf)
-    with one_blas_thread():
-        pulls = np.nan_to_num(scanner.expected(toys) - source.expected) / spread
-        _, strengths, left = np.linalg.svd(pulls / np.sqrt(len(pulls)), full_matrices=False)
-        left = left[strengths > _WEAKEST_MODE]
-        fitted = left * ~scanner.tuned.masked
-        causes = (toys - source.expected) / spread @ fitted.T
-        return left, np.linalg.lstsq(causes, pulls @ left.T, rcond=1e-3)[0].T @ fitted
+    pulls = np.nan_to_num(scanner.expected(toys) - source.expected) / spread
+    _, strengths, left = np.linalg.svd(pulls / np.sqrt(len(pulls)), full_matrices=False)
+    left = left[strengths > _WEAKEST_MODE]
+    fitted = left * ~scanner.tuned.masked
+    causes = (toys - source.expected) / spread @ fitted.T
+    return left, np.linalg.lstsq(causes, pulls @ left.T, rcond=1e-3)[0].T @ fitted
 
 
 def _solve(
