@@ -1,0 +1,135 @@
+"""Whole runs of `bumpscope.run`: what the classifier gains, and how often it raises a false alarm.
+
+python benchmarks/pipeline_checks.py lhco [SEEDS]
+python benchmarks/pipeline_checks.py alarms [TRIALS [SCENARIO ...]]
+python benchmarks/pipeline_checks.py yields [TRIALS]
+"""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from harness import DATA
+
+import bumpscope as bs
+from bumpscope.pipeline.example import MASS, SPAN, WIDTH, dijets
+
+LHCO = DATA / "events" / "lhco_rnd_dijet.parquet"
+INJECTED = 250
+# Events of data, and the settings that differ. A cut on pT makes the features' ranges move with
+# the mass, as a trigger does.
+SCENARIOS = {
+    "plain": (20_000, {"cut": {"decorrelate": False, "efficiency": 0.05}}),
+    "default": (20_000, {}),
+    "trigger": (200_000, {"events": {"select": "j1_pt > 500"}}),
+    "simulated": (200_000, {"events": {"background": "background"}}),
+}
+
+
+def lhco_analysis(folder: Path, injected: int, seed: int, labelled: bool = False) -> dict:
+    """Unless `labelled`, the run sees unlabelled data and the other signal events, and no more."""
+    if labelled:
+        events = {"labelled": str(LHCO), "inject": injected}
+    else:
+        table = pq.read_table(LHCO)
+        is_signal = table["label"].to_numpy() == 1
+        signal = np.random.default_rng(seed).permutation(np.flatnonzero(is_signal))
+        rows = {
+            "data": [*np.flatnonzero(~is_signal), *signal[:injected]],
+            "signal": signal[injected:],
+        }
+        events = _written(folder, {k: table.drop_columns("label").take(v) for k, v in rows.items()})
+    return {
+        "seed": seed,
+        "skip": ["validate", "limits"],
+        "events": events | {"mass": "mjj"},
+        "histogram": {"range": [2800, 6000], "bins": 64, "unit": "GeV"},
+        "search": {"width": 0.045, "toys": 2000},
+    }
+
+
+def generated_analysis(folder: Path, scenario: str, seed: int, hidden: int = 0) -> dict:
+    """New data and simulation, and small networks, so that hundreds of whole runs are cheap."""
+    size, changes = SCENARIOS[scenario]
+    rng = np.random.default_rng([seed, size])
+    data = pa.concat_tables([pa.table(dijets(size, rng)), pa.table(dijets(hidden, rng, MASS))])
+    tables = {"data": data, "signal": pa.table(dijets(3000, rng, MASS))}
+    if "background" in changes.get("events", {}):
+        tables["background"] = pa.table(dijets(size // 4, rng))
+    return changes | {
+        "seed": seed,
+        "skip": ["construct", "rank", "validate", "limits"],
+        "events": changes.get("events", {}) | _written(folder, tables) | {"objects": ["j1", "j2"]},
+        "classifier": {"folds": 2, "width": 32, "steps": 200},
+        "histogram": {"range": list(SPAN), "bins": 70},
+        "search": {"width": WIDTH, "toys": 500},
+    }
+
+
+def _written(folder: Path, tables: dict[str, pa.Table]) -> dict[str, str]:
+    for role, table in tables.items():
+        pq.write_table(table, folder / f"{role}.parquet", compression="none", use_dictionary=False)
+    return {role: str(folder / f"{role}.parquet") for role in tables}
+
+
+def z_at(found: bs.Search, mass: float) -> float:
+    return float(found.local_zs[np.abs(found.masses - mass).argmin()])
+
+
+def lhco(folder: Path, seeds: str = "5") -> None:
+    for labelled, injected in ((False, INJECTED), (False, 0), (True, INJECTED), (True, 0)):
+        print(f"{'labelled' if labelled else 'unlabelled data'}, {injected} signal events")
+        for seed in range(int(seeds)):
+            result = bs.run(lhco_analysis(folder, injected, seed, labelled))
+            both = (
+                f"{each.mass:.0f} GeV, {each.local_z:.2f}σ local, global p {each.global_p:.2g}, "
+                f"{z_at(each, 3500):.2f}σ at 3500"
+                for each in (result.search, result.baseline)
+            )
+            selection = result.selection
+            print(
+                f"  {' | without the cut: '.join(both)} | keeps {selection.efficiency:.0%}, gain "
+                f"{selection.gain:.2f}, {len(selection.features)} features, passed {result.passed}",
+                flush=True,
+            )
+
+
+def alarms(folder: Path, trials: str = "100", *scenarios: str) -> None:
+    print("| Scenario | Runs | p < 0.1 | p < 0.05 | p < 0.01 | Z at the signal's mass | Flagged |")
+    for scenario in scenarios or SCENARIOS:
+        runs = [bs.run(generated_analysis(folder, scenario, seed)) for seed in range(int(trials))]
+        flagged = np.mean([not run.passed for run in runs])
+        for name, step in ((scenario, "search"), ("  without a cut", "baseline")):
+            found = [getattr(run, step) for run in runs]
+            p = np.array([each.global_p for each in found])
+            z = np.array([z_at(each, MASS) for each in found])
+            rates = " | ".join(f"{np.mean(p < level):.1%}" for level in (0.1, 0.05, 0.01))
+            spread = f"{z.mean():.2f} ± {z.std() / len(z) ** 0.5:.2f}, spread {z.std():.2f}"
+            print(f"| {name} | {trials} | {rates} | {spread} | {flagged:.1%} |", flush=True)
+
+
+def yields(folder: Path, trials: str = "20") -> None:
+    """A threshold that is fitted to data with a signal must not flatten the signal away."""
+    for hidden in (150, 1000):
+        ratios, flagged = [], 0
+        for seed in range(int(trials)):
+            result = bs.run(generated_analysis(folder, "default", seed, hidden))
+            fitted = bs.extract(result.selection.spectrum, bs.Gaussian(MASS, WIDTH)).events
+            ratios.append(fitted / result.selection.signals[0].efficiency / hidden)
+            flagged += not result.passed
+        error = np.std(ratios) / len(ratios) ** 0.5
+        print(
+            f"{hidden} events: recovered {np.mean(ratios):.3f} ± {error:.3f} of them; "
+            f"{flagged} of {trials} flagged as sculpting",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        {"lhco": lhco, "alarms": alarms, "yields": yields}[sys.argv[1]](
+            Path(scratch), *sys.argv[2:]
+        )

@@ -1,0 +1,58 @@
+"""`bumpscope run`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bumpscope.cli.options.output import declare_inputs, result_output
+
+if TYPE_CHECKING:
+    from bumpscope.result import Result
+
+
+@click.command("run")
+@result_output(default_plot="run")
+@click.argument("analysis", required=False, type=click.Path(exists=True, dir_okay=False))
+@click.option(
+    "--example",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="Write generated events and their analysis.toml here, and run that.",
+)
+@click.option("--check", is_flag=True, help="Check the settings and the files' columns, and stop.")
+@click.option(
+    "--steps",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="Keep finished steps here.  [default: NAME-steps, beside the analysis]",
+)
+@click.option("--seed", type=click.IntRange(0, 2**53), help="In place of the file's seed.")
+def command(
+    analysis: Any, example: Path | None, check: bool, steps: Path | None, seed: int | None
+) -> Result:
+    """Run a TOML file's analysis, from events through a classifier to limits.
+
+    A step is done again only if its inputs or settings have changed.
+    """
+    if (analysis is None) == (example is None):
+        raise click.UsageError("Give an analysis file, or --example FOLDER to make one.")
+    from bumpscope.io.names import listing
+    from bumpscope.pipeline.example import write_example
+    from bumpscope.pipeline.runner import Pipeline
+
+    if example:
+        analysis = write_example(example)
+        click.echo(f"Wrote {analysis} and its events", err=True)
+    pipeline = Pipeline(analysis, steps or True, seed, _tell)
+    declare_inputs(analysis, *pipeline.inputs.paths())
+    if check:
+        click.echo(f"The analysis is in order. Its features: {listing(pipeline.inputs.features)}")
+        click.get_current_context().exit()
+    return pipeline.run()
+
+
+def _tell(step: str, state: str) -> None:
+    click.echo(f"{step}: {state}", err=True)

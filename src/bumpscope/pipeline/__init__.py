@@ -1,0 +1,1 @@
+"""One analysis from events to limits, described in a TOML file."""

@@ -1,0 +1,172 @@
+"""The spectra before and after the cut, and what the cut does to signal and background."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.errors import InputError
+from bumpscope.features.distributions import Shapes, shapes
+from bumpscope.features.roc import Estimate, area
+from bumpscope.features.sample import Truth
+from bumpscope.pipeline.cut import Cut
+from bumpscope.pipeline.decorrelation import matched_weights
+from bumpscope.pipeline.settings import HistogramSettings
+from bumpscope.result import Drawing, Result
+from bumpscope.spectrum import Spectrum
+from bumpscope.summary import Summary, with_error
+
+
+@dataclass(frozen=True)
+class SimulatedSignal:
+    """One mass of the simulation, with `width` = half of its central 68% / `mass`.
+
+    `efficiency` is the share of its events that end in the selected spectrum, and `template` is
+    their shape. `gain` is the factor by which the cut raises its expected significance.
+    """
+
+    mass: float
+    width: float
+    efficiency: float
+    gain: float
+    template: FloatArray
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Selection(Result):
+    """`spectrum` holds the data that pass, and `inclusive` all of them.
+
+    The cut keeps the share `efficiency` of the background. The `control` events show what it does
+    to the background's shape, as a part of `control_inclusive`. If that is `simulated`, they are
+    the ones that pass. Otherwise they are the data in the next band of scores below the cut, which
+    receives `leak` signal events for each that passes. `auc` compares events of like mass.
+    """
+
+    spectrum: Spectrum
+    inclusive: Spectrum
+    efficiency: float
+    decorrelated: bool
+    signals: tuple[SimulatedSignal, ...]
+    control: Spectrum
+    control_inclusive: Spectrum
+    simulated: bool
+    leak: float
+    features: tuple[str, ...]
+    left_out: dict[str, str]
+    auc: Estimate
+    scores: Shapes
+    trial_efficiencies: FloatArray
+    trial_gains: FloatArray
+
+    @property
+    def gain(self) -> float:
+        """The mean over the simulated signals."""
+        return float(np.mean([signal.gain for signal in self.signals]))
+
+    def summary(self) -> Summary:
+        if self.efficiency < 1:
+            verdict = (
+                f"The cut keeps {100 * self.efficiency:.3g}% of the background"
+                f"{' at every mass' * self.decorrelated}, and should raise the signal's "
+                f"significance {self.gain:.2f} times."
+            )
+        else:
+            verdict = "No cut is made."
+        kept, total = (each.values().sum() for each in (self.spectrum, self.inclusive))
+        facts = {
+            "features": ", ".join(self.features),
+            "AUC at like mass": with_error(self.auc.value, self.auc.error),
+            "selected": f"{kept:,.0f} of {total:,.0f} events",
+        }
+        notes = [f"the feature {name} is left out: {why}" for name, why in self.left_out.items()]
+        if len(self.trial_efficiencies) == 1 and self.efficiency == 1:
+            notes.append("any cut would leave too few events for a background fit")
+        return Summary("Selection", verdict, facts, notes=notes)
+
+    def plots(self) -> Mapping[str, Drawing]:
+        from bumpscope.plot.classes import draw_shapes
+        from bumpscope.plot.pipeline import draw_efficiency, draw_gain
+
+        return {
+            "efficiency": partial(draw_efficiency, selection=self),
+            "gain": partial(draw_gain, selection=self),
+            "scores": partial(draw_shapes, self.scores, "Classifier's log odds, at like mass"),
+        }
+
+
+def select(
+    cut: Cut,
+    efficiency: float | None,
+    binning: HistogramSettings,
+    label: str,
+    outputs: Mapping[str, np.ndarray],
+) -> Selection:
+    """`outputs` has each sample's scores, the `features`, and pairs of names and `reasons`."""
+    samples = cut.samples
+    efficiency = cut.best_efficiency() if efficiency is None else float(efficiency)
+
+    def histogram(role: str, chosen: BoolArray | slice = slice(None)) -> Spectrum:
+        events = cut.events(role)
+        strict = role == "data"
+        return _histogram(events.mass[chosen], events.weights[chosen], binning, label, strict)
+
+    passing = {role: cut.passes(role, efficiency) for role in cut.levels}
+    shares, leak = cut.signal_shares(efficiency), 0.0
+    control = passing["background"]
+    if not samples.simulated and efficiency < 1:
+        control = cut.passes("data", 2 * efficiency) & ~control
+        leak = float(np.max(cut.signal_shares(2 * efficiency) / np.maximum(shares, 1e-3) - 1))
+    signals = []
+    points = zip(samples.points.items(), cut.peaks(), cut.gains(efficiency), strict=True)
+    for (nominal, total), (low, median, high), gain in points:
+        rows = passing["signal"] & (samples.signal.nominal == nominal)
+        counts = np.histogram(
+            samples.signal.mass[rows], binning.edges, weights=samples.signal.weights[rows]
+        )[0]
+        width, share = (high - low) / 2 / median, counts.sum() / total
+        signals.append(
+            SimulatedSignal(*map(float, (nominal or median, width, share, gain)), counts.clip(0))
+        )
+    scores = np.concatenate([outputs["signal"], outputs.get("background", outputs["data"])])
+    weights = [samples.signal.weights, matched_weights(samples.signal, samples.background)]
+    truth = Truth(np.arange(len(scores)) < len(samples.signal), np.concatenate(weights))
+    efficiencies, gains = cut.trials()
+    return Selection(
+        spectrum=histogram("data", passing["data"]),
+        inclusive=histogram("data"),
+        efficiency=efficiency,
+        decorrelated=cut.decorrelate,
+        signals=tuple(signals),
+        control=histogram("background", control),
+        control_inclusive=histogram("background"),
+        simulated=samples.simulated,
+        leak=max(leak, 0.0),
+        features=tuple(outputs["features"].tolist()),
+        left_out=dict(outputs["reasons"].tolist()),
+        auc=area(scores, truth).estimate,
+        scores=shapes(scores, truth),
+        trial_efficiencies=efficiencies,
+        trial_gains=gains,
+    )
+
+
+def _histogram(
+    mass: FloatArray, weights: FloatArray, binning: HistogramSettings, label: str, strict: bool
+) -> Spectrum:
+    """Unless `strict`, a bin whose weights sum to less than 0 is taken as empty."""
+    edges = binning.edges
+    places = np.searchsorted(edges[1:-1], mass, side="right")
+    sums, squares = (np.bincount(places, weights**power, len(edges) - 1) for power in (1, 2))
+    if strict and (sums < 0).any():
+        low, high = edges[np.argmax(sums < 0) :][:2]
+        raise InputError(
+            f"the data's weights from {low:.10g} to {high:.10g} sum to less than 0; "
+            "use wider bins or a narrower range"
+        )
+    variances = None if (weights == 1).all() else squares
+    spectrum = Spectrum(edges, sums.clip(0), variances, label=label, unit=binning.unit)
+    return spectrum.blind(*binning.blind) if binning.blind else spectrum
