@@ -86,17 +86,19 @@ def hunt(case, toys, histograms, background=None, ranks=RANKS[:2], **options):
 
 def fixed():
     hunt("Fixed background", 10**8, TRUTH)
-    hunt("Two channels", 10**8, [TRUTH, TRUTH.rebin(2)])
-    hunt("6 × 10 cells", 10**8, (FALLING.reshape(6, 10) / 100, EDGES[:7], EDGES[:11]), bins=(1, 3))
-    hunt("Veto, both signs", 10**7, TRUTH, veto=True, mode="both")
-    hunt("Normalised", 10**7, TRUTH, normalise=True, sideband_bins=5)
-    hunt("Uncertain background", 10**7, TRUTH, bs.Spectrum(EDGES, FALLING, FALLING))
+    hunt("Two channels", 3 * 10**7, [TRUTH, TRUTH.rebin(2)], ranks=(300, 30))
+    plane = FALLING.reshape(6, 10) / 100, EDGES[:7], EDGES[:11]
+    hunt("6 × 10 cells", 3 * 10**7, plane, ranks=(300, 30), bins=(1, 3))
+    hunt("Veto, both signs", 2 * 10**6, TRUTH, ranks=[100], veto=True, mode="both")
+    hunt("Normalised", 2 * 10**6, TRUTH, ranks=[100], normalise=True, sideband_bins=5)
+    hunt("Uncertain background", 10**6, TRUTH, bs.Spectrum(EDGES, FALLING, FALLING), [100])
 
 
-def search(case, toys, truth, ranks=RANKS):
+def search(case, toys, shape, events, ranks=RANKS):
+    truth, widths = SHAPES[shape].spectrum(events), [SHAPES[shape].width]
     data = truth.with_values(np.random.default_rng(0).poisson(truth.values()).astype(float))
-    tuned = prepare_channels([data], None, [0.05])
-    grid = Hypotheses.grid(as_channels([data], None), [0.05])
+    tuned = prepare_channels([data], None, widths)
+    grid = Hypotheses.grid(as_channels([data], None), widths)
     grid = grid.testable(tuned.inverse_weights > 0, (0, np.inf))
     statistic, source = SearchStatistic(tuned, grid.templates, grid.handicaps), tuned.source()
 
@@ -111,11 +113,12 @@ def search(case, toys, truth, ranks=RANKS):
     against_brute_force(case, sample, tail, toys, statistic.block, ranks)
 
 
-def refitted(toys=10**7):
+def refitted():
+    search("`search`, 40 bins", 10**7, "exponential", 60_000)
     data = TRUTH.with_values(np.random.default_rng(0).poisson(FALLING).astype(float))
-    hunt("`bump_hunt`, refitted", toys // 10, data, bs.GaussianProcess())
-    search("`search`, reference spectrum", toys, SHAPES["reference"].spectrum(268_000))
-    search("`search`, 500 events", toys // 10, SHAPES["dijet"].spectrum(500), RANKS[:2])
+    hunt("`bump_hunt`, refitted", 10**6, data, bs.GaussianProcess(), [100])
+    search("`search`, reference spectrum", 5 * 10**5, "reference", 268_000, [50])
+    search("`search`, 300 events", 5 * 10**5, "flat", 300, [50])
 
 
 def timing():

@@ -7,6 +7,8 @@ Iterating that finds them, however few the events and whatever the background ab
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -15,10 +17,10 @@ from bumpscope.background.model import Tuned
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.toys.blocks import one_blas_thread
 
-_MAX_ELEMENTS = 10_000_000
+_MAX_ELEMENTS = 4_000_000
 _ELEMENTS_AT_ONCE = 100_000
-_ITERATIONS = 8
-_SETTLED_Z = 0.15
+_ITERATIONS = 6
+_SETTLED_SIGMA = 0.9
 _USABLE_Z = 0.7
 _MAX_EXPONENT = 40
 # Further out few fakes settle, and these still bound the p-value.
@@ -31,7 +33,7 @@ def fakes(tuned: Tuned, templates: csr_array, handicaps: FloatArray, level: floa
     There is one for each template under each setting, since a toy may be tuned to any of them.
     """
     count, bins = templates.shape
-    stride = -(-count * bins * tuned.settings // _MAX_ELEMENTS)
+    stride = math.ceil(count * bins * tuned.settings / _MAX_ELEMENTS)
     truth, found = tuned.source().expected, []
     with one_blas_thread():
         for setting in range(tuned.settings):
@@ -53,7 +55,7 @@ def _likeliest(
     pull = likelihood.response(signals, yields)[0] * yields[:, None]
     absorbed = pull @ basis.functions.T * basis.slope(likelihood.background) / likelihood.background
     values = truth * np.exp(-np.clip(absorbed, -3, 3)) + yields[:, None] * signals
-    kept, misses, rows = values.copy(), np.full(len(z), np.inf), np.arange(len(z))
+    kept, is_kept, rows = values.copy(), np.zeros(len(z), bool), np.arange(len(z))
     for _ in range(_ITERATIONS):
         null = likelihood.maximise(values, quick=True)
         best = likelihood.maximise(
@@ -64,19 +66,20 @@ def _likeliest(
             quick=True,
         )
         reached = np.sqrt(2 * np.maximum(null.cost - best.cost, 0)) * (best.yields[:, 0] > 0)
-        miss = np.abs(reached - z[rows])
-        usable = miss < _USABLE_Z
-        kept[rows[usable]], misses[rows[usable]] = values[usable], miss[usable]
         fitted = basis.expected(best.coefficients) + best.yields * signals[rows]
         slopes = np.log(np.maximum(fitted / basis.expected(null.coefficients), 1e-100)) * inverse
         target = np.vecdot(slopes, values) + reached * (z[rows] - reached)
         following = _tilted(truth, slopes, inverse, target)
-        moved = np.sum((np.sqrt(following) - np.sqrt(values)) ** 2 * inverse, axis=1) * 4
-        going = (reached > 0) & ((miss > _SETTLED_Z) | (moved > _SETTLED_Z))
+        usable = np.abs(reached - z[rows]) < _USABLE_Z
+        moved = 2 * np.sqrt((np.sqrt(following) - np.sqrt(values)) ** 2 @ inverse)
+        settled = usable & (moved < _SETTLED_SIGMA)
+        kept[rows[usable]] = np.where(settled[:, None], following, values)[usable]
+        is_kept[rows[usable]] = True
+        going = (reached > 0) & ~settled
         rows, values = rows[going], following[going]
         if not len(rows):
             break
-    return kept[np.isfinite(misses)]
+    return kept[is_kept]
 
 
 def _tilted(
@@ -86,10 +89,12 @@ def _tilted(
     exponents = np.divide(slopes, inverse, out=np.zeros_like(slopes), where=inverse > 0)
     scale = np.ones((len(slopes), 1))
     at_truth = slopes @ truth
-    for _ in range(6):  # Newton's method on the logarithm, which is nearly linear in λ.
+    for _ in range(10):  # Newton's method on the logarithm, which is nearly linear in λ.
         values = truth * np.exp(np.minimum(scale * exponents, _MAX_EXPONENT))
         gained = np.maximum(np.vecdot(slopes, values) - at_truth, 1e-30)
         growth = np.vecdot(slopes * exponents, values) / gained + 1e-30
         step = (np.log(np.maximum(target - at_truth, 1e-30) / gained) / growth)[:, None]
+        if np.abs(step).max() < 0.003:
+            break
         scale += np.clip(step, -scale / 2, scale)
-    return truth * np.exp(np.minimum(scale * exponents, _MAX_EXPONENT))
+    return values

@@ -16,7 +16,7 @@ from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.poisson import p_from_log_p, z_from_log_p
 from bumpscope.summary import with_error
 from bumpscope.toys.engine import run_blocks
-from bumpscope.toys.far_tail import TRUSTED_ERROR, Estimate, Statistic, tail_probability
+from bumpscope.toys.far_tail import MAX_TOYS, TRUSTED_ERROR, Estimate, Statistic, tail_probability
 from bumpscope.toys.mixture import Mixture
 from bumpscope.toys.seeds import Seed, child_seed, seed_of
 from bumpscope.toys.source import ToySource
@@ -26,6 +26,8 @@ _BOUND_CONFIDENCE = 0.95
 _ENOUGH_EXCEEDING = 100
 # Further out, sampling takes many toys to improve on the union bound by half a sigma.
 _FURTHEST_SAMPLED = 9.5
+# Toys × bins that importance sampling may take, since long spectra make dear toys.
+_TAIL_ELEMENTS = 8_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +152,9 @@ def global_p(
     mixture = Mixture(source, shifts)
     if mixture.nearest <= _FURTHEST_SAMPLED:
         adapted = mixture.adapted(statistic, observed, child_seed(seed, 0), executor)
-        estimate = tail_probability(statistic, adapted, observed, child_seed(seed, 1), executor)
+        most = min(max(_TAIL_ELEMENTS // len(source), MAX_TOYS // 4), MAX_TOYS)
+        rest = child_seed(seed, 1)
+        estimate = tail_probability(statistic, adapted, observed, rest, executor, most)
         found = found.refined(estimate)
     return found.bounded(mixture.log_union)
 
