@@ -115,6 +115,11 @@ class Analysis:
                 model = f"{fit.model}: " if len(profile.branches) > 1 else ""
                 notes += [channel + note for note in fit.spectrum.notes]
                 notes += [channel + model + flag for flag in fit.flags if "a peak" not in flag]
+        if profile.model.scale_starts():
+            notes.append(
+                "the mass scale can move the peak by more than half its width, so the fit tries "
+                "several masses, and a significance is not wholly local"
+            )
         others, unit = profile.others, self.spectra[0].unit
         for peak in itertools.compress(others.peaks, others.kept.any(axis=0)):
             where = f"{peak.mass:.5g} {unit}".strip()

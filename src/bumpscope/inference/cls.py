@@ -10,7 +10,7 @@ from scipy.special import log_ndtr, ndtr, ndtri
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.inference.measurement import rough_error, sigmas
 from bumpscope.inference.method import one_entry, ratio_to_null
-from bumpscope.inference.profile import Profile
+from bumpscope.inference.profile import Point, Profile
 from bumpscope.inference.roots import crossing
 from bumpscope.poisson import z_from_log_p
 
@@ -30,7 +30,7 @@ class Observed:
         profile, exact = self._profile, self._exact[rows]
         point, log_cls = profile.at(events, rows), np.empty(len(rows))
         if exact.any():
-            log_cls[exact] = ratio_to_null(profile, point, rows, exact).log_cls()
+            log_cls[exact] = _summed(profile, point, rows, exact)
         if not exact.all():
             events, rows = events[~exact], rows[~exact]
             fitted = profile.best.events[rows]
@@ -65,13 +65,25 @@ def expected_limits(asimov: Profile, exact: BoolArray, level: float) -> FloatArr
         excess = sigmas(point.cost - null.cost[rows]) - wanted[left]
         if summed.any():
             quantiles = ndtr(every_band[left][summed])
-            log_cls = ratio_to_null(asimov, point, rows, summed).log_cls(quantiles)
+            log_cls = _summed(asimov, point, rows, summed, quantiles)
             excess[summed] = _beyond(log_cls, level)
         return excess
 
     error = rough_error(asimov, asimov.null)[every_row]
     start = np.maximum(wanted * error, _empty_limit(asimov, level)[every_row])
     return np.maximum.accumulate(crossing(beyond, start, error).reshape(-1, len(BANDS)), axis=1)
+
+
+def _summed(
+    profile: Profile,
+    point: Point,
+    rows: IntArray,
+    chosen: BoolArray,
+    quantiles: FloatArray | None = None,
+) -> FloatArray:
+    """ln CLs, which is never below that of seeing no event at all."""
+    log_cls = ratio_to_null(profile, point, rows, chosen).log_cls(quantiles)
+    return np.maximum(log_cls, -(point.events / one_entry(profile)[rows])[chosen])
 
 
 def _separation(asimov: Profile, events: FloatArray, rows: IntArray) -> FloatArray:

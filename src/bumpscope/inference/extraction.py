@@ -48,7 +48,7 @@ def extract(
             "measured; limits gives its expected limit"
         )
     best, ends, exact = profile.best, interval(profile), needs_exact(profile, method)
-    z, error = float(local_z(profile, exact)[0]), float(symmetric_error(best.events, ends)[0])
+    z, error = float(local_z(profile, exact)[0]), float(symmetric_error(profile, ends)[0])
     plain = profile.without_systematics()
     tuned = profile.branches[best.branch[0]].tuned
     signal_events = profile.signal(best)[0]
@@ -58,7 +58,7 @@ def extract(
         error=error,
         low=float(ends[0, 0]),
         high=float(ends[1, 0]),
-        statistical_error=float(symmetric_error(plain.best.events, interval(plain))[0]),
+        statistical_error=float(symmetric_error(plain, interval(plain))[0]),
         local_z=z,
         local_p=p_from_log_p(float(log_p_from_z(z))),
         method="exact" if exact[0] else "asymptotic",
@@ -109,10 +109,11 @@ def _scan(profile: Profile, ends: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Yields about the best one, and the rise of -2 ln L at those that keep every bin positive."""
     best = profile.best
     scanned = best.events + _SCAN * np.abs(np.where(_SCAN < 0, *ends) - best.events)
+    scanned = np.unique(scanned.clip(profile.lowest[0]))
     rises = np.concatenate(
         [
             2 * (profile.at(part, np.zeros(len(part), np.int64)).cost - best.cost)
-            for part in np.split(scanned, 5)
+            for part in np.array_split(scanned, 5)
         ]
     )
     return scanned[np.isfinite(rises)], rises[np.isfinite(rises)].clip(0)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
@@ -27,10 +25,13 @@ def interval(profile: Profile) -> FloatArray:
     return np.array([np.min(parts, axis=(0, 1)), np.max(parts, axis=(0, 1))])
 
 
-def symmetric_error(events: FloatArray, ends: FloatArray) -> FloatArray:
-    """Half of the interval, tending to its upper side where empty bins cut off the lower."""
-    below, above = events - ends[0], ends[1] - events
-    return np.maximum((below + above) / 2, above - below)
+def symmetric_error(profile: Profile, ends: FloatArray) -> FloatArray:
+    """Half of the interval, tending to its upper side where empty bins cut off the lower.
+
+    It is at least one entry: with none seen, the interval is too short to stand for an error.
+    """
+    below, above = profile.best.events - ends[0], ends[1] - profile.best.events
+    return np.max([(below + above) / 2, above - below, one_entry(profile)], axis=0)
 
 
 def local_z(profile: Profile, exact: BoolArray) -> FloatArray:
@@ -50,18 +51,25 @@ def sigmas(rise: FloatArray) -> FloatArray:
 
 def rough_error(profile: Profile, point: Point) -> FloatArray:
     """From the curvature, which says too little where the bins are empty."""
-    return np.maximum(profile.errors(point)[:, 0], one_entry(profile) / 2)
+    return np.fmax(profile.errors(point)[:, 0], one_entry(profile) / 2)
 
 
 def _ends(profile: Profile, height: FloatArray) -> FloatArray:
-    best = profile.best
-    error = rough_error(profile, best)
+    best, error = profile.best, rough_error(profile, profile.best)
 
-    def side(sign: int) -> Callable[[FloatArray, IntArray], FloatArray]:
-        def above(distance: FloatArray, rows: IntArray) -> FloatArray:
-            point = profile.at(best.events[rows] + sign * distance, rows)
-            return sigmas(point.cost - best.cost[rows]) - height[rows]
+    def above(events: FloatArray, rows: IntArray) -> FloatArray:
+        point = profile.at(np.maximum(events, profile.lowest[rows]), rows)
+        return sigmas(point.cost - best.cost[rows]) - height[rows]
 
-        return above
+    def end(sign: int, rows: IntArray) -> FloatArray:
+        def away(distance: FloatArray, left: IntArray) -> FloatArray:
+            return above(best.events[rows[left]] + sign * distance, rows[left])
 
-    return np.array([best.events + s * crossing(side(s), height * error, error) for s in (-1, 1)])
+        return best.events[rows] + sign * crossing(away, (height * error)[rows], error[rows])
+
+    # In nearly empty bins the interval may reach down to the bound.
+    low, is_open = profile.lowest.copy(), best.events - profile.lowest > 1e-2 * error
+    if len(near := np.flatnonzero(is_open & (best.events - low < 5 * error))):
+        is_open[near] = above(low[near], near) > 0
+    low[is_open] = end(-1, np.flatnonzero(is_open))
+    return np.array([np.clip(low, profile.lowest, best.events), end(1, profile.rows)])

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +15,9 @@ from bumpscope.inference.other_peaks import OtherPeaks
 from bumpscope.inference.signal_model import SignalModel
 from bumpscope.inference.systematics import Systematics
 from bumpscope.likelihood.poisson import solve
+
+#: The values of the parameters that are not free, by their number.
+Held = dict[int, FloatArray | float]
 
 # Bins with less than this share of the signal's fullest bin are its tails.
 _CORE = 0.05
@@ -41,6 +45,17 @@ class Point:
     @property
     def events(self) -> FloatArray:
         return self.parameters[:, 0]
+
+    def with_rows(self, rows: IntArray, other: Point, taken: IntArray | None = None) -> Point:
+        """With the fits of `other`, or those `taken` from it, in place of these rows."""
+        merged = copy.deepcopy(self)
+        for ours, theirs in zip(merged._arrays(), other._arrays(), strict=True):
+            ours[rows] = theirs if taken is None else theirs[taken]
+        return merged
+
+    def _arrays(self) -> list[np.ndarray]:
+        *plain, each, costs = (getattr(self, field.name) for field in fields(self))
+        return [*plain, *each, *costs]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,36 +85,56 @@ class Profile:
     @cached_property
     def null(self) -> Point:
         """The fit without the signal."""
-        size = 1 + len(self.model.nuisances) + len(self.others.peaks)
-        typical = [np.append(b.likelihood.coefficients, np.zeros(size)) for b in self.branches]
-        starts = self.centres or [np.tile(each, (len(self.which), 1)) for each in typical]
-        return self.fit(self.rows, starts, {0: 0.0})
+        return self.fit(self.rows, self._typical(), {0: 0.0})
 
     @cached_property
     def best(self) -> Point:
         """The fit with a free yield, which may be negative."""
-        return self.fit(self.rows, self.null.each, {})
+        # Not from the fit without the signal, which a large peak distorts.
+        free = self._explored(self.rows, self._typical(), {})
+        if not len(below := np.flatnonzero(free.events < self.lowest)):
+            return free
+        starts = [each[below] for each in self.null.each]
+        return free.with_rows(below, self.fit(below, starts, {0: self.lowest[below]}))
+
+    @cached_property
+    def lowest(self) -> FloatArray:
+        """The yield that would empty one of the signal's bins, if the background stayed as it is.
+
+        An exponential background could rise to cancel ever more of a negative signal. Where its
+        modes add, nothing goes wrong, and there is no bound.
+        """
+        basis, seen = self.branches[0].likelihood.basis, self.seen[self.which]
+        binding = self.is_core[self.which] & (True if basis.tangent is None else ~basis.tangent)
+        room = np.divide(self.null.expected, seen, out=np.full(seen.shape, np.inf), where=binding)
+        return -room.min(axis=1) * (1 - 1e-6)
+
+    @cached_property
+    def seen(self) -> FloatArray:
+        """Each signal's shares in the bins that are in use."""
+        return self.model.nominal * (self.inverse_weights > 0)
+
+    @cached_property
+    def is_core(self) -> BoolArray:
+        return self.seen > _CORE * self.seen.max(axis=1, keepdims=True)
 
     def at(self, events: FloatArray, rows: IntArray) -> Point:
         """The fits of these rows with the yield held."""
         starts = []
         for branch, best, null in zip(self.branches, self.best.each, self.null.each, strict=True):
-            # More signal keeps every bin positive, so a fit starts from one with less if it can.
             likelihood, rank = branch.likelihood, branch.likelihood.basis.rank
-            start = np.where(
-                best[rows, rank, None] < events.clip(0)[:, None], best[rows], null[rows]
-            )
-            # Otherwise the background rises to make room.
+            from_best = np.abs(events - best[rows, rank]) < np.abs(events)
+            start = np.where(from_best[:, None], best[rows], null[rows])
+            # With less signal than at the start, the background rises to keep every bin positive.
             less = np.flatnonzero(events < start[:, rank])
-            pull = likelihood.response(self.model.nominal[self.which[rows[less]]])[0]
-            start[less, :rank] += pull * (start[less, rank] - events[less])[:, None]
+            shapes, before = self.seen[self.which[rows[less]]], start[less, rank]
+            pull = likelihood.response(shapes, before.clip(0))[0]
+            start[less, :rank] += pull * (before - events[less])[:, None]
             starts.append(start)
-        return self.fit(rows, starts, {0: events})
+        return self._explored(rows, starts, {0: events})
 
-    def fit(
-        self, rows: IntArray, starts: Sequence[FloatArray], held: dict[int, FloatArray | float]
-    ) -> Point:
-        """From each model's `starts` for these rows. `held` has the values of fixed parameters."""
+    def fit(self, rows: IntArray, starts: Sequence[FloatArray], held: Held) -> Point:
+        """From each model's `starts` for these rows."""
         signal, fits = _Signal(self, self.which[rows], list(held)), []
         for index, branch in enumerate(self.branches):
             start, parameters = np.hsplit(starts[index].copy(), [branch.likelihood.basis.rank])
@@ -141,6 +176,22 @@ class Profile:
             costs=costs,
         )
 
+    def _explored(self, rows: IntArray, starts: Sequence[FloatArray], held: Held) -> Point:
+        """A mass scale that is less certain than the peak is wide has several minima."""
+        point = self.fit(rows, starts, held)
+        for column, alpha in self.model.scale_starts():
+            other = self.fit(rows, self.fit(rows, starts, held | {column: alpha}).each, held)
+            # Limits are measured from the best signal, so a deficit elsewhere does not compete.
+            rival = point.cost if held else np.where(point.events < 0, self.null.cost, point.cost)
+            better = np.flatnonzero((other.cost < rival - 1e-6) & (other.events > 0))
+            point = point.with_rows(better, other, better)
+        return point
+
+    def _typical(self) -> list[FloatArray]:
+        size = 1 + len(self.model.nuisances) + len(self.others.peaks)
+        typical = [np.append(b.likelihood.coefficients, np.zeros(size)) for b in self.branches]
+        return self.centres or [np.tile(each, (len(self.which), 1)) for each in typical]
+
     def errors(self, point: Point) -> FloatArray:
         """Of the yield and the systematics in a fit of all rows, from the curvature there."""
         signal = _Signal(self, self.which, [])
@@ -149,7 +200,7 @@ class Profile:
         for index, branch in enumerate(self.branches):
             rows, rank = point.branch == index, branch.likelihood.basis.rank
             curvature = branch.likelihood.curvature(
-                point.background[rows], point.expected[rows], slopes[rows]
+                point.background[rows], point.expected[rows].clip(1e-100), slopes[rows]
             )
             curvature[:, rank:, rank:] += np.diag(signal.precision)
             wanted = slice(rank, rank + errors.shape[1])
@@ -202,9 +253,8 @@ class _Signal:
         self.precision[held] = 0
         # In its tails a negative signal takes at most half of the background. Otherwise one nearly
         # empty bin far from the peak would keep the yield from going below 0.
-        seen = self._model.nominal * self._used
-        is_core = seen >= _CORE * seen.max(axis=1, keepdims=True)
-        self._floor = np.where(is_core, -np.inf, -profile.branches[0].likelihood.background / 2)
+        typical = profile.branches[0].likelihood.background
+        self._floor = np.where(profile.is_core, -np.inf, -typical / 2)
 
     def __call__(self, rows: IntArray, parameters: FloatArray) -> tuple[FloatArray, FloatArray]:
         which = self._which[rows]

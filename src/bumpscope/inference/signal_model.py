@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ Shapes = tuple[Signal, ...]
 _SHAPE_SOURCES = ("mass_scale", "resolution")
 # The step, in standard deviations, of a shape's numerical derivative.
 _NUDGE = 1e-5
+_SCALE_REACH = 2.5
 
 
 class SignalModel:
@@ -53,19 +55,31 @@ class SignalModel:
                 source: rate * parameters[:, [column]] for source, (column, rate) in rates.items()
             }
             factor = share * np.exp(moved.get("luminosity", 0) + moved.get("efficiency", 0))
-            true = parameters[:, :1] * factor
-            amount = true + moved.get("spurious_signal", 0)
+            amount, nominal = parameters[:, :1] * factor, self._shapes[channel][which]
             logs = {source: moved[source] for source in _SHAPE_SOURCES if source in moved}
-            shape = self._shape(channel, which, logs)
-            events[:, bins], slopes[:, 0, bins] = amount * shape, factor * shape
+            shape = self._moved(channel, which, logs) if logs else nominal
+            events[:, bins] = amount * shape + moved.get("spurious_signal", 0) * nominal
+            slopes[:, 0, bins] = factor * shape
             for source, (column, rate) in rates.items():
                 if source in logs:
                     nudged = logs | {source: logs[source] + _NUDGE * rate}
-                    slope = amount * (self._shape(channel, which, nudged) - shape) / _NUDGE
+                    slope = amount * (self._moved(channel, which, nudged) - shape) / _NUDGE
                 else:
-                    slope = rate * shape * (1 if source == "spurious_signal" else true)
+                    slope = rate * (nominal if source == "spurious_signal" else amount * shape)
                 slopes[:, column, bins] = slope
         return events, slopes
+
+    def scale_starts(self) -> list[tuple[int, float]]:
+        """(column, α) to try, for each mass scale that can move a peak by more than its width."""
+        starts: list[tuple[int, float]] = []
+        for column, nuisance in enumerate(self.nuisances, 1):
+            if (
+                nuisance.source == "mass_scale"
+                and (ratio := max(nuisance.sizes / self.widths)) > 0.5
+            ):
+                alphas = np.linspace(0, _SCALE_REACH, min(math.ceil(1.5 * ratio), 8) + 1)[1:]
+                starts += [(column, sign * alpha) for alpha in alphas.tolist() for sign in (-1, 1)]
+        return starts
 
     def _rates(self, channel: int, which: IntArray) -> dict[str, tuple[int, FloatArray]]:
         """Each source's column, and its effect per unit: on a logarithm, or in spurious events."""
@@ -78,16 +92,17 @@ class SignalModel:
                 rates[nuisance.source] = column, part * sizes if is_absolute else np.log1p(sizes)
         return rates
 
-    def _shape(self, channel: int, which: IntArray, logs: dict[str, FloatArray]) -> FloatArray:
-        shape = self._shapes[channel][which]
-        if logs:
-            unmoved = np.zeros((len(which), 1))
-            scale, resolution = (np.exp(logs.get(source, unmoved)) for source in _SHAPE_SOURCES)
-            for index in np.unique(which).tolist():
-                rows, signal = which == index, self.signals[index][channel]
-                edges = self.channels.edges[channel]
-                shape[rows] = signal.in_bins(edges, scale[rows], resolution[rows])
-        return shape
+    def _moved(self, channel: int, which: IntArray, logs: dict[str, FloatArray]) -> FloatArray:
+        """The shapes with the mass scale and the resolution changed by these logarithms."""
+        edges, unmoved = self.channels.edges[channel], np.zeros((len(which), 1))
+        scale, resolution = (np.exp(logs.get(source, unmoved)) for source in _SHAPE_SOURCES)
+        shapes = np.empty((len(which), len(edges) - 1))
+        for index in np.unique(which).tolist():
+            rows = which == index
+            shapes[rows] = self.signals[index][channel].in_bins(
+                edges, scale[rows], resolution[rows]
+            )
+        return shapes
 
 
 def as_shapes(signal: Any, channels: int) -> Shapes:

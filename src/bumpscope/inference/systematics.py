@@ -21,7 +21,7 @@ class Systematics:
     """One standard deviation of each source: in events for `spurious_signal`, else relative.
 
     A relative uncertainty δ multiplies its quantity by (1 + δ)^α, and the spurious signal adds α
-    times its events in the signal's shape. Each size is a number or a function of the mass, for
+    times its events in the nominal shape. Each size is a number or a function of the mass, for
     one parameter α that all channels share. A list of sizes gives each channel its own parameter.
     """
 

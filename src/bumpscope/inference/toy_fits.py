@@ -58,7 +58,7 @@ def fit_toys(
     channels = as_channels([fit.spectrum for fit in tuned.fits], shares)
     shapes = as_shapes(signal, len(tuned.fits))
     model = SignalModel([shapes], channels, as_systematics(systematics))
-    events, limit = np.empty((2, len(values)))
+    events, error, limit = np.empty((3, len(values)))
     ends, (converged, covered) = np.empty((2, len(values))), np.ones((2, len(values)), bool)
     for setting, group in tuned.groups(values):
         branches = [Branch(tuned, likelihood_of(tuned, setting))]
@@ -67,6 +67,7 @@ def fit_toys(
             profile = Profile(branches, model, others, np.zeros(len(rows), np.int64), values[rows])
             events[rows], converged[rows] = profile.best.events, profile.best.converged
             ends[:, rows] = interval(profile)
+            error[rows] = symmetric_error(profile, ends[:, rows])
             observed = Observed(profile, needs_exact(profile, "auto"))
             if limits:
                 limit[rows] = observed.limits(level)
@@ -75,7 +76,7 @@ def fit_toys(
                 covered[rows] = log_cls > math.log1p(-level)
     return ToyFits(
         events=events,
-        error=symmetric_error(events, ends),
+        error=error,
         low=ends[0],
         high=ends[1],
         converged=converged,

@@ -18,6 +18,9 @@ _SHARED_STEPS = 7
 _SCORING_STEPS = 4
 # The cost still to be gained at which a fit stops. A quick fit then adds it as an estimate.
 _TOLERANCE, _QUICK_TOLERANCE = 1e-9, 3e-3
+# A fit that takes this long is creeping towards an empty bin's bound, and gains no digits.
+# It stops at this share of its cost.
+_CREEPING_STEPS, _CREEPING_TOLERANCE = 15, 1e-6
 
 
 class Curved(Protocol):
@@ -113,7 +116,9 @@ class Likelihood:
             for taken in range(_MAX_STEPS):
                 shared, newton = quick and taken < _SHARED_STEPS, taken >= _SCORING_STEPS
                 self._advance(batch, precision, curved, shared, newton and curved is not None)
-                done = batch.gain < (_QUICK_TOLERANCE if quick else _TOLERANCE)
+                is_creeping = curved is not None and taken > _CREEPING_STEPS
+                tolerance = _CREEPING_TOLERANCE * (batch.cost + 30) if is_creeping else _TOLERANCE
+                done = batch.gain < (_QUICK_TOLERANCE if quick else tolerance)
                 found[batch.rows] = batch.point + batch.step if quick else batch.point
                 cost[batch.rows] = batch.cost - batch.gain if quick else batch.cost
                 converged[batch.rows] = done

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -28,8 +29,6 @@ def export_hepdata(
     `path` is a .zip file to upload, or a folder that is new or empty. `keywords` go on every
     table, as in {"cmenergies": [13000], "reactions": ["P P --> JET JET"]}.
     """
-    with needs_extra("export"):
-        from hepdata_validator.full_submission_validator import FullSubmissionValidator
     is_archive = check_destination(path)
     if not items:
         raise InputError("give export_hepdata a spectrum or a result to write")
@@ -38,10 +37,7 @@ def export_hepdata(
         folder = scratch.with_name("tables") if is_archive else scratch
         folder.mkdir()
         _write(folder, tables, str(comment), keywords or {})
-        validator = FullSubmissionValidator(autoload_remote_schemas=False)
-        if not validator.validate(directory=str(folder)):
-            problem = next(iter(validator.get_messages().values()))[0].message
-            raise InputError(f"HEPData's validator refuses this: {problem.splitlines()[0][:200]}")
+        _validate(folder)
         if is_archive:
             shutil.make_archive(str(scratch.with_suffix("")), "zip", folder)
     return Export("HEPData", (str(path),))
@@ -53,6 +49,17 @@ def check_destination(path: PathName) -> bool:
     if target.suffix != ".zip" and target.exists() and (target.is_file() or any(target.iterdir())):
         raise InputError(f"{path} is in use; name a .zip file, or a folder that is new or empty")
     return target.suffix == ".zip"
+
+
+def _validate(folder: Path) -> None:
+    # The validator uses deprecated calls, and leaves files open.
+    with needs_extra("export"), warnings.catch_warnings(action="ignore"):
+        from hepdata_validator.full_submission_validator import FullSubmissionValidator
+
+        validator = FullSubmissionValidator(autoload_remote_schemas=False)
+        if not validator.validate(directory=str(folder)):
+            problem = next(iter(validator.get_messages().values()))[0].message
+            raise InputError(f"HEPData's validator refuses this: {problem.splitlines()[0][:200]}")
 
 
 def _write(

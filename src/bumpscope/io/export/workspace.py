@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,11 +39,15 @@ def export_pyhf(
     The parameter `mu` is the yield in units of the result's `unit`, which the measurement's name
     also gives. The background's constraints are its prior, so the data count once.
     """
-    with needs_extra("export"):
-        import pyhf
     model = portable(spectrum, signal, background, systematics, shares)
     content = workspace(model)
-    pyhf.schema.validate(content, "workspace.json")
+    with (
+        needs_extra("export"),
+        warnings.catch_warnings(action="ignore", category=DeprecationWarning),
+    ):
+        import pyhf
+
+        pyhf.schema.validate(content, "workspace.json")
     with atomic_path(path) as scratch:
         scratch.write_text(json.dumps(content), encoding="utf-8")
     notes = tuple(model.notes)

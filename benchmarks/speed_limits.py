@@ -1,0 +1,85 @@
+"""Limits against pyhf on the exported workspaces, on one core.
+
+pyhf is timed at a few of the masses, and its time is scaled to all of them. It is given the
+finished workspace, while our time includes tuning the background.
+"""
+
+import json
+import sys
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyhf
+from harness import BUMPSCOPE, Comparison, Cost, call, command, print_table
+from shapes import SHAPES, Shape, bins, reference, sample
+
+import bumpscope as bs
+
+MASSES = 100
+# pyhf's own root finding, over the bounds of the signal strength, for all six limits.
+PEER_SCRIPT = """
+import json, sys, pyhf
+workspace = pyhf.Workspace(json.load(open(sys.argv[1])))
+model = workspace.model()
+pyhf.infer.intervals.upper_limits.upper_limit(workspace.data(model), model)
+"""
+SYSTEMATICS = bs.Systematics(0.02, 0.05, mass_scale=0.01, resolution=0.1, spurious_signal=5)
+
+
+def signals_for(spectrum):
+    masses = np.linspace(1.15 * spectrum.edges[0], 0.95 * spectrum.edges[-1], MASSES)
+    return [bs.Gaussian(mass, 0.05) for mass in masses]
+
+
+def pyhf_limits(path):
+    workspace = pyhf.Workspace(json.loads(path.read_text()))
+    model = workspace.model()
+    with warnings.catch_warnings(action="ignore"):
+        observed, expected = pyhf.infer.intervals.upper_limits.upper_limit(
+            workspace.data(model), model
+        )
+    return np.array([observed, *expected], float)
+
+
+def against_pyhf(task, spectrum, folder, timed=(20, 70), **options):
+    signals, path, seconds = signals_for(spectrum), folder / "workspace.json", []
+    for index in timed:
+        ours = bs.export_pyhf(path, spectrum, signals[index], **options)
+        found = []
+        seconds.append(call(lambda found=found: found.append(pyhf_limits(path)), 1).seconds)
+        ratios = found[0] * ours.unit / [ours.observed, *ours.expected]
+        print(f"{signals[index]}: pyhf / ours = {ratios.round(3)}", file=sys.stderr)
+    cost = call(lambda: bs.limits(spectrum, signals, **options), memory=True)
+    return Comparison(task, cost, "pyhf", Cost(np.mean(seconds) * MASSES), 50)
+
+
+def from_the_command_line(spectrum, folder):
+    table = np.transpose([spectrum.edges[:-1], spectrum.edges[1:], spectrum.values()])
+    np.savetxt(folder / "in.csv", table, "%d", ",", header="low,high,events", comments="")
+    bs.export_pyhf(folder / "workspace.json", spectrum, bs.Gaussian(800, 0.05))
+    options = "--masses", 230, 1615, MASSES, "--width", 0.05, "--no-plot"
+    ours = command(BUMPSCOPE, "limits", folder / "in.csv", *options, repeats=2)
+    theirs = command(sys.executable, "-c", PEER_SCRIPT, folder / "workspace.json")
+    task = "Limits at 100 masses, command line"
+    return Comparison(task, ours, "pyhf", Cost(theirs.seconds * MASSES), 50)
+
+
+def comparisons():
+    usual = sample(SHAPES["reference"].spectrum(268_000), 0)
+    sparse = sample(SHAPES["dijet, empty tail"].spectrum(50_000), 0)
+    fine = sample(Shape(reference, bins(200, 1700, 1000), 0.05).spectrum(2_680_000), 0)
+    with TemporaryDirectory() as name:
+        folder, task = Path(name), "Limits at 100 masses"
+        yield against_pyhf(f"{task}, 100 bins", usual, folder)
+        yield against_pyhf(f"{task}, 1,000 bins", fine, folder, [50])
+        yield against_pyhf(
+            f"{task}, five systematics", usual, folder, [50], systematics=SYSTEMATICS
+        )
+        yield against_pyhf(f"{task}, half by exact sums", sparse, folder)
+        yield from_the_command_line(usual, folder)
+
+
+if __name__ == "__main__":
+    print_table(comparisons())
