@@ -89,3 +89,9 @@ def test_leaks_in_public_data_are_named(shared_data, name, leaks):
     found = bs.features.information(events, "label")
     assert found.leaks == leaks
     assert "the label away" in repr(found)
+
+
+def test_a_toy_made_with_the_usual_seed_has_no_false_leak():
+    rng = np.random.default_rng(0)
+    labels = rng.random(100_000) < 0.5
+    assert bs.features.information({"x": rng.normal(labels)}, labels).leaks == ()

@@ -12,6 +12,7 @@ from scipy.special import expit
 
 from bumpscope.arrays import FloatArray
 from bumpscope.features.binning import joint_codes, quantile_codes
+from bumpscope.features.judge import fixed_generator
 from bumpscope.features.roc import information
 from bumpscope.features.sample import Sample, Truth
 
@@ -25,8 +26,7 @@ _NEWTON_STEPS = 10
 
 def entropy_steps(sample: Sample, order: Sequence[str] | None) -> Iterator[tuple[str, float]]:
     """Each feature and the fall in the label's entropy that it brings; by default, best first."""
-    rng = np.random.default_rng(0)
-    sample = sample.take(rng.permutation(len(sample.truth))[:_EVENTS])
+    sample = sample.take(fixed_generator().permutation(len(sample.truth))[:_EVENTS])
     odds = _Odds(sample.truth)
     bins = int(np.clip(len(sample.truth) ** (1 / 3), 2, 255))
     left = list(sample.names if order is None else order)

@@ -17,6 +17,8 @@ Masks = Callable[[int], BoolArray]
 
 # Training values are held in half precision from this number on.
 _MANY_VALUES = 50_000_000
+# Weight decay times steps: fewer events get fewer steps, and need the stronger decay.
+_TOTAL_DECAY = 110
 
 
 class Learner:
@@ -64,6 +66,7 @@ class Learner:
             ((self.held_values, held_masks), self.held_truth),
             steps=max(round(share * self.network.steps), 1),
             pace=pace,
+            decay=min(_TOTAL_DECAY / self.network.steps, 0.1),
             rng=self.rng,
         )
 

@@ -42,7 +42,7 @@ class Network:
         return replace(
             self,
             width=self.width or (96 if events > 50_000 else 64),
-            steps=self.steps or max(round(0.8 * events**0.7), 100),
+            steps=self.steps or max(round(14 * events**0.5), 100),
         )
 
     def describe(self) -> str:

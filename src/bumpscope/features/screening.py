@@ -3,7 +3,7 @@
 import numpy as np
 
 from bumpscope.features.binning import mutual_information, quantile_codes
-from bumpscope.features.judge import thinned
+from bumpscope.features.judge import fixed_generator, thinned
 from bumpscope.features.roc import area
 from bumpscope.features.sample import Sample, Truth
 
@@ -39,7 +39,7 @@ def _are_equal(sample: Sample, name: str, other: str) -> bool:
 def leaking_columns(sample: Sample) -> tuple[str, ...]:
     """The columns from which alone nearly every event's class can be read."""
     unweighted = Truth(sample.truth.is_signal, np.ones(len(sample.truth)))
-    rows, truth = thinned(unweighted, 20_000, np.random.default_rng(0))
+    rows, truth = thinned(unweighted, 20_000, fixed_generator())
     if truth.effective.min() < _LEAST_EVENTS:
         return ()
     bins = int(np.clip(len(rows) // 20, 2, 255))

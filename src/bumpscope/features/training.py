@@ -29,7 +29,7 @@ _BLOCK = 2048
 _CHECKS = 12
 _LEARNING_RATE = 0.02
 # Muon orthogonalises each matrix's update, and needs far fewer steps than Adam on tables.
-_OPTIMISER = optax.contrib.muon(1.0, weight_decay=0.015)
+_OPTIMISER = optax.contrib.muon(1.0, ns_steps=3)
 _initial_state = jax.jit(_OPTIMISER.init)
 
 
@@ -43,13 +43,14 @@ def fit(
     steps: int,
     rng: np.random.Generator,
     pace: float = 1.0,
+    decay: float = 0.0,
     batch: int = BATCH,
 ) -> Parameters:
     """Minimise the cross entropy, with both classes given equal weight.
 
     `inputs(rows)` gives the model's inputs for those rows of `truth`. The learning rate, times
-    `pace`, warms up and then falls to zero. Returns the parameters that did best on `validation`,
-    or else the last.
+    `pace`, warms up and then falls to zero; `decay` times that rate shrinks the weight matrices.
+    Returns the parameters that did best on `validation`, or else the last.
     """
     rounds = -(-steps // _ROUND)
     progress = (np.arange(rounds * _ROUND, dtype=np.float32) + 0.5) / (rounds * _ROUND)
@@ -69,7 +70,7 @@ def fit(
             batches = [array.reshape(_ROUND, batch, *array.shape[1:]) for array in arrays]
             # One round runs while the next is drawn; more would pile up in memory.
             jax.block_until_ready(parameters)
-            parameters, state = _train_round(model, parameters, state, rates[index], batches)
+            parameters, state = _train_round(model, parameters, state, rates[index], decay, batches)
             if index + 1 in checks and (loss := validation_loss(parameters)) <= least:
                 best, least = parameters, loss
             bar.update(_ROUND)
@@ -124,7 +125,7 @@ def _single_precision(array: Any) -> Any:
 
 @partial(jax.jit, static_argnums=0)
 def _train_round(
-    model: Model, parameters: Parameters, state: Any, rates: Any, batches: Any
+    model: Model, parameters: Parameters, state: Any, rates: Any, decay: float, batches: Any
 ) -> tuple[Parameters, Any]:
     def loss(parameters: Parameters, batch: Any) -> Any:
         *inputs, is_signal, negative = batch
@@ -135,7 +136,10 @@ def _train_round(
     def step(carried: Any, scanned: Any) -> Any:
         (parameters, state), (rate, batch) = carried, scanned
         updates, state = _OPTIMISER.update(jax.grad(loss)(parameters, batch), state, parameters)
-        updates = jax.tree.map(lambda update: rate * update, updates)
-        return (optax.apply_updates(parameters, updates), state), None
+
+        def moved(value: Any, update: Any) -> Any:
+            return value + rate * (update - decay * value if value.ndim == 2 else update)
+
+        return (jax.tree.map(moved, parameters, updates), state), None
 
     return jax.lax.scan(step, (parameters, state), (rates, batches))[0]
