@@ -1,4 +1,5 @@
 import warnings
+from decimal import Decimal, localcontext
 
 import numpy as np
 import pytest
@@ -80,7 +81,33 @@ def test_toys_are_fitted_as_data_are():
     tuned = PAPER.prepare(REFERENCE)
     toys = np.array([sample(REFERENCE, n, signal(300, 1000 * n)).values() for n in range(20)])
     singly = [PAPER.fit(REFERENCE.with_values(toy)).expected for toy in toys]
-    assert np.max(np.abs(tuned.refit(toys) - singly) / np.sqrt(singly)) < 0.1
+    assert np.max(np.abs(tuned.refit(toys) - singly) / np.sqrt(singly)) < 0.01
+
+
+def test_an_amplitude_beyond_double_precision_is_still_the_optimum():
+    """scikit-learn cannot factorise this kernel, so the reference works with 50 digits."""
+    data = sample(SHAPES["phase space"].spectrum(1e10), 0).rebin(7)
+    fit, (x, y, noise) = bs.LogGP().fit(data), recipe(data)
+
+    def exact(c):
+        """Minus twice the log evidence, and the fit, by Gaussian elimination."""
+        xs, length = list(map(Decimal, x)), Decimal(fit.parameters["length"])
+        kernel = np.array([[(-(((a - b) / length) ** 2) / 2).exp() for a in xs] for b in xs])
+        kernel *= Decimal(c)
+        rows = np.column_stack([kernel + np.diag(list(map(Decimal, noise))), list(map(Decimal, y))])
+        cost = 0
+        for k in range(len(x)):
+            cost += rows[k, k].ln() + rows[k, -1] ** 2 / rows[k, k]
+            pivot = rows[k] / rows[k, k]
+            rows = rows - np.outer(rows[:, k], pivot)
+            rows[k] = pivot
+        return cost, np.exp((kernel @ rows[:, -1]).astype(float))
+
+    with localcontext(prec=50):
+        (cost, expected), *beside = (exact(fit.parameters["c"] * r) for r in (1, 0.95, 1.05))
+    assert fit.parameters["c"] > 1e12
+    assert all(cost < other for other, _ in beside)
+    assert np.max(np.abs(fit.expected - expected) / np.sqrt(expected)) < 0.1
 
 
 def test_the_length_is_the_papers():

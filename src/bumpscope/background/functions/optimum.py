@@ -76,22 +76,30 @@ class Objective:
         return self._expected(parameters) is not None
 
     def _climb(self, start: FloatArray) -> FloatArray:
-        if not len(start):
-            return start
-        if np.isinf(self.bounds).all():
-            calls = _MAX_STEPS * (len(start) + 1)
-            return leastsq(self.residuals, start, full_output=True, maxfev=calls, ftol=1e-11)[0]
+        """A parameter that only scales the function is held, or the climb would drift along it."""
         # In units of the start, so that one step of the differences suits every parameter.
-        unit = np.where(start == 0, 1, np.abs(start))
-        found = least_squares(
-            lambda scaled: self.residuals(scaled * unit),
-            start / unit,
-            bounds=tuple(self.bounds / unit),
-            x_scale="jac",
-            ftol=1e-11,
-            max_nfev=_MAX_STEPS,
-        )
-        return np.clip(found.x * unit, *self.bounds)
+        units, centre = np.where(start == 0, 1, np.abs(start)), self.integrals(start)
+        ratios = (self.integrals(start + step) / centre for step in np.diag(units / 100))
+        free = np.array([ratio[0] == 1 or not np.ptp(ratio) < 1e-12 for ratio in ratios], bool)
+
+        def whole(scaled: FloatArray) -> FloatArray:
+            parameters = start.copy()
+            parameters[free] = scaled * units[free]
+            return parameters
+
+        def residuals(scaled: FloatArray) -> FloatArray:
+            return self.residuals(whole(scaled))
+
+        if not free.any():
+            return start
+        first, bounds = (start / units)[free], (self.bounds / units)[:, free]
+        if np.isinf(bounds).all():
+            calls = _MAX_STEPS * (len(first) + 1)
+            found = leastsq(residuals, first, full_output=True, maxfev=calls, epsfcn=1e-13)[0]
+        else:
+            settings = {"x_scale": "jac", "ftol": 1e-11, "max_nfev": _MAX_STEPS}
+            found = least_squares(residuals, first, bounds=tuple(bounds), **settings).x
+        return np.clip(whole(found), *self.bounds)
 
     def _expected(self, parameters: FloatArray) -> FloatArray | None:
         """Effective entries in the used bins, if the function is a density."""

@@ -145,7 +145,9 @@ def _slopes(objective: Objective, best: FloatArray) -> FloatArray:
                 break
             slopes[:, index] = change / (above - below)[index]
             # Aim at a change that is small, but far above rounding.
-            step *= np.clip(10 * _DIFFERENCE / np.abs(change).max(), 1e-3, 1e3)
+            if 1 / 30 < (wanted := 10 * _DIFFERENCE / np.abs(change).max()) < 100:
+                break
+            step *= np.clip(wanted, 1e-3, 1e3)
     return slopes
 
 
