@@ -30,6 +30,11 @@ from .io.inspection import Contents as Contents
 from .io.inspection import inspect as inspect
 from .io.saved import load as load
 from .io.spectra import read_spectrum as read_spectrum
+from .pipeline.example import write_example as write_example
+from .pipeline.result import AnalysisRun as AnalysisRun
+from .pipeline.runner import run as run
+from .pipeline.sculpting import Sculpting as Sculpting
+from .pipeline.selection import Selection as Selection
 from .result import Result as Result
 from .scan.bump_hunt import BumpHunt as BumpHunt
 from .scan.bump_hunt import bump_hunt as bump_hunt

@@ -67,7 +67,8 @@ class GaussianProcess(Background):
         places = (f"{peak.mass - tuner.shift:.5g} {spectrum.unit}" for peak in masking.peaks)
         flags = [f"a peak at {place.strip()} is left out of the background fit" for place in places]
         flags += describe_dead(spectrum, ~tuner.live)
-        likelihood, parameters = masking.tuning.likelihood, all_parameters(masking.tuning.setting)
+        likelihood = masking.tuning.likelihood
+        parameters = all_parameters(tuner.kernels(masking.tuning.setting))
         fit = describe_fit(spectrum, likelihood, self._name(), parameters, flags, tested)
         return tuner, masking, fit
 

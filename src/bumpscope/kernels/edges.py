@@ -83,5 +83,8 @@ class Mirrored(Covariance):
     def __call__(self, a: FloatArray, b: FloatArray) -> FloatArray:
         return self.kernel(np.abs(self.end - a), np.abs(self.end - b))
 
+    def factor(self, positions: FloatArray) -> FloatArray:
+        return self.kernel.factor(np.abs(self.end - positions))
+
     def parameters(self) -> dict[str, float]:
         return {f"Mirrored.{name}": value for name, value in self.kernel.parameters().items()}

@@ -10,6 +10,11 @@ from bumpscope.likelihood.poisson import Likelihood, Optimum
 
 # The screen's weights are the best ones for a signal of about this significance.
 _TYPICAL_Z = 3.0
+# How many more signals a toy may have fitted, and the gain in Z that is not worth a fit.
+_RIVALS, _NEGLIGIBLE_Z = 2, 0.1
+# The screen works on pieces that stay in the processor's cache.
+_CACHED_ELEMENTS = 60_000
+_DENSE_BINS = 200
 # Elements in the largest array of one batch of exact fits.
 _BATCH_ELEMENTS = 2_000_000
 # Elements that the exact fits of one scan may take; weaker signals keep their screened value.
@@ -35,6 +40,7 @@ class RatioScan:
         ideal = templates**2 @ (inverse**2 / (entries + 0.01)) + 1e-200
         typical = _TYPICAL_Z / np.sqrt(ideal) + 1 / seen
         weights.data = np.log1p(ratios * np.repeat(typical, np.diff(templates.indptr)))
+        weights.data[weights.data < 1e-12] = 0  # Denormal numbers would slow the products.
         mean, variance = weights @ entries + 1e-200, weights**2 @ entries + 1e-200
         weights.data *= np.repeat(mean / variance, np.diff(templates.indptr))
         counted = mean * (mean / variance)
@@ -44,41 +50,40 @@ class RatioScan:
         #: The share of a signal's significance that survives the background's freedom.
         self.efficiency = np.sqrt(np.clip(1 - absorbed, 1e-8, 1))
         self._yield_per_count = 1 / np.maximum((weights * templates) @ inverse, 1e-30)
-        self._weights = (weights * inverse).tocsr().astype(np.float32)
-        self._gain = np.where(seen > 1e-6 * inverse.max(), self.efficiency**-2, 0)
+        weights = (weights * inverse).tocsr().astype(np.float32).T
+        self._weights = weights.toarray() if len(background) <= _DENSE_BINS else weights
+        self._gain = np.where(seen > 1e-6 * inverse.max(), 2 / self.efficiency**2, 0).astype("f4")
         # The screen's error grows as the background under a signal thins out.
-        self._margin = np.minimum(0.6 / np.sqrt(counted), 1.5)
+        self._margin = np.minimum(0.6 / np.sqrt(counted), 1.5).astype(np.float32)
 
     def largest(self, values: FloatArray, handicaps: FloatArray) -> tuple[FloatArray, IntArray]:
         """The greatest Z less its handicap in each of `values` (toys, bins), and its signal."""
-        null = self.likelihood.maximise(values, quick=True)
-        screened, counts = self._screen(values, self.likelihood.basis.expected(null.coefficients))
-        if handicaps.any():
-            screened -= handicaps.astype(np.float32)
-        best, rows = np.zeros(len(values)), np.arange(len(values))
-        chosen = screened.argmax(axis=1)
-        where = chosen.copy()
-        rivals = np.flatnonzero(self._margin > 0.1)
-        # Neighbours on the grid share most of their events, and so the screen's error.
-        for _ in range(3):
-            fitted = self.likelihood.maximise(
+        likelihood = self.likelihood
+        null = likelihood.maximise(values, quick=True)
+        expected = likelihood.basis.expected(null.coefficients)
+        step = max(_CACHED_ELEMENTS // len(handicaps), 16)
+        parts = [
+            self._leaders(values[first : first + step], expected[first : first + step], handicaps)
+            for first in range(0, len(values), step)
+        ]
+        leaders, hopes, counts = (np.hstack(each) for each in zip(*parts, strict=True))
+        best, where = np.zeros(len(values)), leaders[0].copy()
+        rows = np.arange(len(values))
+        for place in range(len(leaders)):
+            if place and not len(rows := rows[hopes[place, rows] > best[rows] + _NEGLIGIBLE_Z]):
+                break
+            chosen = leaders[place, rows]
+            yields = counts[place, rows] * self._yield_per_count[chosen]
+            fitted = likelihood.maximise(
                 values[rows],
                 self.templates[chosen].toarray()[:, None],
                 start=null.coefficients[rows],
-                yields=(counts[rows, chosen] * self._yield_per_count[chosen])[:, None],
+                yields=yields[:, None],
                 quick=True,
             )
             found = _significance(null.cost[rows], fitted) - handicaps[chosen]
             where[rows] = np.where(found > best[rows], chosen, where[rows])
             best[rows] = np.maximum(best[rows], found)
-            if not len(rivals):
-                break
-            screened[rows, chosen] = -np.inf
-            hopes = screened[np.ix_(rows, rivals)] + self._margin[rivals]
-            worth = hopes.max(axis=1) > best[rows] + 0.1
-            rows, chosen = rows[worth], rivals[hopes.argmax(axis=1)[worth]]
-            if not len(rows):
-                break
         return best, where
 
     def each(self, values: FloatArray, others: FloatArray, most: int | None = None) -> FloatArray:
@@ -94,22 +99,38 @@ class RatioScan:
         z[chosen] = joint_fits(self.likelihood, values, self.templates[chosen], others)[0]
         return z
 
+    def _leaders(
+        self, values: FloatArray, expected: FloatArray, handicaps: FloatArray
+    ) -> tuple[IntArray, FloatArray, FloatArray]:
+        """The screen's best signal and its rivals, the Z that each may reach, and its excess.
+
+        Each is (places, toys).
+        """
+        z, excess = self._screen(values, expected)
+        z -= handicaps.astype(np.float32)
+        toys, leaders = np.arange(len(z)), [z.argmax(axis=1)]
+        hopes = [z[toys, leaders[0]]]
+        z += self._margin
+        for _ in range(_RIVALS if self._margin.max() > _NEGLIGIBLE_Z else 0):
+            z[toys, leaders[-1]] = -np.inf
+            leaders.append(z.argmax(axis=1))
+            hopes.append(z[toys, leaders[-1]])
+        return np.array(leaders), np.array(hopes), excess[toys, leaders]
+
     def _screen(self, values: FloatArray, expected: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The estimated Z and the weighted excess count, each (toys, signals)."""
-        excess = self._weights @ np.ascontiguousarray((values - expected).T, np.float32)
-        counted = self._weights @ np.ascontiguousarray(expected.T, np.float32)
+        excess = (values - expected).astype(np.float32) @ self._weights
+        counted = (expected + 1e-20).astype(np.float32) @ self._weights
         counted += 1e-12
         np.maximum(excess, 0, out=excess)
         # 2 [(1 + x) ln(1 + x) - x] / x², which has no digits left in float32 below the floor.
         share = np.maximum(excess / counted, 0.005)
-        skew = np.log1p(share)
-        skew += skew / share - 1
-        skew /= share
-        skew /= counted
-        skew *= 2 * self._gain[:, None].astype(np.float32)
-        np.sqrt(skew, out=skew)
-        skew *= excess
-        return skew.T, excess.T
+        z = np.log1p(share)
+        z += z / share
+        z -= 1
+        z /= np.multiply(share, counted, out=share)
+        z *= self._gain
+        return np.multiply(np.sqrt(z, out=z), excess, order="C"), excess
 
 
 def joint_fits(

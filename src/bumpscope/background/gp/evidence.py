@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,7 +14,8 @@ from bumpscope.background.gp.judge import Judge, Smoother, mixture
 from bumpscope.background.gp.process import Process
 from bumpscope.kernels import Absent, Covariance
 
-Setting = tuple[Covariance, ...]
+#: For each term of a kernel, the number of the alternative that is picked.
+Setting = tuple[int, ...]
 
 # The prior odds of a signal. Were they low, tuning would pick a kernel that explains it away.
 _SIGNAL_ODDS = 50.0
@@ -36,17 +39,26 @@ class Evidence:
         templates: FloatArray,
         terms: Sequence[Sequence[Covariance]],
     ) -> None:
-        self._process, self._terms = process, terms
+        self._process = process
         _, shares, expected = process.tangent(log_density)
         root = np.sqrt(expected * process.inverse_weights)
         shares *= root[:, None]
         self._whitened = np.vecdot(shares, log_density)
-        self._columns = {
-            kernel: _informative(np.vecdot(process.quadrature.factor(kernel).mT, shares[:, None]))
-            for term in terms
-            for kernel in term
-        }
-        self._stacks = [_stacked([self._columns[kernel] for kernel in term]) for term in terms]
+        factors = ([process.quadrature.factor(kernel) for kernel in term] for term in terms)
+        self._columns = [[_informative(shares, factor) for factor in term] for term in factors]
+        self._stacks = [_stacked(term) for term in self._columns]
+        self._head_starts = [np.array([_head_start(kernel) for kernel in term]) for term in terms]
+        self._root, self._expected = root, expected
+        self._judge_by(templates)
+
+    def with_signals(self, templates: FloatArray) -> Evidence:
+        """The same linearisation, with room for other signals."""
+        other = copy.copy(self)
+        other._judge_by(templates)
+        return other
+
+    def _judge_by(self, templates: FloatArray) -> None:
+        process, root, expected = self._process, self._root, self._expected
         signals = templates * np.sqrt(process.inverse_weights / expected)
         signals /= np.linalg.norm(signals, axis=1, keepdims=True) + 1e-100
         signals[signals < 1e-10] = 0
@@ -59,7 +71,8 @@ class Evidence:
 
     def improve(self, setting: Setting, term: int) -> Setting:
         """The best setting that differs from this one in at most one term."""
-        tried = [(*setting[:term], each, *setting[term + 1 :]) for each in self._terms[term]]
+        before, after = setting[:term], setting[term + 1 :]
+        tried = [(*before, each, *after) for each in range(len(self._columns[term]))]
         if not all(each in self.scores for each in tried):
             smoothers = self._sweep(setting, term)
             judge = replace(self._judge, smoothers=[smoothers])
@@ -72,14 +85,20 @@ class Evidence:
             self._smoothers.update((each, (smoothers, index)) for index, each in enumerate(tried))
         return max([setting, *tried], key=self.scores.__getitem__)
 
-    def climb(self, setting: Setting, order: Sequence[int]) -> Setting:
-        """Change one term at a time, in this order, until no change raises the evidence."""
+    def climb(self, *starts: Setting) -> Setting:
+        """From each start, change one term at a time until no change raises the evidence."""
+        return max(map(self._climb, starts), key=self.scores.__getitem__)
+
+    def _climb(self, setting: Setting) -> Setting:
+        terms = [term for term, each in enumerate(self._columns) if len(each) > 1] or [0]
         while True:
-            previous = setting
-            for term in order:
-                setting = self.improve(setting, term)
+            previous, setting = setting, functools.reduce(self.improve, terms, setting)
             if self.scores[setting] < self.scores[previous] + 0.01:
                 return setting
+
+    def score(self, setting: Setting) -> float:
+        self.improve(setting, 0)
+        return self.scores[setting]
 
     def overlooked(self, best: Setting) -> tuple[Setting, int] | None:
         """A setting and a signal that might beat `best`, with a template that fits closer."""
@@ -125,7 +144,7 @@ class Evidence:
     def _sweep(self, setting: Setting, term: int) -> Smoother:
         """Every alternative for one term, after one decomposition of the other terms."""
         bins, stack = len(self._whitened), self._stacks[term]
-        rest = [self._columns[kernel] for index, kernel in enumerate(setting) if index != term]
+        rest = [self._columns[other][pick] for other, pick in enumerate(setting) if other != term]
         columns = np.hstack([np.empty((bins, 0)), *rest])
         # Orthogonalising keeps the digits that the normal equations lose at 1e9 events a bin.
         shared, triangle = np.linalg.qr(np.vstack([columns, np.eye(columns.shape[1])]))
@@ -140,8 +159,8 @@ class Evidence:
         surviving = 1 - np.sum(absorbed**2, axis=1, keepdims=True)
         information = surviving + _SIGNAL_STRENGTH**-2 / (1 + (surviving / _HIDDEN) ** 2)
         occam = np.log(np.abs(triangle.diagonal())).sum() + np.log(lower.diagonal(0, 1, 2)).sum(1)
-        occam -= sum(map(_head_start, setting)) - _head_start(setting[term])
-        occam -= [_head_start(each) for each in self._terms[term]]
+        for other, pick in enumerate(setting):
+            occam -= self._head_starts[other][slice(None) if other == term else pick]
         return Smoother(
             constant=-(misfit @ self._whitened / 2 + occam)[:, None],
             tilt=-misfit[:, None],
@@ -157,8 +176,9 @@ def _head_start(kernel: Covariance) -> float:
     return kernel.head_start if isinstance(kernel, Absent) else 0.0
 
 
-def _informative(columns: FloatArray) -> FloatArray:
+def _informative(shares: FloatArray, factor: FloatArray) -> FloatArray:
     """The whitened columns that the data can constrain at all."""
+    columns = (shares[:, None] @ factor)[:, 0]
     return columns[:, np.vecdot(columns, columns, axis=0) > 1e-3]
 
 

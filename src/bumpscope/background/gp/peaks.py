@@ -20,7 +20,7 @@ _LEAST_UNMASKED = 1 / 3
 _EXPLAINED = 0.8
 # An excess of this significance, where the fit leaves a signal only this share of its own, may be
 # what remains of a peak that is this much higher than its background.
-_HINT_Z, _ABSORBING, _TALL = 2.5, 0.5, 1.3
+_HINT_Z, _ABSORBING, _TALL = 2.5, 0.6, 1.3
 
 
 class PeakMasking:
@@ -51,7 +51,7 @@ class PeakMasking:
             self._settle()
             return True
         # The evidence is linearised, and misjudges a peak that stands high above its background.
-        absorbing = scan.efficiency[best] < _ABSORBING or self._height(peak) > 1.15
+        absorbing = scan.efficiency[best] < _ABSORBING
         guess = replace(peak, width=1.2 * peak.width)
         return bool(peak.z >= _HINT_Z and absorbing) and self._try([guess], _TALL)
 

@@ -15,7 +15,7 @@ from bumpscope.background.gp.process import Process
 from bumpscope.background.model import usable_inverse_weights
 from bumpscope.background.quadrature import Quadrature
 from bumpscope.background.support import dead_bins
-from bumpscope.kernels import Kernel, default_kernel
+from bumpscope.kernels import Covariance, Kernel, default_kernel
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.hypotheses import Channels, Hypotheses, ladder
 from bumpscope.likelihood.poisson import Likelihood
@@ -26,6 +26,8 @@ MIN_BINS = 8
 _GROUPS, _SIGNALS = 160, 160
 # The RBF's least length in sigmas of the signal; a shorter one could follow a peak.
 _SHORTEST = 4
+# Settings are rivals within this much log evidence.
+_CLOSE = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,37 +81,38 @@ class Tuner:
         some = slice(None, None, -(-len(self.grid.masses) // _SIGNALS))
         masses, widths = self.grid.masses[some], self.grid.widths[some]
         coarse, signals = self._process(self.group_starts, masked), self._signals(masses, widths)
-        forwards = range(len(self._terms))
-        stiffest, smooth = tuple(term[0] for term in self._terms), coarse.rough_log_density()
+        stiffest, smooth = (0,) * len(self._terms), coarse.rough_log_density()
         rough = Evidence(coarse, smooth, signals, self._terms)
-        setting = functools.reduce(rough.improve, np.roll(forwards, -2).tolist(), stiffest)
+        edges_first = np.roll(range(len(self._terms)), -2).tolist()
+        setting = functools.reduce(rough.improve, edges_first, stiffest)
         for _ in range(4):
-            smooth, previous = coarse.fit(setting, 1, smooth)[1], setting
+            smooth, previous = coarse.fit(self.kernels(setting), 1, smooth)[1], setting
             evidence = Evidence(coarse, smooth, signals, self._terms)
             # A second start, from the stiffest kernel, avoids most local optima.
-            found = [evidence.climb(start, forwards) for start in (previous, stiffest)]
-            setting = max(found, key=evidence.scores.__getitem__)
+            setting = evidence.climb(previous, stiffest)
             if len(signals) == len(masses) and (overlooked := evidence.overlooked(setting)):
                 rival, index = overlooked
-                close = self._signals(*_around(masses[index], widths[index]))
-                signals = np.vstack([signals, close])
-                evidence = Evidence(coarse, smooth, signals, self._terms)
-                found = [evidence.climb(start, forwards) for start in (previous, setting, rival)]
-                setting = max(found, key=evidence.scores.__getitem__)
-            if evidence.scores[setting] < evidence.scores[previous] + 3:
+                more = np.vstack([signals, self._signals(*_around(masses[index], widths[index]))])
+                closer = evidence.with_signals(more)
+                if closer.score(rival) > closer.score(setting) - _CLOSE:
+                    evidence, signals, setting = closer, more, closer.climb(setting, rival)
+            if evidence.scores[setting] < evidence.score(previous) + _CLOSE:
                 break
         fine = self._process(np.arange(len(self.spectrum)), masked)
         points = coarse.quadrature.positions.ravel()
         guess = np.interp(fine.quadrature.positions, points, smooth.ravel())
-        likelihood, log_density = fine.fit(setting, self._undersmoothing, guess)
+        likelihood, log_density = fine.fit(self.kernels(setting), self._undersmoothing, guess)
         return Tuning(masked, setting, likelihood, evidence, coarse, smooth, fine, log_density)
+
+    def kernels(self, setting: Setting) -> tuple[Covariance, ...]:
+        return tuple(term[pick] for term, pick in zip(self._terms, setting, strict=True))
 
     def shortlist(self, tuning: Tuning, toys: FloatArray | None) -> tuple[list[Basis], Judge]:
         """The bases that toys pick among, the data's first, and the judge of their groups."""
         grouped = None if toys is None else np.add.reduceat(toys, self.group_starts, axis=1)
         settings, judge = tuning.evidence.shortlist(tuning.setting, grouped)
         scale, near = self._undersmoothing, tuning.log_density
-        others = [tuning.fine.basis(setting, scale, near)[0] for setting in settings[1:]]
+        others = [tuning.fine.basis(self.kernels(each), scale, near)[0] for each in settings[1:]]
         return [tuning.likelihood.basis, *others], judge
 
     def _signals(self, masses: FloatArray, widths: FloatArray) -> FloatArray:
