@@ -28,7 +28,7 @@ TARGET_ERROR = 0.08
 TRUSTED_ERROR = 0.25
 MAX_TOYS = 40_000
 _FIRST_TOYS = 1024
-BLOCK = 128
+BLOCK = 256
 
 
 class Proposal(Protocol):

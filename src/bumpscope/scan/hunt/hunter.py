@@ -23,6 +23,8 @@ from bumpscope.toys.significance import Significance
 from bumpscope.toys.tables import LANES
 
 _BLOCK_NANOSECONDS = 1e7
+# A refit is many NumPy calls, whatever its number of toys.
+_REFIT_BLOCK_NANOSECONDS = 5e7
 # Beyond this statistic the union bound is within 0.3 sigma of the truth, and costs nothing.
 _UNION_BEYOND = 700.0
 _UNION_BEYOND_CHANNELS = 150.0
@@ -46,7 +48,9 @@ class Hunter:
 
     @property
     def block(self) -> int:
-        toys = _BLOCK_NANOSECONDS / sum(scanner.nanoseconds for scanner in self.scanners)
+        is_refitted = any(scanner.tuned for scanner in self.scanners)
+        span = _REFIT_BLOCK_NANOSECONDS if is_refitted else _BLOCK_NANOSECONDS
+        toys = span / sum(scanner.nanoseconds for scanner in self.scanners)
         return math.ceil(toys / LANES) * LANES
 
     def __call__(self, values: FloatArray) -> FloatArray:

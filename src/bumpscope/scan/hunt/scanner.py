@@ -18,7 +18,7 @@ from bumpscope.toys.source import ToySource
 from bumpscope.toys.tables import LANES, PoissonTables
 
 # Toys are drawn this many cells at a time, so that they are still in the cache when scanned.
-_CELLS_AT_ONCE = 1 << 18
+_CELLS_AT_ONCE = 1 << 19
 # A window's fluctuation must fit an int32.
 _MAX_SCREENED_MEAN = 1e16
 
@@ -80,12 +80,13 @@ class Scanner:
 
         A caller that has refitted the toys already passes that as `expected`.
         """
-        return self._scan(values, expected, np.empty((0, 0)))
+        expected = self.expected(values) if expected is None else expected
+        return self._scan(self._entries(values), self._entries(expected))
 
     def windows(self, values: FloatArray) -> Windows:
         """Every window of one toy's events, (cells,)."""
         each = np.zeros((4, len(self.boxes)))
-        self._scan(values[None], None, each)
+        self._scan(self._entries(values[None]), self._entries(self.expected(values[None])), each)
         return Windows(*each)
 
     def observe(self, values: FloatArray) -> Windows:
@@ -115,24 +116,25 @@ class Scanner:
         if not self.is_poisson:
             return self.best(self.source.draw(generator, toys))
         if self._lines is None:
-            return self.best(self._tables.counts(generator, toys) * self.source.weights)
+            counts = self._tables.counts(generator, toys)
+            if self.tuned is None:
+                return self._scan(counts, self.source.means[None])
+            return self.best(counts * self.source.weights)
         batches = -(-toys // LANES)
         best, winners = np.empty(batches * LANES), np.empty(batches * LANES, np.int64)
         screen(self._tables.residuals(generator, batches), self.height, self._lines, best, winners)
         return best[:toys], winners[:toys]
 
+    def _entries(self, events: FloatArray) -> FloatArray:
+        return np.divide(events, np.where(self.hidden, np.inf, self.source.weights), order="C")
+
     def _scan(
-        self, values: FloatArray, expected: FloatArray | None, each: FloatArray
+        self, counts: FloatArray, means: FloatArray, each: FloatArray | None = None
     ) -> tuple[FloatArray, IntArray]:
         source, settings = self.source, self.settings
-        weights = np.where(self.hidden, np.inf, source.weights)
-        expected = self.expected(values) if expected is None else expected
-        counts, means = (
-            np.divide(values, weights, order="C"),
-            np.divide(expected, weights, order="C"),
-        )
         options = 1 in settings.signs, -1 in settings.signs, settings.veto, settings.normalise
-        best, winners = np.empty(len(values)), np.empty(len(values), np.int64)
+        best, winners = np.empty(len(counts)), np.empty(len(counts), np.int64)
         variances = source.dispersions * source.means**2
+        each = np.empty((0, 0)) if each is None else each
         scan(counts, means, variances, self.height, self.boxes, options, best, winners, each)
         return best, winners
