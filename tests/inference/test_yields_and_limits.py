@@ -63,6 +63,14 @@ def test_a_signal_of_strength_40_keeps_its_yield_and_leaves_no_dips(truth):
     assert "stays in the fit" in repr(limits)
 
 
+def test_a_large_peak_in_a_short_range_leaves_no_excess_at_the_edges():
+    flat = bs.Spectrum(np.linspace(3.5, 3.9, 41), np.full(40, 150))
+    spectrum = with_signal(flat, 1200, bs.Gaussian(3.686, 0.008))
+    limits = bs.limits(spectrum, [bs.Gaussian(mass, 0.008) for mass in np.linspace(3.51, 3.89, 20)])
+    away = np.abs(limits.masses - 3.686) > 0.06
+    assert limits.observed[away] == pytest.approx(limits.expected[away, 2], rel=0.1)
+
+
 def test_a_signal_at_the_very_edge_has_a_large_error_and_says_so(truth):
     edge, middle = (bs.extract(truth, bs.Gaussian(mass, 0.05)) for mass in (205, 800))
     assert edge.error > 10 * np.sqrt(truth.values()[:2].sum())
@@ -75,6 +83,13 @@ def test_a_signal_at_the_very_edge_has_a_large_error_and_says_so(truth):
 def test_the_yield_of_a_signal_with_tails_is_whole(truth, signal):
     found = bs.extract(with_signal(truth, 1500, signal), signal)
     assert found.events == pytest.approx(1500, abs=0.3 * found.error)
+
+
+def test_the_higgs_boson_in_a_hundred_events(shared_data):
+    spectrum = bs.read_spectrum(next(shared_data.rglob("cms_open_4l.csv")))
+    found = bs.extract(spectrum, bs.Gaussian(125, 0.02))
+    assert 2 < found.local_z < 4
+    assert found.low < 12 < found.high
 
 
 def test_a_limit_does_not_depend_on_its_companions(data):

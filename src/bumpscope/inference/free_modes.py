@@ -28,6 +28,8 @@ _WIDENING = 1e5
 # In bins with more entries the modes add instead of multiplying. Where the background can mimic
 # the signal, the exponential's curvature would otherwise make false minima.
 _FILLED = 2.0
+# With fewer entries in all, free modes would follow single events, so the prior stays.
+_ENTRIES_PER_MODE = 30
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,11 @@ class FreeModes(Background):
     process: GaussianProcess
 
     def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> Tuned:
-        return _Freed(self.process.prepare(spectrum, widths))
+        tuned = self.process.prepare(spectrum, widths)
+        is_sparse = (
+            tuned.values @ tuned.inverse_weights < _ENTRIES_PER_MODE * tuned.fit.effective_dof
+        )
+        return tuned if is_sparse else _Freed(tuned)
 
 
 class _Freed(Tuned):

@@ -39,15 +39,19 @@ class OtherPeaks:
             self.kept &= self._correlations(branch, model) < _SAME
 
     def _correlations(self, branch: Branch, model: SignalModel) -> FloatArray:
-        """Within each peak's own channel, and after what the background can absorb of both."""
+        """In each peak's own channel: the lesser of that with the background fixed and free."""
         likelihood, columns = branch.likelihood, []
         background, basis = likelihood.background, likelihood.basis
+        weights = likelihood.inverse_weights / background
         for shape in self.shapes:
             signals = np.zeros_like(model.nominal)
             for bins in model.bins:
                 signals[:, bins] = model.nominal[:, bins] * shape[bins].any()
             pull, own = likelihood.response(shape[None])
             left = shape - pull[0] @ basis.functions.T * basis.slope(background)
-            overlap = signals @ (left * likelihood.inverse_weights / background)
-            columns.append(overlap / np.sqrt(own) / np.sqrt(likelihood.response(signals)[1]))
+            free = (
+                signals @ (left * weights) / np.sqrt(own) / np.sqrt(likelihood.response(signals)[1])
+            )
+            sizes = (signals**2 @ weights) * (shape**2 @ weights) + 1e-300
+            columns.append(np.minimum(free, signals @ (shape * weights) / np.sqrt(sizes)))
         return np.transpose(columns)
