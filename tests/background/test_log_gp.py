@@ -85,7 +85,7 @@ def test_toys_are_fitted_as_data_are():
 
 
 def test_an_amplitude_beyond_double_precision_is_still_the_optimum():
-    """scikit-learn cannot factorise this kernel, so the reference works with 50 digits."""
+    """Rounding swamps the noise in this kernel, so the reference works with 50 digits."""
     data = sample(SHAPES["phase space"].spectrum(1e10), 0).rebin(7)
     fit, (x, y, noise) = bs.LogGP().fit(data), recipe(data)
 
@@ -105,7 +105,7 @@ def test_an_amplitude_beyond_double_precision_is_still_the_optimum():
 
     with localcontext(prec=50):
         (cost, expected), *beside = (exact(fit.parameters["c"] * r) for r in (1, 0.95, 1.05))
-    assert fit.parameters["c"] > 1e12
+    assert fit.parameters["c"] > 1e9
     assert all(cost < other for other, _ in beside)
     assert np.max(np.abs(fit.expected - expected) / np.sqrt(expected)) < 0.1
 

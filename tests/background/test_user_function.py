@@ -85,7 +85,7 @@ def test_a_peak_that_the_function_describes_stays_in_the_background():
         (["m.real * a"], "m.real"),
         (["[a for a in m]"], "not allowed"),
         (["a * exp(-m"], "expression"),
-        (["a * exp(-mjj / b)"], "call the mass m"),
+        (["exp(-0.02 * mjj)"], "call the mass m"),
         (["a * m", {"b": 1}], r"parameters \(a\)"),
         (["a * m", {"a": "one"}], "must be a number"),
         (["a * m", {"a": 3}, {"a": (0, 1)}], "a needs"),

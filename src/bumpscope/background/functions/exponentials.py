@@ -104,7 +104,7 @@ class ExpPolynomial(LogLinear):
         return f"exponential polynomial of degree {order}"
 
     def columns(self, domain: Domain, order: int, unit: str) -> FloatArray:
-        return chebvander(2 * domain.scaled(domain.masses) - 1, order)
+        return np.asarray(chebvander(2 * domain.scaled(domain.masses) - 1, order), float)
 
     def named(self, domain: Domain, log_density: FloatArray, order: int, unit: str) -> FloatArray:
         t = domain.scaled(domain.masses)

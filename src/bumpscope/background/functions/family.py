@@ -97,7 +97,7 @@ class _Ladder:
         self.test, spectrum = OrderTest(family.test, family.level), left_out.spectrum
         auto, lowest, extra = family.order == "auto", family.lowest_order, family.extra_parameters
         check_fittable(spectrum, self.domain.inverse_weights, family.least_bins)
-        filled = np.count_nonzero(self.domain.entries)
+        filled = int(np.count_nonzero(self.domain.entries))
         highest = min(family.tried[-1], filled // 2 - extra) if auto else lowest
         self.orders = range(lowest, max(highest, lowest) + 1)
         self.ranks = range(self.orders.start + extra, self.orders.stop + extra)

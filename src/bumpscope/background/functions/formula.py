@@ -78,7 +78,7 @@ class Formula:
         words = dict.fromkeys(_NAME.findall(text))
         mass = next((name for name in _MASS_NAMES if name in words), "m")
         self.names = [w for w in words if w not in (mass, "pi") and not keyword.iskeyword(w)]
-        if mass not in words and len(self.names) > 1:
+        if mass not in words and self.names:
             raise InputError(f"the function must call the mass m or x; got {text[:80]!r}")
         kinds = dict.fromkeys([mass, *self.names], "number")
         expression = Expression(text, kinds)

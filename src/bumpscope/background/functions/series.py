@@ -87,17 +87,20 @@ def _best_shape(
     weights = np.divide(values, entries, out=np.full(len(starts), typical), where=entries > 0)
     scale = used / (weights * np.sqrt(entries + 1))
     logs = logs[np.append(starts, -1)]
-    terms = min(orders[-1], max(np.count_nonzero(used) - 2, 1))
+    terms = min(orders[-1], max(int(used.sum()) - 2, 1))
     counts = np.arange(1, terms + 1)
     penalties = np.where(counts >= min(orders[0], terms), penalty * counts, np.inf)
 
-    axes, steps = np.linspace(*_BOUNDS[0], _GRID[0]), np.diff(_BOUNDS)[:, 0] / np.subtract(_GRID, 1)
-    shapes = np.dstack(np.meshgrid(axes, np.linspace(*_BOUNDS[1], _GRID[1]))).reshape(-1, 2)
+    axes = [
+        np.linspace(low, high, count) for (low, high), count in zip(_BOUNDS, _GRID, strict=True)
+    ]
+    steps = np.array([axis[1] - axis[0] for axis in axes])
+    shapes = np.dstack(np.meshgrid(*axes)).reshape(-1, 2)
     around = np.dstack(np.meshgrid(*[np.arange(-2, 3)] * 2)).reshape(-1, 2)
     for _ in range(_ZOOMS + 1):
         columns = _integrals(logs, shapes, terms) * scale[:, None]
         target = np.broadcast_to((values * scale)[:, None], (*columns.shape[:2], 1))
-        triangles = np.linalg.qr(np.concatenate([columns, target], axis=2), mode="r")
+        triangles = np.asarray(np.linalg.qr(np.concatenate([columns, target], axis=2), mode="r"))
         # What the first n terms leave of the data is in the rows below n.
         left = np.pad(triangles[:, 1:, -1] ** 2, ((0, 0), (0, terms + 1 - triangles.shape[1])))
         scores = np.cumsum(left[:, ::-1], axis=1)[:, ::-1] + penalties

@@ -56,7 +56,11 @@ class SlidingWindow(Background):
                 f"window must be a number of bins, or a share of them below 1; got {self.window!r}"
             )
         function = self.function
-        if not isinstance(function, LogLinear) or function.order == "auto" or function.mask:
+        if (
+            not isinstance(function, LogLinear)
+            or function.order == "auto"
+            or windows(function.mask).size
+        ):
             raise InputError(
                 "function must be a Dijet or an ExpPolynomial with a given order and no mask, "
                 "such as Dijet(3) or ExpPolynomial(2)"
@@ -91,7 +95,7 @@ class _Slide:
         self.model, self.left_out, self.domain = model, left_out, Domain.of(left_out)
         spectrum, domain, order = left_out.spectrum, self.domain, int(model.function.order)
         self.rank = order + model.function.extra_parameters
-        least, usable = self.rank + 2, np.count_nonzero(domain.used)
+        least, usable = self.rank + 2, int(domain.used.sum())
         check_fittable(spectrum, domain.inverse_weights, least)
         if 1 < model.window < least:
             raise InputError(f"this function needs a window of {least} bins; got {model.window:g}")

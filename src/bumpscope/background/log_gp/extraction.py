@@ -44,7 +44,10 @@ class KernelExtraction(Result):
 
     def summary(self) -> Summary:
         place = f"{self.mass:g} {self.spectrum.unit}".strip()
-        facts = {"model": self.model, "bounds on the length": span(np.round(self.lengths, 3))}
+        facts = {
+            "model": self.model,
+            "bounds on the length": span([round(each, 3) for each in self.lengths]),
+        }
         facts |= {name: f"{value:.4g}" for name, value in self.parameters.items()}
         notes = ["this method is biased; `extract` gives a yield with a true error"]
         notes += [] if self.converged else ["the fit did not converge"]
@@ -54,8 +57,8 @@ class KernelExtraction(Result):
     def plots(self) -> Mapping[str, Drawing]:
         from bumpscope.plot.spectrum import draw_spectrum
 
-        parts = {"spectrum": self.spectrum, "expected": self.background, "signal": self.signal}
-        return {"spectrum": partial(draw_spectrum, **parts)}
+        draw = partial(draw_spectrum, spectrum=self.spectrum, expected=self.background)
+        return {"spectrum": partial(draw, signal=self.signal)}
 
 
 def extract_with_kernel(

@@ -92,7 +92,7 @@ class LogGP(Background):
             _name(factors, self.noise_factors == "auto"),
             expected,
             modes * expected,
-            (shares.sum(), shares @ shares),
+            (shares.sum(), np.sum(shares**2)),
             tested,
             {"c": float(np.exp(point[0])), "length": float(np.exp(point[1]))},
             bool(np.isfinite(expected).all()),
