@@ -19,13 +19,15 @@ from bumpscope.pipeline.example import MASS, SPAN, WIDTH, dijets
 
 LHCO = DATA / "events" / "lhco_rnd_dijet.parquet"
 INJECTED = 250
-# Events of data, and the settings that differ. A cut on pT makes the features' ranges move with
-# the mass, as a trigger does.
+EVENTS = 100_000
+# These give the mass away, as a jet's pT is m / (2 cosh(Δη / 2)).
+FEATURES = ["j1_pt", "j2_pt", "j1_j2_deta", "j1_mass", "j2_mass"]
+# A cut on pT makes the features' ranges move with the mass, as a trigger does.
 SCENARIOS = {
-    "plain": (20_000, {"cut": {"decorrelate": False, "efficiency": 0.05}}),
-    "default": (20_000, {}),
-    "trigger": (200_000, {"events": {"select": "j1_pt > 500"}}),
-    "simulated": (200_000, {"events": {"background": "background"}}),
+    "plain": {"cut": {"decorrelate": False}},
+    "default": {},
+    "trigger": {"events": {"select": "j1_pt > 500"}},
+    "simulated": {"events": {"background": "background"}},
 }
 
 
@@ -53,17 +55,18 @@ def lhco_analysis(folder: Path, injected: int, seed: int, labelled: bool = False
 
 def generated_analysis(folder: Path, scenario: str, seed: int, hidden: int = 0) -> dict:
     """New data and simulation, and small networks, so that hundreds of whole runs are cheap."""
-    size, changes = SCENARIOS[scenario]
-    rng = np.random.default_rng([seed, size])
-    data = pa.concat_tables([pa.table(dijets(size, rng)), pa.table(dijets(hidden, rng, MASS))])
+    changes = SCENARIOS[scenario]
+    rng = np.random.default_rng([seed, list(SCENARIOS).index(scenario)])
+    data = pa.concat_tables([pa.table(dijets(EVENTS, rng)), pa.table(dijets(hidden, rng, MASS))])
     tables = {"data": data, "signal": pa.table(dijets(3000, rng, MASS))}
     if "background" in changes.get("events", {}):
-        tables["background"] = pa.table(dijets(size // 4, rng))
+        tables["background"] = pa.table(dijets(EVENTS // 4, rng))
     return changes | {
         "seed": seed,
         "skip": ["construct", "rank", "validate", "limits"],
         "events": changes.get("events", {}) | _written(folder, tables) | {"objects": ["j1", "j2"]},
-        "classifier": {"folds": 2, "width": 32, "steps": 200},
+        "features": {"columns": FEATURES},
+        "classifier": {"folds": 2, "width": 32, "steps": 500},
         "histogram": {"range": list(SPAN), "bins": 70},
         "search": {"width": WIDTH, "toys": 500},
     }
@@ -75,8 +78,10 @@ def _written(folder: Path, tables: dict[str, pa.Table]) -> dict[str, str]:
     return {role: str(folder / f"{role}.parquet") for role in tables}
 
 
-def z_at(found: bs.Search, mass: float) -> float:
-    return float(found.local_zs[np.abs(found.masses - mass).argmin()])
+def pull(found: bs.Search, mass: float, width: float) -> float:
+    """A peak's fitted yield over its error, which unlike the search's Z may be negative."""
+    fitted = bs.extract(found.background.spectrum, bs.Gaussian(mass, width))
+    return fitted.events / fitted.error
 
 
 def lhco(folder: Path, seeds: str = "5") -> None:
@@ -86,7 +91,7 @@ def lhco(folder: Path, seeds: str = "5") -> None:
             result = bs.run(lhco_analysis(folder, injected, seed, labelled))
             both = (
                 f"{each.mass:.0f} GeV, {each.local_z:.2f}σ local, global p {each.global_p:.2g}, "
-                f"{z_at(each, 3500):.2f}σ at 3500"
+                f"pull {pull(each, 3500, 0.045):.2f} at 3500"
                 for each in (result.search, result.baseline)
             )
             selection = result.selection
@@ -98,14 +103,14 @@ def lhco(folder: Path, seeds: str = "5") -> None:
 
 
 def alarms(folder: Path, trials: str = "100", *scenarios: str) -> None:
-    print("| Scenario | Runs | p < 0.1 | p < 0.05 | p < 0.01 | Z at the signal's mass | Flagged |")
+    print("| Scenario | Runs | p < 0.1 | p < 0.05 | p < 0.01 | Pull at 2 TeV | Flagged |")
     for scenario in scenarios or SCENARIOS:
         runs = [bs.run(generated_analysis(folder, scenario, seed)) for seed in range(int(trials))]
         flagged = np.mean([not run.passed for run in runs])
         for name, step in ((scenario, "search"), ("  without a cut", "baseline")):
             found = [getattr(run, step) for run in runs]
             p = np.array([each.global_p for each in found])
-            z = np.array([z_at(each, MASS) for each in found])
+            z = np.array([pull(each, MASS, WIDTH) for each in found])
             rates = " | ".join(f"{np.mean(p < level):.1%}" for level in (0.1, 0.05, 0.01))
             spread = f"{z.mean():.2f} ± {z.std() / len(z) ** 0.5:.2f}, spread {z.std():.2f}"
             print(f"| {name} | {trials} | {rates} | {spread} | {flagged:.1%} |", flush=True)
@@ -113,12 +118,13 @@ def alarms(folder: Path, trials: str = "100", *scenarios: str) -> None:
 
 def yields(folder: Path, trials: str = "20") -> None:
     """A threshold that is fitted to data with a signal must not flatten the signal away."""
-    for hidden in (150, 1000):
+    for hidden in (400, 5000):
         ratios, flagged = [], 0
         for seed in range(int(trials)):
             result = bs.run(generated_analysis(folder, "default", seed, hidden))
-            fitted = bs.extract(result.selection.spectrum, bs.Gaussian(MASS, WIDTH)).events
-            ratios.append(fitted / result.selection.signals[0].efficiency / hidden)
+            signal = result.selection.signals[0]
+            fitted = bs.extract(result.selection.spectrum, bs.Template(signal.template))
+            ratios.append(fitted.events / signal.efficiency / hidden)
             flagged += not result.passed
         error = np.std(ratios) / len(ratios) ** 0.5
         print(

@@ -17,6 +17,7 @@ from bumpscope.features.sample import Sample, sample_of
 from bumpscope.features.screening import leaking_columns
 from bumpscope.pipeline.decorrelation import Rescaling, follows_the_mass, matched_weights
 from bumpscope.pipeline.samples import EventSet, Samples
+from bumpscope.pipeline.spectra import strong_peaks
 
 CONSTRUCTED = "constructed"
 
@@ -53,8 +54,12 @@ class Classification:
         if not self.names:
             reasons = "; ".join(f"{name}: {why}" for name, why in self.left_out.items())
             raise InputError(f"no feature is left for the classifier ({reasons})")
+        # A strong signal in the data would pull the curves towards itself.
+        peaks = strong_peaks(background, samples.span) if not samples.simulated else []
+        beside = background.beside(peaks)
+        mass, weights = background.mass[beside], background.weights[beside]
         self._rescalings = {
-            name: Rescaling.fitted(columns[name], background, samples.span)
+            name: Rescaling.fitted(columns[name][beside], mass, weights, samples.span)
             for name in self.names
             if decorrelate and name not in unscaled
         }

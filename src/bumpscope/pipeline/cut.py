@@ -1,15 +1,18 @@
 """Cutting on the scores, with a threshold that keeps one share of the background at every mass."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.special import ndtri
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.pipeline.samples import EventSet, Samples
+from bumpscope.pipeline.spectra import strong_peaks
 from bumpscope.pipeline.trend import Trend, quantile_trend
 
 _TRIALS = (1.0, 0.5, 0.3, 0.2, 0.1, 0.05, 0.03, 0.02, 0.01, 0.005, 0.002, 0.001)
+# The efficiency of a first cut, which only looks for strong peaks.
+_SCOUTING = 0.1
 # Fewer selected events than this fix neither the threshold's curve nor the background's.
 _FEWEST_DATA, _FEWEST_SIMULATED = 500, 300
 # A looser cut is safer, and wins unless a tighter one is better by more than this.
@@ -35,6 +38,12 @@ class Cut:
             for role, each in parted.items()
         }
         self._thresholds: dict[float, Trend] = {}
+        self._fitted = np.ones(len(samples.background), bool)
+        if decorrelate and not samples.simulated:
+            # A strong signal would lift the threshold around itself, so the fit steps over it.
+            passing = samples.data[self.passes("data", max(self._least_efficiency(), _SCOUTING))]
+            self._fitted = samples.data.beside(strong_peaks(passing, samples.span))
+            self._thresholds.clear()
 
     def events(self, role: str) -> EventSet:
         return getattr(self.samples, role)
@@ -55,12 +64,8 @@ class Cut:
     def peaks(self) -> FloatArray:
         """(signals, 3): the masses below which 16%, 50% and 84% of each simulated signal lie."""
         signal, levels = self.samples.signal, [0.1587, 0.5, 0.8413]
-        weights = np.abs(signal.weights)
         return np.array(
-            [
-                np.quantile(signal.mass[rows], levels, weights=weights[rows], method="inverted_cdf")
-                for rows in self._points()
-            ]
+            [_quantiles(signal.mass[rows], signal.weights[rows], levels) for rows in self._points()]
         )
 
     def gains(self, efficiency: float) -> FloatArray:
@@ -85,11 +90,7 @@ class Cut:
 
     def trials(self) -> tuple[FloatArray, FloatArray]:
         """The efficiencies that leave enough events, and the mean gain of the signals at each."""
-        least = max(
-            _FEWEST_DATA / _effective(self.samples.data),
-            _FEWEST_SIMULATED / _effective(self.samples.background),
-        )
-        efficiencies = np.array([each for each in _TRIALS if each >= min(least, 1)])
+        efficiencies = np.array([each for each in _TRIALS if each >= self._least_efficiency()])
         return efficiencies, np.array([self.gains(each).mean() for each in efficiencies])
 
     def best_efficiency(self) -> float:
@@ -97,23 +98,32 @@ class Cut:
         efficiencies, gains = self.trials()
         return float(efficiencies[np.argmax(_CLEAR_GAIN * gains >= gains.max())])
 
+    def _least_efficiency(self) -> float:
+        data, background = _effective(self.samples.data), _effective(self.samples.background)
+        return min(max(_FEWEST_DATA / data, _FEWEST_SIMULATED / background), 1)
+
     def _points(self) -> list[BoolArray]:
         return [self.samples.signal.nominal == mass for mass in self.samples.points]
 
     def _threshold(self, efficiency: float) -> Trend:
         if efficiency not in self._thresholds:
             events, span = self.samples.background, self.samples.span
-            levels = self.levels["background"]
-            if self.decorrelate:
-                curve = quantile_trend(events.mass, levels, events.weights, span, efficiency)
-            else:
-                weights = np.maximum(events.weights, 0)
-                level = np.quantile(
-                    levels, [1 - efficiency], weights=weights, method="inverted_cdf"
-                )
-                curve = Trend(span, level)
-            self._thresholds[efficiency] = curve
+            mass, levels, weights = (
+                each[self._fitted]
+                for each in (events.mass, self.levels["background"], events.weights)
+            )
+            self._thresholds[efficiency] = (
+                quantile_trend(mass, levels, weights, span, efficiency)
+                if self.decorrelate
+                else Trend(span, _quantiles(levels, weights, [1 - efficiency]))
+            )
         return self._thresholds[efficiency]
+
+
+def _quantiles(values: FloatArray, weights: FloatArray, levels: Sequence[float]) -> FloatArray:
+    order = np.argsort(values)
+    below = np.maximum.accumulate(np.cumsum(weights[order])) / weights.sum()
+    return np.interp(levels, below, values[order])
 
 
 def _effective(events: EventSet) -> float:

@@ -30,15 +30,11 @@ class Rescaling:
 
     @classmethod
     def fitted(
-        cls, values: np.ndarray, events: EventSet, span: tuple[float, float]
+        cls, values: np.ndarray, mass: FloatArray, weights: FloatArray, span: tuple[float, float]
     ) -> "Rescaling | None":
         """None for a flag, a count or the like, which is best left as it is."""
         known = np.isfinite(values)
-        values, mass, weights = (
-            values[known].astype(float),
-            events.mass[known],
-            events.weights[known],
-        )
+        values, mass, weights = (values[known].astype(float), mass[known], weights[known])
         counts = np.unique(values[:: 1 + len(values) // _GLANCE], return_counts=True)[1]
         if (
             len(counts) < _FEWEST_VALUES

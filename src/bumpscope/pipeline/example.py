@@ -12,7 +12,7 @@ from bumpscope.features.objects import four_vectors
 from bumpscope.io.atomic import atomic_path
 
 MASS, WIDTH, SPAN = 2000.0, 0.04, (1200.0, 4000.0)
-_BACKGROUND, _HIDDEN, _SIMULATED = 30_000, 130, 4_000
+_BACKGROUND, _HIDDEN, _SIMULATED = 30_000, 200, 4_000
 _IN_GEV = ("j1_pt", "j1_mass", "j2_pt", "j2_mass")
 _ANALYSIS = f"""\
 # Generated dijet events. {_HIDDEN} of them come from a resonance at {MASS:g} GeV.
@@ -77,7 +77,8 @@ def dijets(
         mass = SPAN[0] * (1 + rng.pareto(4, events))
         gap = np.log(rng.uniform(1, np.exp(2.8), events))
     else:
-        mass = resonance * rng.normal(1, WIDTH, events)
+        # In a fifth of the events a jet is badly measured.
+        mass = resonance * rng.lognormal(0, rng.choice([WIDTH, 0.35], events, p=[0.8, 0.2]))
         gap = 2 * np.arctanh(rng.uniform(0, np.tanh(1.4), events))
     gap *= rng.choice([-1, 1], events)
     boost, phi = rng.normal(0, 0.4, events), rng.uniform(-np.pi, np.pi, events)

@@ -75,9 +75,9 @@ class Pipeline:
         selection = events.cut.value
         spectra = SpectrumSteps(settings, self._background, self._store, executor)
         cuts, sets_limits = selection.efficiency < 1, "limits" not in settings.skip
-        sculpting = spectra.sculpting(selection) if cuts else None
         validation = None if "validate" in settings.skip else spectra.validate(selection.spectrum)
         found = spectra.search("search", selection.spectrum)
+        sculpting = spectra.sculpting(selection, found) if cuts else None
         result = AnalysisRun(
             search=found,
             baseline=spectra.search("baseline", selection.inclusive) if cuts else found,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.errors import InputError
 
 _FEWEST_EVENTS = 100
@@ -38,6 +38,13 @@ class EventSet:
 
     def within(self, span: Sequence[float]) -> EventSet:
         return self[(self.mass >= span[0]) & (self.mass <= span[1])]
+
+    def beside(self, ranges: Sequence[tuple[float, float]]) -> BoolArray:
+        """Marks the events outside the ranges, or all if that would leave under a third."""
+        outside = np.ones(len(self), bool)
+        for low, high in ranges:
+            outside &= (self.mass < low) | (self.mass > high)
+        return outside | (outside.mean() < 1 / 3)
 
     def draws(self, seed: int) -> FloatArray:
         """A uniform number for each event, which depends only on the event and the seed.

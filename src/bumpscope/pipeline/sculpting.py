@@ -1,4 +1,4 @@
-"""Whether the cut has made a peak: the same search, on events that should hold none."""
+"""Whether the cut has changed the background's shape, judged on events that hold no signal."""
 
 from __future__ import annotations
 
@@ -6,30 +6,37 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bumpscope.background.model import Background
-from bumpscope.inference.extraction import extract
+import numpy as np
+
 from bumpscope.pipeline.selection import Selection
 from bumpscope.result import Drawing, Result
+from bumpscope.scan.excesses import Excess
 from bumpscope.scan.search_result import Search
-from bumpscope.signals import Gaussian
 from bumpscope.summary import Summary, with_error
 
 _SIGNIFICANT_P = 0.01
-_BEYOND_LEAK_Z = 3.0
+_CLEAR_Z = 3.0
 # A large simulation shows up wiggles that the data could never feel.
 _HARMLESS_Z = 0.5
+# The background fit follows a slow drift of the efficiency, but not one beyond this factor.
+_DRIFT = 2.0
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Sculpting(Result):
-    """`search` is that of the control events, which are `simulated` background or else data.
+    """Two checks of the control events, which are `simulated` background or else data.
 
-    A real signal would put `leak` events into its greatest excess. What is left over would look
-    like `fake_z` sigma in a sample of the selected data's size.
+    They are `flat` if their share is nowhere clearly off its target by a factor of 2; `ratios` are
+    the least and the greatest share over the target. They are `smooth` if their `search` finds no
+    peak that matters. A real signal would put `leak` events into its greatest excess, and what is
+    left would look like `fake_z` sigma in a sample of the selected data's size.
     """
 
     passed: bool
+    flat: bool
+    smooth: bool
     simulated: bool
+    ratios: tuple[float, float]
     leak: float
     fake_z: float
     search: Search
@@ -38,17 +45,20 @@ class Sculpting(Result):
         found = self.search
         events = "the selected background" if self.simulated else "the data just below the cut"
         where = f"{found.mass:.4g} {found.background.spectrum.unit}".strip()
-        p = f"global p {'=' * (not found.significance.is_bound)} {found.significance.describe_p()}"
-        p = " ".join(p.split())
-        if not self.passed:
+        ratios = f"{self.ratios[0]:.2f} to {self.ratios[1]:.2f} times its target"
+        if not self.smooth:
             verdict = f"The cut makes a false peak: {found.local_z:.1f}σ at {where} in {events}."
+        elif not self.flat:
+            verdict = f"The cut bends the spectrum: the share of {events} is {ratios}."
         elif found.global_p >= _SIGNIFICANT_P:
-            verdict = f"There is no peak in {events} ({p})."
+            verdict = f"There is no peak in {events} (global p = {found.global_p:.2f})."
         else:
             why = "is too small for the data to feel" if self.simulated else "is the signal's tail"
             verdict = f"The excess at {where} in {events} {why}."
         facts = {
-            "greatest excess": f"{with_error(found.events, found.error)} events at {where} ({p})",
+            "share against mass": ratios,
+            "greatest excess": f"{with_error(found.events, found.error)} events at {where}",
+            "global p": found.significance.describe_p(),
             "from a real signal": f"{self.leak:.3g} events",
             "the rest, in the data": f"{self.fake_z:.2f}σ",
         }
@@ -58,17 +68,32 @@ class Sculpting(Result):
         return self.search.plots()
 
 
-def judge_sculpting(selection: Selection, found: Search, background: Background) -> Sculpting:
-    """`found` is the search of `selection.control`."""
-    leak, error = 0.0, found.error
-    if selection.leak:
-        peak = Gaussian(found.mass, found.width)
-        selected = extract(selection.spectrum, peak, background=background)
-        leak = selection.leak * max(selected.events, 0)
-        error = math.hypot(error, selection.leak * selected.error)
-    unexplained = max(found.events - leak, 0) / error if leak else found.local_z
-    size = selection.spectrum.counts().sum() / selection.control.counts().sum()
-    fake_z = unexplained * math.sqrt(size)
-    fails = found.global_p < _SIGNIFICANT_P and fake_z > _HARMLESS_Z
-    fails &= not leak or unexplained > _BEYOND_LEAK_Z
-    return Sculpting(not fails, selection.simulated, float(leak), float(fake_z), found)
+def judge_sculpting(selection: Selection, control: Search, selected: Search) -> Sculpting:
+    """From the searches of `selection.control` and `selection.spectrum`."""
+    # Only data can hold a signal.
+    excesses: list[Search | Excess] = [] if selection.simulated else [selected, *selected.others]
+    under = [each for each in excesses if each.interval[0] <= control.mass <= each.interval[1]]
+    leak, unexplained, least = 0.0, control.local_z, 0.0
+    if under:
+        leak, least = selection.leak * under[0].events, _CLEAR_Z
+        error = math.hypot(control.error, selection.leak * under[0].error)
+        unexplained = max(control.events - leak, 0) / error
+    entries = selection.spectrum.counts().sum() / selection.control.counts().sum()
+    fake_z = unexplained * math.sqrt(entries)
+    peaked = control.global_p < _SIGNIFICANT_P and fake_z > _HARMLESS_Z and unexplained > least
+
+    shares, target = selection.control_shares(), selection.control_efficiency
+    beyond = np.maximum(shares.values - _DRIFT * target, target / _DRIFT - shares.values)
+    bent = beyond > _CLEAR_Z * shares.errors
+    for low, high in (each.interval for each in excesses if each.local_z > _CLEAR_Z):
+        bent &= (shares.high <= low) | (shares.low >= high)
+    return Sculpting(
+        passed=not (peaked or bent.any()),
+        flat=not bent.any(),
+        smooth=not peaked,
+        simulated=selection.simulated,
+        ratios=(float(shares.values.min() / target), float(shares.values.max() / target)),
+        leak=float(leak),
+        fake_z=float(fake_z),
+        search=control,
+    )

@@ -16,6 +16,7 @@ from bumpscope.features.sample import Truth
 from bumpscope.pipeline.cut import Cut
 from bumpscope.pipeline.decorrelation import matched_weights
 from bumpscope.pipeline.settings import HistogramSettings
+from bumpscope.pipeline.spectra import Shares, histogram, shares
 from bumpscope.result import Drawing, Result
 from bumpscope.spectrum import Spectrum
 from bumpscope.summary import Summary, with_error
@@ -67,6 +68,18 @@ class Selection(Result):
         """The mean over the simulated signals."""
         return float(np.mean([signal.gain for signal in self.signals]))
 
+    @property
+    def control_efficiency(self) -> float:
+        """The share of the background that the control events are meant to be."""
+        whole_band = self.simulated or not 0.5 < self.efficiency < 1
+        return self.efficiency if whole_band else 1 - self.efficiency
+
+    def data_shares(self) -> Shares:
+        return shares(self.spectrum, self.inclusive, self.efficiency)
+
+    def control_shares(self) -> Shares:
+        return shares(self.control, self.control_inclusive, self.control_efficiency)
+
     def summary(self) -> Summary:
         if self.efficiency < 1:
             verdict = (
@@ -109,40 +122,43 @@ def select(
     samples = cut.samples
     efficiency = cut.best_efficiency() if efficiency is None else float(efficiency)
 
-    def histogram(role: str, chosen: BoolArray | slice = slice(None)) -> Spectrum:
+    def spectrum(role: str, chosen: BoolArray | slice = slice(None)) -> Spectrum:
         events = cut.events(role)
-        strict = role == "data"
-        return _histogram(events.mass[chosen], events.weights[chosen], binning, label, strict)
+        mass, weights = events.mass[chosen], events.weights[chosen]
+        filled = histogram(mass, weights, binning.edges, label, binning.unit)
+        filled = filled.blind(*binning.blind) if binning.blind else filled
+        if role == "data" and filled.notes:
+            raise InputError(f"in the data, {filled.notes[0]}; use wider bins or a narrower range")
+        return filled
 
     passing = {role: cut.passes(role, efficiency) for role in cut.levels}
-    shares, leak = cut.signal_shares(efficiency), 0.0
-    control = passing["background"]
+    control, leak = passing["background"], 0.0
     if not samples.simulated and efficiency < 1:
         control = cut.passes("data", 2 * efficiency) & ~control
-        leak = float(np.max(cut.signal_shares(2 * efficiency) / np.maximum(shares, 1e-3) - 1))
+        tight, loose = cut.signal_shares(efficiency), cut.signal_shares(2 * efficiency)
+        leak = float(np.max(loose / np.maximum(tight, 1e-3) - 1))
     signals = []
     points = zip(samples.points.items(), cut.peaks(), cut.gains(efficiency), strict=True)
     for (nominal, total), (low, median, high), gain in points:
         rows = passing["signal"] & (samples.signal.nominal == nominal)
-        counts = np.histogram(
-            samples.signal.mass[rows], binning.edges, weights=samples.signal.weights[rows]
-        )[0]
-        width, share = (high - low) / 2 / median, counts.sum() / total
+        mass, weights = samples.signal.mass[rows], samples.signal.weights[rows]
+        counts = histogram(mass, weights, binning.edges).values()
+        width, share = (high - low) / 2 / median, weights.sum() / total
         signals.append(
-            SimulatedSignal(*map(float, (nominal or median, width, share, gain)), counts.clip(0))
+            SimulatedSignal(*map(float, (nominal or median, width, share, gain)), counts)
         )
     scores = np.concatenate([outputs["signal"], outputs.get("background", outputs["data"])])
-    weights = [samples.signal.weights, matched_weights(samples.signal, samples.background)]
-    truth = Truth(np.arange(len(scores)) < len(samples.signal), np.concatenate(weights))
+    matched = [samples.signal.weights, matched_weights(samples.signal, samples.background)]
+    truth = Truth(np.arange(len(scores)) < len(samples.signal), np.concatenate(matched))
     efficiencies, gains = cut.trials()
     return Selection(
-        spectrum=histogram("data", passing["data"]),
-        inclusive=histogram("data"),
+        spectrum=spectrum("data", passing["data"]),
+        inclusive=spectrum("data"),
         efficiency=efficiency,
         decorrelated=cut.decorrelate,
         signals=tuple(signals),
-        control=histogram("background", control),
-        control_inclusive=histogram("background"),
+        control=spectrum("background", control),
+        control_inclusive=spectrum("background"),
         simulated=samples.simulated,
         leak=max(leak, 0.0),
         features=tuple(outputs["features"].tolist()),
@@ -152,21 +168,3 @@ def select(
         trial_efficiencies=efficiencies,
         trial_gains=gains,
     )
-
-
-def _histogram(
-    mass: FloatArray, weights: FloatArray, binning: HistogramSettings, label: str, strict: bool
-) -> Spectrum:
-    """Unless `strict`, a bin whose weights sum to less than 0 is taken as empty."""
-    edges = binning.edges
-    places = np.searchsorted(edges[1:-1], mass, side="right")
-    sums, squares = (np.bincount(places, weights**power, len(edges) - 1) for power in (1, 2))
-    if strict and (sums < 0).any():
-        low, high = edges[np.argmax(sums < 0) :][:2]
-        raise InputError(
-            f"the data's weights from {low:.10g} to {high:.10g} sum to less than 0; "
-            "use wider bins or a narrower range"
-        )
-    variances = None if (weights == 1).all() else squares
-    spectrum = Spectrum(edges, sums.clip(0), variances, label=label, unit=binning.unit)
-    return spectrum.blind(*binning.blind) if binning.blind else spectrum

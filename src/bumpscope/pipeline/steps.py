@@ -151,12 +151,13 @@ class SpectrumSteps:
         needs = (spectrum, toys, self._settings.seed)
         return self._step(name, needs, lambda: self._search(spectrum, toys))
 
-    def sculpting(self, selection: Selection) -> Sculpting:
+    def sculpting(self, selection: Selection, selected: Search) -> Sculpting:
         def work() -> Sculpting:
-            found = self._search(selection.control, _CONTROL_TOYS)
-            return judge_sculpting(selection, found, self._background)
+            control = self._search(selection.control, _CONTROL_TOYS)
+            return judge_sculpting(selection, control, selected)
 
-        needs = (selection.spectrum, selection.control, selection.simulated, selection.leak)
+        spectra = selection.spectrum, selection.control, selection.control_inclusive
+        needs = (*spectra, selection.efficiency, selection.simulated, selection.leak)
         return self._step("sculpting", (*needs, self._settings.seed), work)
 
     def validate(self, spectrum: Spectrum) -> Validation:

@@ -15,7 +15,7 @@ DEGREE = 3
 _PRIOR = np.array([np.inf, 10, 0.5, 0.15])
 # The kink of the loss is rounded over this share of the residuals' spread.
 _ROUNDING = 0.05
-_MOST_EVENTS = 100_000
+_MOST_EVENTS = 60_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,33 +35,42 @@ def quantile_trend(
     weights: FloatArray,
     span: tuple[float, float],
     above: float = 0.5,
-    degree: int = DEGREE,
 ) -> Trend:
     """The curve that a share `above` of the weight exceeds at each mass: quantile regression."""
     position, values, weights = _thinned(_position(mass, span), values, weights, above)
-    design = legendre.legvander(position, degree)
-    start = np.zeros(degree + 1)
-    line = slice(2)
-    start[line] = np.linalg.lstsq(
-        design[:, line], np.clip(values, *np.quantile(values, [1e-3, 0.999]))
-    )[0]
-    residuals = values - design @ start
-    spread = float(np.ptp(np.quantile(residuals, [0.16, 0.84]))) / 2 or 1.0
-    start[0] += (offset := np.quantile(residuals, 1 - above))
-    residuals = (residuals - offset) / spread
-    weights = weights * weights.sum() / np.sum(weights**2)
-    precision = _PRIOR[: degree + 1] ** -2 / 2
-    scale = np.sqrt(weights.sum())
-
-    def loss(step: FloatArray) -> tuple[float, FloatArray]:
-        shift = design @ (step := step / scale)
-        excess = (residuals - shift) / _ROUNDING
-        total = weights @ (_ROUNDING * np.logaddexp(0, excess) + above * shift)
-        slope = (weights * (above - expit(excess))) @ design
-        return total + precision @ step**2 / 2, (slope + precision * step) / scale
-
-    step = minimize(loss, np.zeros(degree + 1), jac=True, options={"gtol": 1e-3}).x / scale
+    design = legendre.legvander(position, DEGREE)
+    start = np.zeros(DEGREE + 1)
+    tamed = np.clip(values, *np.quantile(values, [0.001, 0.999]))
+    start[:2] = np.linalg.lstsq(design[:, :2], tamed)[0]
+    low, high, offset = np.quantile(values - design @ start, [0.16, 0.84, 1 - above])
+    start[0] += offset
+    spread = (high - low) / 2 or 1.0
+    effective = weights * weights.sum() / np.sum(weights**2)
+    step = _least_loss(design, (values - design @ start) / spread, effective, above)
     return Trend(span, start + spread * step)
+
+
+def _least_loss(
+    design: FloatArray, values: FloatArray, weights: FloatArray, above: float
+) -> FloatArray:
+    """The coefficients that minimise the pinball loss with the prior."""
+    # The loss is about half of a log likelihood.
+    precision = _PRIOR**-2 / 2
+
+    def loss(coefficients: FloatArray) -> tuple[float, FloatArray]:
+        curve = design @ coefficients
+        excess = (values - curve) / _ROUNDING
+        rounded = np.maximum(excess, 0) + np.log1p(np.exp(-np.abs(excess).clip(max=50)))
+        total = weights @ (_ROUNDING * rounded + above * curve) + precision @ coefficients**2 / 2
+        return total, (weights * (above - expit(excess))) @ design + precision * coefficients
+
+    def curvature(coefficients: FloatArray) -> FloatArray:
+        passing = expit((values - design @ coefficients) / _ROUNDING)
+        density = weights * passing * (1 - passing) / _ROUNDING
+        return design.T * density @ design + np.diag(precision)
+
+    start, options = np.zeros(DEGREE + 1), {"gtol": 0.01, "maxiter": 100}
+    return minimize(loss, start, method="trust-exact", jac=True, hess=curvature, options=options).x
 
 
 def _position(mass: FloatArray, span: tuple[float, float]) -> FloatArray:
