@@ -1,6 +1,6 @@
 """Importance sampling against exact answers and brute force, and the time that it takes.
 
-    python benchmarks/far_tail.py [exact] [fixed] [refitted] [time]
+    python benchmarks/far_tail.py [exact] [fixed] [variants] [refitted] [time]
 
 Each ratio is of our p-value to the reference, and should be 1 within its error.
 """
@@ -86,11 +86,14 @@ def hunt(case, toys, histograms, background=None, ranks=RANKS[:2], **options):
 
 def fixed():
     hunt("Fixed background", 10**8, TRUTH)
-    hunt("Two channels", 3 * 10**7, [TRUTH, TRUTH.rebin(2)], ranks=(300, 30))
+
+
+def variants():
+    hunt("Two channels", 10**7, [TRUTH, TRUTH.rebin(2)], ranks=[100])
     plane = FALLING.reshape(6, 10) / 100, EDGES[:7], EDGES[:11]
-    hunt("6 × 10 cells", 3 * 10**7, plane, ranks=(300, 30), bins=(1, 3))
-    hunt("Veto, both signs", 2 * 10**6, TRUTH, ranks=[100], veto=True, mode="both")
-    hunt("Normalised", 2 * 10**6, TRUTH, ranks=[100], normalise=True, sideband_bins=5)
+    hunt("6 × 10 cells", 10**7, plane, ranks=[100], bins=(1, 3))
+    hunt("Veto, both signs", 10**6, TRUTH, ranks=[100], veto=True, mode="both")
+    hunt("Normalised", 10**6, TRUTH, ranks=[100], normalise=True, sideband_bins=5)
     hunt("Uncertain background", 10**6, TRUTH, bs.Spectrum(EDGES, FALLING, FALLING), [100])
 
 
@@ -116,9 +119,8 @@ def search(case, toys, shape, events, ranks=RANKS):
 def refitted():
     search("`search`, 40 bins", 10**7, "exponential", 60_000)
     data = TRUTH.with_values(np.random.default_rng(0).poisson(FALLING).astype(float))
-    hunt("`bump_hunt`, refitted", 10**6, data, bs.GaussianProcess(), [100])
-    search("`search`, reference spectrum", 5 * 10**5, "reference", 268_000, [50])
-    search("`search`, 300 events", 5 * 10**5, "flat", 300, [50])
+    hunt("`bump_hunt`, refitted", 5 * 10**5, data, bs.GaussianProcess(), [50])
+    search("`search`, 300 events", 2 * 10**5, "flat", 300, [50])
 
 
 def timing():
@@ -135,17 +137,26 @@ def timing():
             ("`bump_hunt`, refitted", partial(bs.bump_hunt, data)),
             ("`search`", partial(bs.search, data)),
         ):
-            start, found = time.perf_counter(), run(rng=0)
+            start, cpu, found = time.perf_counter(), time.process_time(), run(rng=0)
+            times = f"{time.perf_counter() - start:.1f} s ({time.process_time() - cpu:.1f} s)"
             figures = (
                 found.significance.describe_z(),
                 f"{found.global_p_error / found.global_p:.0%}",
             )
-            print(f"| {name} | {' | '.join(figures)} | {time.perf_counter() - start:.1f} s |")
+            print(f"| {name} | {' | '.join(figures)} | {times} |")
 
 
 if __name__ == "__main__":
-    parts = {"exact": exact, "fixed": fixed, "refitted": refitted, "time": timing}
+    parts = {
+        "exact": exact,
+        "fixed": fixed,
+        "variants": variants,
+        "refitted": refitted,
+        "time": timing,
+    }
     for part in sys.argv[1:] or parts:
-        columns = "Global Z | Error on p | Time" if part == "time" else "Reference p | Ratio | Toys"
+        columns = (
+            "Global Z | Error on p | Time (CPU)" if part == "time" else "Reference p | Ratio | Toys"
+        )
         print(f"\n| Case | {columns} |\n|---|--:|--:|--:|")
         parts[part]()

@@ -97,6 +97,7 @@ def test_data_equal_to_the_background_flag_nothing():
         ({"step": "quarter"}, "half or full"),
         ({"sideband_bins": 30}, "no window"),
         ({"toys": 0}, "toys"),
+        ({"spectrum": flat({3: 1e200})}, "bin 3 .* limit"),
         (
             {
                 "spectrum": bs.Spectrum(np.arange(10**5 + 1), np.ones(10**5)),
@@ -119,11 +120,13 @@ def test_float32_keeps_a_small_excess_beside_huge_counts():
     assert hunt(bs.Spectrum(EDGES, values), background).interval == (50, 51)
 
 
-def test_a_tiny_background_survives_beside_a_huge_one():
-    background = np.array([1e12, 1e6, 1, 1e-6, 1e-12, 1e-18])
+@pytest.mark.parametrize("tiny", [1e-18, 1e-250])
+def test_a_tiny_background_survives_beside_a_huge_one(tiny):
+    background = np.array([1e12, 1e6, 1, 1e-6, 1e-12, tiny])
     found = hunt(bs.Spectrum(np.arange(7), [1e12, 1e6, 1, 0, 0, 1]), background, bins=(1, 2))
     assert found.interval == (5, 6)
-    assert found.local_p == pytest.approx(1e-18, rel=1e-9, abs=0)
+    assert found.local_p == pytest.approx(tiny, rel=1e-9, abs=0)
+    assert found.global_p < 100 * tiny
 
 
 def test_edges_are_printed_in_full():

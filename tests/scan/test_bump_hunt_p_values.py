@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import bumpscope as bs
+from bumpscope.scan.hunt import proposal
 from bumpscope.scan.hunt.channels import prepare_channels
 from bumpscope.scan.hunt.hunter import Hunter
 
@@ -76,6 +77,7 @@ def test_separate_windows_have_an_exact_global_p(mode, change):
         (TRUTH, None, {"normalise": True, "sideband_bins": 4}, 11),
         (TRUTH, bs.Spectrum(EDGES, FALLING, 2 * FALLING), {}, 9),
         (TRUTH, bs.GaussianProcess(), {}, 7),
+        ([TRUTH, TRUTH], bs.GaussianProcess(), {}, 9.5),
         (PLANE, None, {}, 10),
         ([TRUTH, COARSE], None, {}, 13),
         ([TRUTH, COARSE, TRUTH], None, {}, 15),
@@ -119,3 +121,11 @@ def test_reach_of_one_bin_is_the_known_answer(mode, tmp_path):
 def test_reach_names_the_cause(signal, options, cause):
     with pytest.raises(bs.InputError, match=cause):
         bs.bump_hunt_reach(TRUTH, signal, bins=1, rng=0, **options)
+
+
+def test_thinned_windows_give_the_same_far_tail(monkeypatch):
+    channels = prepare_channels(bs.Spectrum(np.arange(101), np.full(100, 50.0)), np.full(100, 50.0))
+    hunter = Hunter([channels[0].scanner], [channels[0].grid])
+    whole = hunter.tail(20, 0, None)
+    monkeypatch.setattr(proposal, "_MAX_TERMS", 800)
+    assert hunter.tail(20, 1, None).log_p == pytest.approx(whole.log_p, abs=0.35)

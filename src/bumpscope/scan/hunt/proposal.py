@@ -20,6 +20,8 @@ from bumpscope.scan.hunt.windows import sizes
 # Limits on hypotheses × levels, for the cost of a toy, and on that × cells, for the set-up.
 _MAX_TERMS = 200_000
 _MAX_ELEMENTS = 200_000_000
+# The higher the level, the closer a window must be to stand in for another.
+_WINDOWS_PER_LEVEL = 2000
 _LEVEL_STEP = 4.0
 _ELEMENTS_AT_ONCE = 1 << 17
 
@@ -111,7 +113,7 @@ def window_proposal(
     channels = []
     for response, boxes in zip(responses, places, strict=True):
         signs = np.array(response.scanner.settings.signs, float)
-        windows = _thinned(response, len(levels) * len(signs))
+        windows = _thinned(response, len(levels) * len(signs), level)
         if not len(windows):
             return None
         windows, signs = np.tile(windows, len(signs)), np.repeat(signs, len(windows))
@@ -123,10 +125,13 @@ def window_proposal(
     return proposal if proposal.total > 0 else None
 
 
-def _thinned(response: Response, copies: int) -> IntArray:
+def _thinned(response: Response, copies: int, level: float) -> IntArray:
     """Too many windows are thinned, the wide ones most, since a neighbour stands in for those."""
     scanner, windows = response.scanner, np.flatnonzero(response.usable)
-    most = _MAX_TERMS if scanner.is_exact else min(_MAX_TERMS, _MAX_ELEMENTS // len(scanner.source))
+    cells = len(scanner.source)
+    most = min(int(copies * max(_WINDOWS_PER_LEVEL * level, 8 * cells)), _MAX_TERMS)
+    if not scanner.is_exact:
+        most = min(most, _MAX_ELEMENTS // cells)
     if len(windows) * copies <= most:
         return windows
     size = sizes(scanner.boxes[windows])

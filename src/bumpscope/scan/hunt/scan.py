@@ -57,8 +57,7 @@ def scan(
             total_mean = _load(means[toy], _MEAN, cells, sums, height, boxes, windows)
         if toy == 0:
             for index in range(len(boxes)):
-                mean = windows[_MEAN, index]
-                dispersions[index] = windows[_VARIANCE, index] / mean / mean if mean > 0 else 0.0
+                dispersions[index] = _dispersion(windows[_VARIANCE, index], windows[_MEAN, index])
         total = _load(counts[toy], _COUNT, cells, sums, height, boxes, windows)
         if normalise:
             _fill_scales(windows, total, total_mean, scales)
@@ -136,6 +135,11 @@ def _fill_bounds(
         bounds[index] = _comparable(sigma) + (1 << 32) + index if wanted else _NOTHING
         highest = max(highest, bounds[index])
     return highest & 0xFFFFFFFF if highest > _NOTHING else len(bounds)
+
+
+@kernel
+def _dispersion(variance: float, mean: float) -> float:
+    return variance / mean**2 if variance > 0 else 0.0
 
 
 @kernel
@@ -218,8 +222,7 @@ def _vetoed(
         _sum_boxes(plane, cells, sums, height, bands, totals)
     for band in range(4):
         count, mean = totals[_COUNT, band], totals[_MEAN, band]
-        if deviation(count, mean * scale, totals[_VARIANCE, band] / mean / mean) >= -math.log(
-            VETO_P
-        ):
+        dispersion = _dispersion(totals[_VARIANCE, band], mean)
+        if deviation(count, mean * scale, dispersion) >= -math.log(VETO_P):
             return True
     return False

@@ -1,0 +1,52 @@
+"""The far tail of a search, where few events and re-tuning make the statistic nonlinear."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from shapes import SHAPES, sample
+
+import bumpscope as bs
+from bumpscope.background.joint import as_channels, prepare_channels
+from bumpscope.likelihood.hypotheses import Hypotheses
+from bumpscope.scan.search_statistic import SearchStatistic
+from bumpscope.toys.significance import global_p
+
+SHAPE = SHAPES["exponential"]
+
+
+def statistic_of(events):
+    data = sample(SHAPE.spectrum(events), 0)
+    tuned = prepare_channels([data], None, [SHAPE.width])
+    grid = Hypotheses.grid(as_channels([data], None), [SHAPE.width])
+    return SearchStatistic(tuned, grid.templates, grid.handicaps)
+
+
+@pytest.mark.parametrize("events", [400, 1e6])
+def test_each_fake_reaches_the_level(events):
+    statistic = statistic_of(events)
+    fakes = statistic.tuned.truth + statistic.directions(6.0)
+    z = [
+        statistic.scan(each).largest(fakes, statistic.handicaps)[0]
+        for each in range(statistic.tuned.settings)
+    ]
+    assert np.median(np.abs(np.array(z) - 6).min(axis=0)) < 0.1
+
+
+def test_importance_sampling_matches_brute_force():
+    statistic = statistic_of(5000)
+    source = statistic.tuned.source()
+    plain = global_p(statistic, source, 3.7, toys=60_000, rng=0, block=statistic.block)
+    found = global_p(
+        statistic, source, 3.7, toys=1, rng=1, directions=lambda: statistic.directions(3.7)
+    )
+    assert (found.method, plain.exceeding > 50) == ("importance sampling", True)
+    assert found.p == pytest.approx(plain.p, abs=3 * np.hypot(found.error, plain.error))
+
+
+@pytest.mark.parametrize(("events", "is_bound"), [(1300, False), (20_000, True)])
+def test_a_large_peak_gets_a_global_significance(events, is_bound):
+    signal = events * bs.Gaussian(128, SHAPE.width).in_bins(SHAPE.edges)
+    found = bs.search(sample(SHAPE.spectrum(3e5), 0, signal), SHAPE.width, toys=100, rng=0)
+    assert found.significance.is_bound == is_bound
+    assert min(found.local_z, 20) - 1 < found.global_z < found.local_z
+    assert found.global_z == pytest.approx(stats.norm.isf(found.global_p))
