@@ -24,8 +24,10 @@ def save_all(result: bs.Result, folder: Path, name: str) -> None:
     kinds = [kind for kind in result.plots() if kind.startswith(KINDS)]
     columns = min(len(kinds), 4)
     rows = -(-len(kinds) // columns)
-    figure = Figure((6 * columns, 4.2 * rows), layout="constrained")
-    grid = figure.add_gridspec(rows, columns)
+    # Fixed margins, since a constrained layout of so many panels takes longer than the toys.
+    figure, side, end = Figure((6.5 * columns, 4.6 * rows)), 0.14 / columns, 0.12 / rows
+    margins = {"left": side, "right": 1 - side / 4, "bottom": end, "top": 1 - end}
+    grid = figure.add_gridspec(rows, columns, hspace=0.3, **margins)
     for index, kind in enumerate(kinds):
         result.plot(figure.add_subplot(grid[index]), kind)
     figure.savefig(path_of(folder, name), dpi=80)

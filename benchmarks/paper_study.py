@@ -77,7 +77,7 @@ def halves(injection: bs.Injection) -> list[str]:
 
 
 def background_only(case: Scenario, folder: Path, **run) -> None:
-    """Tables 2, and Figures 1, 3, 4, 5, 10, 11 and 17."""
+    """Table 2, and Figures 1, 3, 4, 5, 10, 11 and 17."""
     validate = partial(bs.validate, case.truth, WIDTH, bins=case.windows, cross=False, **run)
     models = RECIPES | {"LogGP, f tuned": bs.LogGP("auto")}
     recipes = validate(background=models, signals=gaussians(case.masses), strengths=(), searches=10)
@@ -95,7 +95,7 @@ def background_only(case: Scenario, folder: Path, **run) -> None:
     figures.save_background_only(recipes, default, case.recipes[-1], folder, case.name)
 
 
-def injections(case: Scenario, folder: Path, whole_toys: int, **run) -> None:
+def injections(case: Scenario, folder: Path, **run) -> None:
     """Table 3, and Figures 6 to 8, 12 to 14, 16 and 18."""
     inject = partial(bs.inject, case.truth, gaussians(case.masses), strengths=STRENGTHS, **run)
     found = {
@@ -103,11 +103,10 @@ def injections(case: Scenario, folder: Path, whole_toys: int, **run) -> None:
         for name in case.recipes
     }
     found["Default, width 5%"], found["Default, any width"] = inject(width=WIDTH), inject()
-    for name, injection in found.items():
-        figures.save_all(injection, folder, f"{case.name} {name}")
-    figures.save_rates(found, folder, case.name)
-
     if len(case.masses) == len(TABLE_3):
+        figures.save_rates(found, folder, case.name)
+        for name in list(found)[:-1]:
+            figures.save_all(found[name], folder, f"{case.name} {name}")
         rows = [["No signal", "", *(f"{e.quoted_false_alarm:.0%} / 10%" for e in found.values())]]
         for index, (mass, strengths) in enumerate(zip(case.masses, TABLE_3, strict=True)):
             for strength in strengths:
@@ -120,13 +119,7 @@ def injections(case: Scenario, folder: Path, whole_toys: int, **run) -> None:
 
     header, columns = ["Mass [GeV]", *found], [case.masses, *map(halves, found.values())]
     if case.goals:
-        whole = partial(
-            bs.inject, case.truth, width=WIDTH, whole=True, **run | {"toys": whole_toys}
-        )
-        at_goals = [whole(gaussians([m]), strengths=[s]) for m, s in case.goals.items()]
-        rates = [(each.rates[0, 0], each.detections[0].errors[1]) for each in at_goals]
-        header += ["Goal", f"Found at the goal, {whole_toys} whole searches"]
-        columns += [case.goals.values(), [f"{100 * r:.0f} ± {100 * e:.0f}%" for r, e in rates]]
+        header, columns = [*header, "Goal"], [*columns, case.goals.values()]
     print_table(f"s/√b at which half are found, {case.name}", header, [*zip(*columns, strict=True)])
 
 
@@ -137,8 +130,8 @@ def kernel_yields(kernel, expected: bs.Spectrum, generator, toys: int) -> dict[s
 def extraction(case: Scenario, folder: Path, toys: int, rng: int, executor) -> None:
     """Figures 9 and 15."""
     strengths, place = (3, 5, 10), Placement.of(bs.Gaussian(case.masses[2], WIDTH), case.truth)
-    recipe, lengths = RECIPES[F11], (0.6, 0.7)
-    kernel = recipe.prepare(case.truth).signal_kernel(place.mass, WIDTH, lengths)
+    recipe = RECIPES[F11]
+    kernel = recipe.prepare(case.truth).signal_kernel(place.mass, WIDTH)
     truths = {strength: place.added_to(case.truth, strength) for strength in (0, *strengths)}
     parts = {key: Part(partial(kernel_yields, kernel, t), toys, 250) for key, t in truths.items()}
     theirs = [records["events"] for records in run_parts(parts, rng, executor).values()]
@@ -161,7 +154,7 @@ def extraction(case: Scenario, folder: Path, toys: int, rng: int, executor) -> N
     print_table(f"Mean yield ± spread at {place.mass:g} GeV, {case.name}", header, rows)
     figures.save_violins(ours, theirs, folder, case.name)
     data = case.truth.with_values(draw(truths[5], np.random.default_rng(rng), 1)[0])
-    example = recipe.extract(data, place.mass, WIDTH, lengths)
+    example = recipe.extract(data, place.mass, WIDTH)
     figures.save_all(example, folder, f"{case.name} signal kernel")
 
 
@@ -204,7 +197,6 @@ def binning(**run) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--toys", type=int, default=1000, help="at each point")
-    parser.add_argument("--whole-toys", type=int, default=150, help="searched from scratch")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--figures", type=Path, default=Path("paper-study"))
     given, start = parser.parse_args(), time.perf_counter()
@@ -216,7 +208,7 @@ def main() -> None:
         for case in cases[:2]:
             background_only(case, given.figures, **run)
         for case in cases:
-            injections(case, given.figures, given.whole_toys, **run)
+            injections(case, given.figures, **run)
         for case in cases[:2]:
             extraction(case, given.figures, **run)
         widths(given.figures, **run)

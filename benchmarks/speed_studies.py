@@ -1,18 +1,13 @@
 """Studies against the paper's way: a scikit-learn fit and a pyBumpHunter scan for each toy."""
 
-import io
 import tempfile
-import warnings
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
-import pyBumpHunter
 from harness import BUMPSCOPE, Comparison, Cost, call, command, print_table
+from paper_recipe import fit, hunt
 from shapes import Shape, bins, reference
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel
 from threadpoolctl import threadpool_limits
 
 import bumpscope as bs
@@ -23,21 +18,13 @@ PEER = "scikit-learn + pyBumpHunter"
 
 def peer_toy(truth: bs.Spectrum, hunt_toys: int) -> Cost:
     """One pseudo-experiment, fitted by the paper's recipe and scanned with `hunt_toys` toys."""
-    rng, logs = np.random.default_rng(0), np.log(truth.centres)[:, None]
+    rng = np.random.default_rng(0)
 
     def analyse():
         counts = rng.poisson(truth.values())
-        padded = np.maximum(counts, 1)
-        noise = 1 / (np.sqrt(padded) * np.log(np.where(counts > 1, counts, np.e)))
-        kernel = ConstantKernel(50, (1e-5, 1e18)) * RBF(0.7, (0.5, 20))
-        fit = GaussianProcessRegressor(kernel, alpha=noise).fit(logs, np.log(padded))
-        hunter = pyBumpHunter.BumpHunter1D(
-            width_min=2, width_max=10, npe=hunt_toys, nworker=1, bins=truth.edges
-        )
-        hunter.bump_scan(counts, np.exp(fit.predict(logs)), is_hist=True)
+        hunt(truth.edges, counts, fit(truth.edges, counts), hunt_toys)
 
-    with redirect_stdout(io.StringIO()), warnings.catch_warnings(), threadpool_limits(1):
-        warnings.simplefilter("ignore")
+    with threadpool_limits(1):
         return call(lambda: [analyse() for _ in range(3)], repeats=2).per(3)
 
 
@@ -53,15 +40,15 @@ def ours(study, *arguments, **settings) -> Cost:
 def comparisons():
     """The peers' times are those of a few toys, scaled to the number that the study has."""
     signal = bs.Gaussian(800, 0.05)
-    for count in (100, 1000):
+    for count in (100, 500):
         truth = Shape(reference, bins(200, 1700, count), 0.05).spectrum(268_000)
         recipe = bs.LogGP(np.where(truth.centres < 365, 0.1, 1))
         # With one shared threshold, the peers need a fit and a single scan for each toy.
         scanned = peer_toy(truth, hunt_toys=1).seconds
-        hunt = {"background": recipe, "method": "bump_hunt", "bins": (2, 10)}
+        windows = {"background": recipe, "method": "bump_hunt", "bins": (2, 10)}
         yield Comparison(
             f"inject, the paper's recipe, {count:,} bins, 10 strengths × {TOYS:,} toys",
-            ours(bs.inject, truth, signal, **hunt),
+            ours(bs.inject, truth, signal, **windows),
             PEER,
             Cost(scanned * TOYS * (10 + 5)),
         )

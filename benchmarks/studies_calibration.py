@@ -2,22 +2,26 @@
 
 import argparse
 from collections import Counter
-from itertools import cycle, islice
 
+import numpy as np
 from paper_study import LHC, print_table
 from shapes import SHAPES, sample
 
 import bumpscope as bs
+from bumpscope.studies.finders import PeakFinder
+from bumpscope.studies.injection import batched_toys, whole_toys
+from bumpscope.studies.placement import Placement
 
 
 def sound_cases():
     """A name, and for a seed the arguments of a validation that ought to pass."""
     dijet = SHAPES["dijet"]
-    sizes = [(shape, events) for events in (300, 1e5, 1e8) for shape in SHAPES.values()]
+    shapes = list(SHAPES.values())
 
     def known(seed):
-        shape, events = next(islice(cycle(sizes), seed, None))
-        return shape.spectrum(events), shape.width, shape.spectrum(events).values()
+        shape = shapes[seed % len(shapes)]
+        truth = shape.spectrum((300, 1e5, 1e8)[seed % 3])
+        return truth, shape.width, truth.values()
 
     def right_function(seed):
         return dijet.spectrum(10 ** (3 + seed % 6)), dijet.width, bs.Dijet(3)
@@ -55,25 +59,26 @@ def default_on_shapes(events: float) -> None:
 
 
 def batches_against_whole(toys: int) -> None:
-    rows = []
-    for mass, width, strength in (250, 0.05, 20), (300, 0.05, 6), (800, 0.01, 3), (800, 0.15, 7):
-        settings = {"strengths": [strength], "width": width, "rng": 0}
-        both = [
-            bs.inject(LHC, bs.Gaussian(mass, width), whole=whole, toys=count, **settings)
-            for whole, count in ((False, 1000), (True, toys))
-        ]
-        found = [each.detections[0] for each in both]
-        rates = [f"{100 * each.rates[1]:.0f} ± {100 * each.errors[1]:.0f}%" for each in found]
-        rows.append([found[0].label, strength, *rates])
-    print_table("Signals found", ["Signal", "s/√b", "In batches", "Whole"], rows)
+    """The same toys both ways, so that the two counts differ only where the methods do."""
+    rows, points = [], [(250, 11), (300, 7), (800, 3), (1400, 3.4), (250, 20)]
+    for mass, strength, width in [*((*point, 0.05) for point in points), (800, 7, 0.15)]:
+        finder = PeakFinder(bs.GaussianProcess(), (width,))
+        null = batched_toys(finder, LHC, np.random.default_rng(0), 3000)["statistic"]
+        signal, counts = Placement.of(bs.Gaussian(mass, width), LHC), []
+        for work, count in (batched_toys, max(toys, 1000)), (whole_toys, toys):
+            found = work(finder, signal.added_to(LHC, strength), np.random.default_rng(1), count)
+            passed = found["statistic"] > np.quantile(null, 0.9)
+            counts.append(np.sum((passed & signal.holds(found["interval"]))[:toys]))
+        rows.append([signal.label, strength, *counts])
+    print_table(f"Found in the same {toys} toys", ["Signal", "s/√b", "In batches", "Whole"], rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["false-failures", "shapes", "whole"])
-    parser.add_argument("--repeats", type=int, default=36, help="for false-failures")
+    parser.add_argument("--repeats", type=int, default=14, help="for false-failures")
     parser.add_argument("--events", type=float, default=3e5, help="for shapes")
-    parser.add_argument("--toys", type=int, default=150, help="for whole")
+    parser.add_argument("--toys", type=int, default=50, help="for whole")
     given = parser.parse_args()
     if given.part == "false-failures":
         false_failures(given.repeats)

@@ -6,8 +6,8 @@ from scipy import stats
 from shapes import sample
 
 import bumpscope as bs
-from bumpscope.studies import injection
 from bumpscope.studies.finders import PeakFinder
+from bumpscope.studies.injection import batched_toys, whole_toys
 from bumpscope.studies.placement import Placement
 
 FLAT = bs.Spectrum(np.arange(100, 161), np.full(60, 10_000.0))
@@ -88,7 +88,7 @@ def test_batches_agree_with_whole_searches_in_the_turn_on(reference):
     arguments = PeakFinder(bs.GaussianProcess(), (0.05,)), placement.added_to(reference, 7)
     batched, whole = (
         work(*arguments, np.random.default_rng(0), 25)["statistic"]
-        for work in (injection._batched, injection._whole)
+        for work in (batched_toys, whole_toys)
     )
     assert abs(np.mean(batched - whole)) < 0.2
     assert np.mean(np.abs(batched - whole) < 0.1) >= 0.75
@@ -108,6 +108,8 @@ def test_data_are_smoothed_and_their_peak_is_left_out(dijet):
         ({"signals": bs.Template([1, 2])}, "60 bins"),
         ({"strengths": [0]}, "at least one strength"),
         ({"strengths": "many"}, "strengths"),
+        ({"signals": [one_bin(30)] * 301}, "up to 300 signals"),
+        ({"signals": [one_bin(30)] * 40, "toys": 100_000}, "toys in all"),
         ({"false_alarm": 10}, "false_alarm"),
         ({"method": "hunt"}, "method"),
         ({"bins": (2, 10)}, "bins to the method bump_hunt"),

@@ -15,11 +15,11 @@ def test_a_dijet_spectrum_is_continued_exactly(spacing):
     np.testing.assert_allclose(projected.values(), 83 * whole.values(), rtol=2e-3)
 
 
-def test_the_papers_projection_keeps_the_old_bins_and_has_no_step(reference):
+def test_the_papers_projection_keeps_the_old_bins_and_has_no_kink(reference):
     projected = bs.project(reference, 83, extend_to=4000, tail_from=1000, sqrt_s=6500)
     assert (len(projected), projected.edges[-1], projected.unit) == (253, 3995, "GeV")
     np.testing.assert_allclose(projected.values()[:100], 83 * reference.values())
-    assert np.abs(np.diff(np.log(projected.values()[90:]), 2)).max() < 2e-3
+    assert np.abs(np.diff(np.log(projected.values()[90:]), 2)).max() < 1e-3
 
 
 def test_the_noise_of_data_is_not_scaled_up(reference):

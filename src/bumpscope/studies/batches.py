@@ -26,7 +26,7 @@ FIT_ERRORS = (ArithmeticError, RuntimeError, ValueError)
 #: Whole analyses in one batch, which then takes about a second.
 WHOLE_BATCH = 10
 # Every pseudo-experiment's figures are held in memory.
-MAX_TOYS = 100_000
+MAX_TOYS, MAX_TOYS_IN_ALL = 100_000, 30_000_000
 _FEWEST_TOYS = 10
 _BATCH_ELEMENTS = 2_000_000
 
@@ -44,6 +44,11 @@ def run_parts(
     parts: Mapping[Key, Part], seed: int, executor: Executor | None
 ) -> dict[Key, Records]:
     """Each batch is one work of one grid, so that shards and checkpoints cover the whole study."""
+    if (total := sum(part.toys for part in parts.values())) > MAX_TOYS_IN_ALL:
+        raise InputError(
+            f"a study takes up to {MAX_TOYS_IN_ALL:,} toys in all, and this one needs {total:,}; "
+            "use fewer toys, signals or strengths"
+        )
     keys, works = [], []
     for key, part in parts.items():
         for done in range(0, part.toys, part.batch):
@@ -66,9 +71,9 @@ def ready_for(tuned: Tuned, values: FloatArray) -> Tuned:
     return tuned.adapted(values) if len(values) > 1 else tuned
 
 
-def batch_size(truth: Spectrum) -> int:
+def batch_size(truth: Spectrum, most: int = 1000) -> int:
     """Large, since each batch tunes the model anew."""
-    return int(np.clip(_BATCH_ELEMENTS // len(truth), 20, 1000))
+    return int(np.clip(_BATCH_ELEMENTS // len(truth), 20, most))
 
 
 def checked_toys(name: str, toys: Any) -> int:

@@ -85,10 +85,10 @@ def inject(
     check_usable(tuned := finder.prepare(truth), finder)
 
     null_toys = max(_NULL_RATIO * toys, math.ceil(_NULL_ALARMS / false_alarm))
-    work, batch = (_whole, WHOLE_BATCH) if whole else (_batched, batch_size(truth))
+    work, batch = (whole_toys, WHOLE_BATCH) if whole else (batched_toys, batch_size(truth))
     parts: dict[Any, Part] = {
-        "null": Part(partial(_batched, finder, truth), null_toys, 5 * batch_size(truth)),
-        "quoted": Part(partial(_quoted, finder, truth), null_toys, 5 * batch_size(truth)),
+        "null": Part(partial(batched_toys, finder, truth), null_toys, batch_size(truth, 5000)),
+        "quoted": Part(partial(_quoted, finder, truth), null_toys, batch_size(truth, 5000)),
     }
     for placement in placements:
         for strength in strengths:
@@ -180,16 +180,17 @@ def _half_strength(strengths: Sequence[float], found: Detection, toys: int) -> t
     return low + part * (high - low), float(min(error, 1) * (high - low))
 
 
-def _batched(
+def batched_toys(
     finder: Finder, expected: Spectrum, generator: np.random.Generator, toys: int
 ) -> Records:
-    values = draw(expected, generator, toys)
-    return _found(finder, expected, values)
+    """The statistic and interval of toys about `expected`, re-tuned together."""
+    return _found(finder, expected, draw(expected, generator, toys))
 
 
-def _whole(
+def whole_toys(
     finder: Finder, expected: Spectrum, generator: np.random.Generator, toys: int
 ) -> Records:
+    """The same, with each toy tuned from scratch."""
     values = draw(expected, generator, toys)
     return joined([_found(finder, expected.with_values(each), each[None]) for each in values])
 

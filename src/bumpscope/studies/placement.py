@@ -11,9 +11,10 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.errors import InputError
-from bumpscope.signals import Gaussian, Signal
+from bumpscope.signals import Gaussian, Signal, Template
 from bumpscope.spectrum import Spectrum
 
+MAX_SIGNALS, MAX_STRENGTHS = 300, 100
 # Just short of 2, so that a bin which only borders on the range is left out.
 _PLACE_SIGMAS = np.array([-1, 1]) * (2 - 1e-6)
 
@@ -45,8 +46,9 @@ class Placement:
         core = np.clip([mass - sigma, mass + sigma], edges[0], edges[-1])
         shares = signal.in_bins(edges) * (truth.values() > 0)
         variance = within(edges, truth.values() * truth.weights, core)
-        on_own_bins = getattr(signal, "edges", edges) is None
-        inside = within(edges, shares, core) if on_own_bins else signal.in_bins(core)[0]
+        # A template that is a plain array is known only in whole bins.
+        is_array = isinstance(signal, Template) and signal.edges is None
+        inside = within(edges, shares, core) if is_array else signal.in_bins(core)[0]
         if not (variance > 0 and inside > 0):
             raise InputError(f"the signal at {label} has no background under it in {truth}")
         first, last = np.searchsorted(edges[1:-1], mass + sigma * _PLACE_SIGMAS)
@@ -76,6 +78,8 @@ def placed(signals: Any, truth: Spectrum) -> list[Placement]:
         raise InputError(
             f"expected signals such as Gaussian(mass, width) or Template(events); got {got}"
         )
+    if len(signals) > MAX_SIGNALS:
+        raise InputError(f"a study takes up to {MAX_SIGNALS} signals; got {len(signals):,}")
     return [Placement.of(signal, truth) for signal in signals]
 
 
@@ -87,4 +91,6 @@ def checked_strengths(strengths: Any) -> tuple[float, ...]:
         given = np.array([np.nan])
     if not np.all((given >= 0) & (given <= 1e4)):
         raise InputError(f"strengths are s/√b, each from 0 to 10,000; got {strengths!r}")
+    if len(given) > MAX_STRENGTHS:
+        raise InputError(f"a study takes up to {MAX_STRENGTHS} strengths; got {len(given):,}")
     return tuple(given[given > 0].tolist())

@@ -22,7 +22,7 @@ from bumpscope.studies.validation_result import Run
 from bumpscope.studies.yields import YieldPoint
 
 # Toys of the model's own fit, for each toy of the truth.
-_OWN_RATIO = 2
+_OWN_RATIO = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class Plan:
         return {
             "spurious": Part(spurious, toys, batch),
             "fits": Part(partial(experiments.background_fits, *both), toys, batch),
-            "own": Part(own, _OWN_RATIO * toys, _OWN_RATIO * batch),
+            "own": Part(own, _OWN_RATIO * toys, batch_size(self.truth, 2500)),
             "whole": Part(whole, searches, WHOLE_BATCH),
         } | {
             point: Part(self._injecting(experiments.yield_fits, *point), toys, batch)

@@ -18,6 +18,8 @@ from bumpscope.summary import span
 _TAIL_PARAMETERS = 3
 # The bins from which the growth of the new bins is taken.
 _LAST_BINS = 6
+# The share of the fitted range over which the seam's correction levels off.
+_FADE = 0.5
 
 
 def project(
@@ -33,7 +35,7 @@ def project(
 
     Data are smoothed first, as in `validate`. With `extend_to`, bins are added up to that mass.
     They follow p0 (1 - x)^p1 x^p2, with x = m / `sqrt_s`, fitted from `tail_from` up (by default
-    to the upper half of the range) and scaled to meet the last bin, so that the seam is no bump.
+    to the upper half of the range) and joined on without a step or a kink, which would be a bump.
     """
     if not (isinstance(scale, Real) and 0 < scale < math.inf):
         raise InputError(f"scale is new over old luminosity, a number above 0; got {scale!r}")
@@ -74,8 +76,8 @@ def _further_edges(edges: FloatArray, end: Any) -> FloatArray:
 
 def _continued(tail: Spectrum, added: FloatArray, sqrt_s: float) -> FloatArray:
     """A fit predicts its blinded bins, so the new ones enter as such."""
-    if not tail.values()[-1] > 0:
-        raise InputError("the last bin expects no events, so there is no tail to extend")
+    if not tail.values()[-2:].all():
+        raise InputError("the last bins expect no events, so there is no tail to extend")
     new = np.arange(len(tail) + len(added)) >= len(tail)
     values = np.pad(tail.values(), (0, len(added)))
     whole = Spectrum(np.append(tail.edges, added), values, unit=tail.unit, blinded=new)
@@ -86,4 +88,9 @@ def _continued(tail: Spectrum, added: FloatArray, sqrt_s: float) -> FloatArray:
             f"the fitted tail rises from {whole.edges[len(tail) + rising[0]]:.8g} on; "
             "change tail_from or sqrt_s, or extend less far"
         )
-    return expected[new] * tail.values()[-1] / expected[len(tail) - 1]
+    # The function's misfit goes on with its last slope and then levels off, so there is no kink.
+    last, centres = slice(len(tail) - 2, len(tail)), whole.centres
+    before, at = np.log(tail.values()[last] / expected[last])
+    slope, reach = (at - before) / np.ptp(centres[last]), _FADE * np.ptp(tail.edges)
+    fading = -np.expm1((tail.centres[-1] - centres[new]) / reach)
+    return expected[new] * np.exp(at + slope * reach * fading)
