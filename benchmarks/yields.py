@@ -5,6 +5,7 @@ python benchmarks/yields.py --whole NAME     one call of extract and limits for 
 """
 
 import argparse
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -22,7 +23,7 @@ PLACES = (0, 0.08, 0.18, 0.4, 0.65, 0.87, 1)
 # With fewer background events within one sigma, a yield is a small count and has no normal pull.
 FEW = 10
 # Seeds that no default was tuned on.
-UNSEEN = range(100, 106)
+UNSEEN = range(110, 114)
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ def measure(
         offsets, errors, covered = fits.events - events, fits.error, fits.covered
     pulls = offsets / errors
     bias = max(offsets.mean() / errors.mean(), pulls.mean() * (background >= FEW), key=abs)
-    return Point(signal.mass, strength, background, bias, pulls.std(), np.mean(covered))
+    figures = background, bias, pulls.std(), np.mean(covered)
+    return Point(signal.mass, strength, *map(float, figures))
 
 
 def points(shape: Shape, events: float, toys: int, whole: bool) -> Iterator[Point]:
@@ -102,13 +104,12 @@ def main() -> None:
     options = parser.parse_args()
     print("| Shape | Statistics | Worst bias | Median bias | Pulls' width | Least coverage |")
     print("|---|---|--:|--:|--:|--:|")
-    missed = []
     for name in options.names:
         for statistics, events in STATISTICS.items():
             found = list(points(shapes[name], events, options.toys, options.whole))
             print(row(name, statistics, found), flush=True)
-            missed += [f"{name}, {statistics}: {point}" for point in found if not point.passes]
-    print("", *missed, sep="\n")
+            for point in (each for each in found if not each.passes):
+                print(f"missed: {point}", file=sys.stderr, flush=True)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from bumpscope.likelihood.peaks import SIGNIFICANT_Z, shapes
 from bumpscope.likelihood.poisson import Likelihood
 
 # A mode is kept if the data's information about it is at least this share of its prior's.
-_KEPT = 0.02
+_KEPT = 0.003
 # Its prior then gains this factor in variance, which leaves just enough to keep a fit finite.
 _WIDENING = 1e5
 # In bins with more entries the modes add instead of multiplying. Where the background can mimic

@@ -131,7 +131,12 @@ class Profile:
             pull = likelihood.response(shapes, before.clip(0))[0]
             start[less, :rank] += pull * (before - events[less])[:, None]
             starts.append(start)
-        return self._explored(rows, starts, {0: events})
+        point = self._explored(rows, starts, {0: events})
+        # Where that left a bin negative, the fit without the signal is a safe start.
+        if len(again := np.flatnonzero(np.isinf(point.costs).any(axis=0) & (events >= 0))):
+            starts = [each[rows[again]] for each in self.null.each]
+            point = point.with_rows(again, self._explored(rows[again], starts, {0: events[again]}))
+        return point
 
     def fit(self, rows: IntArray, starts: Sequence[FloatArray], held: Held) -> Point:
         """From each model's `starts` for these rows."""
