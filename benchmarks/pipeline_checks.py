@@ -31,19 +31,13 @@ SCENARIOS = {
 }
 
 
-def lhco_analysis(folder: Path, injected: int, seed: int, labelled: bool = False) -> dict:
-    """Unless `labelled`, the run sees unlabelled data and the other signal events, and no more."""
-    if labelled:
-        events = {"labelled": str(LHCO), "inject": injected}
-    else:
-        table = pq.read_table(LHCO)
-        is_signal = table["label"].to_numpy() == 1
-        signal = np.random.default_rng(seed).permutation(np.flatnonzero(is_signal))
-        rows = {
-            "data": [*np.flatnonzero(~is_signal), *signal[:injected]],
-            "signal": signal[injected:],
-        }
-        events = _written(folder, {k: table.drop_columns("label").take(v) for k, v in rows.items()})
+def lhco_analysis(folder: Path, injected: int, seed: int) -> dict:
+    """The run sees unlabelled data and the other signal events, and no more."""
+    table = pq.read_table(LHCO)
+    is_signal = table["label"].to_numpy() == 1
+    signal = np.random.default_rng(seed).permutation(np.flatnonzero(is_signal))
+    rows = {"data": [*np.flatnonzero(~is_signal), *signal[:injected]], "signal": signal[injected:]}
+    events = _written(folder, {role: table.drop_columns("label").take(rows[role]) for role in rows})
     return {
         "seed": seed,
         "skip": ["validate", "limits"],
@@ -85,10 +79,10 @@ def pull(found: bs.Search, mass: float, width: float) -> float:
 
 
 def lhco(folder: Path, seeds: str = "5") -> None:
-    for labelled, injected in ((False, INJECTED), (False, 0), (True, INJECTED), (True, 0)):
-        print(f"{'labelled' if labelled else 'unlabelled data'}, {injected} signal events")
+    for injected in (INJECTED, 0):
+        print(f"{injected} signal events")
         for seed in range(int(seeds)):
-            result = bs.run(lhco_analysis(folder, injected, seed, labelled))
+            result = bs.run(lhco_analysis(folder, injected, seed))
             both = (
                 f"{each.mass:.0f} GeV, {each.local_z:.2f}σ local, global p {each.global_p:.2g}, "
                 f"pull {pull(each, 3500, 0.045):.2f} at 3500"
@@ -103,17 +97,17 @@ def lhco(folder: Path, seeds: str = "5") -> None:
 
 
 def alarms(folder: Path, trials: str = "100", *scenarios: str) -> None:
-    print("| Scenario | Runs | p < 0.1 | p < 0.05 | p < 0.01 | Pull at 2 TeV | Flagged |")
+    print("| Scenario | Runs | p < 0.1 | p < 0.05 | p < 0.01 | Pull at 2 TeV |")
     for scenario in scenarios or SCENARIOS:
         runs = [bs.run(generated_analysis(folder, scenario, seed)) for seed in range(int(trials))]
-        flagged = np.mean([not run.passed for run in runs])
         for name, step in ((scenario, "search"), ("  without a cut", "baseline")):
             found = [getattr(run, step) for run in runs]
             p = np.array([each.global_p for each in found])
             z = np.array([pull(each, MASS, WIDTH) for each in found])
             rates = " | ".join(f"{np.mean(p < level):.1%}" for level in (0.1, 0.05, 0.01))
             spread = f"{z.mean():.2f} ± {z.std() / len(z) ** 0.5:.2f}, spread {z.std():.2f}"
-            print(f"| {name} | {trials} | {rates} | {spread} | {flagged:.1%} |", flush=True)
+            print(f"| {name} | {trials} | {rates} | {spread} |", flush=True)
+        print(f"  flagged as sculpting: {sum(not run.passed for run in runs)}", flush=True)
 
 
 def yields(folder: Path, trials: str = "20") -> None:

@@ -58,14 +58,20 @@ class Cut:
         """The share of each simulated signal in the range that passes."""
         signal, passing = self.samples.signal, self.passes("signal", efficiency)
         return np.array(
-            [np.average(passing[rows], weights=signal.weights[rows]) for rows in self._points()]
+            [
+                np.average(passing[rows], weights=signal.weights[rows])
+                for rows in self.samples.points.values()
+            ]
         )
 
     def peaks(self) -> FloatArray:
         """(signals, 3): the masses below which 16%, 50% and 84% of each simulated signal lie."""
         signal, levels = self.samples.signal, [0.1587, 0.5, 0.8413]
         return np.array(
-            [_quantiles(signal.mass[rows], signal.weights[rows], levels) for rows in self._points()]
+            [
+                _quantiles(signal.mass[rows], signal.weights[rows], levels)
+                for rows in self.samples.points.values()
+            ]
         )
 
     def gains(self, efficiency: float) -> FloatArray:
@@ -101,9 +107,6 @@ class Cut:
     def _least_efficiency(self) -> float:
         data, background = _effective(self.samples.data), _effective(self.samples.background)
         return min(max(_FEWEST_DATA / data, _FEWEST_SIMULATED / background), 1)
-
-    def _points(self) -> list[BoolArray]:
-        return [self.samples.signal.nominal == mass for mass in self.samples.points]
 
     def _threshold(self, efficiency: float) -> Trend:
         if efficiency not in self._thresholds:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.errors import InputError
 
 _FEWEST_EVENTS = 100
+_TAIL = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +66,7 @@ class EventSet:
 class Samples:
     """The events within `span`, by role. `background` is the data, unless it is `simulated`.
 
-    `points` gives the weight of all the signal of each nominal mass, outside `span` too.
+    A signal event's weight is its share of its nominal mass's events, in `span` or not.
     """
 
     names: tuple[str, ...]
@@ -72,7 +74,12 @@ class Samples:
     data: EventSet
     signal: EventSet
     background: EventSet
-    points: Mapping[float, float]
+
+    @cached_property
+    def points(self) -> dict[float, BoolArray]:
+        """Marks the signal events of each nominal mass."""
+        nominal = self.signal.nominal
+        return {mass: nominal == mass for mass in np.unique(nominal).tolist()}
 
     @property
     def simulated(self) -> bool:
@@ -87,32 +94,58 @@ def samples_of(
     names: Sequence[str],
     span: tuple[float, float],
     inject: int = 0,
+    inject_mass: float | None = None,
     seed: int = 0,
 ) -> Samples:
     """Without data, the background stands in. `inject` signal events move into the data."""
     signal, data = sets["signal"], sets["data" if "data" in sets else "background"]
     if inject:
-        chosen = _drawn(signal, inject, np.random.default_rng(seed))
+        chosen = _drawn(signal, inject, inject_mass, np.random.default_rng(seed))
         data = EventSet.joined([data, replace(signal[chosen], weights=np.ones(inject))])
         signal = signal[np.delete(np.arange(len(signal)), chosen)]
-    inside = {"data": data.within(span), "signal": signal.within(span)}
-    inside["background"] = (
-        sets["background"].within(span) if "background" in sets else inside["data"]
-    )
-    for role, events in inside.items():
-        if len(events) < _FEWEST_EVENTS or events.weights.sum() <= 0:
-            raise InputError(
-                f"{len(events)} {role} events, of weight {events.weights.sum():g}, have a mass "
-                f"from {span[0]:g} to {span[1]:g}, and training needs {_FEWEST_EVENTS}; "
-                "check the range and its unit"
-            )
-    masses = np.unique(inside["signal"].nominal).tolist()
-    points = {mass: float(signal.weights[signal.nominal == mass].sum()) for mass in masses}
-    return Samples(tuple(names), span, points=points, **inside)
+    data = _checked("data", data.within(span), span)
+    background = data
+    if "background" in sets:
+        background = _checked("background", sets["background"].within(span), span)
+    signal = _checked("signal", _as_shares(signal, span), span)
+    return Samples(tuple(names), span, data, signal, background)
 
 
-def _drawn(signal: EventSet, count: int, rng: np.random.Generator) -> np.ndarray:
-    chances = np.maximum(signal.weights, 0)
+def _checked(role: str, events: EventSet, span: tuple[float, float]) -> EventSet:
+    if len(events) < _FEWEST_EVENTS or events.weights.sum() <= 0:
+        raise InputError(
+            f"{len(events)} {role} events, of weight {events.weights.sum():g}, have a mass from "
+            f"{span[0]:g} to {span[1]:g}, and {_FEWEST_EVENTS} are needed; "
+            "check the range and its unit"
+        )
+    return events
+
+
+def _as_shares(signal: EventSet, span: tuple[float, float]) -> EventSet:
+    """The events in the range, weighted so that every simulated mass counts alike in training.
+
+    A mass that only reaches the range with its tail is left out, unless it is the only one.
+    """
+    masses, points = np.unique(signal.nominal, return_inverse=True)
+    totals = np.bincount(points, signal.weights)
+    if (totals <= 0).any():
+        raise InputError("the signal's weights must have a positive sum at every simulated mass")
+    inside = replace(signal, weights=signal.weights / totals[points]).within(span)
+    points = np.searchsorted(masses, inside.nominal)
+    shares = np.bincount(points, inside.weights, len(masses))
+    return inside[(shares[points] > _TAIL) | (len(masses) == 1)]
+
+
+def _drawn(
+    signal: EventSet, count: int, mass: float | None, rng: np.random.Generator
+) -> np.ndarray:
+    masses = np.unique(signal.nominal)
+    wanted = np.isclose(signal.nominal, masses[0] if mass is None else mass, rtol=1e-6)
+    if not wanted.any() or (mass is None and len(masses) > 1):
+        raise InputError(
+            f"[events] inject_mass must be one of {', '.join(f'{each:g}' for each in masses)}"
+        )
+    chances = np.maximum(signal.weights, 0) * wanted
     if 2 * count > (usable := np.count_nonzero(chances)):
         raise InputError(
             f"[events] inject may take at most half of the {usable:,} signal events; got {count:,}"

@@ -21,6 +21,8 @@ from bumpscope.result import Drawing, Result
 from bumpscope.spectrum import Spectrum
 from bumpscope.summary import Summary, with_error
 
+_BROAD = 0.15
+
 
 @dataclass(frozen=True)
 class SimulatedSignal:
@@ -98,6 +100,8 @@ class Selection(Result):
         notes = [f"the feature {name} is left out: {why}" for name, why in self.left_out.items()]
         if len(self.trial_efficiencies) == 1 and self.efficiency == 1:
             notes.append("any cut would leave too few events for a background fit")
+        if max(signal.width for signal in self.signals) > _BROAD:
+            notes.append("the signal is broad; if it mixes several masses, give signal_mass")
         return Summary("Selection", verdict, facts, notes=notes)
 
     def plots(self) -> Mapping[str, Drawing]:
@@ -126,7 +130,8 @@ def select(
         events = cut.events(role)
         mass, weights = events.mass[chosen], events.weights[chosen]
         filled = histogram(mass, weights, binning.edges, label, binning.unit)
-        filled = filled.blind(*binning.blind) if binning.blind else filled
+        if binning.blind and events is samples.data:
+            filled = filled.blind(*binning.blind)
         if role == "data" and filled.notes:
             raise InputError(f"in the data, {filled.notes[0]}; use wider bins or a narrower range")
         return filled
@@ -139,11 +144,10 @@ def select(
         leak = float(np.max(loose / np.maximum(tight, 1e-3) - 1))
     signals = []
     points = zip(samples.points.items(), cut.peaks(), cut.gains(efficiency), strict=True)
-    for (nominal, total), (low, median, high), gain in points:
-        rows = passing["signal"] & (samples.signal.nominal == nominal)
-        mass, weights = samples.signal.mass[rows], samples.signal.weights[rows]
-        counts = histogram(mass, weights, binning.edges).values()
-        width, share = (high - low) / 2 / median, weights.sum() / total
+    for (nominal, rows), (low, median, high), gain in points:
+        kept = samples.signal[rows & passing["signal"]]
+        counts = histogram(kept.mass, kept.weights, binning.edges).values()
+        width, share = (high - low) / 2 / median, max(kept.weights.sum(), 0)
         signals.append(
             SimulatedSignal(*map(float, (nominal or median, width, share, gain)), counts)
         )

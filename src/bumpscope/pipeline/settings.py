@@ -51,6 +51,7 @@ class EventSettings:
     signal_label: str | float | None = key(TEXT | number("a number"), None)
     signal_mass: str | None = key(TEXT, None)
     inject: int = key(whole(0, 10**9), 0)
+    inject_mass: float | None = key(_POSITIVE, None)
     weight: str | None = key(TEXT, None)
     data_weight: str | None = key(TEXT, None)
     select: str | None = key(TEXT, None)
@@ -71,6 +72,10 @@ class EventSettings:
             )
         if self.data_weight and not self.data:
             raise InputError("[events] data_weight describes data, which is not given")
+        if self.inject_mass and not self.signal_mass:
+            raise InputError(
+                "[events] inject_mass picks a value of signal_mass, which is not given"
+            )
         if not (self.mass or self.objects):
             raise InputError("[events] needs mass, a column or an expression, or else objects")
         names = [*self.objects, *filter(None, [self.missing])]

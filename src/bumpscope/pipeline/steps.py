@@ -58,11 +58,11 @@ class EventSteps:
             for role, tables in inputs.tables.items()
         }
         # A file counts by its content, wherever it lies and whenever it was written.
-        reading = asdict(events) | files | {"inject": None}
+        reading = asdict(events) | files | {"inject": None, "inject_mass": None}
         needs: tuple[Any, ...] = (reading, settings.define, inputs.names)
         self.events = Step(store, "events", needs, self._read)
 
-        needs = (self.events, events.inject, self._span, cut.decorrelate, seed)
+        needs = (self.events, events.inject, events.inject_mass, self._span, cut.decorrelate, seed)
         self.construct = (
             Step(store, "construct", needs, self._construct) if inputs.constructs else None
         )
@@ -85,10 +85,9 @@ class EventSteps:
             role, field = name.split(".")
             parts.setdefault(role, {})[field] = array
         sets = {role: EventSet(**arrays) for role, arrays in parts.items()}
-        settings = self._settings
-        return samples_of(
-            sets, self._inputs.names, self._span, settings.events.inject, settings.seed
-        )
+        events, seed = self._settings.events, self._settings.seed
+        names = self._inputs.names
+        return samples_of(sets, names, self._span, events.inject, events.inject_mass, seed)
 
     @cached_property
     def _classification(self) -> Classification:

@@ -49,7 +49,8 @@ def command(
     pipeline = Pipeline(analysis, steps or True, seed, _tell)
     declare_inputs(analysis, *pipeline.inputs.paths())
     if check:
-        click.echo(f"The analysis is in order. Its features: {listing(pipeline.inputs.features)}")
+        features = listing(pipeline.inputs.features)
+        click.echo(f"The analysis is in order. Its features: {features}", err=True)
         click.get_current_context().exit()
     return pipeline.run()
 

@@ -1,0 +1,198 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn.linear_model import QuantileRegressor
+
+import bumpscope as bs
+from bumpscope.features.network import Network
+from bumpscope.pipeline import classification
+from bumpscope.pipeline.cut import Cut
+from bumpscope.pipeline.decorrelation import Rescaling, follows_the_mass, matched_weights
+from bumpscope.pipeline.samples import EventSet, samples_of
+from bumpscope.pipeline.sculpting import judge_sculpting
+from bumpscope.pipeline.selection import select
+from bumpscope.pipeline.settings import HistogramSettings
+from bumpscope.pipeline.trend import quantile_trend
+
+SPAN = (1000.0, 4000.0)
+BINS = HistogramSettings(SPAN, 60)
+NAMES = {"features": np.array(["x"]), "reasons": np.empty(0, str)}
+
+
+def events(mass, values):
+    return EventSet(mass, np.ones(len(mass)), np.zeros(len(mass)), np.float32([values]))
+
+
+def falling(count, rng):
+    mass = SPAN[0] * (1 + rng.pareto(3, count))
+    return events(mass, rng.normal(size=count)).within(SPAN)
+
+
+def peaked(count, rng, mass=2000):
+    return events(rng.normal(mass, 0.04 * mass, count), rng.normal(2, 1, count))
+
+
+def cut_on(sets, score=lambda each: each.values[0], **options):
+    samples = samples_of(sets, ["x"], SPAN)
+    scores = {role: score(getattr(samples, role)).astype(float) for role in {"data", *sets}}
+    return Cut(samples, scores, **options), scores | NAMES
+
+
+def judged(cut, outputs, efficiency=0.1):
+    selection = select(cut, efficiency, BINS, "m", outputs)
+    control, selected = (
+        bs.search(each, 0.04, toys=300, rng=0) for each in (selection.control, selection.spectrum)
+    )
+    return selection, selected, judge_sculpting(selection, control, selected)
+
+
+def test_the_trend_agrees_with_linear_programming():
+    rng = np.random.default_rng(0)
+    mass = np.exp(rng.uniform(*np.log(SPAN), 1500))
+    values = 3 * np.log(mass) + (mass / 2000) * rng.normal(size=1500)
+    weights = rng.uniform(0.5, 2, 1500)
+    powers = np.vander(np.log(mass / 2000), 4)[:, :3]
+    exact = QuantileRegressor(quantile=0.8, alpha=0).fit(powers, values, weights).predict(powers)
+    ours = quantile_trend(mass, values, weights, SPAN, above=0.2)(mass)
+    assert np.abs(ours - exact).mean() < 0.03
+
+
+@given(st.floats(0.02, 0.6), st.floats(-30, 30), st.floats(1e-6, 1e6), st.booleans())
+def test_the_trend_keeps_its_share_at_low_and_high_mass(above, slope, unit, negative):
+    rng = np.random.default_rng(0)
+    mass = falling(8000, rng).mass
+    values = unit * (slope * np.log(mass) + rng.standard_t(3, len(mass)))
+    weights = np.where(negative & (rng.random(len(mass)) < 0.1), -1.0, 1.0)
+    passing = values > quantile_trend(mass, values, weights, SPAN, above)(mass)
+    for part in (mass < 1300, mass > 1800):
+        error = np.sqrt(above / part.sum())
+        assert np.average(passing[part], weights=weights[part]) == pytest.approx(
+            above, abs=3 * error
+        )
+
+
+def test_a_rescaled_feature_has_one_distribution_at_every_mass():
+    rng = np.random.default_rng(0)
+    mass = falling(20_000, rng).mass
+    weights = np.ones(len(mass))
+    for values in (mass * rng.uniform(0.2, 0.5, len(mass)), mass**2 * rng.normal(size=len(mass))):
+        scaled = Rescaling.fitted(values, mass, weights, SPAN)(values, mass)
+        assert stats.ks_2samp(values[mass < 1200], values[mass > 2000]).pvalue < 1e-20
+        assert stats.ks_2samp(scaled[mass < 1200], scaled[mass > 2000]).pvalue > 0.01
+        assert not follows_the_mass(values, mass)
+    assert Rescaling.fitted(rng.poisson(mass / 500), mass, weights, SPAN) is None
+    assert follows_the_mass(np.sin(mass / 300), mass)
+    assert not follows_the_mass(np.zeros(len(mass)), mass)
+
+
+def test_matched_weights_leave_the_mass_nothing_to_tell():
+    rng = np.random.default_rng(0)
+    signal, background = peaked(3000, rng), falling(50_000, rng)
+    weights = np.r_[signal.weights, matched_weights(signal, background)]
+    labels = np.arange(len(weights)) < len(signal)
+    mass = np.r_[signal.mass, background.mass]
+    for score in (mass, np.abs(mass - 2000)):
+        assert bs.features.auc(score, labels, weights).value == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_signal_beyond_the_background_still_has_events_to_learn_against():
+    rng = np.random.default_rng(0)
+    weights = matched_weights(peaked(1000, rng, 3800), falling(3000, rng))
+    assert weights.sum() ** 2 / np.sum(weights**2) > 500
+
+
+@pytest.mark.parametrize("twice", [False, True])
+def test_no_event_is_scored_by_a_network_that_saw_it(monkeypatch, twice):
+    class Memory:
+        def __init__(self, sample, *_):
+            self.seen = sample.columns["x"]
+
+        def log_odds_of(self, columns, rows):
+            return np.isin(columns["x"][rows], self.seen)
+
+    monkeypatch.setattr(classification, "fit_scorer", Memory)
+    rng = np.random.default_rng(0)
+    data = falling(1000, rng)
+    sets = {"data": data, "signal": peaked(300, rng)}
+    if twice:
+        sets["background"] = EventSet.joined([data[rng.permutation(len(data))], data])
+    trainer = classification.Classification(samples_of(sets, ["x"], SPAN), ["x"], decorrelate=False)
+    scores = trainer.scores(["x"], 5, Network(), seed=0)
+    assert {role: each.sum() for role, each in scores.items()} == dict.fromkeys(sets, 0)
+    assert stats.kstest(data.draws(0), "uniform").pvalue > 0.01
+
+
+def test_equal_scores_put_no_step_into_the_spectrum():
+    rng = np.random.default_rng(0)
+    sets = {"data": falling(40_000, rng), "signal": peaked(500, rng)}
+    cut, outputs = cut_on(sets, lambda each: each.values[0] + each.mass / 4000 > 1)
+    shares = select(cut, 0.2, BINS, "m", outputs).data_shares()
+    assert np.abs((shares.values - 0.2) / shares.errors).max() < 3.5
+
+
+def test_the_gain_is_that_of_two_gaussians_and_a_useless_score_makes_no_cut():
+    rng = np.random.default_rng(0)
+    sets = {"data": falling(80_000, rng), "signal": peaked(5000, rng)}
+    cut, _ = cut_on(sets)
+    assert cut.gains(0.1)[0] == pytest.approx(stats.norm.sf(1.2816 - 2) / 0.1**0.5, rel=0.09)
+    assert 0.005 <= cut.best_efficiency() <= 0.05
+    assert cut_on(sets, lambda each: rng.random(len(each)))[0].best_efficiency() == 1
+
+
+def test_a_strong_signal_is_neither_flattened_nor_called_sculpting():
+    rng = np.random.default_rng(0)
+    background, signal = falling(20_000, rng), peaked(3000, rng)
+    cut, outputs = cut_on(
+        {"data": EventSet.joined([background, signal]), "signal": peaked(2000, rng)}
+    )
+    _, found, check = judged(cut, outputs)
+    assert found.events == pytest.approx(3000 * stats.norm.sf(1.2816 - 2), rel=0.06)
+    assert check.passed
+
+
+@pytest.mark.parametrize("role", ["data", "background"])
+def test_the_check_sees_a_score_that_knows_the_mass(role):
+    rng = np.random.default_rng(0)
+    sets = {role: falling(200_000, rng), "signal": peaked(2000, rng)}
+
+    def knowing(each):
+        return each.values[0] + 0.3 * np.exp(-((each.mass - 2000) ** 2) / (2 * 80**2))
+
+    _, found, check = judged(*cut_on(sets, knowing))
+    assert found.local_z > 5
+    assert not check.smooth
+    assert "false peak" in check.summary().verdict
+
+
+def test_a_threshold_that_ignores_the_mass_bends_the_spectrum():
+    rng = np.random.default_rng(0)
+    sets = {"data": falling(20_000, rng), "signal": peaked(2000, rng)}
+
+    def rising(each):
+        return each.values[0] + 4 * np.log(each.mass)
+
+    assert not judged(*cut_on(sets, rising, decorrelate=False))[2].flat
+    assert judged(*cut_on(sets, rising))[2].passed
+
+
+def test_each_simulated_mass_counts_alike_and_one_is_injected():
+    rng = np.random.default_rng(0)
+    points = [
+        replace(peaked(400, rng, mass), nominal=np.full(400, mass), weights=np.full(400, 1 / mass))
+        for mass in (1500.0, 3000.0, 4400.0)
+    ]
+    sets = {"background": falling(1000, rng), "signal": EventSet.joined(points)}
+    samples = samples_of(sets, ["x"], SPAN, inject=50, inject_mass=3000)
+    assert {m: samples.signal.weights[rows].sum() for m, rows in samples.points.items()} == {
+        1500: pytest.approx(1),
+        3000: pytest.approx(1),
+    }
+    injected = samples.data[np.arange(len(samples.background), len(samples.data))]
+    assert injected.nominal.tolist() == [3000] * 50
+    assert not np.isin(injected.mass, samples.signal.mass).any()
+    with pytest.raises(bs.InputError, match="inject_mass must be one of 1500, 3000, 4400"):
+        samples_of(sets, ["x"], SPAN, inject=50)

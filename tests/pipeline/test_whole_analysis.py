@@ -1,0 +1,138 @@
+import json
+import shutil
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from click.testing import CliRunner
+from matplotlib.figure import Figure
+from pipeline_checks import generated_analysis, lhco_analysis
+
+import bumpscope as bs
+from bumpscope.cli.main import main
+
+SKIP = 'skip = ["construct", "rank", "validate", "limits"]'
+
+
+def run_noting_work(path):
+    worked = []
+    result = bs.run(path, on_step=lambda step, state: state == "running" and worked.append(step))
+    return result, set(worked)
+
+
+def test_the_example_runs_every_step_and_finds_its_signal(tmp_path):
+    path = bs.write_example(tmp_path / "example")
+    quick = "[validate]\ntoys = 20\n[limits]\nluminosity = 10\n"
+    text = path.read_text().replace("folds = 3", "folds = 2\nwidth = 32\nsteps = 100")
+    path.write_text(text + "toys = 200\n" + quick)
+    done = CliRunner().invoke(main, ["run", str(path), "--json", "--no-plot"])
+    assert "construct: running" in done.stderr
+    result, worked = run_noting_work(path)
+    assert not worked
+    assert result.to_dict() == json.loads(done.stdout)
+
+    assert result.search.mass == pytest.approx(2000, rel=0.03)
+    assert result.search.local_z > max(4, result.baseline.local_z + 1)
+    assert result.sculpting.passed
+    assert result.ranking.order
+    assert result.validation.toys == 20
+    # 200 events in 10 fb⁻¹ were generated, and a limit on a signal that is there lies above it.
+    efficiency = result.selection.signals[0].efficiency
+    assert 18 < result.signal_limits.observed_cross_section[0] / efficiency < 32
+    assert "limit before the cut [fb]" in repr(result)
+
+    result.save(tmp_path / "result.json")
+    assert bs.load(tmp_path / "result.json") == result
+    assert len(bs.load(tmp_path / "result.json").provenance.inputs) == 2
+    for kind in result.plots():
+        assert result.plot(Figure().add_subplot(), kind).has_data(), kind
+    again = CliRunner().invoke(main, ["run", "--example", str(path.parent), "--no-plot"])
+    assert "analysis.toml exists" in again.stderr
+    assert path.read_text().endswith(quick)
+
+
+def test_a_step_runs_again_only_if_its_inputs_or_settings_change(analysis, tables, tmp_path):
+    path = analysis()
+    first, worked = run_noting_work(path)
+    assert worked == {"events", "classify", "cut", "search", "sculpting", "baseline"}
+
+    moved = shutil.copytree(path.parent, tmp_path / "moved", copy_function=shutil.copy)
+    assert run_noting_work(moved / path.name) == (first, set())
+    assert run_noting_work(analysis(("toys = 200", "toys = 100")))[1] == {"search", "baseline"}
+    tighter = analysis(("[search]", "[cut]\nefficiency = 0.25\n[search]"))
+    assert run_noting_work(tighter)[1] == {"cut", "search", "sculpting"}
+
+    for damaged in [*path.parent.glob("*-steps/c*")]:
+        damaged.write_bytes(damaged.read_bytes()[:300])
+    assert run_noting_work(analysis()) == (first, {"classify", "cut"})
+
+    pq.write_table(tables["signal"][:1500], path.with_name("signal.parquet"))
+    assert run_noting_work(path)[1] == worked - {"baseline"}
+
+
+def test_blinded_data_show_nowhere(analysis):
+    result = bs.run(analysis(("bins = 56", "bins = 56\nblind = [1800, 2200]")), steps=False)
+    selection = result.selection
+    for spectrum in (selection.spectrum, selection.inclusive, selection.control):
+        assert not spectrum.values()[spectrum.overlapping(1800, 2200)].any()
+    assert result.search.global_p > 0.01
+    shown = selection.data_shares()
+    assert ((shown.high <= 1800) | (shown.low >= 2200)).all()
+
+
+def test_a_labelled_weighted_table_loses_the_column_that_gives_the_label_away(analysis, tables):
+    table = pa.concat_tables([tables["background"], tables["signal"]])
+    is_signal = np.arange(len(table)) >= len(tables["background"])
+    more = {"class": np.where(is_signal, "s", "b"), "parent": 2000.0 * is_signal}
+    more["weight"] = np.where(is_signal, 1e-3, 0.5)
+    path = analysis(
+        (
+            'data = "data.parquet"\nsignal = "signal.parquet"',
+            'labelled = "all.parquet"\ninject = 90',
+        ),
+        (
+            'columns = ["j1_pt", "j1_j2_deta", "j?_mass", "*_tau21"]',
+            'drop = ["*_eta", "j2_pt", "j1_j2_pt", "j1_j2_dr", "j1_j2_dphi"]',
+        ),
+    )
+    pq.write_table(pa.table(table.to_pydict() | more), path.with_name("all.parquet"))
+    result = bs.run(path)
+    assert result.selection.left_out == {"parent": "it gives the label away"}
+    assert result.selection.inclusive.values().sum() == pytest.approx(6040, abs=50)
+    assert result.search.mass == pytest.approx(2000, rel=0.04)
+    assert "90 injected" in repr(result)
+
+
+def test_the_command_checks_without_working_and_spares_its_inputs(analysis):
+    path = analysis()
+    checked = CliRunner().invoke(main, ["run", str(path), "--check"])
+    assert (checked.exit_code, "'j2_tau21'" in checked.stderr) == (0, True)
+    onto = CliRunner().invoke(
+        main, ["run", str(path), "--save", str(path.with_name("data.parquet"))]
+    )
+    assert "is an input" in onto.stderr
+    assert not path.with_name("analysis-steps").exists()
+
+
+def test_a_range_in_the_wrong_unit_is_named(analysis):
+    with pytest.raises(bs.InputError, match=r"0 data events.*check the range and its unit"):
+        bs.run(analysis(("[1200, 4000]", "[1.2, 4]")))
+
+
+def test_a_plain_cut_is_flagged_where_ours_finds_nothing(tmp_path):
+    plain, ours = (bs.run(generated_analysis(tmp_path, name, 0)) for name in ("plain", "default"))
+    assert not plain.passed
+    assert "Do not trust this search" in plain.summary().verdict
+    assert ours.passed
+    assert ours.search.global_p > 0.01
+
+
+def test_the_classifier_brings_out_the_lhc_olympics_signal(shared_data, tmp_path):
+    quick = {"skip": ["rank", "validate", "limits"], "classifier": {"folds": 2}}
+    found, empty = (bs.run(lhco_analysis(tmp_path, events, 0) | quick) for events in (250, 0))
+    assert found.search.mass == pytest.approx(3500, rel=0.03)
+    assert found.search.local_z > max(3, found.baseline.local_z + 0.5)
+    assert empty.search.global_p > 0.05
+    assert found.passed
+    assert empty.passed
