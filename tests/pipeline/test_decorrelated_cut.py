@@ -126,6 +126,15 @@ def test_no_event_is_scored_by_a_network_that_saw_it(monkeypatch, twice):
     assert stats.kstest(data.draws(0), "uniform").pvalue > 0.01
 
 
+def test_negative_sums_of_weights_in_the_data_are_refused():
+    rng = np.random.default_rng(0)
+    data = falling(2000, rng)
+    data = replace(data, weights=np.where(data.mass > 3500, -1.0, 1.0))
+    cut, outputs = cut_on({"data": data, "signal": peaked(500, rng)})
+    with pytest.raises(bs.InputError, match="weights that sum to less than 0"):
+        select(cut, 0.5, BINS, "m", outputs)
+
+
 def test_equal_scores_put_no_step_into_the_spectrum():
     rng = np.random.default_rng(0)
     sets = {"data": falling(40_000, rng), "signal": peaked(500, rng)}

@@ -13,7 +13,7 @@ from bumpscope.features.network import Network
 from bumpscope.features.objects import Objects
 from bumpscope.features.ranker import Plan, rank_sample
 from bumpscope.features.ranking import Ranking
-from bumpscope.features.sample import Sample, sample_of
+from bumpscope.features.sample import sample_of
 from bumpscope.features.screening import leaking_columns
 from bumpscope.pipeline.decorrelation import Rescaling, follows_the_mass, matched_weights
 from bumpscope.pipeline.samples import EventSet, Samples
@@ -55,7 +55,9 @@ class Classification:
             reasons = "; ".join(f"{name}: {why}" for name, why in self.left_out.items())
             raise InputError(f"no feature is left for the classifier ({reasons})")
         # A strong signal in the data would pull the curves towards itself.
-        peaks = strong_peaks(background, samples.span) if not samples.simulated else []
+        peaks = (
+            [] if samples.simulated or not decorrelate else strong_peaks(background, samples.span)
+        )
         beside = background.beside(peaks)
         mass, weights = background.mass[beside], background.weights[beside]
         self._rescalings = {
@@ -79,7 +81,7 @@ class Classification:
         def fold_of(events: EventSet) -> np.ndarray:
             return (events.draws(seed) * folds).astype(int)
 
-        sample: Sample = self._sample.only(names)
+        sample = self._sample.only(names)
         trained_in = fold_of(self._events)
         scorers = [
             fit_scorer(

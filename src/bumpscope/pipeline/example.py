@@ -83,7 +83,7 @@ def dijets(
     gap *= rng.choice([-1, 1], events)
     boost, phi = rng.normal(0, 0.4, events), rng.uniform(-np.pi, np.pi, events)
     imbalance = np.exp(np.abs(rng.normal(0, 0.08, events)))
-    columns = {}
+    columns: dict[str, FloatArray] = {}
     for name, side in (("j1", 1), ("j2", -1)):
         pt = mass / (2 * np.cosh(gap / 2)) * imbalance**side
         if resonance is None:

@@ -62,7 +62,7 @@ class Inputs:
 
     def read(self) -> dict[str, EventSet]:
         """The selected events, by role."""
-        sets = {}
+        sets: dict[str, EventSet] = {}
         for role, tables in self.tables.items():
             wanted = self._special[role] | {f"column {name}": name for name in self.names}
             parts, labels = [], []

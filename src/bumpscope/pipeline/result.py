@@ -83,7 +83,7 @@ class AnalysisRun(Result):
             "sculpting": self.sculpting,
             "validate": self.validation,
             "search": self.search,
-            "baseline": self.baseline,
+            "baseline": self.baseline if self.selection.efficiency < 1 else None,
             "limits": self.limits,
         }
         return {name: result for name, result in steps.items() if result is not None}

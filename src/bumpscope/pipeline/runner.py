@@ -71,7 +71,8 @@ class Pipeline:
     def run(self, executor: Executor | None = None) -> AnalysisRun:
         settings = self.settings
         events = EventSteps(settings, self.inputs, self._store)
-        construction, ranking = (step and step.value for step in (events.construct, events.rank))
+        construction = events.construct.value if events.construct else None
+        ranking = events.rank.value if events.rank else None
         selection = events.cut.value
         spectra = SpectrumSteps(settings, self._background, self._store, executor)
         cuts, sets_limits = selection.efficiency < 1, "limits" not in settings.skip

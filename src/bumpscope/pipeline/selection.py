@@ -86,11 +86,11 @@ class Selection(Result):
         if self.efficiency < 1:
             verdict = (
                 f"The cut keeps {100 * self.efficiency:.3g}% of the background"
-                f"{' at every mass' * self.decorrelated}, and should raise the signal's "
-                f"significance {self.gain:.2f} times."
+                f"{' at every mass' * self.decorrelated}, and should multiply the signal's "
+                f"significance by {self.gain:.2f}."
             )
         else:
-            verdict = "No cut is made."
+            verdict = f"No cut is made. The best would gain a factor {self.trial_gains.max():.2f}."
         kept, total = (each.values().sum() for each in (self.spectrum, self.inclusive))
         facts = {
             "features": ", ".join(self.features),
@@ -100,6 +100,8 @@ class Selection(Result):
         notes = [f"the feature {name} is left out: {why}" for name, why in self.left_out.items()]
         if len(self.trial_efficiencies) == 1 and self.efficiency == 1:
             notes.append("any cut would leave too few events for a background fit")
+        if self.efficiency < self.trial_efficiencies.min() / 3:
+            notes.append("so few events pass this cut that its threshold is poorly known")
         if max(signal.width for signal in self.signals) > _BROAD:
             notes.append("the signal is broad; if it mixes several masses, give signal_mass")
         return Summary("Selection", verdict, facts, notes=notes)
@@ -142,15 +144,6 @@ def select(
         control = cut.passes("data", 2 * efficiency) & ~control
         tight, loose = cut.signal_shares(efficiency), cut.signal_shares(2 * efficiency)
         leak = float(np.max(loose / np.maximum(tight, 1e-3) - 1))
-    signals = []
-    points = zip(samples.points.items(), cut.peaks(), cut.gains(efficiency), strict=True)
-    for (nominal, rows), (low, median, high), gain in points:
-        kept = samples.signal[rows & passing["signal"]]
-        counts = histogram(kept.mass, kept.weights, binning.edges).values()
-        width, share = (high - low) / 2 / median, max(kept.weights.sum(), 0)
-        signals.append(
-            SimulatedSignal(*map(float, (nominal or median, width, share, gain)), counts)
-        )
     scores = np.concatenate([outputs["signal"], outputs.get("background", outputs["data"])])
     matched = [samples.signal.weights, matched_weights(samples.signal, samples.background)]
     truth = Truth(np.arange(len(scores)) < len(samples.signal), np.concatenate(matched))
@@ -160,7 +153,7 @@ def select(
         inclusive=spectrum("data"),
         efficiency=efficiency,
         decorrelated=cut.decorrelate,
-        signals=tuple(signals),
+        signals=_signals(cut, efficiency, binning.edges),
         control=spectrum("background", control),
         control_inclusive=spectrum("background"),
         simulated=samples.simulated,
@@ -172,3 +165,20 @@ def select(
         trial_efficiencies=efficiencies,
         trial_gains=gains,
     )
+
+
+def _signals(cut: Cut, efficiency: float, edges: FloatArray) -> tuple[SimulatedSignal, ...]:
+    passing, signals = cut.passes("signal", efficiency), []
+    figures = cut.peaks().tolist(), cut.gains(efficiency).tolist()
+    for (nominal, rows), peak, gain in zip(cut.samples.points.items(), *figures, strict=True):
+        (low, median, high), kept = peak, cut.samples.signal[rows & passing]
+        signals.append(
+            SimulatedSignal(
+                mass=nominal or median,
+                width=(high - low) / 2 / median,
+                efficiency=max(float(kept.weights.sum()), 0.0),
+                gain=gain,
+                template=histogram(kept.mass, kept.weights, edges).values(),
+            )
+        )
+    return tuple(signals)

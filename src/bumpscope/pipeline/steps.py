@@ -43,12 +43,8 @@ class EventSteps:
 
     def __init__(self, settings: Settings, inputs: Inputs, store: Store) -> None:
         self._settings, self._inputs = settings, inputs
-        events, features, cut, seed = (
-            settings.events,
-            settings.features,
-            settings.cut,
-            settings.seed,
-        )
+        events, features, cut = settings.events, settings.features, settings.cut
+        seed = settings.seed
         self._span = tuple(settings.histogram.edges[[0, -1]].tolist())
         sizes = settings.classifier
         self._network = Network(sizes.width, sizes.depth, sizes.steps)
@@ -143,7 +139,11 @@ class SpectrumSteps:
     ) -> None:
         self._settings, self._background, self._store = settings, background, store
         self._width = settings.search.width or None
-        self._toys = {"background": background, "rng": settings.seed, "executor": executor}
+        self._toys: dict[str, Any] = {
+            "background": background,
+            "rng": settings.seed,
+            "executor": executor,
+        }
 
     def search(self, name: str, spectrum: Spectrum) -> Search:
         toys = self._settings.search.toys

@@ -26,7 +26,7 @@ class Trend:
     coefficients: FloatArray
 
     def __call__(self, mass: FloatArray) -> FloatArray:
-        return legendre.legval(_position(mass, self.span), self.coefficients)
+        return np.asarray(legendre.legval(_position(mass, self.span), self.coefficients), float)
 
 
 def quantile_trend(
@@ -38,7 +38,7 @@ def quantile_trend(
 ) -> Trend:
     """The curve that a share `above` of the weight exceeds at each mass: quantile regression."""
     position, values, weights = _thinned(_position(mass, span), values, weights, above)
-    design = legendre.legvander(position, DEGREE)
+    design = np.asarray(legendre.legvander(position, DEGREE), float)
     start = np.zeros(DEGREE + 1)
     tamed = np.clip(values, *np.quantile(values, [0.001, 0.999]))
     start[:2] = np.linalg.lstsq(design[:, :2], tamed)[0]

@@ -36,7 +36,7 @@ def draw_efficiency(ax: Axes, selection: Selection) -> None:
     ax.set(ylabel="Share of events that pass", xlim=inclusive.edges[[0, -1]], ylim=(0, 1.3 * top))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     label_mass_axis(ax, inclusive)
-    ax.legend(loc="upper center", ncols=2, frameon=False)
+    ax.legend(loc="upper center", ncols=2, framealpha=0.9)
 
 
 def draw_gain(ax: Axes, selection: Selection) -> None:
