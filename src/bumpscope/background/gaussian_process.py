@@ -20,6 +20,7 @@ from bumpscope.errors import InputError
 from bumpscope.kernels.base import Kernel, all_parameters
 from bumpscope.likelihood.basis import Basis
 from bumpscope.spectrum import Spectrum, as_spectrum
+from bumpscope.toys.blocks import one_blas_thread
 
 _ADAPTING_TOYS = 128
 
@@ -63,7 +64,8 @@ class GaussianProcess(Background):
         tuner = Tuner(spectrum, self.kernel, self.undersmoothing, widths)
         tested = tuner.inverse_weights * ~masked
         check_fittable(spectrum, tested, MIN_BINS)
-        masking = PeakMasking(tuner, masked)
+        with one_blas_thread():  # The matrices are too small to gain from more.
+            masking = PeakMasking(tuner, masked)
         places = (f"{peak.mass - tuner.shift:.5g} {spectrum.unit}" for peak in masking.peaks)
         flags = [f"a peak at {place.strip()} is left out of the background fit" for place in places]
         flags += describe_dead(spectrum, ~tuner.live)

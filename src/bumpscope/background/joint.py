@@ -21,11 +21,6 @@ class Joint(Tuned):
     """The channels' bins end to end. Each channel re-tunes by itself; `fit` is the first one's."""
 
     def __init__(self, channels: Sequence[Tuned]) -> None:
-        if len({channel.basis(0).linear for channel in channels}) > 1:
-            raise InputError(
-                "Bernstein and Series backgrounds cannot be fitted together with other models; "
-                "use them for every channel or for none"
-            )
         self.channels = tuple(channels)
         self._borders = np.cumsum([len(channel.truth) for channel in channels])[:-1]
         self._radices = [channel.settings for channel in channels]

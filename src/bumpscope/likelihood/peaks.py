@@ -15,6 +15,7 @@ from bumpscope.likelihood.ratio import joint_fits
 
 #: A peak of this local significance is taken as real, and kept out of the background.
 SIGNIFICANT_Z = 4.5
+_PRECISION = 0.05
 
 
 @dataclass(frozen=True)
@@ -55,25 +56,32 @@ def refine(
 ) -> Peak:
     """Climb from `peak` to the greatest Z, within these limits on the width and the mass."""
     edges = channels.positive_edges()
-    limits = np.clip(masses, edges[0], edges[-1])
     bin_width = np.interp(peak.mass, edges[1:], np.diff(np.log(edges)))
-    offsets = np.array([0, -1, 1, -0.5, 0.5])
-    step = 1.0
+    # Points are (ln mass, ln width), and steps are in units of the scan's grid.
+    least, most = np.log([np.clip(masses, edges[0], edges[-1]), widths]).T
+    unit = np.array([max(peak.width, bin_width) / 2, math.log(1.5)])
+    free = np.flatnonzero(most > least)
+    stencil = np.vstack([np.zeros(2), -np.eye(2)[free], np.eye(2)[free]]) * unit
+    centre, step = np.clip(np.log([peak.mass, peak.width]), least, most), 0.5
+    best, best_z = centre, -1.0
     for _ in range(30):
-        centres = peak.mass * np.exp(step * offsets * max(peak.width, bin_width) / 2)
-        rungs = np.unique(np.clip(peak.width * 1.5 ** (step * offsets), *widths))
-        tried = np.meshgrid(np.clip(centres, *limits), rungs)
-        mass, width = (axis.ravel() for axis in tried)
-        z = joint_fits(likelihood, values, channels.templates(mass, width), others)[0]
-        best = np.argmax(z)
-        moved = max(
-            abs(math.log(mass[best] / peak.mass)) / max(peak.width, bin_width) * 2,
-            abs(math.log(width[best] / peak.width, 1.5)),
-        )
-        peak = Peak(mass[best], width[best], z[best])
-        if moved < 0.9 * step:
-            step /= 3
-        # A step is now well inside the statistical error, which is about 1/Z of the width.
-        if step * peak.z < 0.3:
+        points = centre + step * stencil
+        z = joint_fits(likelihood, values, channels.templates(*np.exp(points).T), others)[0]
+        if z[0] <= best_z:  # The last move overshot.
+            if step * best_z < _PRECISION:
+                break
+            centre, step = (best + centre) / 2, step / 2
+            continue
+        best, best_z = centre, z[0]
+        below, above = z[1:].reshape(2, -1)
+        bend = np.maximum(2 * z[0] - below - above, np.abs(above - below) / 6 + 1e-12)
+        centre = centre.copy()
+        centre[free] += (above - below) / (2 * bend) * step * unit[free]
+        centre = np.clip(centre, least, most)
+        moved = np.abs((centre - best) / unit).max()
+        # The statistical error is about 2/Z in these units.
+        if moved * best_z < _PRECISION:
             break
-    return peak
+        step = min(max(moved, step / 4), 1)
+    mass, width = np.exp(best)
+    return Peak(np.clip(mass, *masses), np.clip(width, *widths), best_z)

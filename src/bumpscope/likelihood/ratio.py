@@ -91,7 +91,7 @@ class RatioScan:
 
         Only the `most` best of the screen are fitted, by default as many as is cheap.
         """
-        null = self.likelihood.maximise(values[None], others[None])
+        null = fit_peaks(self.likelihood, values, others[None])
         expected = self.likelihood.basis.expected(null.coefficients) + null.yields @ others
         z = self._screen(values[None], expected)[0][0].astype(float)
         most = most or max(_EXACT_ELEMENTS // (self.likelihood.basis.functions.size + 1), 20)
@@ -137,19 +137,29 @@ def joint_fits(
     likelihood: Likelihood, values: FloatArray, templates: csr_array, others: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """Z and the yield of each template in one spectrum, with the yields of `others` free too."""
-    null = likelihood.maximise(values[None], others[None])
+    null = fit_peaks(likelihood, values, others[None])
     count, size = templates.shape[0], len(values) * (likelihood.basis.rank + len(others) + 1)
     z, yields = np.zeros(count), np.zeros(count)
     step = max(_BATCH_ELEMENTS // size, 1)
     for first in range(0, count, step):
         tested = templates[first : first + step].toarray()[:, None]
         signals = np.hstack([tested, np.broadcast_to(others, (len(tested), *others.shape))])
-        best = likelihood.maximise(
-            values[None], signals, start=null.coefficients, yields=np.append(0, null.yields)[None]
-        )
+        best = fit_peaks(likelihood, values, signals)
         z[first : first + step] = _significance(null.cost, best)
         yields[first : first + step] = best.yields[:, 0]
     return z, yields
+
+
+def fit_peaks(likelihood: Likelihood, values: FloatArray, signals: FloatArray) -> Optimum:
+    """Fit each set of `signals` (sets, peaks, bins) to one spectrum.
+
+    A peak that is taller than its background starts at its full height. From 0, the background
+    could follow it first, and end at a false optimum.
+    """
+    seen = signals * (likelihood.inverse_weights > 0)
+    excess, below = seen @ (values - likelihood.background), seen @ likelihood.background
+    yields = np.where(excess > below, excess / (np.vecdot(seen, seen) + 1e-300), 0)
+    return likelihood.maximise(values[None], signals, yields=yields)
 
 
 def _significance(null_cost: FloatArray, best: Optimum) -> FloatArray:

@@ -12,7 +12,7 @@ from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.likelihood.hypotheses import Channels, Hypotheses
 from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Peak, refine, shapes
 from bumpscope.likelihood.poisson import solve
-from bumpscope.likelihood.ratio import RatioScan
+from bumpscope.likelihood.ratio import RatioScan, fit_peaks
 
 _LISTED_Z = 2.0
 _MOST_LISTED = 8
@@ -112,10 +112,7 @@ class Excesses:
     def _measured(self, peak: Peak, index: int) -> tuple[Excess, FloatArray, FloatArray]:
         likelihood = self._scan.likelihood
         signals = np.vstack([shapes(self._channels, [peak]), self._others(index)])[None]
-        null = likelihood.maximise(self._values[None], signals[:, 1:])
-        best = likelihood.maximise(
-            self._values[None], signals, start=null.coefficients, yields=np.c_[0, null.yields]
-        )
+        best = fit_peaks(likelihood, self._values, signals)
         background, signal = likelihood.basis.expected(best.coefficients), best.yields @ signals[0]
         curvature = likelihood.curvature(background, background + signal, signals)[0]
         rank = likelihood.basis.rank

@@ -17,11 +17,13 @@ from bumpscope.poisson import log_p_from_z, p_from_log_p
 from bumpscope.scan.excesses import Excesses
 from bumpscope.scan.search_result import Search
 from bumpscope.scan.search_statistic import SearchStatistic
+from bumpscope.toys.blocks import one_blas_thread
 from bumpscope.toys.engine import checked_count
 from bumpscope.toys.seeds import Seed, seed_of
 from bumpscope.toys.significance import global_p
 
 
+@one_blas_thread()
 def search(
     spectrum: Any,
     width: float | Sequence[float] | None = None,

@@ -62,8 +62,7 @@ class Evidence:
         signals = templates * np.sqrt(process.inverse_weights / expected)
         signals /= np.linalg.norm(signals, axis=1, keepdims=True) + 1e-100
         signals[signals < 1e-10] = 0
-        skew = np.minimum(2 / 3 * signals**3 @ (1 / (root + 1e-10)), 1e3)
-        self._judge = Judge(expected, root / expected, signals.T, skew)
+        self._judge = Judge(expected, root / expected, signals.T)
         #: The logarithm of the data's evidence, up to a constant, for each setting tried.
         self.scores: dict[Setting, float] = {}
         self._smoothers: dict[Setting, tuple[Smoother, int]] = {}
@@ -167,7 +166,7 @@ class Evidence:
             hat=hat,
             absorbed=absorbed,
             left=(misfit @ self._judge.signals)[:, None],
-            gain=information**-0.5,
+            gain=(2 * information) ** -0.5,
             log_odds=np.log(_SIGNAL_ODDS / _SIGNAL_STRENGTH / np.sqrt(information)),
         )
 

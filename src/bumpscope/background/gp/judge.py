@@ -14,7 +14,7 @@ from bumpscope.arrays import FloatArray, IntArray
 class Smoother:
     """A setting's evidence, as a function of the whitened residuals e from the linearisation.
 
-    Without a signal it is `constant` + e·`tilt` + |e·`hat`|²/2. A signal adds `log_odds` + z²/2,
+    Without a signal it is `constant` + e·`tilt` + |e·`hat`|²/2. A signal adds `log_odds` + z²,
     with z = (e·signal - e·`hat`·`absorbed` + `left`) × `gain`. Settings may form a leading axis.
     """
 
@@ -34,7 +34,7 @@ class Smoother:
         return Smoother(constant, tilt, hat[:, used], absorbed[used], *rest)
 
     def log_evidences(
-        self, residuals: FloatArray, raw: FloatArray, skew: FloatArray
+        self, residuals: FloatArray, raw: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
         """Without a signal, and what each signal adds to that. `raw` is residuals · signals."""
         smoothed = residuals @ self.hat
@@ -42,8 +42,7 @@ class Smoother:
         z += self.left
         z *= self.gain
         np.maximum(z, 0, out=z)
-        # Bernstein's bound, for the few events of a sparse tail are not Gaussian.
-        z *= z / (2 + z * skew)
+        z *= z
         z += self.log_odds
         plain = np.vecdot(residuals, self.tilt) + np.vecdot(smoothed, smoothed) / 2
         return self.constant + plain, z
@@ -63,15 +62,18 @@ class Judge:
     expected: FloatArray
     whitening: FloatArray
     signals: FloatArray
-    skew: FloatArray
     smoothers: Sequence[Smoother] = ()
 
     def parts(self, values: FloatArray) -> Iterator[tuple[FloatArray, FloatArray]]:
         """Each smoother's `log_evidences`."""
         dtype = self.smoothers[0].hat.dtype
         residuals = ((values - self.expected) * self.whitening).astype(dtype)
-        raw, skew = residuals @ self.signals.astype(dtype), self.skew.astype(dtype)
-        return (each.log_evidences(residuals, raw, skew) for each in self.smoothers)
+        # A few events in a sparse bin are not the many sigmas that a Gaussian makes of them.
+        skew = (1 / (3 * self.expected * self.whitening + 1e-10)).astype(dtype)
+        far = np.maximum(residuals - 2, 0)
+        residuals += far / np.sqrt(1 + far * skew) - far
+        raw = residuals @ self.signals.astype(dtype)
+        return (each.log_evidences(residuals, raw) for each in self.smoothers)
 
     def log_evidences(self, values: FloatArray) -> FloatArray:
         """Of the mixture, (smoothers, toys)."""

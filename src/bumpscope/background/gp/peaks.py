@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +13,8 @@ from bumpscope.background.gp.bulges import bulges
 from bumpscope.background.gp.tuning import MIN_BINS, Tuner, Tuning
 from bumpscope.likelihood.hypotheses import ladder
 from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Peak, refine, shapes
-from bumpscope.likelihood.poisson import Likelihood
-from bumpscope.likelihood.ratio import RatioScan
+from bumpscope.likelihood.poisson import Likelihood, solve
+from bumpscope.likelihood.ratio import RatioScan, fit_peaks, joint_fits
 
 _MAX_PEAKS = 8
 _LEAST_UNMASKED = 1 / 3
@@ -33,8 +35,28 @@ class PeakMasking:
         self._widths = rungs[0] / 2, 1.4 * max(rungs[-1], tuner.grid.widths.max())
         self.tuning: Tuning = tuner.tune(masked)
         self.peaks: list[Peak] = []
+        self._tried: list[float] = []
         while len(self.peaks) < _MAX_PEAKS and (self._release_bulges() or self._mask_next_peak()):
             pass
+        if self.peaks:
+            self._fit_under_peaks()
+
+    def _fit_under_peaks(self) -> None:
+        """Where Gaussians describe the peaks, the bins under them also fix the background.
+
+        Across a wide mask, or one that reaches an edge, the side-bands alone leave it loose.
+        """
+        masked, whole = self.tuning.likelihood, self._likelihood([])
+        signals = shapes(self._tuner.channels, self.peaks)[None]
+        best = fit_peaks(whole, self._values, signals)
+        if not best.converged[0] or self._misfit(whole, best.cost[0]) > 0:
+            return
+        background, rank = whole.basis.expected(best.coefficients), whole.basis.rank
+        curvature = whole.curvature(background, background + best.yields @ signals[0], signals)[0]
+        joint = copy.copy(masked)
+        joint.coefficients, joint.background = best.coefficients[0], background[0]
+        joint.covariance = solve(curvature, np.eye(len(curvature)))[:rank, :rank]
+        self.tuning = replace(self.tuning, likelihood=joint)
 
     def _mask_next_peak(self) -> bool:
         """Whether a scan of the unmasked bins finds one more."""
@@ -44,28 +66,32 @@ class PeakMasking:
         best = z.argmax()
         peak = Peak(grid.masses[best], grid.widths[best], z[best])
         if peak.z >= SIGNIFICANT_Z:
-            peak = self._refined(peak, self.peaks)
-            if not self._can_mask([*self.peaks, peak]):
-                return False
-            self.peaks.append(peak)
-            self._settle()
-            return True
+            # Over a fit that has followed the peak, refining it can lead astray.
+            guesses = self._refined(peak, self.peaks), peak
+            return any(self._try([guess], self._is_significant) for guess in guesses)
         # The evidence is linearised, and misjudges a peak that stands high above its background.
         absorbing = scan.efficiency[best] < _ABSORBING
         guess = replace(peak, width=1.2 * peak.width)
-        return bool(peak.z >= _HINT_Z and absorbing) and self._try([guess], _TALL)
+        return bool(peak.z >= _HINT_Z and absorbing) and self._try([guess], self._is_tall)
 
     def _release_bulges(self) -> bool:
         """Whether the fit has followed a peak. Weak bulges may be the ripples of a strong one."""
         found = bulges(self.tuning.coarse, self.tuning.smooth, self._tuner.shift)
         strong = [peak for peak in found if peak.z > found[0].z / 8][:_MAX_PEAKS]
-        return self._try([peak for peak in strong if peak.width < 1.5 * self._widths[1]])
+        guesses = [
+            peak
+            for peak in strong
+            if peak.width < 1.5 * self._widths[1]
+            and not any(abs(peak.mass / mass - 1) < peak.width for mass in self._tried)
+        ]
+        self._tried += [peak.mass for peak in guesses]
+        return self._try(guesses, self._is_gaussian)
 
     def _can_mask(self, peaks: list[Peak]) -> bool:
         covered = self._covered(peaks)
         return bool((covered & ~self.tuning.masked).any()) and self._leaves_enough(covered)
 
-    def _settle(self) -> None:
+    def _settle(self, known: int) -> None:
         """Mask and re-tune. Where a width was guessed too small, the peak then stands out whole."""
         for _ in range(4):
             if not self._can_mask(self.peaks):
@@ -73,29 +99,43 @@ class PeakMasking:
             self.tuning = self._tuner.tune(self._covered(self.peaks))
             for index, peak in enumerate(self.peaks):
                 self.peaks[index] = self._refined(peak, self._except(index))
+            if min(peak.z for peak in self.peaks[known:]) < _HINT_Z + 1:
+                break
 
-    def _try(self, guesses: list[Peak], height: float = 1) -> bool:
-        """Mask these, and keep those that prove to be significant Gaussians of this height."""
+    def _try(self, guesses: list[Peak], holds: Callable[[int], bool]) -> bool:
+        """Mask these, and keep those for which `holds` is then true."""
         known, tuning = self.peaks, self.tuning
         while guesses:
-            failed = list(range(len(guesses)))
+            kept = []
             if self._can_mask(known + guesses):
                 self.peaks = known + guesses
-                self._settle()
-                if not (failed := [i for i in failed if not self._holds(len(known) + i, height)]):
+                self._settle(len(known))
+                kept = [each for index, each in enumerate(guesses, len(known)) if holds(index)]
+                if len(kept) == len(guesses):
                     return True
                 self.peaks, self.tuning = known, tuning
-            del guesses[failed[-1]]
+            guesses = kept or guesses[: min(len(guesses) - 1, 1)]
         return False
 
-    def _holds(self, index: int, height: float) -> bool:
-        peak, without = self.peaks[index], self.tuning.likelihood
+    def _is_significant(self, index: int) -> bool:
+        return self.peaks[index].z >= SIGNIFICANT_Z
+
+    def _is_gaussian(self, index: int) -> bool:
+        peak = self.peaks[index]
+        if peak.z < SIGNIFICANT_Z + 0.5 or peak.width >= self._widths[1]:
+            return False
         within = self._likelihood(self._except(index))
-        bins = np.count_nonzero(within.inverse_weights > without.inverse_weights)
-        misfit = 2 * (within.maximise(self._values[None]).cost[0] - without.cost)
-        explained = peak.z**2 > _EXPLAINED * (misfit - bins - 3 * np.sqrt(2 * bins))
-        clear = peak.z >= SIGNIFICANT_Z + 0.5 and self._height(peak) > height
-        return bool(explained and clear and peak.width < self._widths[1])
+        misfit = self._misfit(within, within.maximise(self._values[None]).cost[0])
+        return peak.z**2 > _EXPLAINED * misfit
+
+    def _is_tall(self, index: int) -> bool:
+        return self._height(self.peaks[index]) > _TALL and self._is_gaussian(index)
+
+    def _misfit(self, likelihood: Likelihood, cost: float) -> float:
+        """The χ² of the masked bins that `likelihood` takes in, beyond what noise could give."""
+        masked = self.tuning.likelihood
+        bins = np.count_nonzero(likelihood.inverse_weights > masked.inverse_weights)
+        return float(2 * (cost - masked.cost) - bins - 3 * np.sqrt(2 * bins))
 
     def _height(self, peak: Peak) -> float:
         """The ratio of the data to the fit, in the peak's core."""
@@ -103,8 +143,17 @@ class PeakMasking:
         return float(template @ self._values / (template @ self.tuning.likelihood.background))
 
     def _refined(self, peak: Peak, others: list[Peak]) -> Peak:
-        likelihood, channels = self._likelihood(others), self._tuner.channels
-        return refine(likelihood, self._values, channels, peak, self._widths, self._no_others)
+        """Other peaks are masked or, where that would hide this one too, fitted beside it."""
+        own, channels = self._covered([peak]) & ~self._masked, self._tuner.channels
+        beside = [other for other in others if (own & self._covered([other])).any()]
+        likelihood = self._likelihood([other for other in others if other not in beside])
+        floated = shapes(channels, beside)
+        # A guess from the fit's bulge is often so wide that its own best yield is negative.
+        widths = np.maximum(peak.width * 0.7 ** np.arange(5), self._widths[0])
+        templates = channels.templates(np.full(len(widths), peak.mass), widths)
+        z = joint_fits(likelihood, self._values, templates, floated)[0]
+        peak = replace(peak, width=widths[z.argmax()])
+        return refine(likelihood, self._values, channels, peak, self._widths, floated)
 
     def _likelihood(self, without: list[Peak]) -> Likelihood:
         fitted = self.tuning.likelihood

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from bumpscope.spectrum import Spectrum
 
 MIN_BINS = 8
 # The evidence is judged on at most this many groups of bins, and of signals.
-_GROUPS, _SIGNALS = 160, 160
+_GROUPS, _SIGNALS = 160, 250
 # The RBF's least length in sigmas of the signal; a shorter one could follow a peak.
 _SHORTEST = 4
 # Settings are rivals within this much log evidence.
@@ -78,8 +78,7 @@ class Tuner:
 
     def tune(self, masked: BoolArray) -> Tuning:
         """Pick the kernels, linearising about each pick's fit until the pick stays."""
-        some = slice(None, None, -(-len(self.grid.masses) // _SIGNALS))
-        masses, widths = self.grid.masses[some], self.grid.widths[some]
+        masses, widths = self._tuning_signals()
         coarse, signals = self._process(self.group_starts, masked), self._signals(masses, widths)
         stiffest, smooth = (0,) * len(self._terms), coarse.rough_log_density()
         rough = Evidence(coarse, smooth, signals, self._terms)
@@ -110,10 +109,28 @@ class Tuner:
     def shortlist(self, tuning: Tuning, toys: FloatArray | None) -> tuple[list[Basis], Judge]:
         """The bases that toys pick among, the data's first, and the judge of their groups."""
         grouped = None if toys is None else np.add.reduceat(toys, self.group_starts, axis=1)
-        settings, judge = tuning.evidence.shortlist(tuning.setting, grouped)
+        evidence = tuning.evidence
+        if tuning.masked.any():
+            # Toys hold no peak, so they are judged in every bin, about the background's fit.
+            whole = self._process(self.group_starts, np.zeros_like(tuning.masked))
+            whole = replace(
+                whole, values=np.add.reduceat(tuning.likelihood.background, self.group_starts)
+            )
+            smooth = whole.fit(self.kernels(tuning.setting), self._undersmoothing, tuning.smooth)[1]
+            evidence = Evidence(whole, smooth, self._signals(*self._tuning_signals()), self._terms)
+            evidence.climb(tuning.setting)
+        settings, judge = evidence.shortlist(tuning.setting, grouped)
         scale, near = self._undersmoothing, tuning.log_density
         others = [tuning.fine.basis(self.kernels(each), scale, near)[0] for each in settings[1:]]
         return [tuning.likelihood.basis, *others], judge
+
+    def _tuning_signals(self) -> tuple[FloatArray, FloatArray]:
+        """The widest rungs of the grid, since a smooth kernel can follow only those."""
+        masses, widths = self.grid.masses, self.grid.widths
+        rungs, sizes = np.unique(widths, return_counts=True)
+        kept = widths >= rungs[-max(np.count_nonzero(sizes[::-1].cumsum() <= _SIGNALS), 1)]
+        some = np.flatnonzero(kept)[:: -(-np.count_nonzero(kept) // _SIGNALS)]
+        return masses[some], widths[some]
 
     def _signals(self, masses: FloatArray, widths: FloatArray) -> FloatArray:
         edges = np.append(self.spectrum.edges[self.group_starts], self.spectrum.edges[-1])
