@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 _LENGTHS = (0.5, 20.0)
 _LEAST_BINS = 3
+# As in the default model, a looser kernel beside a signal leaves less spurious signal.
+_UNDERSMOOTHING = 40.0
 # The range of ln m in shortest lengths; the cost of a fit grows as its cube.
 _MAX_LENGTHS_IN_RANGE = 40
 # For the likelihood ratio, a toy's ln c and ln ℓ are rounded to these steps from the data's.
@@ -112,7 +114,7 @@ class LogGP(Background):
 
 
 class TunedLogGP(Tuned):
-    """`refit` is the recipe. The likelihood ratio frees the same kernel under Poisson counts.
+    """`refit` is the recipe. The likelihood ratio frees its kernel under Poisson counts.
 
     Toys are drawn from that Poisson fit, so the recipe's biases appear in them as in the data.
     """
@@ -146,6 +148,7 @@ class TunedLogGP(Tuned):
         reach = np.array(_LATTICE) // 2
         steps = (np.unravel_index(setting, _LATTICE) + reach) % _LATTICE - reach
         point = np.clip(self._point + steps * _STEPS, self.regression.low, self.regression.high)
+        point[0] += np.log(_UNDERSMOOTHING)
         factor = rbf_factor(self.regression.positions, point, self._floor)
         return Basis(np.zeros(len(factor)), factor, np.ones(factor.shape[1]))
 
