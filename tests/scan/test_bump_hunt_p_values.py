@@ -123,6 +123,15 @@ def test_reach_names_the_cause(signal, options, cause):
         bs.bump_hunt_reach(TRUTH, signal, bins=1, rng=0, **options)
 
 
+def test_a_refitted_background_needs_more_signal():
+    options = {"z": 2, "bins": (2, 4), "toys": 2000, "signal_toys": 200, "rng": 0}
+    fixed, refitted = (
+        bs.bump_hunt_reach(TRUTH, bs.Gaussian(112, 0.01), background, **options)
+        for background in (None, bs.ExpPolynomial(4))
+    )
+    assert fixed.events < refitted.events < 2 * fixed.events
+
+
 def test_thinned_windows_give_the_same_far_tail(monkeypatch):
     channels = prepare_channels(bs.Spectrum(np.arange(101), np.full(100, 50.0)), np.full(100, 50.0))
     hunter = Hunter([channels[0].scanner], [channels[0].grid])

@@ -81,6 +81,15 @@ def test_a_shard_cannot_name_an_output():
     assert not Path("planted.json").exists()
 
 
+def test_the_command_takes_files_as_channels():
+    Path("more.csv").write_text(Path("data.csv").read_text())
+    found = json.loads(
+        run("bump-hunt data.csv more.csv --background fit --bins 1 3 --json --no-plot")
+    )
+    assert [channel["name"] for channel in found["channels"]] == ["data", "more"]
+    assert found["interval"] == [20, 21]
+
+
 def test_a_checkpoint_changes_nothing():
     whole = run(HUNT)
     assert run(f"{HUNT} --checkpoint kept --workers 1") == whole
