@@ -92,6 +92,15 @@ def test_the_higgs_boson_in_a_hundred_events(shared_data):
     assert found.low < 12 < found.high
 
 
+def test_a_deficit_on_a_turn_on_that_starts_from_nothing():
+    rise = [1, 0, 7, 12, 19, 40, 32, 51, 63, 69, 62, 77, 76, 57, 49, 43, 47, 45, 31, 47, 31, 24]
+    counts = [0] * 7 + rise + [18, 26, 12, 15, 8, 12, 4, 4, 5, 2, 0, 0, 3, 1] + [0] * 27
+    found = bs.extract(bs.Spectrum(np.linspace(1200, 4000, 71), counts), bs.Gaussian(1592.5, 0.04))
+    assert found.converged
+    assert found.low < found.events < found.high
+    assert abs(found.events) < 3 * found.error
+
+
 def test_a_limit_does_not_depend_on_its_companions(data):
     several = bs.limits(data, [bs.Gaussian(1200, 0.02), SIGNAL, bs.Gaussian(400, 0.05)])
     assert several.observed[1] == pytest.approx(bs.limits(data, SIGNAL).observed[0], rel=1e-6)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -121,8 +120,8 @@ class Analysis:
                 "several masses, and a significance is not wholly local"
             )
         others, unit = profile.others, self.spectra[0].unit
-        for peak in itertools.compress(others.peaks, others.kept.any(axis=0)):
-            where = f"{peak.mass:.5g} {unit}".strip()
+        for index in np.flatnonzero(others.kept.any(axis=0)).tolist():
+            where = f"{others.peaks[index].mass:.5g} {unit}".strip()
             notes.append(f"the peak at {where} stays in the fit when another mass is tested")
         return list(dict.fromkeys(notes))
 

@@ -10,7 +10,8 @@ from scipy.special import log_ndtr, ndtr, ndtri
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.inference.measurement import rough_error, sigmas
 from bumpscope.inference.method import one_entry, ratio_to_null
-from bumpscope.inference.profile import Point, Profile
+from bumpscope.inference.point import Point
+from bumpscope.inference.profile import Profile
 from bumpscope.inference.roots import crossing
 from bumpscope.poisson import z_from_log_p
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.inference.method import one_entry, ratio_to_null
-from bumpscope.inference.profile import Point, Profile
+from bumpscope.inference.point import Point
+from bumpscope.inference.profile import Profile
 from bumpscope.inference.roots import crossing
 from bumpscope.poisson import z_from_log_p
 
@@ -72,4 +73,6 @@ def _ends(profile: Profile, height: FloatArray) -> FloatArray:
     if len(near := np.flatnonzero(is_open & (best.events - low < 5 * error))):
         is_open[near] = above(low[near], near) > 0
     low[is_open] = end(-1, np.flatnonzero(is_open))
-    return np.array([np.clip(low, profile.lowest, best.events), end(1, profile.rows)])
+    return np.array(
+        [np.minimum(np.maximum(low, profile.lowest), best.events), end(1, profile.rows)]
+    )

@@ -6,7 +6,8 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.inference.exact_sums import Ratio
-from bumpscope.inference.profile import Point, Profile
+from bumpscope.inference.point import Point
+from bumpscope.inference.profile import Profile
 
 METHODS = ("auto", "asymptotic", "exact")
 # The background entries under the signal from which the formulae hold. A count in one bin is

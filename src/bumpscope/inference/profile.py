@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.inference.all_peaks import AllPeaks
 from bumpscope.inference.backgrounds import Branch
 from bumpscope.inference.other_peaks import OtherPeaks
+from bumpscope.inference.point import Point
 from bumpscope.inference.signal_model import SignalModel
 from bumpscope.inference.systematics import Systematics
 from bumpscope.likelihood.poisson import solve
@@ -19,43 +20,9 @@ from bumpscope.likelihood.poisson import solve
 #: The values of the parameters that are not free, by their number.
 Held = dict[int, FloatArray | float]
 
-# Bins with less than this share of the signal's fullest bin are its tails.
-_CORE = 0.05
-
-
-@dataclass(frozen=True, eq=False)
-class Point:
-    """A fit in each row, by the best of the background models, whose number is `branch`.
-
-    `cost` is -ln L. `parameters` are the yield, the systematics and the other peaks' yields.
-    `pulls` are all constrained parameters, in standard deviations from their centres. `each` holds
-    every model's own (θ, parameters) and `costs` their costs, (models, rows).
-    """
-
-    cost: FloatArray
-    branch: IntArray
-    parameters: FloatArray
-    background: FloatArray
-    expected: FloatArray
-    pulls: FloatArray
-    converged: BoolArray
-    each: list[FloatArray]
-    costs: FloatArray
-
-    @property
-    def events(self) -> FloatArray:
-        return self.parameters[:, 0]
-
-    def with_rows(self, rows: IntArray, other: Point, taken: IntArray | None = None) -> Point:
-        """With the fits of `other`, or those `taken` from it, in place of these rows."""
-        merged = copy.deepcopy(self)
-        for ours, theirs in zip(merged._arrays(), other._arrays(), strict=True):
-            ours[rows] = theirs if taken is None else theirs[taken]
-        return merged
-
-    def _arrays(self) -> list[np.ndarray]:
-        *plain, each, costs = (getattr(self, field.name) for field in fields(self))
-        return [*plain, *each, *costs]
+# A signal's tails are the bins with less than this share of its fullest bin, or with less than
+# this share of the mean background under it.
+_CORE, _THIN = 0.05, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +52,7 @@ class Profile:
     @cached_property
     def null(self) -> Point:
         """The fit without the signal."""
-        return self.fit(self.rows, self._typical(), {0: 0.0})
+        return self.fit(self.rows, self._typical(), {0: 0.0}, is_null=True)
 
     @cached_property
     def best(self) -> Point:
@@ -95,7 +62,9 @@ class Profile:
         if not len(below := np.flatnonzero(free.events < self.lowest)):
             return free
         starts = [each[below] for each in self.null.each]
-        return free.with_rows(below, self.fit(below, starts, {0: self.lowest[below]}))
+        bounded = self.fit(below, starts, {0: self.lowest[below]})
+        found = np.flatnonzero(np.isfinite(bounded.cost))
+        return free.with_rows(below[found], bounded, found)
 
     @cached_property
     def lowest(self) -> FloatArray:
@@ -116,7 +85,10 @@ class Profile:
 
     @cached_property
     def is_core(self) -> BoolArray:
-        return self.seen > _CORE * self.seen.max(axis=1, keepdims=True)
+        typical = self.branches[0].likelihood.background
+        bulk = self.seen > _CORE * self.seen.max(axis=1, keepdims=True)
+        mean = (self.seen * bulk) @ typical / (np.vecdot(self.seen, bulk) + 1e-300)
+        return bulk & (typical > _THIN * mean[:, None])
 
     def at(self, events: FloatArray, rows: IntArray) -> Point:
         """The fits of these rows with the yield held."""
@@ -138,9 +110,11 @@ class Profile:
             point = point.with_rows(again, self._explored(rows[again], starts, {0: events[again]}))
         return point
 
-    def fit(self, rows: IntArray, starts: Sequence[FloatArray], held: Held) -> Point:
+    def fit(
+        self, rows: IntArray, starts: Sequence[FloatArray], held: Held, is_null: bool = False
+    ) -> Point:
         """From each model's `starts` for these rows."""
-        signal, fits = _Signal(self, self.which[rows], list(held)), []
+        signal, fits = self._peaks(rows, list(held), is_null), []
         for index, branch in enumerate(self.branches):
             start, parameters = np.hsplit(starts[index].copy(), [branch.likelihood.basis.rank])
             for column, value in held.items():
@@ -192,6 +166,11 @@ class Profile:
             point = point.with_rows(better, other, better)
         return point
 
+    def _peaks(self, rows: IntArray, held: list[int], is_null: bool = False) -> AllPeaks:
+        typical = self.branches[0].likelihood.background
+        least = typical if is_null else np.minimum(typical, self.null.background[rows]).clip(0)
+        return AllPeaks(self, rows, held, least)
+
     def _typical(self) -> list[FloatArray]:
         size = 1 + len(self.model.nuisances) + len(self.others.peaks)
         typical = [np.append(b.likelihood.coefficients, np.zeros(size)) for b in self.branches]
@@ -199,7 +178,7 @@ class Profile:
 
     def errors(self, point: Point) -> FloatArray:
         """Of the yield and the systematics in a fit of all rows, from the curvature there."""
-        signal = _Signal(self, self.which, [])
+        signal = self._peaks(self.rows, [])
         slopes, size = signal(self.rows, point.parameters)[1], len(signal.precision)
         errors = np.empty((len(self.which), 1 + len(self.model.nuisances)))
         for index, branch in enumerate(self.branches):
@@ -227,7 +206,7 @@ class Profile:
         """The signal's own events in a fit of all rows, without the other peaks."""
         parameters = point.parameters.copy()
         parameters[:, 1 + len(self.model.nuisances) :] = 0
-        return _Signal(self, self.which, [])(self.rows, parameters)[0]
+        return self._peaks(self.rows, [])(self.rows, parameters)[0]
 
     def without_systematics(self) -> Profile:
         if not self.model.nuisances:
@@ -244,33 +223,3 @@ class Profile:
     def alone(self, index: int) -> Profile:
         """With one of the background models."""
         return replace(self, branches=self.branches[index : index + 1])
-
-
-class _Signal:
-    """The signal and the other peaks, in the form that the likelihood takes."""
-
-    def __init__(self, profile: Profile, which: IntArray, held: list[int]) -> None:
-        self._model, self._others, self._which = profile.model, profile.others, which
-        self._held, self._used = held, profile.inverse_weights > 0
-        self._size = 1 + len(self._model.nuisances)
-        self.precision = np.zeros(self._size + len(self._others.peaks))
-        self.precision[1 : self._size] = 1
-        self.precision[held] = 0
-        # In its tails a negative signal takes at most half of the background. Otherwise one nearly
-        # empty bin far from the peak would keep the yield from going below 0.
-        typical = profile.branches[0].likelihood.background
-        self._floor = np.where(profile.is_core, -np.inf, -typical / 2)
-
-    def __call__(self, rows: IntArray, parameters: FloatArray) -> tuple[FloatArray, FloatArray]:
-        which = self._which[rows]
-        events, slopes = self._model(which, parameters[:, : self._size])
-        if events.min() < 0:
-            floor = self._floor[which]
-            slopes *= (events > floor)[:, None]
-            events = np.maximum(events, floor)
-        if self._others.peaks:
-            peaks = self._others.kept[which, :, None] * self._others.shapes
-            events += np.einsum("pk,pkb->pb", parameters[:, self._size :], peaks)
-            slopes = np.hstack([slopes, peaks])
-        slopes[:, self._held] = 0
-        return events * self._used, slopes

@@ -1,0 +1,47 @@
+"""One fit in each row of a profile."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
+
+_ALL = slice(None)
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """A fit in each row, by the best of the background models, whose number is `branch`.
+
+    `cost` is -ln L. `parameters` are the yield, the systematics and the other peaks' yields.
+    `pulls` are all constrained parameters, in standard deviations from their centres. `each` holds
+    every model's own (θ, parameters) and `costs` their costs, (models, rows).
+    """
+
+    cost: FloatArray
+    branch: IntArray
+    parameters: FloatArray
+    background: FloatArray
+    expected: FloatArray
+    pulls: FloatArray
+    converged: BoolArray
+    each: list[FloatArray]
+    costs: FloatArray
+
+    @property
+    def events(self) -> FloatArray:
+        return self.parameters[:, 0]
+
+    def with_rows(self, rows: IntArray, other: Point, taken: IntArray | slice = _ALL) -> Point:
+        """With the fits of `other`, or those `taken` from it, in place of these rows."""
+        merged = copy.deepcopy(self)
+        for ours, theirs in zip(merged._arrays(), other._arrays(), strict=True):
+            ours[rows] = theirs[taken]
+        return merged
+
+    def _arrays(self) -> list[np.ndarray]:
+        *plain, each, costs = (getattr(self, field.name) for field in fields(self))
+        return [*plain, *each, *costs]
