@@ -1,6 +1,6 @@
 """Ranking and mutual information, beside the paper's methods and scikit-learn.
 
-The bottleneck network on `higgs_uci` alone takes about seven minutes on two cores.
+The bottleneck network on `higgs_uci` alone takes about ten minutes on two cores.
 """
 
 import sys

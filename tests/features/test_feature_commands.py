@@ -42,6 +42,15 @@ def test_rank_then_apply_its_classifier():
     assert "is an input" in run("apply c.json flat.parquet -o flat.parquet", False).stderr
 
 
+def test_a_saved_classifier_remembers_its_placeholders():
+    events = pd.read_parquet("flat.parquet")
+    events.loc[::5, "strong"] = -1
+    events.to_parquet("gaps.parquet")
+    run(f"rank gaps.parquet --placeholder -1 {SMALL} --no-plot --classifier c.json")
+    score = bs.load("c.json").score
+    np.testing.assert_array_equal(score(events), score(events.replace({"strong": {-1: np.nan}})))
+
+
 def test_rank_sets_methods_side_by_side(tmp_path):
     text = run(f"rank flat.parquet --method masked --method bdt {SMALL}").stdout
     assert "masked: 2 of 3" in text

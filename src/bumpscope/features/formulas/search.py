@@ -19,9 +19,9 @@ from bumpscope.features.roc import area
 from bumpscope.features.sample import Sample, Truth
 from bumpscope.progress import progress_bar
 
-_SEARCH_EVENTS = 12_000
+_SEARCH_EVENTS = 8_000
 _FIT_EVENTS = 100_000
-_BEAM_WIDTH = 4
+_BEAM_WIDTH = 8
 # Products are formed among so many quantities of each dimension, which bounds their number.
 _FACTORS = 16
 # The fall in loss, in nats, that each further quantity in a formula must bring.
