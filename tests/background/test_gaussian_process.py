@@ -188,3 +188,13 @@ def test_kernels_compose_and_tuning_picks_among_them():
 def test_bad_input_names_its_cause(make, message):
     with pytest.raises(bs.InputError, match=message):
         make()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_peak_far_taller_than_a_random_background_is_left_out(seed):
+    shape = random_shape(500 + seed)
+    truth = shape.spectrum(10 ** (3 + seed / 2))
+    mass = truth.edges[0] * (truth.edges[-1] / truth.edges[0]) ** (0.45 + 0.05 * seed)
+    signal = peak(truth, mass, shape.width, 400)
+    fit = GP.fit(sample(truth, seed, signal))
+    assert abs((fit.expected - truth.values()).sum()) < 0.05 * signal.sum()

@@ -211,3 +211,23 @@ def test_the_command_refuses_bad_input_in_one_line(tmp_path):
     outcome = CliRunner().invoke(main, ["search", str(tmp_path / "few.csv"), "--no-plot"])
     assert outcome.exit_code == 1
     assert outcome.stderr == "Error: too few bins: this background needs 8; got 3\n"
+
+
+def test_a_background_sampled_with_few_events_keeps_the_false_alarm_rate():
+    rng, edges = np.random.default_rng(0), bins(100, 160, 60)
+
+    def p_value():
+        data, sampled = (bs.Spectrum(edges, each, each) for each in rng.poisson(10, (2, 60)))
+        return bs.search(data, 0.01, background=sampled, toys=20, rng=rng).global_p
+
+    assert 0.44 < np.mean([p_value() for _ in range(200)]) < 0.6
+
+
+def test_toys_after_a_masked_peak_hold_no_trace_of_it():
+    truth = SHAPES["dijet"].spectrum(4000)
+    for seed in range(4):
+        found = bs.search(
+            sample(truth, seed, gaussian(truth, 1600, 0.04, 200)), 0.04, toys=300, rng=0
+        )
+        assert found.local_z > 5
+        assert found.significance.edges[-1] < 5.5

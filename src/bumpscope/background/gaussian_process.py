@@ -13,7 +13,7 @@ from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import describe_fit
 from bumpscope.background.gp.peaks import PeakMasking
 from bumpscope.background.gp.tuning import MIN_BINS, Tuner
-from bumpscope.background.masks import Mask, masked_bins, windows
+from bumpscope.background.masks import Mask, describe_peak, masked_bins, windows
 from bumpscope.background.model import Background, Tuned, check_fittable
 from bumpscope.background.support import describe_dead
 from bumpscope.errors import InputError
@@ -66,8 +66,7 @@ class GaussianProcess(Background):
         check_fittable(spectrum, tested, MIN_BINS)
         with one_blas_thread():  # The matrices are too small to gain from more.
             masking = PeakMasking(tuner, masked)
-        places = (f"{peak.mass - tuner.shift:.5g} {spectrum.unit}" for peak in masking.peaks)
-        flags = [f"a peak at {place.strip()} is left out of the background fit" for place in places]
+        flags = [describe_peak(peak.mass - tuner.shift, spectrum.unit) for peak in masking.peaks]
         flags += describe_dead(spectrum, ~tuner.live)
         likelihood = masking.tuning.likelihood
         parameters = all_parameters(tuner.kernels(masking.tuning.setting))

@@ -1,4 +1,4 @@
-"""From a maximised likelihood to a `Fit`, with its errors and goodness."""
+"""Building a `Fit`, with its errors and goodness."""
 
 from collections.abc import Mapping, Sequence
 
@@ -31,23 +31,39 @@ def describe_fit(
     whitened = modes * np.sqrt(likelihood.inverse_weights / expected)
     hat = whitened @ whitened.T
     tested = likelihood.inverse_weights if tested is None else tested
+    traces = np.trace(hat), np.sum(hat**2)
+    return describe_smoother(
+        spectrum, model, expected, modes, traces, tested, parameters, likelihood.converged, flags
+    )
+
+
+def describe_smoother(
+    spectrum: Spectrum,
+    model: str,
+    expected: FloatArray,
+    modes: FloatArray,
+    traces: tuple[float, float],
+    tested: FloatArray,
+    parameters: Mapping[str, float],
+    converged: bool,
+    flags: Sequence[str],
+) -> Fit:
+    """`traces` are tr H and tr H Hᵀ, where H maps the data's noise to the fit's."""
     chi2, groups = pearson_chi2(spectrum.values() * tested, expected * tested)
-    # A smoother H leaves residuals with n - 2 tr H + tr H² degrees of freedom.
-    ndf = max(float(groups - 2 * np.trace(hat) + np.sum(hat**2)), 1.0)
-    if not likelihood.converged:
-        flags = (*flags, "the background fit did not converge")
+    # The residuals then have n - 2 tr H + tr H Hᵀ degrees of freedom.
+    ndf = max(float(groups - 2 * traces[0] + traces[1]), 1.0)
     return Fit(
         spectrum=spectrum,
         model=model,
         expected=expected,
-        modes=modes,
-        effective_dof=float(np.trace(hat)),
+        modes=np.ascontiguousarray(modes),
+        effective_dof=float(traces[0]),
         chi2=chi2,
         ndf=ndf,
         p_value=float(chdtrc(ndf, chi2)),
         parameters=dict(parameters),
-        converged=likelihood.converged,
-        flags=tuple(flags),
+        converged=converged,
+        flags=(*flags, *(() if converged else ("the background fit did not converge",))),
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray
 from bumpscope.background.gaussian_process import GaussianProcess
-from bumpscope.background.masks import Mask, masked_bins
+from bumpscope.background.masks import Mask, describe_peak, masked_bins
 from bumpscope.errors import InputError
 from bumpscope.likelihood.peaks import Peak
 from bumpscope.spectrum import Spectrum
@@ -56,5 +56,4 @@ class LeftOut:
 
     @property
     def flags(self) -> list[str]:
-        places = (f"{peak.mass:.5g} {self.spectrum.unit}".strip() for peak in self.peaks)
-        return [f"a peak at {place} is left out of the background fit" for place in places]
+        return [describe_peak(peak.mass, self.spectrum.unit) for peak in self.peaks]

@@ -30,3 +30,8 @@ def masked_bins(spectrum: Spectrum, mask: Mask) -> BoolArray:
             raise InputError(f"the mask from {low:g} to {high:g} covers no bin of {spectrum}")
         masked |= inside
     return masked
+
+
+def describe_peak(mass: float, unit: str) -> str:
+    place = f"{mass:.5g} {unit}".strip()
+    return f"a peak at {place} is left out of the background fit"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -77,9 +78,9 @@ class Tuned:
     def source(self, signal: FloatArray | float = 0.0) -> ToySource:
         """Toys of the background, plus these expected events."""
         weights = np.concatenate([fit.spectrum.weights for fit in self.fits])
-        return ToySource(
-            (self.truth + signal) * (self.inverse_weights > 0), weights, self.variances
-        )
+        expected = (self.truth * self._predictive + signal) * (self.inverse_weights > 0)
+        variances = None if self.variances is None else self.variances * self._predictive
+        return ToySource(expected, weights, variances)
 
     def adapted(self, values: FloatArray) -> Tuned:
         """Ready to re-tune on toys like `values`, which need not be background alone."""
@@ -97,7 +98,10 @@ class Tuned:
         key = setting, masked and bool(self.masked.any())
         if key not in self._likelihoods:
             inverse_weights = self.inverse_weights * ~(self.masked & masked)
-            self._likelihoods[key] = Likelihood(self.basis(setting), inverse_weights, self.truth)
+            basis = self.basis(setting)
+            if self.variances is not None:
+                basis = replace(basis, offset=basis.offset + np.log(self._predictive))
+            self._likelihoods[key] = Likelihood(basis, inverse_weights, self.truth)
         return self._likelihoods[key]
 
     def groups(self, values: FloatArray) -> Iterator[tuple[int, IntArray]]:
@@ -114,6 +118,17 @@ class Tuned:
             best = likelihood.maximise(values[rows], quick=True)
             expected[rows] = likelihood.basis.expected(best.coefficients)
         return expected
+
+    @property
+    def _predictive(self) -> FloatArray | float:
+        """The factor that adds one effective entry to each bin of an uncertain background.
+
+        Data are above such an estimate more often than toys are. With that entry, the test of one
+        bin is the exact binomial test of two Poisson counts.
+        """
+        if self.variances is None:
+            return 1.0
+        return 1 + self.variances / np.maximum(self.truth, 1e-100) ** 2
 
     @cached_property
     def _likelihoods(self) -> dict[tuple[int, bool], Likelihood]:

@@ -20,10 +20,10 @@ from bumpscope.background.functions.domain import (
 )
 from bumpscope.background.functions.exponentials import Dijet, LogLinear
 from bumpscope.background.functions.log_linear import fit_log_linear
+from bumpscope.background.goodness import describe_smoother
 from bumpscope.background.left_out import LeftOut
 from bumpscope.background.masks import Mask, windows
 from bumpscope.background.model import Background, Tuned, check_fittable
-from bumpscope.background.smoother import describe_smoother
 from bumpscope.errors import InputError
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import Spectrum, as_spectrum

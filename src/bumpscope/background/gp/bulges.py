@@ -47,3 +47,12 @@ def bulges(process: Process, log_density: FloatArray, axis_shift: float) -> list
             mass = shifted - shift + axis_shift
             found.append(Peak(float(mass), float(sigma / mass), float(z)))
     return sorted((peak for peak in found if peak.mass > 0), key=lambda peak: -peak.z)
+
+
+def blurred_data(process: Process) -> FloatArray:
+    """The data's log density, smoothed just enough to have a curvature."""
+    positions = process.quadrature.positions
+    distances = (positions.reshape(-1, 1) - positions.ravel()) / (process.quadrature.span / 50)
+    weights = np.exp(-np.minimum(distances**2, 100) / 2)
+    blurred = weights @ process.rough_log_density().ravel() / weights.sum(axis=1)
+    return blurred.reshape(positions.shape)

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bumpscope.arrays import BoolArray
-from bumpscope.background.gp.bulges import bulges
+from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.background.gp.bulges import blurred_data, bulges
 from bumpscope.background.gp.tuning import MIN_BINS, Tuner, Tuning
 from bumpscope.likelihood.hypotheses import ladder
 from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Peak, refine, shapes
@@ -36,8 +36,9 @@ class PeakMasking:
         self.tuning: Tuning = tuner.tune(masked)
         self.peaks: list[Peak] = []
         self._tried: list[float] = []
-        while len(self.peaks) < _MAX_PEAKS and (self._release_bulges() or self._mask_next_peak()):
-            pass
+        while len(self.peaks) < _MAX_PEAKS:
+            if not (self._release_bulges(self.tuning.smooth) or self._mask_next_peak()):
+                break
         if self.peaks:
             self._fit_under_peaks()
 
@@ -68,15 +69,17 @@ class PeakMasking:
         if peak.z >= SIGNIFICANT_Z:
             # Over a fit that has followed the peak, refining it can lead astray.
             guesses = self._refined(peak, self.peaks), peak
-            return any(self._try([guess], self._is_significant) for guess in guesses)
+            masked = any(self._try([guess], self._is_significant) for guess in guesses)
+            # The excess may be only a ripple beside a peak that the fit has half followed.
+            return masked or self._release_bulges(blurred_data(self.tuning.coarse))
         # The evidence is linearised, and misjudges a peak that stands high above its background.
         absorbing = scan.efficiency[best] < _ABSORBING
         guess = replace(peak, width=1.2 * peak.width)
         return bool(peak.z >= _HINT_Z and absorbing) and self._try([guess], self._is_tall)
 
-    def _release_bulges(self) -> bool:
-        """Whether the fit has followed a peak. Weak bulges may be the ripples of a strong one."""
-        found = bulges(self.tuning.coarse, self.tuning.smooth, self._tuner.shift)
+    def _release_bulges(self, log_density: FloatArray) -> bool:
+        """Whether this curve shows a peak. Weak bulges may be the ripples of a strong one."""
+        found = bulges(self.tuning.coarse, log_density, self._tuner.shift)
         strong = [peak for peak in found if peak.z > found[0].z / 8][:_MAX_PEAKS]
         guesses = [
             peak

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.fit import Fit
+from bumpscope.background.goodness import describe_smoother
 from bumpscope.background.left_out import LeftOut
 from bumpscope.background.log_gp.factors import tuned_factors
 from bumpscope.background.log_gp.rbf import rbf_factor
@@ -19,7 +20,6 @@ from bumpscope.background.log_gp.regression import Bounds, Regression
 from bumpscope.background.log_gp.signal_kernel import SignalKernel
 from bumpscope.background.masks import Mask, masked_bins, windows
 from bumpscope.background.model import Background, Tuned, check_fittable, usable_inverse_weights
-from bumpscope.background.smoother import describe_smoother
 from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood
