@@ -1,6 +1,7 @@
 """Rerun the study of the Gaussian-process paper on the reference spectrum.
 
 Prints the tables of docs/first-paper.md as Markdown, and saves the figures.
+With --page docs/first-paper.md it also brings that page up to date.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import paper_figures as figures
+from paper_page import print_table, refresh
 from shapes import Shape, bins, reference
 
 import bumpscope as bs
@@ -63,11 +65,6 @@ def scenarios() -> list[Scenario]:
     ]
 
 
-def print_table(title: str, header: list[str], rows: list[list[object]]) -> None:
-    lines = [header, ["---"] * len(header), *rows]
-    print(f"\n### {title}\n", *(f"| {' | '.join(map(str, line))} |" for line in lines), sep="\n")
-
-
 def gaussians(masses, widths=(WIDTH,)) -> list[bs.Gaussian]:
     return [bs.Gaussian(mass, width) for mass in masses for width in widths]
 
@@ -89,7 +86,9 @@ def background_only(case: Scenario, folder: Path, **run) -> None:
         rows[-1][-1] += f" at {each.check('clustering').where}"
     header = ["Background", "KS p > 0.05", "χ²/ndf < 1.5", "BumpHunter p > 0.1", "Clustering"]
     print_table(f"Without a signal, {case.name}", header, rows)
-    print(f"\n```\n{default}\n```")
+    header = ["Criterion", "Wanted", "Measured", "Verdict", "Worst at"]
+    rows = [check.row() for check in default.runs[0].checks]
+    print_table(f"The default's validation, {case.name}", header, rows)
     figures.save_all(recipes, folder, f"{case.name} recipe")
     figures.save_all(default, folder, f"{case.name} default")
     figures.save_background_only(recipes, default, case.recipes[-1], folder, case.name)
@@ -199,6 +198,7 @@ def main() -> None:
     parser.add_argument("--toys", type=int, default=1000, help="at each point")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--figures", type=Path, default=Path("paper-study"))
+    parser.add_argument("--page", type=Path, help="put the tables and images into this page")
     given, start = parser.parse_args(), time.perf_counter()
     given.figures.mkdir(parents=True, exist_ok=True)
     # Tuning is many small NumPy calls, which threads cannot run side by side.
@@ -213,10 +213,10 @@ def main() -> None:
             extraction(case, given.figures, **run)
         widths(given.figures, **run)
         binning(**run)
-    print(
-        f"\n{time.perf_counter() - start:.0f} s on {usable_cores()} cores, "
-        f"{sum(os.times()[:4]):.0f} s of CPU. The figures are in {given.figures}."
-    )
+    cost = [usable_cores(), f"{time.perf_counter() - start:.0f} s", f"{sum(os.times()[:4]):.0f} s"]
+    print_table("Cost of the whole study", ["Cores", "Time", "CPU time"], [cost])
+    if given.page:
+        refresh(given.page, given.figures)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@ import argparse
 from collections import Counter
 
 import numpy as np
-from paper_study import LHC, print_table
+from paper_page import print_table
+from paper_study import LHC
 from shapes import SHAPES, sample
 
 import bumpscope as bs

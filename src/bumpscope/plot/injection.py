@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # More widths than this are taken to be one family of templates.
 _MOST_WIDTHS = 8
+_LINEAR_RANGE = 10
 
 
 def draw_rates(ax: Axes, injection: Injection) -> None:
@@ -83,7 +84,7 @@ def draw_signal_example(ax: Axes, injection: Injection, found: Detection) -> Non
 
 def draw_injected(ax: Axes, injection: Injection, found: Detection) -> None:
     """The truth near the signal, without it and with it."""
-    truth, reach = injection.truth, 2 * np.ptp(found.place)
+    truth, reach = injection.truth, 0.75 * np.ptp(found.place)
     near = np.flatnonzero(truth.overlapping(found.place[0] - reach, found.place[1] + reach))
     edges, widths = truth.edges[near[0] : near[-1] + 2], truth.widths[near]
     for strength in np.unique([injection.strengths[-1], found.example_strength, 0])[::-1]:
@@ -91,6 +92,8 @@ def draw_injected(ax: Axes, injection: Injection, found: Detection) -> None:
         label = f"s/√b = {strength:g}" if strength else "Background"
         ax.stairs(events / widths, edges, baseline=None, lw=1.5, label=label)
     ax.patches[-1].set_edgecolor("black")
+    if events.max() > _LINEAR_RANGE * events.min() > 0:
+        ax.set_yscale("log")
     ax.set(ylabel=f"Expected events / {truth.unit or 'unit of mass'}", xlim=edges[[0, -1]])
     label_mass_axis(ax, truth)
     ax.legend(frameon=False)
