@@ -40,7 +40,7 @@ def lhco_analysis(folder: Path, injected: int, seed: int) -> dict:
     events = _written(folder, {role: table.drop_columns("label").take(rows[role]) for role in rows})
     return {
         "seed": seed,
-        "skip": ["validate", "limits"],
+        "skip": ["rank", "validate", "limits"],
         "events": events | {"mass": "mjj"},
         "histogram": {"range": [2800, 6000], "bins": 64, "unit": "GeV"},
         "search": {"width": 0.045, "toys": 2000},

@@ -75,6 +75,16 @@ def test_the_trend_keeps_its_share_at_low_and_high_mass(above, slope, unit, nega
         )
 
 
+def test_the_degree_rises_only_where_a_cubic_fails():
+    rng = np.random.default_rng(0)
+    mass = falling(20_000, rng).mass
+    noise, weights = rng.normal(size=len(mass)), np.ones(len(mass))
+    assert len(quantile_trend(mass, noise + mass / 1000, weights, SPAN, 0.1, 7).coefficients) == 4
+    wave = 0.3 * np.sin(8 * np.log(mass))
+    found = quantile_trend(mass, noise + wave, weights, SPAN, 0.1, 7)(mass)
+    assert np.std(found - wave) < 0.06
+
+
 def test_a_rescaled_feature_has_one_distribution_at_every_mass():
     rng = np.random.default_rng(0)
     mass = falling(20_000, rng).mass

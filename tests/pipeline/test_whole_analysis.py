@@ -23,7 +23,7 @@ def run_noting_work(path):
 
 def test_the_example_runs_every_step_and_finds_its_signal(tmp_path):
     path = bs.write_example(tmp_path / "example")
-    quick = "[validate]\ntoys = 20\n[limits]\nluminosity = 10\n"
+    quick = "[features]\nuse = 6\n[validate]\ntoys = 20\n[limits]\nluminosity = 10\n"
     text = path.read_text().replace("folds = 3", "folds = 2\nwidth = 32\nsteps = 100")
     path.write_text(text + "toys = 200\n" + quick)
     done = CliRunner().invoke(main, ["run", str(path), "--json", "--no-plot"])
@@ -35,7 +35,7 @@ def test_the_example_runs_every_step_and_finds_its_signal(tmp_path):
     assert result.search.mass == pytest.approx(2000, rel=0.03)
     assert result.search.local_z > max(4, result.baseline.local_z + 1)
     assert result.sculpting.passed
-    assert result.ranking.order
+    assert result.selection.features == result.ranking.order[:6]
     assert result.validation.toys == 20
     # 200 events in 10 fb⁻¹ were generated, and a limit on a signal that is there lies above it.
     efficiency = result.selection.signals[0].efficiency
@@ -129,7 +129,7 @@ def test_a_plain_cut_is_flagged_where_ours_finds_nothing(tmp_path):
 
 
 def test_the_classifier_brings_out_the_lhc_olympics_signal(shared_data, tmp_path):
-    quick = {"skip": ["rank", "validate", "limits"], "classifier": {"folds": 2}}
+    quick = {"classifier": {"folds": 2}}
     found, empty = (bs.run(lhco_analysis(tmp_path, events, 0) | quick) for events in (250, 0))
     assert found.search.mass == pytest.approx(3500, rel=0.03)
     assert found.search.local_z > max(3, found.baseline.local_z + 0.5)

@@ -8,11 +8,13 @@ from scipy.special import ndtri
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.pipeline.samples import EventSet, Samples
 from bumpscope.pipeline.spectra import strong_peaks
-from bumpscope.pipeline.trend import Trend, quantile_trend
+from bumpscope.pipeline.trend import CUBIC, HIGHEST_DEGREE, Trend, quantile_trend
 
 _TRIALS = (1.0, 0.5, 0.3, 0.2, 0.1, 0.05, 0.03, 0.02, 0.01, 0.005, 0.002, 0.001)
 # The efficiency of a first cut, which only looks for strong peaks.
 _SCOUTING = 0.1
+# A threshold that could turn within fewer of the signal's widths would take a bite of it.
+_SIGMAS_PER_DEGREE = 3
 # Fewer selected events than this fix neither the threshold's curve nor the background's.
 _FEWEST_DATA, _FEWEST_SIMULATED = 500, 300
 # A looser cut is safer, and wins unless a tighter one is better by more than this.
@@ -39,11 +41,15 @@ class Cut:
         }
         self._thresholds: dict[float, Trend] = {}
         self._fitted = np.ones(len(samples.background), bool)
+        self._degree = CUBIC
         if decorrelate and not samples.simulated:
             # A strong signal would lift the threshold around itself, so the fit steps over it.
             passing = samples.data[self.passes("data", max(self._least_efficiency(), _SCOUTING))]
             self._fitted = samples.data.beside(strong_peaks(passing, samples.span))
             self._thresholds.clear()
+        low, _, high = np.log(self.peaks()).T
+        room = np.log(samples.span[1] / samples.span[0]) / max(np.median(high - low) / 2, 1e-6)
+        self._degree = int(np.clip(room / _SIGMAS_PER_DEGREE, CUBIC, HIGHEST_DEGREE))
 
     def events(self, role: str) -> EventSet:
         return getattr(self.samples, role)
@@ -116,7 +122,7 @@ class Cut:
                 for each in (events.mass, self.levels["background"], events.weights)
             )
             self._thresholds[efficiency] = (
-                quantile_trend(mass, levels, weights, span, efficiency)
+                quantile_trend(mass, levels, weights, span, efficiency, self._degree)
                 if self.decorrelate
                 else Trend(span, _quantiles(levels, weights, [1 - efficiency]))
             )

@@ -89,7 +89,7 @@ class FeatureSettings:
     drop: tuple[str, ...] = key(_NAMES, (), listed=True)
     unscaled: tuple[str, ...] = key(_NAMES, (), listed=True)
     method: str = key(one_of(METHODS), "masked")
-    use: str | int = key(one_of(["best", "all"]) | whole(1, 10_000), "best")
+    use: str | int = key(one_of(["best", "all"]) | whole(1, 10_000), "all")
 
 
 @dataclass(frozen=True)

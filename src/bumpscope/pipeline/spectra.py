@@ -34,7 +34,9 @@ def strong_peaks(events: EventSet, span: tuple[float, float]) -> list[tuple[floa
         peaks = GaussianProcess().prepare(spectrum).peaks
     except InputError:  # Too few bins hold events.
         return []
-    return [peak.window(_PEAK_REACH) for peak in peaks]
+    windows = (peak.window(_PEAK_REACH) for peak in peaks)
+    # A curve can bridge a gap, but runs wild beyond its last events.
+    return [(low, high) for low, high in windows if span[0] < low and high < span[1]]
 
 
 @dataclass(frozen=True, eq=False)

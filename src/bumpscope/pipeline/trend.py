@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import legendre
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import chdtrc, expit
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import BoolArray, FloatArray
 
 # A cubic cannot follow a peak, so it neither makes one nor hides one.
-DEGREE = 3
+CUBIC, HIGHEST_DEGREE = 3, 7
 # The prior on each Legendre coefficient, in spreads of the values. It steadies a sparse tail.
-_PRIOR = np.array([np.inf, 10, 0.5, 0.15])
+_PRIOR = np.array([np.inf, 10, 0.5, 0.2, 0.2, 0.2, 0.2, 0.2])
+# The degree rises only where the share that passes departs from flat with a p-value below this.
+_UNEVEN_P = 0.001
 # The kink of the loss is rounded over this share of the residuals' spread.
 _ROUNDING = 0.05
 _MOST_EVENTS = 60_000
@@ -35,19 +37,36 @@ def quantile_trend(
     weights: FloatArray,
     span: tuple[float, float],
     above: float = 0.5,
+    most: int = CUBIC,
 ) -> Trend:
-    """The curve that a share `above` of the weight exceeds at each mass: quantile regression."""
+    """The curve that a share `above` of the weight exceeds at each mass: quantile regression.
+
+    It is a cubic, unless only a higher degree, up to `most`, keeps that share even.
+    """
     position, values, weights = _thinned(_position(mass, span), values, weights, above)
-    design = np.asarray(legendre.legvander(position, DEGREE), float)
-    start = np.zeros(DEGREE + 1)
+    design = np.asarray(legendre.legvander(position, most), float)
+    start = np.zeros(most + 1)
     tamed = np.clip(values, *np.quantile(values, [0.001, 0.999]))
     start[:2] = np.linalg.lstsq(design[:, :2], tamed)[0]
     low, high, offset = np.quantile(values - design @ start, [0.16, 0.84, 1 - above])
     start[0] += offset
     spread = (high - low) / 2 or 1.0
-    effective = weights * weights.sum() / np.sum(weights**2)
-    step = _least_loss(design, (values - design @ start) / spread, effective, above)
-    return Trend(span, start + spread * step)
+    residuals = (values - design @ start) / spread
+    weights = weights * weights.sum() / np.sum(weights**2)
+    for degree in range(CUBIC, most + 1):
+        used = design[:, : degree + 1]
+        step = _least_loss(used, residuals, weights, above)
+        if degree == most or _is_even(design, degree, residuals > used @ step, weights, above):
+            break
+    return Trend(span, start[: degree + 1] + spread * step)
+
+
+def _is_even(
+    design: FloatArray, degree: int, passing: BoolArray, weights: FloatArray, above: float
+) -> bool:
+    """The score test for the terms beyond `degree`."""
+    scores = np.linalg.qr(design * weights[:, None])[0][:, degree + 1 :].T @ (passing - above)
+    return bool(chdtrc(len(scores), scores @ scores / (above * (1 - above))) > _UNEVEN_P)
 
 
 def _least_loss(
@@ -55,7 +74,7 @@ def _least_loss(
 ) -> FloatArray:
     """The coefficients that minimise the pinball loss with the prior."""
     # The loss is about half of a log likelihood.
-    precision = _PRIOR**-2 / 2
+    precision = _PRIOR[: design.shape[1]] ** -2 / 2
 
     def loss(coefficients: FloatArray) -> tuple[float, FloatArray]:
         curve = design @ coefficients
@@ -69,7 +88,7 @@ def _least_loss(
         density = weights * passing * (1 - passing) / _ROUNDING
         return design.T * density @ design + np.diag(precision)
 
-    start, options = np.zeros(DEGREE + 1), {"gtol": 0.01, "maxiter": 100}
+    start, options = np.zeros(design.shape[1]), {"gtol": 0.01, "maxiter": 100}
     return minimize(loss, start, method="trust-exact", jac=True, hess=curvature, options=options).x
 
 
