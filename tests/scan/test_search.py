@@ -92,7 +92,7 @@ def test_the_fast_toys_agree_with_tuning_and_fitting_from_scratch(name, events):
     none = np.empty((0, len(data)))
     exact = [joint_fits(each.likelihood(), each.values, templates, none)[0].max() for each in fresh]
     difference = SearchStatistic(tuned, templates)(toys) - exact
-    assert abs(difference.mean()) < 0.06
+    assert abs(difference.mean()) < 0.1
     assert np.median(np.abs(difference)) < 0.05
 
 

@@ -49,15 +49,16 @@ class Evidence:
         self._stacks = [_stacked(term) for term in self._columns]
         self._head_starts = [np.array([_head_start(kernel) for kernel in term]) for term in terms]
         self._root, self._expected = root, expected
-        self._judge_by(templates)
+        self._judge_by(templates, np.ones(len(templates)))
 
-    def with_signals(self, templates: FloatArray) -> Evidence:
-        """The same linearisation, with room for other signals."""
-        other = copy.copy(self)
-        other._judge_by(templates)
+    def with_signals(self, templates: FloatArray, worth: float) -> Evidence:
+        """With room for more signals, which together have the prior of `worth` of the others."""
+        other, priors = copy.copy(self), np.full(len(templates), worth / len(templates))
+        other._judge_by(np.vstack([self._templates, templates]), np.append(self._priors, priors))
         return other
 
-    def _judge_by(self, templates: FloatArray) -> None:
+    def _judge_by(self, templates: FloatArray, priors: FloatArray) -> None:
+        self._templates, self._priors = templates, priors / priors.mean()
         process, root, expected = self._process, self._root, self._expected
         signals = templates * np.sqrt(process.inverse_weights / expected)
         signals /= np.linalg.norm(signals, axis=1, keepdims=True) + 1e-100
@@ -167,7 +168,7 @@ class Evidence:
             absorbed=absorbed,
             left=(misfit @ self._judge.signals)[:, None],
             gain=(2 * information) ** -0.5,
-            log_odds=np.log(_SIGNAL_ODDS / _SIGNAL_STRENGTH / np.sqrt(information)),
+            log_odds=np.log(self._priors * _SIGNAL_ODDS / _SIGNAL_STRENGTH / np.sqrt(information)),
         )
 
 

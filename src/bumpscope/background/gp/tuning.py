@@ -89,12 +89,12 @@ class Tuner:
             evidence = Evidence(coarse, smooth, signals, self._terms)
             # A second start, from the stiffest kernel, avoids most local optima.
             setting = evidence.climb(previous, stiffest)
-            if len(signals) == len(masses) and (overlooked := evidence.overlooked(setting)):
+            if overlooked := evidence.overlooked(setting):
                 rival, index = overlooked
-                more = np.vstack([signals, self._signals(*_around(masses[index], widths[index]))])
-                closer = evidence.with_signals(more)
+                fine_grid = self._signals(*_around(masses[index], widths[index]))
+                closer = evidence.with_signals(fine_grid, worth=4)
                 if closer.score(rival) > closer.score(setting) - _CLOSE:
-                    evidence, signals, setting = closer, more, closer.climb(setting, rival)
+                    evidence, setting = closer, closer.climb(setting, rival)
             if evidence.scores[setting] < evidence.score(previous) + _CLOSE:
                 break
         fine = self._process(np.arange(len(self.spectrum)), masked)
@@ -130,7 +130,11 @@ class Tuner:
         rungs, sizes = np.unique(widths, return_counts=True)
         kept = widths >= rungs[-max(np.count_nonzero(sizes[::-1].cumsum() <= _SIGNALS), 1)]
         some = np.flatnonzero(kept)[:: -(-np.count_nonzero(kept) // _SIGNALS)]
-        return masses[some], widths[some]
+        masses, widths = masses[some], widths[some]
+        if 2 * len(masses) > _SIGNALS:
+            return masses, widths
+        # What a template misses of a strong signal counts in favour of a flexible kernel.
+        return np.append(masses, masses * np.exp(widths / 4)), np.tile(widths, 2)
 
     def _signals(self, masses: FloatArray, widths: FloatArray) -> FloatArray:
         edges = np.append(self.spectrum.edges[self.group_starts], self.spectrum.edges[-1])
