@@ -14,7 +14,9 @@ from bumpscope.likelihood.basis import Basis
 _MAX_STEPS = 200
 # A quick fit takes its own curvature only after this many steps on the shared one.
 _SHARED_STEPS = 7
-# A fit of a curved signal goes over to Newton's method after this many steps.
+# For this few problems, NumPy's cost per call outweighs that of their own curvatures.
+_FEW = 30
+# A quick fit, or one of a curved signal, goes over to Newton's method after this many steps.
 _SCORING_STEPS = 4
 # The cost still to be gained at which a fit stops. A quick fit then adds it as an estimate.
 _TOLERANCE, _QUICK_TOLERANCE = 1e-9, 3e-3
@@ -114,8 +116,9 @@ class Likelihood:
         found, cost, converged = point.copy(), np.empty(count), np.zeros(count, bool)
         with np.errstate(all="ignore"):  # A step too far has no finite cost, and is halved.
             for taken in range(_MAX_STEPS):
-                shared, newton = quick and taken < _SHARED_STEPS, taken >= _SCORING_STEPS
-                self._advance(batch, precision, curved, shared, newton and curved is not None)
+                shared = quick and taken < _SHARED_STEPS and len(batch.rows) > _FEW
+                newton = taken >= _SCORING_STEPS and (quick or curved is not None)
+                self._advance(batch, precision, curved, shared, newton)
                 is_creeping = curved is not None and taken > _CREEPING_STEPS
                 tolerance = _CREEPING_TOLERANCE * (batch.cost + 30) if is_creeping else _TOLERANCE
                 done = batch.gain < (_QUICK_TOLERANCE if quick else tolerance)
