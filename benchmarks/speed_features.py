@@ -1,6 +1,6 @@
 """Ranking and mutual information, beside the paper's methods and scikit-learn.
 
-The bottleneck network on `higgs_uci` alone takes about ten minutes on two cores.
+The ranking of `higgs_uci` takes much longer, and is in features_ranking.py.
 """
 
 import sys
@@ -30,12 +30,11 @@ for count in range(1, events.shape[1]):
 def comparisons() -> Iterator[Comparison]:
     yield from information()
     yield from ranking("susy_uci", target=2)
-    yield from ranking("higgs_uci", target=10)
 
 
 def information() -> Iterator[Comparison]:
     higgs = pd.read_parquet(DATA / "events" / "higgs_uci.parquet")
-    for rows in (2_000, 20_000):
+    for rows in (1_000, 10_000):
         values, labels = higgs.drop(columns="label").to_numpy(float)[:rows], higgs.label[:rows]
         yield Comparison(
             f"Information matrix, {rows:,} × 28",
@@ -46,9 +45,9 @@ def information() -> Iterator[Comparison]:
         )
     with TemporaryDirectory() as folder:
         path = Path(folder, "events.parquet")
-        higgs[:20_000].to_parquet(path)
+        higgs[:5_000].to_parquet(path)
         yield Comparison(
-            "`bumpscope information`, 20,000 × 28",
+            "`bumpscope information`, 5,000 × 28",
             command(BUMPSCOPE, "information", path, "--no-plot"),
             "scikit-learn",
             command(sys.executable, "-c", SCIKIT_LEARN, path),
