@@ -231,3 +231,20 @@ def test_toys_after_a_masked_peak_hold_no_trace_of_it():
         )
         assert found.local_z > 5
         assert found.significance.edges[-1] < 5.5
+
+
+@pytest.mark.parametrize("events", [300, 1e7])
+def test_a_spike_in_one_bin_gives_its_place_and_yield(events):
+    truth = SHAPES["exponential"].spectrum(1e4)
+    found = bs.search(sample(truth, 0, events * (np.arange(40) == 20)), toys=20, rng=0)
+    assert found.interval[0] <= 130 < 131.5 <= found.interval[1]
+    assert found.events == pytest.approx(events, abs=3 * found.error)
+
+
+def test_a_step_in_the_background_casts_doubt_on_the_verdict():
+    truth = SHAPES["exponential"].spectrum(1e6)
+    halved = truth.with_values(truth.values() * np.where(np.arange(40) < 20, 1, 0.5))
+    assert (
+        "describes the data poorly"
+        in bs.search(sample(halved, 0), toys=20, rng=0).summary().verdict
+    )

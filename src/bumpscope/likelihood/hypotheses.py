@@ -71,6 +71,10 @@ class Hypotheses:
         trials = np.ptp(np.log(self.masses)) / (_STEP * self.widths)
         return np.log(np.maximum(trials / max(trials.min(), _FAIR_TRIALS), 1)) / 3
 
+    def with_peak(self, channels: Channels, mass: float, width: float) -> Hypotheses:
+        masses, widths = np.append(self.masses, mass), np.append(self.widths, width)
+        return Hypotheses(masses, widths, channels.templates(masses, widths))
+
     def testable(self, used: BoolArray, masses: tuple[float, float]) -> Hypotheses:
         """Those within `masses` that lie mostly in `used` bins."""
         kept = self.templates @ used >= 0.4 * self.templates.sum(axis=1)

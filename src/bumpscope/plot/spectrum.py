@@ -36,10 +36,12 @@ def draw_spectrum(
 ) -> Axes:
     """Gives the lower panel. `signal` is drawn on top of `expected`; blinded bins show no data."""
     edges, seen = spectrum.edges, ~spectrum.blinded
-    unit = f" {spectrum.unit}" if spectrum.unit else ""
     equal = np.ptp(spectrum.widths) < 1e-3 * spectrum.widths[0]
     scale = np.ones(len(spectrum)) if equal else 1 / spectrum.widths
-    per = f"{spectrum.widths[0]:.4g}{unit}" if equal else spectrum.unit or "unit of mass"
+    if spectrum.unit:
+        per = f"{spectrum.widths[0]:.4g} {spectrum.unit}" if equal else spectrum.unit
+    else:
+        per = "bin" if equal else "unit of mass"
 
     _draw_data(ax, spectrum, scale)
     ax.stairs(expected * scale, edges, baseline=None, color="C0", lw=1.5, label="Background")
@@ -48,7 +50,7 @@ def draw_spectrum(
         high, low = expected * scale * spread, expected * scale / spread
         ax.stairs(high, edges, baseline=low, fill=True, color="C0", alpha=0.3, lw=0, label="±1σ")
     if signal is not None:
-        total = np.where(np.abs(signal) > 1e-3 * np.abs(signal).max(), expected + signal, np.nan)
+        total = np.where(np.abs(signal) > 1e-2 * np.abs(signal).max(), expected + signal, np.nan)
         ax.stairs(total * scale, edges, baseline=None, color="C3", lw=1.5, label="With signal")
     _set_heights(ax, spectrum, expected, scale)
     ax.set(ylabel=f"Events / {per}", xlim=(edges[0], edges[-1]))

@@ -47,9 +47,11 @@ def search(
     channels = as_channels(spectra, shares)
     widths = ladder(channels, width)
     tuned = prepare_channels(spectra, background, widths)
-    grid = Hypotheses.grid(channels, widths).testable(
-        tuned.inverse_weights > 0, mass_range or (0, math.inf)
-    )
+    grid = Hypotheses.grid(channels, widths)
+    for peak in tuned.peaks if width is None else ():
+        if peak.width < widths[0] / 1.5:  # No rung could describe a tall spike in one bin.
+            grid = grid.with_peak(channels, peak.mass, peak.width)
+    grid = grid.testable(tuned.inverse_weights > 0, mass_range or (0, math.inf))
     statistic = SearchStatistic(tuned, grid.templates, grid.handicaps)
     excesses = Excesses(statistic.scan(), tuned.values, channels, grid)
     best = excesses.found[0]

@@ -103,7 +103,10 @@ class Search(Result):
         ]
         header = (f"mass [{unit}]" if unit else "mass", "width", "events", "local significance")
         tables = [Table("Further excesses", header, rows)] if rows else []
-        return Summary("Resonance search", self._verdict(where), facts, tables, self._notes())
+        verdict = self._verdict(where)
+        if chdtrc(*self._goodness()[::-1]) < _POOR_FIT:
+            verdict += " But the fit describes the data poorly: check it before you quote this."
+        return Summary("Resonance search", verdict, facts, tables, self._notes())
 
     def plots(self) -> Mapping[str, Drawing]:
         from bumpscope.plot.search import draw_local_p, draw_search
@@ -155,8 +158,6 @@ class Search(Result):
             for name, fit in self._named_backgrounds()
             for note in (*fit.spectrum.notes, *fit.flags)
         ]
-        if chdtrc(*self._goodness()[::-1]) < _POOR_FIT:
-            notes.append("the fit describes the data poorly, so doubt the yield and the p-values")
         if ranges := self.insensitive():
             parts = (f"{a:.4g}" if a == b else f"{a:.4g} to {b:.4g}" for a, b in ranges)
             notes.append(

@@ -67,11 +67,11 @@ class Judge:
     def parts(self, values: FloatArray) -> Iterator[tuple[FloatArray, FloatArray]]:
         """Each smoother's `log_evidences`."""
         dtype = self.smoothers[0].hat.dtype
-        residuals = ((values - self.expected) * self.whitening).astype(dtype)
+        residuals = (values - self.expected) * self.whitening
         # A few events in a sparse bin are not the many sigmas that a Gaussian makes of them.
-        skew = (1 / (3 * self.expected * self.whitening + 1e-10)).astype(dtype)
+        skew = 1 / (3 * self.expected * self.whitening + 1e-100)
         far = np.maximum(residuals - 2, 0)
-        residuals += far / np.sqrt(1 + far * skew) - far
+        residuals = (np.minimum(residuals, 2) + far / np.sqrt(1 + far * skew)).astype(dtype)
         raw = residuals @ self.signals.astype(dtype)
         return (each.log_evidences(residuals, raw) for each in self.smoothers)
 

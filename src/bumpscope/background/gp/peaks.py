@@ -32,7 +32,7 @@ class PeakMasking:
         self._tuner, self._masked, self._values = tuner, masked, tuner.spectrum.values()
         self._no_others = np.empty((0, len(self._values)))
         rungs = ladder(tuner.channels, None)
-        self._widths = rungs[0] / 2, 1.4 * max(rungs[-1], tuner.grid.widths.max())
+        self._widths = rungs[0] / 8, 1.4 * max(rungs[-1], tuner.grid.widths.max())
         self.tuning: Tuning = tuner.tune(masked)
         self.peaks: list[Peak] = []
         self._tried: list[float] = []
