@@ -1,6 +1,7 @@
 """What a result says, in a form that the terminal, a notebook and a report all display."""
 
 import math
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -42,3 +43,13 @@ def with_error(value: float, error: float) -> str:
 def span(interval: Sequence[float], unit: str = "") -> str:
     """A range of masses, with every digit that tells its edges apart."""
     return f"{interval[0]:.8g} to {interval[1]:.8g} {unit}".strip()
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a label cannot steer a terminal or fake a line."""
+    if text.isprintable():
+        return text
+    return "".join(
+        each if each.isprintable() or unicodedata.category(each) == "Zs" else ascii(each)[1:-1]
+        for each in text
+    )

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bumpscope as bs
-from bumpscope.io.expressions import Expression
+from bumpscope.expressions.language import Expression
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(

@@ -8,7 +8,7 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.evidence import is_poisson, is_whole, steps_favour, whole_by_evidence
-from bumpscope.io.names import MAX_NAME_LENGTH
+from bumpscope.names import MAX_NAME_LENGTH
 
 _ELECTRONVOLTS = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import compress, islice
 
 from bumpscope.errors import InputError
-from bumpscope.io.names import MAX_NAME_LENGTH
 from bumpscope.io.numerals import BLANKS, is_number
+from bumpscope.names import MAX_NAME_LENGTH
 
 MAX_COLUMNS = 10_000
 MAX_LINE_LENGTH = 2**20

@@ -9,12 +9,12 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.io.expressions import Expression
+from bumpscope.expressions.language import Expression
 from bumpscope.io.labels import as_labels, find_label, is_bookkeeping, trees_of_classes
-from bumpscope.io.names import find_column, listing
 from bumpscope.io.sources import Source, Sources, find_sources, naming
 from bumpscope.io.tables.stream import open_tables, stream
 from bumpscope.io.weights import checked_weights, default_weight
+from bumpscope.names import find_column, listing
 
 # Past this many values, float64 columns are kept as float32, which is what networks train on.
 _MOST_DOUBLES = 50_000_000

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.bins import checked_range, tidy
-from bumpscope.io.names import label_and_unit
 from bumpscope.io.sources import Sources, find_sources
 from bumpscope.io.tables.stream import open_tables, stream
 from bumpscope.io.weights import checked_weights, default_weight
+from bumpscope.names import label_and_unit
 from bumpscope.spectrum import MAX_BINS, Spectrum
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from bumpscope.errors import InputError
 from bumpscope.features.labels import signal_mask
 from bumpscope.io.catalogue import find_format
-from bumpscope.io.names import listing, words
 from bumpscope.io.sources import Source, naming
+from bumpscope.names import listing, words
 
 _SIGNAL = {"s", "sig", "signal"}
 _BACKGROUND = {"b", "bg", "bkg", "bkgd", "background"}

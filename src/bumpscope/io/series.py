@@ -7,7 +7,7 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.errors import InputError
-from bumpscope.io.names import listing, words
+from bumpscope.names import listing, words
 
 
 class NotASpectrumError(InputError):

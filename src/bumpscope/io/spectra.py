@@ -11,9 +11,9 @@ from bumpscope.io.bins import check_holes_are_empty, checked_range, contiguous_b
 from bumpscope.io.catalogue import list_spectra
 from bumpscope.io.counts import Scale, find_scale, refuse_other_quantities
 from bumpscope.io.evidence import is_coarsely_rounded, is_poisson
-from bumpscope.io.names import label_and_unit
 from bumpscope.io.series import Series, pick
 from bumpscope.io.sources import Sources, find_source, naming
+from bumpscope.names import label_and_unit
 from bumpscope.spectrum import Spectrum
 
 Range = tuple[float | None, float | None]

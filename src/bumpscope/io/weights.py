@@ -6,9 +6,9 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.io.names import words
 from bumpscope.io.sources import Source
 from bumpscope.io.tables.table import Table
+from bumpscope.names import words
 
 
 def default_weight(tables: Sequence[tuple[Source, Table]], notes: list[str]) -> str | None:

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from bumpscope.errors import InputError
+from bumpscope.expressions.columns import Chunk
+from bumpscope.expressions.language import Expression
 from bumpscope.features import kinematics
 from bumpscope.features.objects import Objects
 from bumpscope.features.table import PLACEHOLDERS
-from bumpscope.io.expressions import Expression
 from bumpscope.io.sources import naming
-from bumpscope.io.tables.table import Chunk, Table
+from bumpscope.io.tables.table import Table
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from bumpscope.errors import InputError
+from bumpscope.expressions.language import Expression
 from bumpscope.features.objects import Objects
 from bumpscope.features.table import PLACEHOLDERS, with_nan
-from bumpscope.io.expressions import Expression
 from bumpscope.io.labels import as_labels, find_label, is_bookkeeping
-from bumpscope.io.names import find_column, label_and_unit
 from bumpscope.io.sources import Source, find_sources, naming
 from bumpscope.io.tables.stream import open_tables, stream
 from bumpscope.io.weights import checked_weights, default_weight
+from bumpscope.names import find_column, label_and_unit
 from bumpscope.pipeline.columns import ExtendedTable, kinematics_of, total_mass_name
 from bumpscope.pipeline.samples import EventSet
 from bumpscope.pipeline.settings import Settings

@@ -17,7 +17,7 @@ from matplotlib.text import Text
 from bumpscope.errors import check_choice
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.sources import PathName
-from bumpscope.report.text import printable
+from bumpscope.summary import printable
 
 FORMATS = ("pdf", "png", "svg")
 STYLES = ("atlas", "cms")

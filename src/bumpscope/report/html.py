@@ -10,8 +10,8 @@ import jinja2
 
 from bumpscope.io.provenance import record
 from bumpscope.plot.figure import render
-from bumpscope.report.text import printable
 from bumpscope.result import Drawing, Result
+from bumpscope.summary import printable
 
 # A plot of very many bins or points makes a slow SVG.
 _LARGEST_SVG = 1_000_000

@@ -1,9 +1,8 @@
 """A summary as text for the terminal."""
 
-import unicodedata
 from collections.abc import Sequence
 
-from bumpscope.summary import Summary
+from bumpscope.summary import Summary, printable
 
 
 def as_text(summary: Summary) -> str:
@@ -11,16 +10,6 @@ def as_text(summary: Summary) -> str:
     parts += [[table.title, *_columns([table.header, *table.rows])] for table in summary.tables]
     parts.append([f"Note: {note}" for note in dict.fromkeys(summary.notes)])
     return "\n\n".join("\n".join(map(printable, lines)) for lines in parts if lines)
-
-
-def printable(text: str) -> str:
-    """With control characters spelt out, so that a label cannot steer a terminal or fake a line."""
-    if text.isprintable():
-        return text
-    return "".join(
-        each if each.isprintable() or unicodedata.category(each) == "Zs" else ascii(each)[1:-1]
-        for each in text
-    )
 
 
 def _columns(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
+from bumpscope.expressions.language import Expression
 
 MAX_PARAMETERS = 20
 # What text may call the mass; x0 is how symbolic regression names its first input.
@@ -73,8 +74,6 @@ class Formula:
         return function
 
     def _from_text(self, text: str) -> Callable[..., Any]:
-        from bumpscope.io.expressions import Expression
-
         words = dict.fromkeys(_NAME.findall(text))
         mass = next((name for name in _MASS_NAMES if name in words), "m")
         self.names = [w for w in words if w not in (mass, "pi") and not keyword.iskeyword(w)]

@@ -40,8 +40,8 @@ def command(spectrum: Spectrum, output: Path, **settings: Any) -> None:
     import numpy as np
 
     from bumpscope.io.atomic import atomic_path
-    from bumpscope.report.text import printable
     from bumpscope.studies.projection import project
+    from bumpscope.summary import printable
 
     declare_inputs(*click.get_current_context().params["files"])
     check_output(output)

@@ -39,7 +39,7 @@ def command(
     """
     if (analysis is None) == (example is None):
         raise click.UsageError("Give an analysis file, or --example FOLDER to make one.")
-    from bumpscope.io.names import listing
+    from bumpscope.names import listing
     from bumpscope.pipeline.example import write_example
     from bumpscope.pipeline.runner import Pipeline
 

@@ -121,7 +121,7 @@ def _kept(name: str) -> list[Any]:
 
 
 def _say(line: str) -> None:
-    from bumpscope.report.text import printable
+    from bumpscope.summary import printable
 
     click.echo(printable(line), err=True)
 

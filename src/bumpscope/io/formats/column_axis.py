@@ -10,7 +10,7 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.formats.column_roles import Column, names_counts
 from bumpscope.io.latex import plain_title
-from bumpscope.io.names import label_and_unit
+from bumpscope.names import label_and_unit
 
 _EDGE_WORDS = (
     r"(?i)(?<![a-z])(bin|edges?|low(er)?|lo|min|left|start|from|cent(re|er)s?|x\w*)(?![a-z])"

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
-from bumpscope.io.names import label_and_unit, words
+from bumpscope.names import label_and_unit, words
 
 # Matched against a header's words, joined by spaces; the first role that matches holds.
 _ROLES = {

@@ -10,8 +10,8 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.formats.column_axis import Axis, find_axis
 from bumpscope.io.formats.column_roles import Column, names_counts
-from bumpscope.io.names import listing, words
 from bumpscope.io.series import Entry, NotASpectrumError, Series, combined_variances
+from bumpscope.names import listing, words
 
 _UP, _DOWN = r"\+|\b(up|upper|plus|high|hi)\b", r"-\s*$|\b(down|dn|lower|minus|low|lo)\b"
 

@@ -12,7 +12,6 @@ import uproot
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.latex import plain_title
-from bumpscope.io.names import listing
 from bumpscope.io.series import (
     Entry,
     NotASpectrumError,
@@ -22,6 +21,7 @@ from bumpscope.io.series import (
     point_edges,
 )
 from bumpscope.io.sources import MAX_DOCUMENT_BYTES, Source, first_line
+from bumpscope.names import listing
 
 TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 

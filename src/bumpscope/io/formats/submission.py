@@ -11,9 +11,9 @@ from typing import IO
 from bumpscope.errors import InputError
 from bumpscope.io.catalogue import list_in_document
 from bumpscope.io.formats.documents import expected_layout, parse_yaml
-from bumpscope.io.names import words
 from bumpscope.io.series import Entry
 from bumpscope.io.sources import MAX_DOCUMENT_BYTES, Source, first_line, naming, read_document
+from bumpscope.names import words
 
 MAX_MEMBERS = 10_000
 MAX_UNPACKED_BYTES = 4 * MAX_DOCUMENT_BYTES

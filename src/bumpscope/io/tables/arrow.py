@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from bumpscope.io.tables.table import Jagged
+from bumpscope.expressions.columns import Jagged
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bumpscope.errors import InputError
+from bumpscope.expressions.columns import Chunk, Jagged
 from bumpscope.io.sources import Source, first_line
 from bumpscope.io.tables.arrow import as_column, kind_of
-from bumpscope.io.tables.table import CHUNK_VALUES, Chunk, Jagged
+from bumpscope.io.tables.table import CHUNK_VALUES
 
 
 class ParquetTable:

@@ -8,10 +8,11 @@ import numpy as np
 import uproot
 
 from bumpscope.errors import InputError
+from bumpscope.expressions.columns import Chunk, Jagged
 from bumpscope.io.formats.root import TREES, open_root
-from bumpscope.io.names import listing
 from bumpscope.io.sources import Source
-from bumpscope.io.tables.table import CHUNK_VALUES, Chunk, Jagged
+from bumpscope.io.tables.table import CHUNK_VALUES
+from bumpscope.names import listing
 
 _THREADS = 4
 # NanoAOD keeps its bookkeeping in trees beside the events.

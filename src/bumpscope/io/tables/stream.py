@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from bumpscope.errors import InputError
+from bumpscope.expressions.language import Expression
 from bumpscope.io.catalogue import find_format
-from bumpscope.io.expressions import Expression
 from bumpscope.io.sources import Source, naming
 from bumpscope.io.tables.table import Table
 from bumpscope.progress import progress_bar

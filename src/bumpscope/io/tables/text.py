@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bumpscope.errors import InputError
+from bumpscope.expressions.columns import Chunk
 from bumpscope.io.delimited import LINE_TOO_LONG, MAX_LINE_LENGTH, find_layout
-from bumpscope.io.names import listing
 from bumpscope.io.numerals import BLANKS, find_decimal, is_numeric, parse_numbers
 from bumpscope.io.sources import Source, as_text
-from bumpscope.io.tables.table import Chunk
+from bumpscope.names import listing
 
 _BLOCK_BYTES = 8 * 2**20
 # Below this size, importing Arrow takes longer than parsing without it.

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from bumpscope.errors import InputError
-from bumpscope.io.names import find_column
-from bumpscope.io.tables.table import Chunk, Jagged
+from bumpscope.expressions.columns import Chunk, Jagged
+from bumpscope.names import find_column
 
 MAX_LENGTH = 2000
 

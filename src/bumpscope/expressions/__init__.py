@@ -1,0 +1,1 @@
+"""Arithmetic that users type, evaluated without running it as code."""
