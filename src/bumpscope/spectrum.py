@@ -118,7 +118,7 @@ class Spectrum:
         """Merge every `by` bins (the last may hold fewer), or merge into the given edges."""
         if np.ndim(by) == 0:
             if not isinstance(by, int | np.integer) or by < 1:
-                raise InputError(f"rebin takes a whole number from 1 up, or edges; got {by}")
+                raise InputError(f"rebin takes a whole number from 1 up, or edges; got {by!r}")
             return self._merged(np.append(np.arange(0, len(self), by), len(self)))
         wanted = _checked_edges(by)
         nearest = np.searchsorted(self.centres, wanted)

@@ -19,7 +19,7 @@ def dead_bins(spectrum: Spectrum) -> BoolArray:
     seen = np.flatnonzero(~spectrum.blinded)
     entries = spectrum.counts()[seen]
     dead = np.zeros(len(spectrum), bool)
-    plateau = max(np.count_nonzero(entries) // 4, min(len(entries) // 4, 10), 4)
+    plateau = max(int(np.count_nonzero(entries)) // 4, min(len(entries) // 4, 10), 4)
     for first, end in runs(entries == 0):
         sides = [side for side in (entries[:first][::-1], entries[end:]) if len(side)]
         abrupt = all(side[:2].max() >= _FULL for side in sides)

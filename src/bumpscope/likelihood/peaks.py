@@ -58,7 +58,7 @@ def refine(
     edges = channels.positive_edges()
     bin_width = np.interp(peak.mass, edges[1:], np.diff(np.log(edges)))
     # Points are (ln mass, ln width), and steps are in units of the scan's grid.
-    least, most = np.log([np.clip(masses, edges[0], edges[-1]), widths]).T
+    least, most = np.log(np.column_stack([np.clip(masses, edges[0], edges[-1]), widths]))
     unit = np.array([max(peak.width, bin_width) / 2, math.log(1.5)])
     free = np.flatnonzero(most > least)
     stencil = np.vstack([np.zeros(2), -np.eye(2)[free], np.eye(2)[free]]) * unit

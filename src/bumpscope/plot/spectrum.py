@@ -96,8 +96,9 @@ def _draw_data(ax: Axes, spectrum: Spectrum, scale: FloatArray) -> None:
     low, high = gammaincinv(entries, ndtr(-1)), gammaincinv(entries + 1, ndtr(1))
     few = len(spectrum) <= _BARS
     bars = np.abs([entries - low, high - entries]) * size if few else None
-    style = {"fmt": "o", "ms": 2.5 if few else 1, "color": "black", "lw": 0.8, "label": "Data"}
-    ax.errorbar(spectrum.centres[shown], entries * size, bars, zorder=3 if few else 0.5, **style)
+    masses, heights = spectrum.centres[shown], entries * size
+    dot, layer = (2.5, 3) if few else (1, 0.5)
+    ax.errorbar(masses, heights, bars, fmt="ko", ms=dot, lw=0.8, zorder=layer, label="Data")
 
 
 def _set_heights(ax: Axes, spectrum: Spectrum, expected: FloatArray, scale: FloatArray) -> None:
@@ -117,6 +118,6 @@ def _lower_panel(ax: Axes) -> Axes:
     """Take the bottom quarter of the axes' place."""
     if (place := ax.get_subplotspec()) is None:
         return ax.inset_axes((0, -0.33, 1, 0.3), sharex=ax)
-    upper, lower = place.subgridspec(2, 1, height_ratios=(3, 1), hspace=0.04)
-    ax.set_subplotspec(upper)
-    return ax.figure.add_subplot(lower, sharex=ax)
+    rows = place.subgridspec(2, 1, height_ratios=(3, 1), hspace=0.04)
+    ax.set_subplotspec(rows[0])
+    return ax.figure.add_subplot(rows[1], sharex=ax)

@@ -145,7 +145,7 @@ class Search(Result):
         """χ² and its degrees of freedom, with any significant peaks in the fit."""
         fits = self.backgrounds
         chi2, ndf = sum(fit.chi2 for fit in fits), sum(fit.ndf for fit in fits)
-        peaks = sum(each.local_z >= SIGNIFICANT_Z for each in (self, *self.others))
+        peaks = sum(z >= SIGNIFICANT_Z for z in (self.local_z, *(e.local_z for e in self.others)))
         return (self.joint_chi2, max(ndf - 2 * peaks, 1)) if peaks else (chi2, ndf)
 
     def _named_backgrounds(self) -> list[tuple[str, Fit]]:

@@ -179,7 +179,7 @@ def _head_start(kernel: Covariance) -> float:
 def _informative(shares: FloatArray, factor: FloatArray) -> FloatArray:
     """The whitened columns that the data can constrain at all."""
     columns = (shares[:, None] @ factor)[:, 0]
-    return columns[:, np.vecdot(columns, columns, axis=0) > 1e-3]
+    return columns[:, np.vecdot(columns.T, columns.T) > 1e-3]
 
 
 def _stacked(matrices: Sequence[FloatArray]) -> FloatArray:

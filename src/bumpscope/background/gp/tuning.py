@@ -128,7 +128,8 @@ class Tuner:
         """The widest rungs of the grid, since a smooth kernel can follow only those."""
         masses, widths = self.grid.masses, self.grid.widths
         rungs, sizes = np.unique(widths, return_counts=True)
-        kept = widths >= rungs[-max(np.count_nonzero(sizes[::-1].cumsum() <= _SIGNALS), 1)]
+        affordable = int(np.count_nonzero(sizes[::-1].cumsum() <= _SIGNALS))
+        kept = widths >= rungs[-max(affordable, 1)]
         some = np.flatnonzero(kept)[:: -(-np.count_nonzero(kept) // _SIGNALS)]
         masses, widths = masses[some], widths[some]
         if 2 * len(masses) > _SIGNALS:
