@@ -78,6 +78,8 @@ def command(*arguments: object, repeats: int = 1, **options) -> Cost:
 
 
 def duration(seconds: float) -> str:
+    if seconds >= 100:
+        return f"{seconds:,.0f} s"
     for unit, size in (("s", 1), ("ms", 1e-3)):
         if seconds >= size:
             return f"{seconds / size:.3g} {unit}"

@@ -99,7 +99,7 @@ def toys():
 def cores():
     edges, counts, background = falling(100)
     one, two = (
-        ours(bs.Spectrum(edges, counts), background, 3 * 10**6, threads, 5, bins=(2, 10))
+        ours(bs.Spectrum(edges, counts), background, 10**7, threads, 3, bins=(2, 10))
         for threads in (1, 2)
     )
     yield Comparison("BumpHunter toy on two cores", two, "bumpscope on one", one, 1.8)

@@ -59,7 +59,7 @@ def toys():
             peer_toy(data, 2000 // count),
             target,
         )
-    one, two = (our_toy(spectrum(100), 0.05, 200_000, threads) for threads in (1, 2))
+    one, two = (our_toy(spectrum(100), 0.05, 400_000, threads) for threads in (1, 2))
     yield Comparison("`search` toy on two cores", two, "bumpscope on one", one, 1.8)
 
 
@@ -100,6 +100,8 @@ def commands():
             "`bumpscope search`, first run", command(*ours, env=fresh), script, theirs, 1
         )
         yield Comparison("`bumpscope search`", command(*ours, repeats=3), "the same", theirs)
+        many = command(*ours, "--width", 0.05, "--toys", 10**6)
+        yield Comparison("`bumpscope search`, a million toys", many, "the same", theirs, None)
     yield Comparison(
         "`bumpscope --help`",
         command(BUMPSCOPE, "--help", repeats=5),

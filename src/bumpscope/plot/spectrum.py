@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 from scipy.special import gammaincinv, ndtr
 
 from bumpscope.arrays import FloatArray, runs
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _LINEAR_RANGE = 30
 # With more bins than this, error bars would merge into a smear.
 _BARS = 300
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def draw_fit(ax: Axes, fit: Fit) -> None:
@@ -109,9 +110,15 @@ def _set_heights(ax: Axes, spectrum: Spectrum, expected: FloatArray, scale: Floa
     ).min()
     if top > _LINEAR_RANGE * bottom and (values / entry).max() > _LINEAR_RANGE:
         ax.set(yscale="log", ylim=(bottom / 2, top * (top / bottom) ** 0.2))
+        # As plain text: starting the mathtext parser takes longer than the search's toys.
+        ax.yaxis.set(major_formatter=FuncFormatter(_power_of_ten), minor_formatter=NullFormatter())
     else:
         floor = 0 if bottom < top / 2 else bottom - (top - bottom) / 5
         ax.set_ylim(floor, top + 0.3 * (top - floor) + 1e-300)
+
+
+def _power_of_ten(value: float, _: int) -> str:
+    return "10" + str(round(np.log10(value))).translate(_SUPERSCRIPTS)
 
 
 def _lower_panel(ax: Axes) -> Axes:

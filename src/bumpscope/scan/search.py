@@ -65,7 +65,7 @@ def search(
         rng=seed,
         executor=executor,
         directions=partial(statistic.directions, observed),
-        block=statistic.block,
+        block=statistic.block_for(toys),
     )
     entries = tuned.inverse_weights * [tuned.values, excesses.background + excesses.signal]
     return Search(

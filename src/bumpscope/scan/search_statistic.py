@@ -25,6 +25,10 @@ class SearchStatistic:
         self.block = int(np.clip(_BLOCK_ELEMENTS // len(tuned.truth), 50, 2500))
         self._scans: dict[int, RatioScan] = {}
 
+    def block_for(self, toys: int) -> int:
+        """Larger in a long run, where threads then wait less for each other."""
+        return int(np.clip(toys // 8, self.block, 4 * self.block))
+
     def __call__(self, values: FloatArray) -> FloatArray:
         return self.best(values)[0]
 

@@ -89,6 +89,9 @@ def compute(
     if inside_block.get():
         yield from _serially(stage, indices)
         return
+    # Once glibc has freed a block this large it keeps smaller ones for reuse, instead of handing
+    # each array of each block back to the system. That saves a fifth of a search's time.
+    np.empty(31_000_000, np.uint8)
     with ExitStack() as stack:
         if executor is None and min(usable_cores(), len(indices)) <= 1:
             outcomes = _serially(stage, indices)
