@@ -46,6 +46,7 @@ COLUMNS = 'columns = ["j1_pt", "j1_j2_deta", "j?_mass", "*_tau21"]'
         (OBJECTS, f"{OBJECTS}\nmass = \"__import__('os').getpid()\"", "[events] mass"),
         ('"j1_pt"', '"j1_ptt"', "there is no column 'j1_ptt'"),
         (COLUMNS, 'drop = "tau"', "[features] drop: there is no column 'tau'"),
+        (COLUMNS, 'use = "best"', "but rank is skipped"),
         (COLUMNS, 'drop = "*"', "leaves no column"),
         (COLUMNS, '[define]\na = "b"\nb = "2 * a"', "[define] goes in a circle"),
         (COLUMNS, '[define]\nj1_pt = "1"', "j1_pt is already a column"),

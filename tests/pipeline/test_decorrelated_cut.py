@@ -75,6 +75,13 @@ def test_the_trend_keeps_its_share_at_low_and_high_mass(above, slope, unit, nega
         )
 
 
+def test_thinning_is_independent_of_a_toy_made_with_seed_zero():
+    values = np.random.default_rng(0).random(200_000)
+    mass = np.geomspace(*SPAN, len(values))
+    median = quantile_trend(mass, values, np.ones(len(values)), SPAN)(mass)
+    assert np.abs(median - 0.5).max() < 0.03
+
+
 def test_the_degree_rises_only_where_a_cubic_fails():
     rng = np.random.default_rng(0)
     mass = falling(20_000, rng).mass

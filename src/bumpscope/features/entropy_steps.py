@@ -12,9 +12,9 @@ from scipy.special import expit
 
 from bumpscope.arrays import FloatArray
 from bumpscope.features.binning import joint_codes, quantile_codes
-from bumpscope.features.judge import fixed_generator
 from bumpscope.features.roc import information
 from bumpscope.features.sample import Sample, Truth
+from bumpscope.features.thinning import fixed_generator
 
 _EVENTS = 100_000
 _COARSE = 8

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.arrays import FloatArray
 from bumpscope.features.roc import cross_entropy
 from bumpscope.features.sample import Truth
-from bumpscope.toys.seeds import child_seed
 
 _BLOCKS = 64
 _RESAMPLES = 1000
@@ -21,18 +20,6 @@ class Choice:
     feature: int
     rival: int | None = None
     stability: float = 1.0
-
-
-def fixed_generator() -> np.random.Generator:
-    """For a repeatable subsample. Not `default_rng(0)`, whose very numbers may have made a toy."""
-    return np.random.default_rng(child_seed(0, 0))
-
-
-def thinned(truth: Truth, size: int, rng: np.random.Generator) -> tuple[IntArray, Truth]:
-    """At most about `size` events that stand for all: those of most weight are likeliest kept."""
-    chance = np.minimum(size * np.abs(truth.balanced), 1)
-    rows = np.flatnonzero(rng.random(len(truth)) < chance)
-    return rows, Truth(truth.is_signal[rows], truth.weights[rows] / chance[rows])
 
 
 class Judge:

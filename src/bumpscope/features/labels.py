@@ -69,6 +69,11 @@ def event_weights(weights: Any, is_signal: BoolArray) -> FloatArray:
     return values
 
 
+def effective_events(weights: FloatArray) -> float:
+    """(Σw)² / Σw²: so many unweighted events would tell as much."""
+    return float(weights.sum() ** 2 / np.sum(weights**2))
+
+
 def class_sums(is_signal: BoolArray, weights: FloatArray) -> FloatArray:
     """The weight of the background, then of the signal."""
     return np.array([weights.sum(where=~is_signal), weights.sum(where=is_signal)])

@@ -7,10 +7,10 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, IntArray
 from bumpscope.features import training
-from bumpscope.features.judge import thinned
 from bumpscope.features.network import Layers, Network, masked_forward
 from bumpscope.features.sample import Sample, Split
 from bumpscope.features.scaling import Scaling
+from bumpscope.features.thinning import thinned
 
 # Gives so many masks, each of which says which features an event shows.
 Masks = Callable[[int], BoolArray]

@@ -17,6 +17,7 @@ from bumpscope.features.binning import (
     shared_entropy,
 )
 from bumpscope.features.entropy_steps import entropy_steps
+from bumpscope.features.labels import effective_events
 from bumpscope.features.sample import Sample, sample_of
 from bumpscope.features.screening import leak_warning, leaking_columns
 from bumpscope.features.table import PLACEHOLDERS, TableLike
@@ -96,8 +97,7 @@ def information(
     )
     truth = sample.truth
     counted = None if weights is None else truth.weights
-    effective = truth.weights.sum() ** 2 / np.sum(truth.weights**2)
-    bins = int(np.clip(effective ** (1 / 3), 2, 64))
+    bins = int(np.clip(effective_events(truth.weights) ** (1 / 3), 2, 64))
     # A table against the label has only two rows, so it can afford finer bins.
     fine = int(np.clip(truth.effective.min() ** 0.5, bins, 255))
     classes = truth.is_signal.view(np.uint8)

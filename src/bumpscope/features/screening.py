@@ -3,9 +3,9 @@
 import numpy as np
 
 from bumpscope.features.binning import mutual_information, quantile_codes
-from bumpscope.features.judge import fixed_generator, thinned
 from bumpscope.features.roc import area
 from bumpscope.features.sample import Sample, Truth
+from bumpscope.features.thinning import fixed_generator, thinned
 
 _GLANCE = slice(1000)
 # With fewer events in a class, an honest feature may separate them all by luck.

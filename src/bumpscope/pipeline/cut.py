@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.features.labels import effective_events
 from bumpscope.pipeline.samples import EventSet, Samples
 from bumpscope.pipeline.spectra import strong_peaks
 from bumpscope.pipeline.trend import CUBIC, HIGHEST_DEGREE, Trend, quantile_trend
@@ -111,7 +112,9 @@ class Cut:
         return float(efficiencies[np.argmax(_CLEAR_GAIN * gains >= gains.max())])
 
     def _least_efficiency(self) -> float:
-        data, background = _effective(self.samples.data), _effective(self.samples.background)
+        data, background = (
+            effective_events(self.events(r).weights) for r in ("data", "background")
+        )
         return min(max(_FEWEST_DATA / data, _FEWEST_SIMULATED / background), 1)
 
     def _threshold(self, efficiency: float) -> Trend:
@@ -133,7 +136,3 @@ def _quantiles(values: FloatArray, weights: FloatArray, levels: Sequence[float])
     order = np.argsort(values)
     below = np.maximum.accumulate(np.cumsum(weights[order])) / weights.sum()
     return np.interp(levels, below, values[order])
-
-
-def _effective(events: EventSet) -> float:
-    return float(events.weights.sum() ** 2 / np.sum(events.weights**2))

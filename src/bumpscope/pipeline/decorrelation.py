@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bumpscope.arrays import FloatArray
+from bumpscope.features.thinning import fixed_generator
 from bumpscope.pipeline.samples import EventSet
 from bumpscope.pipeline.trend import Trend, quantile_trend
 
@@ -66,7 +67,7 @@ def follows_the_mass(values: np.ndarray, mass: FloatArray) -> bool:
         return False
     ranks = np.searchsorted(np.sort(values[known]), values[known])
     neighbours = np.abs(np.diff(ranks[np.argsort(mass[known])])).mean()
-    strangers = np.abs(np.diff(np.random.default_rng(0).permutation(ranks))).mean()
+    strangers = np.abs(np.diff(fixed_generator().permutation(ranks))).mean()
     return bool(neighbours < _DETERMINED * strangers)
 
 

@@ -169,8 +169,8 @@ class Settings:
     seed: int = key(whole(0, 2**53), 0)
 
     def __post_init__(self) -> None:
-        if "rank" in self.skip and isinstance(self.features.use, int):
-            raise InputError("[features] use counts ranked features, but rank is skipped")
+        if "rank" in self.skip and self.features.use != "all":
+            raise InputError("[features] use picks among ranked features, but rank is skipped")
 
 
 def read_settings(path: Path) -> Settings:

@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import chdtrc, expit
 
 from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.features.thinning import fixed_generator
 
 # A cubic cannot follow a peak, so it neither makes one nor hides one.
 CUBIC, HIGHEST_DEGREE = 3, 7
@@ -103,5 +104,5 @@ def _thinned(
     bins = np.clip((position + 1) * 10, 0, 19).astype(int)
     most = _MOST_EVENTS / 20 / min(4 * above, 1)
     chance = np.minimum(most / np.bincount(bins)[bins], 1)
-    kept = np.random.default_rng(0).random(len(bins)) < chance
+    kept = fixed_generator().random(len(bins)) < chance
     return position[kept], values[kept], (weights / chance)[kept]

@@ -8,11 +8,11 @@ from bumpscope.features.distributions import shapes
 from bumpscope.features.forms.job import Job
 from bumpscope.features.formulas.formula import Term, significant
 from bumpscope.features.formulas.quantities import Quantity
-from bumpscope.features.judge import thinned
 from bumpscope.features.kinematics import summed
 from bumpscope.features.ranker import Plan, rank_sample
 from bumpscope.features.ranking import Comparison
 from bumpscope.features.sample import Sample
+from bumpscope.features.thinning import thinned
 
 _QUADRATIC_EVENTS = 300_000
 

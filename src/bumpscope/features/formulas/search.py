@@ -13,10 +13,11 @@ from bumpscope.features.formulas.beam import Beam, Pick
 from bumpscope.features.formulas.formula import Term, significant
 from bumpscope.features.formulas.quantities import Quantity, vocabulary
 from bumpscope.features.formulas.regression import regress
-from bumpscope.features.judge import thinned
+from bumpscope.features.labels import effective_events
 from bumpscope.features.objects import Objects
 from bumpscope.features.roc import area
 from bumpscope.features.sample import Sample, Truth
+from bumpscope.features.thinning import thinned
 from bumpscope.progress import progress_bar
 
 _SEARCH_EVENTS = 8_000
@@ -81,7 +82,7 @@ def search(
         raise InputError("the objects are the same in nearly every event, so no formula can help")
     factors = _factors(quantities, few)
     # With few events, the best of thousands of terms gains about this much by chance.
-    price = max(_PRICE, 3 * float(np.sum(few.truth.balanced**2)))
+    price = max(_PRICE, 3 / effective_events(few.truth.balanced))
     best: dict[int, tuple[float, Sum]] = {}
     with progress_bar(2 * length, "formulas") as bar:
         for dimension in (1, 0):

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bumpscope.features.judge import Choice, Judge, thinned
+from bumpscope.features.judge import Choice, Judge
 from bumpscope.features.methods.task import Outcome, Task
+from bumpscope.features.thinning import thinned
 from bumpscope.features.trees import fit_trees, matrix
 
 
