@@ -85,3 +85,38 @@ def test_blinding_discards_the_contents():
 )
 def test_a_value_is_rounded_to_its_error(value, error, text):
     assert with_error(value, error) == text
+
+
+SEEN = np.random.default_rng(0).poisson(np.geomspace(3000, 100, 30))
+BINS = np.linspace(100, 160, 31)
+
+
+@pytest.mark.parametrize(
+    ("histogram", "doubt"),
+    [
+        (bs.Spectrum(BINS, SEEN / 7), "not whole numbers"),
+        ((SEEN / SEEN.sum() / 2, BINS), "not whole numbers"),
+        (bs.Spectrum(BINS, SEEN / 7, np.sqrt(SEEN / 7).round(2) ** 2), "not whole numbers"),
+        (bs.Spectrum(BINS, SEEN * 10), "multiples of 10"),
+        (bs.Spectrum(BINS, SEEN / 7, SEEN / 49), None),
+        (bs.Spectrum(BINS, SEEN * 10, SEEN * 100), None),
+        (bs.Spectrum(BINS, SEEN), None),
+        (bs.Spectrum(BINS, np.full(30, 100)), None),
+    ],
+)
+def test_values_that_cannot_be_counts_are_noted_once(histogram, doubt):
+    notes = as_spectrum(as_spectrum(histogram)).notes
+    assert [doubt in note for note in notes] == [True] * bool(doubt)
+
+
+def test_every_analysis_says_that_weights_lack_errors():
+    weighted, signal = bs.Spectrum(BINS, SEEN / 7), bs.Gaussian(130, 0.03)
+    fixed = np.geomspace(3000, 100, 30) / 7
+    for result in (
+        bs.GaussianProcess().fit(weighted),
+        bs.search(weighted, 0.03, background=fixed, toys=10, rng=0),
+        bs.bump_hunt(weighted, fixed, toys=10, rng=0),
+        bs.extract(weighted, signal, background=fixed),
+        bs.limits(weighted, [signal], background=fixed),
+    ):
+        assert "not whole numbers" in repr(result)

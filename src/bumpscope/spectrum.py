@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,8 @@ from bumpscope.errors import InputError
 MAX_BINS = 100_000
 # A bin's own ratio of variance to value is too noisy to use below this many effective entries.
 _ENTRIES_FOR_WEIGHT = 50
+# Fewer different counts than this may share a factor by chance.
+_VALUES_FOR_FACTOR = 16
 
 
 class Spectrum:
@@ -234,7 +237,35 @@ class Axis(Sequence[tuple[float, float]]):
 
 
 def as_spectrum(histogram: Any) -> Spectrum:
-    """Take a `Spectrum`, any one-dimensional UHI histogram, or NumPy's (values, edges) pair."""
+    """Take a `Spectrum`, any one-dimensional UHI histogram, or NumPy's (values, edges) pair.
+
+    Every analysis comes through here, so here values that cannot be counts get their note.
+    """
+    spectrum = _converted(histogram)
+    if (doubt := _doubt(spectrum.values(), spectrum.variances())) in (None, *spectrum.notes):
+        return spectrum
+    noted = copy.copy(spectrum)
+    vars(noted)["notes"] = (*spectrum.notes, doubt)
+    return noted
+
+
+def _doubt(values: FloatArray, variances: FloatArray) -> str | None:
+    """Errors of √n are no better than none: ROOT gives them for weights filled without Sumw2."""
+    if variances is not values and not np.allclose(variances, values, rtol=0.01, atol=0):
+        return None
+    consequence = (
+        "but have no errors of their own, so they are taken as Poisson counts. If they are a "
+        "density, sums of weights or scaled, give their errors, or p-values and limits are wrong."
+    )
+    if (np.abs(values - np.rint(values)) > 1e-12 * values).any():
+        return f"The values are not whole numbers {consequence}"
+    factor = np.gcd.reduce(values.clip(max=2**53).round().astype(np.int64))
+    if factor > 1 and len(np.unique(values)) >= _VALUES_FOR_FACTOR:
+        return f"The values are all multiples of {factor:,} {consequence}"
+    return None
+
+
+def _converted(histogram: Any) -> Spectrum:
     if isinstance(histogram, Spectrum):
         return histogram
     if isinstance(histogram, tuple) and len(histogram) == 2:

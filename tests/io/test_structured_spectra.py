@@ -12,8 +12,11 @@ import pytest
 import uhi.io.json
 import uproot
 import yaml
+from uproot.writing.identify import to_TAxis, to_TH1x
 
 import bumpscope as bs
+from bumpscope.io.formats import root
+from bumpscope.io.interpretation import interpret
 
 EDGES = [100.0, 110.0, 130.0, 160.0, 200.0]
 DATA, FIT, ERRORS = (
@@ -91,6 +94,10 @@ LAYOUTS = {
     "t.json": json.dumps(TABLE),
     "download.json": json.dumps(DOWNLOAD),
     "t.csv": BLOCKS,
+    "prose.csv": BLOCKS.replace(
+        "Table 1\n",
+        "Table 1\n#: description: Masses,\n13 TeV, 2016\n\nAll.\n#: data_file: t.yaml\n",
+    ),
 }
 
 
@@ -116,6 +123,54 @@ def test_hepdata_variables_that_differ_only_in_qualifiers(tmp_path, name):
         bs.read_spectrum(path)
     with pytest.raises(bs.InputError, match="no 'signal'"):
         bs.read_spectrum(path, "signal")
+
+
+def test_a_downloaded_qualifier_that_only_the_second_variable_has(tmp_path):
+    qualifiers = {"Model": [{"type": "Model", "value": "fit", "colspan": 1, "group": 1}]}
+    (path := tmp_path / "t.json").write_text(json.dumps(DOWNLOAD | {"qualifiers": qualifiers}))
+    assert_is_fit(bs.read_spectrum(path, "fit"))
+
+
+def test_no_table_of_a_folder_goes_missing(tmp_path):
+    for name in ("Figure-1a.csv", "Table-1a.csv"):
+        (tmp_path / name).write_text(BLOCKS)
+    (tmp_path / "HEPData-ins1-v1-Spoilt.csv").write_text("#: name: Spoilt\nM,N\n1,2\n3\n4,5\n6,7")
+    spectra = bs.inspect(tmp_path).spectra
+    assert {each.name.partition("/")[0] for each in spectra} == {"Figure-1a", "Table-1a", "Spoilt"}
+    with pytest.raises(bs.InputError, match="line 4 has 1 of"):
+        bs.read_spectrum(tmp_path, "Spoilt")
+
+
+def th1f(values, title=""):
+    axes = [
+        to_TAxis("xaxis", "", 4, EDGES[0], EDGES[-1], np.array(EDGES)),
+        to_TAxis("yaxis", title, 1, 0, 1),
+    ]
+    return to_TH1x("h", "", np.pad(values, 1).astype("f4"), *[0] * 5, None, *axes)
+
+
+def test_hepdata_root_keeps_its_gaps_and_leaves_out_systematic_errors():
+    counts, centres = np.array([900.0, 0, 400, 100]), np.array([105.0, 120, 145, 180])
+    points = {"x": centres[counts > 0], "y": counts[counts > 0]}
+    points |= {f"{xy}_errors_{side}": [5.0, 15, 20] for xy in "xy" for side in ("low", "high")}
+    file = {  # uproot cannot write a graph that has errors.
+        "Hist1D_y1": th1f(counts, "Events"),
+        "Hist1D_y1_e1": th1f(counts**0.5, "stat"),
+        "Hist1D_y1_e2": th1f(counts / 10, "sys"),
+        "Graph1D_y1": uproot.as_TGraph(pd.DataFrame(points)),
+    }
+    series = root._hepdata(file, "Hist1D_y1", "Graph1D_y1", list(file))
+    with pytest.raises(bs.InputError, match="no value from 110 to 130"):
+        interpret(series)
+    spectrum = interpret(series, gaps="blind")
+    assert spectrum.values()[~spectrum.blinded].tolist() == [900, 400, 100]
+    assert not spectrum.has_variances
+
+
+def test_a_full_bin_of_a_float_histogram_is_pointed_out(tmp_path):
+    with uproot.recreate(path := tmp_path / "t.root") as file:
+        file["h"] = th1f([2**24, 9e6, 4e6, 2e6])
+    assert "lost events" in bs.read_spectrum(path).notes[0]
 
 
 @pytest.mark.parametrize("packing", ["zip", "gztar", "folder", "submission.yaml"])
@@ -161,6 +216,22 @@ def test_yoda_of_both_versions(tmp_path):
         assert_is_data(spectrum := bs.read_spectrum(path, name))
         assert "3 events below the first bin and 5 above" in spectrum.notes[-1]
     assert_is_fit(bs.read_spectrum(path, "fit"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "axis", "rows"),
+    [
+        ("ESTIMATE1D", [100, 110, 120, 130, 140], ["nan  \t", *DATA, "nan  \t"]),
+        ("BINNEDESTIMATE<I>", [105, 115, 125, 135], ["nan", *DATA]),
+        ("BINNEDESTIMATE<S>", ["105.0", "115.0", "125.0", "135.0"], ["nan", *DATA]),
+    ],
+)
+def test_yoda_estimates_without_errors(tmp_path, kind, axis, rows):
+    head = [f"BEGIN YODA_{kind}_V3 /A/m[MUR=2 MUF=1]", "Title: Data at\n  13 TeV", "---"]
+    lines = [*head, f"Edges(A1): {json.dumps(axis)}", "# value", *rows, f"END YODA_{kind}_V3"]
+    (path := tmp_path / "a.yoda").write_text("\r\n".join(map(str, lines)))
+    spectrum = bs.read_spectrum(path, "m[MUR=2 MUF=1]")
+    assert spectrum == bs.Spectrum([100, 110, 120, 130, 140], DATA, notes=spectrum.notes)
 
 
 @pytest.mark.parametrize(

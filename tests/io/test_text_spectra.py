@@ -147,7 +147,7 @@ def test_spoilt_text_is_read_or_refused_in_one_line(read, noise, at):
         ("mass,count\n10,50\n20,40\n35,30\n60,9\n", "unevenly spaced"),
         ("mass;count\n10;1.234\n20;987\n30;650\n", "'1.234' may mean 1234.*--decimal"),
         (",mass\n0,91.2\n1,88.4\n2,90.3\n3,125.1\n", "--histogram"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN.encode("utf-16"), "UTF-16.*save it as UTF-8"),
         ("low,high,count\n", "no table"),
         ("", "no table"),
     ],
@@ -201,6 +201,19 @@ def test_counts_under_a_density_header_stay_counts(read):
 @pytest.mark.parametrize("per", [1, np.diff(STEPPED)], ids=["counts", "density"])
 def test_a_step_in_width_settles_a_smooth_curve(read, per):
     np.testing.assert_allclose(read(stepped("dN/dm", MEANS / per)).values(), MEANS, rtol=1e-5)
+
+
+def test_a_weighted_density_in_irregular_bins_is_not_taken_for_counts(read):
+    edges = np.cumsum([100, 2, 3, 2, 3, 4, 3, 4, 5, 4, 5, 6, 6, 7, 6])
+    sums = -np.diff(1e5 * np.exp(-edges / 30))
+
+    def text(per):
+        return columns("low,high,y,error", edges[:-1], edges[1:], sums / per, 2 * sums**0.5 / per)
+
+    with pytest.raises(bs.InputError, match="--values density"):
+        read(text(np.diff(edges)))
+    np.testing.assert_allclose(read(text(1)).values(), sums, rtol=1e-5)
+    assert "as events per bin" in read(text(1)).notes[0]
 
 
 def test_without_evidence_an_option_is_asked_for(read):

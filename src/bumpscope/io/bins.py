@@ -9,6 +9,8 @@ from bumpscope.errors import InputError
 from bumpscope.io.series import Series
 from bumpscope.spectrum import MAX_BINS
 
+Range = tuple[float | None, float | None]
+
 # Edges that differ by less than this part of a bin were rounded, not meant to differ.
 _ROUNDING = 0.03
 # A hole is taken to be empty only if its neighbours predict fewer events than this in it.

@@ -85,17 +85,18 @@ def find_scale(
     _refuse_normalised(values[seen], widths[seen])
     if steps == "density" and says_density and not whole:
         return as_density(stated or 1, "the header says, and they are smooth where widths change")
+    if steps != "density" and not says_density:
+        note = "Took the values as events per bin; if they are a density, give --values density."
+        return Scale(1.0, False, "" if equal else note)
     if steps == "counts":
         return as_counts("they jump where the bin width does")
-    if steps is None and not says_density:
-        return Scale(1.0, False)
     if variances is not None and equal:
         return as_counts(
             "the bins are equal and have errors, so that no p-value depends on it. "
             "If they are a density, --values density gives the yields in events"
         )
     raise InputError(
-        f"its values, headed {title!r}, may be events per bin or a density; "
+        f"its values{f', headed {title!r},' if title else ''} may be events per bin or a density; "
         "say which with --values counts or --values density"
     )
 

@@ -74,6 +74,14 @@ def steps_favour(values: FloatArray, edges: FloatArray) -> str | None:
 
     in_values = kinks(np.log(np.where(values > 0, values, np.nan)))
     in_widths = kinks(np.log(np.diff(edges)))
+    # Where every width is irregular, one reading is much smoother than the widths.
+    if (known := ~np.isnan(in_values)).sum() >= 10:
+        rough_widths, *rough = (
+            np.median(np.abs(np.diff(each[known])))
+            for each in (in_widths, in_values, in_values - in_widths)
+        )
+        if rough_widths > max(2 * min(rough), 0.01):
+            return "density" if rough[0] < rough[1] else "counts"
     # Each kink in the widths is compared with the scatter of the values around it.
     votes = []
     for at in np.flatnonzero((np.abs(in_widths) > 0.05) & ~np.isnan(in_values))[:200]:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.io.bins import checked_range, tidy
+from bumpscope.io.bins import Range, checked_range, tidy
 from bumpscope.io.sources import Sources, find_sources
 from bumpscope.io.tables.stream import open_tables, stream
 from bumpscope.io.weights import checked_weights, default_weight
@@ -19,7 +19,7 @@ def histogram_events(
     source: Sources,
     column: str,
     bins: int | ArrayLike,
-    range: tuple[float | None, float | None] | None = None,
+    range: Range | None = None,
     *,
     weight: str | None = None,
     select: str | None = None,

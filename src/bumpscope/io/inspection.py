@@ -8,9 +8,9 @@ from functools import partial
 
 from bumpscope.errors import InputError
 from bumpscope.io.catalogue import find_format, list_spectra
+from bumpscope.io.interpretation import interpret
 from bumpscope.io.series import Entry, NotASpectrumError
 from bumpscope.io.sources import PathName, Source, find_source, naming
-from bumpscope.io.spectra import interpret
 from bumpscope.io.tables.stream import open_table
 from bumpscope.result import Drawing, Result
 from bumpscope.spectrum import Spectrum

@@ -72,7 +72,10 @@ def read_document(stream: IO[bytes]) -> bytes:
 def as_text(content: bytes) -> str:
     """Bytes that are not UTF-8 can only spoil a label, never a number."""
     if b"\0" in content:
-        raise InputError("it is neither UTF-8 text nor a format that bumpscope reads")
+        raise InputError(
+            "it is neither UTF-8 text nor a format that bumpscope reads; if it is UTF-16, as from "
+            'Excel\'s "Unicode Text" or PowerShell\'s >, save it as UTF-8 (in Excel, "CSV UTF-8")'
+        )
     return content.decode("utf-8-sig", errors="replace")
 
 
@@ -100,6 +103,26 @@ def naming(source: object) -> Iterator[None]:
         raise InputError(f"{source}: {error}") from error
     except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
         raise InputError(f"{source} cannot be read: {first_line(error)}") from error
+
+
+@contextmanager
+def expected_layout() -> Iterator[None]:
+    """A document may hold anything at any key; whatever a reader trips on is the file's fault."""
+    try:
+        yield
+    except InputError:
+        raise
+    except KeyError as error:
+        raise InputError(f"it lacks the field {error}") from error
+    except (
+        AttributeError,
+        IndexError,
+        OverflowError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise InputError(f"it does not follow its format: {first_line(error)}") from error
 
 
 def first_line(error: BaseException) -> str:

@@ -1,8 +1,7 @@
 """YAML and JSON, read as plain data within limits, and told apart by what they hold."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from bumpscope.errors import InputError
 from bumpscope.io.formats import hepdata, uhi_json
 from bumpscope.io.series import Entry, Series
-from bumpscope.io.sources import first_line
+from bumpscope.io.sources import expected_layout, first_line
 
 MAX_NESTING = 50
 MAX_YAML_VALUES = 5_000_000
@@ -75,26 +74,6 @@ def parse_yaml(content: bytes) -> list[Any]:
     except (yaml.YAMLError, KeyError, TypeError) as error:
         raise InputError(f"it is not valid YAML: {' '.join(str(error).split())[:200]}") from error
     return documents
-
-
-@contextmanager
-def expected_layout() -> Iterator[None]:
-    """A document may hold anything at any key; whatever a reader trips on is the file's fault."""
-    try:
-        yield
-    except InputError:
-        raise
-    except KeyError as error:
-        raise InputError(f"it lacks the field {error}") from error
-    except (
-        AttributeError,
-        IndexError,
-        OverflowError,
-        RecursionError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise InputError(f"it does not follow its format: {first_line(error)}") from error
 
 
 def _mapping(items: list[Any]) -> dict[Any, Any]:

@@ -42,7 +42,15 @@ def _as_submitted(download: Fields) -> Fields:
         return [cell for cell in cells for _ in range(min(int(cell.get("colspan", 1)), groups))]
 
     headers = spread(download["headers"])
-    qualifiers = [spread(cells) for cells in download.get("qualifiers", {}).values()]
+    qualifiers = defaultdict(list)
+    for cells in download.get("qualifiers", {}).values():
+        end = 0
+        for cell in cells:
+            # A variable may lack a qualifier, so a cell's place in its row does not tell its own.
+            start = max(int(cell.get("group", end)), end)
+            end = start + len(spread([cell]))
+            for group in range(start, end):
+                qualifiers[group].append({"name": cell["type"], "value": cell["value"]})
     by_group = [{cell["group"]: cell for cell in row["y"]} for row in rows]
     return {
         "independent_variables": [
@@ -51,11 +59,7 @@ def _as_submitted(download: Fields) -> Fields:
         "dependent_variables": [
             {
                 "header": headers[min(axes + group, len(headers) - 1)],
-                "qualifiers": [
-                    {"name": cells[group]["type"], "value": cells[group]["value"]}
-                    for cells in qualifiers
-                    if group < len(cells)
-                ],
+                "qualifiers": qualifiers[group],
                 "values": [row.get(group, {"value": "-"}) for row in by_group],
             }
             for group in range(groups)

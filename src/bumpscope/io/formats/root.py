@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -26,8 +27,11 @@ from bumpscope.names import listing
 TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 
 _SPECTRA = re.compile(r"TH[123][A-Z]|TProfile|TGraph(Errors|AsymmErrors)?|RooHist")
-# HEPData keeps each error of Hist1D_y1 in a histogram of its own, and no meaning in Sumw2.
-_HEPDATA_VALUES = re.compile(r"(.*/)?Hist1D_y\d+")
+# Filling a bin beyond this does nothing.
+_FULL = {"TH1C": 2**7 - 1, "TH1S": 2**15 - 1, "TH1F": 2**24, "TH1I": 2**31 - 1}
+# HEPData writes a variable twice. Graph1D_y1 has its total error, systematic ones included.
+# Hist1D_y1 has each error in a histogram of its own, and no meaning in Sumw2.
+_HEPDATA_VALUES = re.compile(r"(.*/|)(?:Hist|Graph)1D_(y\d+)")
 _HEPDATA_ERRORS = re.compile(r"(.*Hist1D_y\d+)_(e\d+)(plus|minus)?")
 
 
@@ -54,11 +58,12 @@ def list_spectra(source: Source) -> list[Entry]:
                 f"it holds events ({listing(trees)}), not a spectrum; "
                 "histogram a branch with --column NAME --histogram BINS"
             )
+        published = {name for name in names if _HEPDATA_VALUES.fullmatch(name) and "Hist1D" in name}
         return [
             Entry(
                 name,
                 partial(_load, source, name, names),
-                alias=_title(file[name], "fYaxis") if _HEPDATA_VALUES.fullmatch(name) else "",
+                alias=_title(file[name], "fYaxis") if name in published else "",
             )
             for name in names
             if not _HEPDATA_ERRORS.fullmatch(name)
@@ -69,28 +74,55 @@ def _load(source: Source, name: str, names: list[str]) -> Series:
     with open_root(source) as file:
         if file.key(name).data_uncompressed_bytes > MAX_DOCUMENT_BYTES:
             raise InputError(f"{name!r} is larger than {MAX_DOCUMENT_BYTES // 2**20} MB")
+        if match := _HEPDATA_VALUES.fullmatch(name):
+            pair = [f"{match[1]}{kind}1D_{match[2]}" for kind in ("Hist", "Graph")]
+            if pair[0] in names:
+                return _hepdata(file, pair[0], pair[1], names)
         found = file[name]
-        if not found.classname.startswith(("TH1", "TGraph", "RooHist")):
-            raise InputError(f"{name!r} is a {found.classname}, not counts in bins of one variable")
-        if not found.classname.startswith("TH1"):
+        if found.classname.startswith("TH1"):
+            return _histogram(found)
+        if found.classname.startswith(("TGraph", "RooHist")):
             return _graph(found)
-        values = found.values(flow=True).astype(float)
-        squares = np.asarray(found.member("fSumw2", none_if_missing=True), float)
-        variances = squares[1:-1] if squares.shape == values.shape else None
-        if _HEPDATA_VALUES.fullmatch(name):
-            variances = _hepdata_variances(file, name, names)
-        if found.axis().labels():
-            raise InputError(f"{name!r} counts categories, not events in bins of mass")
-        edges = found.axis().edges()
-        return Series(
-            values[1:-1],
-            edges[:-1],
-            edges[1:],
-            variances=variances,
-            title=_title(found, "fYaxis"),
-            axis=_title(found, "fXaxis"),
-            notes=flow_notes(values[0], values[-1]),
-        )
+        raise InputError(f"{name!r} is a {found.classname}, not counts in bins of one variable")
+
+
+def _histogram(histogram: Any) -> Series:
+    if histogram.axis().labels():
+        raise InputError("it counts categories, not events in bins of mass")
+    values, edges = histogram.values(flow=True).astype(float), histogram.axis().edges()
+    squares = np.asarray(histogram.member("fSumw2", none_if_missing=True), float)
+    notes = flow_notes(values[0], values[-1])
+    if (values[1:-1] == _FULL.get(histogram.classname, np.nan)).any():
+        notes += (f"A bin holds all that a {histogram.classname} can count, and has lost events.",)
+    return Series(
+        values[1:-1],
+        edges[:-1],
+        edges[1:],
+        variances=squares[1:-1] if squares.shape == values.shape else None,
+        title=_title(histogram, "fYaxis"),
+        axis=_title(histogram, "fXaxis"),
+        notes=notes,
+    )
+
+
+def _hepdata(file: Any, histogram: str, graph: str, names: list[str]) -> Series:
+    """The graph has a point only where the table has a value; the histogram fills gaps with 0."""
+    binned = replace(_histogram(file[histogram]), variances=_errors(file, histogram, names))
+    if graph not in names:
+        return binned
+    points = file[graph]
+    centres, values, below, above = (
+        np.asarray(points.member(name), float) for name in ("fX", "fY", "fEXlow", "fEXhigh")
+    )
+    finite = below + above > 0  # A bin that reaches to infinity has no errors in x.
+    rows = np.searchsorted(file[histogram].axis().edges(), centres - (below - above) / 2) - 1
+    return replace(
+        binned,
+        values=values[finite],
+        low=(centres - below)[finite],
+        high=(centres + above)[finite],
+        variances=None if binned.variances is None else binned.variances[rows[finite]],
+    )
 
 
 def _graph(graph: Any) -> Series:
@@ -107,7 +139,8 @@ def _graph(graph: Any) -> Series:
     return Series(values, low, high, centres, variances, title=titles[0], axis=titles[1])
 
 
-def _hepdata_variances(file: Any, name: str, names: list[str]) -> FloatArray | None:
+def _errors(file: Any, name: str, names: list[str]) -> FloatArray | None:
+    """The variances of one of HEPData's histograms."""
     sides: dict[str, list[Any]] = {}
     for other in names:
         if (match := _HEPDATA_ERRORS.fullmatch(other)) and match[1] == name:

@@ -1,24 +1,33 @@
 """A whole HEPData download: a folder, zip or tar archive of YAML, CSV, JSON or YODA tables."""
 
+import re
 import tarfile
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, NoReturn
 
 from bumpscope.errors import InputError
 from bumpscope.io.catalogue import list_in_document
-from bumpscope.io.formats.documents import expected_layout, parse_yaml
+from bumpscope.io.formats.documents import parse_yaml
 from bumpscope.io.series import Entry
-from bumpscope.io.sources import MAX_DOCUMENT_BYTES, Source, first_line, naming, read_document
+from bumpscope.io.sources import (
+    MAX_DOCUMENT_BYTES,
+    Source,
+    expected_layout,
+    first_line,
+    naming,
+    read_document,
+)
 from bumpscope.names import words
 
 MAX_MEMBERS = 10_000
 MAX_UNPACKED_BYTES = 4 * MAX_DOCUMENT_BYTES
 
 _KINDS = {".yaml": "YAML", ".yml": "YAML", ".json": "JSON", ".yoda": "YODA", ".csv": "text"}
+_DOWNLOAD = re.compile(r"^HEPData-\w+-v\d+-")
 
 
 def list_spectra(source: Source) -> list[Entry]:
@@ -32,20 +41,28 @@ def list_spectra(source: Source) -> list[Entry]:
     named = {name: file for name, file in tables.items() if words(name) == wanted}
     entries: list[Entry] = []
     for table, file in (named or tables).items():
-        # One table that is no spectrum must not hide the others.
-        with suppress(*(() if named or len(tables) == 1 else (InputError,))), naming(file):
-            found = list_in_document(files[file], _KINDS[PurePosixPath(file).suffix.lower()])
-            entries += [
-                replace(entry, name=f"{table}/{entry.name.lstrip('/')}", alias=file, default=False)
-                for entry in found
-            ]
+        try:
+            with naming(file):
+                found = list_in_document(files[file], _KINDS[PurePosixPath(file).suffix.lower()])
+        except InputError as error:  # It must neither hide the other tables nor vanish among them.
+            entries.append(Entry(table, partial(_refuse, error), alias=file))
+            continue
+        entries += [
+            replace(entry, name=f"{table}/{entry.name.lstrip('/')}", alias=file, default=False)
+            for entry in found
+        ]
     return entries
+
+
+def _refuse(error: InputError) -> NoReturn:
+    raise error
 
 
 def _table_names(files: dict[str, bytes]) -> dict[str, str]:
     """Each table's file, by its name in submission.yaml or else by the file's own."""
     if "submission.yaml" not in files:
-        return {PurePosixPath(file).stem.rpartition("-")[2]: file for file in sorted(files)}
+        names = {_DOWNLOAD.sub("", PurePosixPath(file).stem): file for file in sorted(files)}
+        return names if len(names) == len(files) else {file: file for file in sorted(files)}
     with naming("submission.yaml"), expected_layout():
         documents = [each for each in parse_yaml(files["submission.yaml"]) if "data_file" in each]
         names = {str(each["name"]): str(each["data_file"]) for each in documents}
@@ -56,7 +73,8 @@ def _table_names(files: dict[str, bytes]) -> dict[str, str]:
 
 def _read_tables(path: Path) -> dict[str, bytes]:
     """Nothing is written to disk, so the names in an archive cannot lead anywhere."""
-    files, total = {}, 0
+    files: dict[str, bytes] = {}
+    total = 0
     try:
         for count, (name, size, stream) in enumerate(_members(path), 1):
             total += size
@@ -67,7 +85,9 @@ def _read_tables(path: Path) -> dict[str, bytes]:
                 )
             if stream is not None:
                 with stream:
-                    files[PurePosixPath(name).name] = read_document(stream)
+                    content = read_document(stream)
+                if files.setdefault(file := PurePosixPath(name).name, content) != content:
+                    raise InputError(f"it holds two files named {file!r}; unpack it and name one")
     except (tarfile.TarError, zipfile.BadZipFile, RuntimeError) as error:
         raise InputError(f"the archive cannot be unpacked: {first_line(error)}") from error
     return files

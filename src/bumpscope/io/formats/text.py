@@ -32,7 +32,7 @@ def list_spectra(text: str, decimal: str | None) -> list[Entry]:
     lines = text.splitlines()
     if "#:" not in text:
         return _list_in_table(lines, 0, decimal, hepdata=False)
-    blocks = []
+    blocks, lines = [], _with_prose_marked(lines)
     if len(starts := _block_starts(lines)) > MAX_BLOCKS:
         raise InputError(f"a HEPData table may have at most {MAX_BLOCKS:,} dependent variables")
     for start, stop in pairwise([*starts, len(lines)]):
@@ -57,6 +57,15 @@ def _is_metadata(line: str) -> bool:
     return line.startswith(_METADATA)
 
 
+def _with_prose_marked(lines: list[str]) -> list[str]:
+    """Of a description or a licence that runs over several lines, HEPData marks only the first."""
+    marked = [at for at, line in enumerate(lines) if line.startswith(_METADATA)]
+    for above, below in pairwise(marked):
+        if re.match(r'"?#: (data_file|keyword .*):', lines[below]):
+            lines[above + 1 : below] = ["#: prose:"] * (below - above - 1)
+    return lines
+
+
 def _block_starts(lines: Sequence[str]) -> list[int]:
     """A block begins with its qualifiers or, if it has none, with the header again."""
     header = next((line for line in lines if line and not line.startswith(("#", '"#'))), "")
@@ -68,7 +77,7 @@ def _block_starts(lines: Sequence[str]) -> list[int]:
 def _qualifiers(metadata: Sequence[str]) -> str:
     lines = [line for line in metadata if not re.match(r'"?#: (\w+|keyword \w+):', line)]
     cells = ([cell for cell in row if cell] for row in split(lines, ","))
-    return ", ".join(f"{row[0].removeprefix('#:').strip()} = {row[-1]}" for row in cells)
+    return ", ".join(f"{name[2:].strip()} = {','.join(value)}" for name, *value in cells)
 
 
 def _list_in_table(

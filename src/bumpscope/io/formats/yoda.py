@@ -1,76 +1,88 @@
 """YODA's text format, versions 1 and 2: scatters, histograms and binned estimates."""
 
 import re
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.io.formats.documents import expected_layout
 from bumpscope.io.latex import plain_title
 from bumpscope.io.series import Entry, Series, combined_variances, flow_notes, point_edges
+from bumpscope.io.sources import expected_layout
 
-_BEGIN = re.compile(r"^[# ]*BEGIN +YODA_(\w+?)(?:_V\d+)?[ \t]+(\S+)", re.M)
-_ROW = re.compile(r"\s*(?:[-+.\d]|(?:nan|inf)\s+\S)", re.I)
-_END = re.compile(r"^[# ]*END +YODA_", re.M)
+# HEPData writes a table that has centres and no edges on an axis of integers or strings.
+_DISCRETE = ("BINNEDESTIMATE<I>", "BINNEDESTIMATE<S>")
+_KINDS = ("SCATTER2D", "HISTO1D", "ESTIMATE1D", *_DISCRETE)
+# Each pattern starts at a line's break, which is much faster to find than ^.
+_BEGIN = re.compile(r"\n[# ]*BEGIN +YODA_(\S+?)(?:_V\d+)?[ \t]+(\S.*)")
+_END = re.compile(r"\n[# ]*END +YODA_")
+_FIRST_ROW = re.compile(r"\n[ \t]*[-+]?(?:[.\d]|(?:nan|inf)\b)", re.I)
 
 
 def list_spectra(text: str) -> list[Entry]:
-    _, *found = _BEGIN.split("\n".join(text.splitlines()))
+    _, *found = _BEGIN.split("\n" + text.replace("\r\n", "\n").replace("\r", "\n"))
     return [
-        Entry(path, partial(_series, kind, body))
+        Entry(path.strip(), partial(_load, kind, body))
         for kind, path, body in zip(found[::3], found[1::3], found[2::3], strict=True)
-        if kind in ("SCATTER2D", "HISTO1D", "ESTIMATE1D")
+        if kind in _KINDS
     ]
 
 
-def _series(kind: str, body: str) -> Series:
+def _load(kind: str, body: str) -> Series:
     if not (end := _END.search(body)):
         raise InputError("it is cut short: an object has no END line")
-    lines = body[: end.start()].replace("---", "nan").splitlines()
-    rows = [line for line in lines if _ROW.match(line)]
-    others = "\n".join(line for line in lines if not _ROW.match(line))
-    fields = dict(re.findall(r"(?m)^ *([A-Za-z][\w()]*)[:=] *(.*)", others))
-    flows = dict(re.findall(r"(?m)^ *(Underflow|Overflow)\s+\w+\s+(\S+)", others))
-    if not rows:
+    # Annotations, whose lines may begin with anything, end at a rule in all but the oldest files.
+    if not (first := _FIRST_ROW.search(body, max(body.find("\n---"), 0), end.start())):
         raise InputError("it has no bins")
-    names = {"title": fields.get("YLabel", ""), "axis": plain_title(fields.get("XLabel", ""))}
+    head, rows = body[: first.start()], body[first.start() : end.start()]
+    fields = dict(re.findall(r"(?m)^ *([A-Za-z][\w()]*)[:=] *(.*)", head))
     with expected_layout():
-        table = np.loadtxt(rows, ndmin=2).T
+        table = np.loadtxt(rows.replace("---", "nan").splitlines(), ndmin=2).T
         if kind == "SCATTER2D":
-            return _scatter(table, names)
-        if "Edges(A1)" in fields:
-            return _binned(kind, table, fields, names)
-        low, high, sums, squares = table[:4]
-        under, over = (float(flows.get(side, 0)) for side in ("Underflow", "Overflow"))
-        return Series(sums, low, high, None, squares, None, **names, notes=flow_notes(under, over))
+            series = _scatter(table)
+        elif "Edges(A1)" in fields:
+            series = _binned(kind, table, fields)
+        else:
+            series = _old_histogram(table, head)
+    title, axis = (fields.get(label, "").strip("'\" ") for label in ("YLabel", "XLabel"))
+    return replace(series, title=title, axis=plain_title(axis))
 
 
-def _scatter(table: FloatArray, names: dict[str, str]) -> Series:
+def _scatter(table: FloatArray) -> Series:
     centres, below, above, values, down, up = table[:6]
-    variances = ((np.abs(down) + np.abs(up)) / 2) ** 2
     low, high = point_edges(centres, below, above)
-    return Series(values, low, high, centres, variances, None, names["title"], names["axis"])
+    return Series(values, low, high, centres, _mean_size(down, up) ** 2, np.isnan(values))
 
 
-def _binned(kind: str, table: FloatArray, fields: dict[str, str], names: dict[str, str]) -> Series:
-    """Version 2 lists the edges apart, and has rows for the underflow and the overflow."""
-    edges = np.array(fields["Edges(A1)"].strip("[]").split(","), float)
-    if table.shape[1] != len(edges) + 1:
-        raise InputError(f"it has {len(edges) - 1} bins but {table.shape[1] - 2} values")
-    values, *others = table[:, 1:-1]
+def _old_histogram(table: FloatArray, head: str) -> Series:
+    flows = dict(re.findall(r"(?m)^ *(Underflow|Overflow)\s+\w+\s+(\S+)", head))
+    under, over = (float(flows.get(side, 0)) for side in ("Underflow", "Overflow"))
+    low, high, sums, squares = table[:4]
+    return Series(sums, low, high, variances=squares, notes=flow_notes(under, over))
+
+
+def _binned(kind: str, table: FloatArray, fields: dict[str, str]) -> Series:
+    """Version 2 lists the axis apart. Its first row, and its last if it has edges, are flow."""
+    axis = np.array(fields["Edges(A1)"].replace('"', "").strip("[] \t").split(","), float)
+    discrete = kind in _DISCRETE
+    if table.shape[1] != len(axis) + 1:
+        raise InputError(f"it has {table.shape[1]} rows where its axis needs {len(axis) + 1}")
+    values, *others = table[:, 1:] if discrete else table[:, 1:-1]
     masked = [int(at) - 1 for at in re.findall(r"\d+", fields.get("MaskedBins", ""))]
     blank = np.isnan(values) | np.isin(np.arange(len(values)), masked)
     if kind == "HISTO1D":
-        variances, notes = others[0], flow_notes(table[0, 0], table[0, -1])
+        variances = others[0]
     else:
-        labels = re.findall(r'"([^"]*)"', fields.get("ErrorLabels", ""))
-        sizes = [
-            (abs(down) + abs(up)) / 2 for down, up in zip(others[::2], others[1::2], strict=True)
-        ]
-        labels += [""] * (len(sizes) - len(labels))
-        variances, notes = combined_variances(list(zip(labels, sizes, strict=False))), ()
-    return Series(
-        values, edges[:-1], edges[1:], None, variances, blank, names["title"], names["axis"], notes
-    )
+        sizes = list(map(_mean_size, others[::2], others[1::2]))
+        labels = re.findall(r'"([^"]*)"', fields.get("ErrorLabels", "")) + [""] * len(sizes)
+        variances = combined_variances(list(zip(labels, sizes, strict=False)))
+    if discrete:
+        return Series(values, centres=axis, variances=variances, blank=blank)
+    notes = flow_notes(*np.nan_to_num(table[0, [0, -1]]))
+    return Series(values, axis[:-1], axis[1:], None, variances, blank, notes=notes)
+
+
+def _mean_size(down: FloatArray, up: FloatArray) -> FloatArray:
+    return (np.abs(down) + np.abs(up)) / 2
