@@ -1,5 +1,6 @@
 """The errors that a user can put right."""
 
+import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
@@ -20,7 +21,8 @@ def needs_extra(extra: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise MissingExtraError(
             f"this needs the extra '{extra}' ({error.name} is missing): "
-            f'run pip install ".[{extra}]" in the bumpscope folder'
+            f'run {sys.executable} -m pip install "bumpscope[{extra}]", '
+            f'or in a clone pip install ".[{extra}]"'
         ) from error
 
 

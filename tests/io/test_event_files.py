@@ -277,7 +277,7 @@ def test_single_precision_masses_on_an_edge_fall_in_the_bin_above(tmp_path):
 
 
 def test_a_large_table_is_held_once_and_in_single_precision(tmp_path, monkeypatch):
-    monkeypatch.setattr("bumpscope.io.events._MOST_DOUBLES", 50_000)
+    monkeypatch.setattr("bumpscope.io.tables.store._MOST_DOUBLES", 50_000)
     monkeypatch.setattr("bumpscope.io.tables.parquet.CHUNK_VALUES", 20_000)
     table = RNG.random((10, 100_000))
     pq.write_table(pa.table(list(table), list("abcdefghij")), tmp_path / "a.parquet")

@@ -91,6 +91,11 @@ def test_json_is_alone_on_stdout_and_the_plot_is_saved_unasked(hunt, specimen):
     assert Path("a-hunt.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_json_does_not_hide_the_notes():
+    Path("w.csv").write_text("low,high,count\n0,1,8.5\n1,2,6.5\n2,3,4.5\n")
+    assert "not whole numbers" in run(inspect.command, "w.csv --json").stderr
+
+
 def test_other_plots_stay_in_the_folder(hunt):
     run(hunt, "a.csv --plot p.svg --all-plots")
     assert len(list(Path().glob("p*.svg"))) == 2

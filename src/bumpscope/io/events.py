@@ -12,12 +12,11 @@ from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
 from bumpscope.io.labels import as_labels, find_label, is_bookkeeping, trees_of_classes
 from bumpscope.io.sources import Source, Sources, find_sources, naming
+from bumpscope.io.tables.store import Store
 from bumpscope.io.tables.stream import open_tables, stream
 from bumpscope.io.weights import checked_weights, default_weight
 from bumpscope.names import find_column, listing
 
-# Past this many values, float64 columns are kept as float32, which is what networks train on.
-_MOST_DOUBLES = 50_000_000
 _LABEL, _WEIGHT = "\0label", "\0weight"
 
 
@@ -94,7 +93,7 @@ def read_events(
         wanted = _wanted(kinds, _listed(columns), _listed(drop), taken, labelled, notes)
     notes += dict.fromkeys(note for _, table in tables for note in table.notes)
 
-    store = _Store(0 if select else sum(table.rows or 0 for _, table in tables))
+    store = Store(0 if select else sum(table.rows or 0 for _, table in tables), (_LABEL, _WEIGHT))
     of_source = dict(classes)
     for origin, chunk in stream(tables, wanted | special, select):
         if by_source:
@@ -112,34 +111,6 @@ def read_events(
     if weights is not None and (weights == 1).all():
         weights = None
     return Events(found, labels, weights, tuple(notes))
-
-
-class _Store:
-    """Columns that grow in place, so the table is never held twice."""
-
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self.columns: dict[str, np.ndarray] = {}
-        self.rows, self.narrowed = 0, False
-
-    def append(self, chunk: Mapping[str, np.ndarray]) -> None:
-        start, self.rows = self.rows, self.rows + len(next(iter(chunk.values())))
-        self.capacity = max(self.capacity, self.rows)
-        large = self.capacity * len(chunk) > _MOST_DOUBLES
-        for name, values in chunk.items():
-            column = self.columns.pop(name) if start else np.empty(self.capacity, values.dtype)
-            if (column.dtype.kind == "U") != (values.dtype.kind == "U"):
-                raise InputError(
-                    f"{name.strip(chr(0))!r} is text in one file and numbers in another"
-                )
-            dtype = np.promote_types(column.dtype, values.dtype)
-            if large and dtype == np.float64 and name not in (_LABEL, _WEIGHT):
-                dtype, self.narrowed = np.dtype(np.float32), True
-            with np.errstate(over="ignore"):
-                column = column if dtype == column.dtype else column[:start].astype(dtype)
-                column.resize(self.capacity, refcheck=False)
-                column[start : self.rows] = values
-            self.columns[name] = column
 
 
 def _classes(

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bumpscope.cli.options.background import background_option
-from bumpscope.cli.options.output import check_output, result_output
+from bumpscope.cli.options.files import check_output
+from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.parameters import Command
 from bumpscope.cli.options.signals import only_signal, signal_options
 from bumpscope.cli.options.spectrum import spectrum_input

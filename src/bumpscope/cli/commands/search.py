@@ -8,6 +8,7 @@ import click
 
 from bumpscope.cli.options.background import background_option
 from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.signals import scanned_width_option, share_option
 from bumpscope.cli.options.spectrum import spectrum_input
 from bumpscope.cli.options.toys import toy_options
 
@@ -19,21 +20,14 @@ if TYPE_CHECKING:
 @click.command("search")
 @result_output(default_plot="search")
 @spectrum_input(several=True)
-@click.option(
-    "--width",
-    type=float,
-    multiple=True,
-    help="Sigma / mass of the signal; may be repeated.  [default: a ladder from one bin up]",
-)
+@scanned_width_option
 @click.option(
     "--scan",
     type=(float, float),
     metavar="LOW HIGH",
     help="Test only these masses; the background still uses every bin.",
 )
-@click.option(
-    "--share", type=float, multiple=True, help="Each channel's part of the signal, in order."
-)
+@share_option
 @background_option
 @toy_options()
 def command(

@@ -9,6 +9,7 @@ import click
 
 from bumpscope.cli.options.background import backgrounds_option
 from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.signals import scanned_width_option
 from bumpscope.cli.options.spectrum import spectrum_input
 from bumpscope.cli.options.studies import smooth_option, window_bins_option
 from bumpscope.cli.options.toys import toy_options
@@ -27,12 +28,7 @@ if TYPE_CHECKING:
     "--cross/--no-cross", default=True, help="Test each model on the others' truths as well."
 )
 @smooth_option
-@click.option(
-    "--width",
-    type=float,
-    multiple=True,
-    help="Sigma / mass to scan; may be repeated.  [default: a ladder from one bin up]",
-)
+@scanned_width_option
 @click.option(
     "--mass",
     type=float,

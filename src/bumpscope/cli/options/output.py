@@ -9,10 +9,7 @@
 
         return search(spectra[0], width=width)
 
-Put `result_output` first, so that the output paths are checked before anything is read. An option
-of type `SOURCE` or `click.Path(exists=True)` is an input: its checksum is recorded, and no output
-may replace it. A command that learns of inputs later, as from a settings file, passes them to
-`declare_inputs`. One that writes other files passes each path to `check_output` first. `remark`
+Put `result_output` first, so that the output paths are checked before anything is read. `remark`
 says something on stderr and in the report.
 """
 
@@ -22,13 +19,14 @@ import functools
 import os
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from bumpscope.cli.options.parameters import Command, Decorator, SourceName, with_parameters
+from bumpscope.cli.options.files import check_output, declare_inputs, kept, named_inputs
+from bumpscope.cli.options.parameters import Command, Decorator, with_parameters
 from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
@@ -73,7 +71,7 @@ def write_result(
     work: Callable[[], Result], default_plot: str | None = None, **outputs: Any
 ) -> None:
     """Check the outputs, do the work, and write what it returns."""
-    declare_inputs(*_named_inputs())
+    declare_inputs(*named_inputs())
     if outputs["plot"] is None and default_plot:
         outputs["plot"] = _default_plot(default_plot)
     _check_outputs(**outputs)
@@ -82,42 +80,10 @@ def write_result(
     _write(result, **outputs)
 
 
-def declare_inputs(*names: str | os.PathLike[str]) -> None:
-    """Record files that the running command reads, and refuse if an output would replace one."""
-    from bumpscope.io.sources import find_sources
-
-    for name in names:
-        with suppress(InputError):  # Whoever reads it has the better message.
-            for path in (source.path for source in find_sources(name)):
-                folder = path.parent if path.name == "submission.yaml" else path
-                _kept("inputs").extend(sorted(folder.iterdir()) if folder.is_dir() else [path])
-    for output in _kept("outputs"):
-        _refuse_if_input(output)
-
-
-def check_output(path: str | os.PathLike[str]) -> None:
-    """Refuse a file that cannot be written, is an input, or is already another output."""
-    target = Path(path).resolve()
-    _refuse_if_input(Path(path))
-    if any(target == other.resolve() for other in _kept("outputs")):
-        raise InputError(f"two outputs are both named {path}")
-    if target.exists() and not target.is_file():
-        raise InputError(f"cannot write {path}: it is not a regular file")
-    if not target.parent.is_dir():
-        raise InputError(f"cannot write {path}: there is no folder {target.parent}")
-    if not all(os.access(each, os.W_OK) for each in (target, target.parent) if each.exists()):
-        raise InputError(f"cannot write {path}: it is read-only")
-    _kept("outputs").append(Path(path))
-
-
 def remark(note: str) -> None:
     """Tell the user of a decision that the result itself does not carry."""
-    _kept("remarks").append(note)
+    kept("remarks").append(note)
     _say(f"Note: {note}")
-
-
-def _kept(name: str) -> list[Any]:
-    return click.get_current_context().meta.setdefault(f"bumpscope.{name}", [])
 
 
 def _say(line: str) -> None:
@@ -126,24 +92,8 @@ def _say(line: str) -> None:
     click.echo(printable(line), err=True)
 
 
-def _named_inputs() -> list[Any]:
-    context = click.get_current_context()
-    parameters = sorted(context.command.params, key=lambda each: isinstance(each, click.Option))
-    names = []
-    for parameter in parameters:
-        if isinstance(parameter.type, SourceName) or getattr(parameter.type, "exists", False):
-            given = context.params.get(parameter.name or "")
-            names += list(given) if isinstance(given, tuple | list) else [given]
-    return [name for name in names if name is not None]
-
-
-def _refuse_if_input(output: Path) -> None:
-    if output.exists() and any(output.samefile(path) for path in _kept("inputs")):
-        raise InputError(f"{output} is an input of this command; name another file to write")
-
-
 def _default_plot(word: str) -> Path | None:
-    stems = [path.name.removesuffix(".gz") for path in _kept("inputs")[:1]]
+    stems = [path.name.removesuffix(".gz") for path in kept("inputs")[:1]]
     path = Path("-".join([*(Path(stem).stem for stem in stems), word]) + ".png")
     if os.access(".", os.W_OK):
         return path
@@ -173,7 +123,7 @@ def _recorded(result: Result, save: Path | None, report: Path | None, **_: Any) 
     given = click.get_current_context().params
     settings = {name: given[name] for name in given if name not in (*_OPTIONS, "no_plot")}
     command = ["bumpscope", *sys.argv[1:]]
-    return result.with_provenance(record(command, settings, _kept("inputs"), _kept("remarks")))
+    return result.with_provenance(record(command, settings, kept("inputs"), kept("remarks")))
 
 
 def _write(
@@ -193,6 +143,8 @@ def _write(
         import json
 
         click.echo(json.dumps(result.to_dict()))
+        for note in dict.fromkeys(result.summary().notes):  # A script would drop them unread.
+            _say(f"Note: {note}")
     else:
         click.echo(repr(result))
     if plot:

@@ -17,6 +17,16 @@ if TYPE_CHECKING:
     from bumpscope.signals import Signal
     from bumpscope.spectrum import Spectrum
 
+share_option = click.option(
+    "--share", type=float, multiple=True, help="Each channel's part of the signal, in order."
+)
+scanned_width_option = click.option(
+    "--width",
+    type=float,
+    multiple=True,
+    help="Sigma / mass to scan; may be repeated.  [default: a ladder from one bin up]",
+)
+
 _SHAPE = ("width", "low_tail", "high_tail", "natural_width")
 _TAIL: dict[str, Any] = {"type": (float, float), "metavar": "ALPHA N"}
 _OPTIONS = (
@@ -45,9 +55,7 @@ _OPTIONS = (
         multiple=True,
         help="Each template's mass, in order.  [default: its median]",
     ),
-    click.option(
-        "--share", type=float, multiple=True, help="Each channel's part of the signal, in order."
-    ),
+    share_option,
 )
 
 

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bumpscope.cli.options.output import check_output
+from bumpscope.cli.options.files import check_output, kept
 from bumpscope.cli.options.parameters import Command, Decorator, with_parameters
 from bumpscope.errors import InputError, needs_extra
 
@@ -151,7 +151,7 @@ def _describe() -> dict[str, str]:
     from bumpscope.io.provenance import record
 
     context = click.get_current_context()
-    made = record(inputs=context.meta.get("bumpscope.inputs", ()))
+    made = record(inputs=kept("inputs"))
     names = [parameter.name for parameter in context.command.params if is_setting(parameter)]
     return {
         "command": str(context.command.name),

@@ -1,0 +1,65 @@
+"""The files that the running command reads and writes, so that no output replaces an input.
+
+An option of type `SOURCE` or `click.Path(exists=True)` is an input. A command that learns of others
+later, as from a settings file, passes them to `declare_inputs`. One that writes files of its own
+passes each path to `check_output` first.
+"""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bumpscope.cli.options.parameters import SourceName
+from bumpscope.errors import InputError
+
+
+def declare_inputs(*names: str | os.PathLike[str]) -> None:
+    """Record files that the running command reads, and refuse if an output would replace one."""
+    from bumpscope.io.sources import find_sources
+
+    for name in names:
+        with suppress(InputError):  # Whoever reads it has the better message.
+            for path in (source.path for source in find_sources(name)):
+                folder = path.parent if path.name == "submission.yaml" else path
+                kept("inputs").extend(sorted(folder.iterdir()) if folder.is_dir() else [path])
+    for output in kept("outputs"):
+        _refuse_if_input(output)
+
+
+def check_output(path: str | os.PathLike[str]) -> None:
+    """Refuse a file that cannot be written, is an input, or is already another output."""
+    target = Path(path).resolve()
+    _refuse_if_input(Path(path))
+    if any(target == other.resolve() for other in kept("outputs")):
+        raise InputError(f"two outputs are both named {path}")
+    if target.exists() and not target.is_file():
+        raise InputError(f"cannot write {path}: it is not a regular file")
+    if not target.parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {target.parent}")
+    if not all(os.access(each, os.W_OK) for each in (target, target.parent) if each.exists()):
+        raise InputError(f"cannot write {path}: it is read-only")
+    kept("outputs").append(Path(path))
+
+
+def kept(name: str) -> list[Any]:
+    """The running command's list of "inputs", "outputs" or "remarks"."""
+    return click.get_current_context().meta.setdefault(f"bumpscope.{name}", [])
+
+
+def named_inputs() -> list[Any]:
+    context = click.get_current_context()
+    parameters = sorted(context.command.params, key=lambda each: isinstance(each, click.Option))
+    names = []
+    for parameter in parameters:
+        if isinstance(parameter.type, SourceName) or getattr(parameter.type, "exists", False):
+            given = context.params.get(parameter.name or "")
+            names += list(given) if isinstance(given, tuple | list) else [given]
+    return [name for name in names if name is not None]
+
+
+def _refuse_if_input(output: Path) -> None:
+    if output.exists() and any(output.samefile(path) for path in kept("inputs")):
+        raise InputError(f"{output} is an input of this command; name another file to write")
