@@ -60,7 +60,7 @@ def generated_analysis(folder: Path, scenario: str, seed: int, hidden: int = 0) 
         "skip": ["construct", "rank", "validate", "limits"],
         "events": changes.get("events", {}) | _written(folder, tables) | {"objects": ["j1", "j2"]},
         "features": {"columns": FEATURES},
-        "classifier": {"folds": 2, "width": 32, "steps": 500},
+        "classifier": {"folds": 2, "width": 32},
         "histogram": {"range": list(SPAN), "bins": 70},
         "search": {"width": WIDTH, "toys": 500},
     }

@@ -4,6 +4,7 @@ import pytest
 from scipy.stats import norm
 
 import bumpscope as bs
+from bumpscope.features import training
 from bumpscope.features.classifier import fit_scorer
 from bumpscope.features.sample import sample_of
 
@@ -42,6 +43,24 @@ def test_weights_reshape_what_is_learnt(small_network):
     sample = sample_of(values, labels, np.exp(values[:, 0] * labels) * np.where(labels, 1e-6, 50))
     scorer = fit_scorer(sample, rng, small_network)
     assert np.median(np.abs(scorer.log_odds(values) - (values[:, 0] - 0.5))) < 0.12
+
+
+def test_training_goes_on_only_while_it_gains(monkeypatch):
+    stages, fit = [], training.fit
+    monkeypatch.setattr(training, "fit", lambda *a, **k: stages.append(k["steps"]) or fit(*a, **k))
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(8000, 3))
+    plain, striped = rng.normal(values[:, 0]) > 0, np.sin(2 * values.sum(axis=1)) > 0
+
+    def steps_taken(labels, steps=None):
+        stages.clear()
+        bs.features.train(values, labels, network=bs.features.Network(16, 2, steps))
+        return sum(stages)
+
+    assert steps_taken(plain) < 600
+    for labels in (striped, plain[::-1]):
+        assert steps_taken(labels) == pytest.approx(1.75 * 14 * 4800**0.5, abs=2)
+    assert steps_taken(plain, steps=1000) == 1750
 
 
 def test_the_papers_scaling_divides_by_the_maximum(gaussians):

@@ -1,7 +1,7 @@
 """Training a classifier, and scoring events with it. Scoring needs NumPy alone."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -126,7 +126,7 @@ def train(
     seed = seed_of(rng)
     generator = np.random.default_rng(seed)
     split = sample.split(generator)
-    network = (network or Network()).sized_for(len(split.train))
+    network = network or Network()
     scorer = fit_scorer(sample, generator, network, split)
     seen, unseen = (
         (scorer.log_odds_of(sample.columns, rows), sample.truth[rows])
@@ -140,7 +140,7 @@ def train(
         overtraining=overtraining(seen, unseen),
         leaks=leaking_columns(sample),
         events=split.sizes,
-        network=network,
+        network=replace(network.sized_for(len(split.train)), steps=network.steps),
         seed=seed,
         scorer=scorer,
     )
@@ -157,7 +157,7 @@ def fit_scorer(
 
     split = split or sample.split(rng, test=False)
     learner = Learner(sample, split, network or Network(), rng)
-    layers = learner.refine(learner.fit_subsets(), learner.mask(range(learner.features)))
+    layers = learner.fit_all()
     weights, biases = (
         tuple(np.asarray(array, np.float64) for array in arrays)
         for arrays in zip(*layers, strict=True)

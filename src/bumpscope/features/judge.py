@@ -39,6 +39,10 @@ class Judge:
         """The error on the sum of a loss, or of a difference of losses."""
         return float(np.std(blocks, ddof=1) * np.sqrt(_BLOCKS))
 
+    def is_clear(self, gain: FloatArray) -> bool:
+        """Whether a difference of losses is more than two of its errors."""
+        return bool(gain.sum() > 2 * self.error(gain))
+
     def choice(self, merits: Mapping[int, FloatArray], feature: int | None = None) -> Choice:
         """The candidate of most merit, or the given `feature`, against the other candidates."""
         ranked = sorted(merits, key=lambda candidate: -merits[candidate].sum())

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.arrays import BoolArray, IntArray
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.features import training
+from bumpscope.features.judge import Judge
+from bumpscope.features.labels import effective_events
 from bumpscope.features.network import Layers, Network, masked_forward
 from bumpscope.features.sample import Sample, Split
 from bumpscope.features.scaling import Scaling
-from bumpscope.features.thinning import thinned
+from bumpscope.features.thinning import fixed_generator, thinned
 
 # Gives so many masks, each of which says which features an event shows.
 Masks = Callable[[int], BoolArray]
@@ -19,6 +21,9 @@ Masks = Callable[[int], BoolArray]
 _MANY_VALUES = 50_000_000
 # Weight decay times steps: fewer events get fewer steps, and need the stronger decay.
 _TOTAL_DECAY = 110
+# After so many passes over its events, a classifier mostly learns their noise.
+_PASSES, _FEWEST_STEPS = 40, 350
+_REFINING_SHARE = 0.75
 
 
 class Learner:
@@ -28,6 +33,9 @@ class Learner:
         self, sample: Sample, split: Split, network: Network, rng: np.random.Generator
     ) -> None:
         self.network = network.sized_for(len(split.train))
+        assert self.network.steps is not None
+        self.steps = self.network.steps
+        self._steps_are_set = network.steps is not None
         self.features = len(sample.names)
         self.rng = rng
         self.scaling = Scaling.fitted(sample, split.train, network.scaling)
@@ -54,7 +62,6 @@ class Learner:
         judged_on: Masks | None = None,
     ) -> Any:
         """Train for a `share` of the network's steps, afresh or from the parameters `start`."""
-        assert self.network.steps is not None
         if start is None:
             start = self.network.initial_layers(2 * self.features, self.rng)
         held_masks = (judged_on or masks)(len(self.held_values))
@@ -64,17 +71,23 @@ class Learner:
             lambda rows: (self._values.take(rows, axis=0), masks(len(rows))),
             self._truth,
             ((self.held_values, held_masks), self.held_truth),
-            steps=max(round(share * self.network.steps), 1),
+            steps=max(round(share * self.steps), 1),
             pace=pace,
-            decay=min(_TOTAL_DECAY / self.network.steps, 0.1),
+            decay=min(_TOTAL_DECAY / self.steps, 0.1),
             rng=self.rng,
         )
 
-    def fit_subsets(self) -> Layers:
+    def fit_subsets(self, share: float = 1.0) -> Layers:
         """A network that can work from any subset of the features."""
-        return self.fit(self._random_subsets)
+        return self.fit(self._random_subsets, share=share)
 
-    def refine(self, layers: Layers, sets: BoolArray, chances: np.ndarray | None = None) -> Layers:
+    def refine(
+        self,
+        layers: Layers,
+        sets: BoolArray,
+        chances: np.ndarray | None = None,
+        share: float = _REFINING_SHARE,
+    ) -> Layers:
         """Fit that network further to the rows of `sets`, drawn with the given chances."""
 
         def exact(count: int) -> BoolArray:
@@ -84,7 +97,32 @@ class Learner:
         def with_gaps(count: int) -> BoolArray:
             return exact(count) & self._shown(1 - 0.2 * self.rng.random(count))
 
-        return self.fit(with_gaps, layers, share=0.75, pace=0.5, judged_on=exact)
+        return self.fit(with_gaps, layers, share=share, pace=0.5, judged_on=exact)
+
+    def fit_all(self) -> Layers:
+        """A network for all the features: a short training, then longer ones while they gain.
+
+        One that has yet to beat a guess goes on too, and so does one whose steps the user set.
+        """
+        passes = _PASSES * effective_events(self._truth.balanced) / training.BATCH
+        share = 1 if self._steps_are_set else min(max(passes, _FEWEST_STEPS) / self.steps, 1)
+        layers, everything = self.fit_subsets(share), self.mask(range(self.features))
+        judge = Judge(self.held_truth, fixed_generator())
+        guess = judge.loss(np.zeros(len(self.held_values)))
+        share, left = share / 2, 1 + _REFINING_SHARE - share
+        while left > 0:
+            share = share if 2 * share < left else left
+            before = self.loss(judge, layers, everything)
+            layers = self.refine(layers, everything, share=share)
+            after = self.loss(judge, layers, everything)
+            if judge.is_clear(guess - after) and not judge.is_clear(before - after):
+                break
+            share, left = 3 * share, left - share
+        return layers
+
+    def loss(self, judge: Judge, layers: Layers, mask: BoolArray) -> FloatArray:
+        """The loss on validation events that show the features in `mask`."""
+        return judge.loss(training.predict(masked_forward, layers, self.held_values, mask))
 
     def mask(self, features: Any) -> BoolArray:
         """One row that shows the features with these numbers."""

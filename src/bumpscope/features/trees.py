@@ -16,7 +16,8 @@ _SETTINGS = {
     "objective": "binary",
     "learning_rate": 0.08,
     "lambda_l2": 20,
-    # These two keep a leaf from settling where negative weights cancel the positive ones.
+    # LightGBM asks for weights from 0 up, but takes any. These two keep a leaf from settling where
+    # negative weights cancel the positive ones.
     "min_sum_hessian_in_leaf": 2,
     "max_delta_step": 2,
     "early_stopping_round": 25,

@@ -112,9 +112,8 @@ class Cut:
         return float(efficiencies[np.argmax(_CLEAR_GAIN * gains >= gains.max())])
 
     def _least_efficiency(self) -> float:
-        data, background = (
-            effective_events(self.events(r).weights) for r in ("data", "background")
-        )
+        data = effective_events(self.samples.data.weights)
+        background = effective_events(self.samples.background.weights)
         return min(max(_FEWEST_DATA / data, _FEWEST_SIMULATED / background), 1)
 
     def _threshold(self, efficiency: float) -> Trend:

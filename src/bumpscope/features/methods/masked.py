@@ -24,9 +24,7 @@ def run(task: Task) -> Outcome:
     general = learner.fit_subsets()
     judge = Judge(learner.held_truth, task.rng)
     choices = choose(
-        lambda shown: judge.loss(
-            predict(masked_forward, general, learner.held_values, learner.mask(shown))
-        ),
+        lambda shown: learner.loss(judge, general, learner.mask(shown)),
         judge,
         features=learner.features,
         size=task.size,
