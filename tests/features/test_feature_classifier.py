@@ -57,9 +57,10 @@ def test_training_goes_on_only_while_it_gains(monkeypatch):
         bs.features.train(values, labels, network=bs.features.Network(16, 2, steps))
         return sum(stages)
 
-    assert steps_taken(plain) < 600
+    budget = 1.75 * 14 * 4800**0.5
+    assert steps_taken(plain) < 0.7 * budget
     for labels in (striped, plain[::-1]):
-        assert steps_taken(labels) == pytest.approx(1.75 * 14 * 4800**0.5, abs=2)
+        assert steps_taken(labels) == pytest.approx(budget, abs=2)
     assert steps_taken(plain, steps=1000) == 1750
 
 

@@ -10,7 +10,7 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import bumpscope as bs
-from bumpscope.features import kinematics
+from bumpscope.features import constructor, kinematics
 from bumpscope.features.formulas.formula import Formula, Term
 from bumpscope.features.formulas.quantities import vocabulary
 from bumpscope.features.objects import Objects
@@ -90,6 +90,17 @@ def test_the_search_recovers_a_planted_formula(planted, check_result):
         if not any(q.centre for term in candidate.function.terms for q in term.quantities):
             growth = candidate.function(doubled) / candidate.function(table)
             assert growth == pytest.approx(1) or growth == pytest.approx(2)
+
+
+def test_a_large_table_is_thinned_for_training_and_keeps_its_test_events(planted, monkeypatch):
+    table = planted[0]
+    options = {"weights": table["a_pt"], "masses": table["a_pt"] > 40, "max_terms": 1}
+    labels = drawn((table["met_pt"] - 50) / 10)
+    whole = bs.features.construct(table, labels, "a", "met", **options)
+    monkeypatch.setattr(constructor, "_MOST_TRAINING", 2000)
+    part = bs.features.construct(table, labels, "a", "met", **options)
+    assert part.events["train"] == pytest.approx(2000, rel=0.1)
+    assert (part.formula, part.auc, part.auc_by_mass) == ("pT(met)", whole.auc, whole.auc_by_mass)
 
 
 def test_the_search_finds_what_a_given_feature_lacks(planted):

@@ -27,6 +27,8 @@ OBJECTIVES = ("auc", "cross_entropy")
 MAX_OBJECTS = 12
 MAX_TERMS = 12
 _MAX_MASSES = 100
+# A formula has only a few numbers to fit.
+_MOST_TRAINING = 300_000
 
 
 def construct(
@@ -91,7 +93,7 @@ def construct(
         masses=None if masses is None else masses[complete],
         incomplete=int(np.sum(~complete)),
         seed=seed,
-    )
+    ).training_on(_MOST_TRAINING)
     # An event may have a zero momentum, whose direction and ratios are undefined.
     with np.errstate(divide="ignore", invalid="ignore"):
         if form == "search":

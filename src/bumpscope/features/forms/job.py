@@ -1,7 +1,7 @@
 """The events of a construction, and the figures that both forms report."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from bumpscope.features.distributions import shapes
 from bumpscope.features.formulas.formula import Formula, Term
 from bumpscope.features.objects import Objects
 from bumpscope.features.roc import Area, area
-from bumpscope.features.sample import Sample, Split
+from bumpscope.features.sample import Sample, Split, Truth
+from bumpscope.features.thinning import fixed_generator, thinned
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,22 @@ class Job:
     masses: np.ndarray | None
     incomplete: int
     seed: int
+
+    def training_on(self, most: int) -> "Job":
+        """With at most about so many training events, and every held-out one."""
+        train, validation, test = self.split.train, self.split.validation, self.split.test
+        if len(train) <= most:
+            return self
+        kept, truth = thinned(self.sample.truth[train], most, fixed_generator())
+        rows = np.concatenate([train[kept], validation, test])
+        sample = self.sample.take(rows)
+        weights = np.concatenate([truth.weights, sample.truth.weights[len(kept) :]])
+        return replace(
+            self,
+            sample=replace(sample, truth=Truth(sample.truth.is_signal, weights)),
+            split=Split(*np.split(np.arange(len(rows)), np.cumsum([len(kept), len(validation)]))),
+            masses=None if self.masses is None else self.masses[rows],
+        )
 
     def formula(self, coefficients: Iterable[float], terms: Iterable[Term]) -> Formula:
         parts = tuple(map(float, coefficients)), tuple(terms)

@@ -17,7 +17,8 @@ def run(job: Job, max_terms: int, given: tuple[str, ...]) -> Construction:
     train = sample.only(job.columns).take(split.train)
     sums = search(train, job.objects, offset, max_terms, np.random.default_rng([job.seed, 1]))
     formulas = [job.formula(found.coefficients, found.terms) for found in sums]
-    values = [formula(sample.columns) for formula in formulas]
+    vectors = job.objects.read(sample.columns, ())
+    values = [formula.of(vectors) for formula in formulas]
     scores, baseline = values, None
     if given:
         known = sample.only(given)
