@@ -99,6 +99,7 @@ SPELLINGS = {
     "empty rows": CLEAN.replace("s\n", "s\n,,,,\n\n"),
     "comments": CLEAN.replace("s\n", "s\n# 1,2,3,4,s\n"),
     "padding": CLEAN.replace(",", " , "),
+    "commas and spaces": LETTERS.to_csv(index=False, float_format="%.3f").replace(",", ", "),
     "quotes": LETTERS.to_csv(index=False, quoting=1),
     "booleans": FRAME.astype({"label": bool}).to_csv(index=False),
     "plus and minus": FRAME.assign(label=2 * FRAME.label - 1).to_csv(index=False),
@@ -135,9 +136,12 @@ def test_a_row_of_totals_is_no_event(tmp_path):
     assert bs.histogram_events(path, "jets", 10, (0, 10)).values().sum() == len(FRAME)
 
 
-def test_one_column_with_decimal_commas(tmp_path):
-    FRAME.mass.to_csv(path := tmp_path / "masses.csv", sep=";", decimal=",", index=False)
-    np.testing.assert_array_equal(bs.read_events(path)["mass"], FRAME.mass)
+@pytest.mark.parametrize(("columns", "form"), [("m", "%.2f"), ("m", "%.6e"), ("mn", "%.2f")])
+def test_decimal_commas_are_no_delimiter(tmp_path, columns, form):
+    frame = pd.DataFrame(dict.fromkeys(columns, (FRAME.mass + 200).round(2)))
+    path = tmp_path / "masses.csv"
+    frame.to_csv(path, sep=" ", decimal=",", float_format=form, index=False)
+    np.testing.assert_array_equal(bs.read_events(path)["m"], frame.m)
 
 
 def test_higgs_as_uci_publishes_it(tmp_path):

@@ -74,7 +74,7 @@ def find_layout(lines: Sequence[str]) -> Layout:
     if any(len(line) > MAX_LINE_LENGTH for line in sample):
         raise InputError(LINE_TOO_LONG)
     probe = sample[:: len(sample) // 5 + 1] + sample[-2:]
-    scores = [sum(map(_score, split(probe, mark))) for mark in _DELIMITERS]
+    scores = [sum(_score(cells, mark) for cells in split(probe, mark)) for mark in _DELIMITERS]
     if max(scores) <= 0:
         raise InputError("it holds no table of numbers")
     delimiter = _DELIMITERS[scores.index(max(scores))]
@@ -103,15 +103,18 @@ def _count_numbers(cells: Sequence[str]) -> int:
     return sum(map(is_number, cells[:200]))
 
 
-def _score(cells: Sequence[str]) -> int:
+def _score(cells: Sequence[str], delimiter: str) -> int:
     """Spaces that only pad another delimiter leave it behind as a cell."""
+    if delimiter == ",":  # In `856,2 552,4` the space groups no thousands.
+        cells = [*(cell for cell in cells[:-1] if " " not in cell.strip()), cells[-1]]
     return _count_numbers(cells) - sum(cell in (",", ";", "|") for cell in cells[:200])
 
 
 def _is_one_column(lines: Sequence[str]) -> bool:
     """One name above numbers such as 91,5, whose whole parts, unlike bins, are in no order."""
     name, *cells = map(str.strip, lines)
-    if "," in name or not all(re.fullmatch(r"-?\d{1,18}(,\d+)?", cell) for cell in cells):
+    number = re.compile(r"-?\d{1,18}(,\d+([eE][-+]\d+)?)?")
+    if "," in name or not all(map(number.fullmatch, cells)):
         return False
     wholes = [int(cell.partition(",")[0]) for cell in cells]
     return wholes not in (sorted(wholes), sorted(wholes, reverse=True))

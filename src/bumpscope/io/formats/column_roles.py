@@ -23,7 +23,7 @@ _ROLES = {
     "centre": r"\b([xm]|bin)?(cent(re|er)s?|mid|middle|midpoints?)\b"
     r"|^(x|m|m ?[a-zγμ]{2,4}|m \w+|.*mass\w*)( \w?ev)?$",
 }
-_COUNTS = r"(bin )?(counts?|data|obs|observed|n ?obs|n|n ?events|events|entries|contents?|sum ?w)"
+_COUNTS = r"(bin )?(counts?|data|obs|observed|n|n ?obs|(n ?)?events|entries|contents?|sum ?w|yield)"
 
 
 @dataclass(frozen=True, eq=False)
