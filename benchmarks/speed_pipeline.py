@@ -12,9 +12,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness import BUMPSCOPE, Comparison, call, command, print_table
+from harness import BUMPSCOPE, Comparison, command, print_table
 
-import bumpscope as bs
 from bumpscope.pipeline.example import MASS, dijets
 
 ANALYSIS = """
@@ -61,15 +60,14 @@ hunter.bump_scan(counts, background, is_hist=True)
 def comparisons() -> Iterator[Comparison]:
     with TemporaryDirectory() as name:
         small, large = (_written(Path(name, str(events)), events) for events in (30_000, 300_000))
-        run = partial(command, BUMPSCOPE, "run", "analysis.toml", "--no-plot", cwd=small.parent)
+        run = partial(command, BUMPSCOPE, "run", "analysis.toml", "--no-plot", cwd=small)
         first = run()
-        peer = command(sys.executable, "-W", "ignore", "-c", BY_HAND, cwd=small.parent)
+        peer = command(sys.executable, "-W", "ignore", "-c", BY_HAND, cwd=small)
         yield Comparison("`run`, 30,000 events", first, "scikit-learn and pyBumpHunter", peer)
         yield Comparison("`run` again, steps kept", run(), "the first run", first, None)
 
-        bs.run(small, steps=False)
-        few, many = (call(partial(bs.run, each, steps=False), 1) for each in (small, large))
-        yield Comparison("`bs.run`, 300,000 events", many, "30,000 events", few, 1 / 12)
+        baseline = f"30,000 events, in {first.megabytes:,.0f} MB"
+        yield Comparison("`run`, 300,000 events", run(cwd=large), baseline, first, 1 / 12)
 
 
 def _written(folder: Path, events: int) -> Path:
@@ -78,7 +76,7 @@ def _written(folder: Path, events: int) -> Path:
     pq.write_table(pa.table(dijets(events, rng)), folder / "data.parquet")
     pq.write_table(pa.table(dijets(events // 10, rng, MASS)), folder / "signal.parquet")
     (folder / "analysis.toml").write_text(ANALYSIS)
-    return folder / "analysis.toml"
+    return folder
 
 
 if __name__ == "__main__":
