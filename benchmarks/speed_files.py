@@ -24,7 +24,8 @@ import bumpscope as bs
 
 Readers = dict[str, Callable[[], object]]
 
-COLUMNS = 28
+# Events and their columns.
+TABLES = ((10_000, 28), (30_000, 200), (1_000_000, 28), (10_000_000, 4))
 
 
 def comparisons() -> Iterator[Comparison]:
@@ -32,8 +33,8 @@ def comparisons() -> Iterator[Comparison]:
         folder = Path(name)
         for bins in (100, 10_000, 100_000):
             yield from spectra(folder, bins)
-        for rows in (10_000, 100_000, 1_000_000):
-            yield from events(folder, rows)
+        for rows, columns in TABLES:
+            yield from events(folder, rows, columns)
         yield from commands(folder)
 
 
@@ -69,8 +70,8 @@ def spectra(folder: Path, bins: int) -> Iterator[Comparison]:
     yield row("ROOT TH1", "histogram.root", {"uproot": lambda path: read_root(path, "to_numpy")})
 
 
-def events(folder: Path, rows: int) -> Iterator[Comparison]:
-    table = np.random.default_rng(0).random((COLUMNS, rows), np.float32)
+def events(folder: Path, rows: int, columns: int) -> Iterator[Comparison]:
+    table = np.random.default_rng(0).random((columns, rows), np.float32)
     arrays = {f"x{number}": column for number, column in enumerate(table)}
     parquet, text, root = (folder / f"events.{ending}" for ending in ("parquet", "csv", "root"))
     pl.DataFrame(arrays).write_parquet(parquet)
@@ -97,12 +98,15 @@ def events(folder: Path, rows: int) -> Iterator[Comparison]:
     for path, kind in ((parquet, "Parquet"), (text, "CSV"), (root, "TTree")):
         task = f"{kind}, {rows:,} events"
         yield beside_fastest(
-            f"{task} × {COLUMNS}", partial(bs.read_events, path), whole[path], None
+            f"{task} × {columns}", partial(bs.read_events, path), whole[path], None
         )
         peer, read = one_column[path]
         fill = {f"{peer} and boost-histogram": partial(fill_histogram, read)}
         ours = partial(bs.histogram_events, path, "x3", 100, (0, 1))
         yield beside_fastest(f"{task}, histogrammed", ours, fill, None)
+    ours = partial(bs.histogram_events, parquet, "x3", 100, (0, 1), weight="x2")
+    fill = {"polars and boost-histogram": partial(fill_weighted, parquet)}
+    yield beside_fastest(f"Parquet, {rows:,} weighted events, histogrammed", ours, fill, None)
 
 
 def commands(folder: Path) -> Iterator[Comparison]:
@@ -129,7 +133,7 @@ def commands(folder: Path) -> Iterator[Comparison]:
             python("uproot", "print(uproot.open(path)['h'].to_numpy())", "histogram.root"),
         ),
         (
-            "A script that histograms 1,000,000 events",
+            f"A script that histograms {TABLES[-1][0]:,} events",
             python("bumpscope", ours, "events.parquet"),
             "polars and hist",
             python("hist, polars", fill, "events.parquet"),
@@ -185,6 +189,12 @@ def read_root(path: Path, method: str, *arguments: object, **options: object):
 
 def fill_histogram(read: Callable[[], np.ndarray]) -> bh.Histogram:
     return bh.Histogram(bh.axis.Regular(100, 0, 1)).fill(read())
+
+
+def fill_weighted(path: Path) -> bh.Histogram:
+    masses, weights = (each.to_numpy() for each in pl.read_parquet(path, columns=["x3", "x2"]))
+    histogram = bh.Histogram(bh.axis.Regular(100, 0, 1), storage=bh.storage.Weight())
+    return histogram.fill(masses, weight=weights)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 
 import bumpscope as bs
 from bumpscope.expressions.language import Expression
+from bumpscope.io.tally import tally
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -272,6 +273,16 @@ def test_without_a_range_no_event_is_lost(folder, masses, bins, dtype, weight):
     pq.write_table(pa.table({"m": np.array([*masses, np.nan], dtype)}), folder / "any.pq")
     spectrum = bs.histogram_events(folder / "any.pq", "m", bins, weight=weight)
     assert spectrum.values().sum() == len(masses) * float(weight or 1)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("edges", [np.linspace(0.1, 7.3, 37), np.geomspace(1e-3, 1e4, 3000)])
+def test_masses_beside_every_edge_are_binned_as_by_numpy(edges, dtype):
+    on = edges.astype(dtype)
+    outside = np.array([-np.inf, 0, 1e30, np.inf, np.nan], dtype)
+    masses = np.concatenate([on, np.nextafter(on, 0), np.nextafter(on, np.inf), outside])
+    counts = np.histogram(masses[:-5], on)[0].tolist()
+    assert tally(masses, edges).tolist() == [[3, *counts, 3, 1]]
 
 
 def test_single_precision_masses_on_an_edge_fall_in_the_bin_above(tmp_path):

@@ -10,6 +10,7 @@ from bumpscope.errors import InputError
 from bumpscope.io.bins import Range, checked_range, tidy
 from bumpscope.io.sources import Sources, find_sources
 from bumpscope.io.tables.stream import open_tables, stream
+from bumpscope.io.tally import tally
 from bumpscope.io.weights import checked_weights, default_weight
 from bumpscope.names import label_and_unit
 from bumpscope.spectrum import MAX_BINS, Spectrum
@@ -39,21 +40,17 @@ def histogram_events(
     def masses_and_weights() -> Iterable[tuple[np.ndarray, np.ndarray | None]]:
         wanted = {"mass": column} | ({"weight": weight} if weight else {})
         for _, chunk in stream(tables, wanted, select):
-            if chunk["mass"].dtype.kind == "U":
-                raise InputError(f"{column!r} holds text, which cannot be histogrammed")
-            yield chunk["mass"], chunk.get("weight")
+            if text := [wanted[key] for key in wanted if chunk[key].dtype.kind == "U"]:
+                raise InputError(f"{text[0]!r} holds text, which cannot be histogrammed")
+            yield chunk["mass"], chunk["weight"].astype(float, copy=False) if weight else None
 
     edges = _edges(bins, checked_range(range), (masses for masses, _ in masses_and_weights()))
     # Beside the bins lie the events below them, those above, and those without a mass.
-    entries, sums, squares = np.zeros((3, len(edges) + 2))
-    for masses, weights in masses_and_weights():
-        if weights is None:
-            entries += _count(masses, edges)
-            continue
-        places = _places(masses, edges)
-        weights = checked_weights(np.where((places > 0) & (places < len(edges)), weights, 1))
-        for total, each in ((entries, None), (sums, weights), (squares, weights**2)):
-            total += np.bincount(places, each, len(total))
+    entries, sums, squares = totals = np.zeros((3, len(edges) + 2))
+    with np.errstate(all="ignore"):
+        for masses, weights in masses_and_weights():
+            totals += tally(masses, edges, weights)
+    checked_weights(squares[1:-2])
     below, above, missing = entries[[0, -2, -1]]
     if not entries[1:-2].any():
         passing = f" that passes {select!r}" if select else ""
@@ -68,7 +65,7 @@ def histogram_events(
             f"the weights from {low:.10g} to {high:.10g} sum to less than 0; "
             "use wider bins or a narrower range"
         )
-    weighted = weight and not (np.array_equal(sums, entries) and np.array_equal(squares, entries))
+    weighted = (totals[:, 1:-2] != entries[1:-2]).any()
     contents = (sums[1:-2], squares[1:-2]) if weighted else (entries[1:-2], None)
     label, unit = label_and_unit(column) if column in tables[0][1].kinds else (column, "")
     return Spectrum(edges, *contents, label=label or "mass", unit=unit, notes=notes)
@@ -98,20 +95,3 @@ def _edges(
     edges = tidy(np.linspace(ends[0], ends[1], bins + 1))
     edges[[0, -1]] = ends
     return edges
-
-
-def _bounds(edges: FloatArray, dtype: np.dtype) -> np.ndarray:
-    """The edges in the precision of the masses, so that float32's 3.6 is not below 3.6."""
-    bounds = edges.astype(np.float32 if dtype == np.float32 else float)
-    bounds[-1] = np.nextafter(bounds[-1], np.inf)
-    return np.append(bounds, bounds.dtype.type(np.nan))  # NumPy sorts NaN last.
-
-
-def _count(masses: np.ndarray, edges: FloatArray) -> np.ndarray:
-    """NumPy's vectorised sort is faster than any lookup of each event's bin."""
-    passed = np.searchsorted(np.sort(masses), _bounds(edges, masses.dtype))
-    return np.diff(passed, prepend=0, append=len(masses))
-
-
-def _places(masses: np.ndarray, edges: FloatArray) -> np.ndarray:
-    return np.searchsorted(_bounds(edges, masses.dtype), masses, side="right")
