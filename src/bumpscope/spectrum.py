@@ -242,16 +242,17 @@ def as_spectrum(histogram: Any) -> Spectrum:
     Every analysis comes through here, so here values that cannot be counts get their note.
     """
     spectrum = _converted(histogram)
-    if (doubt := _doubt(spectrum.values(), spectrum.variances())) in (None, *spectrum.notes):
+    if (doubt := doubt_about_counts(spectrum)) in (None, *spectrum.notes):
         return spectrum
     noted = copy.copy(spectrum)
     vars(noted)["notes"] = (*spectrum.notes, doubt)
     return noted
 
 
-def _doubt(values: FloatArray, variances: FloatArray) -> str | None:
+def doubt_about_counts(spectrum: Spectrum) -> str | None:
     """Errors of √n are no better than none: ROOT gives them for weights filled without Sumw2."""
-    if variances is not values and not np.allclose(variances, values, rtol=0.01, atol=0):
+    values, variances = spectrum.values(), spectrum.variances()
+    if spectrum.has_variances and not np.allclose(variances, values, rtol=0.01, atol=0):
         return None
     consequence = (
         "but have no errors of their own, so they are taken as Poisson counts. If they are a "

@@ -68,6 +68,12 @@ def test_spectra_reach_the_command(hunt, seen, line, expected):
     assert not list(Path().glob("*.png"))
 
 
+def test_what_is_decided_about_a_background_is_said(hunt):
+    Path("fit.csv").write_text("mass,fit\n0.5,8.5\n1.5,6.5\n2.5,4.5\n3.5,2.5\n")
+    _, note = run(hunt, "a.csv --background fit.csv --no-plot").stderr.splitlines()
+    assert note == "Note: fit.csv: Took the masses as the centres of bins 1 wide."
+
+
 def test_a_template_is_read_whole():
     command = click.command()(
         spectrum_input()(lambda spectrum: print(read_alike("fit", whole=True)))

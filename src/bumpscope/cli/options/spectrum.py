@@ -24,6 +24,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bumpscope.cli.options.output import remark
 from bumpscope.cli.options.parameters import (
     SOURCE,
     Command,
@@ -124,13 +125,22 @@ def channel_names() -> list[str]:
     return [f"channel {number}" for number in range(1, len(channels) + 1)]
 
 
-def read_alike(
-    name: str, channel: int = 0, values: str | None = None, whole: bool = False
-) -> Spectrum:
+def read_alike(name: str, channel: int = 0, whole: bool = False) -> Spectrum:
     """A file, or a column of that channel's file, in the running command's range and binning.
 
     `whole` leaves the range and binning as the file has them, as a signal's template needs.
+    No result carries what the reader decided about it, so that is remarked here.
     """
+    from bumpscope.spectrum import doubt_about_counts
+
+    spectrum = _read_alike(name, channel, whole)
+    for note in spectrum.notes:
+        if note != doubt_about_counts(spectrum):  # These are expected events.
+            remark(f"{name}: {note}")
+    return spectrum
+
+
+def _read_alike(name: str, channel: int, whole: bool) -> Spectrum:
     from bumpscope.io.sources import Source, find_source
     from bumpscope.io.spectra import read_spectrum
 
@@ -139,7 +149,7 @@ def read_alike(
         read_spectrum,
         range=None if whole else given["mass_range"],
         rebin=None if whole else given["rebin"],
-        values=values or given["values"],
+        values=given["values"],
         gaps=given["gaps"],
         decimal=given["decimal"],
     )

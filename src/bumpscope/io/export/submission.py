@@ -16,6 +16,7 @@ from bumpscope.io.atomic import atomic_path
 from bumpscope.io.export.hepdata_tables import HEPTable, tables_of
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import PathName
+from bumpscope.spectrum import Spectrum
 
 
 def export_hepdata(
@@ -40,7 +41,8 @@ def export_hepdata(
         _validate(folder)
         if is_archive:
             shutil.make_archive(str(scratch.with_suffix("")), "zip", folder)
-    return Export("HEPData", (str(path),))
+    notes = [note for item in items if isinstance(item, Spectrum) for note in item.notes]
+    return Export("HEPData", (str(path),), notes=tuple(notes))
 
 
 def check_destination(path: PathName) -> bool:
