@@ -11,7 +11,8 @@ import numpy as np
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import describe_fit
-from bumpscope.background.gp.peaks import PeakMasking
+from bumpscope.background.gp.masking import Masking
+from bumpscope.background.gp.peaks import mask_peaks
 from bumpscope.background.gp.tuning import MIN_BINS, Tuner
 from bumpscope.background.masks import Mask, describe_peak, masked_bins, windows
 from bumpscope.background.model import Background, Tuned, check_fittable
@@ -58,14 +59,14 @@ class GaussianProcess(Background):
 
     def _tuned(
         self, spectrum: Spectrum, widths: Sequence[float] | None
-    ) -> tuple[Tuner, PeakMasking, Fit]:
+    ) -> tuple[Tuner, Masking, Fit]:
         masked = masked_bins(spectrum, self.mask)
         check_fittable(spectrum, ~spectrum.blinded & ~masked, MIN_BINS)
         tuner = Tuner(spectrum, self.kernel, self.undersmoothing, widths)
         tested = tuner.inverse_weights * ~masked
         check_fittable(spectrum, tested, MIN_BINS)
         with one_blas_thread():  # The matrices are too small to gain from more.
-            masking = PeakMasking(tuner, masked)
+            masking = mask_peaks(tuner, masked)
         flags = [describe_peak(peak.mass - tuner.shift, spectrum.unit) for peak in masking.peaks]
         flags += describe_dead(spectrum, ~tuner.live)
         likelihood = masking.tuning.likelihood

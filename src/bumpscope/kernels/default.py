@@ -23,7 +23,7 @@ def default_kernel(span: float, shortest: float) -> Kernel:
     triggers = [
         Trigger(place * width * span, width * span, curve)
         for width in _TRIGGER_WIDTHS
-        for place in (0, 1.5, 3)
+        for place in (0, 1.5, 3, 4.5, 6)
         for curve in ("erf", "logistic")
         if place * width < 0.25
     ]

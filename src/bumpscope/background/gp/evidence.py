@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -39,7 +39,7 @@ class Evidence:
         templates: FloatArray,
         terms: Sequence[Sequence[Covariance]],
     ) -> None:
-        self._process = process
+        self._process, self._terms = process, terms
         _, shares, expected = process.tangent(log_density)
         root = np.sqrt(expected * process.inverse_weights)
         shares *= root[:, None]
@@ -51,10 +51,23 @@ class Evidence:
         self._root, self._expected = root, expected
         self._judge_by(templates, np.ones(len(templates)))
 
+    def forbid(self, is_unfit: Callable[[Covariance], bool]) -> None:
+        """Before any is scored: these kernels are picked only if a term has no others."""
+        for head_starts, term in zip(self._head_starts, self._terms, strict=True):
+            head_starts -= 1e6 * np.array(list(map(is_unfit, term)))
+
     def with_signals(self, templates: FloatArray, worth: float) -> Evidence:
         """With room for more signals, which together have the prior of `worth` of the others."""
         other, priors = copy.copy(self), np.full(len(templates), worth / len(templates))
         other._judge_by(np.vstack([self._templates, templates]), np.append(self._priors, priors))
+        return other
+
+    def with_changes(self, changes: FloatArray) -> Evidence:
+        """With a last term of free `changes` (modes, bins) to the log density, at one sigma."""
+        other, columns = copy.copy(self), (changes * self._root).T
+        other._columns, other._stacks = [*self._columns, [columns]], [*self._stacks, columns[None]]
+        other._head_starts = [*self._head_starts, np.zeros(1)]
+        other._judge_by(self._templates, self._priors)
         return other
 
     def _judge_by(self, templates: FloatArray, priors: FloatArray) -> None:
@@ -67,7 +80,7 @@ class Evidence:
         #: The logarithm of the data's evidence, up to a constant, for each setting tried.
         self.scores: dict[Setting, float] = {}
         self._smoothers: dict[Setting, tuple[Smoother, int]] = {}
-        self._hope: tuple[float, Setting, int] = -np.inf, (), 0
+        self._hope: tuple[float, Setting, int, float] = -np.inf, (), 0, 0
 
     def improve(self, setting: Setting, term: int) -> Setting:
         """The best setting that differs from this one in at most one term."""
@@ -81,9 +94,20 @@ class Evidence:
             self.scores.update(zip(tried, scores.tolist(), strict=True))
             hopes = np.where(strongest > _STRONG, scores + _MISMATCH * strongest, -np.inf)
             if hopes[best := hopes.argmax()] > self._hope[0]:
-                self._hope = hopes[best], tried[best], int(added[best].argmax())
+                self._hope = hopes[best], tried[best], int(added[best].argmax()), strongest[best]
             self._smoothers.update((each, (smoothers, index)) for index, each in enumerate(tried))
         return max([setting, *tried], key=self.scores.__getitem__)
+
+    def improve_pairs(self, setting: Setting) -> Setting:
+        """The best setting that differs in the term with most alternatives and in one other."""
+        sizes = list(map(len, self._columns))
+        richest = int(np.argmax(sizes))
+        varied = (
+            (*setting[:term], pick, *setting[term + 1 :])
+            for term, size in enumerate(sizes)
+            for pick in range(size)
+        )
+        return max((self.improve(each, richest) for each in varied), key=self.scores.__getitem__)
 
     def climb(self, *starts: Setting) -> Setting:
         """From each start, change one term at a time until no change raises the evidence."""
@@ -100,10 +124,11 @@ class Evidence:
         self.improve(setting, 0)
         return self.scores[setting]
 
-    def overlooked(self, best: Setting) -> tuple[Setting, int] | None:
-        """A setting and a signal that might beat `best`, with a template that fits closer."""
-        hope, setting, signal = self._hope
-        return (setting, signal) if hope > self.scores[best] and setting != best else None
+    def overlooked(self, best: Setting) -> tuple[Setting, int, float] | None:
+        """A setting, a signal and its Z that might beat `best`, with a closer template."""
+        hope, setting, signal, added = self._hope
+        is_rival = hope > self.scores[best] and setting != best
+        return (setting, signal, float(np.sqrt(2 * added))) if is_rival else None
 
     def shortlist(self, best: Setting, toys: FloatArray | None) -> tuple[list[Setting], Judge]:
         """`best`, then the settings that toys need most, and their judge.

@@ -18,6 +18,7 @@ from bumpscope.background.support import dead_bins
 from bumpscope.kernels import Covariance, Kernel, default_kernel
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.hypotheses import Channels, Hypotheses, ladder
+from bumpscope.likelihood.peaks import Peak
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import Spectrum
 
@@ -25,9 +26,11 @@ MIN_BINS = 8
 # The evidence is judged on at most this many groups of bins, and of signals.
 _GROUPS, _SIGNALS = 160, 250
 # The RBF's least length in sigmas of the signal; a shorter one could follow a peak.
-_SHORTEST = 4
+SHORTEST = 4
 # Settings are rivals within this much log evidence.
 _CLOSE = 5
+# Above this significance no grid of templates is fine enough. The best may miss this share of it.
+_HUGE_Z, _MISSED = 12, 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,7 @@ class Tuning:
 
     `coarse` holds the groups of bins that `evidence` judges by, and `smooth` is the log density
     fitted to them without undersmoothing. `log_density` is that of `likelihood`, in `fine`.
+    `hint` is a huge signal with which a stiffer setting nearly won.
     """
 
     masked: BoolArray
@@ -46,6 +50,7 @@ class Tuning:
     smooth: FloatArray
     fine: Process
     log_density: FloatArray
+    hint: Peak | None = None
 
 
 class Tuner:
@@ -67,44 +72,71 @@ class Tuner:
         first, last = np.flatnonzero(self.live)[[0, -1]]
         low, high = spectrum.edges[[first, last + 1]].tolist()
         self._limits = low, high, max(4 * float(spectrum.widths[first]) - low, 0.0)
-        self._quadrature = Quadrature.of(spectrum.edges, *self._limits)
+        self.quadrature = Quadrature.of(spectrum.edges, *self._limits)
         self.group_starts = self._group_starts()
         self.shift = self._limits[2] if low <= 0 and widths is None else 0.0
         self.channels = Channels([spectrum.edges + self.shift])
         widths = widths or ladder(self.channels, None)
         self.grid = Hypotheses.grid(self.channels, widths)
-        shortest = _SHORTEST * float(np.median(widths))
-        self._terms = (kernel or default_kernel(self._quadrature.span, shortest)).terms()
+        shortest = SHORTEST * float(np.median(widths))
+        self.terms = (kernel or default_kernel(self.quadrature.span, shortest)).terms()
 
     def tune(self, masked: BoolArray) -> Tuning:
         """Pick the kernels, linearising about each pick's fit until the pick stays."""
         masses, widths = self._tuning_signals()
-        coarse, signals = self._process(self.group_starts, masked), self._signals(masses, widths)
-        stiffest, smooth = (0,) * len(self._terms), coarse.rough_log_density()
-        rough = Evidence(coarse, smooth, signals, self._terms)
-        edges_first = np.roll(range(len(self._terms)), -2).tolist()
+        coarse, signals = self.grouped(masked), self.signals(masses, widths)
+        stiffest, smooth = (0,) * len(self.terms), coarse.rough_log_density()
+        rough = Evidence(coarse, smooth, signals, self.terms)
+        edges_first = np.roll(range(len(self.terms)), -2).tolist()
         setting = functools.reduce(rough.improve, edges_first, stiffest)
         for _ in range(4):
             smooth, previous = coarse.fit(self.kernels(setting), 1, smooth)[1], setting
-            evidence = Evidence(coarse, smooth, signals, self._terms)
+            evidence = Evidence(coarse, smooth, signals, self.terms)
             # A second start, from the stiffest kernel, avoids most local optima.
             setting = evidence.climb(previous, stiffest)
+            hint = None
             if overlooked := evidence.overlooked(setting):
-                rival, index = overlooked
-                fine_grid = self._signals(*_around(masses[index], widths[index]))
+                rival, index, z = overlooked
+                if (
+                    z > _HUGE_Z
+                    and evidence.scores[setting] - evidence.scores[rival] < _MISSED * z**2 / 2
+                ):
+                    hint = Peak(masses[index], widths[index], z)
+                fine_grid = self.signals(*_around(masses[index], widths[index]))
                 closer = evidence.with_signals(fine_grid, worth=4)
                 if closer.score(rival) > closer.score(setting) - _CLOSE:
                     evidence, setting = closer, closer.climb(setting, rival)
             if evidence.scores[setting] < evidence.score(previous) + _CLOSE:
                 break
+        return replace(self._finished(masked, setting, evidence, coarse, smooth), hint=hint)
+
+    def held(self, setting: Setting, masked: BoolArray, guess: FloatArray) -> Tuning:
+        """The outcome for a given setting, from a `guess` at the groups' log density."""
+        coarse = self.grouped(masked)
+        smooth = coarse.fit(self.kernels(setting), 1, guess)[1]
+        evidence = Evidence(coarse, smooth, self.signals(*self._tuning_signals()), self.terms)
+        evidence.climb(setting)
+        return self._finished(masked, setting, evidence, coarse, smooth)
+
+    def _finished(
+        self,
+        masked: BoolArray,
+        setting: Setting,
+        evidence: Evidence,
+        coarse: Process,
+        smooth: FloatArray,
+    ) -> Tuning:
         fine = self._process(np.arange(len(self.spectrum)), masked)
         points = coarse.quadrature.positions.ravel()
         guess = np.interp(fine.quadrature.positions, points, smooth.ravel())
         likelihood, log_density = fine.fit(self.kernels(setting), self._undersmoothing, guess)
         return Tuning(masked, setting, likelihood, evidence, coarse, smooth, fine, log_density)
 
+    def grouped(self, masked: BoolArray) -> Process:
+        return self._process(self.group_starts, masked)
+
     def kernels(self, setting: Setting) -> tuple[Covariance, ...]:
-        return tuple(term[pick] for term, pick in zip(self._terms, setting, strict=True))
+        return tuple(term[pick] for term, pick in zip(self.terms, setting, strict=True))
 
     def shortlist(self, tuning: Tuning, toys: FloatArray | None) -> tuple[list[Basis], Judge]:
         """The bases that toys pick among, the data's first, and the judge of their groups."""
@@ -112,12 +144,12 @@ class Tuner:
         evidence = tuning.evidence
         if tuning.masked.any():
             # Toys hold no peak, so they are judged in every bin, about the background's fit.
-            whole = self._process(self.group_starts, np.zeros_like(tuning.masked))
+            whole = self.grouped(np.zeros_like(tuning.masked))
             whole = replace(
                 whole, values=np.add.reduceat(tuning.likelihood.background, self.group_starts)
             )
             smooth = whole.fit(self.kernels(tuning.setting), self._undersmoothing, tuning.smooth)[1]
-            evidence = Evidence(whole, smooth, self._signals(*self._tuning_signals()), self._terms)
+            evidence = Evidence(whole, smooth, self.signals(*self._tuning_signals()), self.terms)
             evidence.climb(tuning.setting)
         settings, judge = evidence.shortlist(tuning.setting, grouped)
         scale, near = self._undersmoothing, tuning.log_density
@@ -137,7 +169,7 @@ class Tuner:
         # What a template misses of a strong signal counts in favour of a flexible kernel.
         return np.append(masses, masses * np.exp(widths / 4)), np.tile(widths, 2)
 
-    def _signals(self, masses: FloatArray, widths: FloatArray) -> FloatArray:
+    def signals(self, masses: FloatArray, widths: FloatArray) -> FloatArray:
         edges = np.append(self.spectrum.edges[self.group_starts], self.spectrum.edges[-1])
         return Channels([edges + self.shift]).templates(masses, widths).toarray()
 
@@ -146,8 +178,8 @@ class Tuner:
         bins = len(self.spectrum)
         if bins <= _GROUPS:
             return np.arange(bins)
-        wanted = self._quadrature.span * (1 - np.cos(np.linspace(0, np.pi, _GROUPS))) / 2
-        starts = np.searchsorted(self._quadrature.position(self.spectrum.edges[:-1]), wanted[:-1])
+        wanted = self.quadrature.span * (1 - np.cos(np.linspace(0, np.pi, _GROUPS))) / 2
+        starts = np.searchsorted(self.quadrature.position(self.spectrum.edges[:-1]), wanted[:-1])
         borders = np.flatnonzero(np.diff(self.inverse_weights > 0)) + 1
         return np.union1d(np.minimum(starts, bins - 1), borders)
 
