@@ -11,6 +11,8 @@ from bumpscope.arrays import FloatArray, IntArray
 if TYPE_CHECKING:
     from bumpscope.inference.profile import Profile
 
+_FILLED = 10
+
 
 class AllPeaks:
     """For these `rows` of a profile. The parameters numbered in `held` stay put."""
@@ -25,8 +27,10 @@ class AllPeaks:
         self.precision[1 : self._size] = 1
         self.precision[held] = 0
         # In its tails a negative signal takes at most half of `background`. Otherwise one nearly
-        # empty bin far from the peak would keep the yield from going below 0.
-        self._floor = np.where(profile.is_core[self._which], -np.inf, -background / 2)
+        # empty bin far from the peak would keep the yield from going below 0. Well-filled bins need
+        # no such floor, and with one the profile would gain a false, narrow minimum.
+        is_free = profile.is_core[self._which] | (background * profile.inverse_weights > _FILLED)
+        self._floor = np.where(is_free, -np.inf, -background / 2)
 
     def __call__(self, rows: IntArray, parameters: FloatArray) -> tuple[FloatArray, FloatArray]:
         which = self._which[rows]
