@@ -45,23 +45,21 @@ def test_weights_reshape_what_is_learnt(small_network):
     assert np.median(np.abs(scorer.log_odds(values) - (values[:, 0] - 0.5))) < 0.12
 
 
-def test_training_goes_on_only_while_it_gains(monkeypatch):
+def test_a_short_training_stands_only_where_it_has_learnt_all(monkeypatch):
     stages, fit = [], training.fit
     monkeypatch.setattr(training, "fit", lambda *a, **k: stages.append(k["steps"]) or fit(*a, **k))
     rng = np.random.default_rng(0)
-    values = rng.normal(size=(8000, 3))
-    plain, striped = rng.normal(values[:, 0]) > 0, np.sin(2 * values.sum(axis=1)) > 0
+    values = rng.normal(size=(6000, 3))
+    plain, striped = rng.normal(values[:, 0], 2) > 0, np.sin(2 * values.sum(axis=1)) > 0
 
     def steps_taken(labels, steps=None):
         stages.clear()
         bs.features.train(values, labels, network=bs.features.Network(16, 2, steps))
-        return sum(stages)
+        return stages.copy()
 
-    budget = 1.75 * 14 * 4800**0.5
-    assert steps_taken(plain) < 0.7 * budget
-    for labels in (striped, plain[::-1]):
-        assert steps_taken(labels) == pytest.approx(budget, abs=2)
-    assert steps_taken(plain, steps=1000) == 1750
+    assert steps_taken(plain) == [350, 175]
+    assert steps_taken(striped) == steps_taken(plain[::-1]) == [350, 175, 840, 630]
+    assert steps_taken(plain, steps=1000) == [1000, 750]
 
 
 def test_the_papers_scaling_divides_by_the_maximum(gaussians):

@@ -12,7 +12,7 @@ from bumpscope.features.labels import effective_events
 from bumpscope.features.network import Layers, Network, masked_forward
 from bumpscope.features.sample import Sample, Split
 from bumpscope.features.scaling import Scaling
-from bumpscope.features.thinning import fixed_generator, thinned
+from bumpscope.features.thinning import thinned
 
 # Gives so many masks, each of which says which features an event shows.
 Masks = Callable[[int], BoolArray]
@@ -23,7 +23,6 @@ _MANY_VALUES = 50_000_000
 _TOTAL_DECAY = 110
 # After so many passes over its events, a classifier mostly learns their noise.
 _PASSES, _FEWEST_STEPS = 40, 350
-_REFINING_SHARE = 0.75
 
 
 class Learner:
@@ -86,7 +85,7 @@ class Learner:
         layers: Layers,
         sets: BoolArray,
         chances: np.ndarray | None = None,
-        share: float = _REFINING_SHARE,
+        share: float = 0.75,
     ) -> Layers:
         """Fit that network further to the rows of `sets`, drawn with the given chances."""
 
@@ -100,25 +99,23 @@ class Learner:
         return self.fit(with_gaps, layers, share=share, pace=0.5, judged_on=exact)
 
     def fit_all(self) -> Layers:
-        """A network for all the features: a short training, then longer ones while they gain.
+        """A network for all the features.
 
-        One that has yet to beat a guess goes on too, and so does one whose steps the user set.
+        A small sample gets a short training first, unless the user set the steps. That one stands
+        if it beats a guess, and if its last third has brought no clear gain.
         """
+        everything = self.mask(range(self.features))
         passes = _PASSES * effective_events(self._truth.balanced) / training.BATCH
-        share = 1 if self._steps_are_set else min(max(passes, _FEWEST_STEPS) / self.steps, 1)
-        layers, everything = self.fit_subsets(share), self.mask(range(self.features))
-        judge = Judge(self.held_truth, fixed_generator())
-        guess = judge.loss(np.zeros(len(self.held_values)))
-        share, left = share / 2, 1 + _REFINING_SHARE - share
-        while left > 0:
-            share = share if 2 * share < left else left
-            before = self.loss(judge, layers, everything)
-            layers = self.refine(layers, everything, share=share)
-            after = self.loss(judge, layers, everything)
+        share = max(passes, _FEWEST_STEPS) / self.steps
+        if share < 0.5 and not self._steps_are_set:
+            general = self.fit_subsets(share)
+            refined = self.refine(general, everything, share=share / 2)
+            judge = Judge(self.held_truth, self.rng)
+            before, after = (self.loss(judge, each, everything) for each in (general, refined))
+            guess = judge.loss(np.zeros(len(self.held_values)))
             if judge.is_clear(guess - after) and not judge.is_clear(before - after):
-                break
-            share, left = 3 * share, left - share
-        return layers
+                return refined
+        return self.refine(self.fit_subsets(), everything)
 
     def loss(self, judge: Judge, layers: Layers, mask: BoolArray) -> FloatArray:
         """The loss on validation events that show the features in `mask`."""

@@ -22,8 +22,8 @@ _LARGEST_LOGIT = 15.0
 class Network:
     """`depth` hidden layers of `width` units, trained for `steps` batches of 512 events.
 
-    `width` and `steps` follow the number of events unless given, and a classifier then stops early
-    if it gains no more. `scaling` is "standard", or "max" to divide by each feature's maximum.
+    `width` and `steps` follow the number of events unless given; a classifier of few events may
+    then take fewer steps. `scaling` is "standard", or "max" to divide by each feature's maximum.
     """
 
     width: int | None = None
