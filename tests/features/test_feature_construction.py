@@ -10,7 +10,7 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import bumpscope as bs
-from bumpscope.features import constructor, kinematics
+from bumpscope.features import constructor, kinematics, ranker
 from bumpscope.features.formulas.formula import Formula, Term
 from bumpscope.features.formulas.quantities import vocabulary
 from bumpscope.features.objects import Objects
@@ -137,7 +137,10 @@ def test_the_search_is_judged_on_events_that_it_did_not_see(particles):
     assert "No formula" in repr(found)
 
 
-def test_the_quadratic_form_recovers_planted_coefficients(particles, check_result):
+def test_the_quadratic_form_recovers_planted_coefficients(
+    particles, check_result, small_network, monkeypatch
+):
+    monkeypatch.setattr(ranker, "Network", lambda: small_network)
     table = particles(10_000)
     a, b = bs.features.four_vectors(table, ["a", "b"]).values()
     truth = np.array([1, 3, 0.5, -1])

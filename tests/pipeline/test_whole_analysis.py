@@ -121,7 +121,10 @@ def test_a_range_in_the_wrong_unit_is_named(analysis):
 
 
 def test_a_plain_cut_is_flagged_where_ours_finds_nothing(tmp_path):
-    plain, ours = (bs.run(generated_analysis(tmp_path, name, 0)) for name in ("plain", "default"))
+    quick = {"classifier": {"folds": 2, "width": 32, "steps": 300}}
+    plain, ours = (
+        bs.run(generated_analysis(tmp_path, name, 0) | quick) for name in ("plain", "default")
+    )
     assert not plain.passed
     assert "Do not trust this search" in plain.summary().verdict
     assert ours.passed
