@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 DATA = Path(__file__).parents[2] / "shared" / "data"
 BUMPSCOPE = str(Path(sys.executable).with_name("bumpscope"))
 HEADER = (
@@ -75,6 +77,11 @@ def command(*arguments: object, repeats: int = 1, **options) -> Cost:
     line = [sys.executable, "-S", "-c", _MEASURE_CHILD, *map(str, arguments)]
     runs = [subprocess.check_output(line, **options).split() for _ in range(repeats)]
     return Cost(min(float(run[0]) for run in runs), max(float(run[1]) for run in runs) / 1024)
+
+
+def write_csv(path: Path, edges: np.ndarray, **columns: np.ndarray) -> None:
+    table = np.transpose([edges[:-1], edges[1:], *columns.values()])
+    np.savetxt(path, table, "%.12g", ",", header=",".join(["low", "high", *columns]), comments="")
 
 
 def duration(seconds: float) -> str:

@@ -14,13 +14,13 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel
 
 
-def fit(edges, counts):
+def fit(edges, counts, optimiser="fmin_l_bfgs_b"):
     logs, padded = np.log((edges[:-1] + edges[1:]) / 2)[:, None], np.maximum(counts, 1)
     noise = 1 / (np.sqrt(padded) * np.log(np.where(counts > 1, counts, np.e)))
     kernel = ConstantKernel(50, (1e-5, 1e18)) * RBF(0.7, (0.5, 20))
     with warnings.catch_warnings(action="ignore"):
-        model = GaussianProcessRegressor(kernel, alpha=noise).fit(logs, np.log(padded))
-    return np.exp(model.predict(logs))
+        model = GaussianProcessRegressor(kernel, alpha=noise, optimizer=optimiser)
+        return np.exp(model.fit(logs, np.log(padded)).predict(logs))
 
 
 def hunt(edges, counts, background, toys):

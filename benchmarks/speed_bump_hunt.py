@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyBumpHunter
-from harness import BUMPSCOPE, Comparison, call, command, print_table
+from harness import BUMPSCOPE, Comparison, call, command, print_table, write_csv
 
 import bumpscope as bs
 
@@ -128,11 +128,8 @@ def reach():
 def commands():
     edges, counts, background = falling(100)
     with TemporaryDirectory() as folder:
-        path, table = (
-            Path(folder, "data.csv"),
-            np.array([edges[:-1], edges[1:], counts, background]),
-        )
-        np.savetxt(path, table.T, "%.10g", ",", header="low,high,count,fit", comments="")
+        path = Path(folder, "data.csv")
+        write_csv(path, edges, count=counts, fit=background)
         line = BUMPSCOPE, "bump-hunt", path, "--background", "fit", "--bins", 2, 10, "--no-plot"
         theirs = command(sys.executable, "-c", PEER_SCRIPT, path, 10_000, repeats=2)
         for task, count, target in (("10,000 toys", 10**4, 2), ("ten million toys", 10**7, None)):

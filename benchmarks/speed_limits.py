@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyhf
-from harness import BUMPSCOPE, Comparison, Cost, call, command, print_table
+from harness import BUMPSCOPE, Comparison, Cost, call, command, print_table, write_csv
 from shapes import SHAPES, Shape, bins, reference, sample
 
 import bumpscope as bs
@@ -44,20 +44,20 @@ def pyhf_limits(path):
 
 
 def against_pyhf(task, spectrum, folder, timed=(20, 70), **options):
-    signals, path, seconds = signals_for(spectrum), folder / "workspace.json", []
+    signals, path, seconds, gaps = signals_for(spectrum), folder / "workspace.json", [], []
     for index in timed:
         ours = bs.export_pyhf(path, spectrum, signals[index], **options)
         found = []
         seconds.append(call(lambda found=found: found.append(pyhf_limits(path)), 1).seconds)
         ratios = found[0] * ours.unit / [ours.observed, *ours.expected]
-        print(f"{signals[index]}: pyhf / ours = {ratios.round(3)}", file=sys.stderr)
+        gaps.append(np.abs(ratios - 1).max())
     cost = call(lambda: bs.limits(spectrum, signals, **options), memory=True)
-    return Comparison(task, cost, "pyhf", Cost(np.mean(seconds) * MASSES), 50)
+    peer = f"pyhf, whose limits differ by {max(gaps):.1%} at most"
+    return Comparison(task, cost, peer, Cost(np.mean(seconds) * MASSES), 50)
 
 
 def from_the_command_line(spectrum, folder):
-    table = np.transpose([spectrum.edges[:-1], spectrum.edges[1:], spectrum.values()])
-    np.savetxt(folder / "in.csv", table, "%d", ",", header="low,high,events", comments="")
+    write_csv(folder / "in.csv", spectrum.edges, events=spectrum.values())
     bs.export_pyhf(folder / "workspace.json", spectrum, bs.Gaussian(800, 0.05))
     options = "--masses", 230, 1615, MASSES, "--width", 0.05, "--no-plot"
     ours = command(BUMPSCOPE, "limits", folder / "in.csv", *options, repeats=2)

@@ -4,22 +4,17 @@ Each peer starts near the optimum, which bumpscope is not told. A toy is drawn, 
 scanned with windows of 2 to 10 bins; the peer's scan is pyBumpHunter's.
 """
 
-import io
 import sys
-import warnings
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stdout
 from functools import partial
 
 import numpy as np
-import pyBumpHunter
+import paper_recipe
 from harness import BUMPSCOPE, DATA, Comparison, Cost, call, command, print_table
 from iminuit import Minuit
 from iminuit.cost import poisson_chi2
 from scipy.special import comb
 from shapes import SHAPES, Shape, bins, dijet, sample
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel
 from threadpoolctl import threadpool_limits
 
 import bumpscope as bs
@@ -75,14 +70,8 @@ def minuit_windows(start, data):
         start = np.array(minuit(dijet_formula, start, part).values)
 
 
-def scikit_learn(data, optimiser="fmin_l_bfgs_b"):
-    x, y = np.log(data.centres)[:, None], np.log(np.maximum(data.values(), 1))
-    noise = np.divide(1, np.sqrt(data.values()) * y, out=np.ones(len(y)), where=y > 0)
-    kernel = ConstantKernel(50, (1e-5, 1e18)) * RBF(0.7, (0.5, 20))
-    with warnings.catch_warnings(action="ignore"):
-        return (
-            GaussianProcessRegressor(kernel, alpha=noise, optimizer=optimiser).fit(x, y).predict(x)
-        )
+def scikit_learn(data, **options):
+    return paper_recipe.fit(data.edges, data.values(), **options)
 
 
 def near(model, data):
@@ -120,13 +109,7 @@ def cases(size):
 
 
 def peer_scan(data, toys=100):
-    def scan():
-        hunter = pyBumpHunter.BumpHunter1D(
-            width_min=2, width_max=10, npe=toys, nworker=1, bins=data.edges
-        )
-        with redirect_stdout(io.StringIO()):
-            hunter.bump_scan(data.values(), data.values() + 0.5, is_hist=True)
-
+    scan = partial(paper_recipe.hunt, data.edges, data.values(), data.values() + 0.5, toys)
     return call(scan, 2).per(toys)
 
 

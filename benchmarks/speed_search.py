@@ -7,9 +7,8 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import paper_recipe
-from harness import BUMPSCOPE, Comparison, call, command, print_table
+from harness import BUMPSCOPE, Comparison, call, command, print_table, write_csv
 from shapes import Shape, bins, dijet, reference, sample
 from threadpoolctl import threadpool_limits
 
@@ -59,7 +58,7 @@ def toys():
             peer_toy(data, 2000 // count),
             target,
         )
-    one, two = (our_toy(spectrum(100), 0.05, 400_000, threads) for threads in (1, 2))
+    one, two = (our_toy(spectrum(100), 0.05, 768_000, threads) for threads in (1, 2))
     yield Comparison("`search` toy on two cores", two, "bumpscope on one", one, 1.8)
 
 
@@ -89,8 +88,7 @@ def commands():
     data = spectrum(100)
     with TemporaryDirectory() as folder:
         path, plot = Path(folder, "data.csv"), Path(folder, "plot.png")
-        table = np.c_[data.edges[:-1], data.edges[1:], data.values()]
-        np.savetxt(path, table, "%.10g", ",", header="low,high,count", comments="")
+        write_csv(path, data.edges, count=data.values())
         ours = BUMPSCOPE, "search", path, "--plot", plot
         theirs = command(sys.executable, paper_recipe.__file__, path, plot, repeats=2)
         script = "a script with the paper's fit, 10,000 pyBumpHunter toys and a plot"

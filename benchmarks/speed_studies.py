@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from harness import BUMPSCOPE, Comparison, Cost, call, command, print_table
+from harness import BUMPSCOPE, Comparison, Cost, call, command, print_table, write_csv
 from paper_recipe import fit, hunt
 from shapes import Shape, bins, reference
 from threadpoolctl import threadpool_limits
@@ -71,8 +71,7 @@ def validations(truth: bs.Spectrum, recipe: bs.LogGP, theirs: Cost):
         yield Comparison(task.format(name), cost, peer, theirs)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "truth.csv")
-        table = np.c_[truth.edges[:-1], truth.edges[1:], truth.values()]
-        np.savetxt(path, table, delimiter=",", header="low,high,events", comments="")
+        write_csv(path, truth.edges, events=truth.values())
         options = "--width", 0.05, "--toys", TOYS, "--workers", 1, "--no-plot"
         cost = command(BUMPSCOPE, "validate", path, *options)
     yield Comparison(task.format("command line"), cost, peer, theirs)
