@@ -21,6 +21,9 @@ from bumpscope.toys.source import ToySource
 if TYPE_CHECKING:
     from bumpscope.likelihood.peaks import Peak
 
+# Toys are fitted in pieces of at most this many numbers, which bounds the memory of a large block.
+_PIECE_ELEMENTS = 400_000
+
 
 class Background(ABC):
     """A model of the background: frozen settings, from which `fit` makes a `Fit`."""
@@ -105,10 +108,13 @@ class Tuned:
         return self._likelihoods[key]
 
     def groups(self, values: FloatArray) -> Iterator[tuple[int, IntArray]]:
-        """Re-tune on each toy, and give each setting with the rows that picked it."""
-        settings = self.choose(values)
+        """Re-tune on each toy, and give each setting with the rows that picked it, in pieces."""
+        pieces = np.array_split(values, values.size // _PIECE_ELEMENTS + 1)
+        settings = np.concatenate([self.choose(piece) for piece in pieces])
         for setting in np.unique(settings).tolist():
-            yield setting, np.flatnonzero(settings == setting)
+            rows = np.flatnonzero(settings == setting)
+            for piece in np.array_split(rows, len(rows) * values.shape[1] // _PIECE_ELEMENTS + 1):
+                yield setting, piece
 
     def refit(self, values: FloatArray) -> FloatArray:
         """The background, re-tuned and refitted without a signal, for each toy: (toys, bins)."""

@@ -13,7 +13,7 @@ _TYPICAL_Z = 3.0
 # How many more signals a toy may have fitted, and the gain in Z that is not worth a fit.
 _RIVALS, _NEGLIGIBLE_Z = 2, 0.1
 # The screen works on pieces that stay in the processor's cache.
-_CACHED_ELEMENTS = 60_000
+_CACHED_ELEMENTS = 120_000
 _DENSE_BINS = 200
 # Elements in the largest array of one batch of exact fits.
 _BATCH_ELEMENTS = 2_000_000
