@@ -80,7 +80,7 @@ def points(shape: Shape, events: float, toys: int, whole: bool) -> Iterator[Poin
         signal = bs.Gaussian(low * (high / low) ** place, shape.width)
         for strength in STRENGTHS:
             point = measure(truth, signal, strength, toys, whole)
-            yield point if point.passes or whole else measure(truth, signal, strength, 8 * toys)
+            yield point if point.passes or whole else measure(truth, signal, strength, 4 * toys)
 
 
 def row(name: str, statistics: str, found: list[Point]) -> str:
@@ -99,7 +99,7 @@ def main() -> None:
     shapes = SHAPES | {f"random {seed}": random_shape(seed) for seed in UNSEEN}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(shapes))
-    parser.add_argument("--toys", type=int, default=300)
+    parser.add_argument("--toys", type=int, default=1000)
     parser.add_argument("--whole", action="store_true")
     options = parser.parse_args()
     print("| Shape | Statistics | Worst bias | Median bias | Pulls' width | Least coverage |")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import yields
 from shapes import SHAPES, random_shape, sample
 
 import bumpscope as bs
@@ -56,3 +57,10 @@ def test_a_yield_that_the_turn_on_hides_has_a_large_error(seed, place, strength,
     mean, signal, events = injected(seed, place, strength)
     found = bs.extract(sample(mean, [seed, toy, strength]), signal)
     assert abs(found.events - events) < 3 * found.error
+
+
+def test_a_signal_that_fills_in_an_end_point_is_not_excluded():
+    truth, signal = SHAPES["phase space"].spectrum(268_000), bs.Gaussian(5.085, 0.003)
+    point = yields.measure(truth, signal, 10, toys=200)
+    assert abs(point.bias) < 0.35
+    assert point.coverage > 0.9

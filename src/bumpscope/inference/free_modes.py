@@ -24,12 +24,14 @@ from bumpscope.likelihood.poisson import Likelihood
 # A mode is kept if the data's information about it is at least this share of its prior's.
 _KEPT = 0.003
 # Its prior then gains this factor in variance, which leaves just enough to keep a fit finite.
-_WIDENING = 1e5
+_WIDENING = 1e9
 # In bins with more entries the modes add instead of multiplying. Where the background can mimic
 # the signal, the exponential's curvature would otherwise make false minima.
 _FILLED = 2.0
 # With fewer entries in all, free modes would follow single events, so the prior stays.
 _ENTRIES_PER_MODE = 30
+# The mode at the high edge fades over this many sigmas, and is kept if it meets some 30 entries.
+_END_REACH, _END_SIZE = 3, 0.01
 
 
 @dataclass(frozen=True)
@@ -41,12 +43,26 @@ class FreeModes(Background):
         is_sparse = (
             tuned.values @ tuned.inverse_weights < _ENTRIES_PER_MODE * tuned.fit.effective_dof
         )
-        return tuned if is_sparse else _Freed(tuned)
+        return tuned if is_sparse else _Freed(tuned, _end_mode(tuned, widths))
+
+
+def _end_mode(tuned: Tuned, widths: Sequence[float] | None) -> FloatArray:
+    """A fall in the last bins.
+
+    A signal can fill in a real fall. Tuning then sees no need for the edge's term, and
+    without this mode the limit would exclude that signal.
+    """
+    spectrum = tuned.fit.spectrum
+    end = spectrum.edges[np.flatnonzero(tuned.truth > 1e-50)[-1] + 1]
+    reach = _END_REACH * max(widths or [0]) * end
+    if reach <= 0:
+        return np.zeros(len(spectrum))
+    return _END_SIZE * np.exp(-np.abs(end - spectrum.centres) / reach)
 
 
 class _Freed(Tuned):
-    def __init__(self, tuned: Tuned) -> None:
-        self._tuned, self.settings = tuned, tuned.settings
+    def __init__(self, tuned: Tuned, end_mode: FloatArray) -> None:
+        self._tuned, self._end_mode, self.settings = tuned, end_mode, tuned.settings
         self.peaks = tuple(peak for peak in tuned.peaks if peak.z >= SIGNIFICANT_Z)
         basis = self._freed(0)
         super().__init__(
@@ -59,7 +75,7 @@ class _Freed(Tuned):
         )
 
     def adapted(self, values: FloatArray) -> Tuned:
-        return _Freed(self._tuned.adapted(values))
+        return _Freed(self._tuned.adapted(values), self._end_mode)
 
     def choose(self, values: FloatArray) -> IntArray:
         return self._tuned.choose(values)
@@ -79,7 +95,8 @@ class _Freed(Tuned):
                 likelihood.maximise(values[None], peaks[None]).coefficients[0]
             )
         # Blinded bins count, so that opening them does not change the modes.
-        entries, functions = background / spectrum.weights, basis.functions / basis.precision**0.5
+        entries = background / spectrum.weights
+        functions = np.column_stack([basis.functions / basis.precision**0.5, self._end_mode])
         whitened = np.linalg.qr(np.sqrt(entries)[:, None] * functions, mode="r")
         _, sizes, axes = np.linalg.svd(whitened, full_matrices=False)
         modes = functions @ axes[sizes**2 > _KEPT].T
