@@ -24,7 +24,7 @@ def test_the_code_of_a_page_runs_in_order(page, tmp_path, monkeypatch):
             continue
         for line in code.replace("\\\n", " ").splitlines():
             program, *arguments = shlex.split(line, comments=True)
-            if program == "bumpscope" and page != "tutorial-features":  # Those need your files.
+            if program == "bumpscope":
                 outcome = CliRunner().invoke(main, arguments, catch_exceptions=False)
                 assert outcome.exit_code == 0, outcome.output
 

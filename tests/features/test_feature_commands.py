@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,8 @@ def test_rank_then_apply_its_classifier():
     found = printed(f"rank flat.parquet --signal 80 --background 1000 {SMALL} --classifier c.json")
     assert found["order"] == ["strong", "weak", "noise"]
     assert len(found["significance"]) == 3
-    run("apply c.json flat.parquet -o scored.parquet")
+    run("apply c.json flat.parquet -o scored.parquet --report apply.html")
+    assert "scored.parquet" in Path("apply.html").read_text(encoding="utf-8")
     scored = pd.read_parquet("scored.parquet")
     np.testing.assert_array_equal(scored.score, bs.load("c.json").score(scored))
     assert bs.features.auc(scored.score, scored.label).value == pytest.approx(0.785, abs=0.01)

@@ -220,3 +220,9 @@ def test_results_save_load_and_plot(kind, tmp_path):
     )
     for plot in list(loaded.plots())[:3]:
         assert loaded.plot(Figure().add_subplot(), plot).has_data()
+
+
+def test_a_plane_of_fractional_values_without_errors_gets_a_note():
+    edges, background = np.arange(9.0), np.full((8, 8), 20.5)
+    found = bs.bump_hunt(bs.Spectrum2D(edges, edges, background + 1), background, toys=50, rng=0)
+    assert "not whole numbers" in str(found)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from bumpscope import InputError
 from bumpscope.toys.checkpoint import Checkpoint
@@ -41,6 +41,7 @@ def test_a_grid_gives_each_work_its_own_toys():
     assert not np.array_equal(blocks[0][1], blocks[3][1])
 
 
+@threadpool_limits.wrap(2, user_api="blas")
 def test_a_nested_run_stays_on_its_thread_with_one_blas_thread():
     def outer(generator, count):
         inner = run_blocks(lambda *_: threading.get_ident(), 4, block=1, rng=generator)

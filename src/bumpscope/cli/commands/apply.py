@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING
 import click
 
 from bumpscope.cli.options.events import event_input
-from bumpscope.cli.options.output import check_output, declare_inputs
+from bumpscope.cli.options.files import check_output, declare_inputs
+from bumpscope.cli.options.output import result_output
 from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
     from bumpscope.io.events import Events
+    from bumpscope.result import Result
 
 
 @click.command("apply")
+@result_output()
 @click.argument("saved", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @event_input(labelled=False)
 @click.option(
@@ -26,7 +29,7 @@ if TYPE_CHECKING:
     help="The Parquet or CSV file to write.",
 )
 @click.option("--name", default="score", help="The new column's name.")
-def command(saved: Path, events: Events, output: Path, name: str) -> None:
+def command(saved: Path, events: Events, output: Path, name: str) -> Result:
     """Add a saved classifier's score, or a constructed feature, to events.
 
     SAVED comes from `rank --classifier` or `construct --save`.
@@ -38,6 +41,7 @@ def command(saved: Path, events: Events, output: Path, name: str) -> None:
     from bumpscope.features.classifier import Classifier
     from bumpscope.features.construction import Feature
     from bumpscope.io.atomic import atomic_path
+    from bumpscope.io.export.result import Export
     from bumpscope.io.saved import load
 
     write = {".parquet": pyarrow.parquet.write_table, ".csv": pyarrow.csv.write_csv}
@@ -61,4 +65,4 @@ def command(saved: Path, events: Events, output: Path, name: str) -> None:
             )
     with atomic_path(output) as scratch:
         write[output.suffix](pyarrow.table(events.columns | {name: values}), scratch)
-    click.echo(f"Saved {len(values):,} events as {output}", err=True)
+    return Export(f"{len(values):,} events, with the column {name!r}", (str(output),))

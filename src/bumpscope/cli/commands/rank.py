@@ -9,7 +9,8 @@ import click
 
 from bumpscope.cli.options.events import event_input
 from bumpscope.cli.options.features import placeholders, seed_option
-from bumpscope.cli.options.output import check_output, remark, result_output
+from bumpscope.cli.options.files import check_output
+from bumpscope.cli.options.output import remark, result_output
 from bumpscope.cli.options.parameters import comma_separated
 
 if TYPE_CHECKING:

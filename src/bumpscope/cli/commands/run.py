@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bumpscope.cli.options.output import declare_inputs, result_output
+from bumpscope.cli.options.files import declare_inputs
+from bumpscope.cli.options.output import result_output
 
 if TYPE_CHECKING:
     from bumpscope.result import Result

@@ -37,7 +37,7 @@ class Spectrum2D:
             for name, given in (("count", values), ("variance", variances))
         ]
         cells = Spectrum(np.arange(shape[0] * shape[1] + 1), *contents)  # type: ignore[arg-type]
-        self.grid = Grid(edges, tuple(labels), cells)
+        self.grid = Grid(edges, tuple(labels), as_spectrum(cells))
 
     @classmethod
     def from_events(
