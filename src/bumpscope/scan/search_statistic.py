@@ -27,7 +27,7 @@ class SearchStatistic:
 
     def block_for(self, toys: int) -> int:
         """Larger in a long run: each setting's fits then take fewer calls, which hold the GIL."""
-        return int(np.clip(toys // 16, self.block, 12 * self.block))
+        return int(np.clip(toys // 8, self.block, 12 * self.block))
 
     def __call__(self, values: FloatArray) -> FloatArray:
         return self.best(values)[0]
