@@ -65,8 +65,8 @@ def inject(
     "search", which scans `width`, or "bump_hunt", with windows of `bins`. A signal is found if the
     statistic passes what `false_alarm` of signal-free toys reach, and the centre of the flagged
     interval lies within 2 sigma of the mass. Each point has `toys` toys, which are re-tuned and
-    refitted in batches or, with `whole`, each from scratch. That is far slower, and is needed on
-    the steep part of a turn-on, where tuning has several optima.
+    refitted in batches or, with `whole`, each from scratch. That is far slower, and is a check
+    near an edge, where tuning has several optima.
     """
     check_choice("method", method, ("search", "bump_hunt"))
     if (bins if method == "search" else width) is not None:
