@@ -117,7 +117,8 @@ class Evidence:
         terms = [term for term, each in enumerate(self._columns) if len(each) > 1] or [0]
         while True:
             previous, setting = setting, functools.reduce(self.improve, terms, setting)
-            if self.scores[setting] < self.scores[previous] + 0.01:
+            # Written so that it also ends where a score is too large to hold the margin.
+            if not self.scores[setting] > self.scores[previous] + 0.01:
                 return setting
 
     def score(self, setting: Setting) -> float:
