@@ -80,29 +80,29 @@ class Tuner:
         self.grid = Hypotheses.grid(self.channels, widths)
         shortest = SHORTEST * float(np.median(widths))
         self.terms = (kernel or default_kernel(self.quadrature.span, shortest)).terms()
+        self._masses, self._widths = self._tuning_signals()
+        self._templates = self.signals(self._masses, self._widths)
 
     def tune(self, masked: BoolArray) -> Tuning:
         """Pick the kernels, linearising about each pick's fit until the pick stays."""
-        masses, widths = self._tuning_signals()
-        coarse, signals = self.grouped(masked), self.signals(masses, widths)
+        coarse = self.grouped(masked)
         stiffest, smooth = (0,) * len(self.terms), coarse.rough_log_density()
-        rough = Evidence(coarse, smooth, signals, self.terms)
+        rough = self._evidence(coarse, smooth)
         edges_first = np.roll(range(len(self.terms)), -2).tolist()
         setting = functools.reduce(rough.improve, edges_first, stiffest)
         for _ in range(4):
             smooth, previous = coarse.fit(self.kernels(setting), 1, smooth)[1], setting
-            evidence = Evidence(coarse, smooth, signals, self.terms)
+            evidence = self._evidence(coarse, smooth)
             # A second start, from the stiffest kernel, avoids most local optima.
             setting = evidence.climb(previous, stiffest)
             hint = None
             if overlooked := evidence.overlooked(setting):
                 rival, index, z = overlooked
-                if (
-                    z > _HUGE_Z
-                    and evidence.scores[setting] - evidence.scores[rival] < _MISSED * z**2 / 2
-                ):
-                    hint = Peak(masses[index], widths[index], z)
-                fine_grid = self.signals(*_around(masses[index], widths[index]))
+                mass, width = self._masses[index], self._widths[index]
+                behind = evidence.scores[setting] - evidence.scores[rival]
+                if z > _HUGE_Z and behind < _MISSED * z**2 / 2:
+                    hint = Peak(mass, width, z)
+                fine_grid = self.signals(*_around(mass, width))
                 closer = evidence.with_signals(fine_grid, worth=4)
                 if closer.score(rival) > closer.score(setting) - _CLOSE:
                     evidence, setting = closer, closer.climb(setting, rival)
@@ -114,9 +114,12 @@ class Tuner:
         """The outcome for a given setting, from a `guess` at the groups' log density."""
         coarse = self.grouped(masked)
         smooth = coarse.fit(self.kernels(setting), 1, guess)[1]
-        evidence = Evidence(coarse, smooth, self.signals(*self._tuning_signals()), self.terms)
+        evidence = self._evidence(coarse, smooth)
         evidence.climb(setting)
         return self._finished(masked, setting, evidence, coarse, smooth)
+
+    def _evidence(self, process: Process, log_density: FloatArray) -> Evidence:
+        return Evidence(process, log_density, self._templates, self.terms)
 
     def _finished(
         self,
@@ -149,7 +152,7 @@ class Tuner:
                 whole, values=np.add.reduceat(tuning.likelihood.background, self.group_starts)
             )
             smooth = whole.fit(self.kernels(tuning.setting), self._undersmoothing, tuning.smooth)[1]
-            evidence = Evidence(whole, smooth, self.signals(*self._tuning_signals()), self.terms)
+            evidence = self._evidence(whole, smooth)
             evidence.climb(tuning.setting)
         settings, judge = evidence.shortlist(tuning.setting, grouped)
         scale, near = self._undersmoothing, tuning.log_density

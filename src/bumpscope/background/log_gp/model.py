@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.fit import Fit
+from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.background.goodness import describe_smoother
 from bumpscope.background.left_out import LeftOut
 from bumpscope.background.log_gp.factors import tuned_factors
@@ -30,8 +31,6 @@ if TYPE_CHECKING:
 
 _LENGTHS = (0.5, 20.0)
 _LEAST_BINS = 3
-# As in the default model, a looser kernel beside a signal leaves less spurious signal.
-_UNDERSMOOTHING = 40.0
 # The range of ln m in shortest lengths; the cost of a fit grows as its cube.
 _MAX_LENGTHS_IN_RANGE = 40
 # For the likelihood ratio, a toy's ln c and ln ℓ are rounded to these steps from the data's.
@@ -148,7 +147,8 @@ class TunedLogGP(Tuned):
         reach = np.array(_LATTICE) // 2
         steps = (np.unravel_index(setting, _LATTICE) + reach) % _LATTICE - reach
         point = np.clip(self._point + steps * _STEPS, self.regression.low, self.regression.high)
-        point[0] += np.log(_UNDERSMOOTHING)
+        # As in the default model, a looser kernel beside a signal leaves less spurious signal.
+        point[0] += np.log(GaussianProcess.undersmoothing)
         factor = rbf_factor(self.regression.positions, point, self._floor)
         return Basis(np.zeros(len(factor)), factor, np.ones(factor.shape[1]))
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from bumpscope.cli.options.events import event_input
-from bumpscope.cli.options.files import check_output, declare_inputs
+from bumpscope.cli.options.files import check_output
 from bumpscope.cli.options.output import result_output
 from bumpscope.errors import InputError
 
@@ -47,7 +47,6 @@ def command(saved: Path, events: Events, output: Path, name: str) -> Result:
     write = {".parquet": pyarrow.parquet.write_table, ".csv": pyarrow.csv.write_csv}
     if output.suffix not in write:
         raise InputError(f"--output takes a name that ends in .parquet or .csv; got {output}")
-    declare_inputs(saved, *click.get_current_context().params["files"])
     check_output(output)
     if events.weights is not None:
         raise InputError("a score needs no --weight; columns of weights are copied like any other")

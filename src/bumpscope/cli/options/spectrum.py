@@ -134,8 +134,9 @@ def read_alike(name: str, channel: int = 0, whole: bool = False) -> Spectrum:
     from bumpscope.spectrum import doubt_about_counts
 
     spectrum = _read_alike(name, channel, whole)
+    doubt = doubt_about_counts(spectrum)
     for note in spectrum.notes:
-        if note != doubt_about_counts(spectrum):  # These are expected events.
+        if note != doubt:  # These are expected events.
             remark(f"{name}: {note}")
     return spectrum
 
