@@ -4,9 +4,9 @@ import pytest
 from scipy.stats import norm
 
 import bumpscope as bs
-from bumpscope.features import training
-from bumpscope.features.classifier import fit_scorer
-from bumpscope.features.sample import sample_of
+from bumpscope.features.inputs.sample import sample_of
+from bumpscope.features.models import training
+from bumpscope.features.models.classifier import fit_scorer
 
 
 @pytest.fixture(scope="module")

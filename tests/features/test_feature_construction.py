@@ -10,10 +10,12 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import bumpscope as bs
-from bumpscope.features import constructor, kinematics, ranker
+from bumpscope.features.construction import construct as constructor
 from bumpscope.features.formulas.formula import Formula, Term
 from bumpscope.features.formulas.quantities import vocabulary
-from bumpscope.features.objects import Objects
+from bumpscope.features.fourvectors import kinematics
+from bumpscope.features.fourvectors.objects import Objects
+from bumpscope.features.ranking import rank as ranker
 
 OBJECTS = Objects(("a", "b"), "met")
 QUANTITIES = list(vocabulary(OBJECTS.visible, OBJECTS.missing))

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bumpscope as bs
-from bumpscope.features.sample import sample_of
+from bumpscope.features.inputs.sample import sample_of
 
 TABLE = {"x": [1.0, None, -999.0, np.inf, 5.0, 6.0], "n": [1, 2, 3, 4, 5, 6]}
 LABELS = [1, 0, 1, 0, 1, 0]

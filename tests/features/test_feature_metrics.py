@@ -6,9 +6,9 @@ from scipy import optimize, stats
 from sklearn.metrics import roc_auc_score
 
 import bumpscope as bs
-from bumpscope.features.distributions import overtraining
-from bumpscope.features.reach import Yields, best_cut, reach_at
-from bumpscope.features.sample import Truth
+from bumpscope.features.inputs.sample import Truth
+from bumpscope.features.metrics.distributions import overtraining
+from bumpscope.features.metrics.reach import Yields, best_cut, reach_at
 
 
 def shifted(rng, events, shift=1.0, negative=0.0):

@@ -4,9 +4,9 @@ import pytest
 from scipy.stats import norm
 
 import bumpscope as bs
-from bumpscope.features.judge import Judge
-from bumpscope.features.methods.greedy import choose
-from bumpscope.features.sample import Truth
+from bumpscope.features.inputs.sample import Truth
+from bumpscope.features.metrics.judge import Judge
+from bumpscope.features.ranking.greedy import choose
 
 BEST_AUCS = norm.cdf(np.sqrt([1, 1.25, 1.25]) / np.sqrt(2))
 

@@ -8,7 +8,7 @@ from scipy import stats
 from sklearn.linear_model import QuantileRegressor
 
 import bumpscope as bs
-from bumpscope.features.network import Network
+from bumpscope.features.models.network import Network
 from bumpscope.pipeline import classification
 from bumpscope.pipeline.cut import Cut
 from bumpscope.pipeline.decorrelation import Rescaling, follows_the_mass, matched_weights

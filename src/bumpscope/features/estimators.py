@@ -8,10 +8,10 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.errors import InputError, needs_extra
-from bumpscope.features.constructor import construct
-from bumpscope.features.network import Network
-from bumpscope.features.ranker import rank
-from bumpscope.features.table import PLACEHOLDERS, TableLike
+from bumpscope.features.construction.construct import construct
+from bumpscope.features.inputs.table import PLACEHOLDERS, TableLike
+from bumpscope.features.models.network import Network
+from bumpscope.features.ranking.rank import rank
 
 with needs_extra("ml"):
     from sklearn.base import BaseEstimator, TransformerMixin

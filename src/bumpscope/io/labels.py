@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from bumpscope.errors import InputError
-from bumpscope.features.labels import signal_mask
+from bumpscope.features.inputs.labels import signal_mask
 from bumpscope.io.catalogue import find_format
 from bumpscope.io.sources import Source, naming
 from bumpscope.names import listing, words

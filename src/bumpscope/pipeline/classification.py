@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from bumpscope.errors import InputError
-from bumpscope.features.classifier import fit_scorer
-from bumpscope.features.construction import Feature
-from bumpscope.features.constructor import construct
-from bumpscope.features.network import Network
-from bumpscope.features.objects import Objects
-from bumpscope.features.ranker import Plan, rank_sample
-from bumpscope.features.ranking import Ranking
-from bumpscope.features.sample import sample_of
-from bumpscope.features.screening import leaking_columns
+from bumpscope.features.construction.construct import construct
+from bumpscope.features.construction.result import Feature
+from bumpscope.features.fourvectors.objects import Objects
+from bumpscope.features.inputs.sample import sample_of
+from bumpscope.features.metrics.screening import leaking_columns
+from bumpscope.features.models.classifier import fit_scorer
+from bumpscope.features.models.network import Network
+from bumpscope.features.ranking.rank import Plan, rank_sample
+from bumpscope.features.ranking.result import Ranking
 from bumpscope.pipeline.decorrelation import Rescaling, follows_the_mass, matched_weights
 from bumpscope.pipeline.samples import EventSet, Samples
 from bumpscope.pipeline.spectra import strong_peaks

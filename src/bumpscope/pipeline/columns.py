@@ -11,9 +11,9 @@ import numpy as np
 from bumpscope.errors import InputError
 from bumpscope.expressions.columns import Chunk
 from bumpscope.expressions.language import Expression
-from bumpscope.features import kinematics
-from bumpscope.features.objects import Objects
-from bumpscope.features.table import PLACEHOLDERS
+from bumpscope.features.fourvectors import kinematics
+from bumpscope.features.fourvectors.objects import Objects
+from bumpscope.features.inputs.table import PLACEHOLDERS
 from bumpscope.io.sources import naming
 from bumpscope.io.tables.table import Table
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bumpscope.arrays import BoolArray, FloatArray
-from bumpscope.features.labels import effective_events
+from bumpscope.features.inputs.labels import effective_events
 from bumpscope.pipeline.samples import EventSet, Samples
 from bumpscope.pipeline.spectra import strong_peaks
 from bumpscope.pipeline.trend import CUBIC, HIGHEST_DEGREE, Trend, quantile_trend

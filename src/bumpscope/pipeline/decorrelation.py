@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.features.thinning import fixed_generator
+from bumpscope.features.inputs.thinning import fixed_generator
 from bumpscope.pipeline.samples import EventSet
 from bumpscope.pipeline.trend import Trend, quantile_trend
 

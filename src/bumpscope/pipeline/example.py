@@ -7,8 +7,8 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.features.kinematics import summed
-from bumpscope.features.objects import four_vectors
+from bumpscope.features.fourvectors.kinematics import summed
+from bumpscope.features.fourvectors.objects import four_vectors
 from bumpscope.io.atomic import atomic_path
 
 MASS, WIDTH, SPAN = 2000.0, 0.04, (1200.0, 4000.0)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bumpscope.features.construction import Construction
-from bumpscope.features.ranking import Ranking
+from bumpscope.features.construction.result import Construction
+from bumpscope.features.ranking.result import Ranking
 from bumpscope.inference.limits_result import Limits
 from bumpscope.pipeline.sculpting import Sculpting
 from bumpscope.pipeline.selection import Selection

@@ -10,9 +10,9 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.errors import InputError
-from bumpscope.features.distributions import Shapes, shapes
-from bumpscope.features.roc import Estimate, area
-from bumpscope.features.sample import Truth
+from bumpscope.features.inputs.sample import Truth
+from bumpscope.features.metrics.distributions import Shapes, shapes
+from bumpscope.features.metrics.roc import Estimate, area
 from bumpscope.pipeline.cut import Cut
 from bumpscope.pipeline.decorrelation import matched_weights
 from bumpscope.pipeline.settings import HistogramSettings

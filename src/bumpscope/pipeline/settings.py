@@ -11,7 +11,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.features.ranker import METHODS
+from bumpscope.features.ranking.rank import METHODS
 from bumpscope.io.bins import tidy
 from bumpscope.pipeline.schema import FLAG, TEXT, Kind, checked, key, list_of, number, one_of, whole
 from bumpscope.spectrum import MAX_BINS

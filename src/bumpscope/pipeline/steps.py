@@ -12,7 +12,7 @@ import numpy as np
 
 from bumpscope.background.joint import as_channels
 from bumpscope.background.model import Background
-from bumpscope.features.network import Network
+from bumpscope.features.models.network import Network
 from bumpscope.inference.analysis import scan_points
 from bumpscope.inference.limits_result import Limits
 from bumpscope.inference.systematics import Systematics

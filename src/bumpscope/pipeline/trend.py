@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import chdtrc, expit
 
 from bumpscope.arrays import BoolArray, FloatArray
-from bumpscope.features.thinning import fixed_generator
+from bumpscope.features.inputs.thinning import fixed_generator
 
 # A cubic cannot follow a peak, so it neither makes one nor hides one.
 CUBIC, HIGHEST_DEGREE = 3, 7

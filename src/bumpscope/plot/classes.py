@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from bumpscope.features.distributions import Overtraining, Shapes
+from bumpscope.features.metrics.distributions import Overtraining, Shapes
 
 _CLASSES = (("Background", "C0"), ("Signal", "C3"))
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from matplotlib.axes import Axes
 
 if TYPE_CHECKING:
-    from bumpscope.features.construction import Construction
+    from bumpscope.features.construction.result import Construction
 
 
 def draw_tradeoff(found: Construction, ax: Axes) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 if TYPE_CHECKING:
-    from bumpscope.features.mutual_information import Information
+    from bumpscope.features.entropy.information import Information
 
 _MOST_NAMES = 40
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 if TYPE_CHECKING:
-    from bumpscope.features.ranking import Ranking
+    from bumpscope.features.ranking.result import Ranking
 
 _AXIS_LABELS = {"auc": "Test AUC", "significance": "Expected significance [σ]"}
 _MOST_NAMES = 40

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
 if TYPE_CHECKING:
-    from bumpscope.features.swap_symmetry import Symmetry
+    from bumpscope.features.symmetries.check import Symmetry
 
 
 def draw_asymmetry(check: Symmetry, ax: Axes) -> None:

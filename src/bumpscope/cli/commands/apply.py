@@ -38,8 +38,8 @@ def command(saved: Path, events: Events, output: Path, name: str) -> Result:
     import pyarrow.csv
     import pyarrow.parquet
 
-    from bumpscope.features.classifier import Classifier
-    from bumpscope.features.construction import Feature
+    from bumpscope.features.construction.result import Feature
+    from bumpscope.features.models.classifier import Classifier
     from bumpscope.io.atomic import atomic_path
     from bumpscope.io.export.result import Export
     from bumpscope.io.saved import load

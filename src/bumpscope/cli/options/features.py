@@ -15,6 +15,6 @@ objects_option = click.option(
 
 def placeholders() -> tuple[float, ...]:
     """The usual ones and the command's own, which a saved classifier or formula must remember."""
-    from bumpscope.features.table import PLACEHOLDERS
+    from bumpscope.features.inputs.table import PLACEHOLDERS
 
     return (*PLACEHOLDERS, *click.get_current_context().params["placeholders"])

@@ -1,1 +1,1 @@
-"""Formulas over four-vectors: what they are made of, and how they are found."""
+"""Formulas over four-vectors: what they are made of, their values and their written forms."""

@@ -11,8 +11,8 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.features.formulas.code import Code
 from bumpscope.features.formulas.quantities import Quantity, Vectors, decimal
-from bumpscope.features.objects import Objects
-from bumpscope.features.table import TableLike
+from bumpscope.features.fourvectors.objects import Objects
+from bumpscope.features.inputs.table import TableLike
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from bumpscope.errors import check_choice
-from bumpscope.features import kinematics
-from bumpscope.features.kinematics import FourVector
+from bumpscope.features.fourvectors import kinematics
+from bumpscope.features.fourvectors.kinematics import FourVector
 
 Vectors = Mapping[str, FourVector]
 # Objects whose four-vectors are summed.

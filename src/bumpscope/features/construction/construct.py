@@ -1,0 +1,114 @@
+"""Constructing a feature from four-vectors, by a search or as the paper's quadratic form."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from bumpscope.errors import InputError, check_choice
+from bumpscope.features.construction import quadratic, searched
+from bumpscope.features.construction.job import Job
+from bumpscope.features.construction.result import Construction, QuadraticConstruction
+from bumpscope.features.fourvectors.objects import Objects
+from bumpscope.features.inputs.sample import Sample, sample_of
+from bumpscope.features.inputs.table import (
+    PLACEHOLDERS,
+    TableLike,
+    check_count,
+    column,
+    named_columns,
+    names_of,
+    numbers,
+)
+from bumpscope.toys.seeds import Seed, seed_of
+
+FORMS = ("search", "quadratic")
+OBJECTIVES = ("auc", "cross_entropy")
+MAX_OBJECTS = 12
+MAX_TERMS = 12
+_MAX_MASSES = 100
+# A formula has only a few numbers to fit.
+_MOST_TRAINING = 300_000
+
+
+def construct(
+    table: TableLike,
+    labels: Any,
+    objects: str | Iterable[str],
+    missing: str | None = None,
+    form: str = "search",
+    rng: Seed = 0,
+    *,
+    weights: Any = None,
+    masses: Any = None,
+    max_terms: int = 6,
+    given: str | Iterable[str] = (),
+    objective: str = "auc",
+    compare: bool = True,
+    placeholders: Sequence[float] = PLACEHOLDERS,
+    signal_label: object = None,
+) -> Construction | QuadraticConstruction:
+    """Build one feature that tells signal from background.
+
+    The object "l1" is the columns `l1_e, l1_px, l1_py, l1_pz`, or `l1_pt, l1_eta, l1_phi` with
+    `l1_e` or `l1_mass` if it is not massless. `missing="met"` is `met_px, met_py`, or `met_pt,
+    met_phi`. `labels`, `weights` and `masses`, each event's signal mass, are arrays or names.
+
+    `form="search"` looks for a sum of up to `max_terms` terms, or for the one that adds most to
+    the columns `given`. `form="quadratic"` fits the paper's form for the highest AUC, or with
+    `objective="cross_entropy"` for the paper's loss alone; with `compare` it is then set against
+    the invariant mass in networks and trees.
+    """
+    check_choice("form", form, FORMS)
+    check_choice("objective", objective, OBJECTIVES)
+    named, given = Objects(names_of(objects), missing), names_of(given)
+    if not 1 <= len(named.visible) <= MAX_OBJECTS or missing in named.visible:
+        raise InputError(
+            f"objects must name 1 to {MAX_OBJECTS} objects other than the missing momentum; "
+            f"got {', '.join(named.visible) or 'none'}"
+        )
+    check_count("max_terms", max_terms, 1, MAX_TERMS)
+    if given and form != "search":
+        raise InputError('given features need form="search"')
+    available = named_columns(table)
+    columns = tuple(named.columns(list(available)))
+    sample = sample_of(
+        available,
+        labels,
+        weights,
+        columns=columns + given,
+        placeholders=placeholders,
+        signal_label=signal_label,
+    )
+    complete = ~np.any([np.isnan(sample.values(name)) for name in columns], axis=0)
+    if len(np.unique(sample.truth.is_signal[complete])) < 2:
+        raise InputError(f"in one class, no event has all of {', '.join(named.names)}")
+    masses = _masses(available, masses, sample)
+    sample, seed = sample.take(complete), seed_of(rng)
+    job = Job(
+        sample=sample,
+        split=sample.split(np.random.default_rng(seed)),
+        objects=named,
+        columns=columns,
+        masses=None if masses is None else masses[complete],
+        incomplete=int(np.sum(~complete)),
+        seed=seed,
+    ).training_on(_MOST_TRAINING)
+    # An event may have a zero momentum, whose direction and ratios are undefined.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if form == "search":
+            return searched.run(job, max_terms, given)
+        return quadratic.run(job, objective, compare)
+
+
+def _masses(table: dict[str, Any], masses: Any, sample: Sample) -> np.ndarray | None:
+    if masses is None:
+        return None
+    values = numbers(column(table, masses) if isinstance(masses, str) else masses, "masses")
+    if len(values) != len(sample.truth):
+        raise InputError(f"expected {len(sample.truth):,} masses, one a row; got {len(values):,}")
+    if (count := len(np.unique(values[sample.truth.is_signal]))) > _MAX_MASSES:
+        raise InputError(
+            f"masses must hold at most {_MAX_MASSES} nominal signal masses; got {count:,} values"
+        )
+    return values

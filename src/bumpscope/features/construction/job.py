@@ -1,0 +1,74 @@
+"""The events of a construction, and the figures that both forms report."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.features.formulas.formula import Formula, Term
+from bumpscope.features.fourvectors.objects import Objects
+from bumpscope.features.inputs.sample import Sample, Split, Truth
+from bumpscope.features.inputs.thinning import fixed_generator, thinned
+from bumpscope.features.metrics.distributions import shapes
+from bumpscope.features.metrics.roc import Area, area
+
+
+@dataclass(frozen=True)
+class Job:
+    sample: Sample
+    split: Split
+    objects: Objects
+    columns: tuple[str, ...]
+    masses: np.ndarray | None
+    incomplete: int
+    seed: int
+
+    def training_on(self, most: int) -> "Job":
+        """With at most about so many training events, and every held-out one."""
+        train, validation, test = self.split.train, self.split.validation, self.split.test
+        if len(train) <= most:
+            return self
+        kept, truth = thinned(self.sample.truth[train], most, fixed_generator())
+        rows = np.concatenate([train[kept], validation, test])
+        sample = self.sample.take(rows)
+        weights = np.concatenate([truth.weights, sample.truth.weights[len(kept) :]])
+        return replace(
+            self,
+            sample=replace(sample, truth=Truth(sample.truth.is_signal, weights)),
+            split=Split(*np.split(np.arange(len(rows)), np.cumsum([len(kept), len(validation)]))),
+            masses=None if self.masses is None else self.masses[rows],
+        )
+
+    def formula(self, coefficients: Iterable[float], terms: Iterable[Term]) -> Formula:
+        parts = tuple(map(float, coefficients)), tuple(terms)
+        return Formula(*parts, self.objects, self.columns, self.sample.placeholders)
+
+    def area(self, scores: np.ndarray, rows: IntArray) -> Area:
+        return area(scores[rows], self.sample.truth[rows])
+
+    def fields(self, formula: Formula, scores: np.ndarray, shown: FloatArray) -> dict[str, Any]:
+        """What every `Feature` holds. `scores` are higher for signal, and `shown` is plotted."""
+        test, truth = self.split.test, self.sample.truth
+        measured = self.area(scores, test)
+        by_mass = {}
+        if self.masses is not None:
+            for mass in np.unique(self.masses[test][truth.is_signal[test]]):
+                rows = test[~truth.is_signal[test] | (self.masses[test] == mass)]
+                if truth[rows].totals[1] > 0:
+                    by_mass[f"{mass:.7g}"] = self.area(scores, rows).estimate
+        return {
+            "formula": formula.text,
+            "latex": formula.latex,
+            "numpy": formula.numpy,
+            "root": formula.root,
+            "function": formula,
+            "auc": measured.value,
+            "auc_error": measured.error,
+            "auc_by_mass": by_mass,
+            "distribution": shapes(shown, truth),
+            "events": self.split.sizes,
+            "incomplete": self.incomplete,
+            "seed": self.seed,
+        }

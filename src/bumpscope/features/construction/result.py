@@ -1,0 +1,169 @@
+"""The results of constructing a feature."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from bumpscope.arrays import FloatArray
+from bumpscope.features.formulas.formula import Formula
+from bumpscope.features.formulas.quantities import decimal
+from bumpscope.features.inputs.sample import describe_events
+from bumpscope.features.inputs.table import TableLike
+from bumpscope.features.metrics.distributions import Shapes
+from bumpscope.features.metrics.roc import Estimate
+from bumpscope.features.ranking.result import Comparison
+from bumpscope.result import Drawing, Result
+from bumpscope.summary import Summary, Table, with_error
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """The best formula of its length, and its AUC on test events."""
+
+    terms: int
+    formula: str
+    auc: float
+    auc_error: float
+    function: Formula
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Feature(Result):
+    """What both forms give. Every AUC is from test events that the construction did not see.
+
+    `formula`, `latex`, `numpy` and `root` are one formula in four languages, and `function` is the
+    same as a callable. `auc_by_mass` sets each signal mass against all of the background.
+    `incomplete` events lacked an object and were left out.
+    """
+
+    formula: str
+    latex: str
+    numpy: str
+    root: str
+    function: Formula
+    auc: float
+    auc_error: float
+    auc_by_mass: dict[str, Estimate]
+    distribution: Shapes
+    events: dict[str, int]
+    incomplete: int
+    seed: int
+
+    def transform(self, table: TableLike) -> FloatArray:
+        """The formula's value for each event; NaN where an object is missing."""
+        return self.function(table)
+
+    def _summary(
+        self, title: str, verdict: str, facts: dict[str, str], tables: list[Table], notes: list[str]
+    ) -> Summary:
+        if self.auc_by_mass:
+            rows = [(mass, _shown(auc)) for mass, auc in self.auc_by_mass.items()]
+            tables.append(Table("Each signal mass", ["Mass", "AUC"], rows))
+        if self.incomplete:
+            notes.append(f"{self.incomplete:,} events lack an object and were left out.")
+        facts |= {
+            "LaTeX": self.latex,
+            "Events": describe_events(self.events),
+            "Seed": str(self.seed),
+        }
+        return Summary(title, verdict, {"Formula": self.formula} | facts, tables, notes)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Construction(Feature):
+    """A formula that the search found; signal has the higher values.
+
+    `tradeoff` holds the best formula of each length. The one chosen is the shortest that no other
+    clearly beats on validation events. With `given` features, each AUC is that of boosted trees on
+    those and the formula, and `baseline` is theirs without it.
+    """
+
+    terms: int
+    tradeoff: tuple[Candidate, ...]
+    given: tuple[str, ...]
+    baseline: Estimate | None
+
+    def summary(self) -> Summary:
+        formula = f"A formula of {self.terms} term{'s' * (self.terms > 1)}"
+        auc = with_error(self.auc, self.auc_error)
+        verdict = f"{formula} has a test AUC of {auc}."
+        if self.baseline is not None:
+            verdict = (
+                f"{formula} takes the test AUC of {', '.join(self.given)} "
+                f"from {_shown(self.baseline)} to {auc}."
+            )
+        elif self.auc - 0.5 < 3 * self.auc_error:
+            verdict = f"No formula tells signal from background: the test AUC is {auc}."
+        rows = [
+            (str(each.terms), with_error(each.auc, each.auc_error), each.formula)
+            for each in self.tradeoff
+        ]
+        table = Table("Length against AUC", ["Terms", "AUC", "Formula"], rows)
+        return self._summary("Constructed feature", verdict, {}, [table], [])
+
+    def plots(self) -> Mapping[str, Drawing]:
+        from bumpscope.plot.classes import draw_shapes
+        from bumpscope.plot.construction import draw_tradeoff
+
+        return {
+            "tradeoff": partial(draw_tradeoff, self),
+            "feature": partial(draw_shapes, self.distribution, "Constructed feature"),
+        }
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class QuadraticConstruction(Feature):
+    """F = E² + w_x px² + w_y py² + w_z pz² of the summed objects; plots show √F with F's sign.
+
+    `coefficients` are (1, w_x, w_y, w_z), and `rounded` have one significant figure, as in the
+    paper. An AUC counts whichever side the signal lies on; `signal_is_high` says which.
+    `comparison` ranks the objects' pT, η and φ after √F and after the mass, by network and trees.
+    """
+
+    coefficients: FloatArray
+    coefficient_errors: FloatArray
+    objective: str
+    rounded: FloatArray
+    rounded_auc: Estimate
+    signal_is_high: bool
+    mass_auc: Estimate
+    mass_distribution: Shapes
+    comparison: dict[str, Comparison]
+
+    def summary(self) -> Summary:
+        verdict = (
+            f"The quadratic form has a test AUC of {with_error(self.auc, self.auc_error)}, "
+            f"against {_shown(self.mass_auc)} for the invariant mass."
+        )
+        rounded = ", ".join(map(decimal, self.rounded))
+        facts = {"Rounded": f"({rounded}), with AUC {_shown(self.rounded_auc)}"}
+        measured = map(with_error, self.coefficients[1:], self.coefficient_errors[1:])
+        rows = list(zip(("E²", "px²", "py²", "pz²"), ("1", *measured), strict=True))
+        tables = [Table("Coefficients", ["Term", "Coefficient"], rows)]
+        if self.comparison:
+            compared = [
+                (
+                    classifier,
+                    feature,
+                    ranking.describe_auc(1),
+                    ranking.describe_auc(len(ranking.order)),
+                )
+                for classifier, comparison in self.comparison.items()
+                for feature, ranking in comparison.rankings.items()
+            ]
+            header = ["Classifier", "Feature", "Alone", "With pT, η and φ"]
+            tables.append(Table("AUC of classifiers", header, compared))
+        notes = [] if self.signal_is_high else ["Signal has the lower values of this feature."]
+        return self._summary("Quadratic feature", verdict, facts, tables, notes)
+
+    def plots(self) -> Mapping[str, Drawing]:
+        from bumpscope.plot.classes import draw_shapes
+
+        return {
+            "feature": partial(draw_shapes, self.distribution, "√F"),
+            "mass": partial(draw_shapes, self.mass_distribution, "Invariant mass"),
+        } | {name: comparison.plots()["auc"] for name, comparison in self.comparison.items()}
+
+
+def _shown(estimate: Estimate) -> str:
+    return with_error(estimate.value, estimate.error)

@@ -1,0 +1,173 @@
+"""The search for the best sum of one term, of two terms, and so on, all of one dimension."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import combinations, combinations_with_replacement, product
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.errors import InputError
+from bumpscope.features.construction.beam import Beam, Pick
+from bumpscope.features.construction.regression import regress
+from bumpscope.features.formulas.formula import Term, significant
+from bumpscope.features.formulas.quantities import Quantity, vocabulary
+from bumpscope.features.fourvectors.objects import Objects
+from bumpscope.features.inputs.labels import effective_events
+from bumpscope.features.inputs.sample import Sample, Truth
+from bumpscope.features.inputs.thinning import thinned
+from bumpscope.features.metrics.roc import area
+from bumpscope.progress import progress_bar
+
+_SEARCH_EVENTS = 8_000
+_FIT_EVENTS = 100_000
+_BEAM_WIDTH = 8
+# Products are formed among so many quantities of each dimension, which bounds their number.
+_FACTORS = 16
+# The fall in loss, in nats, that each further quantity in a formula must bring.
+_PRICE = 5e-4
+# Below this share of its energy, an object's mass is mostly rounding.
+_LIGHT = 0.01
+
+
+@dataclass(frozen=True)
+class Sum:
+    coefficients: tuple[float, ...]
+    terms: tuple[Term, ...]
+
+
+class _Events:
+    """A thinned copy of the training events, and the rows that each regression starts with."""
+
+    def __init__(
+        self, sample: Sample, objects: Objects, base: FloatArray, kept: tuple[IntArray, Truth]
+    ) -> None:
+        rows, self.truth = kept
+        self.base = base[:, rows]
+        vectors = objects.vectors({name: sample.values(name, rows) for name in sample.names})
+        self.value: Callable[[Quantity], FloatArray] = cache(lambda quantity: quantity.of(vectors))
+
+    def standardised(self, values: FloatArray) -> tuple[FloatArray, float]:
+        """Centred and scaled, with the scale. A term that is undefined somewhere becomes zero."""
+        low, middle, high = np.sort(values[:1000])[np.arange(1, 6, 2) * min(len(values), 1000) // 6]
+        if not (np.isfinite(values).all() and high - low > 1e-4 * abs(middle)):
+            return np.zeros(len(values)), 1.0
+        return np.clip((values - middle) / (high - low), -1e4, 1e4), high - low
+
+    def beam(self, rows: Iterator[FloatArray], prices: FloatArray) -> Beam:
+        pool = np.empty((len(prices), len(self.truth)), np.float32)
+        for index, values in enumerate(rows):
+            pool[index] = self.standardised(values)[0]
+        return Beam(pool, prices, self.base, self.truth)
+
+
+def search(
+    train: Sample,
+    objects: Objects,
+    offset: FloatArray | None,
+    length: int,
+    rng: np.random.Generator,
+) -> list[Sum]:
+    """The best sum of each length. It is fitted on top of `offset`, a part of β·x already known."""
+    base = np.array([np.ones(len(train.truth))] + ([] if offset is None else [offset]))
+    few, many = (
+        _Events(train, objects, base, thinned(train.truth, size, rng))
+        for size in (_SEARCH_EVENTS, _FIT_EVENTS)
+    )
+    quantities = [
+        each for each in vocabulary(objects.visible, objects.missing) if _usable(each, few)
+    ]
+    if not quantities:
+        raise InputError("the objects are the same in nearly every event, so no formula can help")
+    factors = _factors(quantities, few)
+    # With few events, the best of thousands of terms gains about this much by chance.
+    price = max(_PRICE, 3 / effective_events(few.truth.balanced))
+    best: dict[int, tuple[float, Sum]] = {}
+    with progress_bar(2 * length, "formulas") as bar:
+        for dimension in (1, 0):
+            terms = _terms(quantities, factors, dimension, few)
+            prices = price * np.array([_length(term) for term in terms])
+            beam = few.beam((term.of(few.value) for term in terms), prices)
+            for count, pick in enumerate(beam.grow(length, _BEAM_WIDTH)):
+                found = _refitted([terms[row] for row in pick.members], pick, many)
+                if count not in best or pick.cost < best[count][0]:
+                    best[count] = pick.cost, found
+                bar.update()
+    return [found for _, found in best.values()]
+
+
+def _usable(quantity: Quantity, events: _Events) -> bool:
+    values = events.value(quantity)
+    if quantity.kind == "mass" and len(quantity.groups[0]) == 1:
+        energies = events.value(replace(quantity, kind="e"))
+        if np.mean(values > _LIGHT * energies) < 0.1:
+            return False
+    return bool(events.standardised(values)[0].any())
+
+
+def _factors(quantities: list[Quantity], events: _Events) -> list[Quantity]:
+    """The quantities from most to least promising in a product, which is a sum of logarithms."""
+    values = map(events.value, quantities)
+    logs = (np.log(each + 1e-3 * each.mean()) for each in values)
+    beam = events.beam(logs, np.zeros(len(quantities)))
+    chosen: tuple[int, ...] = ()
+    for pick in beam.grow(2 * _FACTORS, 1, exchange=False):
+        chosen = pick.members
+    return [quantities[index] for index in chosen]
+
+
+def _terms(
+    quantities: list[Quantity], factors: list[Quantity], dimension: int, events: _Events
+) -> list[Term]:
+    """Every candidate whose unit is energy to the power `dimension`."""
+    alone = [quantity for quantity in quantities if quantity.dimension == dimension]
+    energies, angles = (
+        sorted([q for q in factors if q.dimension == power][:_FACTORS], key=quantities.index)
+        for power in (1, 0)
+    )
+    terms = [Term((quantity,)) for quantity in alone]
+    terms += [Term((_window(quantity, events),)) for quantity in alone]
+    tops: list[tuple[Quantity, ...]]
+    if dimension == 1:
+        terms += [Term(pair, rooted=True) for pair in combinations(energies, 2)]
+        terms += map(Term, product(energies, angles))
+        tops = list(combinations_with_replacement(energies, 2))
+        terms += [Term((energy,), angle) for energy, angle in product(energies, angles)]
+    else:
+        terms += map(Term, combinations_with_replacement(angles, 2))
+        tops = [(energy,) for energy in energies]
+    terms += [Term(top, below) for top, below in product(tops, energies) if below not in top]
+    return [term for term in terms if term.below is None or events.value(term.below).all()]
+
+
+def _window(quantity: Quantity, events: _Events) -> Quantity:
+    """The distance from the signal's median, for a signal that peaks inside the background."""
+    signal = events.truth.is_signal
+    weights = np.abs(events.truth.weights[signal])
+    median = np.quantile(
+        events.value(quantity)[signal], 0.5, weights=weights, method="inverted_cdf"
+    )
+    return replace(quantity, centre=significant(float(median), 4))
+
+
+def _length(term: Term) -> int:
+    return sum(1 + (quantity.centre is not None) for quantity in term.quantities)
+
+
+def _refitted(terms: Sequence[Term], pick: Pick, events: _Events) -> Sum:
+    """Fit on more events, put the term of most sway first, and keep no more digits than matter."""
+    values = np.array([term.of(events.value) for term in terms])
+    defined = np.isfinite(values).all(axis=0)
+    values, truth = values[:, defined], events.truth[defined]
+    rows, scales = zip(*map(events.standardised, values), strict=True)
+    design = np.vstack([events.base[:, defined], rows])
+    fitted = regress(design, truth, pick.fit.coefficients, steps=30).coefficients[-len(terms) :]
+    order = np.argsort(-np.abs(fitted))
+    exact = (fitted / scales)[order] / (abs(fitted / scales)[order[0]] or 1)
+    target = area(exact @ values[order], truth).value
+    for digits in range(2, 6):
+        rounded = tuple(significant(coefficient, digits) for coefficient in exact)
+        if abs(area(rounded @ values[order], truth).value - target) < 3e-4:
+            break
+    return Sum(rounded, tuple(terms[index] for index in order))

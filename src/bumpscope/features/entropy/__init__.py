@@ -1,0 +1,1 @@
+"""`information`: what features tell of each other and of the label, with no trained network."""

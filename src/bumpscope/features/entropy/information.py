@@ -1,0 +1,131 @@
+"""What features tell of each other and of the label. This needs no extra."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.features.entropy.steps import entropy_steps
+from bumpscope.features.inputs.labels import effective_events
+from bumpscope.features.inputs.sample import Sample, sample_of
+from bumpscope.features.inputs.table import PLACEHOLDERS, TableLike
+from bumpscope.features.metrics.binning import (
+    entropy,
+    joint_codes,
+    mutual_information,
+    quantile_codes,
+    shared_entropy,
+)
+from bumpscope.features.metrics.screening import leak_warning, leaking_columns
+from bumpscope.progress import progress_bar
+from bumpscope.result import Drawing, Result
+from bumpscope.summary import Summary, Table
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Information(Result):
+    """Mutual information, in nats, from histograms with `bins` equally filled bins a feature.
+
+    `normalized[i, j]` is I(i, j) / √(H(i) H(j)) for the features `names[i]` and `names[j]`.
+    `relevance` is each feature's information about the label, which is at most `label_entropy`.
+    `entropy_reduction[k]` is what `order[k]` adds to the features before it; its running sum is a
+    lower bound. `leaks` give the label away.
+    """
+
+    names: tuple[str, ...]
+    normalized: FloatArray
+    relevance: dict[str, float]
+    label_entropy: float
+    order: tuple[str, ...]
+    entropy_reduction: FloatArray
+    leaks: tuple[str, ...]
+    bins: int
+    events: int
+
+    def summary(self) -> Summary:
+        top = max(self.names, key=self.relevance.__getitem__)
+        verdict = (
+            f"{leak_warning(self.leaks)}{top} tells most about the label: "
+            f"{self.relevance[top]:.3g} of its {self.label_entropy:.3g} nats."
+        )
+        rows = [
+            (name, f"{self.relevance[name]:.5f}", f"{gain:.5f}", self._nearest(name))
+            for name, gain in zip(self.order, self.entropy_reduction, strict=True)
+        ]
+        header = ["Feature", "Nats alone", "Nats added", "Most alike (normalised)"]
+        facts = {"Events": f"{self.events:,}", "Bins": str(self.bins)}
+        return Summary("Information", verdict, facts, [Table("Each feature", header, rows)])
+
+    def _nearest(self, name: str) -> str:
+        shared = dict(zip(self.names, self.normalized[self.names.index(name)], strict=True))
+        del shared[name]
+        other = max(shared, key=shared.__getitem__, default=None)
+        return f"{other} ({shared[other]:.2f})" if other and shared[other] >= 0.005 else ""
+
+    def plots(self) -> Mapping[str, Drawing]:
+        from bumpscope.plot.information import draw_matrix, draw_relevance
+
+        return {"matrix": partial(draw_matrix, self), "relevance": partial(draw_relevance, self)}
+
+
+def information(
+    table: TableLike,
+    labels: Any,
+    weights: Any = None,
+    *,
+    columns: str | Iterable[str] | None = None,
+    order: str | Iterable[str] | None = None,
+    placeholders: Sequence[float] = PLACEHOLDERS,
+    signal_label: object = None,
+) -> Information:
+    """The information in each feature and pair of features. The arguments are `rank`'s.
+
+    `order`, such as a ranking's, picks the features and the order of the steps; by default each
+    step takes the feature that adds most. Being missing counts as one more value of a feature.
+    """
+    sample = sample_of(
+        table,
+        labels,
+        weights,
+        columns=columns if order is None else order,
+        placeholders=placeholders,
+        signal_label=signal_label,
+    )
+    truth = sample.truth
+    counted = None if weights is None else truth.weights
+    bins = int(np.clip(effective_events(truth.weights) ** (1 / 3), 2, 64))
+    # A table against the label has only two rows, so it can afford finer bins.
+    fine = int(np.clip(truth.effective.min() ** 0.5, bins, 255))
+    classes = truth.is_signal.view(np.uint8)
+    steps = dict(entropy_steps(sample, None if order is None else sample.names))
+    return Information(
+        names=sample.names,
+        normalized=_normalized(sample, bins, counted),
+        relevance={
+            name: mutual_information(quantile_codes(sample.values(name), fine), classes, counted)
+            for name in sample.names
+        },
+        label_entropy=entropy(classes, counted)[0],
+        order=tuple(steps),
+        entropy_reduction=np.array(list(steps.values())),
+        leaks=leaking_columns(sample),
+        bins=bins,
+        events=len(truth),
+    )
+
+
+def _normalized(sample: Sample, bins: int, weights: FloatArray | None) -> FloatArray:
+    codes = [quantile_codes(sample.values(name), bins) for name in sample.names]
+    entropies = [entropy(each, weights) for each in codes]
+    shared = np.diag([own for own, _ in entropies])
+    with progress_bar(len(codes) * (len(codes) - 1) // 2, "pairs") as bar:
+        for i, j in combinations(range(len(codes)), 2):
+            both = entropy(joint_codes(codes[i], codes[j]), weights)
+            shared[i, j] = shared[j, i] = shared_entropy(entropies[i], entropies[j], both)
+            bar.update()
+    scale = np.sqrt(np.outer(shared.diagonal(), shared.diagonal()))
+    return np.divide(shared, scale, out=np.eye(len(codes)), where=scale > 0)

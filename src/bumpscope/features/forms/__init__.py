@@ -1,1 +1,0 @@
-"""The two forms of `construct`. Each module has a `run(job, ...)` that returns its result."""

@@ -1,0 +1,1 @@
+"""Physics objects: their columns, and the kinematics built from them."""

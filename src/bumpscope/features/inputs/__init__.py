@@ -1,0 +1,1 @@
+"""A user's table, labels and weights, checked once and split."""

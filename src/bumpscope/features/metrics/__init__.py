@@ -1,0 +1,1 @@
+"""Figures of merit of a score or a column, with their errors."""

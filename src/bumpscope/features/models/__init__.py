@@ -1,0 +1,1 @@
+"""The classifiers: the one network and its trainer, and boosted trees."""

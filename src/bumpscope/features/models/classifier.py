@@ -1,0 +1,165 @@
+"""Training a classifier, and scoring events with it. Scoring needs NumPy alone."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.features.inputs.sample import Sample, Split, describe_events, sample_of
+from bumpscope.features.inputs.table import (
+    PLACEHOLDERS,
+    Columns,
+    TableLike,
+    named_columns,
+    numeric_columns,
+)
+from bumpscope.features.metrics.distributions import Overtraining, overtraining
+from bumpscope.features.metrics.roc import area
+from bumpscope.features.metrics.screening import leak_warning, leaking_columns
+from bumpscope.features.models.network import Network, masked_forward
+from bumpscope.features.models.scaling import Scaling
+from bumpscope.result import Drawing, Result
+from bumpscope.summary import Summary, with_error
+from bumpscope.toys.seeds import Seed, seed_of
+
+_CHUNK = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """A trained network. `ever_missing` marks the features that had gaps in training."""
+
+    scaling: Scaling
+    weights: tuple[FloatArray, ...]
+    biases: tuple[FloatArray, ...]
+    ever_missing: BoolArray
+
+    def __post_init__(self) -> None:
+        # Scoring one event shows whether the shapes in a loaded file fit together.
+        self.log_odds({name: [0.0] for name in self.scaling.names})
+
+    def score(self, table: TableLike) -> FloatArray:
+        """Each event's probability of being signal, were the two classes equally common."""
+        return expit(self.log_odds(table))
+
+    def log_odds(self, table: TableLike) -> FloatArray:
+        """The logit of `score`, which estimates the log of the likelihood ratio."""
+        columns = numeric_columns(named_columns(table), self.scaling.names)
+        return self.log_odds_of(columns, np.arange(len(columns[self.scaling.names[0]])))
+
+    def log_odds_of(self, columns: Columns, rows: IntArray) -> FloatArray:
+        layers = [
+            (weights.astype(np.float32), biases.astype(np.float32))
+            for weights, biases in zip(self.weights, self.biases, strict=True)
+        ]
+        logits = np.empty(len(rows))
+        for start in range(0, len(rows), _CHUNK):
+            values = self.scaling.apply(columns, rows[start : start + _CHUNK])
+            # A gap of a kind that training never met is hidden, which the network does know.
+            shown = self.ever_missing | ~np.isnan(values)
+            logits[start : start + _CHUNK] = masked_forward(layers, values, shown)
+        return logits
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Classifier(Result):
+    """A `Scorer` with its figures on test events. It saves as JSON, weights included."""
+
+    features: tuple[str, ...]
+    auc: float
+    auc_error: float
+    overtraining: Overtraining
+    leaks: tuple[str, ...]
+    events: dict[str, int]
+    network: Network
+    seed: int
+    scorer: Scorer
+
+    def score(self, table: TableLike) -> FloatArray:
+        """Each event's probability of being signal, were the two classes equally common."""
+        return self.scorer.score(table)
+
+    def summary(self) -> Summary:
+        return Summary(
+            "Classifier",
+            f"{leak_warning(self.leaks)}The test AUC is {with_error(self.auc, self.auc_error)}.",
+            {
+                "Features": ", ".join(self.features),
+                "Network": self.network.describe(),
+                "Events": describe_events(self.events),
+                "Overtraining": self.overtraining.describe(),
+                "Seed": str(self.seed),
+            },
+            notes=self.overtraining.notes(),
+        )
+
+    def plots(self) -> Mapping[str, Drawing]:
+        from bumpscope.plot.classes import draw_scores
+
+        return {"scores": partial(draw_scores, self.overtraining)}
+
+
+def train(
+    table: TableLike,
+    labels: Any,
+    weights: Any = None,
+    *,
+    columns: str | Iterable[str] | None = None,
+    network: Network | None = None,
+    placeholders: Sequence[float] = PLACEHOLDERS,
+    signal_label: object = None,
+    rng: Seed = 0,
+) -> Classifier:
+    """Train a network, and judge it on events that it did not see. The arguments are `rank`'s."""
+    sample = sample_of(
+        table,
+        labels,
+        weights,
+        columns=columns,
+        placeholders=placeholders,
+        signal_label=signal_label,
+    )
+    seed = seed_of(rng)
+    generator = np.random.default_rng(seed)
+    split = sample.split(generator)
+    network = network or Network()
+    scorer = fit_scorer(sample, generator, network, split)
+    seen, unseen = (
+        (scorer.log_odds_of(sample.columns, rows), sample.truth[rows])
+        for rows in (split.train_check, split.test)
+    )
+    measured = area(*unseen)
+    return Classifier(
+        features=sample.names,
+        auc=measured.value,
+        auc_error=measured.error,
+        overtraining=overtraining(seen, unseen),
+        leaks=leaking_columns(sample),
+        events=split.sizes,
+        network=replace(network.sized_for(len(split.train)), steps=network.steps),
+        seed=seed,
+        scorer=scorer,
+    )
+
+
+def fit_scorer(
+    sample: Sample,
+    rng: np.random.Generator,
+    network: Network | None = None,
+    split: Split | None = None,
+) -> Scorer:
+    """Train on `sample_of(table, labels, weights)`, by default with no test events held out."""
+    from bumpscope.features.models.learner import Learner
+
+    split = split or sample.split(rng, test=False)
+    learner = Learner(sample, split, network or Network(), rng)
+    layers = learner.fit_all()
+    weights, biases = (
+        tuple(np.asarray(array, np.float64) for array in arrays)
+        for arrays in zip(*layers, strict=True)
+    )
+    return Scorer(learner.scaling, weights, biases, learner.ever_missing())

@@ -1,0 +1,141 @@
+"""A sample made ready for networks, and the ways to train one on a subset of its features."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.features.inputs.labels import effective_events
+from bumpscope.features.inputs.sample import Sample, Split
+from bumpscope.features.inputs.thinning import thinned
+from bumpscope.features.metrics.judge import Judge
+from bumpscope.features.models import training
+from bumpscope.features.models.network import Layers, Network, masked_forward
+from bumpscope.features.models.scaling import Scaling
+
+# Gives so many masks, each of which says which features an event shows.
+Masks = Callable[[int], BoolArray]
+
+# Training values are held in half precision from this number on.
+_MANY_VALUES = 50_000_000
+# Weight decay times steps: fewer events get fewer steps, and need the stronger decay.
+_TOTAL_DECAY = 110
+# After so many passes over its events, a classifier mostly learns their noise.
+_PASSES, _FEWEST_STEPS = 40, 350
+
+
+class Learner:
+    """Hidden features are masked rather than cut out, so that one compiled network serves all."""
+
+    def __init__(
+        self, sample: Sample, split: Split, network: Network, rng: np.random.Generator
+    ) -> None:
+        self.network = network.sized_for(len(split.train))
+        assert self.network.steps is not None
+        self.steps = self.network.steps
+        self._steps_are_set = network.steps is not None
+        self.features = len(sample.names)
+        self.rng = rng
+        self.scaling = Scaling.fitted(sample, split.train, network.scaling)
+        self._sample = sample
+        self._truth = sample.truth[split.train]
+        many = len(split.train) * self.features > _MANY_VALUES
+        self._values = self.scaled(split.train, np.float16 if many else np.float32)
+        rows, self.held_truth = thinned(
+            sample.truth[split.validation], max(30_000, len(split.validation) // 3), rng
+        )
+        self.held_values = self.scaled(split.validation[rows])
+
+    def scaled(self, rows: IntArray, dtype: type = np.float32) -> np.ndarray:
+        return self.scaling.apply(self._sample.columns, rows, dtype)
+
+    def fit(
+        self,
+        masks: Masks,
+        start: Any = None,
+        *,
+        share: float = 1.0,
+        pace: float = 1.0,
+        model: training.Model = masked_forward,
+        judged_on: Masks | None = None,
+    ) -> Any:
+        """Train for a `share` of the network's steps, afresh or from the parameters `start`."""
+        if start is None:
+            start = self.network.initial_layers(2 * self.features, self.rng)
+        held_masks = (judged_on or masks)(len(self.held_values))
+        return training.fit(
+            model,
+            start,
+            lambda rows: (self._values.take(rows, axis=0), masks(len(rows))),
+            self._truth,
+            ((self.held_values, held_masks), self.held_truth),
+            steps=max(round(share * self.steps), 1),
+            pace=pace,
+            decay=min(_TOTAL_DECAY / self.steps, 0.1),
+            rng=self.rng,
+        )
+
+    def fit_subsets(self, share: float = 1.0) -> Layers:
+        """A network that can work from any subset of the features."""
+        return self.fit(self._random_subsets, share=share)
+
+    def refine(
+        self,
+        layers: Layers,
+        sets: BoolArray,
+        chances: np.ndarray | None = None,
+        share: float = 0.75,
+    ) -> Layers:
+        """Fit that network further to the rows of `sets`, drawn with the given chances."""
+
+        def exact(count: int) -> BoolArray:
+            return sets[self.rng.choice(len(sets), count, p=chances)]
+
+        # A few features still drop out, which keeps the network from learning events by heart.
+        def with_gaps(count: int) -> BoolArray:
+            return exact(count) & self._shown(1 - 0.2 * self.rng.random(count))
+
+        return self.fit(with_gaps, layers, share=share, pace=0.5, judged_on=exact)
+
+    def fit_all(self) -> Layers:
+        """A network for all the features.
+
+        A small sample gets a short training first, unless the user set the steps. That one stands
+        if it beats a guess, and if its last third has brought no clear gain.
+        """
+        everything = self.mask(range(self.features))
+        passes = _PASSES * effective_events(self._truth.balanced) / training.BATCH
+        share = max(passes, _FEWEST_STEPS) / self.steps
+        if share < 0.5 and not self._steps_are_set:
+            general = self.fit_subsets(share)
+            refined = self.refine(general, everything, share=share / 2)
+            judge = Judge(self.held_truth, self.rng)
+            before, after = (self.loss(judge, each, everything) for each in (general, refined))
+            guess = judge.loss(np.zeros(len(self.held_values)))
+            if judge.is_clear(guess - after) and not judge.is_clear(before - after):
+                return refined
+        return self.refine(self.fit_subsets(), everything)
+
+    def loss(self, judge: Judge, layers: Layers, mask: BoolArray) -> FloatArray:
+        """The loss on validation events that show the features in `mask`."""
+        return judge.loss(training.predict(masked_forward, layers, self.held_values, mask))
+
+    def mask(self, features: Any) -> BoolArray:
+        """One row that shows the features with these numbers."""
+        return np.isin(np.arange(self.features), list(features))[None]
+
+    def ever_missing(self) -> BoolArray:
+        """Which features have gaps among the training events."""
+        return np.isnan(self._values.min(axis=0))
+
+    def _random_subsets(self, count: int) -> BoolArray:
+        return self._shown(self.rng.random(count))
+
+    def _shown(self, chance: np.ndarray) -> BoolArray:
+        levels = self.rng.integers(256, size=(len(chance), self.features), dtype=np.uint8)
+        return levels <= (256 * chance[:, None]).clip(max=255).astype(np.uint8)
+
+
+def always(mask: BoolArray) -> Masks:
+    return lambda count: np.broadcast_to(mask, (count, mask.shape[1]))

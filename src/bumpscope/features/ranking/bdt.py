@@ -1,0 +1,37 @@
+"""The paper's comparison: boosted trees, with features ranked by the cost of shuffling each."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bumpscope.features.inputs.thinning import thinned
+from bumpscope.features.metrics.judge import Choice, Judge
+from bumpscope.features.models.trees import fit_trees, matrix
+from bumpscope.features.ranking.task import Outcome, Task
+
+
+def run(task: Task) -> Outcome:
+    sample, split = task.sample, task.split
+    trees = fit_trees(sample, split)
+    rows, truth = thinned(sample.truth[split.validation], 50_000, task.rng)
+    judge = Judge(truth, task.rng)
+    values = matrix(sample, split.validation[rows])
+    shuffle = task.rng.permutation(len(values))
+
+    def loss_when_shuffled(feature: int) -> np.ndarray:
+        shuffled = values.copy()
+        shuffled[:, feature] = values[shuffle, feature]
+        return judge.loss(trees(shuffled))
+
+    costs = {f: loss_when_shuffled(f) for f in range(task.kept, len(sample.names))}
+    choices = [Choice(feature) for feature in range(task.kept)]
+    while len(choices) < task.size:
+        choices.append(judge.choice(costs))
+        del costs[choices[-1].feature]
+    return Outcome(choices, _retrained(task, [sample.names[c.feature] for c in choices]))
+
+
+def _retrained(task: Task, order: list[str]) -> Iterator[np.ndarray]:
+    for count in range(1, len(order) + 1):
+        sample = task.sample.only(order[:count])
+        yield fit_trees(sample, task.split)(matrix(sample, task.scored))

@@ -1,0 +1,60 @@
+"""The paper's method: the features not yet chosen share one neuron, and the heaviest is next."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from bumpscope.features.metrics.judge import Choice, Judge
+from bumpscope.features.models.learner import Learner, always
+from bumpscope.features.models.network import Layers, forward, masked_forward, masked_inputs
+from bumpscope.features.models.training import predict
+from bumpscope.features.ranking.task import Outcome, Task
+from bumpscope.progress import progress_bar
+
+_CONTENDERS = 3
+
+
+def run(task: Task) -> Outcome:
+    learner = Learner(task.sample, task.split, task.network, task.rng)
+    judge = Judge(learner.held_truth, task.rng)
+    choices = [Choice(feature) for feature in range(task.kept)]
+    with progress_bar(task.size - task.kept, "features") as bar:
+        while len(choices) < task.size:
+            choices.append(_next(learner, judge, [choice.feature for choice in choices]))
+            bar.update()
+    return Outcome(choices, _retrained(learner, task, [choice.feature for choice in choices]))
+
+
+def _with_bottleneck(parameters: tuple[Layers, Any], values: Any, shown: Any) -> Any:
+    layers, neuron = parameters
+    xp = values.__array_namespace__()
+    squeezed = xp.where(shown | xp.isnan(values), 0, values) @ neuron
+    return forward(layers, xp.concat([masked_inputs(values, shown), squeezed[:, None]], axis=1))
+
+
+def _next(learner: Learner, judge: Judge, chosen: list[int]) -> Choice:
+    left = [feature for feature in range(learner.features) if feature not in chosen]
+    if len(left) == 1:
+        return Choice(left[0])
+    mask = learner.mask(chosen)
+    start = (
+        learner.network.initial_layers(2 * learner.features + 1, learner.rng),
+        learner.rng.normal(scale=0.01, size=learner.features).astype(np.float32),
+    )
+    layers, neuron = learner.fit(always(mask), start, model=_with_bottleneck)
+    heaviest = sorted(left, key=lambda feature: -abs(neuron[feature]))[:_CONTENDERS]
+
+    # Weights have no errors, so the choice's firmness is judged by the loss without each weight.
+    def loss_without(feature: int) -> np.ndarray:
+        cut = layers, neuron * ~learner.mask([feature])[0]
+        return judge.loss(predict(_with_bottleneck, cut, learner.held_values, mask))
+
+    return judge.choice({feature: loss_without(feature) for feature in heaviest}, heaviest[0])
+
+
+def _retrained(learner: Learner, task: Task, order: list[int]) -> Iterator[np.ndarray]:
+    values = learner.scaled(task.scored)
+    for count in range(1, len(order) + 1):
+        mask = learner.mask(order[:count])
+        yield predict(masked_forward, learner.fit(always(mask)), values, mask)

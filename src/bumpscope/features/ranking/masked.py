@@ -1,0 +1,48 @@
+"""The default: one network, trained on random subsets of its inputs, stands in for all."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bumpscope.arrays import BoolArray
+from bumpscope.features.metrics.judge import Judge
+from bumpscope.features.models.learner import Learner, always
+from bumpscope.features.models.network import Layers, masked_forward
+from bumpscope.features.models.training import predict
+from bumpscope.features.ranking.greedy import choose
+from bumpscope.features.ranking.task import Outcome, Task
+
+# A few features hold finer detail than a shared network learns, so each small set gets a short
+# training of its own. Larger sets would only overfit.
+_TUNED_SETS = 8
+_TUNED_SHARE = 0.05
+_TUNED_PACE = 0.2
+
+
+def run(task: Task) -> Outcome:
+    learner = Learner(task.sample, task.split, task.network, task.rng)
+    general = learner.fit_subsets()
+    judge = Judge(learner.held_truth, task.rng)
+    choices = choose(
+        lambda shown: learner.loss(judge, general, learner.mask(shown)),
+        judge,
+        features=learner.features,
+        size=task.size,
+        kept=task.kept,
+    )
+    order = [choice.feature for choice in choices]
+    leading = np.concatenate([learner.mask(order[: k + 1]) for k in range(task.size)])
+    # In a wide table, the few leading features would otherwise be seen alone too seldom.
+    chances = 1 / np.sqrt(np.arange(task.size) + 10)
+    refined = learner.refine(general, leading, chances / chances.sum())
+    return Outcome(choices, _scores(learner, refined, leading, learner.scaled(task.scored)))
+
+
+def _scores(
+    learner: Learner, refined: Layers, leading: BoolArray, values: np.ndarray
+) -> Iterator[np.ndarray]:
+    for count, mask in enumerate(leading[:, None], 1):
+        layers = refined
+        if count <= _TUNED_SETS:
+            layers = learner.fit(always(mask), refined, share=_TUNED_SHARE, pace=_TUNED_PACE)
+        yield predict(masked_forward, layers, values, mask)

@@ -1,0 +1,155 @@
+"""Ranking features: choose an order, then measure a classifier on each leading set."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from bumpscope.errors import InputError, check_choice
+from bumpscope.features.inputs.sample import Sample, Split, sample_of
+from bumpscope.features.inputs.table import PLACEHOLDERS, TableLike, check_count, column, names_of
+from bumpscope.features.metrics.distributions import shapes
+from bumpscope.features.metrics.reach import Yields
+from bumpscope.features.metrics.screening import idle_columns, leaking_columns
+from bumpscope.features.models.network import Network
+from bumpscope.features.ranking.curve import measure
+from bumpscope.features.ranking.result import Ranking
+from bumpscope.features.ranking.task import Task
+from bumpscope.toys.seeds import Seed, seed_of
+
+METHODS = ("masked", "bottleneck", "bdt")
+_SHOWN_FEATURES = 5
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The settings of a ranking, once checked."""
+
+    method: str
+    keep: tuple[str, ...] = ()
+    max_features: int | None = None
+    yields: Yields | None = None
+    network: Network | None = None
+
+
+def rank(
+    table: TableLike,
+    labels: Any,
+    weights: Any = None,
+    method: str = "masked",
+    rng: Seed = 0,
+    *,
+    signal: float | None = None,
+    background: float | None = None,
+    uncertainty: float = 0.0,
+    min_events: float = 25,
+    columns: str | Iterable[str] | None = None,
+    keep: str | Iterable[str] = (),
+    max_features: int | None = None,
+    network: Network | None = None,
+    placeholders: Sequence[float] = PLACEHOLDERS,
+    signal_label: object = None,
+) -> Ranking:
+    """Order features by what each adds, and measure the best k of them for every k.
+
+    `labels` and `weights` are arrays, or the names of columns. Weights may be negative. NaN,
+    infinities and `placeholders` count as missing. `method` is "masked", or the paper's
+    "bottleneck" or "bdt".
+
+    `signal` and `background` are the expected events before any cut; with `weights` they default
+    to the sums of the weights. They give the Asimov significance at the best cut, for a relative
+    `uncertainty` on the background, where at least `min_events` simulated events pass.
+
+    `columns` picks the features, those in `keep` come first whatever their worth, and
+    `max_features` ends the curve early. The same `rng` gives every method the same test events.
+    """
+    check_choice("method", method, METHODS)
+    sample = sample_of(
+        table,
+        labels,
+        weights,
+        columns=columns,
+        placeholders=placeholders,
+        signal_label=signal_label,
+    )
+    keep = names_of(keep)
+    for name in keep:
+        column(sample.columns, name)
+    if max_features is not None:
+        check_count("max_features", max_features, max(len(keep), 1), 10**6)
+    if weights is not None:
+        sums = sample.truth.totals.tolist()
+        background, signal = (
+            (sums[0] if background is None else background),
+            (sums[1] if signal is None else signal),
+        )
+    yields = None
+    if signal is not None and background is not None:
+        yields = Yields(signal, background, uncertainty, min_events)
+    elif signal is not None or background is not None or uncertainty:
+        raise InputError("a significance needs both signal and background, the expected events")
+    seed = seed_of(rng)
+    split = sample.split(np.random.default_rng(seed))
+    return rank_sample(sample, split, Plan(method, keep, max_features, yields, network), seed)
+
+
+def rank_sample(sample: Sample, split: Split, plan: Plan, seed: int) -> Ranking:
+    run = import_module(f"bumpscope.features.ranking.{plan.method}").run
+    sample = sample.only(dict.fromkeys(plan.keep + sample.names))
+    idle = {name: why for name, why in idle_columns(sample).items() if name not in plan.keep}
+    useful = sample.only(name for name in sample.names if name not in idle)
+    if not useful.names:
+        raise InputError("every feature is constant or missing, so there is nothing to rank")
+    size = min(plan.max_features or len(sample.names), len(sample.names))
+    task = Task(
+        sample=useful,
+        split=split,
+        scored=np.concatenate([split.train_check, split.validation, split.test]),
+        size=min(size, len(useful.names)),
+        kept=len(plan.keep),
+        network=(plan.network or Network()).sized_for(len(split.train)),
+        rng=np.random.default_rng([seed, 1]),
+    )
+    outcome = run(task)
+    curve = measure(outcome.logits, task, plan.yields)
+    order = [useful.names[choice.feature] for choice in outcome.choices] + list(idle)
+    # Idle features repeat the last point of the curve.
+    points = np.minimum(np.arange(size), task.size - 1)
+    reaches = [] if plan.yields is None else [curve.reaches[point] for point in points]
+    padding = size - task.size
+    return Ranking(
+        method=plan.method,
+        order=tuple(order[:size]),
+        auc=np.array([curve.areas[point].value for point in points]),
+        auc_error=np.array([curve.areas[point].error for point in points]),
+        significance=np.array([reach.z for reach in reaches]) if reaches else None,
+        significance_error=np.array([reach.error for reach in reaches]) if reaches else None,
+        reach=reaches[curve.plateau - 1] if reaches else None,
+        entropy_reduction=np.diff(np.array(curve.information)[points], prepend=0),
+        plateau=curve.plateau,
+        still_rising=size > 1 and curve.plateau > size - max(size // 5, 1),
+        adds_nothing=tuple(
+            order[k] for k in range(size) if k >= task.size or curve.adds_nothing(k)
+        ),
+        stability=np.array([choice.stability for choice in outcome.choices] + [1.0] * padding),
+        rivals={
+            useful.names[choice.feature]: useful.names[choice.rival]
+            for choice in outcome.choices
+            if choice.rival is not None
+        },
+        idle=idle,
+        leaks=leaking_columns(sample),
+        overtraining=curve.overtraining(),
+        distributions={
+            name: shapes(sample.values(name, task.scored), sample.truth[task.scored])
+            for name in order[: min(size, _SHOWN_FEATURES)]
+        },
+        yields=plan.yields,
+        keep=plan.keep,
+        network=None if plan.method == "bdt" else task.network,
+        placeholders=sample.placeholders,
+        events=split.sizes,
+        seed=seed,
+    )

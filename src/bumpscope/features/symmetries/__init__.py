@@ -1,0 +1,1 @@
+"""`symmetry`: exact tests for a bias of the detector, and the paper's check by a network."""
