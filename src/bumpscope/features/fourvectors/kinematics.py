@@ -5,7 +5,7 @@ Only arithmetic and NumPy ufuncs appear here, so the same lines also write a for
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
@@ -13,20 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.errors import InputError
-
-_OBJECT_FORMS = (
-    ("e", "px", "py", "pz"),
-    ("pt", "eta", "phi", "e"),
-    ("pt", "eta", "phi", "mass"),
-    ("pt", "eta", "phi", "m"),
-    ("px", "py", "pz", "mass"),
-    ("px", "py", "pz", "m"),
-    ("pt", "eta", "phi"),
-    ("px", "py", "pz"),
-)
-_MISSING_FORMS = (("px", "py"), ("pt", "phi"), ("et", "phi"), ("", "phi"))
-_ALIASES = {"m": "mass", "et": "pt", "": "pt"}
+from bumpscope.features.fourvectors.naming import object_columns
 
 
 @dataclass(frozen=True)
@@ -94,26 +81,6 @@ def cluster_mass(visible: FourVector, missing: FourVector) -> Any:
     """The transverse mass of a massive system and the missing momentum, as used for H → WW."""
     energy = np.hypot(visible.mass, visible.pt) + missing.pt
     return np.sqrt(np.abs(energy**2 - (visible + missing).pt ** 2))
-
-
-def object_columns(available: Collection[str], name: str, missing: bool = False) -> dict[str, str]:
-    """The columns that describe an object, by component, whatever their case: `l1_px`, `MET_pt`."""
-    by_lower_case = {column.lower(): column for column in available}
-    for form in _MISSING_FORMS if missing else _OBJECT_FORMS:
-        wanted = {_ALIASES.get(part, part): f"{name}_{part}" if part else name for part in form}
-        found = {
-            part: column if column in available else by_lower_case.get(column.lower(), "")
-            for part, column in wanted.items()
-        }
-        if all(found.values()):
-            return found
-    needed = (
-        f"{name}_px and {name}_py, or {name}_pt and {name}_phi"
-        if missing
-        else f"{name}_e, _px, _py and _pz, or {name}_pt, _eta and _phi"
-    )
-    near = [column for column in available if column.startswith(name)] or list(available)
-    raise InputError(f"{name!r} needs the columns {needed}; the table has {', '.join(near[:12])}")
 
 
 def four_vector(columns: Mapping[str, Any], name: str, missing: bool = False) -> FourVector:

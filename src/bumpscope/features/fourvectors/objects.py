@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bumpscope.features.fourvectors.kinematics import FourVector, four_vector, object_columns
+from bumpscope.features.fourvectors.kinematics import FourVector, four_vector
+from bumpscope.features.fourvectors.naming import object_columns
 from bumpscope.features.inputs.table import (
     PLACEHOLDERS,
     TableLike,
@@ -30,6 +31,10 @@ class Objects:
         """The columns that describe them."""
         parts = (object_columns(available, name, name == self.missing) for name in self.names)
         return [column for part in parts for column in part.values()]
+
+    def massless(self, available: Sequence[str]) -> list[str]:
+        """The visible objects of which the table has the momentum alone."""
+        return [name for name in self.visible if len(object_columns(available, name)) == 3]
 
     def vectors(self, columns: Mapping[str, Any]) -> dict[str, FourVector]:
         return {name: four_vector(columns, name, name == self.missing) for name in self.names}
