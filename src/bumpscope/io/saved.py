@@ -16,7 +16,8 @@ from bumpscope.io.sources import PathName, first_line
 from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
 
-FORMAT_VERSION = 1
+# A later version only adds fields, each with a default that is true of the results before it.
+FORMAT_VERSION = 2
 MAX_SAVED_BYTES = 2**30
 
 
@@ -51,7 +52,7 @@ def load(path: PathName) -> Result:
     """Read a result that `save`, `--save` or `--json` wrote. The file is data, and never runs."""
     fields = _read(Path(path))
     kind, version = fields["kind"], fields["format_version"]
-    if version != FORMAT_VERSION:
+    if not 1 <= version <= FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}; upgrade bumpscope to read it")
     if (result_type := _result_type(kind)) is None:
         raise InputError(f"{path} holds an unknown kind of result, {kind[:60]!r}")
