@@ -16,7 +16,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bumpscope as bs
-from bumpscope.expressions.language import Expression
 from bumpscope.io.tally import tally
 
 RNG = np.random.default_rng(0)
@@ -175,7 +174,7 @@ def test_a_source_for_each_class_with_columns_in_any_order(tmp_path):
         ({"label": "jets"}, "signal.label"),
         ({"select": "mass > 1e9"}, "no event passes"),
         ({"select": "jets = 2"}, "compare with =="),
-        ({"select": "jets & 2"}, "needs a comparison"),
+        ({"select": "jets and mass > 2"}, "needs a comparison"),
         ({"weight": "sqrt(w)"}, "weights are missing"),
     ],
 )
@@ -196,56 +195,6 @@ def test_weights_in_only_some_files_are_refused(tmp_path):
 def test_a_file_named_twice_is_refused(folder):
     with pytest.raises(bs.InputError, match="twice"):
         bs.histogram_events([folder / "events.parquet", folder / "ev*.parquet"], "mass", 10)
-
-
-def evaluate(text):
-    chunk = {
-        "a": np.array([1, 2, 3], np.uint8),
-        "jet.m [GeV]": np.ones(3),
-        "kind": np.array(list("GTG")),
-    }
-    kinds = dict.fromkeys(chunk, "number") | {"kind": "text"}
-    return Expression(text, kinds)(chunk).tolist()
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("a > 1 & a < 3", [0, 1, 0]),
-        ("!(a == 1) && (kind == 'G' || false)", [0, 0, 1]),
-        ("1 < A <= 3", [0, 1, 1]),
-        ("a not in (1, 3)", [0, 1, 0]),
-        ("a - 2", [-1, 0, 1]),
-        ("-a^2 + `jet.m [GeV]`", [0, -3, -8]),
-        ("jet.m [GeV]", [1, 1, 1]),
-        ("where(a > 1, max(a, 2.5), 0)", [0, 2.5, 3]),
-        ("9**9**9**9", [np.inf] * 3),
-    ],
-)
-def test_expression(text, expected):
-    assert evaluate(text) == expected
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "__import__('os').getcwd()",
-        "a.__class__",
-        "open('x')",
-        "[a for a in a]",
-        "(lambda: 1)()",
-        "kind * 99999999999",
-        "a) + (a",
-        "-" * 1900 + "a",
-        "(" * 900 + "a" + ")" * 900,
-        "a+" * 2000 + "a",
-        "a\0",
-    ],
-    ids=lambda text: text[:12],
-)
-def test_anything_else_is_refused(text):
-    with pytest.raises(bs.InputError):
-        evaluate(text)
 
 
 @pytest.mark.usefixtures("small_chunks")

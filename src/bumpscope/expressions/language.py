@@ -6,15 +6,16 @@ The text is parsed with Python's grammar but never run: each allowed node maps t
 import ast
 import keyword
 import re
-from collections.abc import Callable, Mapping
-from functools import reduce
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from bumpscope.errors import InputError
-from bumpscope.expressions.columns import Chunk, Jagged
+from bumpscope.expressions.columns import Chunk, Jagged, entrywise
+from bumpscope.expressions.functions import OF_LISTS, OF_NUMBERS
 from bumpscope.names import find_column
 
 MAX_LENGTH = 2000
@@ -32,6 +33,12 @@ _ARITHMETIC: dict[type, np.ufunc] = {
     ast.USub: np.negative,
     ast.UAdd: np.positive,
 }
+_BITS: dict[type, np.ufunc] = {
+    ast.BitAnd: np.bitwise_and,
+    ast.BitOr: np.bitwise_or,
+    ast.LShift: np.left_shift,
+    ast.RShift: np.right_shift,
+}
 _COMPARISONS: dict[type, np.ufunc] = {
     ast.Lt: np.less,
     ast.LtE: np.less_equal,
@@ -40,19 +47,20 @@ _COMPARISONS: dict[type, np.ufunc] = {
     ast.Eq: np.equal,
     ast.NotEq: np.not_equal,
 }
-_NAMES = "abs sqrt exp log log10 sin cos tan sinh cosh tanh arcsinh arctan arctan2 hypot isnan"
-_FUNCTIONS: dict[str, np.ufunc] = {name: getattr(np, name) for name in _NAMES.split()}
-_FUNCTIONS |= {"min": np.minimum, "max": np.maximum, "atan2": np.arctan2, "pow": np.power}
-_OF_LISTS: dict[str, Callable[[Jagged], np.ndarray]] = {
-    "count": lambda lists: lists.counts,
-    "sum": lambda lists: lists.reduce(np.add, 0.0),
-    "min": lambda lists: lists.reduce(np.minimum, np.nan),
-    "max": lambda lists: lists.reduce(np.maximum, np.nan),
+_CONSTANTS = {"pi": np.pi, "M_PI": np.pi, "true": 1.0, "false": 0.0}
+# As in C, & and | bind more loosely than a comparison, as `a > 1 & b < 2` is meant. Python parses
+# them so as words, and the ellipsis remembers that they may join bits.
+_SPELLINGS = {"&&": " and ", "&": " and ... and ", "||": " or ", "|": " or ... or ", "^": "**"}
+_SPELLINGS |= {"!": " not ", "~": " not "}
+_TOKENS = re.compile(
+    r"""`[^`]*`|"[^"]*"|'[^']*'|&&?|\|\|?|!(?!=)|~|\^"""
+    r"|(?P<cpp>\b(?:TMath|std|ROOT|VecOps)::|\$(?=\())|(?<![\w.])(?P<float>\d+\.\d*)f\b"
+)
+_EMPTY: dict[str, Any] = {
+    "number": np.empty(0),
+    "text": np.empty(0, str),
+    "list": Jagged(np.empty(0, np.int64), np.empty(0)),
 }
-_CONSTANTS = {"pi": np.pi, "true": 1.0, "false": 0.0}
-# As words, & and | bind more loosely than a comparison, as `a > 1 & b < 2` is meant.
-_SPELLINGS = {"&&": " and ", "&": " and ", "||": " or ", "|": " or ", "!": " not ", "~": " not "}
-_TOKENS = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|&&?|\|\|?|!(?!=)|~|\^""")
 
 
 class Expression:
@@ -70,22 +78,35 @@ class Expression:
         try:
             source = _TOKENS.sub(self._respell, f"`{text}`" if is_name else text)
             tree = ast.parse(source.replace("\n", " ").strip(), mode="eval").body
-            self._step = self._compile(tree, text_allowed=True)
+            tree = _Bits().visit(tree)
+            self._step, self._masks = self._compile(tree, text_allowed=True), _masks_bits(tree)
+            # A run on no events shows where a list stands for a number, or a number for a list.
+            with np.errstate(all="ignore"):
+                outcome = self._step({name: _EMPTY[kinds[name]] for name in self.columns})
         except (SyntaxError, RecursionError, MemoryError, OverflowError):
             hint = "; compare with ==" if re.search(r"(?<![<>=!])=(?!=)", text) else ""
+            hint = "; write a ? b : c as where(a, b, c)" if "?" in text else hint
             raise InputError(f"{text[:80]!r} is neither a column nor an expression{hint}") from None
+        if isinstance(outcome, Jagged):
+            name = next(name for name in self.columns if kinds[name] == "list")
+            raise InputError(
+                f"{text[:80]!r} has a list for each event; take one entry, as {name}[0], "
+                "or its count(), sum(), min(), max(), any() or all()"
+            )
 
     @np.errstate(all="ignore")
     def __call__(self, chunk: Chunk) -> np.ndarray:
         """One value for each event. A bare column keeps its type; arithmetic is in float64."""
-        return np.broadcast_to(self._step(chunk), len(next(iter(chunk.values()))))
+        values = self._step(chunk)
+        values = values if self.columns else np.asarray(values, float)
+        return np.broadcast_to(values, len(next(iter(chunk.values()))))
 
     def passes(self, chunk: Chunk) -> np.ndarray:
-        return self._truth(self(chunk))
+        return self._truth(self(chunk), self._masks)
 
     def _respell(self, token: re.Match[str]) -> str:
-        if token[0] == "^":
-            return "**"
+        if token["cpp"] or token["float"]:
+            return token["float"] or ""
         if token[0].startswith("`"):
             self._quoted[stand_in := f"_quoted_{len(self._quoted)}"] = token[0][1:-1]
             return stand_in
@@ -94,60 +115,92 @@ class Expression:
     def _compile(self, node: ast.expr, text_allowed: bool = False) -> Step:
         match node:
             case ast.Constant(value=int() | float() as number):
-                value = float(number)
+                value = number if abs(number) < 2**63 else float(number)
                 return lambda _: value
             case ast.Name(id=name) if name in _CONSTANTS and name not in self._kinds:
                 return lambda _: _CONSTANTS[name]
             case ast.Name() | ast.Attribute():
-                column = self._column(node, "number", *(["text"] if text_allowed else []))
+                column = self._column(node, "number", "list", *(["text"] * text_allowed))
                 return lambda chunk: chunk[column]
             case ast.Subscript(value=lists, slice=place):
-                if not re.fullmatch(r"-?\d{1,6}", index := ast.unparse(place)):
-                    raise InputError(f"an index must be a whole number; got {index!r}")
-                column = self._column(lists, "list")
-                return lambda chunk: _lists(chunk, column).entry(int(index))
+                return self._index(lists, place)
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
-                return self._apply(_ARITHMETIC[type(op)], [left, right])
+                return self._arithmetic(_ARITHMETIC[type(op)], [left, right])
             case ast.UnaryOp(op=op, operand=operand) if type(op) in _ARITHMETIC:
-                return self._apply(_ARITHMETIC[type(op)], [operand])
+                return self._arithmetic(_ARITHMETIC[type(op)], [operand])
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in _BITS:
+                sides = [self._compile(left), self._compile(right)]
+                return _joined(partial(self._bits, _BITS[type(op)]), sides)
             case ast.UnaryOp(op=ast.Not(), operand=operand):
-                step = self._compile(operand)
-                return lambda chunk: ~self._truth(step(chunk))
+                return _joined(np.logical_not, [self._cut(operand)])
             case ast.BoolOp(op=op, values=operands):
                 join = np.logical_and if isinstance(op, ast.And) else np.logical_or
-                steps = [self._compile(operand) for operand in operands]
-                return lambda chunk: reduce(join, (self._truth(step(chunk)) for step in steps))
+                return _folded(join, list(map(self._cut, operands)))
             case ast.Compare(left=left, ops=ops, comparators=rest):
                 pairs = zip(ops, pairwise([left, *rest]), strict=True)
-                steps = [self._compare(op, *pair) for op, pair in pairs]
-                return lambda chunk: reduce(np.logical_and, (step(chunk) for step in steps))
+                return _folded(np.logical_and, [self._compare(op, *pair) for op, pair in pairs])
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
-                return self._call(name, arguments)
+                return self._call(name.lower(), arguments)
+            case ast.Call(func=ast.Attribute(value=lists, attr="size"), args=[], keywords=[]):
+                return self._call("size", [lists])
+            case ast.Call(func=ast.Attribute(value=lists, attr="at"), args=[place], keywords=[]):
+                return self._index(lists, place)
+            case ast.Call(func=ast.Attribute() as member, args=[], keywords=[]):
+                return self._compile(member)  # A four-vector's `lepton.Pt()`.
         raise InputError(f"{ast.unparse(node)[:80]!r} is not allowed in an expression")
 
     def _call(self, name: str, arguments: list[ast.expr]) -> Step:
-        if name in _OF_LISTS and len(arguments) == 1:
-            column = self._column(arguments[0], "list")
-            return lambda chunk: _OF_LISTS[name](_lists(chunk, column))
-        if name == "where" and len(arguments) == 3:
-            test, then, otherwise = map(self._compile, arguments)
-            return lambda chunk: np.where(self._truth(test(chunk)), then(chunk), otherwise(chunk))
-        if name not in _FUNCTIONS:
-            known = ", ".join(dict.fromkeys([*_FUNCTIONS, *_OF_LISTS, "where"]))
-            raise InputError(f"{name}() with those arguments is not among the functions {known}")
-        if len(arguments) != _FUNCTIONS[name].nin:
-            raise InputError(f"{name}() takes {_FUNCTIONS[name].nin} arguments")
-        return self._apply(_FUNCTIONS[name], arguments)
+        if (key := (name, len(arguments))) in OF_LISTS:
+            steps = list(map(self._list, arguments))
+            return lambda chunk: OF_LISTS[key](*(step(chunk) for step in steps))
+        if key in OF_NUMBERS:
+            return self._arithmetic(OF_NUMBERS[key], arguments)
+        if key == ("where", 3):
+            return _joined(np.where, [self._cut(arguments[0]), *map(self._compile, arguments[1:])])
+        if key == ("pi", 0):
+            return lambda _: np.pi
+        functions = [*OF_NUMBERS, *OF_LISTS, ("where", 3)]
+        if counts := [str(count) for other, count in functions if other == name]:
+            raise InputError(f"{name}() takes {' or '.join(sorted(counts))} arguments")
+        raise InputError(f"{name}() is not among the functions {', '.join(dict(functions))}")
 
-    def _apply(self, function: np.ufunc, operands: list[ast.expr]) -> Step:
-        steps = [self._compile(operand) for operand in operands]
-        return lambda chunk: function(*(np.asarray(step(chunk), float) for step in steps))
+    def _index(self, node: ast.expr, place: ast.expr) -> Step:
+        lists, masks = self._list(node), _masks_bits(place)
+        if re.fullmatch(r"-\d{1,6}", written := ast.unparse(place)):
+            return lambda chunk: (found := lists(chunk)).entry(found.counts + int(written))
+        places = self._compile(place)
+
+        def step(chunk: Chunk) -> Any:
+            found, index = lists(chunk), places(chunk)
+            if isinstance(index, Jagged):
+                return entrywise(lambda _, cut: found.where(self._truth(cut, masks)), found, index)
+            if np.asarray(index).dtype == bool or np.any(np.mod(index, 1) > 0):
+                raise InputError(f"an index is a whole number, or a cut on lists; got {written!r}")
+            return found.entry(index)
+
+        return step
+
+    def _list(self, node: ast.expr) -> Step:
+        inner = self._compile(node)
+
+        def step(chunk: Chunk) -> Jagged:
+            if not isinstance(lists := inner(chunk), Jagged):
+                raise InputError(f"{ast.unparse(node)!r} holds one number where a list is needed")
+            return lists
+
+        return step
+
+    def _arithmetic(self, function: Callable[..., Any], operands: list[ast.expr]) -> Step:
+        return _joined(
+            lambda *values: function(*(np.asarray(each, float) for each in values)),
+            list(map(self._compile, operands)),
+        )
 
     def _compare(self, op: ast.cmpop, left: ast.expr, right: ast.expr) -> Step:
-        if isinstance(op, ast.In | ast.NotIn) and isinstance(right, ast.Tuple | ast.List):
-            steps = [self._compare(ast.Eq(), left, option) for option in right.elts]
-            wanted = isinstance(op, ast.In)
-            return lambda chunk: np.any([step(chunk) for step in steps], axis=0) == wanted
+        if isinstance(op, ast.In | ast.NotIn) and getattr(right, "elts", None):
+            options = [self._compare(ast.Eq(), left, each) for each in vars(right)["elts"]]
+            found = _folded(np.logical_or, options)
+            return found if isinstance(op, ast.In) else _joined(np.logical_not, [found])
         if type(op) not in _COMPARISONS:
             raise InputError("compare with <, <=, >, >=, ==, != or `in (a, b)`")
         compare = _COMPARISONS[type(op)]
@@ -157,36 +210,81 @@ class Expression:
                     raise InputError("text is compared with == or !=")
                 column = self._column(other, "text")
                 return lambda chunk: compare(np.asarray(chunk[column]), text)
-        first, second = self._compile(left), self._compile(right)
-        return lambda chunk: compare(first(chunk), second(chunk))
+        return _joined(compare, [self._compile(left), self._compile(right)])
 
     def _column(self, node: ast.expr, *allowed: str) -> str:
         written = ast.unparse(node)
         name = find_column(self._quoted.get(written, written), list(self._kinds))
-        if (kind := self._kinds[name]) == "list" and kind not in allowed:
-            raise InputError(
-                f"{name!r} has a list for each event; take one entry, as {name}[0], "
-                "or its count(), sum(), min() or max()"
-            )
-        if kind not in allowed:
+        if (kind := self._kinds[name]) not in allowed:
             holds = {"number": "one number", "text": "text", "list": "a list"}
             raise InputError(f"{name!r} holds {holds[kind]} where {holds[allowed[0]]} is needed")
         self.columns.append(name)
         return name
 
-    def _truth(self, values: Any) -> np.ndarray:
-        """A flag may stand for a cut, but other numbers mean a slip, such as `id & 2` for a bit."""
+    def _cut(self, node: ast.expr) -> Step:
+        return _joined(partial(self._truth, masks=_masks_bits(node)), [self._compile(node)])
+
+    def _truth(self, values: Any, masks: bool = False) -> np.ndarray:
+        """A flag or a masked bit may stand for a cut, but other numbers mean a slip."""
         values = np.asarray(values)
         if values.dtype == bool:
             return values
-        if values.dtype.kind == "U" or not ((values == 0) | (values == 1) | np.isnan(values)).all():
+        if values.dtype.kind == "U" or not (masks or _is_flag(values)):
             raise InputError(
                 f"{self.text!r} needs a comparison, such as x > 0, where it has values"
             )
-        return values == 1
+        return np.abs(values) > 0
+
+    def _bits(self, operation: np.ufunc, *operands: Any) -> np.ndarray:
+        """Beside a comparison, & and | are logical. A missing number has no bit set."""
+        arrays = list(map(np.asarray, operands))
+        if any(each.dtype == bool for each in arrays) and "bitwise" in operation.__name__:
+            return operation(*map(self._truth, arrays))
+        if any((np.mod(each, 1) > 0).any() for each in arrays):
+            raise InputError(f"{self.text!r} takes the bits of numbers that are not whole")
+        return operation(*(np.nan_to_num(each).astype(np.int64) for each in arrays))
 
 
-def _lists(chunk: Chunk, name: str) -> Jagged:
-    lists = chunk[name]
-    assert isinstance(lists, Jagged)
-    return lists
+class _Bits(ast.NodeTransformer):
+    """Turns the words that stand for & and | back into operators."""
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        op = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
+        operands: list[ast.expr] = []
+        for before, each in pairwise([node, *node.values]):
+            if _is_ellipsis(each):
+                continue
+            operands.append(self.visit(each))
+            if _is_ellipsis(before) and len(operands) > 1:
+                if any(isinstance(e, ast.Compare) and _is_constant(e) for e in operands[-2:]):
+                    raise InputError("a test of bits needs brackets, as in (bits & 2) > 0")
+                operands[-2:] = [ast.BinOp(operands[-2], op, operands[-1])]
+        return operands[0] if len(operands) == 1 else ast.BoolOp(node.op, operands)
+
+
+def _is_ellipsis(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and node.value is ...
+
+
+def _is_constant(node: ast.expr) -> bool:
+    return not any(isinstance(each, ast.Name) for each in ast.walk(node))
+
+
+def _masks_bits(node: ast.expr) -> bool:
+    """Whether it is like `bits & 4`."""
+    match node:
+        case ast.BinOp(left=left, op=ast.BitAnd(), right=right):
+            return _is_constant(left) or _is_constant(right)
+    return False
+
+
+def _is_flag(values: np.ndarray) -> bool:
+    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+
+
+def _joined(function: Callable[..., Any], steps: Sequence[Step]) -> Step:
+    return lambda chunk: entrywise(function, *(step(chunk) for step in steps))
+
+
+def _folded(function: np.ufunc, steps: Sequence[Step]) -> Step:
+    return _joined(lambda *values: reduce(function, values), steps)

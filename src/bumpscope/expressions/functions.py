@@ -1,0 +1,64 @@
+"""The functions of an expression, by their names in NumPy, in C and in ROOT, in lower case."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.expressions.columns import Jagged, entrywise
+
+_NUMPY = (
+    "abs fabs sqrt cbrt exp log log2 log10 sin cos tan sinh cosh tanh asin acos atan asinh acosh "
+    "atanh arcsin arccos arctan arcsinh arccosh arctanh floor ceil sign isnan isfinite "
+    "atan2 arctan2 hypot pow power fmod copysign"
+)
+
+
+def _delta_phi(first: FloatArray, second: FloatArray) -> FloatArray:
+    """ROOT's sign: the angle from the first to the second."""
+    return (second - first + np.pi) % (2 * np.pi) - np.pi
+
+
+def _place_of(lists: Jagged, extreme: np.ufunc) -> FloatArray:
+    places = np.arange(len(lists.content)) - np.repeat(lists.starts, lists.counts)
+    found = lists.content == np.repeat(lists.reduce(extreme, np.nan), lists.counts)
+    return Jagged(lists.counts, places).where(found).entry(0)
+
+
+def _invariant_mass(*lists: Jagged) -> FloatArray:
+    """Of the sum of the four-vectors that have these pt, eta, phi and mass."""
+
+    def total(part: Callable[..., FloatArray]) -> FloatArray:
+        doubles = (Jagged(each.counts, each.content.astype(float)) for each in lists)
+        return entrywise(part, *doubles).reduce(np.add, 0)
+
+    energy = total(lambda pt, eta, _, mass: np.hypot(pt * np.cosh(eta), mass))
+    x = total(lambda pt, _, phi, __: pt * np.cos(phi))
+    y = total(lambda pt, _, phi, __: pt * np.sin(phi))
+    z = total(lambda pt, eta, *_: pt * np.sinh(eta))
+    return np.sqrt(np.maximum(energy**2 - x**2 - y**2 - z**2, 0))
+
+
+#: By name and number of arguments. These take numbers, or lists entry by entry.
+OF_NUMBERS: dict[tuple[str, int], Callable[..., Any]] = {
+    **{(name, getattr(np, name).nin): getattr(np, name) for name in _NUMPY.split()},
+    ("min", 2): np.minimum,
+    ("max", 2): np.maximum,
+    ("round", 1): lambda x: np.trunc(x + np.copysign(0.5, x)),
+    ("deltaphi", 2): _delta_phi,
+    ("deltar", 4): lambda eta1, eta2, phi1, phi2: np.hypot(eta1 - eta2, _delta_phi(phi1, phi2)),
+}
+#: These take lists, and give one number for each event.
+OF_LISTS: dict[tuple[str, int], Callable[..., np.ndarray]] = {
+    **{(name, 1): lambda lists: lists.counts for name in ("count", "size", "len", "length")},
+    ("sum", 1): lambda lists: lists.reduce(np.add, 0),
+    ("mean", 1): lambda lists: lists.reduce(np.add, np.nan) / lists.counts,
+    ("min", 1): lambda lists: lists.reduce(np.minimum, np.nan),
+    ("max", 1): lambda lists: lists.reduce(np.maximum, np.nan),
+    ("argmin", 1): lambda lists: _place_of(lists, np.minimum),
+    ("argmax", 1): lambda lists: _place_of(lists, np.maximum),
+    ("any", 1): lambda lists: lists.where(lists.content != 0).counts > 0,
+    ("all", 1): lambda lists: lists.where(lists.content == 0).counts == 0,
+    ("invariantmass", 4): _invariant_mass,
+}
