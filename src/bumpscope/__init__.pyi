@@ -22,6 +22,7 @@ from .inference.upper_limits import limits as limits
 from .io.events import Events as Events
 from .io.events import read_events as read_events
 from .io.export.datacard import export_combine as export_combine
+from .io.export.onnx_file import export_onnx as export_onnx
 from .io.export.result import Export as Export
 from .io.export.submission import export_hepdata as export_hepdata
 from .io.export.workspace import export_pyhf as export_pyhf

@@ -3,65 +3,88 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from bumpscope.cli.options.events import event_input
 from bumpscope.cli.options.files import check_output
 from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.parameters import SOURCE, comma_separated, decimal_option, select_option
 from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
-    from bumpscope.io.events import Events
+    from bumpscope.io.new_columns import Addition
     from bumpscope.result import Result
 
 
 @click.command("apply")
 @result_output()
 @click.argument("saved", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@event_input(labelled=False)
+@click.argument("files", type=SOURCE, nargs=-1, required=True, metavar="FILE...")
 @click.option(
     "--output",
     "-o",
     required=True,
     type=click.Path(dir_okay=False, path_type=Path),
-    help="The Parquet or CSV file to write.",
+    help="The Parquet, CSV or ROOT file to write.",
 )
 @click.option("--name", default="score", help="The new column's name.")
-def command(saved: Path, events: Events, output: Path, name: str) -> Result:
+@click.option(
+    "--friend",
+    is_flag=True,
+    help="Write the new column alone, with a row for every event, as a ROOT friend tree needs.",
+)
+@click.option("--tree", default="events", help="The name of the tree in a ROOT output.")
+@click.option(
+    "--columns",
+    metavar="A,B",
+    multiple=True,
+    help="Features that the files lack, as 'ht=sum(Jet_pt),met=met/1000'.",
+)
+@click.option("--drop", metavar="A,B", multiple=True, help="Names or patterns not to copy.")
+@select_option
+@click.option(
+    "--placeholder",
+    "placeholders",
+    type=float,
+    multiple=True,
+    help="A further number that stands for a missing value.",
+)
+@decimal_option
+@click.option("--extrapolate", is_flag=True, help="Take events far outside those of the training.")
+def command(
+    saved: Path, files: tuple[str, ...], output: Path, name: str, extrapolate: bool, **settings: Any
+) -> Result:
     """Add a saved classifier's score, or a constructed feature, to events.
 
-    SAVED comes from `rank --classifier` or `construct --save`.
+    SAVED comes from `rank --classifier` or `construct --save`. Every column of the events is kept.
     """
-    import pyarrow
-    import pyarrow.csv
-    import pyarrow.parquet
+    from bumpscope.io.new_columns import add_columns
 
+    check_output(output)
+    settings |= {option: comma_separated(settings[option]) for option in ("columns", "drop")}
+    return add_columns(files, output, _addition(saved, name, extrapolate), **settings)
+
+
+def _addition(saved: Path, name: str, extrapolate: bool) -> Addition:
     from bumpscope.features.construction.result import Feature
     from bumpscope.features.models.classifier import Classifier
-    from bumpscope.io.atomic import atomic_path
-    from bumpscope.io.export.result import Export
+    from bumpscope.io.new_columns import Addition
     from bumpscope.io.saved import load
 
-    write = {".parquet": pyarrow.parquet.write_table, ".csv": pyarrow.csv.write_csv}
-    if output.suffix not in write:
-        raise InputError(f"--output takes a name that ends in .parquet or .csv; got {output}")
-    check_output(output)
-    if events.weights is not None:
-        raise InputError("a score needs no --weight; columns of weights are copied like any other")
-    if name in events.columns:
-        raise InputError(f"the events already have a column {name!r}; choose another with --name")
     match load(saved):
         case Classifier() as classifier:
-            values = classifier.score(events.columns)
+            return Addition(
+                lambda _: classifier.features,
+                lambda events: {name: classifier.score(events, extrapolate=extrapolate)},
+            )
         case Feature() as feature:
-            values = feature.transform(events.columns)
+            return Addition(
+                feature.function.needs,
+                lambda events: {name: feature.transform(events, extrapolate=extrapolate)},
+            )
         case other:
             raise InputError(
                 f"{saved} holds a {type(other).__name__}; expected what `rank --classifier` "
                 "or `construct --save` writes"
             )
-    with atomic_path(output) as scratch:
-        write[output.suffix](pyarrow.table(events.columns | {name: values}), scratch)
-    return Export(f"{len(values):,} events, with the column {name!r}", (str(output),))

@@ -76,3 +76,16 @@ def hepdata(spectra: list[Spectrum], result: Any, comment: str, output: Path) ->
     if check_destination(output) or not output.exists():
         check_output(output)
     return export_hepdata(output, *spectra, *map(load, result), comment=comment)
+
+
+@command.command("onnx")
+@result_output()
+@click.argument("saved", type=click.Path(exists=True, dir_okay=False))
+@_output("The model, such as classifier.onnx.")
+def onnx(saved: str, output: Path) -> Result:
+    """Write what `rank --classifier` saved as an ONNX model, with its scaling inside."""
+    from bumpscope.io.export.onnx_file import export_onnx
+    from bumpscope.io.saved import load
+
+    check_output(output)
+    return export_onnx(output, load(saved))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from bumpscope.features.formulas.formula import Formula, Term
 from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.features.inputs.sample import Sample, Split, Truth
 from bumpscope.features.inputs.thinning import fixed_generator, thinned
+from bumpscope.features.inputs.units import Magnitudes, magnitudes_of
 from bumpscope.features.metrics.distributions import shapes
 from bumpscope.features.metrics.roc import Area, area
 
@@ -43,7 +45,15 @@ class Job:
 
     def formula(self, coefficients: Iterable[float], terms: Iterable[Term]) -> Formula:
         parts = tuple(map(float, coefficients)), tuple(terms)
-        return Formula(*parts, self.objects, self.columns, self.sample.placeholders)
+        formula = Formula(*parts, self.objects, self.columns, self.sample.placeholders)
+        # Without such a constant, other units only multiply the formula's value.
+        if any(q.dimension and q.centre for term in parts[1] for q in term.quantities):
+            return replace(formula, magnitudes=self.magnitudes)
+        return formula
+
+    @cached_property
+    def magnitudes(self) -> dict[str, Magnitudes]:
+        return magnitudes_of(self.sample.only(self.columns), self.split.train)
 
     def area(self, scores: np.ndarray, rows: IntArray) -> Area:
         return area(scores[rows], self.sample.truth[rows])

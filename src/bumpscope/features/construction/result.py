@@ -1,5 +1,6 @@
 """The results of constructing a feature."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -49,9 +50,17 @@ class Feature(Result):
     incomplete: int
     seed: int
 
-    def transform(self, table: TableLike) -> FloatArray:
-        """The formula's value for each event; NaN where an object is missing."""
-        return self.function(table)
+    @property
+    def root_aliases(self) -> dict[str, str]:
+        """The column behind each alias in `root`, for names such as `mu+_pt` that C++ misreads."""
+        return self.function.root_aliases
+
+    def transform(self, table: TableLike, *, extrapolate: bool = False) -> FloatArray:
+        """The formula's value for each event; NaN where an object is missing.
+
+        A formula that holds a constant with a unit refuses other units, unless `extrapolate`.
+        """
+        return self.function(table, extrapolate=extrapolate)
 
     def _summary(
         self, title: str, verdict: str, facts: dict[str, str], tables: list[Table], notes: list[str]
@@ -61,8 +70,18 @@ class Feature(Result):
             tables.append(Table("Each signal mass", ["Mass", "AUC"], rows))
         if self.incomplete:
             notes.append(f"{self.incomplete:,} events lack an object and were left out.")
+        if massless := self.function.objects.massless(self.function.columns):
+            notes.append(
+                f"The table has no energy or mass for {', '.join(massless)}, so the formula takes "
+                "the mass as zero. Add a column for it if that is not so."
+            )
+        facts["LaTeX"] = self.latex
+        if aliases := self.root_aliases.items():
+            facts["In ROOT, first"] = " ".join(
+                f'tree->GetBranch({json.dumps(name, ensure_ascii=False)})->SetName("{alias}");'
+                for alias, name in aliases
+            )
         facts |= {
-            "LaTeX": self.latex,
             "Events": describe_events(self.events),
             "Seed": str(self.seed),
         }

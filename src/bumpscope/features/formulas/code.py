@@ -5,6 +5,8 @@ The expression that a user pastes elsewhere therefore comes from the very lines 
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +14,7 @@ import numpy as np
 
 _OPERATORS = {"add": ("+", 1), "subtract": ("-", 1), "multiply": ("*", 2), "divide": ("/", 2)}
 _ATOM = 3
+_ROOT_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
 # Only functions that TTree::Draw, TFormula and RDataFrame all know.
 _ROOT_FUNCTIONS = {
     "absolute": "fabs({})",
@@ -36,6 +39,11 @@ class Code(np.lib.mixins.NDArrayOperatorsMixin):
     root: str
     binding: int = _ATOM
 
+    @classmethod
+    def column(cls, name: str, root_name: str) -> Code:
+        """In C++, float branches would give float sums, and whole numbers a whole quotient."""
+        return cls(f"x[{name!r}]", f"(1.0*{root_name})")
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> Code:
         codes = [each if isinstance(each, Code) else _number(each) for each in inputs]
         if ufunc.__name__ in _OPERATORS:
@@ -51,6 +59,22 @@ class Code(np.lib.mixins.NDArrayOperatorsMixin):
 
     def _bracketed(self, binding: int) -> Code:
         return self if self.binding >= binding else Code(f"({self.numpy})", f"({self.root})")
+
+
+def root_names(columns: Sequence[str]) -> dict[str, str]:
+    """Each column's name in an expression, which is an alias unless it is a name in C++.
+
+    ROOT has no way to quote a name inside an expression, and reads `l-1_pt` as a difference.
+    """
+    names: dict[str, str] = {}
+    for column in columns:
+        alias = column
+        if not _ROOT_NAME.fullmatch(column):
+            alias = "column_" + re.sub(r"\W", "_", column, flags=re.ASCII)
+            while alias in columns or alias in names.values():
+                alias += "_"
+        names[column] = alias
+    return names
 
 
 def _number(value: float) -> Code:

@@ -1,7 +1,7 @@
 """A sum of products of kinematic quantities: its value, and its written forms."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import mul
 from typing import Any
@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.features.formulas.code import Code
+from bumpscope.errors import InputError
+from bumpscope.features.formulas.code import Code, root_names
 from bumpscope.features.formulas.quantities import Quantity, Vectors, decimal
 from bumpscope.features.fourvectors.objects import Objects
-from bumpscope.features.inputs.table import TableLike
+from bumpscope.features.inputs.table import TableLike, named_columns, numeric_columns
+from bumpscope.features.inputs.units import Magnitudes, check_units
+from bumpscope.names import listing
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Formula:
     """Σ coefficient × term. Called with a table, it gives each event's value.
 
     `columns` are those that it was found from, in which `numpy` and `root` are written.
+    `magnitudes` are theirs in training, kept where the formula holds a constant with a unit.
     """
 
     coefficients: tuple[float, ...]
@@ -61,10 +65,28 @@ class Formula:
     objects: Objects
     columns: tuple[str, ...]
     placeholders: tuple[float, ...]
+    magnitudes: dict[str, Magnitudes] = field(default_factory=dict, hash=False)
 
-    def __call__(self, table: TableLike) -> FloatArray:
+    def __call__(self, table: TableLike, *, extrapolate: bool = False) -> FloatArray:
+        given = named_columns(table)
+        columns = numeric_columns(given, self.needs(list(given)))
+        if not extrapolate:
+            learnt = {name: each for name, each in self.magnitudes.items() if name in columns}
+            check_units(columns, learnt, self.placeholders)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return self.of(self.objects.read(table, self.placeholders))
+            return self.of(self.objects.read(columns, self.placeholders))
+
+    def needs(self, available: Sequence[str]) -> Sequence[str]:
+        """Its own columns, or else others that describe the same objects."""
+        if set(self.columns) <= set(available):
+            return self.columns
+        massless = self.objects.massless(self.columns)
+        if lost := [name for name in self.objects.massless(available) if name not in massless]:
+            raise InputError(
+                f"the formula was found with the energy or mass of {listing(lost)}, which these "
+                f"events lack; it used the columns {listing(self.columns)}"
+            )
+        return self.objects.columns(available)
 
     def of(self, vectors: Vectors) -> Any:
         total = None
@@ -98,11 +120,18 @@ class Formula:
 
     @property
     def root(self) -> str:
-        """An expression for TTree::Draw or RDataFrame::Define."""
+        """An expression for TTree::Draw or RDataFrame::Define, in double precision."""
         return self._code().root
 
+    @property
+    def root_aliases(self) -> dict[str, str]:
+        """The column behind each alias in `root`."""
+        return {alias: name for name, alias in root_names(self.columns).items() if alias != name}
+
     def _code(self) -> Code:
-        symbols = {name: Code(f"x[{name!r}]", name) for name in self.columns}
+        symbols = {
+            name: Code.column(name, alias) for name, alias in root_names(self.columns).items()
+        }
         return self.of(self.objects.vectors(symbols))
 
     def _sum(self, terms: list[str], space: str) -> str:

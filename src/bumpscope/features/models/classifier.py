@@ -17,6 +17,7 @@ from bumpscope.features.inputs.table import (
     named_columns,
     numeric_columns,
 )
+from bumpscope.features.inputs.units import Magnitudes, check_units, magnitudes_of
 from bumpscope.features.metrics.distributions import Overtraining, overtraining
 from bumpscope.features.metrics.roc import area
 from bumpscope.features.metrics.screening import leak_warning, leaking_columns
@@ -31,16 +32,27 @@ _CHUNK = 4096
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """A trained network. `ever_missing` marks the features that had gaps in training."""
+    """A trained network. `ever_missing` marks the features that had gaps in training.
+
+    `magnitudes` are those of the training events; where a saved file has none, the scales stand in.
+    """
 
     scaling: Scaling
     weights: tuple[FloatArray, ...]
     biases: tuple[FloatArray, ...]
     ever_missing: BoolArray
+    magnitudes: dict[str, Magnitudes] | None = None
 
     def __post_init__(self) -> None:
         # Scoring one event shows whether the shapes in a loaded file fit together.
         self.log_odds({name: [0.0] for name in self.scaling.names})
+
+    def check_units(self, table: TableLike) -> None:
+        """Refuse events whose features seem to be in other units than those of the training."""
+        names, learnt = self.scaling.names, self.magnitudes
+        if learnt is None:
+            learnt = {n: s.magnitudes for n, s in zip(names, self.scaling.scales, strict=True)}
+        check_units(numeric_columns(named_columns(table), names), learnt, self.scaling.placeholders)
 
     def score(self, table: TableLike) -> FloatArray:
         """Each event's probability of being signal, were the two classes equally common."""
@@ -79,8 +91,13 @@ class Classifier(Result):
     seed: int
     scorer: Scorer
 
-    def score(self, table: TableLike) -> FloatArray:
-        """Each event's probability of being signal, were the two classes equally common."""
+    def score(self, table: TableLike, *, extrapolate: bool = False) -> FloatArray:
+        """Each event's probability of being signal, were the two classes equally common.
+
+        Columns that seem to be in other units than in training are refused, unless `extrapolate`.
+        """
+        if not extrapolate:
+            self.scorer.check_units(table)
         return self.scorer.score(table)
 
     def summary(self) -> Summary:
@@ -162,4 +179,5 @@ def fit_scorer(
         tuple(np.asarray(array, np.float64) for array in arrays)
         for arrays in zip(*layers, strict=True)
     )
-    return Scorer(learner.scaling, weights, biases, learner.ever_missing())
+    magnitudes = magnitudes_of(sample, split.train)
+    return Scorer(learner.scaling, weights, biases, learner.ever_missing(), magnitudes)

@@ -15,7 +15,7 @@ from bumpscope.features.models.scaling import SCALINGS
 Layers = Sequence[tuple[Any, Any]]
 
 # A network could gain without limit by being ever more wrong about an event of negative weight.
-_LARGEST_LOGIT = 15.0
+LARGEST_LOGIT = 15.0
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def forward(layers: Layers, inputs: Any) -> Any:
         inputs = activation(inputs @ weights + biases)
     weights, bias = layers[-1]
     tanh = inputs.__array_namespace__().tanh
-    return _LARGEST_LOGIT * tanh((inputs @ weights + bias) / _LARGEST_LOGIT)
+    return LARGEST_LOGIT * tanh((inputs @ weights + bias) / LARGEST_LOGIT)
 
 
 def masked_inputs(values: Any, shown: Any) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.features.inputs.sample import Sample
 from bumpscope.features.inputs.table import Columns, with_nan
+from bumpscope.features.inputs.units import Magnitudes
 
 SCALINGS = ("standard", "max")
 
@@ -45,6 +46,14 @@ class Scale:
     def by_maximum(cls, values: FloatArray) -> "Scale":
         """The paper's x / max|x|."""
         return cls(spread=float(np.abs(values).max(initial=0)) or 1.0, tamed=False)
+
+    @property
+    def magnitudes(self) -> Magnitudes:
+        """A rough range of the training values, for a classifier that was saved without its own."""
+        if self.floor is not None:
+            return Magnitudes(self.floor, self.floor * np.sinh(abs(self.centre) + 3 * self.spread))
+        high = abs(self.centre) + 3 * self.spread if self.tamed else self.spread
+        return Magnitudes(high / 100 if self.tamed else 0.0, high)
 
     def __call__(self, values: FloatArray) -> FloatArray:
         values = values if self.floor is None else np.arcsinh(values / self.floor)
