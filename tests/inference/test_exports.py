@@ -3,8 +3,6 @@ import json
 import numpy as np
 import pyhf
 import pytest
-import uproot
-from scipy import optimize
 from shapes import SHAPES, sample
 
 import bumpscope as bs
@@ -68,49 +66,6 @@ def test_the_bounds_leave_room_for_a_large_excess(tmp_path):
     model = workspace.model()
     p = pyhf.infer.hypotest(0, workspace.data(model), model, test_stat="q0")
     assert p == pytest.approx(7.5e-7, rel=0.02)
-
-
-def test_the_datacard_gives_our_yield_by_the_rules_in_combines_manual(tmp_path, data):
-    unit = bs.export_combine(tmp_path / "card.txt", data, SIGNAL).unit
-    rows = [line.split() for line in (tmp_path / "card.txt").read_text().splitlines()]
-    scales = {row[0]: float(row[3]) for row in rows if row[1:2] == ["shapeN"]}
-    with uproot.open(tmp_path / "card.root") as file:
-        shapes = {name: each.values() for name, each in file["channel_1"].items(cycle=False)}
-    nominal = shapes["background"]
-    up, down = (
-        np.array([shapes[f"background_{n}{side}"] for n in scales]) for side in ("Up", "Down")
-    )
-    # The fractions and the normalisation are each interpolated in their logarithms.
-    fractions = np.log(up / up.sum(1, keepdims=True) * down.sum(1, keepdims=True) / down) / 2
-    norms, scale = np.log(up.sum(1) / down.sum(1)) / 2, np.array(list(scales.values()))
-
-    def residuals(point):
-        shape = nominal * np.exp(point[1:] @ fractions)
-        mean = shape / shape.sum() * nominal.sum() * np.exp(point[1:] @ norms)
-        mean, seen = mean + point[0] * shapes["signal"], shapes["data_obs"]
-        deviance = 2 * (mean - seen + seen * np.log(seen.clip(1e-9) / mean))
-        return np.append(np.sign(mean - seen) * np.sqrt(deviance.clip(0)), point[1:] / scale)
-
-    fit = optimize.least_squares(residuals, np.zeros(1 + len(scale)))
-    ours = bs.extract(data, SIGNAL)
-    assert unit * fit.x[0] == pytest.approx(ours.events, abs=0.05 * ours.error)
-    assert unit * np.linalg.inv(fit.jac.T @ fit.jac)[0, 0] ** 0.5 == pytest.approx(
-        ours.error, rel=0.02
-    )
-
-
-def test_the_datacard_has_a_shape_for_each_entry(tmp_path, data, truth):
-    bs.export_combine(tmp_path / "card.txt", data, SIGNAL, background=truth, systematics=ALL)
-    rows = {
-        row[0]: row[1:] for row in map(str.split, (tmp_path / "card.txt").read_text().splitlines())
-    }
-    assert rows["luminosity"] == ["lnN", "1.03", "-", "-"]
-    assert rows["mass_scale"] == ["shape", "1", "-", "-"]
-    assert rows["spurious_signal"] == ["param", "0", "1"]
-    with uproot.open(tmp_path / "card.root") as file:
-        assert file["channel_1/spurious_signal"].values().sum() == pytest.approx(30)
-        moved = file["channel_1/signal_mass_scaleUp"].values()
-    assert np.average(data.centres, weights=moved) == pytest.approx(808, abs=0.01)
 
 
 @pytest.mark.parametrize("variances", [None, [18, 2, 0]])

@@ -3,29 +3,37 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import uproot
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.errors import InputError
 from bumpscope.inference.portable import Portable, portable
 from bumpscope.inference.systematics import Systematics
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.export.result import Export
-from bumpscope.io.sources import PathName
+from bumpscope.io.formats.root import open_root
+from bumpscope.io.sources import PathName, Source
 
 _RULE = "-" * 40
+# With the nuisances at the ends of Combine's range, ±7, a product of greater factors overflows.
+# Only bins that are all but empty have them.
+_GREATEST_EXPONENTS = 100
+# Combine holds templates in single precision, and cannot take one that is 0 there.
+_FEWEST_EVENTS = 1e-30
 
 
 @dataclass
 class _Process:
     """A column of the card: its nominal shape, each nuisance's entry, and their (down, up)."""
 
-    channel: int
+    channel: str
     name: str
     events: FloatArray
     entries: dict[str, float] = field(default_factory=dict)
@@ -46,73 +54,109 @@ def export_combine(
     Combine's `r` is the yield in units of the result's `unit`. The background's constraints are
     its prior, so the data count once.
     """
-    import uproot
-
     card, shapes = Path(path), shapes_path(path)
     model = portable(spectrum, signal, background, systematics, shares)
-    processes = _processes(model)
+    data, processes = {}, []
+    for channel, name, bins, by_factors in _channels(model):
+        data[name] = model.data[bins]
+        processes += _processes(model, channel, name, bins, by_factors)
     with atomic_path(card) as text, atomic_path(shapes) as root:
-        text.write_text(_card(model, processes, shapes.name), encoding="utf-8")
+        text.write_text(_card(model, data, processes, shapes.name), encoding="utf-8")
         with uproot.recreate(root) as file:
-            for name, events in _histograms(model, processes).items():
+            for name, events in _histograms(data, processes).items():
                 file[name] = events, np.arange(len(events) + 1.0)
     files, notes = (str(card), str(shapes)), tuple(model.notes)
     return Export("Combine", files, model.unit, model.observed, model.expected, notes)
 
 
 def shapes_path(card: PathName) -> Path:
-    """The ROOT file that belongs to a card."""
+    """The ROOT file that belongs to a card. Only one that this card wrote may be there already."""
     if not re.fullmatch(r"[\w.+-]+", name := Path(card).name, re.ASCII) or name.endswith(".root"):
         raise InputError(
             f"a datacard needs a plain name such as card.txt, to name its ROOT file; got {name!r}"
         )
-    return Path(card).with_suffix(".root")
+    shapes = Path(card).with_suffix(".root")
+    if shapes.exists() and not _wrote(Path(card), shapes):
+        raise InputError(
+            f"the shapes of {card} would replace {shapes}; give the card another name, "
+            "or move that file"
+        )
+    return shapes
 
 
-def _processes(model: Portable) -> list[_Process]:
-    modes, processes = model.modes, []
-    # A card's constraints are centred on 0, so its nominal background is the prior's mean.
-    prior = model.background * np.exp(modes.centres @ modes.exponents)
+def _wrote(card: Path, shapes: Path) -> bool:
+    if not (card.is_file() and f"shapes * * {shapes.name} ".encode() in card.read_bytes()):
+        return False
+    with suppress(InputError), open_root(Source(shapes)) as file:
+        return all(name.startswith("channel_") for name in file)
+    return False
+
+
+def _channels(model: Portable) -> Iterator[tuple[int, str, IntArray, bool]]:
+    """Templates add up, so a bin whose background may change much is a channel with factors."""
+    apart = ~model.modes.is_linear
     for channel, bins in enumerate(model.channels):
-        signal = _Process(channel, "signal", model.signal[bins])
-        for each in model.variations:
-            if channel in each.channels:
-                signal.entries[each.name] = each.factor
-                if each.shapes is not None:
-                    signal.shapes[each.name] = each.shapes[:, bins]
-        background = _Process(channel, "background", prior[bins])
-        # The templates lie one fitted error away, and the card's entry scales that to the prior's.
-        for name, exponent, spread in zip(modes.names, modes.exponents, modes.spreads, strict=True):
-            background.entries[name] = 1 / spread
-            background.shapes[name] = prior[bins] * np.exp(
-                np.outer([-1, 1], exponent[bins] * spread)
-            )
-        others = [_Process(channel, n, e[bins]) for n, e in (model.peaks | model.spurious).items()]
-        processes += [each for each in (signal, background, *others) if each.events.sum() > 0]
-    return processes
+        name = f"channel_{channel + 1}"
+        if not apart[bins].all():
+            yield channel, name, bins[~apart[bins]], False
+        for at in bins[apart[bins]]:
+            yield channel, f"{name}_bin_{at - bins[0]}", np.array([at]), True
 
 
-def _histograms(model: Portable, processes: list[_Process]) -> dict[str, FloatArray]:
-    named = {f"{_bin(c)}/data_obs": model.data[bins] for c, bins in enumerate(model.channels)}
+def _processes(
+    model: Portable, channel: int, name: str, bins: IntArray, by_factors: bool
+) -> list[_Process]:
+    signal = _Process(name, "signal", model.signal[bins])
+    for each in model.variations:
+        if channel in each.channels:
+            signal.entries[each.name] = each.factor
+            if each.shapes is not None:
+                signal.shapes[each.name] = each.shapes[:, bins]
+    others = [_Process(name, n, e[bins]) for n, e in (model.peaks | model.spurious).items()]
+    seen = [each for each in (signal, *others) if each.events.sum() > _FEWEST_EVENTS]
+    return [*seen, _background(model, name, bins, by_factors)]
+
+
+def _background(model: Portable, channel: str, bins: IntArray, by_factors: bool) -> _Process:
+    """A card's constraints are centred on 0, so its nominal background is the prior's mean."""
+    modes, fitted = model.modes, model.background[bins].clip(_FEWEST_EVENTS)
+    exponents = modes.exponents[:, bins]
+    if by_factors:
+        exponents = exponents / max(np.abs(exponents).sum() / _GREATEST_EXPONENTS, 1)
+        factors = dict(zip(modes.names, np.exp(exponents[:, 0]), strict=True))
+        return _Process(channel, "background", fitted * np.exp(modes.centres @ exponents), factors)
+    process = _Process(channel, "background", fitted * (1 + modes.centres @ exponents))
+    # The templates lie one fitted error away, and the card's entry scales that to the prior's.
+    for name, exponent, spread in zip(modes.names, exponents, modes.spreads, strict=True):
+        process.entries[name] = 1 / spread
+        process.shapes[name] = process.events + np.outer([-1, 1], fitted * exponent * spread)
+    return process
+
+
+def _histograms(data: dict[str, FloatArray], processes: list[_Process]) -> dict[str, FloatArray]:
+    named = {f"{channel}/data_obs": events for channel, events in data.items()}
     for each in processes:
-        named[stem := f"{_bin(each.channel)}/{each.name}"] = each.events
+        named[stem := f"{each.channel}/{each.name}"] = each.events
         for name, (down, up) in each.shapes.items():
             named |= {f"{stem}_{name}Down": down, f"{stem}_{name}Up": up}
     return named
 
 
-def _card(model: Portable, processes: list[_Process], root_name: str) -> str:
+def _card(
+    model: Portable, data: dict[str, FloatArray], processes: list[_Process], root_name: str
+) -> str:
     numbers = {
         name: n for n, name in enumerate(["signal", "background", *model.peaks, *model.spurious])
     }
     table = [
-        ["bin", "", *(_bin(each.channel) for each in processes)],
+        ["bin", "", *(each.channel for each in processes)],
         ["process", "", *(each.name for each in processes)],
         ["process", "", *(str(numbers[each.name]) for each in processes)],
         ["rate", "", *("-1" for _ in processes)],
     ]
-    kinds = {each.name: "lnN" if each.shapes is None else "shape" for each in model.variations}
-    for name, kind in (kinds | dict.fromkeys(model.modes.names, "shapeN")).items():
+    for name in [*(each.name for each in model.variations), *model.modes.names]:
+        shaped = [name in each.shapes for each in processes if name in each.entries]
+        kind = "lnN" if not any(shaped) else "shape" if all(shaped) else "shape?"
         entries = (f"{p.entries[name]:.8g}" if name in p.entries else "-" for p in processes)
         table.append([name, kind, *entries])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
@@ -121,8 +165,7 @@ def _card(model: Portable, processes: list[_Process], root_name: str) -> str:
     for each in processes:
         if each.name in model.peaks | model.spurious:
             start = "1 [-2,4]" if each.name in model.peaks else "0 [-7,7]"
-            factors.append(f"{each.name} rateParam {_bin(each.channel)} {each.name} {start}")
-    channels = range(len(model.channels))
+            factors.append(f"{each.name} rateParam {each.channel} {each.name} {start}")
     lines = [
         f"# r = 1 is a yield of {model.unit:.15g} events; run with --rMax {model.highest:g}",
         "imax *",
@@ -131,17 +174,16 @@ def _card(model: Portable, processes: list[_Process], root_name: str) -> str:
         _RULE,
         f"shapes * * {root_name} $CHANNEL/$PROCESS $CHANNEL/$PROCESS_$SYSTEMATIC",
         _RULE,
-        " ".join(["bin", *map(_bin, channels)]),
-        " ".join(["observation", *("-1" for _ in channels)]),
+        " ".join(["bin", *data]),
+        " ".join(["observation", *(f"{events.sum():.10g}" for events in data.values())]),
         _RULE,
         *rows[:4],
         _RULE,
         *rows[4:],
         *factors,
         *(f"{name} param 0 1" for name in model.spurious),
+        # Without this, Combine drops a template's change of normalisation where that is below
+        # 0.1%, which freezes a well-measured background. The threshold -1 adds no parameter.
+        "* autoMCStats -1 0 2",
     ]
     return "\n".join(lines) + "\n"
-
-
-def _bin(channel: int) -> str:
-    return f"channel_{channel + 1}"
