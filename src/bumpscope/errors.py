@@ -9,6 +9,10 @@ class InputError(ValueError):
     """Bad input. The message is one line: what was expected, what arrived and what to do."""
 
 
+class WorkerError(RuntimeError):
+    """The processes or the cluster that ran the toys were lost."""
+
+
 class MissingExtraError(ImportError):
     """A feature needs an optional part of the package."""
 

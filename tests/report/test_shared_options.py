@@ -1,5 +1,6 @@
 """The options that commands share, on small commands made for the purpose."""
 
+import errno
 import hashlib
 import json
 from pathlib import Path
@@ -10,6 +11,7 @@ from click.testing import CliRunner
 
 import bumpscope as bs
 from bumpscope.cli.commands import inspect, report
+from bumpscope.cli.main import main
 from bumpscope.cli.options.events import event_input
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.parameters import SOURCE
@@ -125,6 +127,49 @@ def test_outputs_are_checked_before_the_work(hunt, seen, line, cause):
         run(hunt, line)
     assert not seen
     assert Path("a.csv").read_text() == Path("b.csv").read_text() == SPECTRUM
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("inspect a.csv --plot p.svg --all-plots", "p-fit.svg"),
+        ("limits a.csv --background fit --mass 2 --width 0.3", "a-limits.png"),
+        ("report r.json", "r.html"),
+    ],
+)
+def test_a_file_that_was_not_named_is_never_replaced(line, name):
+    run(main, "fit a.csv --background fit --save r.json")
+    before = set(Path().iterdir())
+    run(main, line)
+    unnamed = set(Path().iterdir()) - before - {Path("p.svg")}
+    assert unnamed == {Path(name)}
+    for path in unnamed:
+        path.write_text("mine")
+    said = run(main, line).stderr
+    assert {path.read_text() for path in unnamed} == {"mine"}
+    for path in unnamed:
+        assert f"Saved {path.stem}-2{path.suffix}" in said
+
+
+@pytest.mark.parametrize("option", ["--save", "--report"])
+def test_merge_keeps_its_shards(option):
+    for name, share in (("one", "1/2"), ("two", "2/2")):
+        run(main, f"search a.csv --background fit --width 0.3 --toys 20 --shard {share} --checkpoint {name}")
+    shard = Path("one").read_bytes()
+    assert "one is an input" in run(main, f"merge one two {option} one").stderr
+    assert Path("one").read_bytes() == shard
+
+
+def test_a_full_disk_loses_no_result_and_is_named(monkeypatch):
+    def fill_the_disk(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    printed = run(main, "fit a.csv --background fit").stdout
+    monkeypatch.setattr(Path, "write_text", fill_the_disk)
+    outcome = run(main, "fit a.csv --background fit --save r.json --plot p.svg")
+    assert (outcome.exit_code, outcome.stdout) == (1, printed)
+    assert "No space left on device: 'r.json'" in outcome.stderr
+    assert Path("p.svg").exists()
 
 
 def test_report_is_redrawn_whole_from_the_saved_result(hunt):

@@ -7,15 +7,17 @@ from typing import Any
 import click
 
 from bumpscope.cli import commands
-from bumpscope.errors import InputError, MissingExtraError
+from bumpscope.errors import InputError, MissingExtraError, WorkerError
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (InputError, MissingExtraError, OSError) as error:
+        except (InputError, MissingExtraError, OSError, WorkerError) as error:
             raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException(f"there is not enough memory: {error}") from error
 
 
 @click.group(cls=_Commands, context_settings={"show_default": True})

@@ -6,13 +6,13 @@ import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import numpy as np
 
-from bumpscope.errors import InputError
+from bumpscope.errors import InputError, WorkerError
 from bumpscope.progress import progress_bar
 from bumpscope.toys.blocks import Stage, inside_block, one_blas_thread
 from bumpscope.toys.seeds import Seed, seed_of
@@ -140,6 +140,19 @@ def _submitted(
     for start in range(0, len(indices), size):
         pending.append(executor.submit(stage.task(indices[start : start + size])))
         if len(pending) >= in_flight:
-            yield from pending.popleft().result()
+            yield from _result(pending.popleft())
     while pending:
-        yield from pending.popleft().result()
+        yield from _result(pending.popleft())
+
+
+def _result(future: Future[list[Any]]) -> list[Any]:
+    try:
+        return future.result()
+    except Exception as error:
+        by_dask = type(error).__module__.startswith("distributed.")
+        if not (by_dask or isinstance(error, BrokenExecutor | CancelledError)):
+            raise
+        raise WorkerError(
+            f"the workers that ran the toys were lost ({type(error).__name__}), most often for "
+            "lack of memory or time; see their logs. A checkpoint keeps the finished toys"
+        ) from error

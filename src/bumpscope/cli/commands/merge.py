@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from bumpscope.cli.options.files import kept
 from bumpscope.cli.options.toys import MERGING, is_setting
 from bumpscope.errors import InputError
 
@@ -25,6 +26,7 @@ def command(context: click.Context, words: tuple[str, ...]) -> None:
     if not paths:
         raise InputError("name the shards first, and the options after them")
     shards = context.meta[MERGING] = ShardSet(paths)
+    kept("shards").extend(paths)
     root = context.find_root()
     target = getattr(root.command, "commands", {}).get(shards.run.get("command"))
     if target is None or not any(parameter.name == "shard" for parameter in target.params):

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from bumpscope.cli.options.files import unused
 from bumpscope.cli.options.output import output_options, write_result
 from bumpscope.errors import InputError
 
@@ -21,7 +22,7 @@ def command(file: Path, **outputs: Any) -> None:
     from bumpscope.io.sources import first_line
 
     if not any(outputs[name] for name in ("as_json", "save", "plot", "report")):
-        outputs["report"] = Path(f"{file.stem}.html")
+        outputs["report"] = unused(Path(f"{file.stem}.html"))
     try:
         write_result(lambda: load(file), **outputs)
     except (InputError, OSError):

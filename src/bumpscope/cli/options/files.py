@@ -2,11 +2,12 @@
 
 An option of type `SOURCE` or `click.Path(exists=True)` is an input. A command that learns of others
 later, as from a settings file, passes them to `declare_inputs`. One that writes files of its own
-passes each path to `check_output` first.
+passes each path to `check_output` first, and through `unused` if the user did not name it.
 """
 
 import os
 from contextlib import suppress
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -44,9 +45,16 @@ def check_output(path: str | os.PathLike[str]) -> None:
     kept("outputs").append(Path(path))
 
 
+def unused(path: Path) -> Path:
+    """For a file that the user did not name: this name, or with the first number that is free."""
+    taken = {each.resolve() for each in kept("outputs")}
+    names = chain([path], (path.with_stem(f"{path.stem}-{number}") for number in count(2)))
+    return next(name for name in names if not (os.path.lexists(name) or name.resolve() in taken))
+
+
 def kept(name: str) -> list[Any]:
-    """The running command's list of "inputs", "outputs" or "remarks"."""
-    return click.get_current_context().meta.setdefault(f"bumpscope.{name}", [])
+    """The running command's list of "inputs", "shards", "outputs" or "remarks"."""
+    return click.get_current_context().meta.setdefault(f"bumpscope.kept.{name}", [])
 
 
 def named_inputs() -> list[Any]:
@@ -61,5 +69,5 @@ def named_inputs() -> list[Any]:
 
 
 def _refuse_if_input(output: Path) -> None:
-    if output.exists() and any(output.samefile(path) for path in kept("inputs")):
+    if output.exists() and any(output.samefile(path) for path in kept("inputs") + kept("shards")):
         raise InputError(f"{output} is an input of this command; name another file to write")

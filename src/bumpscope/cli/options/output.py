@@ -25,7 +25,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bumpscope.cli.options.files import check_output, declare_inputs, kept, named_inputs
+from bumpscope.cli.options.files import check_output, declare_inputs, kept, named_inputs, unused
 from bumpscope.cli.options.parameters import Command, Decorator, with_parameters
 from bumpscope.errors import InputError
 
@@ -96,7 +96,7 @@ def _default_plot(word: str) -> Path | None:
     stems = [path.name.removesuffix(".gz") for path in kept("inputs")[:1]]
     path = Path("-".join([*(Path(stem).stem for stem in stems), word]) + ".png")
     if os.access(".", os.W_OK):
-        return path
+        return unused(path)
     _say("Note: saved no plot, as this folder is read-only; --plot names a file elsewhere.")
     return None
 
@@ -135,10 +135,20 @@ def _write(
     style: str | None,
     report: Path | None,
 ) -> None:
-    """The numbers go out first, so that a fault in a plot cannot lose a long run."""
+    """The numbers go out first, and a file that cannot be written loses no other output."""
+    failures = []
+
+    def write(path: Path, writer: Callable[..., None], **options: Any) -> None:
+        try:
+            writer(path, **options)
+        except OSError as error:
+            failures.append(error)
+            _say(f"Could not save {path}")
+        else:
+            _say(f"Saved {path}")
+
     if save:
-        result.save(save)
-        _say(f"Saved {save}")
+        write(save, result.save)
     if as_json:
         import json
 
@@ -148,15 +158,14 @@ def _write(
     else:
         click.echo(repr(result))
     if plot:
-        result.save_plot(plot, style=style)
-        _say(f"Saved {plot}")
+        write(plot, result.save_plot, style=style)
         for kind in list(result.plots())[1:] if all_plots else ():
-            check_output(path := plot.with_stem(f"{plot.stem}-{_slug(kind)}"))
-            result.save_plot(path, kind, style=style)
-            _say(f"Saved {path}")
+            path = unused(plot.with_stem(f"{plot.stem}-{_slug(kind)}"))
+            write(path, result.save_plot, kind=kind, style=style)
     if report:
-        result.save_report(report, style=style)
-        _say(f"Saved {report}")
+        write(report, result.save_report, style=style)
+    if failures:
+        raise failures[0]
 
 
 def _slug(kind: str) -> str:
