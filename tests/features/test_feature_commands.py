@@ -113,3 +113,23 @@ def test_without_the_extra_scoring_works_and_ranking_names_the_install(gaussians
     bs.features.train(*gaussians, network=small_network).save("c.json")
     output = subprocess.check_output([sys.executable, "-c", WITHOUT_EXTRA], text=True)
     assert output.count('pip install ".[ml]"') == 2
+
+
+def test_python_and_the_command_leave_out_the_same_columns(small_network):
+    events = pd.read_parquet("flat.parquet")
+    events = events.assign(
+        EventId=np.argsort(np.argsort(events.label + events.noise)),
+        weight=np.exp(events.weak / 4),
+        process=np.where(events.label, "H", "Z"),
+        parent_mass=np.where(events.label, 125, 91.2),
+    )
+    events.to_parquet("full.parquet")
+    found = printed(f"rank full.parquet {SMALL} --classifier c.json")
+    ranking = bs.features.rank(events, "label", network=small_network)
+    assert found["order"] == list(ranking.order) == ["strong", "weak", "noise"]
+    assert found["significance"] == ranking.significance.tolist()
+    assert bs.load("c.json").features == ("strong", "weak")
+    assert set(ranking.left_out) == {"EventId", "weight", "process", "parent_mass"}
+    assert bs.features.information(events, "label", 1).label_entropy == pytest.approx(
+        0.693, abs=1e-3
+    )

@@ -86,7 +86,7 @@ def test_information_stays_within_its_bounds(rows):
 )
 def test_leaks_in_public_data_are_named(shared_data, name, leaks):
     events = pd.read_parquet(shared_data / "events" / f"{name}.parquet")
-    found = bs.features.information(events, "label")
+    found = bs.features.information(events, "label", columns=events.columns.drop("label"))
     assert found.leaks == leaks
     assert "the label away" in repr(found)
 

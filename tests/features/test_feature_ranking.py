@@ -30,6 +30,7 @@ def test_each_method_finds_the_true_order_and_curve(rankings, method):
     assert ranking.adds_nothing == ("noise",)
     assert not ranking.still_rising
     assert not ranking.leaks
+    assert not ranking.significance_is_bound.any()
     assert ranking.stability.min() > 0.95
     cuts = np.linspace(0, 3)
     best_z = bs.features.asimov_z(80 * norm.sf(cuts - 1), 1000 * norm.sf(cuts)).max()
@@ -112,13 +113,32 @@ def test_being_missing_is_information_and_units_do_not_matter(gaussians, small_n
     assert ranking.idle == {"empty": "always missing"}
 
 
-def test_a_column_that_gives_the_label_away_is_named(gaussians, small_network):
+def test_a_column_that_gives_the_label_away_is_left_out_unless_kept(gaussians, small_network):
     table, labels = gaussians
     mass = np.where(labels, np.resize([80, 125], len(labels)), 91.2)
     table = {"strong": table["strong"], "parent_mass": mass, "truth": labels}
     ranking = bs.features.rank(table, labels, network=small_network)
     assert ranking.leaks == ("parent_mass", "truth")
-    assert "parent_mass, truth give the label away" in repr(ranking)
+    assert "parent_mass, truth give the label away and were left out" in ranking.verdict()
+    classifier = bs.features.train(table, labels, network=small_network)
+    assert ranking.order == classifier.features == ("strong",)
+    assert classifier.auc == pytest.approx(BEST_AUCS[0], abs=3 * classifier.auc_error)
+    kept = bs.features.rank(table, labels, keep="truth", network=small_network)
+    assert (kept.order, kept.auc[0]) == (("truth", "strong"), 1)
+    assert "truth gives the label away: unless" in kept.verdict()
+
+
+def test_a_significance_that_the_floor_holds_down_is_a_bound_and_no_plateau(
+    small_network, check_result
+):
+    rng = np.random.default_rng(0)
+    labels = rng.random(20_000) < 0.5
+    table = {f"by_{shift}": rng.normal(shift * labels) for shift in (3, 2, 1, 0)}
+    ranking = bs.features.rank(table, labels, signal=20, background=1e5, network=small_network)
+    assert check_result(ranking).significance_is_bound.all()
+    assert ranking.best == ("by_3", "by_2", "by_1")
+    assert f"at least {ranking.reach.z:.2f}" in ranking.verdict()
+    assert not any(claim in repr(ranking) for claim in ("best cut", "plateau", "nothing"))
 
 
 def test_random_labels_give_no_signal(gaussians, small_network):

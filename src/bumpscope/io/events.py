@@ -10,7 +10,8 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
-from bumpscope.io.labels import as_labels, find_label, is_bookkeeping, trees_of_classes
+from bumpscope.features.inputs.bookkeeping import is_bookkeeping
+from bumpscope.io.labels import as_labels, find_label, trees_of_classes
 from bumpscope.io.sources import Source, Sources, find_sources, naming
 from bumpscope.io.tables.store import Store
 from bumpscope.io.tables.stream import open_tables, stream

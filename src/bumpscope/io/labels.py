@@ -14,10 +14,6 @@ from bumpscope.names import listing, words
 _SIGNAL = {"s", "sig", "signal"}
 _BACKGROUND = {"b", "bg", "bkg", "bkgd", "background"}
 _LABELS = ("label", "labels", "class", "target", "is signal", "issignal", "signal")
-_BOOKKEEPING = re.compile(
-    r"(event|evt|run|entry|row|lumi|luminosity) ?(id|no|nr|num|number|block|section)?"
-    r"|id|idx|index|unnamed 0|index level 0|.*weight.*|wgt"
-)
 
 
 def find_label(kinds: Mapping[str, str]) -> str:
@@ -28,11 +24,6 @@ def find_label(kinds: Mapping[str, str]) -> str:
             f"--background-file; the columns are {listing(kinds, 40)}"
         )
     return found[0]
-
-
-def is_bookkeeping(name: str) -> bool:
-    """Event numbers and weights tell simulated samples apart, but say nothing of real events."""
-    return _BOOKKEEPING.fullmatch(" ".join(words(name))) is not None
 
 
 def trees_of_classes(source: Source) -> tuple[Source, Source] | None:

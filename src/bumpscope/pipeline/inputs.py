@@ -10,8 +10,9 @@ import numpy as np
 from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
 from bumpscope.features.fourvectors.objects import Objects
+from bumpscope.features.inputs.bookkeeping import is_bookkeeping
 from bumpscope.features.inputs.table import PLACEHOLDERS, with_nan
-from bumpscope.io.labels import as_labels, find_label, is_bookkeeping
+from bumpscope.io.labels import as_labels, find_label
 from bumpscope.io.sources import Source, find_sources, naming
 from bumpscope.io.tables.stream import open_tables, stream
 from bumpscope.io.weights import checked_weights, default_weight

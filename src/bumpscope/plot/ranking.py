@@ -18,7 +18,10 @@ _LONGEST_NAME = 28
 
 
 def draw_curves(rankings: Mapping[str, Ranking], figure: str, ax: Axes) -> None:
-    """`figure` is "auc" or "significance". A ring marks where each curve reaches its plateau."""
+    """`figure` is "auc" or "significance". A ring marks where each curve reaches its plateau.
+
+    A significance that is only a lower bound has a triangle, and makes no plateau.
+    """
     lines, labels = [], []
     for index, (label, ranking) in enumerate(rankings.items()):
         values, errors = (
@@ -27,8 +30,13 @@ def draw_curves(rankings: Mapping[str, Ranking], figure: str, ax: Axes) -> None:
         counts, colour = np.arange(1, len(values) + 1), f"C{index}"
         ax.fill_between(counts, values - errors, values + errors, color=colour, alpha=0.2, lw=0)
         lines += ax.plot(counts, values, ".-", color=colour)
-        labels.append(f"{label} (plateau at {ranking.plateau})")
-        if ranking.plateau <= len(values):
+        bounds = ranking.bounds()[:_MOST_NAMES] & (figure == "significance")
+        ax.plot(counts[bounds], values[bounds], "^", c=colour, ms=9)
+        levels_off = not (figure == "significance" and ranking.is_bound)
+        remarks = [f"plateau at {ranking.plateau}"] * levels_off
+        remarks += ["triangles are lower bounds"] * bool(bounds.any())
+        labels.append(f"{label} ({', '.join(remarks)})")
+        if levels_off and ranking.plateau <= len(values):
             ax.plot(ranking.plateau, values[ranking.plateau - 1], "o", c=colour, ms=11, mfc="none")
     _name_steps(ax, rankings)
     ax.set(xlabel="Number of features", ylabel=_AXIS_LABELS[figure])

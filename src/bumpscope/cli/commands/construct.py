@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bumpscope.cli.options.events import event_input
-from bumpscope.cli.options.features import objects_option, placeholders, seed_option
+from bumpscope.cli.options.features import labelled_table, objects_option, placeholders, seed_option
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.parameters import comma_separated
 
@@ -49,10 +49,8 @@ def command(
     from bumpscope.features import construct
 
     return construct(
-        events.columns,
-        events.labels,
-        comma_separated(objects),
-        weights=events.weights,
+        **labelled_table(events),
+        objects=comma_separated(objects),
         given=comma_separated(given),
         placeholders=placeholders(),
         **settings,

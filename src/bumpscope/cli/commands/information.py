@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from bumpscope.cli.options.events import event_input
+from bumpscope.cli.options.features import labelled_table
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.parameters import comma_separated
 
@@ -28,6 +29,5 @@ def command(events: Events, order: tuple[str, ...]) -> Result:
     """Measure what features tell of each other and of the label."""
     from bumpscope.features import information
 
-    return information(
-        events.columns, events.labels, events.weights, order=comma_separated(order) or None
-    )
+    steps = comma_separated(order) or None
+    return information(**labelled_table(events), columns=events.columns, order=steps)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bumpscope.cli.options.events import event_input
-from bumpscope.cli.options.features import placeholders, seed_option
+from bumpscope.cli.options.features import labelled_table, placeholders, seed_option
 from bumpscope.cli.options.files import check_output
 from bumpscope.cli.options.output import remark, result_output
 from bumpscope.cli.options.parameters import comma_separated
@@ -35,7 +35,12 @@ _NETWORK = ("width", "depth", "steps", "scaling")
 @click.option("--background", type=float, help="Expected background events, likewise.")
 @click.option("--uncertainty", type=float, default=0.0, help="The background's, as a fraction.")
 @click.option("--min-events", type=float, default=25, help="Simulated events that must pass a cut.")
-@click.option("--keep", metavar="A,B", multiple=True, help="Features that come first regardless.")
+@click.option(
+    "--keep",
+    metavar="A,B",
+    multiple=True,
+    help="Features that come first, even if they give the label away.",
+)
 @click.option("--max-features", type=int, help="End the curve at this many features.")
 @click.option("--width", type=int, help="Units in a layer.  [default: by the number of events]")
 @click.option("--depth", type=int, default=4, help="Hidden layers.")
@@ -66,15 +71,14 @@ def command(
     if classifier:
         check_output(classifier)
     network = Network(**{name: settings.pop(name) for name in _NETWORK})
-    settings |= {"keep": comma_separated(keep), "placeholders": placeholders()}
-    data = events.columns, events.labels, events.weights
+    shared = labelled_table(events) | {"keep": comma_separated(keep), "network": network}
+    shared |= {"placeholders": placeholders(), "rng": rng}
     rankings = [
-        rank(*data, method, rng, network=network, **settings) for method in dict.fromkeys(methods)
+        rank(columns=events.columns, method=method, **shared, **settings)
+        for method in dict.fromkeys(methods)
     ]
     if classifier:
-        trained = train(
-            *data, columns=rankings[0].best, network=network, placeholders=placeholders(), rng=rng
-        )
+        trained = train(columns=[*rankings[0].best, *shared["keep"]], **shared)
         trained.save(classifier)
         remark(f"Saved a classifier with a test AUC of {trained.auc:.4f} as {classifier}.")
     return rankings[0] if len(rankings) == 1 else compare(*rankings)

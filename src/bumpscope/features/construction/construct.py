@@ -10,6 +10,7 @@ from bumpscope.features.construction import quadratic, searched
 from bumpscope.features.construction.job import Job
 from bumpscope.features.construction.result import Construction, QuadraticConstruction
 from bumpscope.features.fourvectors.objects import Objects
+from bumpscope.features.inputs.bookkeeping import weights_of
 from bumpscope.features.inputs.sample import Sample, sample_of
 from bumpscope.features.inputs.table import (
     PLACEHOLDERS,
@@ -75,7 +76,7 @@ def construct(
     sample = sample_of(
         available,
         labels,
-        weights,
+        weights_of((name for name in available if name not in given), weights),
         columns=columns + given,
         placeholders=placeholders,
         signal_label=signal_label,

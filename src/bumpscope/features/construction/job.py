@@ -10,7 +10,7 @@ import numpy as np
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.features.formulas.formula import Formula, Term
 from bumpscope.features.fourvectors.objects import Objects
-from bumpscope.features.inputs.sample import Sample, Split, Truth
+from bumpscope.features.inputs.sample import Sample, Split
 from bumpscope.features.inputs.thinning import fixed_generator, thinned
 from bumpscope.features.inputs.units import Magnitudes, magnitudes_of
 from bumpscope.features.metrics.distributions import shapes
@@ -38,7 +38,7 @@ class Job:
         weights = np.concatenate([truth.weights, sample.truth.weights[len(kept) :]])
         return replace(
             self,
-            sample=replace(sample, truth=Truth(sample.truth.is_signal, weights)),
+            sample=replace(sample, truth=replace(sample.truth, weights=weights)),
             split=Split(*np.split(np.arange(len(rows)), np.cumsum([len(kept), len(validation)]))),
             masses=None if self.masses is None else self.masses[rows],
         )
@@ -81,4 +81,5 @@ class Job:
             "events": self.split.sizes,
             "incomplete": self.incomplete,
             "seed": self.seed,
+            "copies": truth.copies,
         }

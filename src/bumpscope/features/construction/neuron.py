@@ -1,5 +1,6 @@
 """The paper's feature: a bottleneck neuron learns w_E E² + w_x px² + w_y py² + w_z pz²."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,8 @@ def fit_quadratic(
     replicas = []
     with progress_bar(_REPLICAS, "networks") as bar:
         for _ in range(_REPLICAS):
-            resampled = Truth(truth.is_signal, truth.weights * rng.exponential(size=len(truth)))
+            draws = rng.exponential(size=len(truth))[truth.event]
+            resampled = replace(truth, weights=truth.weights * draws)
             replicas.append(coefficients(_trained(start, inputs, resampled, rng)[1], resampled))
             bar.update()
     return coefficients(best[1], truth), np.std(replicas, axis=0, ddof=1)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from bumpscope.arrays import FloatArray
@@ -49,6 +49,7 @@ class Feature(Result):
     events: dict[str, int]
     incomplete: int
     seed: int
+    copies: int | None = field(default=None, kw_only=True)
 
     @property
     def root_aliases(self) -> dict[str, str]:
@@ -82,7 +83,7 @@ class Feature(Result):
                 for alias, name in aliases
             )
         facts |= {
-            "Events": describe_events(self.events),
+            "Events": describe_events(self.events, self.copies),
             "Seed": str(self.seed),
         }
         return Summary(title, verdict, {"Formula": self.formula} | facts, tables, notes)

@@ -14,7 +14,6 @@ from bumpscope.features.construction.regression import regress
 from bumpscope.features.formulas.formula import Term, significant
 from bumpscope.features.formulas.quantities import Quantity, vocabulary
 from bumpscope.features.fourvectors.objects import Objects
-from bumpscope.features.inputs.labels import effective_events
 from bumpscope.features.inputs.sample import Sample, Truth
 from bumpscope.features.inputs.thinning import thinned
 from bumpscope.features.metrics.roc import area
@@ -82,7 +81,7 @@ def search(
         raise InputError("the objects are the same in nearly every event, so no formula can help")
     factors = _factors(quantities, few)
     # With few events, the best of thousands of terms gains about this much by chance.
-    price = max(_PRICE, 3 / effective_events(few.truth.balanced))
+    price = max(_PRICE, 3 * few.truth.squares.sum())
     best: dict[int, tuple[float, Sum]] = {}
     with progress_bar(2 * length, "formulas") as bar:
         for dimension in (1, 0):

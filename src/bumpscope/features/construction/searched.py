@@ -44,11 +44,14 @@ def _out_of_fold(sample: Sample, split: Split) -> FloatArray:
     """Trees' log odds for the training events, each half scored by trees grown on the other."""
     from bumpscope.features.models.trees import fit_trees, matrix
 
-    halves = np.array_split(split.train, 2)
+    first = sample.truth[split.train].event % 2 == 0
+    halves = split.train[first], split.train[~first]
     trees = (fit_trees(sample, Split(half, split.validation, split.test)) for half in halves[::-1])
-    return np.concatenate(
-        [each(matrix(sample, half)) for each, half in zip(trees, halves, strict=True)]
+    scores = np.empty(len(first))
+    scores[first], scores[~first] = (
+        each(matrix(sample, half)) for each, half in zip(trees, halves, strict=True)
     )
+    return scores
 
 
 def _held_out_scores(sample: Sample, split: Split) -> FloatArray:

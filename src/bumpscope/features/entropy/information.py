@@ -1,7 +1,7 @@
 """What features tell of each other and of the label. This needs no extra."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -10,9 +10,11 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.features.entropy.steps import entropy_steps
+from bumpscope.features.inputs.bookkeeping import describe_left_out, features_of
 from bumpscope.features.inputs.labels import effective_events
-from bumpscope.features.inputs.sample import Sample, sample_of
+from bumpscope.features.inputs.sample import Sample
 from bumpscope.features.inputs.table import PLACEHOLDERS, TableLike
+from bumpscope.features.inputs.thinning import fixed_generator
 from bumpscope.features.metrics.binning import (
     entropy,
     joint_codes,
@@ -45,19 +47,22 @@ class Information(Result):
     leaks: tuple[str, ...]
     bins: int
     events: int
+    left_out: dict[str, str] = field(default_factory=dict)
 
     def summary(self) -> Summary:
         top = max(self.names, key=self.relevance.__getitem__)
         verdict = (
-            f"{leak_warning(self.leaks)}{top} tells most about the label: "
-            f"{self.relevance[top]:.3g} of its {self.label_entropy:.3g} nats."
+            f"{leak_warning(self.leaks)}{top} tells most about an event's class: "
+            f"{self.relevance[top]:.3g} nats, where {self.label_entropy:.3g} would settle it."
         )
         rows = [
             (name, f"{self.relevance[name]:.5f}", f"{gain:.5f}", self._nearest(name))
             for name, gain in zip(self.order, self.entropy_reduction, strict=True)
         ]
-        header = ["Feature", "Nats alone", "Nats added", "Most alike (normalised)"]
+        header = ["Feature", "Nats alone", "Nats added", "Overlaps most with"]
         facts = {"Events": f"{self.events:,}", "Bins": str(self.bins)}
+        if self.left_out:
+            facts["Left out"] = describe_left_out(self.left_out)
         return Summary("Information", verdict, facts, [Table("Each feature", header, rows)])
 
     def _nearest(self, name: str) -> str:
@@ -87,16 +92,11 @@ def information(
     `order`, such as a ranking's, picks the features and the order of the steps; by default each
     step takes the feature that adds most. Being missing counts as one more value of a feature.
     """
-    sample = sample_of(
-        table,
-        labels,
-        weights,
-        columns=columns if order is None else order,
-        placeholders=placeholders,
-        signal_label=signal_label,
-    )
+    columns = columns if order is None else order
+    features = features_of(table, labels, weights, columns, placeholders, signal_label)
+    sample = features.sample.distinct(fixed_generator())
     truth = sample.truth
-    counted = None if weights is None else truth.weights
+    counted = None if np.ptp(truth.weights) == 0 else truth.weights
     bins = int(np.clip(effective_events(truth.weights) ** (1 / 3), 2, 64))
     # A table against the label has only two rows, so it can afford finer bins.
     fine = int(np.clip(truth.effective.min() ** 0.5, bins, 255))
@@ -115,6 +115,7 @@ def information(
         leaks=leaking_columns(sample),
         bins=bins,
         events=len(truth),
+        left_out=features.left_out,
     )
 
 

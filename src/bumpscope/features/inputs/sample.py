@@ -9,6 +9,7 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.errors import InputError
+from bumpscope.features.inputs.copies import origins_of
 from bumpscope.features.inputs.labels import class_sums, event_weights, signal_mask
 from bumpscope.features.inputs.table import (
     PLACEHOLDERS,
@@ -22,19 +23,38 @@ from bumpscope.features.inputs.table import (
     with_nan,
 )
 
+_CLASSES = ("background", "signal")
+
 
 @dataclass(frozen=True)
 class Truth:
-    """The class and weight of some events: all that a figure of merit needs beside scores."""
+    """The class and weight of some events: all that a figure of merit needs beside scores.
+
+    Rows with one number in `origins` are copies of one event. It is None where there are none.
+    """
 
     is_signal: BoolArray
     weights: FloatArray
+    origins: IntArray | None = None
 
     def __len__(self) -> int:
         return len(self.weights)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Truth":
-        return Truth(self.is_signal[rows], self.weights[rows])
+        origins = None if self.origins is None else self.origins[rows]
+        return Truth(self.is_signal[rows], self.weights[rows], origins)
+
+    @cached_property
+    def event(self) -> IntArray:
+        """Each row's event, numbered from 0."""
+        if self.origins is None:
+            return np.arange(len(self))
+        return np.unique(self.origins, return_inverse=True)[1]
+
+    @property
+    def copies(self) -> int:
+        """The number of rows that repeat another."""
+        return 0 if self.origins is None else len(self) - 1 - int(self.event.max())
 
     @cached_property
     def totals(self) -> FloatArray:
@@ -47,9 +67,17 @@ class Truth:
         return self.weights / np.where(self.is_signal, 2 * self.totals[1], 2 * self.totals[0])
 
     @cached_property
+    def squares(self) -> FloatArray:
+        """Each row's part of the variance of a sum of `balanced`. Copies fluctuate together."""
+        if self.origins is None:
+            return self.balanced**2
+        keys = 2 * self.event + self.is_signal
+        return self.balanced * np.bincount(keys, self.balanced)[keys]
+
+    @cached_property
     def effective(self) -> FloatArray:
         """(Σw)² / Σw² for the background, then the signal."""
-        return 0.25 / class_sums(self.is_signal, self.balanced**2)
+        return 0.25 / class_sums(self.is_signal, self.squares)
 
 
 @dataclass(frozen=True)
@@ -70,8 +98,11 @@ class Split:
         return {part: len(getattr(self, part)) for part in ("train", "validation", "test")}
 
 
-def describe_events(sizes: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {part}" for part, count in sizes.items())
+def describe_events(sizes: Mapping[str, int], copies: int | None = None) -> str:
+    parts = ", ".join(f"{count:,} {part}" for part, count in sizes.items())
+    if not copies:
+        return parts
+    return f"{parts}; {copies:,} rows are copies, and each went where its original did"
 
 
 @dataclass(frozen=True)
@@ -104,34 +135,56 @@ class Sample:
         """Hold out a fifth of each class twice, and a smaller share of a large sample.
 
         Events are dealt out in order of |weight|, so that each part gets its share of the heavy
-        ones. Each part's rows come shuffled.
+        ones, and the copies of an event go together. Each part's rows come shuffled.
         """
-        events = len(self.truth)
-        share = min(0.2, max(40_000 / events, 0.04), 500_000 / events)
-        parts: list[list[IntArray]] = [[], [], []]
-        for name, members in (
-            ("background", ~self.truth.is_signal),
-            ("signal", self.truth.is_signal),
-        ):
-            rows = rng.permutation(np.flatnonzero(members & (self.truth.weights != 0)))
-            if len(rows) < 3:
-                raise InputError(f"at least 3 {name} events are needed; got {len(rows)}")
-            rows = rows[np.argsort(np.abs(self.truth.weights[rows]), kind="stable")]
-            held = _evenly_spread(len(rows), max(round(share * len(rows)), 1), rng)[: 1 + test]
-            for part, chosen in zip(parts, [np.delete(rows, held), *rows[held]], strict=False):
-                if self.truth.weights[chosen].sum() <= 0:
-                    raise InputError(
-                        f"too few {name} events for their negative weights: "
-                        "a held-out part has no positive sum"
-                    )
+        truth = self.truth
+        weighed = truth.weights != 0
+        sizes = [
+            np.bincount(truth.event, np.abs(truth.weights) * (truth.is_signal == wanted))
+            for wanted in (False, True)
+        ]
+        background, signal = (size > 0 for size in sizes)
+        for name, members in zip(_CLASSES, (background, signal), strict=True):
+            if (count := members.sum()) < 3:
+                raise InputError(f"at least 3 {name} events are needed; got {count}")
+        size = sizes[0] + sizes[1]
+        share = min(0.2, max(40_000 / len(size), 0.04), 500_000 / len(size))
+        parts: list[list[IntArray]] = [[np.empty(0, np.int64)] for _ in range(3)]
+        # Reweighting puts one event in both classes.
+        for members in (background & ~signal, signal & ~background, signal & background):
+            events = rng.permutation(np.flatnonzero(members))
+            events = events[np.argsort(size[events], kind="stable")]
+            count = max(round(share * len(events)), int(len(events) >= 3))
+            held = _evenly_spread(len(events), count, rng)[: 1 + test]
+            for part, chosen in zip(parts, [np.delete(events, held), *events[held]], strict=False):
                 part.append(chosen)
-        empty = [np.empty(0, np.int64)]
-        return Split(*(rng.permutation(np.concatenate(part or empty)) for part in parts))
+        rows = [np.concatenate(part) for part in parts]
+        if truth.origins is not None:
+            rows = [np.flatnonzero(np.isin(truth.event, events) & weighed) for events in rows]
+        for chosen in rows[: 2 + test]:
+            if (totals := truth[chosen].totals).min() <= 0:
+                raise InputError(
+                    f"too few {_CLASSES[totals.argmin()]} events for their copies or negative "
+                    "weights: a held-out part has no positive sum"
+                )
+        return Split(*map(rng.permutation, rows))
+
+    def distinct(self, rng: np.random.Generator) -> "Sample":
+        """One row of each event in each class, drawn by |weight|, with the weight of them all."""
+        if self.truth.origins is None:
+            return self
+        weights, is_signal = self.truth.weights, self.truth.is_signal
+        with np.errstate(divide="ignore"):
+            order = np.argsort(rng.exponential(size=len(weights)) / np.abs(weights))
+        keys = 2 * self.truth.event + is_signal
+        rows = np.sort(order[np.unique(keys[order], return_index=True)[1]])
+        merged = Truth(is_signal[rows], np.bincount(keys, weights)[keys[rows]])
+        return replace(self.take(rows), truth=merged)
 
 
 def _evenly_spread(total: int, count: int, rng: np.random.Generator) -> IntArray:
     """Two sets of `count` places, which take turns at random along `total` places."""
-    bounds = np.arange(2 * count + 1) * total // (2 * count)
+    bounds = np.arange(2 * count + 1) * total // max(2 * count, 1)
     return rng.permuted(rng.integers(bounds[:-1], bounds[1:]).reshape(-1, 2), axis=1).T
 
 
@@ -159,4 +212,5 @@ def sample_of(
     features = numeric_columns(given, names)
     is_signal = signal_mask(labels, len(features[names[0]]), signal_label)
     missing = tuple(map(float, numbers(np.atleast_1d(placeholders), "placeholders")))
-    return Sample(features, Truth(is_signal, event_weights(weights, is_signal)), missing)
+    truth = Truth(is_signal, event_weights(weights, is_signal), origins_of(features, missing))
+    return Sample(features, truth, missing)

@@ -1,5 +1,7 @@
 """Fewer events that stand for all."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bumpscope.arrays import IntArray
@@ -16,4 +18,4 @@ def thinned(truth: Truth, size: int, rng: np.random.Generator) -> tuple[IntArray
     """At most about `size` events. Those of most weight are likeliest kept."""
     chance = np.minimum(size * np.abs(truth.balanced), 1)
     rows = np.flatnonzero(rng.random(len(truth)) < chance)
-    return rows, Truth(truth.is_signal[rows], truth.weights[rows] / chance[rows])
+    return rows, replace(truth[rows], weights=truth.weights[rows] / chance[rows])

@@ -37,8 +37,8 @@ class Overtraining:
 
     def describe(self) -> str:
         return (
-            f"training AUC {self.train_auc.value:.4f}; KS p = {self.signal_p:.2g} for signal, "
-            f"{self.background_p:.2g} for background"
+            f"the training AUC is {self.train_auc.value:.4f}; training and test scores agree with "
+            f"p = {self.signal_p:.2g} for signal and {self.background_p:.2g} for background"
         )
 
     def notes(self) -> list[str]:
@@ -56,15 +56,14 @@ def shapes(values: np.ndarray, truth: Truth, edges: FloatArray | None = None) ->
     if edges is None:
         low, high = np.quantile(values[known], [0.005, 0.995]) if known.any() else (0, 1)
         edges = np.histogram_bin_edges([], _BINS, (low, high))
-    share = 2 * truth.balanced
     sums, squares = (
         np.array(
             [
-                np.histogram(values[members], edges, weights=share[members] ** power)[0]
+                np.histogram(values[members], edges, weights=weights[members])[0]
                 for members in (known & ~truth.is_signal, known & truth.is_signal)
             ]
         )
-        for power in (1, 2)
+        for weights in (2 * truth.balanced, 4 * truth.squares)
     )
     return Shapes(edges, sums, np.sqrt(np.abs(squares)))
 
@@ -84,12 +83,13 @@ def overtraining(train: tuple[np.ndarray, Truth], test: tuple[np.ndarray, Truth]
 def _alike(
     first: tuple[np.ndarray, Truth], second: tuple[np.ndarray, Truth], signal: bool
 ) -> float:
-    scores, steps = [], []
+    scores, steps, variance = [], [], 0.0
     for sign, (logits, truth) in ((2, first), (-2, second)):
         members = truth.is_signal == signal
         scores.append(logits[members])
         steps.append(sign * truth.balanced[members])
+        variance += 4 * truth.squares[members].sum()
     level = np.unique(np.concatenate(scores), return_inverse=True)[1]
     step = np.concatenate(steps)
     distance = np.abs(np.cumsum(np.bincount(level, step))).max()
-    return float(kolmogorov(distance / np.linalg.norm(step)))
+    return float(kolmogorov(distance / np.sqrt(variance)))

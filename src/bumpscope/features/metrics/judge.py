@@ -27,7 +27,7 @@ class Judge:
 
     def __init__(self, truth: Truth, rng: np.random.Generator) -> None:
         self._truth = truth
-        self._block = np.arange(len(truth)) % _BLOCKS
+        self._block = truth.event % _BLOCKS
         self._resamples = rng.multinomial(_BLOCKS, np.full(_BLOCKS, 1 / _BLOCKS), _RESAMPLES)
 
     def loss(self, logits: np.ndarray) -> FloatArray:

@@ -63,10 +63,27 @@ def best_cut(scores: np.ndarray, truth: Truth, yields: Yields) -> float:
 
     Subtracting the error keeps the choice from chasing a gap in the simulated background.
     """
+    cuts, z, error = _allowed_cuts(scores, truth, yields)
+    return float(cuts[np.argmax(z - error)])
+
+
+def stops_at_floor(scores: np.ndarray, truth: Truth, yields: Yields) -> bool:
+    """Whether the simulated events run out before the significance has clearly begun to fall.
+
+    A tighter cut might then do far better, and that of `best_cut` is only a lower bound.
+    """
+    cuts, z, error = _allowed_cuts(scores, truth, yields)
+    return bool(cuts[0] < scores.max() and z[0] + error[0] >= z[np.argmax(z - error)])
+
+
+def _allowed_cuts(
+    scores: np.ndarray, truth: Truth, yields: Yields
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The cuts that keep enough simulated events, tightest first, with significance and error."""
     levels, level = np.unique(-scores, return_inverse=True)
-    share = 2 * truth.balanced
+    moments = 2 * truth.balanced, 4 * truth.squares
     passing = [
-        [np.cumsum(np.bincount(level, (share * members) ** power)) for power in (1, 2)]
+        [np.cumsum(np.bincount(level, moment * members)) for moment in moments]
         for members in (truth.is_signal, ~truth.is_signal)
     ]
     allowed = np.logical_and.reduce(
@@ -79,20 +96,18 @@ def best_cut(scores: np.ndarray, truth: Truth, yields: Yields) -> float:
     signal, background = (
         _efficiency(kept[allowed], square[allowed], square[-1]) for kept, square in passing
     )
-    z, error = _significance(signal, background, yields)
-    best = np.flatnonzero(allowed)[np.argmax(z - error)]
-    return -np.inf if best == len(levels) - 1 else -float(levels[best])
+    return np.append(-levels[:-1], -np.inf)[allowed], *_significance(signal, background, yields)
 
 
 def reach_at(cut: float, scores: np.ndarray, truth: Truth, yields: Yields) -> Reach:
     """The significance at a cut that was chosen on other events."""
     efficiencies = []
     for members, least in ((truth.is_signal, 0), (~truth.is_signal, 1 / truth.effective[0])):
-        share = 2 * truth.balanced[members]
-        kept = share[scores[members] >= cut]
+        kept = members & (scores >= cut)
         # No simulated background passing is not proof that none does: count one event.
-        total, square = max(kept.sum(), least), max(np.sum(kept**2), least**2)
-        efficiencies.append(_efficiency(total, square, np.sum(share**2)))
+        total = max(2 * truth.balanced[kept].sum(), least)
+        square = max(4 * truth.squares[kept].sum(), least**2)
+        efficiencies.append(_efficiency(total, square, 4 * truth.squares[members].sum()))
     signal, background = efficiencies
     z, error = _significance(signal, background, yields)
     expected = float(signal[0] * yields.signal), float(background[0] * yields.background)

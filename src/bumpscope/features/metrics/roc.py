@@ -7,7 +7,9 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.features.inputs.sample import Truth, sample_of
+from bumpscope.features.inputs.labels import class_sums, event_weights, signal_mask
+from bumpscope.features.inputs.sample import Truth
+from bumpscope.features.inputs.table import numbers
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def area(scores: np.ndarray, truth: Truth) -> Area:
     signal_above = 1 - _below(level, np.where(truth.is_signal, share, 0))
     value = round(float(np.sum(share * background_below, where=truth.is_signal)), 12)
     placement = np.where(truth.is_signal, background_below, signal_above)
-    influence = (share * (placement - value)).astype(np.float32)
+    influence = np.bincount(truth.event, share * (placement - value)).astype(np.float32)
     # Classes that do not overlap have no variance, yet the next event might be out of place.
     return Area(value, influence, least_error=0.5 / max(float(truth.effective.min()), 1))
 
@@ -56,16 +58,28 @@ def _below(level: np.ndarray, weights: FloatArray) -> FloatArray:
 
 def auc(scores: Any, labels: Any, weights: Any = None) -> Estimate:
     """The AUC of any score, as `.value` and `.error`. Weights count with their sign."""
-    sample = sample_of({"scores": scores}, labels, weights)
-    if np.isnan(sample.columns["scores"]).any():
+    scores = numbers(scores, "scores")
+    is_signal = signal_mask(labels, len(scores))
+    if np.isnan(scores).any():
         raise InputError("scores must not be NaN; leave those events out")
-    return area(sample.columns["scores"], sample.truth).estimate
+    return area(scores, Truth(is_signal, event_weights(weights, is_signal))).estimate
 
 
 def cross_entropy(logits: np.ndarray, is_signal: np.ndarray) -> np.ndarray:
     """Each event's loss, in nats."""
     wrong = np.where(is_signal, -logits, logits)
     return np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong)))
+
+
+def log_score(logits: np.ndarray, truth: Truth) -> Area:
+    """One less the cross entropy in bits, for equally common classes: 0 for a guess, 1 at best.
+
+    Unlike the AUC, it keeps rising as a classifier grows surer of classes that are far apart.
+    """
+    bits = cross_entropy(logits, truth.is_signal) / np.log(2)
+    means = 2 * class_sums(truth.is_signal, truth.balanced * bits)
+    pulls = truth.balanced * (np.where(truth.is_signal, means[1], means[0]) - bits)
+    return Area(float(1 - means.mean()), np.bincount(truth.event, pulls).astype(np.float32))
 
 
 def information(logits: np.ndarray, truth: Truth) -> float:

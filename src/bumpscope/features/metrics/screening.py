@@ -1,8 +1,13 @@
 """Columns that are no features: constant ones, copies, and the label in disguise."""
 
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
 import numpy as np
 
+from bumpscope.features.inputs.bookkeeping import Features
 from bumpscope.features.inputs.sample import Sample, Truth
+from bumpscope.features.inputs.table import column
 from bumpscope.features.inputs.thinning import fixed_generator, thinned
 from bumpscope.features.metrics.binning import mutual_information, quantile_codes
 from bumpscope.features.metrics.roc import area
@@ -38,6 +43,7 @@ def _are_equal(sample: Sample, name: str, other: str) -> bool:
 
 def leaking_columns(sample: Sample) -> tuple[str, ...]:
     """The columns from which alone nearly every event's class can be read."""
+    sample = sample.distinct(fixed_generator())
     unweighted = Truth(sample.truth.is_signal, np.ones(len(sample.truth)))
     rows, truth = thinned(unweighted, 20_000, fixed_generator())
     if truth.effective.min() < _LEAST_EVENTS:
@@ -52,12 +58,33 @@ def leaking_columns(sample: Sample) -> tuple[str, ...]:
     return tuple(filter(leaks, sample.names))
 
 
-def leak_warning(leaks: tuple[str, ...]) -> str:
-    """One sentence for a verdict, or nothing."""
-    if not leaks:
-        return ""
-    verb, pronoun = ("gives", "it") if len(leaks) == 1 else ("give", "them")
-    return (
-        f"{', '.join(leaks)} {verb} the label away: "
-        f"unless real data have {pronoun} too, drop {pronoun} and run again. "
-    )
+def without_leaks(features: Features, keep: Collection[str]) -> tuple[Features, tuple[str, ...]]:
+    """The features less those that give the label away, and the names of all that do.
+
+    If every one does, the classes simply lie apart, and none is left out.
+    """
+    sample = features.sample
+    for name in keep:
+        column(sample.columns, name)
+    leaks = leaking_columns(sample)
+    dropped = {name: "gives the label away" for name in leaks if name not in keep}
+    if len(dropped) == len(sample.names):
+        return features, leaks
+    rest = sample.only(name for name in sample.names if name not in dropped)
+    return replace(features, sample=rest, left_out=features.left_out | dropped), leaks
+
+
+def leak_warning(leaks: Sequence[str], left_out: Collection[str] = ()) -> str:
+    """The sentences that open a verdict, or nothing."""
+    warning = ""
+    for dropped in (True, False):
+        names = [name for name in leaks if (name in left_out) == dropped]
+        if not names:
+            continue
+        verb, was, it = ("gives", "was", "it") if len(names) == 1 else ("give", "were", "them")
+        warning += f"{', '.join(names)} {verb} the label away" + (
+            f" and {was} left out; if real data have {it} too, name {it} under keep. "
+            if dropped
+            else f": unless real data have {it} too, drop {it} and run again. "
+        )
+    return warning

@@ -1,7 +1,7 @@
 """Training a classifier, and scoring events with it. Scoring needs NumPy alone."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -9,18 +9,20 @@ import numpy as np
 from scipy.special import expit
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
-from bumpscope.features.inputs.sample import Sample, Split, describe_events, sample_of
+from bumpscope.features.inputs.bookkeeping import describe_left_out, features_of
+from bumpscope.features.inputs.sample import Sample, Split, describe_events
 from bumpscope.features.inputs.table import (
     PLACEHOLDERS,
     Columns,
     TableLike,
     named_columns,
+    names_of,
     numeric_columns,
 )
 from bumpscope.features.inputs.units import Magnitudes, check_units, magnitudes_of
 from bumpscope.features.metrics.distributions import Overtraining, overtraining
 from bumpscope.features.metrics.roc import area
-from bumpscope.features.metrics.screening import leak_warning, leaking_columns
+from bumpscope.features.metrics.screening import leak_warning, without_leaks
 from bumpscope.features.models.network import Network, masked_forward
 from bumpscope.features.models.scaling import Scaling
 from bumpscope.result import Drawing, Result
@@ -90,6 +92,8 @@ class Classifier(Result):
     network: Network
     seed: int
     scorer: Scorer
+    left_out: dict[str, str] = field(default_factory=dict)
+    copies: int | None = None
 
     def score(self, table: TableLike, *, extrapolate: bool = False) -> FloatArray:
         """Each event's probability of being signal, were the two classes equally common.
@@ -103,11 +107,13 @@ class Classifier(Result):
     def summary(self) -> Summary:
         return Summary(
             "Classifier",
-            f"{leak_warning(self.leaks)}The test AUC is {with_error(self.auc, self.auc_error)}.",
+            leak_warning(self.leaks, self.left_out)
+            + f"The AUC on test events is {with_error(self.auc, self.auc_error)}.",
             {
                 "Features": ", ".join(self.features),
+                **({"Left out": describe_left_out(self.left_out)} if self.left_out else {}),
                 "Network": self.network.describe(),
-                "Events": describe_events(self.events),
+                "Events": describe_events(self.events, self.copies),
                 "Overtraining": self.overtraining.describe(),
                 "Seed": str(self.seed),
             },
@@ -126,20 +132,17 @@ def train(
     weights: Any = None,
     *,
     columns: str | Iterable[str] | None = None,
+    keep: str | Iterable[str] = (),
     network: Network | None = None,
     placeholders: Sequence[float] = PLACEHOLDERS,
     signal_label: object = None,
     rng: Seed = 0,
 ) -> Classifier:
     """Train a network, and judge it on events that it did not see. The arguments are `rank`'s."""
-    sample = sample_of(
-        table,
-        labels,
-        weights,
-        columns=columns,
-        placeholders=placeholders,
-        signal_label=signal_label,
-    )
+    keep = names_of(keep)
+    features = features_of(table, labels, weights, columns, placeholders, signal_label, keep)
+    features, leaks = without_leaks(features, keep)
+    sample = features.sample
     seed = seed_of(rng)
     generator = np.random.default_rng(seed)
     split = sample.split(generator)
@@ -155,11 +158,13 @@ def train(
         auc=measured.value,
         auc_error=measured.error,
         overtraining=overtraining(seen, unseen),
-        leaks=leaking_columns(sample),
+        leaks=leaks,
         events=split.sizes,
         network=replace(network.sized_for(len(split.train)), steps=network.steps),
         seed=seed,
         scorer=scorer,
+        left_out=features.left_out,
+        copies=sample.truth.copies,
     )
 
 

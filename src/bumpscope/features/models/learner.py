@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
-from bumpscope.features.inputs.labels import effective_events
 from bumpscope.features.inputs.sample import Sample, Split
 from bumpscope.features.inputs.thinning import thinned
 from bumpscope.features.metrics.judge import Judge
@@ -105,7 +104,7 @@ class Learner:
         if it beats a guess, and if its last third has brought no clear gain.
         """
         everything = self.mask(range(self.features))
-        passes = _PASSES * effective_events(self._truth.balanced) / training.BATCH
+        passes = _PASSES / self._truth.squares.sum() / training.BATCH
         share = max(passes, _FEWEST_STEPS) / self.steps
         if share < 0.5 and not self._steps_are_set:
             general = self.fit_subsets(share)

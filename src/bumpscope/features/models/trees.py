@@ -40,7 +40,7 @@ def fit_trees(sample: Sample, split: Split) -> Callable[[np.ndarray], np.ndarray
     def dataset(rows: IntArray, reference: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
         truth = sample.truth[rows]
         # The regularisation is in units of events, so weights are scaled to the effective number.
-        weights = truth.balanced / np.sum(truth.balanced**2)
+        weights = truth.balanced / truth.squares.sum()
         return lightgbm.Dataset(
             matrix(sample, rows), truth.is_signal, weight=weights, reference=reference
         )

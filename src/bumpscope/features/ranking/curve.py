@@ -8,8 +8,8 @@ import numpy as np
 
 from bumpscope.features.inputs.sample import Truth
 from bumpscope.features.metrics.distributions import Overtraining, overtraining
-from bumpscope.features.metrics.reach import Reach, Yields, best_cut, reach_at
-from bumpscope.features.metrics.roc import Area, area, information
+from bumpscope.features.metrics.reach import Reach, Yields, best_cut, reach_at, stops_at_floor
+from bumpscope.features.metrics.roc import Area, area, information, log_score
 from bumpscope.features.ranking.task import Task
 from bumpscope.progress import progress_bar
 
@@ -21,17 +21,25 @@ _GAIN_TOLERANCE = 0.002
 
 @dataclass(frozen=True)
 class Curve:
-    """Entry k-1 of each list is for the best k features. `scored` holds training, then test."""
+    """Entry k-1 of each list is for the best k features. `scored` holds training, then test.
+
+    `bounds` says which of the `reaches` are only lower bounds.
+    """
 
     areas: list[Area]
     reaches: list[Reach]
+    bounds: list[bool]
     information: list[float]
     scored: list[tuple[np.ndarray, np.ndarray]]
     truths: tuple[Truth, Truth]
 
     @cached_property
     def plateau(self) -> int:
-        return plateau(self.areas)
+        first = plateau(self.areas)
+        if not any(self.bounds[first - 1 :]):
+            return first
+        # The significance comes from a far tail, where a feature may help and hardly move the AUC.
+        return max(first, plateau([log_score(test, self.truths[1]) for _, test in self.scored]))
 
     def adds_nothing(self, index: int) -> bool:
         if index == 0:
@@ -62,7 +70,7 @@ def measure(logits: Iterable[np.ndarray], task: Task, yields: Yields | None) -> 
     """Cuts are chosen on the validation events; every figure comes from the test events."""
     parts = task.split.train_check, task.split.validation, task.split.test
     train, validation, test = (task.sample.truth[rows] for rows in parts)
-    curve = Curve([], [], [], [], (train, test))
+    curve = Curve([], [], [], [], [], (train, test))
     with progress_bar(task.size, "classifiers") as bar:
         for scores in logits:
             seen, held, unseen = np.split(scores, np.cumsum([len(train), len(validation)]))
@@ -72,5 +80,6 @@ def measure(logits: Iterable[np.ndarray], task: Task, yields: Yields | None) -> 
             if yields is not None:
                 cut = best_cut(held, validation, yields)
                 curve.reaches.append(reach_at(cut, unseen, test, yields))
+                curve.bounds.append(stops_at_floor(held, validation, yields))
             bar.update()
     return curve

@@ -1,18 +1,19 @@
 """Ranking features: choose an order, then measure a classifier on each leading set."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from bumpscope.errors import InputError, check_choice
-from bumpscope.features.inputs.sample import Sample, Split, sample_of
-from bumpscope.features.inputs.table import PLACEHOLDERS, TableLike, check_count, column, names_of
+from bumpscope.features.inputs.bookkeeping import features_of
+from bumpscope.features.inputs.sample import Sample, Split
+from bumpscope.features.inputs.table import PLACEHOLDERS, TableLike, check_count, names_of
 from bumpscope.features.metrics.distributions import shapes
 from bumpscope.features.metrics.reach import Yields
-from bumpscope.features.metrics.screening import idle_columns, leaking_columns
+from bumpscope.features.metrics.screening import idle_columns, leaking_columns, without_leaks
 from bumpscope.features.models.network import Network
 from bumpscope.features.ranking.curve import measure
 from bumpscope.features.ranking.result import Ranking
@@ -54,32 +55,27 @@ def rank(
 ) -> Ranking:
     """Order features by what each adds, and measure the best k of them for every k.
 
-    `labels` and `weights` are arrays, or the names of columns. Weights may be negative. NaN,
-    infinities and `placeholders` count as missing. `method` is "masked", or the paper's
-    "bottleneck" or "bdt".
+    `labels` and `weights` are arrays, or the names of columns. Weights may be negative, and
+    are by default the column called weight; `weights=1` counts each event once. NaN, infinities and
+    `placeholders` count as missing. `method` is "masked", or the paper's "bottleneck" or "bdt".
 
     `signal` and `background` are the expected events before any cut; with `weights` they default
     to the sums of the weights. They give the Asimov significance at the best cut, for a relative
     `uncertainty` on the background, where at least `min_events` simulated events pass.
 
-    `columns` picks the features, those in `keep` come first whatever their worth, and
+    `columns` picks the features; by default they are all the columns of numbers but event numbers
+    and weights. One that gives the label away is left out, unless it is in `keep`, whose features
+    come first whatever their worth.
     `max_features` ends the curve early. The same `rng` gives every method the same test events.
     """
     check_choice("method", method, METHODS)
-    sample = sample_of(
-        table,
-        labels,
-        weights,
-        columns=columns,
-        placeholders=placeholders,
-        signal_label=signal_label,
-    )
     keep = names_of(keep)
-    for name in keep:
-        column(sample.columns, name)
+    features = features_of(table, labels, weights, columns, placeholders, signal_label, keep)
+    features, leaks = without_leaks(features, keep)
+    sample = features.sample
     if max_features is not None:
         check_count("max_features", max_features, max(len(keep), 1), 10**6)
-    if weights is not None:
+    if features.weighted:
         sums = sample.truth.totals.tolist()
         background, signal = (
             (sums[0] if background is None else background),
@@ -92,7 +88,8 @@ def rank(
         raise InputError("a significance needs both signal and background, the expected events")
     seed = seed_of(rng)
     split = sample.split(np.random.default_rng(seed))
-    return rank_sample(sample, split, Plan(method, keep, max_features, yields, network), seed)
+    ranking = rank_sample(sample, split, Plan(method, keep, max_features, yields, network), seed)
+    return replace(ranking, leaks=leaks, left_out=features.left_out)
 
 
 def rank_sample(sample: Sample, split: Split, plan: Plan, seed: int) -> Ranking:
@@ -152,4 +149,6 @@ def rank_sample(sample: Sample, split: Split, plan: Plan, seed: int) -> Ranking:
         placeholders=sample.placeholders,
         events=split.sizes,
         seed=seed,
+        significance_is_bound=np.array(curve.bounds)[points] if reaches else None,
+        copies=sample.truth.copies,
     )

@@ -1,12 +1,15 @@
 """The result of a ranking, and several side by side."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import zip_longest
 
-from bumpscope.arrays import FloatArray
+import numpy as np
+
+from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.errors import InputError
+from bumpscope.features.inputs.bookkeeping import describe_left_out
 from bumpscope.features.inputs.sample import describe_events
 from bumpscope.features.metrics.distributions import Overtraining, Shapes
 from bumpscope.features.metrics.reach import Reach, Yields
@@ -29,6 +32,8 @@ class Ranking(Result):
     `entropy_reduction` is what each feature adds to knowledge of the label, in nats.
     `stability` is the share of resampled validation sets in which a feature keeps its place,
     given those before it, and `rivals` names who would take it. `leaks` give the label away.
+    `significance_is_bound` marks the significances that a lack of simulated events may hold down.
+    `left_out` says why a column was not ranked, and `copies` counts the rows that repeat an event.
     """
 
     method: str
@@ -54,50 +59,70 @@ class Ranking(Result):
     placeholders: tuple[float, ...]
     events: dict[str, int]
     seed: int
+    significance_is_bound: BoolArray | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+    copies: int | None = None
 
     @property
     def best(self) -> tuple[str, ...]:
         """The smallest set of features that reaches the plateau."""
         return self.order[: self.plateau]
 
+    @property
+    def is_bound(self) -> bool:
+        """Whether `reach` is only a lower bound, as too few simulated events pass a tighter cut."""
+        return bool(self.bounds()[self.plateau - 1])
+
     def verdict(self) -> str:
+        warning = leak_warning(self.leaks, self.left_out)
         if self.order[0] in self.adds_nothing:
-            return "No feature tells these signal and background events apart: the AUC is near 0.5."
-        figures = f"AUC {self.describe_auc(self.plateau)}"
+            return f"{warning}No feature tells signal from background: the AUC is close to 0.5."
+        figures = f"an AUC of {self.describe_auc(self.plateau)}"
         if self.reach is not None:
-            figures += f", significance {with_error(self.reach.z, self.reach.error)}"
-        warning = leak_warning(self.leaks)
+            z = with_error(self.reach.z, self.reach.error)
+            figures += f" and an expected significance of {'at least ' * self.is_bound}{z}"
+        if self.is_bound:
+            trend = (
+                " That is a lower bound: too few simulated events pass a tighter cut, "
+                "which may do far better, and may gain from further features."
+            )
+        elif len(self.order) == 1:
+            trend = ""
+        elif self.still_rising:
+            trend = " The AUC still rises with the last of them, so further features may help."
+        else:
+            trend = " The others add little or nothing."
         if len(self.order) == 1:
-            return f"{warning}{self.order[0]} reaches {figures}."
-        trend = (
-            "The curve still rises at its end, so further features may help."
-            if self.still_rising
-            else "The rest add little or nothing."
-        )
+            return f"{warning}{self.order[0]} reaches {figures}.{trend}"
         verb = "reaches" if self.plateau == 1 else "reach"
-        return f"{warning}{self.plateau} of {len(self.order)} features {verb} {figures}. {trend}"
+        return f"{warning}{self.plateau} of {len(self.order)} features {verb} {figures}.{trend}"
 
     def describe_auc(self, k: int) -> str:
         return with_error(self.auc[k - 1], self.auc_error[k - 1])
 
     def summary(self) -> Summary:
         firm = next((k for k, share in enumerate(self.stability) if share < _FIRM), len(self.order))
+        places = "the first place holds" if firm == 1 else f"the first {firm} places hold"
         facts = {
-            "Smallest set": ", ".join(self.best),
-            "Stable order": f"the first {firm}, in at least {_FIRM:.0%} of resamples"
+            "Features to use": ", ".join(self.best),
+            "Order": f"{places} in at least {_FIRM:.0%} of resampled events"
             if firm
-            else f"no: {self.rivals[self.order[0]]} could as well be first",
+            else f"not certain: {self.rivals[self.order[0]]} could as well be first",
         }
+        if self.left_out:
+            facts["Left out"] = describe_left_out(self.left_out)
         if self.yields is not None and self.reach is not None:
+            known = f" ± {100 * self.yields.uncertainty:.3g}%" if self.yields.uncertainty else ""
+            cut = "the tightest cut that can be judged" if self.is_bound else "the best cut"
             facts["Expected events"] = (
-                f"{self.yields.signal:,.4g} signal and {self.yields.background:,.6g} background"
-                + (f" ± {100 * self.yields.uncertainty:.3g}%" if self.yields.uncertainty else "")
-                + f"; {self.reach.signal:,.4g} and {self.reach.background:,.4g} pass the best cut"
+                f"{_events(self.yields.signal)} signal and {_events(self.yields.background)}{known}"
+                f" background, of which {_events(self.reach.signal)} and "
+                f"{_events(self.reach.background)} pass {cut}"
             )
         facts |= {
             "Overtraining": self.overtraining.describe(),
             "Classifier": "boosted trees" if self.network is None else self.network.describe(),
-            "Events": describe_events(self.events),
+            "Events": describe_events(self.events, self.copies),
             "Seed": str(self.seed),
         }
         title = f"Feature ranking ({self.method})"
@@ -111,14 +136,21 @@ class Ranking(Result):
         figures = {"AUC": list(map(with_error, self.auc, self.auc_error))}
         if self.significance is not None and self.significance_error is not None:
             shown = map(with_error, self.significance, self.significance_error)
-            figures["Significance"] = list(shown)
+            figures["Significance"] = [
+                f"≥ {z}" if bound else z for z, bound in zip(shown, self.bounds(), strict=True)
+            ]
         return figures
+
+    def bounds(self) -> BoolArray:
+        """Which significances are known to be only lower bounds."""
+        known = self.significance_is_bound
+        return np.zeros(len(self.order), bool) if known is None else known
 
     def _table(self) -> Table:
         places = range(len(self.order))
         columns = {"k": [str(index + 1) for index in places], "Feature": list(self.order)}
         columns |= self.figures()
-        columns["Nats"] = [f"{nats:z.5f}" for nats in self.entropy_reduction]
+        columns["Nats added"] = [f"{nats:z.5f}" for nats in self.entropy_reduction]
         columns["Stability"] = [
             "" if name in self.idle or name in self.keep else f"{share:.0%}"
             for name, share in zip(self.order, self.stability, strict=True)
@@ -130,14 +162,15 @@ class Ranking(Result):
 
     def _remark(self, index: int) -> str:
         name = self.order[index]
+        useless = name in self.adds_nothing
         remarks = {
             "gives the label away": name in self.leaks,
             "kept": name in self.keep,
-            "plateau": index + 1 == self.plateau and name not in self.adds_nothing,
-            "adds nothing": name in self.adds_nothing,
+            "plateau": index + 1 == self.plateau and not (useless or self.is_bound),
+            "no gain in AUC" if self.is_bound else "adds nothing": useless,
             self.idle.get(name, ""): name in self.idle,
-            f"close to {self.rivals.get(name)}": self.stability[index] < _FIRM
-            and name not in self.adds_nothing,
+            f"about as good as {self.rivals.get(name)}": self.stability[index] < _FIRM
+            and not useless,
         }
         return "; ".join(remark for remark, applies in remarks.items() if applies)
 
@@ -188,3 +221,7 @@ def _curves(rankings: Mapping[str, Ranking]) -> dict[str, Drawing]:
     if all(ranking.significance is not None for ranking in rankings.values()):
         plots["significance"] = partial(draw_curves, rankings, "significance")
     return plots
+
+
+def _events(count: float) -> str:
+    return f"{count:,.0f}" if count >= 100 else f"{count:.3g}"

@@ -1,0 +1,84 @@
+"""Which of a table's columns are features. The commands and the functions agree on it."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bumpscope.errors import InputError
+from bumpscope.features.inputs.sample import Sample, sample_of
+from bumpscope.features.inputs.table import TableLike, named_columns, names_of, numbers
+from bumpscope.names import words
+
+_BOOKKEEPING = re.compile(
+    r"(event|evt|run|entry|row|lumi|luminosity) ?(id|no|nr|num|number|block|section)?"
+    r"|id|idx|index|unnamed 0|index level 0|.*weight.*|wgt"
+)
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Event numbers and weights tell simulated samples apart, but say nothing of real events."""
+    return _BOOKKEEPING.fullmatch(" ".join(words(name))) is not None
+
+
+def weights_of(names: Iterable[str], weights: Any) -> Any:
+    """The weights as given, or else the column called weight. A weight of 1 means none."""
+    if weights is None:
+        return next((name for name in names if name.lower() in ("weight", "weights")), None)
+    return None if isinstance(weights, int | float) and weights == 1 else weights
+
+
+@dataclass(frozen=True)
+class Features:
+    """`left_out` says why each other column of the table is not in the sample."""
+
+    sample: Sample
+    weighted: bool
+    left_out: dict[str, str]
+
+
+def features_of(
+    table: TableLike,
+    labels: Any,
+    weights: Any,
+    columns: str | Iterable[str] | None,
+    placeholders: Sequence[float],
+    signal_label: object,
+    keep: Collection[str] = (),
+) -> Features:
+    """The `columns`, or else those in `keep` and every column of numbers but the bookkeeping."""
+    given = named_columns(table)
+    names = None if columns is None else names_of(columns)
+    chosen = weights_of((name for name in given if name not in (*(names or ()), *keep)), weights)
+    left_out = {}
+    if isinstance(chosen, str) and weights is None:
+        left_out[chosen] = "used as the weight"
+    if names is None:
+        roles = [role for role in (labels, chosen) if isinstance(role, str)]
+        others = [name for name in given if name not in roles]
+        reasons = {name: _objection(name, given[name]) for name in others if name not in keep}
+        left_out |= {name: why for name, why in reasons.items() if why}
+        names = tuple(name for name in others if name not in left_out)
+        if left_out and not names:
+            raise InputError(f"no column is left as a feature: {describe_left_out(left_out)}")
+    sample = sample_of(
+        given, labels, chosen, columns=names, placeholders=placeholders, signal_label=signal_label
+    )
+    return Features(sample, chosen is not None, left_out)
+
+
+def _objection(name: str, values: Any) -> str | None:
+    if is_bookkeeping(name):
+        return "an event number or a weight"
+    try:
+        numbers(values, name)
+    except InputError:
+        return "not one number for each event"
+    return None
+
+
+def describe_left_out(left_out: dict[str, str]) -> str:
+    by_reason: dict[str, list[str]] = {}
+    for name, why in left_out.items():
+        by_reason.setdefault(why, []).append(name)
+    return "; ".join(f"{', '.join(names)} ({why})" for why, names in by_reason.items())
