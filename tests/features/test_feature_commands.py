@@ -78,13 +78,23 @@ def test_information_and_symmetry():
     assert printed(f"{check} --columns a_pt,b_pt")["names"] == ["a_pt", "b_pt"]
 
 
+def test_symmetry_uses_the_column_called_weight():
+    events = pd.read_parquet("objects.parquet")
+    events.assign(weight=1 + 0.5 * np.cos(events.a_phi - np.pi / 4)).to_parquet("weighted.parquet")
+    check = "symmetry weighted.parquet --no-network --swaps 999"
+    for pair in ("--objects a", "--columns x=a_pt*cos(a_phi),y=a_pt*sin(a_phi)"):
+        assert printed(f"{check} {pair}")["rotation"]["p_value"] == 0.001
+        assert printed(f"{check} {pair} --weight 1")["rotation"]["p_value"] > 0.01
+    assert printed(f"{check} --objects a --axes px pz")["rotation"] is None
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         ("rank flat.parquet --columns strnog", "strnog"),
         ("rank flat.parquet --select label==1", "one class"),
         ("symmetry flat.parquet", "two --columns"),
-        ("symmetry flat.parquet --columns weak,strong --weight noise", "unweighted"),
+        ("symmetry flat.parquet --columns weak,strong --weight exp(20*noise)", "too uneven"),
         ("construct objects.parquet", "objects must name"),
     ],
 )

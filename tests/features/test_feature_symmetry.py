@@ -6,7 +6,7 @@ import bumpscope as bs
 
 
 def p_value(a, b, seed, swaps=199):
-    return bs.features.symmetry(a, b, seed, swaps=swaps, network=False).p_value
+    return bs.features.symmetry(a, b, seed, swaps=swaps, rotation=False, network=False).p_value
 
 
 def test_the_p_value_is_uniform_for_dependent_skewed_values():
@@ -48,6 +48,73 @@ def test_the_network_tells_only_what_is_there(check_result):
     apart = check_result(bs.features.symmetry(a, 1.5 * b, swaps=999))
     assert apart.accuracy > 0.99
     assert "p ≤ 0.001" in repr(apart)
+
+
+def transverse(rng, events):
+    return rng.lognormal(3, 0.8, events) * np.exp(1j * rng.uniform(-np.pi, np.pi, events))
+
+
+def checked(vectors, weights=None, swaps=999, seed=0):
+    settings = {"weights": weights, "names": ("px", "py"), "swaps": swaps, "network": False}
+    return bs.features.symmetry(vectors.real, vectors.imag, seed, **settings)
+
+
+def corrected_hole(rng):
+    """A quadrant records half of its events, and the weights make up for that."""
+    vectors = transverse(rng, 3000)
+    weak = (vectors.real > 0) & (vectors.imag < 0)
+    seen = ~weak | (rng.random(3000) < 0.5)
+    return vectors[seen], 1 + weak[seen]
+
+
+SYMMETRIC = {
+    "few events": lambda rng: (transverse(rng, 40), None),
+    "rounded": lambda rng: (4 * np.round(transverse(rng, 3000) / 4), None),
+    "signed weights": lambda rng: (transverse(rng, 1000), rng.uniform(-1, 3, 1000)),
+    "weights that correct a bias": corrected_hole,
+}
+
+
+@pytest.mark.parametrize("events", SYMMETRIC)
+def test_both_p_values_are_uniform_where_phi_is(events):
+    rng = np.random.default_rng(0)
+    checks = [checked(*SYMMETRIC[events](rng), swaps=99, seed=seed) for seed in range(100)]
+    for p_values in ([c.p_value for c in checks], [c.rotation.p_value for c in checks]):
+        assert stats.kstest(p_values, "uniform").pvalue > 0.01
+
+
+def test_an_angle_stored_with_two_decimals_is_no_bias():
+    vectors = transverse(np.random.default_rng(0), 200_000)
+    stored = np.abs(vectors) * np.exp(1j * np.angle(vectors).round(2))
+    assert checked(stored).rotation.p_value > 0.01
+
+
+def test_a_shift_along_the_diagonal_is_found_by_rotation_alone(check_result):
+    vectors = transverse(np.random.default_rng(0), 20_000) + 0.5 * (1 + 1j)
+    check = check_result(checked(vectors))
+    assert check.p_value > 0.01
+    assert check.verdict().startswith("The angle φ of (px, py) is not uniform (p ≤ 0.001).")
+    assert next(iter(check.plots())) == "phi"
+    unnamed = bs.features.symmetry(vectors.real, vectors.imag, swaps=999, network=False)
+    assert "If they are a vector's x and y, its angle φ is not uniform" in unnamed.verdict()
+
+
+@pytest.mark.parametrize(("centre", "place"), [(45, "40° to 50°"), (180, "175° to -175°")])
+def test_a_hole_in_phi_is_found_and_located(centre, place):
+    rng = np.random.default_rng(0)
+    vectors = transverse(rng, 20_000)
+    inside = np.abs(np.angle(vectors * np.exp(-1j * np.radians(centre)), deg=True)) < 5
+    check = checked(vectors[~inside | (rng.random(20_000) < 0.6)])
+    assert check.rotation.p_value < 0.005
+    assert check.summary().facts["Least uniform"].endswith(place)
+
+
+def test_negative_weights_subtract():
+    vectors = transverse(np.random.default_rng(0), 4000)
+    cancelled = np.where((vectors.real > 20) & (np.arange(4000) % 4 == 0), -1, 1)
+    check = checked(vectors, cancelled)
+    assert max(check.p_value, check.rotation.p_value) < 0.005
+    assert check.rotation.counts.sum() == cancelled.sum()
 
 
 @pytest.mark.parametrize(

@@ -15,5 +15,5 @@ from .ranking.rank import rank as rank
 from .ranking.result import Comparison as Comparison
 from .ranking.result import Ranking as Ranking
 from .ranking.result import compare as compare
-from .symmetries.check import Symmetry as Symmetry
 from .symmetries.check import symmetry as symmetry
+from .symmetries.result import Symmetry as Symmetry

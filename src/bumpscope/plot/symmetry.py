@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
 if TYPE_CHECKING:
-    from bumpscope.features.symmetries.check import Symmetry
+    from bumpscope.features.symmetries.result import Symmetry
 
 
 def draw_asymmetry(check: Symmetry, ax: Axes) -> None:
@@ -20,13 +20,25 @@ def draw_asymmetry(check: Symmetry, ax: Axes) -> None:
     )
     ax.figure.colorbar(mesh, ax=ax, label="Excess over the mirrored cell [σ]")
     ax.plot(check.edges, check.edges, color="gray", linewidth=0.8)
-    ax.set(xlabel=check.names[0], ylabel=check.names[1], aspect="equal", title=check.describe_p())
+    ax.set(xlabel=check.names[0], ylabel=check.names[1], aspect="equal")
+    ax.set_title(check.describe_p(check.p_value))
 
 
 def draw_image(check: Symmetry, ax: Axes) -> None:
     mesh = ax.pcolormesh(check.edges, check.edges, check.counts.T, norm=PowerNorm(0.5, vmin=0))
     ax.figure.colorbar(mesh, ax=ax, label="Events (the outer cells hold the overflow)")
     ax.set(xlabel=check.names[0], ylabel=check.names[1], aspect="equal")
+
+
+def draw_angles(check: Symmetry, ax: Axes) -> None:
+    assert check.rotation is not None
+    counts, error = check.rotation.counts, check.rotation.error
+    band = counts.mean() - error, counts.mean() + error
+    ax.axhspan(*band, color="gray", alpha=0.3, lw=0, label="Uniform, ± 1σ")
+    ax.stairs(counts, np.linspace(-180, 180, len(counts) + 1), baseline=None, label="Events")
+    ax.set(xlabel=f"φ of ({', '.join(check.names)}) [degrees]", ylabel="Events", xlim=(-180, 180))
+    ax.set(xticks=range(-180, 181, 90), title=check.describe_p(check.rotation.p_value))
+    ax.legend()
 
 
 def draw_projections(check: Symmetry, ax: Axes) -> None:

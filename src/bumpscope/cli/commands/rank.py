@@ -71,8 +71,8 @@ def command(
     if classifier:
         check_output(classifier)
     network = Network(**{name: settings.pop(name) for name in _NETWORK})
-    shared = labelled_table(events) | {"keep": comma_separated(keep), "network": network}
-    shared |= {"placeholders": placeholders(), "rng": rng}
+    shared = labelled_table(events)
+    shared.update(keep=comma_separated(keep), network=network, placeholders=placeholders(), rng=rng)
     rankings = [
         rank(columns=events.columns, method=method, **shared, **settings)
         for method in dict.fromkeys(methods)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from bumpscope.cli.options.events import event_input
 from bumpscope.cli.options.features import objects_option, seed_option
-from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.parameters import comma_separated
+from bumpscope.cli.options.output import remark, result_output
+from bumpscope.cli.options.parameters import Command, comma_separated
 from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,14 +20,39 @@ if TYPE_CHECKING:
 _AXIS = click.Choice(["px", "py", "pz"])
 
 
+def _weighted_by_default(function: Command) -> Command:
+    """Events without classes are read unweighted unless asked, so this asks as `rank` would."""
+
+    @functools.wraps(function)
+    def with_weight(files: tuple[str, ...], weight: str | None, **arguments: Any) -> Any:
+        from bumpscope.io.sources import find_sources
+        from bumpscope.io.tables.stream import open_tables
+        from bumpscope.io.weights import default_weight
+
+        notes: list[str] = []
+        if weight is None and files:
+            weight = default_weight(open_tables(find_sources(files), arguments["decimal"]), notes)
+        for note in notes:
+            remark(note)
+        return function(files=files, weight=weight, **arguments)
+
+    return with_weight
+
+
 @click.command("symmetry")
 @result_output(default_plot="symmetry")
+@_weighted_by_default
 @event_input(labelled=False)
 @objects_option
 @click.option(
     "--axes", type=(_AXIS, _AXIS), default=("px", "py"), help="Components of the objects' sum."
 )
-@click.option("--swaps", type=int, default=9999, help="Random swaps for the p-value.")
+@click.option("--swaps", type=int, default=9999, help="Random trials for each p-value.")
+@click.option(
+    "--rotation/--no-rotation",
+    default=None,
+    help="Test that φ is uniform too.  [default: for a pair named like px and py]",
+)
 @click.option("--network/--no-network", default=True, help="Train the convolutional network too.")
 @seed_option
 def command(
@@ -39,8 +65,6 @@ def command(
     """
     from bumpscope.features import four_vectors, symmetry
 
-    if events.weights is not None:
-        raise InputError("the test is exact only for unweighted events; leave out --weight")
     pair = events.columns
     if objects:
         total = sum(four_vectors(events.columns, comma_separated(objects)).values())
@@ -50,4 +74,4 @@ def command(
             f"expected two quantities; got {len(pair)}: name two --columns, or --objects"
         )
     (first, a), (second, b) = pair.items()
-    return symmetry(a, b, names=(first, second), **settings)
+    return symmetry(a, b, weights=events.weights, names=(first, second), **settings)

@@ -178,7 +178,7 @@ class Sample:
             order = np.argsort(rng.exponential(size=len(weights)) / np.abs(weights))
         keys = 2 * self.truth.event + is_signal
         rows = np.sort(order[np.unique(keys[order], return_index=True)[1]])
-        merged = Truth(is_signal[rows], np.bincount(keys, weights)[keys[rows]])
+        merged = Truth(is_signal[rows], np.bincount(keys, weights)[keys[rows]].astype(float))
         return replace(self.take(rows), truth=merged)
 
 

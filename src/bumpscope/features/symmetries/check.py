@@ -1,88 +1,21 @@
 """Checking a detector for a bias between two quantities that should be alike, as px and py."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.arrays import BoolArray, IntArray
 from bumpscope.errors import InputError
 from bumpscope.features.inputs.table import PLACEHOLDERS, check_count, numbers, with_nan
-from bumpscope.features.metrics.roc import Estimate
+from bumpscope.features.symmetries.result import EVIDENCE, Symmetry
+from bumpscope.features.symmetries.rotations import rotation_test
 from bumpscope.features.symmetries.swaps import Folded, swap_p_value
-from bumpscope.result import Drawing, Result
-from bumpscope.summary import Summary
 from bumpscope.toys.seeds import Seed, seed_of
 
 _LEAST_EVENTS = 10
-_EVIDENCE = 0.01
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Symmetry(Result):
-    """`p_value` is exact under swapping each event's two values, and at least 1 / (swaps + 1).
-
-    `accuracy` is the convolutional network's on images of test events: 0.5 where it cannot tell
-    swapped axes, 1 where it always can. Where the training events show no asymmetry, the network
-    has only their noise to learn, so it `abstains` and scores 0.5; `forced_accuracy` is its score
-    when made to answer. All three are None if no network was asked for. `counts[i, j]` is the
-    number of events with a in bin i and b in bin j.
-    """
-
-    p_value: float
-    accuracy: float | None
-    abstains: bool | None
-    forced_accuracy: Estimate | None
-    names: tuple[str, str]
-    edges: FloatArray
-    counts: IntArray
-    incomplete: int
-    swaps: int
-    events_per_image: int
-    seed: int
-
-    @property
-    def pulls(self) -> FloatArray:
-        """Each cell's excess over its mirror image, in standard deviations."""
-        return (self.counts - self.counts.T) / np.sqrt(np.maximum(self.counts + self.counts.T, 1))
-
-    def describe_p(self) -> str:
-        return f"p {'≤' if self.p_value * (self.swaps + 1) < 1.5 else '='} {self.p_value:.2g}"
-
-    def summary(self) -> Summary:
-        a, b = self.names
-        biased = self.p_value < _EVIDENCE
-        finding = "are not interchangeable" if biased else "show no clear asymmetry"
-        facts = {"Events": f"{self.counts.sum():,}", "Random swaps": f"{self.swaps:,}"}
-        if self.forced_accuracy is not None:
-            forced = f"{self.forced_accuracy.value:.3f} ± {self.forced_accuracy.error:.3f}"
-            facts["Network's accuracy"] = (
-                f"0.5: it abstains, as its training events show no asymmetry (forced: {forced})"
-                if self.abstains
-                else forced
-            )
-        if biased:
-            i, j = np.unravel_index(np.argmax(self.pulls), self.counts.shape)
-            low, high = np.r_[-np.inf, self.edges[1:-1]], np.r_[self.edges[1:-1], np.inf]
-            facts["Largest excess"] = (
-                f"{self.counts[i, j]:,} events against {self.counts[j, i]:,}, at {a} from "
-                f"{low[i]:.3g} to {high[i]:.3g} and {b} from {low[j]:.3g} to {high[j]:.3g}"
-            )
-        notes = [f"{self.incomplete:,} events lack a value and were left out."]
-        verdict = f"{a} and {b} {finding}: {self.describe_p()}."
-        facts["Seed"] = str(self.seed)
-        return Summary("Symmetry check", verdict, facts, notes=notes if self.incomplete else [])
-
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot.symmetry import draw_asymmetry, draw_image, draw_projections
-
-        return {
-            "asymmetry": partial(draw_asymmetry, self),
-            "image": partial(draw_image, self),
-            "projections": partial(draw_projections, self),
-        }
+_UNNAMED = ("a", "b")
 
 
 def symmetry(
@@ -90,7 +23,9 @@ def symmetry(
     b: Any,
     rng: Seed = 0,
     *,
-    names: tuple[str, str] = ("a", "b"),
+    weights: Any = None,
+    names: tuple[str, str] = _UNNAMED,
+    rotation: bool | None = None,
     swaps: int = 9999,
     network: bool = True,
     pixels: int = 20,
@@ -99,7 +34,11 @@ def symmetry(
 ) -> Symmetry:
     """Test whether (a, b) and (b, a) have the same distribution. Each holds one value an event.
 
-    The p-value comes from `swaps` random swaps. With `network`, a convolutional network learns
+    A swap cannot show a fault on the diagonal, so with `rotation` the angle of the vector (a, b) is
+    tested for being uniform too. By default that is done if the `names` are like px and py, or if
+    there are none and both quantities take either sign.
+
+    Each p-value comes from `swaps` random trials. With `network`, a convolutional network learns
     from half of the events to tell images from their mirror images, and is tested on the others.
     """
     check_count("swaps", swaps, 99, 10**7)
@@ -111,13 +50,23 @@ def symmetry(
             f"{' and '.join(names)} must have one length; got {len(a):,} and {len(b):,}"
         )
     complete = ~(np.isnan(a) | np.isnan(b))
-    a, b = a[complete], b[complete]
-    if len(a) < _LEAST_EVENTS:
+    if complete.sum() < _LEAST_EVENTS:
         raise InputError(
-            f"at least {_LEAST_EVENTS} events with both values are needed; got {len(a)}"
+            f"at least {_LEAST_EVENTS} events with both values are needed; got {complete.sum()}"
         )
     seed = seed_of(rng)
     generator = np.random.default_rng(seed)
+    kept, negative = complete, np.zeros(complete.sum(), bool)
+    if weights is not None:
+        kept, negative = _unweighted(weights, complete, generator)
+    a, b = a[kept], b[kept]
+    transverse = _are_x_and_y(names) if rotation is None else rotation
+    signed = all(values.min() < 0 < values.max() for values in (a, b))
+    turned = None
+    if transverse or (rotation is None and tuple(names) == _UNNAMED and signed):
+        turned = rotation_test(a, b, negative, swaps, np.random.default_rng([seed, 1]))
+    # An event less at (a, b) tips the balance as one more at (b, a) does.
+    a, b = np.where(negative, b, a), np.where(negative, a, b)
     p_value = swap_p_value(Folded.of(a, b), swaps, generator)
 
     # Both axes share their bins, and the outer ones take the overflow.
@@ -134,7 +83,7 @@ def symmetry(
 
         train, test = np.array_split(generator.permutation(len(a)), 2)
         forced = image_accuracy(image(cell[train]), image(cell[test]), events_per_image, generator)
-        abstains = swap_p_value(Folded.of(a[train], b[train]), 999, generator) > _EVIDENCE
+        abstains = swap_p_value(Folded.of(a[train], b[train]), 999, generator) > EVIDENCE
         accuracy = 0.5 if abstains else forced.value
     return Symmetry(
         p_value=p_value,
@@ -148,4 +97,34 @@ def symmetry(
         swaps=swaps,
         events_per_image=events_per_image,
         seed=seed,
+        rotation=turned,
+        transverse=bool(transverse),
+        weighted_events=None if weights is None else int(complete.sum()),
     )
+
+
+def _are_x_and_y(names: tuple[str, str]) -> bool:
+    """Such as px and py, or MET_x and MET_y."""
+    first, second = sorted(name.lower() for name in names)
+    differences = {pair for pair in zip_longest(first, second) if pair[0] != pair[1]}
+    return differences == {("x", "y")}
+
+
+def _unweighted(
+    weights: Any, complete: BoolArray, rng: np.random.Generator
+) -> tuple[BoolArray, BoolArray]:
+    """Which events to keep, each with the chance |w| / max |w|, and which of those are negative.
+
+    They are an exact sample of the weighted distribution, also where the weights correct a bias.
+    """
+    values = numbers(weights, "weights").astype(float)
+    if len(values) != len(complete) or not np.isfinite(values).all():
+        raise InputError(f"weights must be {len(complete):,} finite numbers, one for each event")
+    sizes = np.abs(values) * complete
+    kept = rng.random(len(sizes)) * sizes.max() < sizes
+    if kept.sum() < _LEAST_EVENTS:
+        raise InputError(
+            f"the weights are too uneven for an exact test: only {kept.sum()} events are left "
+            f"when each is kept in proportion to its weight, as the largest is {sizes.max():.3g}"
+        )
+    return kept, values[kept] < 0

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.features.symmetries.combination import combined_p_value
 
 GRID = 32
-
-_BLOCK = 1000
 
 
 @dataclass(frozen=True)
@@ -39,10 +38,6 @@ class Folded:
 
 
 def swap_p_value(folded: Folded, swaps: int, rng: np.random.Generator) -> float:
-    """The smallest p-value of several tests, itself calibrated on the same random swaps.
-
-    The data count as one more swap, so P(p ≤ α) ≤ α at any number of events and of swaps.
-    """
     if len(folded.events) == 0:
         return 1.0
     families = _families(folded)
@@ -50,18 +45,12 @@ def swap_p_value(folded: Folded, swaps: int, rng: np.random.Generator) -> float:
     def statistics(excess: np.ndarray) -> FloatArray:
         pulls = excess / np.sqrt(folded.events)
         projected = [np.sum((pulls @ basis) ** 2, axis=1) for basis in families]
-        # Rounded, so that equal tables tie however their sums were ordered.
-        return np.round([*projected, np.sum(pulls**2, axis=1)], 8)
+        return np.array([*projected, np.sum(pulls**2, axis=1)])
 
-    blocks = [statistics(folded.excess[None])]
-    for start in range(0, swaps, _BLOCK):
-        heads = rng.binomial(folded.events, 0.5, (min(_BLOCK, swaps - start), len(folded.events)))
-        blocks.append(statistics(2 * heads - folded.events))
-    at_least = [len(row) - np.searchsorted(np.sort(row), row) for row in np.hstack(blocks)]
-    # The second smallest count settles a tie in the smallest.
-    first, second = np.sort(at_least, axis=0)[:2]
-    extremeness = first * (swaps + 2) + second
-    return float(np.mean(extremeness <= extremeness[0]))
+    def draw(count: int) -> np.ndarray:
+        return 2 * rng.binomial(folded.events, 0.5, (count, len(folded.events))) - folded.events
+
+    return combined_p_value(statistics, folded.excess, draw, swaps)
 
 
 def _families(folded: Folded) -> list[FloatArray]:
