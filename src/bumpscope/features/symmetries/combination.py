@@ -26,7 +26,8 @@ def combined_p_value(
     # Rounded, so that equal tables tie however their sums were ordered.
     values = np.round(np.hstack(blocks), 8)
     at_least = [len(row) - np.searchsorted(np.sort(row), row) for row in values]
-    # The second smallest count settles a tie in the smallest.
-    first, second = np.sort(at_least, axis=0)[:2]
-    extremeness = first * (trials + 2) + second
-    return float(np.mean(extremeness <= extremeness[0]))
+    rank = np.min(at_least, axis=0)
+    # Each statistic has a trial at its top, so ranks tie. The furthest from its mean wins.
+    spreads = np.maximum(values.std(axis=1, keepdims=True), 1e-6)
+    distance = np.max((values - values.mean(axis=1, keepdims=True)) / spreads, axis=0)
+    return float(np.mean((rank < rank[0]) | ((rank == rank[0]) & (distance >= distance[0]))))
