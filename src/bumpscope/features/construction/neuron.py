@@ -44,7 +44,7 @@ def fit_quadratic(
     inputs = (basis @ squares).T.astype(np.float32, order="C")
 
     # A linear fit is the better start unless the signal lies inside the background, as a peak does.
-    linear = regress(np.vstack([inputs.T, np.ones(len(truth))]), truth, np.zeros(5), steps=30)
+    linear = regress(np.vstack([inputs.T, np.ones(len(truth))]), truth, np.zeros(5))
     starts = linear.coefficients[:4], np.eye(4)[0]
     start, best = min(
         ((start, _trained(start, inputs, truth, rng)) for start in starts),

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from functools import lru_cache
+
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import expit
 
 from bumpscope.arrays import FloatArray
@@ -10,6 +13,8 @@ from bumpscope.features.inputs.sample import Truth
 from bumpscope.features.metrics.roc import cross_entropy
 
 _RIDGE = 1e-7
+# Rows are standardised, so at this slope the loss is within about 1e-6 of its least.
+_FLAT = 2e-4
 
 
 @dataclass(frozen=True)
@@ -22,31 +27,38 @@ class Regression:
     slope: FloatArray
     curvature: FloatArray
 
+    @property
+    def information(self) -> FloatArray:
+        """Fisher's, kept positive definite where two rows are alike."""
+        return (self.rows * self.curvature) @ self.rows.T + _RIDGE * np.eye(len(self.rows))
+
     def gains(self, candidates: np.ndarray, squares: np.ndarray) -> FloatArray:
         """The fall in loss that each candidate row promises: Rao's score test, all at once."""
         weighted = self.rows * self.curvature
         products = candidates @ np.vstack([weighted, self.slope]).T.astype(np.float32)
         overlaps, pulls = products[:, :-1].astype(float), products[:, -1]
         whole = squares @ self.curvature.astype(np.float32)
-        known = np.sum(overlaps * _solve(weighted @ self.rows.T, overlaps.T).T, axis=1)
+        known = np.sum(overlaps * np.linalg.solve(self.information, overlaps.T).T, axis=1)
         # In single precision, a smaller remainder is rounding: the row is one of the fit's own.
         return pulls**2 / (2 * np.maximum(whole - known, 1e-4 * whole + _RIDGE))
 
 
-def regress(rows: FloatArray, truth: Truth, start: FloatArray, steps: int = 8) -> Regression:
-    """Fisher scoring from `start`, halving any step that would raise the loss."""
-    fit = _at(start, rows, truth)
-    for _ in range(steps):
-        gradient = rows @ fit.slope
-        step = _solve((rows * fit.curvature) @ rows.T, gradient)
-        if gradient @ step < 1e-6:
-            break
-        trials = (_at(fit.coefficients - step / 2**halvings, rows, truth) for halvings in range(6))
-        better = next((trial for trial in trials if trial.loss < fit.loss), None)
-        if better is None:
-            break
-        fit = better
-    return fit
+def regress(rows: FloatArray, truth: Truth, start: FloatArray) -> Regression:
+    """The coefficients of least loss, by Fisher scoring within a trust region."""
+
+    @lru_cache(maxsize=2)
+    def at(*coefficients: float) -> Regression:
+        return _at(np.array(coefficients), rows, truth)
+
+    found = minimize(
+        lambda point: at(*point).loss,
+        start,
+        jac=lambda point: rows @ at(*point).slope,
+        hess=lambda point: at(*point).information,
+        method="dogleg",
+        options={"initial_trust_radius": 10, "gtol": _FLAT, "maxiter": 30},
+    )
+    return at(*found.x)
 
 
 def linear_part(log_odds: np.ndarray) -> np.ndarray:
@@ -66,7 +78,3 @@ def _at(coefficients: FloatArray, rows: FloatArray, truth: Truth) -> Regression:
         slope=truth.balanced * (chance - truth.is_signal) * derivative,
         curvature=np.abs(truth.balanced) * chance * (1 - chance) * derivative**2,
     )
-
-
-def _solve(matrix: FloatArray, right: np.ndarray) -> np.ndarray:
-    return np.linalg.solve(matrix + _RIDGE * np.eye(len(matrix)), right)

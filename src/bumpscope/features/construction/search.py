@@ -161,7 +161,7 @@ def _refitted(terms: Sequence[Term], pick: Pick, events: _Events) -> Sum:
     values, truth = values[:, defined], events.truth[defined]
     rows, scales = zip(*map(events.standardised, values), strict=True)
     design = np.vstack([events.base[:, defined], rows])
-    fitted = regress(design, truth, pick.fit.coefficients, steps=30).coefficients[-len(terms) :]
+    fitted = regress(design, truth, pick.fit.coefficients).coefficients[-len(terms) :]
     order = np.argsort(-np.abs(fitted))
     exact = (fitted / scales)[order] / (abs(fitted / scales)[order[0]] or 1)
     target = area(exact @ values[order], truth).value
