@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+import vector
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.mathtext import MathTextParser
@@ -51,9 +52,25 @@ def test_kinematics_follow_the_textbook_in_either_form(particles):
     assert heavy.mass == pytest.approx(80)
 
 
+def test_rest_frame_angles_are_those_of_a_boost(particles):
+    table = particles(50) | {"a_mass": np.full(50, 30.0), "b_mass": np.full(50, 5.0)}
+    ours = bs.features.four_vectors(table, ["a", "b"]).values()
+    a, b = (vector.array({"E": v.e, "px": v.px, "py": v.py, "pz": v.pz}) for v in ours)
+
+    def at_rest(particle):
+        return particle.boostCM_of_p4(a + b).to_Vector3D().unit()
+
+    flight = (a + b).to_Vector3D().unit()
+    assert kinematics.helicity(*ours) == pytest.approx(at_rest(a).dot(flight))
+    up, down = (at_rest(vector.obj(E=1.0, px=0.0, py=0.0, pz=side)) for side in (1.0, -1.0))
+    assert kinematics.collins_soper(*ours) == pytest.approx(at_rest(a).dot((up - down).unit()))
+
+
 quantities = st.sampled_from(QUANTITIES)
-terms = st.builds(
-    Term, st.tuples(quantities, quantities), st.sampled_from([None, QUANTITIES[1]]), st.booleans()
+positive = st.sampled_from([each for each in QUANTITIES if not each.signed])
+below = st.sampled_from([None, QUANTITIES[1]])
+terms = st.builds(Term, st.tuples(quantities, quantities), below) | st.builds(
+    Term, st.tuples(positive, positive), below, st.just(True)
 )
 
 
@@ -124,6 +141,37 @@ def test_the_search_finds_a_peak_inside_the_background(particles):
     assert found.auc > 0.99
     assert found.incomplete == 50
     assert np.isnan(found.transform(table)).sum() == 50
+
+
+@pytest.mark.parametrize("ordered_by", ["charge", "pt"])
+def test_the_search_finds_a_forward_backward_asymmetry(particles, ordered_by, check_result):
+    table = particles(4000)
+    charge = np.random.default_rng(1).choice([-1, 1] if ordered_by == "pt" else [-1], 4000)
+    table |= {"a_charge": charge, "b_charge": -charge}
+    difference = -charge * (table["a_eta"] - table["b_eta"])
+    labels = drawn(3 * difference)
+    found = check_result(bs.features.construct(table, labels, ["a", "b"], max_terms=2))
+    assert found.formula.endswith("(η(a) - η(b))")
+    assert found.transform(table) == pytest.approx(difference)
+    assert found.auc == pytest.approx(roc_auc_score(labels, difference), abs=3 * found.auc_error)
+    space = {}
+    exec(found.numpy, space)
+    assert space["feature"](table) == pytest.approx(difference)
+    assert any("charge" in name for name in found.function.columns) == (ordered_by == "pt")
+
+
+@pytest.mark.parametrize(
+    ("truth", "formula"),
+    [
+        (lambda a, b: np.sign((a + b).pz) * kinematics.collins_soper(a, b), "cosθ*(a, b)"),
+        (lambda a, b: 1 - 2 * np.abs(kinematics.helicity(a, b)), "-|cosθh(a, b)|"),
+        (lambda a, b: np.sin(a.phi - b.phi) * (a.eta - b.eta), "sin(φ(a) - φ(b))·(η(a) - η(b))"),
+    ],
+)
+def test_the_search_finds_an_angle(particles, truth, formula):
+    table = particles(4000)
+    labels = drawn(4 * truth(*bs.features.four_vectors(table, ["a", "b"]).values()))
+    assert bs.features.construct(table, labels, ["a", "b"], max_terms=1).formula == formula
 
 
 def test_the_search_finds_a_pure_number(particles):

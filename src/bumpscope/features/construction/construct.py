@@ -1,14 +1,17 @@
 """Constructing a feature from four-vectors, by a search or as the paper's quadratic form."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from bumpscope.arrays import BoolArray
 from bumpscope.errors import InputError, check_choice
 from bumpscope.features.construction import quadratic, searched
 from bumpscope.features.construction.job import Job
 from bumpscope.features.construction.result import Construction, QuadraticConstruction
+from bumpscope.features.fourvectors.naming import charge_column
 from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.features.inputs.bookkeeping import weights_of
 from bumpscope.features.inputs.sample import Sample, sample_of
@@ -20,6 +23,8 @@ from bumpscope.features.inputs.table import (
     named_columns,
     names_of,
     numbers,
+    numeric_columns,
+    with_nan,
 )
 from bumpscope.toys.seeds import Seed, seed_of
 
@@ -84,6 +89,11 @@ def construct(
     complete = ~np.any([np.isnan(sample.values(name)) for name in columns], axis=0)
     if len(np.unique(sample.truth.is_signal[complete])) < 2:
         raise InputError(f"in one class, no event has all of {', '.join(named.names)}")
+    if form == "search":
+        charges = _charges(available, named, sample, complete)
+        named = replace(named, charged=tuple(charges))
+        added = numeric_columns(available, charges.values())
+        sample, columns = sample.adding(added), (*columns, *added)
     masses = _masses(available, masses, sample)
     sample, seed = sample.take(complete), seed_of(rng)
     job = Job(
@@ -100,6 +110,21 @@ def construct(
         if form == "search":
             return searched.run(job, max_terms, given)
         return quadratic.run(job, objective, compare)
+
+
+def _charges(
+    table: dict[str, Any], objects: Objects, sample: Sample, complete: BoolArray
+) -> dict[str, str]:
+    """The column of each object whose charge is known in every event, and takes either sign."""
+    found = {}
+    for name in objects.visible:
+        if (charge := charge_column(table, name)) is not None:
+            # Beside a momentum, so that a column of another length is refused.
+            values = numeric_columns(table, [sample.names[0], charge])[charge]
+            values = with_nan(values[complete], sample.placeholders)
+            if values.min() < 0 < values.max():
+                found[name] = charge
+    return found
 
 
 def _masses(table: dict[str, Any], masses: Any, sample: Sample) -> np.ndarray | None:

@@ -45,9 +45,15 @@ class Job:
 
     def formula(self, coefficients: Iterable[float], terms: Iterable[Term]) -> Formula:
         parts = tuple(map(float, coefficients)), tuple(terms)
-        formula = Formula(*parts, self.objects, self.columns, self.sample.placeholders)
+        quantities = [quantity for term in parts[1] for quantity in term.quantities]
+        used = tuple(
+            name for name in self.objects.charged if any(q.charge == name for q in quantities)
+        )
+        objects = replace(self.objects, charged=used)
+        columns = tuple(objects.columns(self.columns))
+        formula = Formula(*parts, objects, columns, self.sample.placeholders)
         # Without such a constant, other units only multiply the formula's value.
-        if any(q.dimension and q.centre for term in parts[1] for q in term.quantities):
+        if any(q.dimension and q.centre for q in quantities):
             return replace(formula, magnitudes=self.magnitudes)
         return formula
 

@@ -1,7 +1,6 @@
 """Logistic regression that heavy tails cannot throw: the log odds are 2 asinh(β·x / 2)."""
 
 from dataclasses import dataclass
-
 from functools import lru_cache
 
 import numpy as np

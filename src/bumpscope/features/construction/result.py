@@ -106,7 +106,7 @@ class Construction(Feature):
     def summary(self) -> Summary:
         formula = f"A formula of {self.terms} term{'s' * (self.terms > 1)}"
         auc = with_error(self.auc, self.auc_error)
-        verdict = f"{formula} has a test AUC of {auc}."
+        verdict = f"{formula} has an AUC of {auc} on test events."
         if self.baseline is not None:
             verdict = (
                 f"{formula} takes the test AUC of {', '.join(self.given)} "

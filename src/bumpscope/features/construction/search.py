@@ -24,10 +24,12 @@ _FIT_EVENTS = 100_000
 _BEAM_WIDTH = 8
 # Products are formed among so many quantities of each dimension, which bounds their number.
 _FACTORS = 16
+_SIGNED_FACTORS = 4
 # The fall in loss, in nats, that each further quantity in a formula must bring.
 _PRICE = 5e-4
 # Below this share of its energy, an object's mass is mostly rounding.
 _LIGHT = 0.01
+_SAME_AUC = 3e-4
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,8 @@ def search(
         _Events(train, objects, base, thinned(train.truth, size, rng))
         for size in (_SEARCH_EVENTS, _FIT_EVENTS)
     )
-    quantities = [
-        each for each in vocabulary(objects.visible, objects.missing) if _usable(each, few)
-    ]
+    known = vocabulary(objects.visible, objects.missing, objects.charged)
+    quantities = [each for each in known if _usable(each, few)]
     if not quantities:
         raise InputError("the objects are the same in nearly every event, so no formula can help")
     factors = _factors(quantities, few)
@@ -93,7 +94,22 @@ def search(
                 if count not in best or pick.cost < best[count][0]:
                     best[count] = pick.cost, found
                 bar.update()
-    return [found for _, found in best.values()]
+    single, *longer = (found for _, found in best.values())
+    return [_plainest(single, many) if offset is None else single, *longer]
+
+
+def _plainest(single: Sum, events: _Events) -> Sum:
+    """One quantity of a lone term, if it does as well: x·|x| may fit best, but cuts as x does."""
+
+    def auc(found: Sum) -> float:
+        values = found.coefficients[0] * found.terms[0].of(events.value)
+        return area(values, events.truth).value
+
+    plain = [
+        Sum((sign,), (Term((q,)),)) for q in single.terms[0].quantities for sign in (1.0, -1.0)
+    ]
+    best = max(plain, key=auc)
+    return best if auc(best) > auc(single) - _SAME_AUC else single
 
 
 def _usable(quantity: Quantity, events: _Events) -> bool:
@@ -107,11 +123,19 @@ def _usable(quantity: Quantity, events: _Events) -> bool:
 
 def _factors(quantities: list[Quantity], events: _Events) -> list[Quantity]:
     """The quantities from most to least promising in a product, which is a sum of logarithms."""
-    values = map(events.value, quantities)
-    logs = (np.log(each + 1e-3 * each.mean()) for each in values)
-    beam = events.beam(logs, np.zeros(len(quantities)))
+    positive = [each for each in quantities if not each.signed]
+    signed = [each for each in quantities if each.signed]
+    logs = (np.log(each + 1e-3 * each.mean()) for each in map(events.value, positive))
+    return _leading(positive, logs, 2 * _FACTORS, events) + _leading(
+        signed, map(events.value, signed), _SIGNED_FACTORS, events
+    )
+
+
+def _leading(
+    quantities: list[Quantity], rows: Iterator[FloatArray], count: int, events: _Events
+) -> list[Quantity]:
     chosen: tuple[int, ...] = ()
-    for pick in beam.grow(2 * _FACTORS, 1, exchange=False):
+    for pick in events.beam(rows, np.zeros(len(quantities))).grow(count, 1, exchange=False):
         chosen = pick.members
     return [quantities[index] for index in chosen]
 
@@ -121,8 +145,10 @@ def _terms(
 ) -> list[Term]:
     """Every candidate whose unit is energy to the power `dimension`."""
     alone = [quantity for quantity in quantities if quantity.dimension == dimension]
+    signed = [q for q in factors if q.signed]
+    positive = [q for q in factors if not q.signed]
     energies, angles = (
-        sorted([q for q in factors if q.dimension == power][:_FACTORS], key=quantities.index)
+        sorted([q for q in positive if q.dimension == power][:_FACTORS], key=quantities.index)
         for power in (1, 0)
     )
     terms = [Term((quantity,)) for quantity in alone]
@@ -130,14 +156,25 @@ def _terms(
     tops: list[tuple[Quantity, ...]]
     if dimension == 1:
         terms += [Term(pair, rooted=True) for pair in combinations(energies, 2)]
-        terms += map(Term, product(energies, angles))
+        terms += map(Term, product(energies, angles + signed))
         tops = list(combinations_with_replacement(energies, 2))
         terms += [Term((energy,), angle) for energy, angle in product(energies, angles)]
     else:
         terms += map(Term, combinations_with_replacement(angles, 2))
+        terms += map(Term, product(angles, signed))
+        # Two signs may tell only together, as sin Δφ and Δη do for a CP-odd coupling.
+        terms += map(Term, _signed_pairs(alone))
         tops = [(energy,) for energy in energies]
     terms += [Term(top, below) for top, below in product(tops, energies) if below not in top]
     return [term for term in terms if term.below is None or events.value(term.below).all()]
+
+
+def _signed_pairs(quantities: list[Quantity]) -> Iterator[tuple[Quantity, Quantity]]:
+    """Each sin Δφ with the η difference of the same objects."""
+    for quantity in quantities:
+        if quantity.kind == "sin_dphi":
+            partner = replace(quantity, kind="signed_deta", charge=None)
+            yield from [(quantity, partner)] * (partner in quantities)
 
 
 def _window(quantity: Quantity, events: _Events) -> Quantity:
@@ -167,6 +204,6 @@ def _refitted(terms: Sequence[Term], pick: Pick, events: _Events) -> Sum:
     target = area(exact @ values[order], truth).value
     for digits in range(2, 6):
         rounded = tuple(significant(coefficient, digits) for coefficient in exact)
-        if abs(area(rounded @ values[order], truth).value - target) < 3e-4:
+        if abs(area(rounded @ values[order], truth).value - target) < _SAME_AUC:
             break
     return Sum(rounded, tuple(terms[index] for index in order))

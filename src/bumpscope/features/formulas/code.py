@@ -25,6 +25,7 @@ _ROOT_FUNCTIONS = {
     "cosh": "cosh({})",
     "hypot": "sqrt(pow({}, 2) + pow({}, 2))",
     "power": "pow({}, {})",
+    "sign": "(({0} > 0) - ({0} < 0))",
     "sin": "sin({})",
     "sinh": "sinh({})",
     "sqrt": "sqrt({})",

@@ -1,7 +1,7 @@
 """The kinematic quantities from which formulas are built."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -18,12 +18,16 @@ Group = tuple[str, ...]
 
 @dataclass(frozen=True)
 class _Kind:
-    """`dimension` is the power of energy."""
+    """`dimension` is the power of energy. A `signed` quantity takes either sign.
+
+    A pattern's one %s stands for all the groups of objects, or else each has its own.
+    """
 
     function: Callable[..., Any]
     dimension: int
     text: str
     latex: str
+    signed: bool = False
 
 
 _KINDS = {
@@ -39,6 +43,39 @@ _KINDS = {
     "dphi": _Kind(kinematics.delta_phi, 0, "Δφ(%s)", r"\Delta\phi(%s)"),
     "deta": _Kind(kinematics.delta_eta, 0, "Δη(%s)", r"\Delta\eta(%s)"),
     "dr": _Kind(kinematics.delta_r, 0, "ΔR(%s)", r"\Delta R(%s)"),
+    "abs_cos_cs": _Kind(
+        lambda a, b: np.abs(kinematics.collins_soper(a, b)), 0, "|cosθ*(%s)|", r"|\cos\theta^*(%s)|"
+    ),
+    "abs_cos_helicity": _Kind(
+        lambda a, b: np.abs(kinematics.helicity(a, b)), 0, "|cosθh(%s)|", r"|\cos\theta_h(%s)|"
+    ),
+    "signed_eta": _Kind(lambda a: a.eta, 0, "η(%s)", r"\eta(%s)", True),
+    "signed_deta": _Kind(
+        lambda a, b: a.eta - b.eta, 0, "(η(%s) - η(%s))", r"(\eta(%s) - \eta(%s))", True
+    ),
+    "delta_abs_eta": _Kind(
+        lambda a, b: np.abs(a.eta) - np.abs(b.eta),
+        0,
+        "(|η(%s)| - |η(%s)|)",
+        r"(|\eta(%s)| - |\eta(%s)|)",
+        True,
+    ),
+    "sin_dphi": _Kind(
+        lambda a, b: np.sin(a.phi - b.phi),
+        0,
+        "sin(φ(%s) - φ(%s))",
+        r"\sin(\phi(%s) - \phi(%s))",
+        True,
+    ),
+    # Between equal beams, the quark is taken to come from the side that the pair flies away from.
+    "cos_cs": _Kind(
+        lambda a, b: np.sign(a.pz + b.pz) * kinematics.collins_soper(a, b),
+        0,
+        "cosθ*(%s)",
+        r"\cos\theta^*(%s)",
+        True,
+    ),
+    "cos_helicity": _Kind(kinematics.helicity, 0, "cosθh(%s)", r"\cos\theta_h(%s)", True),
 }
 _TEX_ESCAPES = str.maketrans(
     {sign: f"\\{sign}" for sign in "_{}$%&#"}
@@ -50,11 +87,15 @@ _FEW_OBJECTS = 6
 
 @dataclass(frozen=True)
 class Quantity:
-    """Such as mT(l1 + l2, met). With a `centre`, it is the distance from that value."""
+    """Such as mT(l1 + l2, met). With a `centre`, it is the distance from that value.
+
+    With `charge`, it is first multiplied by that object's charge.
+    """
 
     kind: str
     groups: tuple[Group, ...]
     centre: float | None = None
+    charge: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("a quantity's kind", self.kind, _KINDS)
@@ -63,31 +104,44 @@ class Quantity:
     def dimension(self) -> int:
         return _KINDS[self.kind].dimension
 
+    @property
+    def signed(self) -> bool:
+        return _KINDS[self.kind].signed and self.centre is None
+
     def of(self, vectors: Vectors) -> Any:
         sums = (kinematics.summed(vectors[name] for name in group) for group in self.groups)
         values = _KINDS[self.kind].function(*sums)
+        values = values if self.charge is None else vectors[self.charge].charge * values
         return values if self.centre is None else np.abs(values - self.centre)
 
     @property
     def text(self) -> str:
-        return self._written(_KINDS[self.kind].text, str)
+        return self._written(_KINDS[self.kind].text, "·", str)
 
     @property
     def latex(self) -> str:
         return self._written(
-            _KINDS[self.kind].latex, lambda name: rf"\mathrm{{{name.translate(_TEX_ESCAPES)}}}"
+            _KINDS[self.kind].latex,
+            r"\,",
+            lambda name: rf"\mathrm{{{name.translate(_TEX_ESCAPES)}}}",
         )
 
-    def _written(self, pattern: str, spell: Callable[[str], str]) -> str:
-        plain = pattern % ", ".join("+".join(map(spell, group)) for group in self.groups)
-        return plain if self.centre is None else f"|{plain} - {decimal(self.centre)}|"
+    def _written(self, pattern: str, times: str, spell: Callable[[str], str]) -> str:
+        groups = tuple("+".join(map(spell, group)) for group in self.groups)
+        plain = pattern % (", ".join(groups) if pattern.count("%s") == 1 else groups)
+        plain = plain if self.charge is None else f"q({spell(self.charge)}){times}{plain}"
+        if self.centre is None:
+            return plain
+        return f"|{plain} {'+' if self.centre < 0 else '-'} {decimal(abs(self.centre))}|"
 
 
 def decimal(number: float) -> str:
     return np.format_float_positional(number, trim="-")
 
 
-def vocabulary(objects: Sequence[str], missing: str | None) -> Iterator[Quantity]:
+def vocabulary(
+    objects: Sequence[str], missing: str | None, charged: Collection[str] = ()
+) -> Iterator[Quantity]:
     """Every quantity that the search may use. None depends on the choice of the x axis."""
     singles = [(name,) for name in objects]
     sizes = (2, 3) if len(objects) <= _FEW_OBJECTS else (2,)
@@ -98,6 +152,16 @@ def vocabulary(objects: Sequence[str], missing: str | None) -> Iterator[Quantity
     yield from (Quantity("e", (group,)) for group in singles + sums[-1:])
     for pair in combinations(singles, 2):
         yield from (Quantity(kind, pair) for kind in ("mt", "dphi", "deta", "dr"))
+        yield from (Quantity(kind, pair) for kind in ("abs_cos_cs", "abs_cos_helicity"))
+    signed = [Quantity("signed_eta", (group,)) for group in singles]
+    for kind in ("signed_deta", "delta_abs_eta", "sin_dphi", "cos_cs", "cos_helicity"):
+        signed += (Quantity(kind, pair) for pair in combinations(singles, 2))
+    for quantity in signed:
+        yield quantity
+        # Objects are mostly ordered by pT, and an asymmetry then shows only with their charge.
+        yield from (
+            replace(quantity, charge=name) for (name,) in quantity.groups if name in charged
+        )
     if missing is not None:
         yield Quantity("pt", ((missing,),))
         for group in singles + sums:

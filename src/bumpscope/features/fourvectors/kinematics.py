@@ -28,6 +28,7 @@ class FourVector:
     py: Any
     pz: Any
     known: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    charge: Any = field(default=None, repr=False)
 
     def __add__(self, other: FourVector) -> FourVector:
         return FourVector(
@@ -81,6 +82,29 @@ def cluster_mass(visible: FourVector, missing: FourVector) -> Any:
     """The transverse mass of a massive system and the missing momentum, as used for H → WW."""
     energy = np.hypot(visible.mass, visible.pt) + missing.pt
     return np.sqrt(np.abs(energy**2 - (visible + missing).pt ** 2))
+
+
+def collins_soper(a: FourVector, b: FourVector) -> Any:
+    """cos θ of `a` in the pair's rest frame, from the axis that bisects the two beams.
+
+    The axis points along +z. Collins and Soper's formula is widened here to massive objects.
+    """
+    pair = a + b
+    return (a.pz * b.e - b.pz * a.e) / (_decay_momentum(a, b) * np.hypot(pair.mass, pair.pt))
+
+
+def helicity(a: FourVector, b: FourVector) -> Any:
+    """cos θ of `a` in the pair's rest frame, from the direction in which the pair flies."""
+    pair = a + b
+    along = a.px * pair.px + a.py * pair.py + a.pz * pair.pz
+    flight = np.hypot(pair.pt, pair.pz)
+    return (pair.e * along / flight - a.e * flight) / (pair.mass * _decay_momentum(a, b))
+
+
+def _decay_momentum(a: FourVector, b: FourVector) -> Any:
+    """Either object's momentum in the rest frame of the two."""
+    product = a.e * b.e - a.px * b.px - a.py * b.py - a.pz * b.pz
+    return np.sqrt(np.abs(product**2 - (a.mass * b.mass) ** 2)) / (a + b).mass
 
 
 def four_vector(columns: Mapping[str, Any], name: str, missing: bool = False) -> FourVector:

@@ -11,7 +11,7 @@ _SPELLINGS = ("{name}_{part}", "{name}.{part}", "{name}{part}", "{part}_{name}",
 _CARTESIAN, _POLAR = ("px", "py", "pz"), ("pt", "eta", "phi")
 _MASSIVE = ((*_CARTESIAN, "e"), (*_POLAR, "e"), (*_POLAR, "mass"), (*_CARTESIAN, "mass"))
 _MISSING = (("px", "py"), ("pt", "phi"))
-_SYNONYMS = {"e": ("e", "pe", "energy"), "mass": ("mass", "m")}
+_SYNONYMS = {"e": ("e", "pe", "energy"), "mass": ("mass", "m"), "charge": ("charge", "q")}
 _MISSING_SYNONYMS = {"pt": ("pt", "et", "")}
 _HINT_OF_MASS = re.compile(r".*(mass|energy).*|e|en|et|pe|m|mm|msd|msoftdrop")
 
@@ -39,6 +39,12 @@ def object_columns(available: Collection[str], name: str, missing: bool = False)
             "which is 0 for a massless object"
         )
     return found
+
+
+def charge_column(available: Collection[str], name: str) -> str | None:
+    """Such as `l1_charge` or `Q1`."""
+    forms = (("px", "charge"), ("pt", "charge"))
+    return next((found["charge"] for _, found in _matches(available, name, forms)), None)
 
 
 def _matches(
