@@ -29,6 +29,11 @@ def find_column(name: str, columns: Sequence[str]) -> str:
     for key in (str.lower, lambda text: label_and_unit(text)[0].lower().replace(" ", "_")):
         if len(alike := [other for other in columns if key(other) == name.lower()]) == 1:
             return alike[0]
+    # A member of a ROOT branch goes by its last names too, as `fPt` for `lep.fCoordinates.fPt`.
+    if members := [other for other in columns if other.endswith(f".{name}")]:
+        if len(members) > 1:
+            raise InputError(f"{name!r} is ambiguous; name one of {listing(members, 40)}")
+        return members[0]
     nearest = difflib.get_close_matches(name, columns) if len(columns) > 40 else []
     hint = f"the nearest are {listing(nearest)}" if nearest else f"it has {listing(columns, 40)}"
     raise InputError(f"there is no column {name!r}; {hint}")
@@ -45,6 +50,12 @@ def label_and_unit(title: str) -> tuple[str, str]:
         return title.strip(), ""
     unit = (match[2] or match[3] or match[4] or "").strip()
     return match[1].strip(), re.sub(r"(?i)\b([kmgt])ev", _spelt, unit)
+
+
+def electronvolts(unit: str) -> float | None:
+    """The size of a unit of mass such as GeV or MeV/c², and None for any other."""
+    match = re.match(r"(?i)([kmgt]?)ev\b", unit)
+    return match and 1000.0 ** ["", *"kmgt"].index(match[1].lower())
 
 
 def _spelt(energy: re.Match[str]) -> str:

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,13 +14,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.counting import bin_weights, common_factor
 from bumpscope.errors import InputError
+from bumpscope.names import electronvolts
 
 MAX_BINS = 100_000
-# A bin's own ratio of variance to value is too noisy to use below this many effective entries.
-_ENTRIES_FOR_WEIGHT = 50
-# Fewer different counts than this may share a factor by chance.
-_VALUES_FOR_FACTOR = 16
+# A float holds every whole number up to 9e15.
+MAX_ENTRIES = 1e15
+#: The note of a spectrum whose values were declared to be Poisson counts, whatever they look like.
+TAKEN_AS_POISSON = "Took the values as Poisson counts, as asked."
+
+# How many of its errors a sum of weights may lie below 0, and in what share of the filled bins.
+_DEEPEST_NEGATIVE, _MOST_NEGATIVE = 5, 0.25
 
 
 class Spectrum:
@@ -28,6 +34,9 @@ class Spectrum:
     `edges` has one entry more than `values`. `variances` are the sums of squared weights; without
     them the values are Poisson counts. `label` and `unit` name the mass axis, `notes` say what a
     reader decided, and the contents of the bins marked in `blinded` are discarded.
+
+    A sum of weights may be negative where its error allows that. An analysis takes such a bin as
+    empty, with the variance that it has; `sums` always holds the values as they were given.
     """
 
     kind = "COUNT"
@@ -51,14 +60,11 @@ class Spectrum:
         if self.blinded.shape != (bins,):
             raise InputError(f"blinded must mark each of the {bins} bins; got {self.blinded.size}")
         self.blinded.flags.writeable = False
-        self._values = self._checked_contents("count", values)
-        self._variances = (
-            None if variances is None else self._checked_contents("variance", variances)
-        )
-        if len(exact := np.flatnonzero((self.variances() == 0) & (self._values > 0))):
-            if self.variances().any():
-                raise InputError(f"{self.describe_bin(exact[0])} has events but a variance of 0")
-            self._variances = None
+        self._values = self.sums = self._checked_contents("count", values)
+        given = None if variances is None else self._checked_contents("variance", variances)
+        self._variances = None if given is None or (self.sums.any() and not given.any()) else given
+        self._refuse_negative("variance", given, 0)
+        self._refuse_negative("count", self.sums, 0 if given is None else given**0.5)
         self.label, self.unit, self.notes = label, unit, tuple(notes)
 
     def values(self) -> FloatArray:
@@ -71,7 +77,7 @@ class Spectrum:
 
     def counts(self) -> FloatArray:
         """Effective entries in each bin."""
-        return self._values / self.weights
+        return self._values.clip(0) / self.weights
 
     @property
     def has_variances(self) -> bool:
@@ -92,21 +98,10 @@ class Spectrum:
 
     @cached_property
     def weights(self) -> FloatArray:
-        """Events per effective entry, w: a bin is taken to be w × Poisson(mean / w).
-
-        It is variance / value, pooled over neighbours where a bin has few entries.
-        """
-        if self._variances is None or not self._values.any():
+        """Events per effective entry, w: a bin is taken to be w × Poisson(mean / w)."""
+        if self._variances is None or not (self.sums > 0).any():
             return np.ones(len(self))
-        index = np.arange(len(self))
-        summed = np.cumsum(np.pad([self._values, self._variances], ((0, 0), (1, 0))), axis=1)
-        weights = np.full(len(self), summed[1, -1] / summed[0, -1])
-        for reach in [*(2 ** np.arange(len(self).bit_length()))[::-1], 0]:
-            low, high = np.maximum(index - reach, 0), np.minimum(index + reach + 1, len(self))
-            value, variance = summed[:, high] - summed[:, low]
-            enough = (value**2 >= _ENTRIES_FOR_WEIGHT * variance) & (variance > 0)
-            weights[enough] = variance[enough] / value[enough]
-        return weights
+        return bin_weights(self.sums, self._variances)
 
     def restrict(self, low: float | None = None, high: float | None = None) -> Spectrum:
         """The bins that lie wholly between `low` and `high`."""
@@ -133,12 +128,28 @@ class Spectrum:
         """Discard the contents of every bin that overlaps the range, so nothing can show them."""
         if not (hidden := self.overlapping(low, high)).any():
             raise InputError(f"no bin to blind between {low} and {high}; {self._extent()}")
-        return self._like(self.edges, self._values, self._variances, self.blinded | hidden)
+        return self._like(self.edges, self.sums, self._variances, self.blinded | hidden)
 
     def overlapping(self, low: float, high: float) -> BoolArray:
         """Marks the bins that share more than an edge with the range."""
         slack = 1e-6 * self.widths.min()
         return (self.edges[1:] > low + slack) & (self.edges[:-1] < high - slack) & (low < high)
+
+    def in_unit(self, unit: str) -> Spectrum:
+        """With the masses in keV, MeV, GeV or TeV. Without a unit so far, they are in this one."""
+        old, new = electronvolts(self.unit or unit), electronvolts(unit)
+        if not (old and new):
+            raise InputError(f"masses in {self.unit or 'no unit'!r} cannot be given in {unit!r}")
+        return self._changed(edges=_checked_edges(self.edges * old / new), unit=unit)
+
+    def noted(self, *notes: str) -> Spectrum:
+        """With those of these notes that it lacks."""
+        new = [note for note in notes if note not in self.notes]
+        return self._changed(notes=(*self.notes, *new)) if new else self
+
+    def clipped(self) -> Spectrum:
+        """With 0 for the value of each negative bin, as a Poisson likelihood needs."""
+        return self._changed(_values=self.sums.clip(0)) if (self._values < 0).any() else self
 
     def with_values(self, values: FloatArray) -> Spectrum:
         """Other contents in the same bins and with the same weights, as for a pseudo-experiment."""
@@ -155,7 +166,7 @@ class Spectrum:
 
     def __repr__(self) -> str:
         span = f"{self.edges[0]:.10g} to {self.edges[-1]:.10g} {self.unit}".strip()
-        return f"Spectrum({len(self)} bins, {span}, {self._values.sum():,.10g} events)"
+        return f"Spectrum({len(self)} bins, {span}, {self.sums.sum():,.10g} events)"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Spectrum) and self.to_dict() == other.to_dict()
@@ -169,13 +180,18 @@ class Spectrum:
         """The constructor's arguments as plain lists and strings."""
         return {
             "edges": self.edges.tolist(),
-            "values": self._values.tolist(),
+            "values": self.sums.tolist(),
             "variances": None if self._variances is None else self._variances.tolist(),
             "label": self.label,
             "unit": self.unit,
             "notes": list(self.notes),
             "blinded": self.blinded.tolist() if self.blinded.any() else None,
         }
+
+    def _changed(self, **attributes: Any) -> Spectrum:
+        other = copy.copy(self)
+        vars(other).update(attributes)
+        return other
 
     def _extent(self) -> str:
         return f"the spectrum runs from {self.edges[0]:.10g} to {self.edges[-1]:.10g}"
@@ -186,7 +202,7 @@ class Spectrum:
 
         variances = None if self._variances is None else total(self._variances)
         blinded = total(self.blinded) > 0
-        return self._like(self.edges[kept_edges], total(self._values), variances, blinded)
+        return self._like(self.edges[kept_edges], total(self.sums), variances, blinded)
 
     def _like(
         self,
@@ -206,13 +222,16 @@ class Spectrum:
         if len(bad := np.flatnonzero(~np.isfinite(array))):
             what = "NaN" if np.isnan(array[bad[0]]) else "infinite"
             raise InputError(f"the {name} in {self.describe_bin(bad[0])} is {what}")
-        if len(bad := np.flatnonzero(array < 0)):
-            raise InputError(
-                f"the {name} in {self.describe_bin(bad[0])} is negative ({array[bad[0]]:g}); "
-                "give the events as observed, with no background subtracted"
-            )
         array.flags.writeable = False
         return array
+
+    def _refuse_negative(self, name: str, contents: FloatArray | None, errors: Any) -> None:
+        if contents is not None and (bad := contents < -_DEEPEST_NEGATIVE * errors).any():
+            raise InputError(
+                f"the {name} in {self.describe_bin(np.argmax(bad))} is negative "
+                f"({contents[bad][0]:g}); give the events with no background subtracted, "
+                "or sums of weights with errors that allow this"
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -239,19 +258,38 @@ class Axis(Sequence[tuple[float, float]]):
 def as_spectrum(histogram: Any) -> Spectrum:
     """Take a `Spectrum`, any one-dimensional UHI histogram, or NumPy's (values, edges) pair.
 
-    Every analysis comes through here, so here values that cannot be counts get their note.
+    Every analysis comes through here, so here negative bins are emptied, and values that cannot be
+    counts get their note.
     """
-    spectrum = _converted(histogram)
-    if (doubt := doubt_about_counts(spectrum)) in (None, *spectrum.notes):
-        return spectrum
-    noted = copy.copy(spectrum)
-    vars(noted)["notes"] = (*spectrum.notes, doubt)
-    return noted
+    return checked(_converted(histogram)).clipped()
+
+
+def checked(spectrum: Spectrum) -> Spectrum:
+    """With a note of what an analysis has to assume. One that none can take is refused."""
+    if (entries := spectrum.counts()).max() > MAX_ENTRIES:
+        raise InputError(
+            f"{spectrum.describe_bin(entries.argmax())} has {entries.max():.3g} entries, and the "
+            f"limit is {MAX_ENTRIES:g}; if they are sums of weights, give their errors"
+        )
+    negative, notes = np.count_nonzero(spectrum.sums < 0), []
+    if negative > max(_MOST_NEGATIVE * np.count_nonzero(spectrum.sums), 1):
+        raise InputError(
+            f"{negative} of the {len(spectrum)} bins are negative, as where a background is "
+            "subtracted; give the events as observed, or use wider bins or a narrower range"
+        )
+    if negative:
+        notes.append(
+            f"The weights of {negative} of the bins sum to less than 0, as their errors allow. "
+            "Fits take those bins as empty."
+        )
+    if doubt := doubt_about_counts(spectrum):
+        notes.append(doubt)
+    return spectrum.noted(*notes)
 
 
 def doubt_about_counts(spectrum: Spectrum) -> str | None:
     """Errors of √n are no better than none: ROOT gives them for weights filled without Sumw2."""
-    values, variances = spectrum.values(), spectrum.variances()
+    values, variances = spectrum.sums, spectrum.variances()
     if spectrum.has_variances and not np.allclose(variances, values, rtol=0.01, atol=0):
         return None
     consequence = (
@@ -260,10 +298,31 @@ def doubt_about_counts(spectrum: Spectrum) -> str | None:
     )
     if (np.abs(values - np.rint(values)) > 1e-12 * values).any():
         return f"The values are not whole numbers {consequence}"
-    factor = np.gcd.reduce(values.clip(max=2**53).round().astype(np.int64))
-    if factor > 1 and len(np.unique(values)) >= _VALUES_FOR_FACTOR:
-        return f"The values are all multiples of {factor:,} {consequence}"
+    if scaled := common_factor(values):
+        return f"Many values in a row are multiples of {scaled[0]:,} {consequence}"
     return None
+
+
+def as_data(spectra: Sequence[Spectrum]) -> list[Spectrum]:
+    """The channels of one analysis, unless they are scaled counts or differ in their unit."""
+    for spectrum in spectra:
+        declared = TAKEN_AS_POISSON in spectrum.notes
+        if not declared and doubt_about_counts(spectrum) and (run := common_factor(spectrum.sums)):
+            raise InputError(
+                f"the values from {spectrum.edges[run[1]]:.10g} to "
+                f"{spectrum.edges[run[2] + 1]:.10g} are all multiples of {run[0]:,}, so they are "
+                "prescaled or rounded, and no Poisson counts; give the error of each bin"
+            )
+    for one, other in combinations(spectra, 2):
+        sizes = electronvolts(one.unit), electronvolts(other.unit)
+        near, far = sorted(np.abs(each.edges).max() for each in (one, other))
+        disjoint = max(one.edges[0], other.edges[0]) >= min(one.edges[-1], other.edges[-1])
+        if sizes[0] != sizes[1] if all(sizes) else disjoint and far > 100 * near:
+            raise InputError(
+                f"the channels' masses differ in their unit: {one!r} and {other!r}; convert one "
+                "with spectrum.in_unit('GeV'), or by naming its file as FILE,unit=GeV"
+            )
+    return list(spectra)
 
 
 def _converted(histogram: Any) -> Spectrum:
@@ -282,16 +341,20 @@ def _converted(histogram: Any) -> Spectrum:
     if histogram.kind != "COUNT" or axis.traits.discrete:
         raise InputError("expected events in mass bins; got a profile or a histogram of categories")
     pairs = np.array([axis[index] for index in range(len(axis))], float)
-    values, variances = np.asarray(histogram.values(), float), histogram.variances()
-    if variances is None and np.any(np.isfinite(values) & (values != np.round(values))):
-        raise InputError(
-            "the histogram is weighted but its variances are unknown; "
-            "fill it with weight storage, or use Spectrum(edges, values, variances)"
-        )
-    if np.array_equal(values, variances):
-        variances = None
+    values, variances = contents_of(histogram)
     label = getattr(axis, "label", "") or "mass"
     return Spectrum(np.append(pairs[:, 0], pairs[-1, 1]), values, variances, label=str(label))
+
+
+def contents_of(histogram: Any) -> tuple[FloatArray, FloatArray | None]:
+    """A UHI histogram's values, and its variances unless those are Poisson's."""
+    values, variances = np.asarray(histogram.values(), float), histogram.variances()
+    if variances is None:
+        raise InputError(
+            "the histogram's variances are unknown, as after filling or scaling with weights; "
+            "fill it with weight storage, or use Spectrum(edges, values, variances)"
+        )
+    return values, None if np.array_equal(values, variances, equal_nan=True) else variances
 
 
 def _numbers(name: str, given: ArrayLike) -> FloatArray:

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bumpscope as bs
-from bumpscope.io.tally import tally
+from bumpscope.io.histogramming import fill
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -51,7 +51,6 @@ def folder(tmp_path_factory):
 @pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr("bumpscope.io.tables.text._BLOCK_BYTES", 20_000)
-    monkeypatch.setattr("bumpscope.io.tables.text._SMALL_BYTES", 10_000)
     for module in ("parquet", "root"):
         monkeypatch.setattr(f"bumpscope.io.tables.{module}.CHUNK_VALUES", 6000)
 
@@ -231,7 +230,7 @@ def test_masses_beside_every_edge_are_binned_as_by_numpy(edges, dtype):
     outside = np.array([-np.inf, 0, 1e30, np.inf, np.nan], dtype)
     masses = np.concatenate([on, np.nextafter(on, 0), np.nextafter(on, np.inf), outside])
     counts = np.histogram(masses[:-5], on)[0].tolist()
-    assert tally(masses, edges).tolist() == [[3, *counts, 3, 1]]
+    assert fill(masses, edges)[0].tolist() == [3, *counts, 3, 1]
 
 
 def test_single_precision_masses_on_an_edge_fall_in_the_bin_above(tmp_path):

@@ -55,6 +55,7 @@ def test_gives_the_plain_spectrum(shared_data, formats, name, options, plain, un
         ("hists_allhad_B2G16015.root", "--column.*btag5_DATA"),
         ("hepdata_converter_full.root", "--column.*Table 9/Hist1D_y1"),
         ("cms_opendata_peakdata6.csv", "'M'.*--histogram"),
+        ("combine_workspace.root", "RooWorkspace.*createHistogram"),
         ("SUSY_1K.csv", "--histogram"),
         ("Higgs_data.root", "sig_tree.*--histogram"),
         ("../events/susy_uci.parquet", "--histogram"),
@@ -69,7 +70,9 @@ def test_refusal_names_the_cause(formats, name, cause):
 def test_weighted_counts_take_their_variances_from_the_errors(formats):
     path = formats / "HEPData-ins1728691-v1-Table_3_weighted.csv"
     values, errors = np.loadtxt(path, delimiter=",", skiprows=10, usecols=(3, 4), unpack=True)
-    spectrum = bs.read_spectrum(path)
+    with pytest.raises(bs.InputError, match=r"DN/DM.*--values counts"):
+        bs.read_spectrum(path)
+    spectrum = bs.read_spectrum(path, values="counts")
     np.testing.assert_array_equal(spectrum.values(), values)
     np.testing.assert_allclose(spectrum.variances(), errors**2)
     assert (spectrum.label, spectrum.unit) == ("m(J/ψp)", "MeV")
@@ -96,9 +99,6 @@ def test_every_histogram_agrees_with_uproot(formats):
     with uproot.open(path) as file:
         for listed in bs.inspect(path).spectra:
             histogram = file[listed.name]
-            if histogram.values().min() < 0:
-                assert "negative" in listed.problem
-                continue
             np.testing.assert_array_equal(listed.spectrum.values(), histogram.values())
             np.testing.assert_allclose(listed.spectrum.variances(), histogram.variances(), 1e-6)
 
@@ -151,3 +151,19 @@ def test_inspect_lists_every_file(formats):
         contents = bs.inspect(path)
         assert contents.spectra or contents.tables
         assert path.name in repr(contents)
+
+
+def test_combines_shapes_are_per_gev_whatever_their_title(formats):
+    spectrum = bs.read_spectrum(formats / "combine_fitdiagnostics.root:total_background")
+    assert spectrum.values().sum() == pytest.approx(6158, abs=0.5)
+
+
+def test_leaf_lists_and_sub_branches_of_one_name(formats):
+    tree = formats / "mu2e_trkana.root:TrkAnaNeg/trkana"
+    events = bs.read_events(tree, columns=["deent.mom", "demcxit._time"])
+    with uproot.open(str(tree)) as opened:
+        momenta = opened["deent"].array(library="np")["mom"]
+    np.testing.assert_array_equal(events["deent.mom"], momenta)
+    assert events["demcxit._time"][0] == pytest.approx(506.23, abs=0.01)
+    with pytest.raises(bs.InputError, match=r"ambiguous.*demcxit\._time"):
+        bs.read_events(tree, columns=["_time"])

@@ -16,7 +16,7 @@ from uproot.writing.identify import to_TAxis, to_TH1x
 
 import bumpscope as bs
 from bumpscope.io.formats import root
-from bumpscope.io.interpretation import interpret
+from bumpscope.io.interpretation import Reading, interpret
 
 EDGES = [100.0, 110.0, 130.0, 160.0, 200.0]
 DATA, FIT, ERRORS = (
@@ -161,8 +161,8 @@ def test_hepdata_root_keeps_its_gaps_and_leaves_out_systematic_errors():
     }
     series = root._hepdata(file, "Hist1D_y1", "Graph1D_y1", list(file))
     with pytest.raises(bs.InputError, match="no value from 110 to 130"):
-        interpret(series)
-    spectrum = interpret(series, gaps="blind")
+        interpret(series, Reading())
+    spectrum = interpret(series, Reading(gaps="blind"))
     assert spectrum.values()[~spectrum.blinded].tolist() == [900, 400, 100]
     assert not spectrum.has_variances
 
@@ -215,7 +215,7 @@ def test_yoda_of_both_versions(tmp_path):
     for name in ("old", "/A/new"):
         assert_is_data(spectrum := bs.read_spectrum(path, name))
         assert "3 events below the first bin and 5 above" in spectrum.notes[-1]
-    assert_is_fit(bs.read_spectrum(path, "fit"))
+    assert_is_fit(bs.read_spectrum(path, "fit", values="counts"))
 
 
 @pytest.mark.parametrize(
@@ -246,7 +246,8 @@ def test_histograms_from_hist(tmp_path, axis, weighted):
     with uproot.recreate(tmp_path / "h.root") as file:
         file["folder/h"] = made
     for name in ("h.json", "h.root", "h.root:folder/h", "h.root:h"):
-        spectrum = bs.read_spectrum(tmp_path / name)
+        doubtful = weighted and len(axis) == 3 and "root" in name
+        spectrum = bs.read_spectrum(tmp_path / name, values="counts" if doubtful else None)
         np.testing.assert_allclose(spectrum.edges, axis.edges)
         np.testing.assert_allclose(spectrum.values(), made.values())
         np.testing.assert_allclose(spectrum.variances(), made.variances())

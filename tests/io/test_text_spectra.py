@@ -197,7 +197,7 @@ def test_whole_density_in_narrow_bins(read):
 def test_counts_under_a_density_header_stay_counts(read):
     spectrum = read(stepped("dN/dm [1/GeV]", SAMPLED))
     assert spectrum.values().tolist() == SAMPLED.tolist()
-    assert "whole numbers" in spectrum.notes[0]
+    assert "as events per bin" in spectrum.notes[0]
 
 
 @pytest.mark.parametrize("per", [1, np.diff(STEPPED)], ids=["counts", "density"])
@@ -215,7 +215,6 @@ def test_a_weighted_density_in_irregular_bins_is_not_taken_for_counts(read):
     with pytest.raises(bs.InputError, match="--values density"):
         read(text(np.diff(edges)))
     np.testing.assert_allclose(read(text(1)).values(), sums, rtol=1e-5)
-    assert "as events per bin" in read(text(1)).notes[0]
 
 
 def test_without_evidence_an_option_is_asked_for(read):
@@ -253,7 +252,9 @@ def test_one_weight_in_narrow_bins_is_no_density(read):
 
 def test_coarse_rounding_is_pointed_out(read):
     rounded = [float(f"{count:.2g}") for count in SAMPLED]
-    assert "rounded" in read(stepped("count", rounded)).notes[0]
+    assert "rounded" in read(stepped("count", rounded), role="background").notes[0]
+    with pytest.raises(bs.InputError, match="prescaled or rounded"):
+        read(stepped("count", rounded))
     assert not read(stepped("count", SAMPLED)).notes
 
 
@@ -312,4 +313,4 @@ def test_plain_columns_need_no_heavy_library(tmp_path):
     (path := tmp_path / "a.csv").write_text(CLEAN)
     code = "import sys, bumpscope; bumpscope.read_spectrum(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
-    assert not {"pyarrow", "uproot", "numba", "scipy", "yaml", "matplotlib"} & set(loaded)
+    assert not {"pandas", "uproot", "numba", "scipy", "yaml", "matplotlib"} & set(loaded)

@@ -154,7 +154,10 @@ def test_a_file_that_was_not_named_is_never_replaced(line, name):
 @pytest.mark.parametrize("option", ["--save", "--report"])
 def test_merge_keeps_its_shards(option):
     for name, share in (("one", "1/2"), ("two", "2/2")):
-        run(main, f"search a.csv --background fit --width 0.3 --toys 20 --shard {share} --checkpoint {name}")
+        run(
+            main,
+            f"search a.csv --background fit --toys 20 --shard {share} --checkpoint {name}",
+        )
     shard = Path("one").read_bytes()
     assert "one is an input" in run(main, f"merge one two {option} one").stderr
     assert Path("one").read_bytes() == shard

@@ -14,7 +14,7 @@ from bumpscope.background.model import Background, Tuned
 from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.hypotheses import Channels
-from bumpscope.spectrum import Spectrum, as_spectrum
+from bumpscope.spectrum import Spectrum, as_data, as_spectrum
 
 
 class Joint(Tuned):
@@ -66,7 +66,7 @@ def as_spectra(given: Any) -> list[Spectrum]:
     )
     if several and not len(given):
         raise InputError("expected a spectrum, or a list of them; got an empty list")
-    return [as_spectrum(each) for each in (given if several else [given])]
+    return as_data([as_spectrum(each) for each in (given if several else [given])])
 
 
 def as_channels(spectra: Sequence[Spectrum], shares: Sequence[float] | None) -> Channels:

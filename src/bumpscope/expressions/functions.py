@@ -29,16 +29,49 @@ def _place_of(lists: Jagged, extreme: np.ufunc) -> FloatArray:
 def _invariant_mass(*lists: Jagged) -> FloatArray:
     """Of the sum of the four-vectors that have these pt, eta, phi and mass."""
 
-    def total(part: Callable[..., FloatArray]) -> FloatArray:
-        doubles = (Jagged(each.counts, each.content.astype(float)) for each in lists)
-        return entrywise(part, *doubles).reduce(np.add, 0)
+    doubles = [Jagged(each.counts, each.content.astype(float)) for each in lists]
+    parts = entrywise(_from_mass, *doubles)
+    return _mass(*(Jagged(parts.counts, part).reduce(np.add, 0) for part in parts.content))
 
-    energy = total(lambda pt, eta, _, mass: np.hypot(pt * np.cosh(eta), mass))
-    x = total(lambda pt, _, phi, __: pt * np.cos(phi))
-    y = total(lambda pt, _, phi, __: pt * np.sin(phi))
-    z = total(lambda pt, eta, *_: pt * np.sinh(eta))
+
+def _from_energy(pt: Any, eta: Any, phi: Any, energy: Any) -> tuple[Any, ...]:
+    return pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta), energy
+
+
+def _from_mass(pt: Any, eta: Any, phi: Any, mass: Any) -> tuple[Any, ...]:
+    return _from_energy(pt, eta, phi, np.hypot(pt * np.cosh(eta), mass))
+
+
+def _mass(x: Any, y: Any, z: Any, energy: Any) -> FloatArray:
     return np.sqrt(np.maximum(energy**2 - x**2 - y**2 - z**2, 0))
 
+
+def of_four_vector(quantity: Callable[..., Any], momenta: Callable[..., Any], *members: Any) -> Any:
+    return quantity(*momenta(*members))
+
+
+def _coordinates(names: str) -> tuple[str, ...]:
+    return tuple(f"fCoordinates.f{name}" for name in names.split())
+
+
+#: The members of ROOT's four-vectors, and how they give (px, py, pz, E).
+FOUR_VECTORS: dict[tuple[str, ...], Callable[..., Any]] = {
+    ("fP.fX", "fP.fY", "fP.fZ", "fE"): lambda *vector: vector,
+    _coordinates("X Y Z T"): lambda *vector: vector,
+    _coordinates("X Y Z M"): lambda *vector: (*vector[:3], np.linalg.norm(vector, axis=0)),
+    _coordinates("Pt Eta Phi E"): _from_energy,
+    _coordinates("Pt Eta Phi M"): _from_mass,
+}
+OF_MOMENTA: dict[str, Callable[..., Any]] = {
+    "px": lambda x, *_: x,
+    "py": lambda _, y, *__: y,
+    "pz": lambda _, __, z, ___: z,
+    "e": lambda *vector: vector[3],
+    "pt": lambda x, y, *_: np.hypot(x, y),
+    "eta": lambda x, y, z, _: np.arcsinh(z / np.hypot(x, y)),
+    "phi": lambda x, y, *_: np.arctan2(y, x),
+    "m": _mass,
+}
 
 #: By name and number of arguments. These take numbers, or lists entry by entry.
 OF_NUMBERS: dict[tuple[str, int], Callable[..., Any]] = {

@@ -15,7 +15,13 @@ import numpy as np
 
 from bumpscope.errors import InputError
 from bumpscope.expressions.columns import Chunk, Jagged, entrywise
-from bumpscope.expressions.functions import OF_LISTS, OF_NUMBERS
+from bumpscope.expressions.functions import (
+    FOUR_VECTORS,
+    OF_LISTS,
+    OF_MOMENTA,
+    OF_NUMBERS,
+    of_four_vector,
+)
 from bumpscope.names import find_column
 
 MAX_LENGTH = 2000
@@ -72,6 +78,7 @@ class Expression:
         self.text, self._kinds = text, kinds
         self.columns: list[str] = []
         self._quoted: dict[str, str] = {}
+        text = dotted if (dotted := text.replace("/", ".")) in kinds and text not in kinds else text
         is_name = (keyword.iskeyword(text) and text.islower()) or text.lower() in map(
             str.lower, kinds
         )
@@ -146,7 +153,7 @@ class Expression:
             case ast.Call(func=ast.Attribute(value=lists, attr="at"), args=[place], keywords=[]):
                 return self._index(lists, place)
             case ast.Call(func=ast.Attribute() as member, args=[], keywords=[]):
-                return self._compile(member)  # A four-vector's `lepton.Pt()`.
+                return self._method(ast.unparse(member.value), member.attr)
         raise InputError(f"{ast.unparse(node)[:80]!r} is not allowed in an expression")
 
     def _call(self, name: str, arguments: list[ast.expr]) -> Step:
@@ -163,6 +170,20 @@ class Expression:
         if counts := [str(count) for other, count in functions if other == name]:
             raise InputError(f"{name}() takes {' or '.join(sorted(counts))} arguments")
         raise InputError(f"{name}() is not among the functions {', '.join(dict(functions))}")
+
+    def _method(self, vector: str, name: str) -> Step:
+        """A four-vector's `lepton.Pt()`, from the members that ROOT stores."""
+        vector = self._quoted.get(vector, vector)
+        for members, momenta in FOUR_VECTORS.items():
+            columns = [f"{vector}.{member}" for member in members]
+            if name.lower() in OF_MOMENTA and all(each in self._kinds for each in columns):
+                return self._arithmetic(
+                    partial(of_four_vector, OF_MOMENTA[name.lower()], momenta),
+                    list(map(ast.Name, columns)),
+                )
+        raise InputError(
+            f"{vector}.{name}() needs a four-vector, and one of {', '.join(OF_MOMENTA)}"
+        )
 
     def _index(self, node: ast.expr, place: ast.expr) -> Step:
         lists, masks = self._list(node), _masks_bits(place)
@@ -217,7 +238,8 @@ class Expression:
         name = find_column(self._quoted.get(written, written), list(self._kinds))
         if (kind := self._kinds[name]) not in allowed:
             holds = {"number": "one number", "text": "text", "list": "a list"}
-            raise InputError(f"{name!r} holds {holds[kind]} where {holds[allowed[0]]} is needed")
+            needed = f" where {holds[allowed[0]]} is needed" if kind in holds else ""
+            raise InputError(f"{name!r} holds {holds.get(kind, kind)}{needed}")
         self.columns.append(name)
         return name
 

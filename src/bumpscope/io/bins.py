@@ -1,20 +1,25 @@
 """From the positions that a file gives to contiguous bins, with its holes accounted for."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.errors import InputError
+from bumpscope.io.evidence import is_whole
 from bumpscope.io.series import Series
-from bumpscope.spectrum import MAX_BINS
+from bumpscope.spectrum import MAX_BINS, Spectrum
 
 Range = tuple[float | None, float | None]
+Windows = Sequence[tuple[float, float]]
 
 # Edges that differ by less than this part of a bin were rounded, not meant to differ.
 _ROUNDING = 0.03
 # A hole is taken to be empty only if its neighbours predict fewer events than this in it.
 _MOST_IN_EMPTY_HOLE = 8
+# An end bin this many times as wide as all the others, as up to 1e30, stands for one without end.
+_ENDLESS = 20
 
 
 def checked_range(given: Any) -> tuple[float, float]:
@@ -29,6 +34,16 @@ def checked_range(given: Any) -> tuple[float, float]:
     return ends
 
 
+def checked_windows(blind: Windows) -> FloatArray:
+    try:
+        windows = np.reshape(np.array(blind, float), (-1, 2))
+    except (TypeError, ValueError):
+        windows = np.zeros((1, 2))
+    if not (windows[:, 0] < windows[:, 1]).all():
+        raise InputError(f"blind takes (low, high) pairs; got {blind!r}")
+    return windows
+
+
 def contiguous_bins(series: Series) -> tuple[FloatArray, IntArray, list[str]]:
     """Ascending edges, the row that fills each bin (-1 where the file has a gap), and notes."""
     if not 1 <= len(series.values) <= MAX_BINS + 2:
@@ -37,11 +52,14 @@ def contiguous_bins(series: Series) -> tuple[FloatArray, IntArray, list[str]]:
     if len(bad := np.flatnonzero(~(low < np.inf) | ~(high > -np.inf))):
         raise InputError(f"row {bad[0] + 1} of the table lacks an edge of its bin")
     rows = np.flatnonzero((low != -np.inf) & (high != np.inf))
+    rows = rows[np.argsort(low[rows], kind="stable")]
+    if len(rows) > 5:
+        endless = (high - low)[rows[[0, -1]]] > _ENDLESS * abs(high[rows[-2]] - low[rows[1]])
+        rows = rows[int(endless[0]) : len(rows) - endless[1]]
     if len(rows) < len(low):
         notes.append("Left out the bins that reach to infinity.")
     if not len(rows):
         raise InputError("it has no bin of finite width")
-    rows = rows[np.argsort(low[rows], kind="stable")]
     low, high = low[rows], high[rows]
     widths = high - low
     if len(bad := np.flatnonzero(widths <= 0)):
@@ -74,16 +92,25 @@ def tidy(edges: FloatArray) -> FloatArray:
         )
 
 
-def check_holes_are_empty(edges: FloatArray, counts: FloatArray, holes: BoolArray) -> None:
+def check_holes_are_empty(
+    grid: Spectrum, values: FloatArray, variances: FloatArray | None, holes: BoolArray
+) -> None:
     """Publishers omit empty bins, but blinded ones too. Only a sparse tail tells them apart."""
-    lists_zeros = (counts[~holes] == 0).any()
-    padded = np.pad(np.where(holes, np.nan, counts), 1, constant_values=np.nan)
+    edges, unknown = grid.edges, holes | grid.blinded
+    counts = values if variances is None else np.nan_to_num(values**2 / variances)
+    # A file that lists zeros omits none. Where weights cancel, a small value may be many events.
+    cancels = bool((values < 0).any())
+    doubtful = cancels or (values[~unknown] == 0).any()
+    if variances is None and not is_whole(values):  # They may be a density.
+        counts = np.maximum(counts, counts / values[values > 0].min(initial=1))
+    padded = np.pad(np.where(unknown, np.nan, counts), 1, constant_values=np.nan)
     for start, stop in np.flatnonzero(np.diff(np.pad(holes, 1))).reshape(-1, 2):
         fewer, more = (pick(padded[start], padded[stop + 1]) for pick in (np.fmin, np.fmax))
         sparse = (fewer - 1) * (stop - start) <= _MOST_IN_EMPTY_HOLE
-        if lists_zeros or not (sparse and more <= 2 * _MOST_IN_EMPTY_HOLE):
+        if doubtful or not (sparse and more <= 2 * _MOST_IN_EMPTY_HOLE):
             raise InputError(
-                f"it has no value from {edges[start]:.10g} to {edges[stop]:.10g}, and nothing "
+                f"it has {'negative values, as where a background is subtracted, and ' * cancels}"
+                f"no value from {edges[start]:.10g} to {edges[stop]:.10g}, and nothing "
                 "shows that this gap is empty; use --gaps empty if it held no events, "
                 "or --gaps blind to leave it out of the fit"
             )

@@ -10,6 +10,14 @@ from bumpscope.io.sources import Source, as_text
 
 _MAGIC = {b"root\0": "ROOT", b"PAR1": "Parquet", b"PK\3\4": "archive"}
 _SUFFIXES = {".yaml": "YAML", ".yml": "YAML", ".json": "JSON", ".yoda": "YODA"}
+_UNREAD = {
+    (".xlsx", ".xls", ".ods"): "spreadsheets are not read; save the sheet as CSV",
+    (".npy", ".npz"): "NumPy's files are not read; save the columns as CSV with numpy.savetxt",
+    (".h5", ".hdf5", ".hdf"): "HDF5 is not read; convert it with pandas.read_hdf().to_parquet()",
+    (".feather", ".arrow"): "Arrow's Feather format is not read; save the table as Parquet",
+    (".pkl", ".pickle", ".coffea"): "pickles are not read, as they can run code; save histograms "
+    "to a ROOT file with uproot, or tables as Parquet",
+}
 
 
 def find_format(source: Source) -> str:
@@ -18,8 +26,9 @@ def find_format(source: Source) -> str:
         return "folder"
     if source.suffix in (".tar", ".tgz"):
         return "archive"
-    if source.suffix in (".xlsx", ".xls", ".ods"):
-        raise InputError("spreadsheets are not read; save the sheet as CSV")
+    for suffixes, advice in _UNREAD.items():
+        if source.suffix in suffixes:
+            raise InputError(advice)
     if source.suffix in _SUFFIXES or not source.path.is_file():
         return _SUFFIXES.get(source.suffix, "text")  # A pipe can be read only once.
     head = source.head(4096)

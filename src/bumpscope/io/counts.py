@@ -1,4 +1,4 @@
-"""Telling counts from densities, and plain counts from weighted ones, on the evidence."""
+"""Telling counts from densities. Only proof decides; without it, the reader asks."""
 
 import re
 from dataclasses import dataclass
@@ -7,13 +7,14 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.io.evidence import is_poisson, is_whole, steps_favour, whole_by_evidence
-from bumpscope.names import MAX_NAME_LENGTH
+from bumpscope.io.evidence import is_poisson, is_whole, whole_by_evidence, widths_favour
+from bumpscope.io.series import Series
+from bumpscope.names import MAX_NAME_LENGTH, electronvolts, label_and_unit
+from bumpscope.spectrum import Spectrum
 
-_ELECTRONVOLTS = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
-
-_PER_ENERGY = re.compile(r"(?:/|per)[\s_(]*(\d+\.?\d*)?[\s_]*([kmgt])ev", re.I)
+_PER_ENERGY = re.compile(r"(?:/|per)[\s_(]*(\d+\.?\d*)?[\s_]*([kmgt]ev)", re.I)
 _DENSITY = re.compile(r"dn\W*d|density|bin.?width|ev\W*-1|per.unit", re.I)
+_EVENTS = re.compile(r"count|events|entries|candidates|yield|sum.?w|per.bin", re.I)
 _NOT_EVENTS = re.compile(
     r"(?<![a-z])(?:(?:[fpnmμ]b|mub)(?![a-z]|\W{0,4}-\s*1)|d\W*sig|cross.?section|branching"
     r"|efficiency|acceptance|asymmetry|ratio|fraction|normali[sz]ed to (?:1|one|unit)"
@@ -35,39 +36,65 @@ def find_scale(
     values: FloatArray,
     variances: FloatArray | None,
     edges: FloatArray,
-    title: str,
-    unit: str,
+    series: Series,
     declared: str | None,
+    role: str,
+    data: Spectrum | None,
 ) -> Scale:
-    """How to turn `values` into events per bin. A hole among them is NaN.
+    """How to turn `values`, which are 0 where unknown, into events per bin.
 
-    Headers can be wrong, so whole numbers and Poisson errors count for more than `title`.
+    Headers can be wrong, so the numbers count for more than the title. A template may have any
+    normalisation, and a background has about that of its `data`.
     """
-    title = title[:MAX_NAME_LENGTH]
-    widths, stated = np.diff(edges), _stated_width(title, unit)
+    title, widths = series.title[:MAX_NAME_LENGTH], np.diff(edges)
+    stated = series.per or _stated_width(title, label_and_unit(series.axis)[1])
     per_bin = stated is not None and np.allclose(widths, stated, rtol=1e-3)
     says_density = not per_bin and (stated is not None or _DENSITY.search(title) is not None)
     equal = np.allclose(widths, widths[0], rtol=1e-3)
-    seen = values > 0
-    whole = is_whole(values[seen])
+    seen, whole, is_shape = values > 0, is_whole(values), role == "template"
+    pers = list(dict.fromkeys([stated or 1, 1]))
 
     def as_density(per: float, evidence: str) -> Scale:
         factor = widths / per
-        exact = whole_by_evidence(values[seen], factor[seen])
+        exact = (values >= 0).all() and whole_by_evidence(values[seen], factor[seen])
         note = f"Read the values as a density and multiplied by the bin widths, as {evidence}."
-        return Scale(factor, exact or is_whole((values * factor)[seen]), note)
+        return Scale(
+            factor, exact or is_whole(values * factor), "" if per_bin and per == stated else note
+        )
 
     def as_counts(evidence: str) -> Scale:
         note = f"Read the values as events per bin although they are headed {title!r}, as "
         return Scale(1.0, whole, f"{note}{evidence}." if says_density else "")
 
-    if declared == "counts" or not seen.any():
+    if declared == "counts" or not seen.any() or (is_shape and equal):
         return Scale(1.0, whole)
-    if declared == "density":
-        return as_density(stated or 1, "asked")
-    if variances is not None and whole and is_poisson(values, variances):
+    if declared or series.per:
+        return as_density(pers[0], "asked" if declared else "the file's format has it")
+    poisson = variances is not None and is_poisson(values, variances)
+    if not (is_shape or (whole and (poisson or variances is None))):
+        refuse_other_quantities(title)
+    if normalised := list(np.flatnonzero(np.isclose([values.sum(), values @ widths], 1, 1e-4))):
+        if not (is_shape or whole):
+            raise InputError(
+                "its values are normalised to 1, so they are not counts of events; "
+                "to use them as they stand, as for a signal's shape, give --values counts"
+            )
+        if is_shape and len(normalised) == 1:
+            return as_density(1, "its area is 1") if normalised[0] else as_counts("they sum to 1")
+    if data is not None:
+        as_given = _miss(values, edges, data)
+        others = [_miss(values * widths / per, edges, data) for per in pers]
+        if (
+            role == "background"
+            and (says_density or not whole)
+            and min(others) < 0.1 < as_given / 4
+        ):
+            return as_density(pers[np.argmin(others)], "that gives the data's total")
+        if as_given < 0.1 < min(others) / 4:
+            return as_counts("they have the data's total")
+    if whole and poisson:
         return as_counts("they are whole numbers with Poisson errors")
-    for per in dict.fromkeys([stated or 1, 1]):
+    for per in pers:
         factor = widths / per
         if (np.abs(factor - 1) < 1e-6).all() or (whole and variances is None and is_whole(factor)):
             continue
@@ -75,57 +102,44 @@ def find_scale(
         proven = whole_by_evidence(values[seen], factor[seen])
         if proven and (variances is None or not equal):
             return as_density(per, "that gives whole numbers")
-        if variances is None or is_poisson(values, variances):
-            continue
-        if (proven or says_density or not equal) and is_poisson(values, variances, factor):
+        suspected = variances is not None and (proven or says_density or not equal)
+        if suspected and not poisson and is_poisson(values, variances, factor):
             return as_density(per, "that gives counts with Poisson errors")
-    steps = steps_favour(values, edges) if says_density or not whole else None
-    if whole and not (says_density and steps == "density"):
+    favoured = None if equal else widths_favour(values, variances, edges)
+    if favoured == "counts":
+        return as_counts("they follow the widths of the bins")
+    if favoured == "density" and says_density and not whole:
+        return as_density(pers[0], "the header says, and they do not follow the widths")
+    if favoured is None and whole and (variances is None or not says_density):
         return as_counts("they are whole numbers")
-    _refuse_normalised(values[seen], widths[seen])
-    if steps == "density" and says_density and not whole:
-        return as_density(stated or 1, "the header says, and they are smooth where widths change")
-    if steps != "density" and not says_density:
-        note = "Took the values as events per bin; if they are a density, give --values density."
-        return Scale(1.0, False, "" if equal else note)
-    if steps == "counts":
-        return as_counts("they jump where the bin width does")
-    if variances is not None and equal:
-        return as_counts(
-            "the bins are equal and have errors, so that no p-value depends on it. "
-            "If they are a density, --values density gives the yields in events"
-        )
+    if favoured is None and not says_density and (equal or _EVENTS.search(title)):
+        return Scale(1.0, whole)
+    if np.allclose(widths, pers[0]):
+        return Scale(1.0, whole)
     raise InputError(
         f"its values{f', headed {title!r},' if title else ''} may be events per bin or a density; "
         "say which with --values counts or --values density"
     )
 
 
-def refuse_other_quantities(values: FloatArray, variances: FloatArray | None, title: str) -> None:
-    """A cross-section or a ratio has no Poisson likelihood, unless the header is plainly wrong."""
-    if not _NOT_EVENTS.search(title := title[:MAX_NAME_LENGTH]):
-        return
-    finite = np.isfinite(values)
-    errors_fit = variances is None or is_poisson(values[finite], variances[finite])
-    if not (is_whole(np.abs(values[finite])) and errors_fit):
+def refuse_other_quantities(title: str) -> None:
+    """A cross-section or a ratio has no Poisson likelihood."""
+    if _NOT_EVENTS.search(title := title[:MAX_NAME_LENGTH]):
         raise InputError(
             f"its values, headed '{title}', are not counts of events, which a search needs; "
             "if they are, say so with --values counts or --values density"
         )
 
 
+def _miss(events: FloatArray, edges: FloatArray, data: Spectrum) -> float:
+    """How far their total in the data's open bins is from the data's, as a logarithm."""
+    expected = np.diff(np.interp(data.edges, edges, np.append(0, events.cumsum())))
+    return float(np.abs(np.log(expected[~data.blinded].sum() / data.sums.sum())))
+
+
 def _stated_width(title: str, unit: str) -> float | None:
     """The 20 of `Events / 20 GeV`, in the unit of the masses."""
     if not (match := _PER_ENERGY.search(title)):
         return None
-    given = _ELECTRONVOLTS[match[2].lower()]
-    axis = _ELECTRONVOLTS.get(unit[:1].lower(), given) if unit[1:3] == "eV" else given
-    return float(match[1] or 1) * given / axis or None
-
-
-def _refuse_normalised(values: FloatArray, widths: FloatArray) -> None:
-    if np.isclose([values.sum(), values @ widths], 1, rtol=1e-4).any():
-        raise InputError(
-            "its values are normalised to 1, so they are not counts of events; "
-            "to use them as they stand, as for a signal's shape, give --values counts"
-        )
+    given = electronvolts(match[2]) or 1
+    return float(match[1] or 1) * given / (electronvolts(unit) or given) or None

@@ -7,8 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, islice
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
 from bumpscope.errors import InputError
 from bumpscope.io.numerals import BLANKS, is_number
+from bumpscope.io.sources import as_text
 from bumpscope.names import MAX_NAME_LENGTH
 
 MAX_COLUMNS = 10_000
@@ -20,6 +25,12 @@ _DELIMITERS = ("\t", ";", "|", " ", ",")
 _SAMPLE_LINES = 200
 _COMMENT = ("#", "%", "//", "```")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|#+[,;\t])")
+_BEGINS_NUMBER = np.isin(np.arange(256), list(b"+-.0123456789"))
+# A comment, a row of totals, or one without contents.
+_NO_ROW = (
+    rb'(?i)\n[ \t"]*(?:(?:#(?!N/A|[A-Z/0]+[!?]|#+[,;\t])|%%|//|```|(?:total|sum)[ :"]*(?=[\n%s])).*'
+    rb'|[ \t"%s]*(?=\n))'
+)
 # Spaces part the cells of a header, but not inside quotes, nor a name from its unit.
 _SPACED_CELL = re.compile(r'"([^"]*)"|(\S+(?: [\[(]\S*[\])](?!\S))?)')
 
@@ -28,7 +39,7 @@ _SPACED_CELL = re.compile(r'"([^"]*)"|(\S+(?: [\[(]\S*[\])](?!\S))?)')
 class Layout:
     """`header` is None where the columns have no names. Rows begin at line `start`, from 0.
 
-    `units` come from a row of them below the header.
+    `units` come from a row of them below the header. `padded` rows end in further, empty cells.
     """
 
     delimiter: str
@@ -36,27 +47,86 @@ class Layout:
     width: int
     start: int
     units: tuple[str, ...] = ()
+    padded: bool = False
 
-    def rows(self, lines: Sequence[str], first: int) -> tuple[list[int], list[tuple[str, ...]]]:
-        """The line numbers and cells of the rows among `lines`, which begin at line `first`."""
-        numbers, rows = [], []
-        for number, cells in enumerate(split(lines, self.delimiter), first + 1):
-            if not "".join(cells).strip() or _is_comment(cells[0]) or _is_total(cells[0]):
-                continue
-            if len(cells) != self.width:
-                if len(cells) < self.width or "".join(cells[self.width :]).strip():
-                    raise InputError(
-                        f"line {number} has {len(cells)} of the table's {self.width} cells: "
-                        f"{self.delimiter.join(cells)[:60]!r}"
-                    )
-                cells = cells[: self.width]
-            numbers.append(number)
-            rows.append(tuple(cells))  # Unlike lists, these cost the garbage collector nothing.
-        return numbers, rows
+
+class Rows:
+    """The rows in a block of lines, the first of which is line `first` from 0.
+
+    `lines` has the number of each row's line, from 1, and the next block begins at line `end`.
+    """
+
+    def __init__(self, block: bytes, layout: Layout, first: int) -> None:
+        self._layout, mark = layout, re.escape(layout.delimiter.encode())
+        if b"\r" in block:
+            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        block = b"\n" + block.removesuffix(b"\n") + b"\n"
+        if layout.delimiter == " " and any(gap in block for gap in (b"  ", b"\t", b" \n", b"\n ")):
+            block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
+        elif layout.delimiter != " " and b'"' in block:
+            block = re.sub(rb'(?<=[\n%s]) +"' % mark, b'"', block)
+        # Searching every line is slow, and needless if each begins with a number.
+        if not _BEGINS_NUMBER[_first_bytes(block)].all():
+            block = re.sub(_NO_ROW % (mark, mark), b"\n", block)
+        if layout.padded:
+            cell = rb'(?:"[^"\n]*"|[^"\n%s])*+' % mark
+            row = rb'(\n(?:%s%s){%d}%s)[ "%s]+(?=\n)' % (cell, mark, layout.width - 1, cell, mark)
+            block = re.sub(row, rb"\1", block)
+        starts = _first_bytes(block)
+        self.lines, self.end = first + 1 + np.flatnonzero(starts != 10), first + len(starts)
+        self._block = block
+
+    def cells(self, places: Sequence[int] | None = None) -> list[list[str]]:
+        """These columns, or all, as text."""
+        if not len(self.lines):
+            raise InputError("it holds no table of numbers")
+        places = range(self._layout.width) if places is None else places
+        self._block = as_text(self._block).encode()
+        try:
+            columns = self.read(places, [False] * len(places), ".")
+        except pa.ArrowInvalid as error:
+            # Arrow's message quotes the row, which may be blinded.
+            if not (
+                found := re.search(r"Row #(\d+): Expected (\d+) columns, got (\d+)", str(error))
+            ):
+                raise InputError(f"{LINE_TOO_LONG}, and must close its quotes") from None
+            row, width, cells = map(int, found.groups())
+            line = self.lines[row - 1]
+            raise InputError(f"line {line} has {cells} of the table's {width} cells") from None
+        return [list(map(str.strip, column.to_pylist())) for column in columns]
+
+    def read(self, places: Sequence[int], numeric: Sequence[bool], decimal: str) -> list[pa.Array]:
+        names = list(map(str, places))
+        types = [pa.float64() if each else pa.string() for each in numeric]
+        # Arrow's threads release their input late, which aborts an exit if Python owns it.
+        own = pa.allocate_buffer(len(self._block))
+        memoryview(own).cast("B")[:] = self._block
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(own),
+            # Only one thread knows the number of a faulty row.
+            pyarrow.csv.ReadOptions(
+                column_names=list(map(str, range(self._layout.width))), use_threads=any(numeric)
+            ),
+            pyarrow.csv.ParseOptions(delimiter=self._layout.delimiter),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict(zip(names, types, strict=True)),
+                include_columns=names,
+                null_values=BLANKS,
+                decimal_point=decimal,
+            ),
+        )
+        if table.num_rows != len(self.lines):
+            raise InputError("a line does not close its quotes")
+        return [column.combine_chunks() for column in table.columns]
+
+
+def _first_bytes(block: bytes) -> np.ndarray:
+    codes = np.frombuffer(block, np.uint8)
+    return codes[1:][codes[:-1] == 10]
 
 
 def split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
-    """The cells of each line. Lines are split one by one, so a stray quote spoils no other."""
+    """The cells of lines that are only looked at, such as titles, one line at a time."""
     for line in lines:
         if delimiter == " ":
             yield [quoted or bare for quoted, bare in _SPACED_CELL.findall(line)]
@@ -88,15 +158,13 @@ def find_layout(lines: Sequence[str]) -> Layout:
     header, width, units = _find_header(lines[: places[first]], delimiter, width, rows[first:])
     if delimiter == "," and header is None and first and _is_one_column(sample[first - 1 :]):
         return Layout(";", (sample[first - 1].strip(),), 1, places[first])
-    return Layout(delimiter, header, width, places[first], units)
+    return Layout(
+        delimiter, header, width, places[first], units, max(map(len, rows[first:])) > width
+    )
 
 
 def _is_comment(line: str) -> bool:
     return line.lstrip().startswith(_COMMENT) and not _SPREADSHEET_ERROR.match(line)
-
-
-def _is_total(cell: str) -> bool:
-    return cell.strip(" :").lower() in ("total", "sum")
 
 
 def _count_numbers(cells: Sequence[str]) -> int:
@@ -137,7 +205,9 @@ def _first_row(rows: Sequence[Sequence[str]], body: Sequence[Sequence[str]]) -> 
     while first:
         numbers, words = numbers_and_words(rows[first - 1])
         full = len(rows[first - 1]) == len(numeric)
-        if not ((numbers and words <= 1) if full else (numbers >= 2 and not words)):
+        if not (
+            (numbers >= 2 or (numbers and words <= 1)) if full else (numbers >= 2 and not words)
+        ):
             break
         first -= 1
     # pandas heads columns that have no names with their numbers.

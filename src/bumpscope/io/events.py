@@ -11,10 +11,10 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
 from bumpscope.features.inputs.bookkeeping import is_bookkeeping
-from bumpscope.io.labels import as_labels, find_label, trees_of_classes
+from bumpscope.io.labels import as_labels, checked_label, find_label, trees_of_classes
 from bumpscope.io.sources import Source, Sources, find_sources, naming
 from bumpscope.io.tables.store import Store
-from bumpscope.io.tables.stream import open_tables, stream
+from bumpscope.io.tables.stream import open_tables, stream, with_trees
 from bumpscope.io.weights import checked_weights, default_weight
 from bumpscope.names import find_column, listing
 
@@ -85,7 +85,9 @@ def read_events(
         if label is True and not by_source:
             label = find_label(kinds)
             notes.append(f"Took the classes from the column {label!r}.")
-        special = {_LABEL: label} if isinstance(label, str) else {}
+        special = (
+            {_LABEL: checked_label(label, signal_label, kinds)} if isinstance(label, str) else {}
+        )
         labelled = by_source or bool(special)
         if weight is None and labelled:
             weight = default_weight(tables, notes)
@@ -125,10 +127,12 @@ def _classes(
         if isinstance(label, str):
             raise InputError("give a label column or a source for each class, not both")
         pair = (1, signal), (0, background)
-        return [(each, which) for which, names in pair for each in find_sources(names)], []
+        return [
+            (each, which) for which, names in pair for each in with_trees(find_sources(names))
+        ], []
     if source is None or signal is not None or background is not None:
         raise InputError("give either files of events, or one source for each of the two classes")
-    sources = find_sources(source)
+    sources = list(with_trees(find_sources(source)))
     if label is True and len(sources) == 1 and (trees := trees_of_classes(sources[0])):
         note = f"Took the tree {trees[0].part!r} as signal and {trees[1].part!r} as background."
         return [(trees[0], 1), (trees[1], 0)], [note]
@@ -164,7 +168,7 @@ def _wanted(
             )
             wanted = {name: name for name in wanted if name not in unfit}
         if other := [name for name in kinds if kinds[name] != "number" and name not in taken]:
-            notes.append(f"Left out columns of text or lists: {listing(other, 5)}.")
+            notes.append(f"Left out columns of text, lists or objects: {listing(other, 5)}.")
     if not wanted:
         raise InputError("no column of numbers is left to read")
     return wanted

@@ -1,5 +1,7 @@
 """What the numbers themselves show: whether they are whole, Poisson, rounded, or per unit mass."""
 
+from typing import Any
+
 import numpy as np
 
 from bumpscope.arrays import FloatArray
@@ -9,13 +11,17 @@ _CHANCE = 1e-4
 _FLOAT32_ROUNDING = 2e-7
 
 
-def is_poisson(values: FloatArray, variances: FloatArray, factor: FloatArray | float = 1) -> bool:
-    """Whether, times `factor`, the errors are the root of the counts or the mean of Garwood's."""
+def is_poisson(values: FloatArray, variances: Any, factor: FloatArray | float = 1) -> bool:
+    """Whether, times `factor`, the errors are the root of the counts or the mean of Garwood's.
+
+    RooFit gives Garwood's up to 100 events, and above that the root.
+    """
     seen = values > 0
     factor, errors = np.broadcast_to(factor, values.shape)[seen], np.sqrt(variances[seen])
     root = np.sqrt(values[seen] * factor)
     excess, slack = errors * factor - root, 0.005 * root + _rounding(errors) * factor / 2
-    return bool((np.abs(excess) <= slack).all() or (np.abs(excess - 0.5) <= slack + 0.1).all())
+    plain, garwood = np.abs(excess) <= slack, np.abs(excess - 0.5) <= slack + 0.1
+    return bool(plain.all() or garwood.all() or np.where(root > 10.01, plain, garwood).all())
 
 
 def is_coarsely_rounded(values: FloatArray, variances: FloatArray) -> bool:
@@ -26,7 +32,7 @@ def is_coarsely_rounded(values: FloatArray, variances: FloatArray) -> bool:
 
 
 def is_whole(values: FloatArray) -> bool:
-    return bool((np.abs(values - np.rint(values)) <= 1e-12 * values).all())
+    return bool((np.abs(values - np.rint(values)) <= 1e-12 * np.abs(values)).all())
 
 
 def _rounding(values: FloatArray) -> FloatArray:
@@ -62,8 +68,15 @@ def whole_by_evidence(values: FloatArray, factor: FloatArray) -> bool:
     return bool(chance < np.log(_CHANCE) and coprime)
 
 
-def steps_favour(values: FloatArray, edges: FloatArray) -> str | None:
-    """Counts jump where the bin width does, and a density does not."""
+def widths_favour(
+    values: FloatArray, variances: FloatArray | None, edges: FloatArray
+) -> str | None:
+    """Counts jump where the bin width does, and a density does not; weights do the opposite."""
+    if variances is not None and (filled := (values > 0) & (variances > 0)).sum() >= 4:
+        weights, widths = np.log(variances / values)[filled], np.log(np.diff(edges))[filled]
+        spreads = np.std([weights, weights + widths], axis=1)
+        if spreads.min() < (widths.std() - 1e-3) / 4:
+            return "density" if spreads.argmin() else "counts"
     if len(values) < 8:
         return None
     centres = (edges[1:] + edges[:-1]) / 2

@@ -3,12 +3,13 @@
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from bumpscope.errors import InputError
+from bumpscope.io.bins import Windows
 from bumpscope.io.catalogue import find_format, list_spectra
-from bumpscope.io.interpretation import interpret
+from bumpscope.io.interpretation import Reading, interpret
 from bumpscope.io.series import Entry, NotASpectrumError
 from bumpscope.io.sources import PathName, Source, find_source, naming
 from bumpscope.io.tables.stream import open_table
@@ -32,7 +33,7 @@ class ListedSpectrum:
 
 @dataclass(frozen=True)
 class ListedTable:
-    """`columns` gives each as "number", "text" or "list". `rows` is None for a text file."""
+    """`columns` gives each as "number", "text", "list" or its unread type. `rows` may be None."""
 
     source: str
     rows: int | None
@@ -94,8 +95,13 @@ class Contents(Result):
         }
 
 
-def inspect(source: PathName | Source, *, decimal: str | None = None) -> Contents:
-    """List a file's spectra, each as `read_spectrum` would read it, and its tables of events."""
+def inspect(
+    source: PathName | Source, *, decimal: str | None = None, blind: Windows = ()
+) -> Contents:
+    """List a file's spectra, each as `read_spectrum` would read it, and its tables of events.
+
+    With `blind`, those bins are hidden, and so is the number of events in a table.
+    """
     found = find_source(source)
     with naming(found):
         kind = find_format(found)
@@ -105,7 +111,10 @@ def inspect(source: PathName | Source, *, decimal: str | None = None) -> Content
             entries = list_spectra(found, decimal)
         except InputError as error:
             refusal = error
-        spectra = [_listed(entry, at < _MOST_READ) for at, entry in enumerate(entries)]
+        spectra = [
+            _listed(entry, Reading(blind=blind) if at < _MOST_READ else None)
+            for at, entry in enumerate(sorted(entries, key=lambda entry: not entry.listed))
+        ]
         if kind in ("text", "Parquet") and all(each.problem for each in spectra):
             with suppress(InputError):
                 tables, notes = _tables(found, kind, decimal)
@@ -113,6 +122,7 @@ def inspect(source: PathName | Source, *, decimal: str | None = None) -> Content
             raise refusal or InputError("it holds neither a spectrum nor events")
     if refusal and not isinstance(refusal, NotASpectrumError):
         notes.append(f"It cannot be read as a spectrum: {refusal}.")
+    tables = [replace(table, rows=None) for table in tables] if len(blind) else tables
     return Contents(str(found), kind, tuple(spectra), tuple(tables), tuple(notes))
 
 
@@ -127,9 +137,11 @@ def _tables(source: Source, kind: str, decimal: str | None) -> tuple[list[Listed
     return tables, [note for table in opened.values() for note in table.notes]
 
 
-def _listed(entry: Entry, read: bool) -> ListedSpectrum:
+def _listed(entry: Entry, reading: Reading | None) -> ListedSpectrum:
     try:
-        return ListedSpectrum(entry.name, interpret(entry.load()) if read else None, None)
+        return ListedSpectrum(
+            entry.name, interpret(entry.load(), reading) if reading else None, None
+        )
     except InputError as error:
         return ListedSpectrum(entry.name, None, str(error))
 

@@ -13,7 +13,7 @@ from bumpscope.names import listing, words
 
 _SIGNAL = {"s", "sig", "signal"}
 _BACKGROUND = {"b", "bg", "bkg", "bkgd", "background"}
-_LABELS = ("label", "labels", "class", "target", "is signal", "issignal", "signal")
+_LABELS = ("label", "labels", "class", "target", "class name", "is signal", "issignal", "signal")
 
 
 def find_label(kinds: Mapping[str, str]) -> str:
@@ -24,6 +24,15 @@ def find_label(kinds: Mapping[str, str]) -> str:
             f"--background-file; the columns are {listing(kinds, 40)}"
         )
     return found[0]
+
+
+def checked_label(label: str, signal_label: object, kinds: Mapping[str, str]) -> str:
+    """TMVA numbers the classes in the order that it met them, so 0 is usually the signal."""
+    if signal_label is not None or label.strip("` ").lower() != "classid":
+        return label
+    if kinds.get("className") != "text":
+        raise InputError(f"in TMVA's trees {label} 0 is usually the signal; give --signal-label")
+    return "className"
 
 
 def trees_of_classes(source: Source) -> tuple[Source, Source] | None:

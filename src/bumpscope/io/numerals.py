@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.errors import InputError, check_choice
 
 BLANKS = ("", "-", "--", "–", "—", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None")
@@ -33,7 +33,7 @@ def find_decimal(columns: Sequence[Sequence[str]], delimiter: str, given: str | 
         check_choice("decimal", given, (".", ","))
         return given
     doubtful = None
-    for column in columns:
+    for column in (each for each in columns if {*".,"} & {*"".join(each)}):
         for cell in map(str.strip, column):
             for mark, other in (".,", ",."):
                 if mark not in cell or not is_number(cell):
@@ -44,18 +44,19 @@ def find_decimal(columns: Sequence[Sequence[str]], delimiter: str, given: str | 
                 elif cell.count(mark) > 1 or other in cell:
                     return other
                 elif doubtful is None or mark == ",":
-                    doubtful = cell, mark
-    return "." if doubtful is None else _settle(*doubtful, columns, delimiter)
+                    doubtful = mark
+    return "." if doubtful is None else _settle(doubtful, columns, delimiter)
 
 
 def parse_numbers(
-    cells: Sequence[str], decimal: str, name: str, lines: Sequence[int]
-) -> tuple[FloatArray, BoolArray]:
-    """The numbers of a column, and which of its cells are blank (NaN among the numbers)."""
+    cells: Sequence[str], decimal: str, name: str, lines: IntArray
+) -> tuple[FloatArray, BoolArray, dict[int, str]]:
+    """The numbers of a column, its blank cells, and what is wrong by row. Those two are NaN."""
     blank = np.zeros(len(cells), bool)
+    faults: dict[int, str] = {}
     if decimal == ".":
         try:
-            return np.array(cells, float), blank
+            return np.array(cells, float), blank, faults
         except ValueError:
             pass
     numbers = np.full(len(cells), np.nan)
@@ -64,11 +65,11 @@ def parse_numbers(
         try:
             numbers[row] = np.nan if blank[row] else parse_number(cell, decimal)
         except ValueError:
-            raise InputError(
+            faults[row] = (
                 f"line {lines[row]} has {cell[:40]!r} in column {name!r}, where a number "
                 f"with the decimal mark {decimal!r} is expected"
-            ) from None
-    return numbers, blank
+            )
+    return numbers, blank, faults
 
 
 def parse_number(cell: str, decimal: str) -> float:
@@ -86,7 +87,7 @@ def is_numeric(cells: Sequence[str]) -> bool:
     return 2 * sum(is_number(cell) or cell.lower() in TRUTHS for cell in filled) >= len(filled)
 
 
-def _settle(cell: str, mark: str, columns: Sequence[Sequence[str]], delimiter: str) -> str:
+def _settle(mark: str, columns: Sequence[Sequence[str]], delimiter: str) -> str:
     """Every marked number is like 1.234. Thousands stand beside hundreds, and are all marked."""
 
     def has(pattern: str, column: Sequence[str]) -> bool:
@@ -98,6 +99,6 @@ def _settle(cell: str, mark: str, columns: Sequence[Sequence[str]], delimiter: s
     if (customary or ungrouped) and not any(has(r"\d{3}", column) for column in marked):
         return mark
     raise InputError(
-        f"{cell!r} may mean {cell.replace(mark, '')} or {cell.replace(mark, '.')}; "
+        f"in its numbers, the form '1{mark}234' may mean 1234 or 1.234; "
         "name the decimal mark with --decimal . or --decimal ,"
     )

@@ -43,9 +43,13 @@ def record(
             for name, value in (settings or {}).items()
             if value is not None and value is not False and value != ()
         },
-        inputs={str(path): _checksum(path) for path in dict.fromkeys(inputs) if path.is_file()},
+        inputs=checksums_of(inputs),
         notes=tuple(notes),
     )
+
+
+def checksums_of(paths: Iterable[Path]) -> dict[str, str]:
+    return {str(path): _checksum(path) for path in dict.fromkeys(paths) if path.is_file()}
 
 
 def _written(value: object) -> str:

@@ -32,7 +32,7 @@ def _array(items: Any, hint: Any) -> np.ndarray:
 
 _converter = cattrs.Converter()
 _converter.register_unstructure_hook(Spectrum, Spectrum.to_dict)
-_converter.register_structure_hook(Spectrum, lambda fields, _: Spectrum(**fields))
+_converter.register_structure_hook(Spectrum, lambda fields, _: Spectrum(**fields).clipped())
 _converter.register_structure_hook_func(lambda hint: np.ndarray in (hint, get_origin(hint)), _array)
 
 

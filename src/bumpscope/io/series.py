@@ -1,7 +1,7 @@
 """A spectrum as a file gives it, before anything is decided, and the choice among several."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,7 +19,9 @@ class Series:
     """Values against mass, in the file's order.
 
     `low` or `high` is None where the file gives only the other, and both where it gives `centres`.
-    `title` describes the values, `axis` the mass. `blank` marks the bins that have no value.
+    `title` describes the values, `axis` the mass. `blank` marks the bins that have no value, and
+    `faults` says by row why one cannot be read, which matters only if it is used. A format may fix
+    the mass `per` which it gives events, and the `capacity` of a bin. `flow` lies beyond the ends.
     """
 
     values: FloatArray
@@ -31,6 +33,10 @@ class Series:
     title: str = ""
     axis: str = ""
     notes: tuple[str, ...] = ()
+    faults: Mapping[int, str] = field(default_factory=dict)
+    per: float | None = None
+    capacity: float = np.inf
+    flow: tuple[float, float] = (0, 0)
 
 
 @dataclass(frozen=True)
@@ -41,14 +47,29 @@ class Entry:
     load: Callable[[], Series]
     alias: str = ""
     default: bool = False
+    #: False for an object that is no spectrum, which only its own name picks.
+    listed: bool = True
+
+    @classmethod
+    def refused(cls, name: str, error: InputError, alias: str = "", listed: bool = True) -> "Entry":
+        def load() -> Series:
+            raise error
+
+        return cls(name, load, alias, listed=listed)
 
 
 def pick(entries: Sequence[Entry], *keys: str | int | None) -> tuple[Entry, tuple[str, ...]]:
     """The one entry that the keys select, and a note if that took a decision."""
+    given = [str(key) for key in keys if key is not None]
+    others, entries = ([e for e in entries if e.listed == listed] for listed in (False, True))
+    endings = tuple(f"/{key.strip('/')}" for key in given)
+    if not any(f"/{each.name}".endswith(endings) for each in entries):
+        for other in others:
+            if f"/{other.name}".endswith(endings) or not entries:
+                return other, ()
     if not entries:
         raise InputError("it holds no one-dimensional spectrum")
     several = len(entries) > 1
-    given = [str(key) for key in keys if key is not None]
     for key in given:
         if not (matching := _matching(entries, key)):
             raise InputError(f"it has no {key!r}; choose one of {_names(entries)}")
@@ -86,12 +107,6 @@ def point_edges(
 ) -> tuple[FloatArray, FloatArray] | tuple[None, None]:
     """A graph's errors in x give the edges of its bins, if it has such errors."""
     return (centres - below, centres + above) if (below + above).all() else (None, None)
-
-
-def flow_notes(under: float, over: float) -> tuple[str, ...]:
-    if not (under or over):
-        return ()
-    return (f"Left out {under:,.8g} events below the first bin and {over:,.8g} above the last.",)
 
 
 def _matching(entries: Sequence[Entry], key: str) -> list[Entry]:

@@ -5,10 +5,11 @@ import glob
 import gzip
 import lzma
 import os
+import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
@@ -28,6 +29,8 @@ class Source:
 
     path: Path
     part: str | None = None
+    #: Reading options of its own, as in `fit.csv,values=density`.
+    options: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     def __str__(self) -> str:
         return str(self.path) if self.part is None else f"{self.path}:{self.part}"
@@ -87,6 +90,14 @@ def find_sources(names: Sources) -> list[Source]:
     return [source for name in listed for source in _matches(name)]
 
 
+def split_options(name: str) -> tuple[str, dict[str, str]]:
+    """`fit.csv,values=density,poisson` as the name and its options."""
+    options: dict[str, str] = {}
+    while match := re.search(r",(?:(values|gaps|unit|decimal)=(\w+|[.,])|(poisson))$", name):
+        name, options[match[1] or match[3]] = name[: match.start()], match[2] or "yes"
+    return name, options
+
+
 def find_source(name: Sources) -> Source:
     first, *others = find_sources(name)
     if others:
@@ -135,11 +146,11 @@ def _matches(name: PathName | Source) -> list[Source]:
         return [name]
     if not isinstance(name, str | os.PathLike):
         raise InputError(f"expected the name of a file; got {type(name).__name__}")
-    text = os.path.expanduser(name)  # noqa: PTH111 (a Path would tidy the slashes of the part)
+    text, options = split_options(os.path.expanduser(name))  # noqa: PTH111 (Path tidies slashes)
     # Paths and parts may both hold colons, so the longest start that exists is the path.
     cuts = [len(text), *(at for at in range(len(text) - 1, 0, -1) if text[at] == ":")]
     for pattern_of in (glob.escape, str):
         for cut in cuts:
             if paths := sorted(glob.glob(pattern_of(text[:cut]))):  # noqa: PTH207
-                return [Source(Path(path), text[cut + 1 :] or None) for path in paths]
+                return [Source(Path(path), text[cut + 1 :] or None, options) for path in paths]
     raise InputError(f"there is no file {text}")

@@ -1,16 +1,17 @@
 """Reading a spectrum from a file."""
 
-from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from numpy.typing import ArrayLike
 
 from bumpscope.errors import InputError
-from bumpscope.io.bins import Range
+from bumpscope.io.bins import Range, Windows
 from bumpscope.io.catalogue import list_spectra
-from bumpscope.io.interpretation import interpret, trimmed
+from bumpscope.io.interpretation import Reading, interpret
 from bumpscope.io.series import pick
 from bumpscope.io.sources import Sources, find_source, naming
-from bumpscope.spectrum import Spectrum
+from bumpscope.spectrum import Spectrum, checked
 
 
 def read_spectrum(
@@ -19,7 +20,7 @@ def read_spectrum(
     *,
     range: Range | None = None,
     rebin: int | ArrayLike | None = None,
-    blind: Sequence[tuple[float, float]] = (),
+    blind: Windows = (),
     values: str | None = None,
     gaps: str | None = None,
     poisson: bool = False,
@@ -27,6 +28,8 @@ def read_spectrum(
     bins: int | ArrayLike | None = None,
     select: str | None = None,
     weight: str | None = None,
+    role: str = "data",
+    data: Spectrum | None = None,
 ) -> Spectrum:
     """Read plain columns, HEPData, ROOT, YODA or UHI JSON. `inspect` lists what a file holds.
 
@@ -37,7 +40,11 @@ def read_spectrum(
 
     What is decided on evidence is said in the spectrum's `notes`. Where there is none, the error
     names one of these: `values` ("counts" or "density"); `gaps` ("empty" or "blind") for bins that
-    the file lacks; `decimal` ("." or ","). `poisson` ignores the file's errors.
+    the file lacks; `decimal` ("." or ","). `poisson` takes the values as Poisson counts, whatever
+    their errors. A name may carry its own, and a unit to convert to: `fit.csv,gaps=empty,unit=GeV`.
+
+    Only the `role` "data" needs counts or errors. A "template" may have any normalisation. A
+    "background" holds expected events, and the total of its `data` can show it to be a density.
 
     With `bins`, the source lists events, and `histogram_events` fills the spectrum of `column`.
     """
@@ -46,14 +53,22 @@ def read_spectrum(
 
         if column is None:
             raise InputError("name the column to histogram with --column")
-        spectrum = histogram_events(
-            source, str(column), bins, range, weight=weight, select=select, decimal=decimal
-        )
-        return trimmed(spectrum, rebin, blind)
+        events = {"weight": weight, "select": select, "decimal": decimal}
+        spectrum = histogram_events(source, str(column), bins, range, **events, blind=blind)
+        return checked(spectrum if rebin is None else spectrum.rebin(rebin))
     if select is not None or weight is not None:
         raise InputError("--select and --weight apply to events; histogram them with --histogram")
-    found = find_source(source)
+    own = (found := find_source(source)).options
+    values, gaps = own.get("values", values), own.get("gaps", gaps)
+    reading = Reading(
+        range, rebin, blind, values, gaps, poisson or "poisson" in own, role, data, own.get("unit")
+    )
     with naming(found):
-        entry, notes = pick(list_spectra(found, decimal), found.part, column)
-        spectrum = interpret(entry.load(), notes, range, blind, values, gaps, poisson)
-        return trimmed(spectrum, rebin, ())
+        entries = list_spectra(found, own.get("decimal", decimal))
+        entry, notes = pick(entries, found.part, column)
+        counts = [each for each in entries if each.default]
+        if data is None and len(counts) == 1 and not entry.default:
+            with suppress(InputError):  # A fit that stands beside its data has their total.
+                observed = interpret(counts[0].load(), replace(reading, values=None, role="data"))
+                reading = replace(reading, data=observed)
+        return interpret(entry.load(), reading, notes)

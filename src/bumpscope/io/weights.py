@@ -1,5 +1,6 @@
 """The weights of events."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,19 +9,31 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.sources import Source
 from bumpscope.io.tables.table import Table
-from bumpscope.names import words
+from bumpscope.names import listing, words
+
+_WEIGHT = re.compile(r"weights?(?!ed)|wgh?t|\b(sw|(ev|evt|event|mc|gen) ?wt?|wt)\b")
+
+
+def is_weight(name: str) -> bool:
+    return _WEIGHT.search(" ".join(words(name))) is not None
 
 
 def default_weight(tables: Sequence[tuple[Source, Table]], notes: list[str]) -> str | None:
-    """The column called weight, if the files have one. Other weights are only pointed out."""
+    """The column called weight, if the files have one. Other weights must be chosen or declined."""
     found = {
         source: next((name for name in table.kinds if name.lower() in ("weight", "weights")), None)
         for source, table in tables
     }
     name = next(filter(None, found.values()), None)
     if name is None:
-        if others := [name for name in tables[0][1].kinds if "weight" in words(name)]:
-            notes.append(f"Counted each event once; --weight uses a column such as {others[0]!r}.")
+        for source, table in tables:
+            if others := [
+                n for n, kind in table.kinds.items() if kind == "number" and is_weight(n)
+            ]:
+                raise InputError(
+                    f"{source} seems to have weights ({listing(others, 8)}); name the column or "
+                    "a product of columns with --weight, or count each event once with --weight 1"
+                )
         return None
     if lacking := [source for source in found if found[source] is None]:
         raise InputError(

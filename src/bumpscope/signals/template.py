@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from bumpscope.arrays import FloatArray
+from bumpscope.counting import without_slight_negatives
 from bumpscope.errors import InputError
 from bumpscope.signals.signal import Signal
 from bumpscope.spectrum import Spectrum, as_spectrum
@@ -114,6 +116,8 @@ class Template(Signal):
 
 
 def _on_unit_bins(values: Any) -> Spectrum:
+    with suppress(TypeError, ValueError):  # Spectrum has the better message.
+        values = without_slight_negatives(np.asarray(values, float))
     return Spectrum(np.arange(max(np.size(values), 1) + 1), values)
 
 

@@ -7,12 +7,11 @@ from numpy.typing import ArrayLike
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
+from bumpscope.spectrum import MAX_ENTRIES
 
 # NumPy's Poisson sampler loses its shape to rounding near 1e14. From here on, the normal law with
 # the Poisson skew is right to one part in 1e10.
 _HUGE_MEAN = 1e10
-# A float holds every whole number up to 9e15.
-MAX_MEAN = 1e15
 
 
 class ToySource:
@@ -32,9 +31,9 @@ class ToySource:
         self.weights: FloatArray = np.full_like(self.expected, 1 if weights is None else weights)
         #: In effective entries, as are the counts that the methods below take and give.
         self.means: FloatArray = self.expected / self.weights
-        if len(bad := np.flatnonzero(~((self.means >= 0) & (self.means <= MAX_MEAN)))):
+        if len(bad := np.flatnonzero(~((self.means >= 0) & (self.means <= MAX_ENTRIES)))):
             raise InputError(
-                f"toys need 0 to {MAX_MEAN:g} expected entries in a bin; "
+                f"toys need 0 to {MAX_ENTRIES:g} expected entries in a bin; "
                 f"bin {bad[0]} has {self.means[bad[0]]:g}"
             )
         #: The squared relative uncertainty of each expectation.
@@ -89,5 +88,5 @@ class ToySource:
     def steepest_slopes(self) -> FloatArray:
         """A safe θ for each bin: an uncertain mean diverges not far above it."""
         with np.errstate(divide="ignore", over="ignore"):
-            limit = np.minimum(0.97 / self.dispersions, 10 * MAX_MEAN) / self.means
+            limit = np.minimum(0.97 / self.dispersions, 10 * MAX_ENTRIES) / self.means
         return np.minimum(np.log1p(limit), 200)

@@ -3,10 +3,9 @@
 import numpy as np
 
 from bumpscope.arrays import FloatArray
+from bumpscope.counting import SMOOTH
 from bumpscope.spectrum import Spectrum
 
-# Of the squared fourth difference over its variance. A Poisson sample's median is 0.45.
-_SMOOTH = 0.01
 _FEWEST_DIFFERENCES = 5
 
 
@@ -39,4 +38,4 @@ def _is_smooth(values: FloatArray) -> bool:
     if len(runs) < _FEWEST_DIFFERENCES:
         return bool(np.ptp(values) == 0)
     stencil = np.array([1, -4, 6, -4, 1])
-    return bool(np.median((runs @ stencil) ** 2 / (runs @ stencil**2)) < _SMOOTH)
+    return bool(np.median((runs @ stencil) ** 2 / (runs @ stencil**2)) < SMOOTH)

@@ -75,7 +75,8 @@ def hepdata(spectra: list[Spectrum], result: Any, comment: str, output: Path) ->
 
     if check_destination(output) or not output.exists():
         check_output(output)
-    return export_hepdata(output, *spectra, *map(load, result), comment=comment)
+    blind = click.get_current_context().params["blind"]
+    return export_hepdata(output, *spectra, *map(load, result), comment=comment, blind=blind)
 
 
 @command.command("onnx")

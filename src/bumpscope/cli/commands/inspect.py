@@ -1,11 +1,11 @@
 """`bumpscope inspect`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.parameters import SOURCE, decimal_option
+from bumpscope.cli.options.parameters import SOURCE, blind_option, decimal_option
 
 if TYPE_CHECKING:
     from bumpscope.result import Result
@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 @result_output()
 @click.argument("file", type=SOURCE)
 @decimal_option
-def command(file: str, decimal: str | None) -> "Result":
+@blind_option
+def command(file: str, **settings: Any) -> "Result":
     """List the spectra and events in FILE, and how to pick from them."""
     from bumpscope.io.inspection import inspect
 
-    return inspect(file, decimal=decimal)
+    return inspect(file, **settings)

@@ -5,6 +5,8 @@ later, as from a settings file, passes them to `declare_inputs`. One that writes
 passes each path to `check_output` first, and through `unused` if the user did not name it.
 """
 
+import hashlib
+import json
 import os
 from contextlib import suppress
 from itertools import chain, count
@@ -53,8 +55,26 @@ def unused(path: Path) -> Path:
 
 
 def kept(name: str) -> list[Any]:
-    """The running command's list of "inputs", "shards", "outputs" or "remarks"."""
+    """The running command's list of that name, such as "inputs", "outputs" or "remarks"."""
     return click.get_current_context().meta.setdefault(f"bumpscope.kept.{name}", [])
+
+
+def checksums() -> dict[str, str]:
+    """The SHA-256 of each input. That of a file with blinded data would tell of them.
+
+    So while blind, the spectra count as they were read, and other files as they are.
+    """
+    from bumpscope.io.provenance import checksums_of
+    from bumpscope.io.sources import find_sources
+
+    given = click.get_current_context().params
+    if not given.get("blind"):
+        return checksums_of(kept("inputs"))
+    read = [each.to_dict() for each in kept("channels") + kept("other spectra")]
+    digest = hashlib.sha256(json.dumps(read).encode()).hexdigest()
+    others = [given["theory"]] if given.get("theory") else given.get("result", ())
+    paths = [source.path for name in others for source in find_sources(name)]
+    return {"the spectra, as read while blind": digest} | checksums_of(paths)
 
 
 def named_inputs() -> list[Any]:

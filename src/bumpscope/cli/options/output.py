@@ -20,12 +20,20 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from bumpscope.cli.options.files import check_output, declare_inputs, kept, named_inputs, unused
+from bumpscope.cli.options.files import (
+    check_output,
+    checksums,
+    declare_inputs,
+    kept,
+    named_inputs,
+    unused,
+)
 from bumpscope.cli.options.parameters import Command, Decorator, with_parameters
 from bumpscope.errors import InputError
 
@@ -123,7 +131,8 @@ def _recorded(result: Result, save: Path | None, report: Path | None, **_: Any) 
     given = click.get_current_context().params
     settings = {name: given[name] for name in given if name not in (*_OPTIONS, "no_plot")}
     command = ["bumpscope", *sys.argv[1:]]
-    return result.with_provenance(record(command, settings, kept("inputs"), kept("remarks")))
+    made = record(command, settings, notes=kept("remarks"))
+    return result.with_provenance(replace(made, inputs=checksums()))
 
 
 def _write(

@@ -44,6 +44,13 @@ decimal_option = click.option(
     type=click.Choice([".", ","]),
     help="The decimal mark of a text table whose numbers leave it in doubt.",
 )
+blind_option = click.option(
+    "--blind",
+    type=(float, float),
+    metavar="LOW HIGH",
+    multiple=True,
+    help="Discard the data in this range as it is read.",
+)
 select_option = click.option(
     "--select", metavar="CUT", help="Keep the events that pass, as 'pt > 30 and abs(eta) < 2.4'."
 )

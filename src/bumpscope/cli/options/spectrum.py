@@ -13,23 +13,26 @@
 With `several`, each FILE, or each --column of one FILE, is a channel. `channel_names()` names them.
 For another spectrum that must match the data's bins, such as a fixed background or a template,
 declare the option with `type=SOURCE` and call `read_alike(value)`. The value may be a file, or a
-column of the data's own file.
+column of the data's own file, and takes reading options of its own, as `fit.csv,values=density`.
 """
 
 from __future__ import annotations
 
 import functools
+import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from bumpscope.cli.options.files import kept
 from bumpscope.cli.options.output import remark
 from bumpscope.cli.options.parameters import (
     SOURCE,
     Command,
     CountOrEdges,
     Decorator,
+    blind_option,
     decimal_option,
     select_option,
     weight_option,
@@ -53,24 +56,18 @@ _OPTIONS = {
     "rebin": click.option(
         "--rebin", type=CountOrEdges(), help="Merge every N bins, or merge into these edges."
     ),
-    "blind": click.option(
-        "--blind",
-        type=(float, float),
-        metavar="LOW HIGH",
-        multiple=True,
-        help="Discard the data in this range as it is read.",
-    ),
+    "blind": blind_option,
     "values": click.option(
         "--values",
         type=click.Choice(["counts", "density"]),
-        help="What the file's values are, if it leaves that in doubt.",
+        help="What FILE's values are, if that is in doubt. Other inputs take NAME,values=density.",
     ),
     "gaps": click.option(
         "--gaps",
         type=click.Choice(["empty", "blind"]),
         help="How to take bins that the file lacks.",
     ),
-    "poisson": click.option("--poisson", is_flag=True, help="Ignore the file's errors."),
+    "poisson": click.option("--poisson", is_flag=True, help="Take the values as Poisson counts."),
     "decimal": decimal_option,
     "histogram": click.option(
         "--histogram",
@@ -93,6 +90,7 @@ def spectrum_input(several: bool = False, required: bool = True) -> Decorator:
         def read_and_run(files: tuple[str, ...], **arguments: Any) -> Any:
             settings = {name: arguments.pop(name) for name in _OPTIONS}
             spectra = _read(files, **settings) if files else []
+            kept("channels")[:] = spectra
             if several:
                 return function(spectra=spectra, **arguments)
             if len(spectra) > 1:
@@ -131,39 +129,43 @@ def read_alike(name: str, channel: int = 0, whole: bool = False) -> Spectrum:
     `whole` leaves the range and binning as the file has them, as a signal's template needs.
     No result carries what the reader decided about it, so that is remarked here.
     """
-    from bumpscope.spectrum import doubt_about_counts
-
-    spectrum = _read_alike(name, channel, whole)
-    doubt = doubt_about_counts(spectrum)
+    try:
+        spectrum = _read_alike(name, channel, whole)
+    except InputError as error:
+        advice = re.sub(
+            r"--(values|gaps|decimal) (\w+|[.,])", lambda o: f"{name},{o[1]}={o[2]}", str(error)
+        )
+        raise InputError(advice) from error
+    kept("other spectra").append(spectrum)
     for note in spectrum.notes:
-        if note != doubt:  # These are expected events.
-            remark(f"{name}: {note}")
+        remark(f"{name}: {note}")
     return spectrum
 
 
 def _read_alike(name: str, channel: int, whole: bool) -> Spectrum:
-    from bumpscope.io.sources import Source, find_source
+    from bumpscope.io.sources import Source, find_source, split_options
     from bumpscope.io.spectra import read_spectrum
 
     given = click.get_current_context().params
-    read = functools.partial(
-        read_spectrum,
-        range=None if whole else given["mass_range"],
-        rebin=None if whole else given["rebin"],
-        values=given["values"],
-        gaps=given["gaps"],
-        decimal=given["decimal"],
-    )
+    read = functools.partial(read_spectrum, role="template")
+    if not whole:
+        data = kept("channels")[channel] if given["files"] else None
+        like = {"range": given["mass_range"], "rebin": given["rebin"], "data": data}
+        read = functools.partial(read_spectrum, role="background", **like)
     try:
         source = find_source(name)
     except InputError:
         if not given["files"] or given["histogram"] is not None:
             raise
         own = _channels(given["files"], given["column"], False)[channel][0][0]
+        # A column shares how its file is written, but not what the data's values are.
+        column, options = split_options(name)
+        shared = {key: own.options.get(key, given.get(key)) for key in ("gaps", "decimal", "unit")}
+        options = {key: value for key, value in shared.items() if value} | options
         # After the colon stands either the table that holds both, or the data's own name.
         with suppress(InputError):
-            return read(Source(own.path), name)
-        return read(own, name)
+            return read(Source(own.path, None, options), column)
+        return read(Source(own.path, own.part, options), column)
     return read(source)
 
 

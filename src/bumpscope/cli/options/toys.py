@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bumpscope.cli.options.files import check_output, kept
+from bumpscope.cli.options.files import check_output, checksums
 from bumpscope.cli.options.parameters import Command, Decorator, with_parameters
 from bumpscope.errors import InputError, needs_extra
 
@@ -151,11 +151,10 @@ def _describe() -> dict[str, str]:
     from bumpscope.io.provenance import record
 
     context = click.get_current_context()
-    made = record(inputs=kept("inputs"))
     names = [parameter.name for parameter in context.command.params if is_setting(parameter)]
     return {
         "command": str(context.command.name),
-        "version": made.versions["bumpscope"],
+        "version": record().versions["bumpscope"],
         **{f"the setting {n}": json.dumps(context.params.get(str(n)), default=str) for n in names},
-        **{f"the content of {path}": checksum for path, checksum in made.inputs.items()},
+        **{f"the content of {path}": checksum for path, checksum in checksums().items()},
     }

@@ -12,7 +12,7 @@ from bumpscope.names import words
 
 _BOOKKEEPING = re.compile(
     r"(event|evt|run|entry|row|lumi|luminosity) ?(id|no|nr|num|number|block|section)?"
-    r"|id|idx|index|unnamed 0|index level 0|.*weight.*|wgt"
+    r"|id|idx|index|unnamed 0|index level 0|class ?id|.*weight.*|wgt"
 )
 
 

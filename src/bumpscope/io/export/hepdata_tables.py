@@ -27,14 +27,14 @@ class HEPTable:
     dependent: list[Variable]
 
 
-def tables_of(item: Any) -> Iterator[HEPTable]:
+def tables_of(item: Any, blind: FloatArray) -> Iterator[HEPTable]:
     """Of a spectrum, a fit, or a search, an extraction or limits with its channels' fits."""
     if hasattr(item, "axes"):
-        yield _spectrum(as_spectrum(item), None)
+        yield _spectrum(as_spectrum(item), None, blind)
     elif isinstance(item, Fit):
-        yield _spectrum(item.spectrum, item)
+        yield _spectrum(item.spectrum, item, blind)
     elif hasattr(item, "backgrounds"):
-        yield from (_spectrum(fit.spectrum, fit) for fit in item.backgrounds)
+        yield from (_spectrum(fit.spectrum, fit, blind) for fit in item.backgrounds)
     else:
         raise InputError(
             "HEPData takes a spectrum, or the result of fit, search, extract or limits; "
@@ -44,8 +44,15 @@ def tables_of(item: Any) -> Iterator[HEPTable]:
         yield _limits(item)
 
 
-def _spectrum(spectrum: Spectrum, fit: Fit | None) -> HEPTable:
-    values, weights = spectrum.values(), spectrum.weights
+def _spectrum(spectrum: Spectrum, fit: Fit | None, blind: FloatArray) -> HEPTable:
+    for low, high in blind:
+        # Hiding the counts would not do, since the fit and the limits depend on them too.
+        if (spectrum.overlapping(low, high) & ~spectrum.blinded).any():
+            raise InputError(
+                f"a result to export has seen the data from {low:g} to {high:g}; "
+                "make it again with that range blinded"
+            )
+    values, weights = spectrum.sums, spectrum.weights
     errors: list[Any]
     if spectrum.has_variances:
         # A bin whose errors are all 0 is invalid, so an empty one has that of one entry.

@@ -13,6 +13,7 @@ import yaml
 
 from bumpscope.errors import InputError, needs_extra
 from bumpscope.io.atomic import atomic_path
+from bumpscope.io.bins import Windows, checked_windows
 from bumpscope.io.export.hepdata_tables import HEPTable, tables_of
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import PathName
@@ -24,16 +25,18 @@ def export_hepdata(
     *items: Any,
     comment: str = "A resonance search.",
     keywords: Mapping[str, Sequence[str | float]] | None = None,
+    blind: Windows = (),
 ) -> Export:
     """Write spectra, and the results of `fit`, `search`, `extract` and `limits`, as tables.
 
     `path` is a .zip file to upload, or a folder that is new or empty. `keywords` go on every
-    table, as in {"cmenergies": [13000], "reactions": ["P P --> JET JET"]}.
+    table, as in {"cmenergies": [13000], "reactions": ["P P --> JET JET"]}. An item that
+    has seen the data in a (low, high) of `blind` is refused.
     """
     is_archive = check_destination(path)
     if not items:
         raise InputError("give export_hepdata a spectrum or a result to write")
-    tables = [table for item in items for table in tables_of(item)]
+    tables = [table for item in items for table in tables_of(item, checked_windows(blind))]
     with atomic_path(path) as scratch:
         folder = scratch.with_name("tables") if is_archive else scratch
         folder.mkdir()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class Axis:
     """`positions` are the `low`, `high` or `centres` of a Series; `columns` those it uses up."""
 
     columns: Sequence[Column]
-    positions: dict[str, FloatArray]
+    positions: dict[str, Any]
     title: str = ""
     notes: tuple[str, ...] = ()
 

@@ -22,6 +22,9 @@ def list_in_columns(columns: Sequence[Column], hepdata: bool = False) -> list[En
         raise not_a_spectrum(names, "it needs a column of masses and one of counts")
     with np.errstate(all="ignore"):
         axis = find_axis(columns, hepdata)
+    for column in columns[:1] if axis is None else axis.columns:
+        if column.faults:
+            raise InputError(next(iter(column.faults.values())))
     if axis is None:
         raise not_a_spectrum(names, "no column holds the edges or the ordered centres of bins")
     rest = [each for each in columns if each not in axis.columns]
@@ -53,15 +56,22 @@ def not_a_spectrum(names: Sequence[str], reason: str) -> InputError:
 
 
 def _series(axis: Axis, column: Column, errors: Sequence[Column]) -> Series:
-    values, blank = column.parsed
+    values, faults = column.numbers, dict(column.faults)
     sizes: dict[str, list[FloatArray]] = {}
     for error in errors:
-        if error.role == "variance" and (error.numbers < 0).any():
-            raise InputError(f"the column {error.name!r} has a negative variance")
-        size = np.sqrt(error.numbers) if error.role == "variance" else np.abs(error.numbers)
+        if len(errors) == 1 and error.role == "error" and re.search(r"[a-z]_?2$", error.name, re.I):
+            raise InputError(
+                f"{error.name!r} may be an error or its square; name it error or variance"
+            )
+        negative = np.flatnonzero((error.numbers < 0) & (error.role == "variance")).tolist()
+        faults |= dict.fromkeys(negative, f"the column {error.name!r} has a negative variance")
+        faults |= error.faults
+        size = np.abs(error.numbers) ** (0.5 if error.role == "variance" else 1)
         relative = error.percent | ("%" in error.name)
         size = np.where(relative, size * np.abs(values) / 100, size)
-        size = size * np.abs(values) if "rel" in words(error.name) and not relative.any() else size
+        size = (
+            size * np.abs(values) if "rel" in words(error.name) and not np.any(relative) else size
+        )
         label = re.sub(f"{_UP}|{_DOWN}", "", error.name.lower().replace("_", " ")).strip()
         sizes.setdefault(label, []).append(size)
     variances = combined_variances(
@@ -71,7 +81,8 @@ def _series(axis: Axis, column: Column, errors: Sequence[Column]) -> Series:
         values,
         **axis.positions,
         variances=variances,
-        blank=blank,
+        blank=column.blank,
+        faults=faults,
         title=column.name,
         axis=axis.title,
         notes=axis.notes,

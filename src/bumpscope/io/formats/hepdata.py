@@ -1,7 +1,7 @@
 """HEPData's tables, in the layout of a submission and in that of the downloaded JSON."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -90,12 +90,17 @@ def _series(axes: Sequence[Fields], variable: Fields) -> Series:
     if len(bins) != len(cells):
         raise InputError(f"it has {len(bins)} bins but {len(cells)} values")
     blank = np.array([cell["value"] is None or cell["value"] in BLANKS for cell in cells], bool)
-    values = np.array(
-        [
-            np.nan if skip else _number(cell["value"])
-            for cell, skip in zip(cells, blank, strict=True)
-        ]
-    )
+    values, faults = np.full(len(cells), np.nan), {}
+    errors: dict[tuple[str, int], FloatArray] = defaultdict(lambda: np.zeros(len(cells)))
+    for row in np.flatnonzero(~blank).tolist():
+        try:
+            values[row] = _number(cells[row]["value"])
+            for key, size in _errors(cells[row], values[row]):
+                errors[key][row] = size
+        except InputError as error:
+            faults[row] = str(error)
+        if len(errors) > 1000:
+            raise InputError("a value may have at most 1,000 errors")
     if all("low" in each and "high" in each for each in bins):
         positions: Fields = {edge: _numbers(bins, edge) for edge in ("low", "high")}
     else:
@@ -103,26 +108,22 @@ def _series(axes: Sequence[Fields], variable: Fields) -> Series:
     return Series(
         values,
         **positions,
-        variances=_variances(cells, values),
+        variances=combined_variances([(label, sizes) for (label, _), sizes in errors.items()]),
+        faults=faults,
         blank=blank,
         title=_title(variable["header"]),
         axis=plain_title(_title(axes[0]["header"])),
     )
 
 
-def _variances(cells: Sequence[Fields], values: FloatArray) -> FloatArray | None:
-    errors: dict[tuple[str, int], FloatArray] = defaultdict(lambda: np.zeros(len(cells)))
-    for row, cell in enumerate(cells):
-        repeats: dict[str, int] = {}
-        for error in cell.get("errors") or ():
-            label = str(error.get("label", ""))
-            repeats[label] = repeats.get(label, 0) + 1
-            sides = [error["symerror"]] if "symerror" in error else error["asymerror"].values()
-            size = sum(_error(side, values[row]) for side in sides) / len(sides)
-            errors[label, repeats[label]][row] = size
-        if len(errors) > 1000:
-            raise InputError("a value may have at most 1,000 errors")
-    return combined_variances([(label, sizes) for (label, _), sizes in errors.items()])
+def _errors(cell: Fields, value: float) -> Iterator[tuple[tuple[str, int], float]]:
+    """Each error's size, under its label and its number among those with that label."""
+    repeats: dict[str, int] = {}
+    for error in cell.get("errors") or ():
+        label = str(error.get("label", ""))
+        repeats[label] = repeats.get(label, 0) + 1
+        sides = [error["symerror"]] if "symerror" in error else error["asymerror"].values()
+        yield (label, repeats[label]), sum(_error(side, value) for side in sides) / len(sides)
 
 
 def _error(given: Any, value: float) -> float:

@@ -21,4 +21,4 @@ def list_spectra(source: Source) -> list[Entry]:
     if not chunks:
         raise InputError("it holds no numbers")
     columns = (np.hstack([np.asarray(chunk[name], float) for chunk in chunks]) for name in names)
-    return list_in_columns(list(map(Column.of, names, columns)))
+    return list_in_columns(list(map(Column, names, columns)))

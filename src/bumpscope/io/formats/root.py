@@ -18,7 +18,6 @@ from bumpscope.io.series import (
     NotASpectrumError,
     Series,
     combined_variances,
-    flow_notes,
     point_edges,
 )
 from bumpscope.io.sources import MAX_DOCUMENT_BYTES, Source, first_line
@@ -27,6 +26,13 @@ from bumpscope.names import listing
 TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 
 _SPECTRA = re.compile(r"TH[123][A-Z]|TProfile|TGraph(Errors|AsymmErrors)?|RooHist")
+_COLLECTIONS = ("THStack", "TList", "TObjArray", "THashList")
+# Combine's FitDiagnostics divides each of these by the bin's width, whatever their title says.
+_COMBINE_SHAPES = re.compile(r"shapes_(prefit|fit_[bs])/[^/]+/[^/]+")
+_WAYS_OUT = {
+    "TCanvas": 'Write() what its GetPrimitive("NAME") gives',
+    "RooWorkspace": 'Write() what its data("NAME")->createHistogram("MASS") gives',
+}
 # Filling a bin beyond this does nothing.
 _FULL = {"TH1C": 2**7 - 1, "TH1S": 2**15 - 1, "TH1F": 2**24, "TH1I": 2**31 - 1}
 # HEPData writes a variable twice. Graph1D_y1 has its total error, systematic ones included.
@@ -59,15 +65,25 @@ def list_spectra(source: Source) -> list[Entry]:
                 "histogram a branch with --column NAME --histogram BINS"
             )
         published = {name for name in names if _HEPDATA_VALUES.fullmatch(name) and "Hist1D" in name}
-        return [
-            Entry(
-                name,
-                partial(_load, source, name, names),
-                alias=_title(file[name], "fYaxis") if name in published else "",
-            )
-            for name in names
-            if not _HEPDATA_ERRORS.fullmatch(name)
-        ]
+        entries = []
+        for name, kind in classes.items():
+            if kind in _COLLECTIONS:
+                entries += _collected(name, file[name])
+            elif name in names and not _HEPDATA_ERRORS.fullmatch(name):
+                alias = _title(file[name], "fYaxis") if name in published else ""
+                entries.append(Entry(name, partial(_load, source, name, names), alias))
+            elif name not in names and kind not in (*TREES, "TDirectory", "TProcessID"):
+                way = _WAYS_OUT.get(kind, "Write() its contents as a TH1")
+                error = InputError(f"{name!r} is a {kind}, which is not read; in ROOT, {way}")
+                entries.append(Entry.refused(name, error, listed=False))
+        return entries
+
+
+def _collected(name: str, collection: Any) -> list[Entry]:
+    """The members of a list or a stack, each of which is read with it."""
+    members = collection.member("fHists") if collection.classname == "THStack" else collection
+    found = [each for each in members or () if _SPECTRA.fullmatch(getattr(each, "classname", ""))]
+    return [Entry(f"{name}/{each.member('fName')}", partial(_series, each)) for each in found]
 
 
 def _load(source: Source, name: str, names: list[str]) -> Series:
@@ -78,12 +94,16 @@ def _load(source: Source, name: str, names: list[str]) -> Series:
             pair = [f"{match[1]}{kind}1D_{match[2]}" for kind in ("Hist", "Graph")]
             if pair[0] in names:
                 return _hepdata(file, pair[0], pair[1], names)
-        found = file[name]
-        if found.classname.startswith("TH1"):
-            return _histogram(found)
-        if found.classname.startswith(("TGraph", "RooHist")):
-            return _graph(found)
-        raise InputError(f"{name!r} is a {found.classname}, not counts in bins of one variable")
+        series = _series(file[name])
+        return replace(series, per=1) if _COMBINE_SHAPES.fullmatch(name) else series
+
+
+def _series(found: Any) -> Series:
+    if found.classname.startswith("TH1"):
+        return _histogram(found)
+    if found.classname.startswith(("TGraph", "RooHist")):
+        return _graph(found)
+    raise InputError(f"it is a {found.classname}, not counts in bins of one variable")
 
 
 def _histogram(histogram: Any) -> Series:
@@ -91,9 +111,14 @@ def _histogram(histogram: Any) -> Series:
         raise InputError("it counts categories, not events in bins of mass")
     values, edges = histogram.values(flow=True).astype(float), histogram.axis().edges()
     squares = np.asarray(histogram.member("fSumw2", none_if_missing=True), float)
-    notes = flow_notes(values[0], values[-1])
-    if (values[1:-1] == _FULL.get(histogram.classname, np.nan)).any():
-        notes += (f"A bin holds all that a {histogram.classname} can count, and has lost events.",)
+    buffer = np.asarray(histogram.member("fBuffer", none_if_missing=True), float).ravel()
+    if len(buffer) > 1 and buffer[0] > 0:  # Entries that wait to be filled, as (weight, mass).
+        if not edges[0] < edges[-1]:
+            raise InputError("it has entries but no bins yet; in ROOT, call BufferEmpty(1) first")
+        from bumpscope.io.histogramming import fill
+
+        weights, masses = buffer[1 : 1 + 2 * int(buffer[0])].reshape(-1, 2).T
+        _, values, squares = fill(masses, edges, weights)[:, :-1]
     return Series(
         values[1:-1],
         edges[:-1],
@@ -101,7 +126,8 @@ def _histogram(histogram: Any) -> Series:
         variances=squares[1:-1] if squares.shape == values.shape else None,
         title=_title(histogram, "fYaxis"),
         axis=_title(histogram, "fXaxis"),
-        notes=notes,
+        capacity=_FULL.get(histogram.classname, np.inf),
+        flow=(values[0], values[-1]),
     )
 
 
@@ -136,7 +162,9 @@ def _graph(graph: Any) -> Series:
     low, high = point_edges(centres, below, above)
     frame = graph.member("fHistogram", none_if_missing=True)
     titles = [_title(frame, axis) if frame is not None else "" for axis in ("fYaxis", "fXaxis")]
-    return Series(values, low, high, centres, variances, title=titles[0], axis=titles[1])
+    # RooFit scales each count to one nominal width.
+    per = graph.member("_nominalBinWidth", none_if_missing=True) if low is not None else None
+    return Series(values, low, high, centres, variances, title=titles[0], axis=titles[1], per=per)
 
 
 def _errors(file: Any, name: str, names: list[str]) -> FloatArray | None:

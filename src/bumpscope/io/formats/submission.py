@@ -5,9 +5,8 @@ import tarfile
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, NoReturn
+from typing import IO
 
 from bumpscope.errors import InputError
 from bumpscope.io.catalogue import list_in_document
@@ -45,17 +44,13 @@ def list_spectra(source: Source) -> list[Entry]:
             with naming(file):
                 found = list_in_document(files[file], _KINDS[PurePosixPath(file).suffix.lower()])
         except InputError as error:  # It must neither hide the other tables nor vanish among them.
-            entries.append(Entry(table, partial(_refuse, error), alias=file))
+            entries.append(Entry.refused(table, error, file))
             continue
         entries += [
             replace(entry, name=f"{table}/{entry.name.lstrip('/')}", alias=file, default=False)
             for entry in found
         ]
     return entries
-
-
-def _refuse(error: InputError) -> NoReturn:
-    raise error
 
 
 def _table_names(files: dict[str, bytes]) -> dict[str, str]:

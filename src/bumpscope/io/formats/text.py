@@ -4,16 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise, takewhile, zip_longest
 
 import numpy as np
 
+from bumpscope.arrays import IntArray
 from bumpscope.errors import InputError
-from bumpscope.io.delimited import Layout, find_layout, split
-from bumpscope.io.formats.column_roles import Column, names_counts
+from bumpscope.io.delimited import Layout, Rows, find_layout, split
+from bumpscope.io.formats.column_roles import Column, names_counts, role_of
 from bumpscope.io.formats.columns import list_in_columns, not_a_spectrum
-from bumpscope.io.numerals import INTERVAL, find_decimal, is_numeric, parse_numbers
+from bumpscope.io.numerals import INTERVAL, find_decimal, is_number, parse_numbers
 from bumpscope.io.series import Entry
 from bumpscope.spectrum import MAX_BINS
 
@@ -22,7 +22,9 @@ MAX_LINES = 10 * MAX_BINS
 
 # So many rows are enough to see that a long table lists events.
 _GLANCE = 1000
+_EDGES = ("low", "high")
 _METADATA = ("#:", '"#:')
+_PLUS_MINUS = re.compile(r"\s*(?:±|\+/-|\+-|\\pm)\s*")
 _TOO_LONG = f"it has more rows than the {MAX_BINS:,} bins that a spectrum may have"
 
 
@@ -99,56 +101,28 @@ def _columns(layout: Layout, lines: list[str], first: int, decimal: str | None) 
             layout.header or [""] * layout.width, layout.units[: layout.width]
         )
     ]
-    try:
-        return _regular_columns(names, layout, lines, decimal)
-    except ValueError:
-        return _any_columns(names, layout, lines, first, decimal)
-
-
-def _regular_columns(
-    names: list[str], layout: Layout, lines: list[str], decimal: str | None
-) -> list[Column]:
-    """NumPy is fast, but takes only bare numbers, and cannot name the line of a fault."""
-    _, sample = layout.rows(lines[:: len(lines) // _GLANCE + 1], 0)
-    if (
-        not sample
-        or find_decimal(list(zip(*sample, strict=True)), layout.delimiter, decimal) != "."
-    ):
-        raise ValueError
-    table = np.loadtxt(lines, delimiter=layout.delimiter.strip(" ") or None, comments=None, ndmin=2)
-    return [Column.of(name, numbers) for name, numbers in zip(names, table.T, strict=True)]
-
-
-def _any_columns(
-    names: list[str], layout: Layout, lines: list[str], first: int, decimal: str | None
-) -> list[Column]:
-    numbers, rows = layout.rows(lines, first)
-    if not rows:
-        raise InputError("it holds no table of numbers")
-    cells = list(zip(*rows, strict=True))
-    mark = find_decimal(cells, layout.delimiter, decimal)
+    rows = Rows("\n".join(lines).encode(), layout, first)
+    mark = find_decimal(cells := rows.cells(), layout.delimiter, decimal)
     columns = []
     for place, (name, column) in enumerate(zip(names, cells, strict=True), 1):
-        if place <= 2 and all(map(INTERVAL.fullmatch, column)):
-            columns += _interval_columns(name, column, mark, numbers)
-            continue
-        percent, joined = np.zeros(len(rows), bool), "".join(column)
-        if "%" in joined:
-            percent = np.array([cell.strip().endswith("%") for cell in column])
-            column = tuple(cell.strip().removesuffix("%") for cell in column)
-        # Spoilt counts must be refused, and not passed over for the next column.
-        if names_counts(name) or (is_numeric(column) and joined.strip()):
-            read = partial(parse_numbers, column, mark, name or f"column {place}", numbers)
-            columns.append(Column(name, read, percent))
+        parts = {name: column}
+        if place <= 2 and all(map(INTERVAL.fullmatch, column)):  # 100-102, or pandas' (100, 102].
+            pairs = [match.groups() for match in map(INTERVAL.fullmatch, column) if match]
+            parts = {f"{edge} {name}": [p[at] for p in pairs] for at, edge in enumerate(_EDGES)}
+        elif _PLUS_MINUS.search(" ".join(column)):  # ±12, or 150 ± 12.
+            halves = [[*_PLUS_MINUS.split(cell, 1), ""] for cell in column]
+            values, errors = ([each[at] for each in halves] for at in (0, 1))
+            parts = {name: values} if role_of(name) == "value" and any(values) else {}
+            parts[name if role_of(name) == "error" else f"{name} error"] = errors
+        for title, part in parts.items():
+            # Spoilt counts or errors must be refused, and not passed over.
+            needed = names_counts(title) or role_of(title) in ("error", "variance")
+            if needed or any(is_number(cell.rstrip("% ")) for cell in part):
+                columns.append(_column(title, part, mark, place, rows.lines))
     return columns
 
 
-def _interval_columns(
-    name: str, cells: Sequence[str], decimal: str, lines: list[int]
-) -> list[Column]:
-    """Bins written as 100-102, or as pandas' (100, 102]."""
-    pairs = [match.groups() for match in map(INTERVAL.fullmatch, cells) if match]
-    return [
-        Column.of(f"{edge} {name}", parse_numbers(edges, decimal, name, lines)[0])
-        for edge, edges in zip(("low", "high"), zip(*pairs, strict=True), strict=True)
-    ]
+def _column(name: str, cells: list[str], decimal: str, place: int, lines: IntArray) -> Column:
+    percent = "%" in "".join(cells) and np.array([cell.endswith("%") for cell in cells])
+    bare = [cell.removesuffix("%") for cell in cells] if np.any(percent) else cells
+    return Column(name, *parse_numbers(bare, decimal, name or f"column {place}", lines), percent)

@@ -8,7 +8,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.io.series import Entry, Series, flow_notes
+from bumpscope.io.series import Entry, Series
 from bumpscope.spectrum import MAX_BINS
 
 
@@ -54,7 +54,8 @@ def _series(histogram: dict[str, Any]) -> Series:
         edges[1:],
         variances=contents("variances")[inside] if storage["type"] == "weighted" else None,
         axis=str(names.get("label") or names.get("name") or ""),
-        notes=flow_notes(values[0] * under, values[-1] * over),
+        title="sumw",
+        flow=(values[0] * under, values[-1] * over),
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.latex import plain_title
-from bumpscope.io.series import Entry, Series, combined_variances, flow_notes, point_edges
+from bumpscope.io.series import Entry, Series, combined_variances, point_edges
 from bumpscope.io.sources import expected_layout
 
 # HEPData writes a table that has centres and no edges on an axis of integers or strings.
@@ -47,7 +47,7 @@ def _load(kind: str, body: str) -> Series:
         else:
             series = _old_histogram(table, head)
     title, axis = (fields.get(label, "").strip("'\" ") for label in ("YLabel", "XLabel"))
-    return replace(series, title=title, axis=plain_title(axis))
+    return replace(series, title=title or "sumw" * (kind == "HISTO1D"), axis=plain_title(axis))
 
 
 def _scatter(table: FloatArray) -> Series:
@@ -60,7 +60,7 @@ def _old_histogram(table: FloatArray, head: str) -> Series:
     flows = dict(re.findall(r"(?m)^ *(Underflow|Overflow)\s+\w+\s+(\S+)", head))
     under, over = (float(flows.get(side, 0)) for side in ("Underflow", "Overflow"))
     low, high, sums, squares = table[:4]
-    return Series(sums, low, high, variances=squares, notes=flow_notes(under, over))
+    return Series(sums, low, high, variances=squares, flow=(under, over))
 
 
 def _binned(kind: str, table: FloatArray, fields: dict[str, str]) -> Series:
@@ -80,8 +80,8 @@ def _binned(kind: str, table: FloatArray, fields: dict[str, str]) -> Series:
         variances = combined_variances(list(zip(labels, sizes, strict=False)))
     if discrete:
         return Series(values, centres=axis, variances=variances, blank=blank)
-    notes = flow_notes(*np.nan_to_num(table[0, [0, -1]]))
-    return Series(values, axis[:-1], axis[1:], None, variances, blank, notes=notes)
+    under, over = np.nan_to_num(table[0, [0, -1]])
+    return Series(values, axis[:-1], axis[1:], None, variances, blank, flow=(under, over))
 
 
 def _mean_size(down: FloatArray, up: FloatArray) -> FloatArray:

@@ -10,7 +10,7 @@ from bumpscope.errors import InputError
 from bumpscope.expressions.columns import Jagged
 from bumpscope.io.catalogue import find_format
 from bumpscope.io.sources import Source
-from bumpscope.io.tables.table import CHUNK_VALUES, Table
+from bumpscope.io.tables.table import CHUNK_VALUES, KINDS, Table
 from bumpscope.names import listing
 
 
@@ -25,7 +25,7 @@ def batches_of(source: Source, table: Table, names: Sequence[str]) -> Iterator[p
             for batch in file.iter_batches(CHUNK_VALUES // len(names), columns=list(names)):
                 yield pa.table(batch)
         return
-    if unread := [name for name in names if name not in table.kinds]:
+    if unread := [name for name in names if table.kinds.get(name) not in KINDS]:
         raise InputError(
             f"the branches {listing(unread, 8)} cannot be copied; leave them out with --drop, "
             "or write the new column alone with --friend"

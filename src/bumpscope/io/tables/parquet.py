@@ -21,8 +21,10 @@ class ParquetTable:
         self.source = source
         with self._open() as file:
             self.rows: int = file.metadata.num_rows
-            kinds = {field.name: kind_of(field.type) for field in file.schema_arrow}
-        self.kinds = {name: kind for name, kind in kinds.items() if kind}
+            self.kinds = {
+                field.name: kind_of(field.type) or f"{field.type}, which is not read"
+                for field in file.schema_arrow
+            }
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         with self._open() as file:

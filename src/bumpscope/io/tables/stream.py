@@ -1,6 +1,8 @@
 """Streaming expressions over the selected events of many files."""
 
+import fnmatch
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +10,8 @@ from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
 from bumpscope.io.catalogue import find_format
 from bumpscope.io.sources import Source, naming
-from bumpscope.io.tables.table import Table
+from bumpscope.io.tables.table import KINDS, Table
+from bumpscope.names import listing
 from bumpscope.progress import progress_bar
 
 
@@ -32,15 +35,29 @@ def open_table(source: Source, decimal: str | None = None) -> Table:
     raise InputError(f"events are read from Parquet, CSV or ROOT files; got {kind}{hint}")
 
 
+def with_trees(sources: Sequence[Source]) -> Iterator[Source]:
+    """A source for each tree that a part with wildcards matches, as `file.root:DF_*/tree`."""
+    for source in sources:
+        if not {"*", "?"} & set(pattern := (source.part or "").strip("/")):
+            yield source
+            continue
+        from bumpscope.io.tables.root import list_trees
+
+        with naming(source):
+            if not (found := fnmatch.filter(trees := list_trees(source), pattern)):
+                raise InputError(f"no tree matches; it has {listing(trees)}")
+        yield from (replace(source, part=tree) for tree in found)
+
+
 def open_tables(sources: Sequence[Source], decimal: str | None) -> list[tuple[Source, Table]]:
     """All at once, so that a bad file is found before the good ones are read."""
     tables, seen = [], set()
-    for source in sources:
+    for source in with_trees(sources):
         with naming(source):
             if (key := (source.path.resolve(), source.part)) in seen:
                 raise InputError("it is named twice, which would count its events twice")
             seen.add(key)
-            tables.append((source, open_table(source, decimal)))
+            tables.append((source, open_table(source, source.options.get("decimal", decimal))))
     return tables
 
 
@@ -59,7 +76,9 @@ def stream(
             used = [*parsed.values(), *([cut] if cut else [])]
             names = list(dict.fromkeys(name for each in used for name in each.columns))
             with naming(source):
-                for chunk in table.chunks(names or list(table.kinds)[:1]):
+                for chunk in table.chunks(
+                    names or [name for name in table.kinds if table.kinds[name] in KINDS][:1]
+                ):
                     passing = slice(None) if cut is None else np.flatnonzero(cut.passes(chunk))
                     yield source, {key: each(chunk)[passing] for key, each in parsed.items()}
                     bar.update(len(next(iter(chunk.values()))))

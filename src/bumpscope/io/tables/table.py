@@ -7,10 +7,11 @@ from bumpscope.expressions.columns import Chunk
 
 # A chunk holds about this many values, however many columns are read.
 CHUNK_VALUES = 2_000_000
+KINDS = ("number", "text", "list")
 
 
 class Table(Protocol):
-    """`kinds` gives each column as "number", "text" or "list". `rows` is None where unknown."""
+    """`kinds` gives each column as one of `KINDS`, or says what it is. `rows` may be unknown."""
 
     @property
     def kinds(self) -> Mapping[str, str]: ...

@@ -5,19 +5,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from bumpscope.errors import InputError
 from bumpscope.expressions.columns import Chunk
-from bumpscope.io.delimited import LINE_TOO_LONG, MAX_LINE_LENGTH, find_layout
-from bumpscope.io.numerals import BLANKS, find_decimal, is_numeric, parse_numbers
+from bumpscope.io.delimited import LINE_TOO_LONG, MAX_LINE_LENGTH, Rows, find_layout
+from bumpscope.io.numerals import find_decimal, is_numeric, parse_numbers
 from bumpscope.io.sources import Source, as_text
+from bumpscope.io.tables.arrow import as_column
 from bumpscope.names import listing
 
 _BLOCK_BYTES = 8 * 2**20
-# Below this size, importing Arrow takes longer than parsing without it.
-_SMALL_BYTES = 2**16
-_COMMENT_LINE = re.compile(rb"(?:^|[\r\n]) *(?:#|%|//)")
-_TOTAL_LINE = re.compile(rb'[\r\n][ "]*(?:total|sum)\b', re.I)
 _JETS = " ".join(f"jet{n}_pt jet{n}_eta jet{n}_phi jet{n}_btag" for n in (1, 2, 3, 4))
 # Baldi, Sadowski and Whiteson's sets are published without a header, in NumPy's default format.
 _UCI = {
@@ -39,9 +37,7 @@ class TextTable:
         head = next(self._blocks(MAX_LINE_LENGTH), b"").splitlines()[:2000]
         lines = [as_text(line) for line in head]
         self._layout = layout = find_layout(lines)
-        _, rows = layout.rows(lines[layout.start :][:500], layout.start)
-        if not (cells := list(zip(*rows, strict=True))):
-            raise InputError("it holds no table of numbers")
+        cells = Rows("\n".join(lines[layout.start :][:500]).encode(), layout, layout.start).cells()
         self._decimal = find_decimal(cells, layout.delimiter, decimal)
         names = layout.header or self._published_names(cells) or ("",) * layout.width
         self._names = [name or f"column_{place}" for place, name in enumerate(names, 1)]
@@ -55,17 +51,15 @@ class TextTable:
         }
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        line, skip = self._layout.start, self._layout.start
+        line = skip = self._layout.start
         for number, block in enumerate(self._blocks(_BLOCK_BYTES)):
             if number == 0:
                 block = block.removeprefix(b"\xef\xbb\xbf")
                 block = re.split(rb"\r\n|\r|\n", block, maxsplit=skip)[-1] if skip else block
-            chunk = self._parse_regular(block, names) if len(block) > _SMALL_BYTES else None
-            yield chunk or self._parse_any(block, names, line)
-            # NumPy counts several times faster than bytes.count.
-            line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == 10)) or block.count(
-                b"\r"
-            )
+            rows = Rows(block, self._layout, line)
+            if len(rows.lines):
+                yield self._columns(rows, names)
+            line = rows.end
 
     def _blocks(self, size: int) -> Iterator[bytes]:
         """Whole lines, about `size` bytes at a time."""
@@ -83,55 +77,21 @@ class TextTable:
             if rest:
                 yield rest
 
-    def _parse_regular(self, block: bytes, names: Sequence[str]) -> Chunk | None:
-        """Arrow is fast, but gives up on comments, empty rows and grouped digits."""
-        import pyarrow as pa
-        from pyarrow import csv
-
-        from bumpscope.io.tables.arrow import as_column
-
-        if any(mark in block for mark in (b"#", b"%", b"/")) and _COMMENT_LINE.search(block):
-            return None
-        if _TOTAL_LINE.search(block[-_SMALL_BYTES:]):
-            return None
-        if self._layout.delimiter == " " and (b"  " in block or b"\t" in block or b" \n" in block):
-            block = b"\n".join([b" ".join(line.split()) for line in block.splitlines()])
-        types = {
-            name: pa.float64() if self.kinds[name] == "number" else pa.string() for name in names
-        }
-        # Arrow's threads release their input late, which aborts an exit if Python owns it.
-        own = pa.allocate_buffer(len(block))
-        memoryview(own).cast("B")[:] = block
+    def _columns(self, rows: Rows, names: Sequence[str]) -> Chunk:
+        places = [self._names.index(name) for name in names]
+        numeric = [self.kinds[name] == "number" for name in names]
         try:
-            table = csv.read_csv(
-                pa.BufferReader(own),
-                csv.ReadOptions(column_names=self._names),
-                csv.ParseOptions(delimiter=self._layout.delimiter),
-                csv.ConvertOptions(
-                    column_types=types,
-                    include_columns=names,
-                    null_values=BLANKS,
-                    decimal_point=self._decimal,
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        # Arrow takes a row of bare delimiters for an event whose values are all missing.
-        doubtful = all(each.null_count or each.type == pa.string() for each in table.columns)
-        if doubtful and self._layout.delimiter.encode() * (self._layout.width - 1) in block:
-            return None
-        return {name: as_column(table[name].combine_chunks()) for name in names}
-
-    def _parse_any(self, block: bytes, names: Sequence[str], line: int) -> Chunk:
-        numbers, rows = self._layout.rows(as_text(block).splitlines(), line)
-        chunk = {}
-        for name in names:
-            place = self._names.index(name)
-            cells = [row[place] for row in rows]
-            if self.kinds[name] == "number":
-                chunk[name] = parse_numbers(cells, self._decimal, name, numbers)[0]
-            else:
-                chunk[name] = np.array([cell.strip() for cell in cells], str)
+            arrays = rows.read(places, numeric, self._decimal)
+            return dict(zip(names, map(as_column, arrays), strict=True))
+        except pa.ArrowInvalid:  # Grouped digits, words for truth, or a fault that needs naming.
+            chunk = {}
+        for name, is_number, cells in zip(names, numeric, rows.cells(places), strict=True):
+            if not is_number:
+                chunk[name] = np.array(cells, str)
+                continue
+            chunk[name], _, faults = parse_numbers(cells, self._decimal, name, rows.lines)
+            if faults:
+                raise InputError(next(iter(faults.values())))
         return chunk
 
     def _published_names(self, cells: Sequence[Sequence[str]]) -> list[str] | None:

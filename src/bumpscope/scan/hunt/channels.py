@@ -14,6 +14,7 @@ from bumpscope.scan.hunt.expectation import Expectation, expectation_of
 from bumpscope.scan.hunt.grid import Grid, as_grid
 from bumpscope.scan.hunt.scanner import Scanner
 from bumpscope.scan.hunt.settings import HuntSettings
+from bumpscope.spectrum import as_data
 from bumpscope.toys.blocks import one_blas_thread
 
 
@@ -39,6 +40,8 @@ def prepare_channels(
             grids.append(as_grid(histogram))
     if len({len(grid.edges) for grid in grids}) > 1:
         raise InputError("the channels must all have one axis, or all have two")
+    if len(grids[0].edges) == 1 and not are_expected:
+        as_data([grid.cells for grid in grids])
     settings = HuntSettings.checked(len(grids[0].edges), **options)
     channels = []
     for (name, _, background), grid in zip(inputs, grids, strict=True):

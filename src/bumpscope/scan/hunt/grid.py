@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.spectrum import Axis, Spectrum, as_spectrum
+from bumpscope.spectrum import Axis, Spectrum, as_spectrum, contents_of
 
 
 class Spectrum2D:
@@ -32,11 +32,9 @@ class Spectrum2D:
         )
         self.axes = tuple(map(Axis, edges, labels))
         shape = len(self.axes[0]), len(self.axes[1])
-        contents = [
-            None if given is None else checked_cells(name, given, shape)
-            for name, given in (("count", values), ("variance", variances))
-        ]
-        cells = Spectrum(np.arange(shape[0] * shape[1] + 1), *contents)  # type: ignore[arg-type]
+        sums = checked_cells("count", values, shape, signed=variances is not None)
+        squares = None if variances is None else checked_cells("variance", variances, shape)
+        cells = Spectrum(np.arange(shape[0] * shape[1] + 1), sums, squares)
         self.grid = Grid(edges, tuple(labels), as_spectrum(cells))
 
     @classmethod
@@ -107,15 +105,10 @@ def as_grid(histogram: Any) -> Grid:
         return Grid((spectrum.edges,), (spectrum.label,), spectrum)
     if histogram.kind != "COUNT" or any(axis.traits.discrete for axis in axes):
         raise InputError("expected events in bins; got a profile or a histogram of categories")
-    values, variances = np.asarray(histogram.values(), float), histogram.variances()
-    if variances is None and np.any(np.isfinite(values) & (values != np.round(values))):
-        raise InputError(
-            "the histogram is weighted but its variances are unknown; fill it with weight storage"
-        )
+    values, variances = contents_of(histogram)
     x, y = ([axis[0][0], *(axis[i][1] for i in range(len(axis)))] for axis in axes)
     x_label, y_label = (str(getattr(axis, "label", "") or "") for axis in axes)
-    given = None if np.array_equal(values, variances) else variances
-    return Spectrum2D(x, y, values, given, labels=(x_label or "x", y_label or "y")).grid
+    return Spectrum2D(x, y, values, variances, labels=(x_label or "x", y_label or "y")).grid
 
 
 def checked_cells(

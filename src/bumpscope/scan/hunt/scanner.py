@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
-from bumpscope.errors import InputError
 from bumpscope.scan.hunt.expectation import Expectation
 from bumpscope.scan.hunt.grid import Grid
 from bumpscope.scan.hunt.scan import TIE, box_sums, scan
@@ -22,7 +21,6 @@ from bumpscope.toys.tables import LANES, PoissonTables
 _CELLS_AT_ONCE = 1 << 19
 # A window's fluctuation must fit an int32.
 _MAX_SCREENED_MEAN = 1e16
-_MAX_ENTRIES = 1e17
 
 
 class Windows(NamedTuple):
@@ -47,11 +45,6 @@ class Scanner:
         self.settings, self.height, self.tuned = settings, grid.height, expectation.tuned
         self.hidden = expectation.hidden
         self.source = ToySource(expectation.truth, grid.cells.weights, expectation.variances)
-        if (entries := grid.cells.counts()).max() > _MAX_ENTRIES:
-            where = grid.describe_cell(entries.argmax())
-            raise InputError(
-                f"{where} has {entries.max():g} entries; the limit is {_MAX_ENTRIES:g}"
-            )
         self.boxes = find_windows(grid, expectation.shown, self.hidden, settings)
         self.is_poisson = not self.source.dispersions.any()
         #: Whether each window's p-value is exactly that of its count.
