@@ -26,8 +26,10 @@ def bin_weights(sums: FloatArray, variances: FloatArray) -> FloatArray:
     pooled = _pooled_weights(sums.clip(0), variances)
     # Negative weights lower the ratio of a bin that is high by chance, so others' must count too.
     pooled = np.maximum(pooled, _running_median(pooled, 5, "edge"))
-    heavy = np.sqrt((variances - pooled * sums).clip(0))
-    rest = np.maximum(sums - heavy, pooled)
+    ratios = np.divide(variances, sums, out=pooled.copy(), where=(sums > 0) & (variances > 0))
+    usual = np.minimum(pooled, _running_median(ratios, 5, "reflect"))
+    heavy = np.sqrt((variances - usual * sums).clip(0))
+    rest = np.maximum(sums - heavy, usual)
     # The mean at which a Gaussian has the deviance that `heavy` more events on `rest` have.
     step = np.maximum(heavy / rest, 1e-4)
     mean = rest * step**2 / (2 * ((1 + step) * np.log1p(step) - step))

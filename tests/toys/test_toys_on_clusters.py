@@ -3,9 +3,11 @@
 import json
 import os
 import warnings
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
+from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -129,3 +131,21 @@ def test_a_dask_cluster_gives_the_same_numbers_though_a_worker_dies(tmp_path):
         assert hunt(executor=Fatal(client.get_executor(), tmp_path / "died")) == hunt()
         assert (tmp_path / "died").exists()
         assert run(f"{HUNT} --scheduler {cluster.scheduler_address}") == run(HUNT)
+
+
+@pytest.mark.parametrize("pool", ["dask", "processes"])
+def test_workers_that_keep_dying_are_named_in_one_line(pool, monkeypatch):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        distributed = pytest.importorskip("distributed")
+    worker = SimpleNamespace(address="a worker")
+    error = distributed.KilledWorker("toys", worker, 3) if pool == "dask" else BrokenProcessPool()
+
+    class Dying(Executor):
+        def submit(self, task):
+            (future := Future()).set_exception(error)
+            return future
+
+    monkeypatch.setattr("bumpscope.cli.options.toys._executor", lambda *_: Dying())
+    (line,) = refusal(HUNT).splitlines()
+    assert f"lost ({type(error).__name__})" in line

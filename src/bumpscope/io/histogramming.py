@@ -29,13 +29,14 @@ def histogram_events(
     select: str | None = None,
     decimal: str | None = None,
     blind: Windows = (),
+    rebin: int | ArrayLike | None = None,
 ) -> Spectrum:
     """The spectrum of `column`, a name or an expression, over one file of events or many.
 
     `bins` gives the edges, or the number of equal bins in `range`; finding an end that `range`
     leaves open takes one more pass over the files. A bin holds its low edge, and the last its high
     edge too. `weight` defaults to a column called weight, and `select` is a cut. The events in each
-    (low, high) of `blind` are dropped as they are read.
+    (low, high) of `blind` are dropped as they are read. `rebin` merges bins before the filling.
 
     Where the masses are stored so coarsely that bins hold unequal numbers of the possible values,
     the edges move to halfway between two of those.
@@ -56,6 +57,7 @@ def histogram_events(
 
     ends = np.array(checked_range(range))
     edges = _edges(bins, ends, chunks)
+    edges = edges if rebin is None else Spectrum(edges, 0 * edges[1:]).rebin(rebin).edges
     totals, precision = _totals(chunks, edges)
     if (moved := precision.edges_for(edges, totals[0])) is not None:
         notes.append(

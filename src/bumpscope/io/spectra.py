@@ -54,8 +54,9 @@ def read_spectrum(
         if column is None:
             raise InputError("name the column to histogram with --column")
         events = {"weight": weight, "select": select, "decimal": decimal}
-        spectrum = histogram_events(source, str(column), bins, range, **events, blind=blind)
-        return checked(spectrum if rebin is None else spectrum.rebin(rebin))
+        return checked(
+            histogram_events(source, str(column), bins, range, **events, blind=blind, rebin=rebin)
+        )
     if select is not None or weight is not None:
         raise InputError("--select and --weight apply to events; histogram them with --histogram")
     own = (found := find_source(source)).options

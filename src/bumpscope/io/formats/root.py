@@ -67,8 +67,8 @@ def list_spectra(source: Source) -> list[Entry]:
         published = {name for name in names if _HEPDATA_VALUES.fullmatch(name) and "Hist1D" in name}
         entries = []
         for name, kind in classes.items():
-            if kind in _COLLECTIONS:
-                entries += _collected(name, file[name])
+            if kind in _COLLECTIONS and (members := _collected(file, name)):
+                entries += members
             elif name in names and not _HEPDATA_ERRORS.fullmatch(name):
                 alias = _title(file[name], "fYaxis") if name in published else ""
                 entries.append(Entry(name, partial(_load, source, name, names), alias))
@@ -79,8 +79,12 @@ def list_spectra(source: Source) -> list[Entry]:
         return entries
 
 
-def _collected(name: str, collection: Any) -> list[Entry]:
-    """The members of a list or a stack, each of which is read with it."""
+def _collected(file: Any, name: str) -> list[Entry]:
+    """The spectra in a list or a stack, each of which is read with it."""
+    try:
+        collection = file[name]
+    except Exception:  # It may hold any class, and must not hide the rest of the file.
+        return []
     members = collection.member("fHists") if collection.classname == "THStack" else collection
     found = [each for each in members or () if _SPECTRA.fullmatch(getattr(each, "classname", ""))]
     return [Entry(f"{name}/{each.member('fName')}", partial(_series, each)) for each in found]

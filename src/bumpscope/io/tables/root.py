@@ -37,7 +37,7 @@ class RootTable:
         with open_root(source) as file:
             self.source, self._tree = source, _chosen_tree(_trees(file), source)
             tree = file[self._tree]
-            self.rows: int = tree.num_entries
+            self.rows = int(tree.num_entries)
             if isinstance(tree, uproot.TTree):
                 found = list(_branches(tree))
             else:
@@ -68,8 +68,8 @@ class RootTable:
             ends = np.cumsum([cluster.num_entries for cluster in tree.cluster_summaries])
         held: Any = None
         first = last = 0
-        for start in range(0, tree.num_entries, step):
-            stop = min(start + step, tree.num_entries)
+        for start in range(0, self.rows, step):
+            stop = min(start + step, self.rows)
             if stop > last:
                 first, last = start, int(ends[np.searchsorted(ends, stop)])
                 held = branch.array(entry_start=first, entry_stop=last, **options)
