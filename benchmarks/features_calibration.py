@@ -1,6 +1,6 @@
-"""Whether the p-value of `symmetry` and the errors of the quadratic form are true.
+"""Whether the p-values of `symmetry` and the errors of the quadratic form are true.
 
-python features_calibration.py [symmetry] [quadratic]
+python features_calibration.py [symmetry] [rotation] [copies] [quadratic]
 """
 
 import sys
@@ -25,9 +25,8 @@ SHAPES = {
 def p_values(shape: str, events: int, scale: float, trials: int) -> np.ndarray:
     rng = np.random.default_rng(0)
     toys = (SHAPES[shape](rng, events) for _ in range(trials))
-    return np.array(
-        [bs.features.symmetry(scale * a, b, rng, swaps=999, network=False).p_value for a, b in toys]
-    )
+    settings = {"swaps": 999, "rotation": False, "network": False}
+    return np.array([bs.features.symmetry(scale * a, b, rng, **settings).p_value for a, b in toys])
 
 
 def symmetry() -> None:
@@ -38,6 +37,44 @@ def symmetry() -> None:
         rates = np.mean(null <= 0.05), np.mean(null <= 0.01), stats.kstest(null, "uniform").pvalue
         cells = [f"{rate:.3f}" for rate in (*rates, np.mean(biased < 0.01))]
         print(f"| {shape} | {' | '.join(cells)} |", flush=True)
+
+
+def without_some(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    lost = (np.abs(np.degrees(np.arctan2(y, x)) - 45) < 5) & (rng.random(len(x)) < 0.25)
+    return np.array([x, y])[:, ~lost]
+
+
+FAULTS = {
+    "None": (1000, lambda x, y, rng: (x, y)),
+    "None, rounded to whole numbers": (300, lambda x, y, rng: (x.round(), y.round())),
+    "Both shifted by 2.5% of the median pT": (100, lambda x, y, rng: (x + 0.5, y + 0.5)),
+    "A quarter of the events lost from 40° to 50°": (100, without_some),
+    "px scaled by 1.05": (100, lambda x, y, rng: (1.05 * x, y)),
+}
+
+
+def rotation() -> None:
+    rng = np.random.default_rng(0)
+    print("| Fault | Toys | Swap: p ≤ 0.05 | p ≤ 0.01 | Rotation: p ≤ 0.05 | p ≤ 0.01 |")
+    for name, (trials, fault) in FAULTS.items():
+        toys = (fault(*SHAPES["Falling pT, uniform φ"](rng, 20_000), rng) for _ in range(trials))
+        checks = (
+            bs.features.symmetry(*toy, rng, swaps=999, rotation=True, network=False) for toy in toys
+        )
+        found = np.array([(each.p_value, each.rotation.p_value) for each in checks])
+        cells = [f"{np.mean(each <= level):.1%}" for each in found.T for level in (0.05, 0.01)]
+        print(f"| {name} | {trials} | {' | '.join(cells)} |", flush=True)
+
+
+def copies(trials: int = 40) -> None:
+    """The AUC of a network on noise, where each of 200 signal events is repeated 20 times."""
+    rng, found = np.random.default_rng(0), []
+    origin = np.r_[np.repeat(np.arange(200), 20), 200:4200]
+    for _ in range(trials):
+        classifier = bs.features.train(rng.normal(size=(4200, 6))[origin], origin < 200, rng=rng)
+        found.append((classifier.auc, classifier.auc_error))
+    aucs, errors = np.transpose(found)
+    print(f"AUC {aucs.mean():.3f}, spread {aucs.std():.3f}, quoted error {errors.mean():.3f}")
 
 
 def quadratic(trials: int = 30, events: int = 10_000) -> None:
@@ -60,6 +97,6 @@ def quadratic(trials: int = 30, events: int = 10_000) -> None:
 
 
 if __name__ == "__main__":
-    for study in (symmetry, quadratic):
+    for study in (symmetry, rotation, copies, quadratic):
         if study.__name__ in (sys.argv[1:] or [study.__name__]):
             study()
