@@ -206,6 +206,15 @@ def test_a_friend_tree_has_a_row_for_every_event_of_every_file(classifier):
     np.testing.assert_allclose(written, np.concatenate(expected), rtol=1e-5)
 
 
+def test_a_branch_that_cannot_be_copied_is_refused_by_name():
+    with uproot.recreate("in.root") as file:
+        columns = events_of(1, 20)[0] | {"matrix": np.zeros((20, 2, 2))}
+        file.mktree("t", {name: (each.dtype, each.shape[1:]) for name, each in columns.items()})
+        file["t"].extend(columns)
+    assert "'matrix' cannot be copied" in run("apply c.json in.root -o out.root", False).stderr
+    run("apply c.json in.root -o out.root --drop matrix")
+
+
 def test_a_column_that_only_some_files_have_is_kept():
     events = pd.DataFrame(events_of(1, 20)[0])
     events.to_parquet("data.parquet")

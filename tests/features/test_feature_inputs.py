@@ -71,6 +71,7 @@ def test_named_label_and_weight_columns_are_no_features():
         ({"table": pd.DataFrame(np.eye(6, 2), columns=["a", "a"])}, "more than once"),
         ({"weights": [1, np.nan] * 3}, "row 1"),
         ({"weights": [-1, 1] * 3}, "signal's weights must have a positive sum"),
+        ({"table": TABLE | {"genWeight": [2] * 6}}, "seems to have weights .'genWeight'."),
         ({"method": "forest"}, "method must be one of"),
         ({"signal": 80}, "both signal and background"),
         ({"signal": 80, "background": 0}, "background must be a positive"),

@@ -14,7 +14,7 @@ from bumpscope.expressions.language import Expression
 from bumpscope.io.events import read_events
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import Source, Sources, find_sources, first_line, naming
-from bumpscope.io.tables.copying import batches_of, column_names
+from bumpscope.io.tables.copying import batches_of
 from bumpscope.io.tables.stream import open_tables
 from bumpscope.io.tables.table import Table
 from bumpscope.io.tables.writers import SUFFIXES, write_events
@@ -85,15 +85,14 @@ def add_columns(
         return dict(read_events(source, columns=names, placeholders=placeholders, decimal=decimal))
 
     tables = [each for each in open_tables(find_sources(files), decimal) if each[1].rows != 0]
-    own = {source: column_names(source, table) for source, table in tables}
-    dropped = _dropped(drop, [name for names in own.values() for name in names], columns)
+    dropped = _dropped(drop, [name for _, table in tables for name in table.kinds], columns)
     parts, passed = [], 0
     for source, table in tables:
         defined = read(source, columns)
         with naming(source):
             needed = addition.needs([*table.kinds, *defined])
         inputs = defined | read(source, [name for name in needed if name not in defined])
-        kept = [name for name in own[source] if not dropped(name)]
+        kept = [name for name in table.kinds if not dropped(name)]
         # Each file is judged by itself, since one may differ from the rest in its units.
         with naming(source):
             passing = _passing(table, select, len(inputs[needed[0]]))
@@ -107,7 +106,7 @@ def add_columns(
         if friend:
             kept, new = [], {name: _spread(values, passing) for name, values in new.items()}
         else:
-            extra = (name for name in defined if name not in own[source] and not dropped(name))
+            extra = (name for name in defined if name not in table.kinds and not dropped(name))
             new = {name: defined[name][passing] for name in extra} | dict(new)
         parts.append(_File(source, table, kept, passing, new))
     if not passed:

@@ -1,27 +1,21 @@
 """The weights of events."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
+from bumpscope.features.inputs.bookkeeping import WEIGHT_NAMES, is_weight
 from bumpscope.io.sources import Source
 from bumpscope.io.tables.table import Table
-from bumpscope.names import listing, words
-
-_WEIGHT = re.compile(r"weights?(?!ed)|wgh?t|\b(sw|(ev|evt|event|mc|gen) ?wt?|wt)\b")
-
-
-def is_weight(name: str) -> bool:
-    return _WEIGHT.search(" ".join(words(name))) is not None
+from bumpscope.names import listing
 
 
 def default_weight(tables: Sequence[tuple[Source, Table]], notes: list[str]) -> str | None:
     """The column called weight, if the files have one. Other weights must be chosen or declined."""
     found = {
-        source: next((name for name in table.kinds if name.lower() in ("weight", "weights")), None)
+        source: next((name for name in table.kinds if name.lower() in WEIGHT_NAMES), None)
         for source, table in tables
     }
     name = next(filter(None, found.values()), None)

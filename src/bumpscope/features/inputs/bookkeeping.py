@@ -8,24 +8,38 @@ from typing import Any
 from bumpscope.errors import InputError
 from bumpscope.features.inputs.sample import Sample, sample_of
 from bumpscope.features.inputs.table import TableLike, named_columns, names_of, numbers
-from bumpscope.names import words
+from bumpscope.names import listing, words
 
 _BOOKKEEPING = re.compile(
     r"(event|evt|run|entry|row|lumi|luminosity) ?(id|no|nr|num|number|block|section)?"
-    r"|id|idx|index|unnamed 0|index level 0|class ?id|.*weight.*|wgt"
+    r"|id|idx|index|unnamed 0|index level 0|class ?id|.*weight.*"
 )
+_WEIGHT = re.compile(r"weights?(?!ed)|wgh?t|\b(sw|(ev|evt|event|mc|gen) ?wt?|wt)\b")
+# Only a column of one of these names is surely the whole weight of its event.
+WEIGHT_NAMES = ("weight", "weights")
+
+
+def is_weight(name: str) -> bool:
+    return _WEIGHT.search(" ".join(words(name))) is not None
 
 
 def is_bookkeeping(name: str) -> bool:
     """Event numbers and weights tell simulated samples apart, but say nothing of real events."""
-    return _BOOKKEEPING.fullmatch(" ".join(words(name))) is not None
+    return is_weight(name) or _BOOKKEEPING.fullmatch(" ".join(words(name))) is not None
 
 
 def weights_of(names: Iterable[str], weights: Any) -> Any:
     """The weights as given, or else the column called weight. A weight of 1 means none."""
-    if weights is None:
-        return next((name for name in names if name.lower() in ("weight", "weights")), None)
-    return None if isinstance(weights, int | float) and weights == 1 else weights
+    if weights is not None:
+        return None if isinstance(weights, int | float) and weights == 1 else weights
+    candidates = list(filter(is_weight, names))
+    chosen = next((name for name in candidates if name.lower() in WEIGHT_NAMES), None)
+    if candidates and chosen is None:
+        raise InputError(
+            f"the table seems to have weights ({listing(candidates, 8)}); "
+            "give the right ones as weights, or count each event once with weights=1"
+        )
+    return chosen
 
 
 @dataclass(frozen=True)

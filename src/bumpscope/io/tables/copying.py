@@ -14,13 +14,9 @@ from bumpscope.io.tables.table import CHUNK_VALUES, KINDS, Table
 from bumpscope.names import listing
 
 
-def column_names(source: Source, table: Table) -> list[str]:
-    """With those that no expression can use, such as dates and nested lists."""
-    return pq.read_schema(source.path).names if _is_parquet(source) else list(table.kinds)
-
-
 def batches_of(source: Source, table: Table, names: Sequence[str]) -> Iterator[pa.Table]:
-    if _is_parquet(source):
+    """From Parquet, these include columns that no expression can use, such as nested lists."""
+    if find_format(source) == "Parquet":
         with pq.ParquetFile(source.path) as file:
             for batch in file.iter_batches(CHUNK_VALUES // len(names), columns=list(names)):
                 yield pa.table(batch)
@@ -43,10 +39,6 @@ def _whole_numbers(table: Table, names: Sequence[str]) -> set[str]:
         columns = ((name, np.asarray(chunk[name])) for name in whole)
         whole = {name for name, x in columns if np.all((x == np.round(x)) & (np.abs(x) < 2**53))}
     return whole
-
-
-def _is_parquet(source: Source) -> bool:
-    return find_format(source) == "Parquet"
 
 
 def _as_arrow(column: np.ndarray | Jagged) -> pa.Array:
