@@ -66,13 +66,14 @@ def rotation() -> None:
         print(f"| {name} | {trials} | {' | '.join(cells)} |", flush=True)
 
 
-def copies(trials: int = 40) -> None:
-    """The AUC of a network on noise, where each of 200 signal events is repeated 20 times."""
+def copies(trials: int = 100) -> None:
+    """The AUC of boosted trees on noise, where each of 200 signal events is repeated 20 times."""
     rng, found = np.random.default_rng(0), []
     origin = np.r_[np.repeat(np.arange(200), 20), 200:4200]
     for _ in range(trials):
-        classifier = bs.features.train(rng.normal(size=(4200, 6))[origin], origin < 200, rng=rng)
-        found.append((classifier.auc, classifier.auc_error))
+        table = rng.normal(size=(4200, 4))[origin]
+        ranking = bs.features.rank(table, origin < 200, method="bdt", rng=rng)
+        found.append((ranking.auc[-1], ranking.auc_error[-1]))
     aucs, errors = np.transpose(found)
     print(f"AUC {aucs.mean():.3f}, spread {aucs.std():.3f}, quoted error {errors.mean():.3f}")
 

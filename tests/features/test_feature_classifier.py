@@ -19,6 +19,7 @@ def test_the_log_odds_are_the_true_likelihood_ratio(classifier, gaussians):
     truth = table["strong"] + 0.5 * table["weak"] - 0.625
     assert np.median(np.abs(classifier.scorer.log_odds(table) - truth)) < 0.1
     assert classifier.auc == pytest.approx(norm.cdf(0.625**0.5), abs=3 * classifier.auc_error)
+    assert classifier.auc_error == pytest.approx(0.0072, rel=0.06)
     assert not classifier.overtraining.notes()
 
 

@@ -110,7 +110,7 @@ import numpy as np, bumpscope as bs
 events = bs.read_events("flat.parquet", label="label")
 assert bs.load("c.json").score(events).shape == (20_000,)
 assert bs.features.information(events, events.labels).order[0] == "strong"
-assert bs.features.symmetry(events["weak"], events["strong"], network=False).p_value < 0.05
+assert bs.features.symmetry(events["weak"], events["strong"], network=False).p_value == 1e-4
 for method in ("masked", "bdt"):
     try:
         bs.features.rank(events, events.labels, method=method)

@@ -183,7 +183,7 @@ def test_the_search_finds_a_pure_number(particles):
 
 def test_the_search_is_judged_on_events_that_it_did_not_see(particles):
     found = bs.features.construct(particles(1500), drawn(np.zeros(1500)), ["a", "b"], "met")
-    assert all(abs(each.auc - 0.5) < 3 * each.auc_error for each in found.tradeoff)
+    assert all(abs(each.auc - 0.5) < 3 / np.sqrt(12 * 75) for each in found.tradeoff)
     assert "No formula" in repr(found)
 
 
@@ -198,7 +198,7 @@ def test_the_quadratic_form_recovers_planted_coefficients(
     labels = drawn(3 * np.log(feature / np.median(feature)))
     found = check_result(bs.features.construct(table, labels, ["a", "b"], form="quadratic"))
     assert np.all(np.abs(found.coefficients - truth) <= 3.5 * found.coefficient_errors)
-    assert found.coefficient_errors[1] < 0.3
+    assert np.all(found.coefficient_errors <= [0, 0.3, 0.15, 0.02])
     assert found.rounded[1] == 3
     assert np.corrcoef(found.transform(table), feature)[0, 1] > 0.999
     for comparison in found.comparison.values():
@@ -238,6 +238,10 @@ def test_z_against_higgs_gives_the_papers_form_and_a_better_formula(shared_data)
     events = pd.read_parquet(shared_data / "events" / "tautau_pythia.parquet")
     events = events[events.parent_mass < 130]
     found = bs.features.construct(events, "label", ["l1", "l2"], form="quadratic", compare=False)
-    assert found.coefficients == pytest.approx([1, 5, 5, -1], rel=0.25)
+    assert found.coefficients == pytest.approx([1, 5, 5, -1], rel=0.2)
+    assert found.coefficients[3] == pytest.approx(-1, abs=0.04)
     assert (found.auc, found.mass_auc.value) == pytest.approx((0.72, 0.645), abs=0.01)
-    assert bs.features.construct(events, "label", ["l1", "l2"], "met", max_terms=3).auc > 0.85
+    searched = bs.features.construct(events, "label", ["l1", "l2"], "met", max_terms=3)
+    assert searched.auc == pytest.approx(0.88, abs=0.01)
+    everywhere = roc_auc_score(events.label, searched.transform(events))
+    assert searched.auc == pytest.approx(everywhere, abs=0.008)

@@ -18,9 +18,9 @@ def test_relevance_and_steps_are_the_true_ones(gaussians, negative):
     weights = np.where(np.random.default_rng(0).random(len(labels)) < negative, -1, 1)
     found = bs.features.information(table | {"copy": 2 * table["strong"]}, labels, weights)
     expected = {"noise": 0, "weak": WEAK, "strong": STRONG, "copy": STRONG}
-    assert found.relevance == pytest.approx(expected, abs=0.01)
+    assert found.relevance == pytest.approx(expected, abs=0.007)
     assert found.order[:2] == ("strong", "weak")
-    assert found.entropy_reduction == pytest.approx([STRONG, BOTH - STRONG, 0, 0], abs=0.02)
+    assert found.entropy_reduction == pytest.approx([STRONG, BOTH - STRONG, 0, 0], abs=0.012)
 
 
 def test_relevance_agrees_with_nearest_neighbours():

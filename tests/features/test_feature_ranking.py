@@ -26,6 +26,8 @@ def test_each_method_finds_the_true_order_and_curve(rankings, method):
     ranking = rankings[method]
     assert ranking.order == ("strong", "weak", "noise")
     assert np.all(np.abs(ranking.auc - BEST_AUCS) < 3 * ranking.auc_error)
+    # Hanley and McNeil's error, for 2,000 test events of each class.
+    assert ranking.auc_error == pytest.approx([0.0075, 0.0072, 0.0072], rel=0.06)
     assert ranking.best == ("strong", "weak")
     assert ranking.adds_nothing == ("noise",)
     assert not ranking.still_rising
@@ -35,8 +37,10 @@ def test_each_method_finds_the_true_order_and_curve(rankings, method):
     cuts = np.linspace(0, 3)
     best_z = bs.features.asimov_z(80 * norm.sf(cuts - 1), 1000 * norm.sf(cuts)).max()
     assert ranking.significance[0] == pytest.approx(best_z, abs=3 * ranking.significance_error[0])
+    assert ranking.significance_error[0] < 0.05 * best_z
     # A shift of one sigma between equally common classes carries 0.1114 nats.
-    assert ranking.entropy_reduction[0] == pytest.approx(0.1114, abs=0.02)
+    assert ranking.entropy_reduction[0] == pytest.approx(0.1114, abs=0.015)
+    assert ranking.entropy_reduction[1:] == pytest.approx([0.0243, 0], abs=0.008)
 
 
 def test_results_print_plot_and_save(rankings, check_result):
@@ -144,7 +148,7 @@ def test_a_significance_that_the_floor_holds_down_is_a_bound_and_no_plateau(
 def test_random_labels_give_no_signal(gaussians, small_network):
     table, labels = gaussians
     ranking = bs.features.rank(table, labels[::-1], network=small_network)
-    assert np.all(np.abs(ranking.auc - 0.5) < 3 * ranking.auc_error)
+    assert ranking.auc == pytest.approx(0.5, abs=3 / np.sqrt(12 * 1000))
     assert "No feature tells" in repr(ranking)
 
 
@@ -184,4 +188,4 @@ def test_susy_is_led_by_missing_energy_and_levels_off(shared_data):
     ranking = bs.features.rank(events, "label")
     assert ranking.order[:2] == ("met", "lep1_pt")
     assert not ranking.still_rising
-    assert ranking.auc[9] > 0.865
+    assert ranking.auc[[1, 9]] == pytest.approx([0.839, 0.873], abs=0.003)

@@ -28,7 +28,7 @@ def test_the_p_value_is_the_sign_tests_where_there_is_one_pair_of_values():
 def test_a_scale_bias_of_five_per_cent_is_found():
     rng = np.random.default_rng(0)
     toys = (rng.normal(size=(2, 20_000)) * rng.exponential(size=20_000) for _ in range(10))
-    assert np.mean([p_value(1.05 * a, b, 0, swaps=499) < 0.01 for a, b in toys]) >= 0.8
+    assert np.mean([p_value(1.05 * a, b, 0, swaps=499) < 0.01 for a, b in toys]) >= 0.9
 
 
 def test_a_dead_region_is_found_and_located():
@@ -44,7 +44,8 @@ def test_the_network_tells_only_what_is_there(check_result):
     a, b = np.random.default_rng(0).normal(size=(2, 20_000))
     alike = check_result(bs.features.symmetry(a, b, swaps=999))
     assert alike.accuracy == 0.5
-    assert abs(alike.forced_accuracy.value - 0.5) < 3 * alike.forced_accuracy.error
+    # Its test images share their events, so the error is far above the 0.016 of 1,024 coins.
+    assert 0.1 < alike.forced_accuracy.error < 0.3
     apart = check_result(bs.features.symmetry(a, 1.5 * b, swaps=999))
     assert apart.accuracy > 0.99
     assert "p ≤ 0.001" in repr(apart)
