@@ -3,9 +3,11 @@
 python benchmarks/pipeline_checks.py lhco [SEEDS]
 python benchmarks/pipeline_checks.py alarms [TRIALS [SCENARIO ...]]
 python benchmarks/pipeline_checks.py yields [TRIALS]
+python benchmarks/pipeline_checks.py categories [TRIALS]
 """
 
 import sys
+import tomllib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -37,7 +39,7 @@ def lhco_analysis(folder: Path, injected: int, seed: int) -> dict:
     is_signal = table["label"].to_numpy() == 1
     signal = np.random.default_rng(seed).permutation(np.flatnonzero(is_signal))
     rows = {"data": [*np.flatnonzero(~is_signal), *signal[:injected]], "signal": signal[injected:]}
-    events = _written(folder, {role: table.drop_columns("label").take(rows[role]) for role in rows})
+    events = written(folder, {role: table.drop_columns("label").take(rows[role]) for role in rows})
     return {
         "seed": seed,
         "skip": ["rank", "validate", "limits"],
@@ -58,7 +60,7 @@ def generated_analysis(folder: Path, scenario: str, seed: int, hidden: int = 0) 
     return changes | {
         "seed": seed,
         "skip": ["construct", "rank", "validate", "limits"],
-        "events": changes.get("events", {}) | _written(folder, tables) | {"objects": ["j1", "j2"]},
+        "events": changes.get("events", {}) | written(folder, tables) | {"objects": ["j1", "j2"]},
         "features": {"columns": FEATURES},
         "classifier": {"folds": 2, "width": 32},
         "histogram": {"range": list(SPAN), "bins": 70},
@@ -66,7 +68,7 @@ def generated_analysis(folder: Path, scenario: str, seed: int, hidden: int = 0) 
     }
 
 
-def _written(folder: Path, tables: dict[str, pa.Table]) -> dict[str, str]:
+def written(folder: Path, tables: dict[str, pa.Table]) -> dict[str, str]:
     for role, table in tables.items():
         pq.write_table(table, folder / f"{role}.parquet", compression="none", use_dictionary=False)
     return {role: str(folder / f"{role}.parquet") for role in tables}
@@ -74,7 +76,8 @@ def _written(folder: Path, tables: dict[str, pa.Table]) -> dict[str, str]:
 
 def pull(found: bs.Search, mass: float, width: float) -> float:
     """A peak's fitted yield over its error, which unlike the search's Z may be negative."""
-    fitted = bs.extract(found.background.spectrum, bs.Gaussian(mass, width))
+    spectra = [fit.spectrum for fit in found.backgrounds]
+    fitted = bs.extract(spectra, bs.Gaussian(mass, width), shares=found.shares)
     return fitted.events / fitted.error
 
 
@@ -117,7 +120,8 @@ def yields(folder: Path, trials: str = "20") -> None:
         for seed in range(int(trials)):
             result = bs.run(generated_analysis(folder, "default", seed, hidden))
             signal = result.selection.signals[0]
-            fitted = bs.extract(result.selection.spectrum, bs.Template(signal.template))
+            shapes = [bs.Template(each) for each in signal.templates]
+            fitted = bs.extract(result.selection.spectra, shapes, shares=result.selection.shares)
             ratios.append(fitted.events / signal.efficiency / hidden)
             flagged += not result.passed
         error = np.std(ratios) / len(ratios) ** 0.5
@@ -128,8 +132,34 @@ def yields(folder: Path, trials: str = "20") -> None:
         )
 
 
+def categories(folder: Path, trials: str = "20") -> None:
+    """The example's analysis on new events each time, with categories and with the best one cut."""
+    path = bs.write_example(folder / "example")
+    analysis = tomllib.loads(path.read_text()) | {
+        "skip": ["construct", "rank", "validate", "limits"]
+    }
+    analysis["search"]["toys"] = 100
+    rows = []
+    for seed in range(int(trials)):
+        rng = np.random.default_rng([seed, 1])
+        data = pa.concat_tables([pa.table(dijets(30_000, rng)), pa.table(dijets(200, rng, MASS))])
+        analysis["events"] |= written(
+            folder, {"data": data, "signal": pa.table(dijets(4000, rng, MASS))}
+        )
+        runs = [
+            bs.run(analysis | {"cut": {"categories": n}}, steps=folder / "steps") for n in (1, 4)
+        ]
+        rows.append([(run.selection.gain, run.search.local_z) for run in runs])
+    for name, (one, several) in zip(("expected gain", "local Z"), np.transpose(rows), strict=True):
+        more = several - one
+        print(
+            f"{name}: {one.mean():.2f} with one cut, {several.mean():.2f} with categories; "
+            f"{more.mean():.2f} ± {more.std() / len(more) ** 0.5:.2f} more"
+        )
+
+
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
-        {"lhco": lhco, "alarms": alarms, "yields": yields}[sys.argv[1]](
+        {"lhco": lhco, "alarms": alarms, "yields": yields, "categories": categories}[sys.argv[1]](
             Path(scratch), *sys.argv[2:]
         )

@@ -1,4 +1,5 @@
 import re
+from dataclasses import is_dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bumpscope as bs
+from bumpscope.pipeline.analysis_file import settings_of
+from bumpscope.pipeline.normalisation import Loader
 from bumpscope.pipeline.runner import Pipeline
-from bumpscope.pipeline.schema import checked
-from bumpscope.pipeline.settings import Settings
+from bumpscope.pipeline.store import Store
 
 OBJECTS = 'objects = ["j1", "j2"]'
+SIGNAL = 'signal = "signal.parquet"'
+QCD = "[background.qcd]\nfiles = 'background.parquet'\n"
 COLUMNS = 'columns = ["j1_pt", "j1_j2_deta", "j?_mass", "*_tau21"]'
 
 
@@ -51,6 +55,29 @@ COLUMNS = 'columns = ["j1_pt", "j1_j2_deta", "j?_mass", "*_tau21"]'
         (COLUMNS, '[define]\na = "b"\nb = "2 * a"', "[define] goes in a circle"),
         (COLUMNS, '[define]\nj1_pt = "1"', "j1_pt is already a column"),
         (COLUMNS, "[define]\na = 1", "define must be a table of expressions"),
+        (COLUMNS, '[define]\nj1 = "Jet[0]"', "j1 is an object, so it must pick an entry"),
+        (
+            SIGNAL,
+            f"{SIGNAL}\nvariations = {{jes = 3}}",
+            "[events.variations.jes] must be a table",
+        ),
+        (SIGNAL, f"{SIGNAL}\nvariations.jes.columns.j1_ptt = '1'", "there is no column 'j1_ptt'"),
+        (SIGNAL, f"{SIGNAL}\nvariations.jes = 'up.parquet'", "variation jes: there is no file"),
+        ("[search]", "[signal.a]\nfiles = 'x'\n[search]", "or tables [signal.NAME], but not both"),
+        ("[search]", "[background.a]\nfile = 'x'\n[search]", "[background.a] has no key 'file'"),
+        ("[search]", "[background.a]\n[search]", "[background.a] needs files"),
+        (
+            "[search]",
+            f"{QCD}cross_section = 3\n[search]",
+            "cross_section must be a number above 0 with its unit",
+        ),
+        (
+            "[search]",
+            f"{QCD}sum_of_weights = 3\n[search]",
+            "[background.qcd] needs a cross_section",
+        ),
+        ("[search]", f"{QCD}{QCD.replace('qcd', 'top')}[search]", "would both count"),
+        ("[search]", "[cut]\nefficiency = [0.3, 0.1]\n[search]", "rising shares"),
     ],
 )
 def test_a_mistake_is_named_before_any_work(analysis, old, new, cause):
@@ -61,6 +88,27 @@ def test_a_mistake_is_named_before_any_work(analysis, old, new, cause):
     assert "\n" not in str(raised.value)
     assert not steps
     assert not path.with_name("analysis-steps").exists()
+
+
+VALID = {
+    "events": {"data": "a", "mass": "m"},
+    "histogram": {"range": [1, 2]},
+    "signal": {"s": {"files": "a", "variations": {"v": {"files": "a"}}}},
+}
+
+
+def keys_of(table, path=()):
+    """The way to every key, through one sample and one variation."""
+    if isinstance(table, list):
+        yield from keys_of(table[0], path)
+    elif is_dataclass(table) or isinstance(table, dict):
+        for key, value in (table if isinstance(table, dict) else vars(table)).items():
+            yield (*path, key)
+            yield from keys_of(value, (*path, key))
+
+
+def with_value(table, path, value):
+    return table | {path[0]: with_value(table.get(path[0], {}), path[1:], value)} if path else value
 
 
 VALUES = st.recursive(
@@ -74,16 +122,13 @@ VALUES = st.recursive(
 
 @given(VALUES)
 def test_any_value_of_any_key_is_taken_or_refused_in_one_line(value):
-    valid = {"events": {"labelled": "a", "mass": "m"}, "histogram": {"range": [1, 2]}}
-    for name, section in vars(checked(Settings, valid)).items():
-        keys = vars(section) if hasattr(section, "__dict__") else ()
-        for changed in [value, *(valid.get(name, {}) | {key: value} for key in keys)]:
-            message = ""
-            try:
-                checked(Settings, valid | {name: changed})
-            except bs.InputError as error:
-                message = str(error)
-            assert "\n" not in message
+    for path in keys_of(settings_of(VALID)):
+        message = ""
+        try:
+            settings_of(with_value(VALID, path, value))
+        except bs.InputError as error:
+            message = str(error)
+        assert "\n" not in message
 
 
 def test_default_features_are_the_kinematics_and_what_every_file_has(analysis, tables):
@@ -95,6 +140,10 @@ def test_default_features_are_the_kinematics_and_what_every_file_has(analysis, t
     each_jet = {f"{jet}_{x}" for jet in ("j1", "j2") for x in ("pt", "eta", "mass", "tau21")}
     assert set(inputs.features) == each_jet | {f"j1_j2_{x}" for x in ("pt", "deta", "dphi", "dr")}
     assert "the signal events are weighted by the column 'weight'" in inputs.notes[0]
+
+
+def read(settings):
+    return Loader(Pipeline(settings).inputs, Store(None), None).load()[0]
 
 
 def test_objects_can_be_defined_from_the_lists_of_a_root_file(tmp_path):
@@ -112,9 +161,27 @@ def test_objects_can_be_defined_from_the_lists_of_a_root_file(tmp_path):
         "features": {"columns": "sum(Jet_pt)"},
         "histogram": {"range": [1, 200]},
     }
-    data = Pipeline(settings).inputs.read()["data"]
+    data = read(settings)["data"]
     assert data.mass == pytest.approx([100, 60 * np.cosh(1)])
     assert data.values[0] == pytest.approx([100, 69])
+
+    # Below 40 GeV only the third event has two jets, and its second is the last of its list.
+    soft = {"j1": "Jet[Jet_pt < 40][0]", "j2": "Jet[Jet_pt < 40 and Jet_eta >= 0][1]"}
+    settings |= {"define": {"both": "j1_j2_mass > 0"} | soft, "features": {}}
+    assert read(settings)["data"].mass == pytest.approx([(2 * 30 * 9 * (np.cosh(1) - 1)) ** 0.5])
+    assert not {"j1_phi", "j1_mass"} & set(Pipeline(settings).inputs.features)
+
+
+def test_objects_may_be_numbered_as_in_cms_open_data(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        "Run,Event,E1,px1,py1,pz1,pt1,Q1,E2,px2,py2,pz2,pt2,Q2\n"
+        "1,1,50,30,0,40,30,1,50,-30,0,-40,30,-1\n1,2,5,3,0,4,3,1,5,-3,0,4,3,-1\n"
+    )
+    source = str(tmp_path / "a.csv")
+    events = {"data": source, "signal": source, "objects": ["1", "2"], "select": "deta1_2 < 5"}
+    settings = {"events": events, "histogram": {"range": [1, 200]}}
+    assert read(settings)["data"].mass == pytest.approx([100, 6])
+    assert {"pt1", "eta2", "dr1_2", "Q1"} <= set(Pipeline(settings).inputs.features)
 
 
 def test_text_is_no_feature(tmp_path):
@@ -128,7 +195,5 @@ def test_text_is_no_feature(tmp_path):
 
 def test_the_manual_lists_every_key():
     manual = (Path(__file__).parents[2] / "docs" / "run.md").read_text()
-    valid = {"events": {"labelled": "a", "mass": "m"}, "histogram": {"range": [1, 2]}}
-    for name, section in vars(checked(Settings, valid)).items():
-        for key in vars(section) if hasattr(section, "__dict__") else [name]:
-            assert re.search(rf"`\[?{key}\]?`", manual), key
+    for *_, key in keys_of(settings_of(VALID)):
+        assert key in ("s", "v") or re.search(rf"`\[?{key}(\.NAME)?\]?`", manual), key

@@ -8,19 +8,25 @@ from scipy import stats
 from sklearn.linear_model import QuantileRegressor
 
 import bumpscope as bs
+from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.features.models.network import Network
 from bumpscope.pipeline import classification
-from bumpscope.pipeline.cut import Cut
-from bumpscope.pipeline.decorrelation import Rescaling, follows_the_mass, matched_weights
+from bumpscope.pipeline.cut import NO_CUT, Cut
+from bumpscope.pipeline.decorrelation import Decorrelation, decorrelate, follows_the_mass
+from bumpscope.pipeline.matching import matched_weights
+from bumpscope.pipeline.normalisation import Simulation
+from bumpscope.pipeline.reading import Recipe
 from bumpscope.pipeline.samples import EventSet, samples_of
+from bumpscope.pipeline.scaling import PowerScaling, candidate_scalings
 from bumpscope.pipeline.sculpting import judge_sculpting
-from bumpscope.pipeline.selection import select
-from bumpscope.pipeline.settings import HistogramSettings
+from bumpscope.pipeline.selecting import select
+from bumpscope.pipeline.settings import CutSettings, HistogramSettings
+from bumpscope.pipeline.thresholds import Thresholds
 from bumpscope.pipeline.trend import quantile_trend
 
 SPAN = (1000.0, 4000.0)
 BINS = HistogramSettings(SPAN, 60)
-NAMES = {"features": np.array(["x"]), "reasons": np.empty(0, str)}
+AS_IT_IS = Decorrelation(("x",), None, {"x": PowerScaling()}, {}, {})
 
 
 def events(mass, values):
@@ -36,18 +42,28 @@ def peaked(count, rng, mass=2000):
     return events(rng.normal(mass, 0.04 * mass, count), rng.normal(2, 1, count))
 
 
-def cut_on(sets, score=lambda each: each.values[0], **options):
-    samples = samples_of(sets, ["x"], SPAN)
-    scores = {role: score(getattr(samples, role)).astype(float) for role in {"data", *sets}}
-    return Cut(samples, scores, **options), scores | NAMES
+def selected(sets, score=lambda each: each.values[0], efficiency=0.1, decorrelate=True):
+    """With a formula in the place of the networks."""
+
+    class Known(classification.Networks):
+        def log_odds(self, events):
+            return score(events) + super().log_odds(events)
+
+    return select(
+        samples_of(sets, ["x"], SPAN),
+        Simulation(),
+        Recipe({}, Objects(()), "m", None, ("x",)),
+        Known(AS_IT_IS, (), 0),
+        CutSettings(efficiency, decorrelate=decorrelate),
+        BINS,
+    )
 
 
-def judged(cut, outputs, efficiency=0.1):
-    selection = select(cut, efficiency, BINS, "m", outputs)
-    control, selected = (
+def judged(selection):
+    control, found = (
         bs.search(each, 0.04, toys=300, rng=0) for each in (selection.control, selection.spectrum)
     )
-    return selection, selected, judge_sculpting(selection, control, selected)
+    return found, judge_sculpting(selection, control, found)
 
 
 def test_the_trend_agrees_with_linear_programming():
@@ -97,11 +113,15 @@ def test_a_rescaled_feature_has_one_distribution_at_every_mass():
     mass = falling(20_000, rng).mass
     weights = np.ones(len(mass))
     for values in (mass * rng.uniform(0.2, 0.5, len(mass)), mass**2 * rng.normal(size=len(mass))):
-        scaled = Rescaling.fitted(values, mass, weights, SPAN)(values, mass)
+        scalings = candidate_scalings(values, mass, weights, SPAN)
+        scaled = scalings[0](values, mass)
+        for each in scalings:
+            assert each.inverse(each(values, mass), mass) == pytest.approx(values)
         assert stats.ks_2samp(values[mass < 1200], values[mass > 2000]).pvalue < 1e-20
         assert stats.ks_2samp(scaled[mass < 1200], scaled[mass > 2000]).pvalue > 0.01
         assert not follows_the_mass(values, mass)
-    assert Rescaling.fitted(rng.poisson(mass / 500), mass, weights, SPAN) is None
+    (for_counts,) = candidate_scalings(rng.poisson(mass / 500), mass, weights, SPAN)
+    assert for_counts.power == 0
     assert follows_the_mass(np.sin(mass / 300), mass)
     assert not follows_the_mass(np.zeros(len(mass)), mass)
 
@@ -137,9 +157,9 @@ def test_no_event_is_scored_by_a_network_that_saw_it(monkeypatch, twice):
     sets = {"data": data, "signal": peaked(300, rng)}
     if twice:
         sets["background"] = EventSet.joined([data[rng.permutation(len(data))], data])
-    trainer = classification.Classification(samples_of(sets, ["x"], SPAN), ["x"], decorrelate=False)
-    scores = trainer.scores(["x"], 5, Network(), seed=0)
-    assert {role: each.sum() for role, each in scores.items()} == dict.fromkeys(sets, 0)
+    samples = samples_of(sets, ["x"], SPAN)
+    networks = classification.train_networks(samples, AS_IT_IS, False, Network(), 5, seed=0)
+    assert all(networks.log_odds(getattr(samples, role)).max() < 0.5 for role in sets)
     assert stats.kstest(data.draws(0), "uniform").pvalue > 0.01
 
 
@@ -147,35 +167,108 @@ def test_negative_sums_of_weights_in_the_data_are_refused():
     rng = np.random.default_rng(0)
     data = falling(2000, rng)
     data = replace(data, weights=np.where(data.mass > 3500, -1.0, 1.0))
-    cut, outputs = cut_on({"data": data, "signal": peaked(500, rng)})
     with pytest.raises(bs.InputError, match="weights that sum to less than 0"):
-        select(cut, 0.5, BINS, "m", outputs)
+        selected({"data": data, "signal": peaked(500, rng)}, efficiency=0.5)
 
 
 def test_equal_scores_put_no_step_into_the_spectrum():
     rng = np.random.default_rng(0)
     sets = {"data": falling(40_000, rng), "signal": peaked(500, rng)}
-    cut, outputs = cut_on(sets, lambda each: each.values[0] + each.mass / 4000 > 1)
-    shares = select(cut, 0.2, BINS, "m", outputs).data_shares()
+    shares = selected(sets, lambda each: each.values[0] + each.mass / 4000 > 1, 0.2).data_shares()
     assert np.abs((shares.values - 0.2) / shares.errors).max() < 3.5
 
 
 def test_the_gain_is_that_of_two_gaussians_and_a_useless_score_makes_no_cut():
     rng = np.random.default_rng(0)
     sets = {"data": falling(80_000, rng), "signal": peaked(5000, rng)}
-    cut, _ = cut_on(sets)
-    assert cut.gains(0.1)[0] == pytest.approx(stats.norm.sf(1.2816 - 2) / 0.1**0.5, rel=0.09)
-    assert 0.005 <= cut.best_efficiency() <= 0.05
-    assert cut_on(sets, lambda each: rng.random(len(each)))[0].best_efficiency() == 1
+    samples = samples_of(sets, ["x"], SPAN)
+    scores = {role: getattr(samples, role).values[0] for role in ("data", "signal", "background")}
+    cut = Cut(samples, scores)
+    assert cut.gains((0.1,))[0] == pytest.approx(stats.norm.sf(1.2816 - 2) / 0.1**0.5, rel=0.09)
+    assert 0.005 <= cut.best(1)[0][0] <= 0.05
+
+    cuts, gains = cut.best(4)
+    signal = np.diff(stats.norm.sf(stats.norm.isf(cuts) - 2), prepend=0)
+    under = np.sum(np.abs(samples.data.mass - 2000) < 80)
+    merits = signal / (1.5 + np.sqrt(under * np.diff(cuts, prepend=0)))
+    assert cut.gains(cuts)[0] == pytest.approx(
+        np.hypot.reduce(merits) * (1.5 + under**0.5), rel=0.06
+    )
+    assert cut.gains(cuts)[0] > max(1.05 * gains[0], max(gains) / 1.03)
+
+    noise = {role: rng.random(len(each)) for role, each in scores.items()}
+    assert Cut(samples, noise | {"background": noise["data"]}).best(4)[0] == NO_CUT
+
+
+def test_the_score_is_uniform_in_the_background_at_low_and_at_high_mass():
+    rng = np.random.default_rng(0)
+    fitted, fresh = falling(40_000, rng), falling(20_000, rng)
+
+    def log_odds(each):
+        return np.exp(each.values[0] + 2 * np.log(each.mass / 1000))
+
+    thresholds = Thresholds.fitted(log_odds(fitted), fitted, SPAN, [0.3, 0.1, 0.02], 3)
+    scores = thresholds(log_odds(fresh), fresh.mass)
+    for part in (fresh.mass < 1200, fresh.mass > 2000):
+        for share in (0.5, 0.2, 0.1, 0.02):
+            error = np.sqrt(share / part.sum())
+            assert np.mean(scores[part] > 1 - share) == pytest.approx(share, abs=3.5 * error)
+
+
+def with_z(count, share, rng, narrow=0.0):
+    """A jet's mass, which is a real Z's in that share of the events, and else grows with m."""
+    mass = falling(count, rng).mass
+    kind = rng.random(len(mass))
+    light = 0.045 * mass * rng.lognormal(0, np.where(kind > 1 - narrow, 0.03, 0.5))
+    return events(mass, np.where(kind < share, rng.normal(91.2, 3, len(mass)), light))
+
+
+def z_signal(count, rng):
+    return events(rng.normal(2000, 60, count), rng.normal(91.2, 3, count))
+
+
+@pytest.mark.parametrize("share", [0.03, 0.3])
+@pytest.mark.parametrize("power", [0, -1])
+def test_a_component_of_fixed_mass_is_held_still(share, power):
+    rng = np.random.default_rng(0)
+    sets = {"data": with_z(30_000, share, rng), "signal": z_signal(2000, rng)}
+    sets = {role: events(e.mass, e.values[0] * e.mass**power) for role, e in sets.items()}
+    assert decorrelate(samples_of(sets, ["x"], SPAN), ["x"]).scalings["x"].power == power
+
+
+def test_mixed_events_foretell_the_false_peak_that_a_cut_makes():
+    rng = np.random.default_rng(0)
+    sets = {"data": with_z(60_000, 0.05, rng), "signal": z_signal(2000, rng)}
+    sets = {role: events(e.mass, e.values[0] / e.mass) for role, e in sets.items()}
+    foretold = decorrelate(samples_of(sets, ["x"], SPAN), ["x"], unscaled=["x"]).false_peaks["x"]
+    selection = selected(sets, lambda each: -np.abs(each.values[0] - 91.2 / 2000), 0.05)
+    found, _ = judged(selection)
+    assert foretold.mass == pytest.approx(found.mass, rel=0.04)
+    assert 0.5 * found.local_z < foretold.z < 1.5 * found.local_z
+
+    networks = replace(
+        selection.selector.networks, decorrelation=replace(AS_IT_IS, false_peaks={"x": foretold})
+    )
+    _, check = judged(replace(selection, selector=replace(selection.selector, networks=networks)))
+    assert not check.passed
+    assert "could make a false peak" in check.summary().verdict
+
+
+@pytest.mark.parametrize(("narrow", "hidden", "kept"), [(0.1, 0, False), (0, 3000, True)])
+def test_a_feature_goes_if_no_scaling_is_safe_but_not_for_a_real_signal(narrow, hidden, kept):
+    rng = np.random.default_rng(0)
+    data = EventSet.joined([with_z(30_000, 0.1, rng, narrow), z_signal(hidden, rng)])
+    found = decorrelate(
+        samples_of({"data": data, "signal": z_signal(2000, rng)}, ["x"], SPAN), ["x"]
+    )
+    assert ("x" in found.scalings, "x" in found.left_out) == (kept, not kept)
 
 
 def test_a_strong_signal_is_neither_flattened_nor_called_sculpting():
     rng = np.random.default_rng(0)
     background, signal = falling(20_000, rng), peaked(3000, rng)
-    cut, outputs = cut_on(
-        {"data": EventSet.joined([background, signal]), "signal": peaked(2000, rng)}
-    )
-    _, found, check = judged(cut, outputs)
+    sets = {"data": EventSet.joined([background, signal]), "signal": peaked(2000, rng)}
+    found, check = judged(selected(sets))
     assert found.events == pytest.approx(3000 * stats.norm.sf(1.2816 - 2), rel=0.06)
     assert check.passed
 
@@ -188,7 +281,7 @@ def test_the_check_sees_a_score_that_knows_the_mass(role):
     def knowing(each):
         return each.values[0] + 0.3 * np.exp(-((each.mass - 2000) ** 2) / (2 * 80**2))
 
-    _, found, check = judged(*cut_on(sets, knowing))
+    found, check = judged(selected(sets, knowing))
     assert found.local_z > 5
     assert not check.smooth
     assert "false peak" in check.summary().verdict
@@ -201,14 +294,14 @@ def test_a_threshold_that_ignores_the_mass_bends_the_spectrum():
     def rising(each):
         return each.values[0] + 4 * np.log(each.mass)
 
-    assert not judged(*cut_on(sets, rising, decorrelate=False))[2].flat
-    assert judged(*cut_on(sets, rising))[2].passed
+    assert not judged(selected(sets, rising, decorrelate=False))[1].flat
+    assert judged(selected(sets, rising))[1].passed
 
 
 def test_each_simulated_mass_counts_alike_and_one_is_injected():
     rng = np.random.default_rng(0)
     points = [
-        replace(peaked(400, rng, mass), nominal=np.full(400, mass), weights=np.full(400, 1 / mass))
+        replace(peaked(400, rng, mass), origin=np.full(400, mass), weights=np.full(400, 1 / mass))
         for mass in (1500.0, 3000.0, 4400.0)
     ]
     sets = {"background": falling(1000, rng), "signal": EventSet.joined(points)}
@@ -218,7 +311,7 @@ def test_each_simulated_mass_counts_alike_and_one_is_injected():
         3000: pytest.approx(1),
     }
     injected = samples.data[np.arange(len(samples.background), len(samples.data))]
-    assert injected.nominal.tolist() == [3000] * 50
+    assert injected.origin.tolist() == [3000] * 50
     assert not np.isin(injected.mass, samples.signal.mass).any()
     with pytest.raises(bs.InputError, match="inject_mass must be one of 1500, 3000, 4400"):
         samples_of(sets, ["x"], SPAN, inject=50)

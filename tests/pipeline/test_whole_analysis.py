@@ -1,16 +1,22 @@
 import json
 import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from matplotlib.figure import Figure
-from pipeline_checks import generated_analysis, lhco_analysis
+from pipeline_checks import generated_analysis, lhco_analysis, pull
+from pipeline_mixtures import mixture_analysis
 
 import bumpscope as bs
 from bumpscope.cli.main import main
+from bumpscope.pipeline.example import dijets
 
 SKIP = 'skip = ["construct", "rank", "validate", "limits"]'
 
@@ -35,6 +41,8 @@ def test_the_example_runs_every_step_and_finds_its_signal(tmp_path):
     assert result.search.mass == pytest.approx(2000, rel=0.03)
     assert result.search.local_z > max(4, result.baseline.local_z + 1)
     assert result.sculpting.passed
+    assert result.selection.gain > result.selection.trial_gains.max()
+    assert len(result.search.backgrounds) == len(result.selection.categories) > 1
     assert result.selection.features == result.ranking.order[:6]
     assert result.validation.toys == 20
     # 200 events in 10 fb⁻¹ were generated, and a limit on a signal that is there lies above it.
@@ -47,6 +55,7 @@ def test_the_example_runs_every_step_and_finds_its_signal(tmp_path):
     assert len(bs.load(tmp_path / "result.json").provenance.inputs) == 2
     for kind in result.plots():
         assert result.plot(Figure().add_subplot(), kind).has_data(), kind
+    assert "σ × A × ε" in result.plot(Figure().add_subplot(), "limits").get_ylabel()
     again = CliRunner().invoke(main, ["run", "--example", str(path.parent), "--no-plot"])
     assert "analysis.toml exists" in again.stderr
     assert path.read_text().endswith(quick)
@@ -55,7 +64,7 @@ def test_the_example_runs_every_step_and_finds_its_signal(tmp_path):
 def test_a_step_runs_again_only_if_its_inputs_or_settings_change(analysis, tables, tmp_path):
     path = analysis()
     first, worked = run_noting_work(path)
-    assert worked == {"events", "classify", "cut", "search", "sculpting", "baseline"}
+    assert worked == {"events", "decorrelate", "classify", "cut", "search", "sculpting", "baseline"}
 
     moved = shutil.copytree(path.parent, tmp_path / "moved", copy_function=shutil.copy)
     assert run_noting_work(moved / path.name) == (first, set())
@@ -71,14 +80,71 @@ def test_a_step_runs_again_only_if_its_inputs_or_settings_change(analysis, table
     assert run_noting_work(path)[1] == worked - {"baseline"}
 
 
-def test_blinded_data_show_nowhere(analysis):
-    result = bs.run(analysis(("bins = 56", "bins = 56\nblind = [1800, 2200]")), steps=False)
-    selection = result.selection
-    for spectrum in (selection.spectrum, selection.inclusive, selection.control):
-        assert not spectrum.values()[spectrum.overlapping(1800, 2200)].any()
+@settings(max_examples=3, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.integers(1, 400), st.sampled_from([1.0, 1e6, np.nan]), st.integers(0, 99))
+def test_nothing_depends_on_what_the_blinded_window_holds(analysis, tables, count, weight, seed):
+    def outcome(data, folder):
+        path = analysis(
+            ("bins = 56", "bins = 56\nblind = [1810, 2190]"), ("objects", "mass = 'm'\nobjects")
+        )
+        pq.write_table(data, path.with_name("data.parquet"))
+        pq.write_table(signal, path.with_name("signal.parquet"))
+        done = CliRunner().invoke(
+            main, ["run", str(path), "--json", "--no-plot", "--steps", folder]
+        )
+        assert done.exit_code == 0, done.stderr
+        files = {
+            each.name: bs.load(each) if each.suffix == ".json" else each.read_bytes()
+            for each in Path(folder).iterdir()
+        }
+        return done.stdout, files
+
+    def with_mass(table):
+        mass = sum(bs.features.four_vectors(table, ["j1", "j2"]).values()).mass
+        return table.append_column("m", [mass]).append_column("weight", [np.ones(len(mass))])
+
+    rng = np.random.default_rng(seed)
+    background, signal = with_mass(tables["background"]), with_mass(tables["signal"])
+    # The window grows to whole bins, from 1800 to 2200.
+    inside = np.abs(background["m"].to_numpy() - 2000) < 200
+    other = signal[:count].to_pydict() | {
+        "m": rng.uniform(1800, 2200, count),
+        "weight": [weight] * count,
+    }
+    changed = pa.concat_tables([pa.table(other), background.filter(~inside)])
+    folder = analysis().parent
+    with TemporaryDirectory() as scratch:
+        assert outcome(changed, scratch) == outcome(background, str(folder / "first"))
+    (cut,) = folder.glob("first/cut-*")
+    selection = bs.load(cut)
+    assert selection.gain > 1.5
+    assert all(each.blinded.sum() == 8 for each in [*selection.spectra, selection.control])
+
+
+def test_a_real_z_in_the_background_is_no_discovery(tmp_path):
+    empty, full = (bs.run(mixture_analysis(tmp_path, "z", 0, 0.1, hidden)) for hidden in (0, 200))
+    assert empty.search.global_z < 3
+    assert abs(pull(empty.search, 800, 0.03)) < 2.5
+    assert full.search.mass == pytest.approx(800, rel=0.03)
+    assert full.search.local_z > max(4, full.baseline.local_z + 1)
+
+
+def test_without_a_safe_feature_all_the_data_are_searched(tmp_path):
+    result = bs.run(mixture_analysis(tmp_path, "both_narrow", 0, 0.1))
+    assert result.selection.spectrum == result.selection.inclusive
+    assert "no feature is safe" in repr(result)
+
+
+def test_a_peak_that_the_cut_removes_leads_the_verdict(analysis, tables):
+    others = dijets(400_000, np.random.default_rng(0))
+    mass = sum(bs.features.four_vectors(others, ["j1", "j2"]).values()).mass
+    unlike = (np.abs(mass - 2800) < 110) & (np.minimum(others["j1_mass"], others["j2_mass"]) < 55)
+    path = analysis(("[search]", "[cut]\nefficiency = 0.1\n[search]"))
+    data = pa.concat_tables([tables["background"], pa.table(others).filter(unlike)[:150]])
+    pq.write_table(data, path.with_name("data.parquet"))
+    result = bs.run(path, steps=False)
     assert result.search.global_p > 0.01
-    shown = selection.data_shares()
-    assert ((shown.high <= 1800) | (shown.low >= 2200)).all()
+    assert result.summary().verdict.startswith("Without the classifier: There is a significant")
 
 
 def test_a_labelled_weighted_table_loses_the_column_that_gives_the_label_away(analysis, tables):

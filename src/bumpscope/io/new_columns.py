@@ -25,10 +25,14 @@ Columns = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Addition:
-    """`needs` picks its inputs, given the columns at hand; `compute` makes the new columns."""
+    """`needs` picks its inputs, given the columns at hand; `compute` makes the new columns.
+
+    With `read`, it takes its inputs from each file's table itself, and `needs` names no column.
+    """
 
     needs: Callable[[Sequence[str]], Sequence[str]]
     compute: Callable[[Columns], Columns]
+    read: Callable[[Table], Columns] | None = None
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,8 @@ def add_columns(
         kept = [name for name in table.kinds if not dropped(name)]
         # Each file is judged by itself, since one may differ from the rest in its units.
         with naming(source):
+            if addition.read:
+                needed = list(inputs := dict(addition.read(table)))
             passing = _passing(table, select, len(inputs[needed[0]]))
             new = addition.compute({name: inputs[name][passing] for name in needed})
             if clashes := [name for name in new if name in kept or name in defined]:

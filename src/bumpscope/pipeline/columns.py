@@ -1,5 +1,6 @@
 """A table of events with further columns: the user's definitions and the objects' kinematics."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
@@ -26,8 +27,10 @@ class _Quantity:
     function: Callable[..., Any]
 
 
-def total_mass_name(objects: Objects) -> str:
-    return "_".join([*objects.visible, "mass"])
+def quantity_name(objects: Sequence[str], quantity: str) -> str:
+    """`j1_j2_mass`; but objects that are numbers, as in CMS open data's `pt1`, give `mass1_2`."""
+    joined = "_".join(objects)
+    return f"{quantity}{joined}" if joined[:1].isdigit() else f"{joined}_{quantity}"
 
 
 def kinematics_of(objects: Objects) -> dict[str, _Quantity]:
@@ -36,7 +39,7 @@ def kinematics_of(objects: Objects) -> dict[str, _Quantity]:
 
     def add(names: tuple[str, ...], **functions: Callable[..., Any]) -> None:
         for suffix, function in functions.items():
-            found["_".join([*names, suffix])] = _Quantity(names, function)
+            found[quantity_name(names, suffix)] = _Quantity(names, function)
 
     for name in objects.visible:
         add((name,), pt=lambda a: a.pt, eta=lambda a: a.eta, mass=lambda a: a.mass)
@@ -52,13 +55,65 @@ def kinematics_of(objects: Objects) -> dict[str, _Quantity]:
     return found
 
 
+def _members(name: str, text: str, kinds: Mapping[str, str]) -> dict[str, str]:
+    """`j1 = "Jet[Jet_pt > 30][0]"` stands for `j1_pt = "Jet_pt[Jet_pt > 30][0]"` and the rest."""
+    collection, _, entry = text.strip().partition("[")
+    members = {
+        f"{name}_{found[1]}": f"`{column}`[{entry}"
+        for column, kind in kinds.items()
+        if kind == "list" and (found := re.fullmatch(rf"{re.escape(collection)}[_.](.+)", column))
+    }
+    if not members:
+        raise InputError(
+            f'[define] {name} is an object, so it must pick an entry of lists, as "Jet[0]" does '
+            f"of Jet_pt, Jet_eta and Jet_phi; got {text[:80]!r}"
+        )
+    return members
+
+
+class VariedTable:
+    """A `Table` in which some columns are replaced: each by another column, or by an expression."""
+
+    def __init__(self, table: Table, changes: Mapping[str, str]) -> None:
+        self._table, self.rows, self.notes = table, table.rows, table.notes
+        self._renamed = {name: text for name, text in changes.items() if text in table.kinds}
+        self._computed = {
+            name: Expression(text, table.kinds)
+            for name, text in changes.items()
+            if name not in self._renamed
+        }
+        self.kinds = {**table.kinds, **dict.fromkeys(self._computed, "number")}
+        self.kinds |= {name: table.kinds[other] for name, other in self._renamed.items()}
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        computed = {name: self._computed[name] for name in names if name in self._computed}
+        plain = {name: self._renamed.get(name, name) for name in names if name not in computed}
+        stored = [*plain.values(), *(name for each in computed.values() for name in each.columns)]
+        for chunk in self._table.chunks(list(dict.fromkeys(stored)) or list(self._table.kinds)[:1]):
+            yield {name: chunk[other] for name, other in plain.items()} | {
+                name: each(chunk) for name, each in computed.items()
+            }
+
+
 class ExtendedTable:
     """A `Table` that works out each further column only where it is asked for.
 
-    A column of the file wins over a kinematic one of the same name.
+    A column of the file wins over a kinematic one of the same name. `members` are the columns of
+    objects that are entries of lists.
     """
 
     def __init__(self, table: Table, definitions: Mapping[str, str], objects: Objects) -> None:
+        self.members = {
+            column: text
+            for name in objects.names
+            if "[" in definitions.get(name, "")
+            for column, text in _members(name, definitions[name], table.kinds).items()
+        }
+        definitions = self.members | {
+            name: text
+            for name, text in definitions.items()
+            if name not in objects.names or "[" not in text
+        }
         if clashes := [name for name in definitions if name in table.kinds]:
             raise InputError(f"[define] {clashes[0]} is already a column; choose another name")
         self._table, self._objects = table, objects
@@ -69,8 +124,9 @@ class ExtendedTable:
             if lists := [name for name in self.object_columns if self.kinds[name] != "number"]:
                 raise InputError(
                     f"{lists[0]} is not one number an event; under [define], "
-                    f'make objects such as j1_pt = "{lists[0]}[0]"'
+                    'make objects of its entries, as j1 = "Jet[0]" does'
                 )
+            self.massless = objects.massless(list(self.kinds))
         taken = set(map(str.lower, self.kinds))
         self._quantities = {
             name: each for name, each in kinematics_of(objects).items() if name.lower() not in taken

@@ -1,62 +1,129 @@
-"""Keeping the mass from a classifier: out of its inputs, and out of what it is rewarded for."""
+"""A classifier's inputs: the features, each with the mass taken out of it."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
+from bumpscope.errors import InputError
+from bumpscope.features.construction.result import Construction
+from bumpscope.features.formulas.formula import Formula
+from bumpscope.features.inputs.sample import sample_of
 from bumpscope.features.inputs.thinning import fixed_generator
-from bumpscope.pipeline.samples import EventSet
-from bumpscope.pipeline.trend import Trend, quantile_trend
+from bumpscope.features.metrics.screening import leaking_columns
+from bumpscope.pipeline.matching import training_events
+from bumpscope.pipeline.mixing import HARMLESS_Z, FalsePeak, mixings
+from bumpscope.pipeline.samples import EventSet, Samples
+from bumpscope.pipeline.scaling import MassScaling, PowerScaling, candidate_scalings
+from bumpscope.pipeline.spectra import strong_peaks
+from bumpscope.result import Drawing, Result
+from bumpscope.summary import Summary, Table
 
-_GLANCE = 20_000
-# With this share of the events on one value, the scaled value would spell out the mass.
-_ATOM = 0.02
-_FEWEST_VALUES = 100
+CONSTRUCTED = "constructed"
+_GLANCE, _FEWEST_VALUES = 20_000, 100
 # Neighbours in mass differ by less than this share of what strangers do.
 _DETERMINED = 0.1
-_ENOUGH_BACKGROUND = 1000
 
 
-@dataclass(frozen=True, eq=False)
-class Rescaling:
-    """A feature's distance from the background's median at the event's mass, in its spread there.
+@dataclass(frozen=True, repr=False, eq=False)
+class Decorrelation(Result):
+    """`scalings` has each input, made from the events' `columns` or by the `formula`.
 
-    A positive feature is taken on a log scale, where a power of the mass is a straight line.
+    `false_peaks` are what mixed events foretell of a cut on each, and `left_out` says why a feature
+    is no input.
     """
 
-    floor: float | None
-    median: Trend
-    log_spread: Trend
+    columns: tuple[str, ...]
+    formula: Formula | None
+    scalings: dict[str, MassScaling]
+    false_peaks: dict[str, FalsePeak]
+    left_out: dict[str, str]
 
-    @classmethod
-    def fitted(
-        cls, values: np.ndarray, mass: FloatArray, weights: FloatArray, span: tuple[float, float]
-    ) -> "Rescaling | None":
-        """None for a flag, a count or the like, which is best left as it is."""
-        known = np.isfinite(values)
-        values, mass, weights = (values[known].astype(float), mass[known], weights[known])
-        counts = np.unique(values[:: 1 + len(values) // _GLANCE], return_counts=True)[1]
-        if (
-            len(counts) < _FEWEST_VALUES
-            or counts.max() > _ATOM * counts.sum()
-            or weights.sum() <= 0
-        ):
-            return None
-        floor = float(np.quantile(values, 0.05)) if values.min() >= 0 else None
-        values = _stretched(values, floor)
-        median = quantile_trend(mass, values, weights, span)
-        distances = np.abs(values - median(mass))
-        logs = np.log(distances + 0.1 * np.median(distances) + 1e-300)
-        return cls(floor, median, quantile_trend(mass, logs, weights, span))
+    def features(self, events: EventSet) -> dict[str, np.ndarray]:
+        table = dict(zip(self.columns, events.values, strict=True))
+        if self.formula is not None:
+            table.setdefault(CONSTRUCTED, self.formula(table))
+        return table
 
-    def __call__(self, values: np.ndarray, mass: FloatArray) -> np.ndarray:
-        distances = _stretched(values, self.floor) - self.median(mass)
-        return (distances * np.exp(-self.log_spread(mass))).astype(np.float32)
+    def inputs(self, events: EventSet) -> dict[str, np.ndarray]:
+        table = self.features(events)
+        return {
+            name: scaling(table[name], events.mass).astype(np.float32)
+            for name, scaling in self.scalings.items()
+        }
+
+    def only(self, names: Sequence[str]) -> Decorrelation:
+        return replace(
+            self,
+            scalings={name: self.scalings[name] for name in names},
+            false_peaks={name: self.false_peaks[name] for name in names},
+        )
+
+    def summary(self) -> Summary:
+        rows = [(name, scaling.describe()) for name, scaling in self.scalings.items()]
+        return Summary(
+            "Decorrelation",
+            f"The classifier takes {len(rows)} of {len(rows) + len(self.left_out)} features.",
+            tables=[Table("The classifier's inputs", ("feature", "taken"), rows)] * bool(rows),
+            notes=[f"the feature {name} is left out: {why}" for name, why in self.left_out.items()],
+        )
+
+    def plots(self) -> Mapping[str, Drawing]:
+        return {}
 
 
-def _stretched(values: np.ndarray, floor: float | None) -> np.ndarray:
-    return values if floor is None else np.arcsinh(values / floor)
+def decorrelate(
+    samples: Samples,
+    features: Sequence[str],
+    construction: Construction | None = None,
+    unscaled: Sequence[str] = (),
+    enabled: bool = True,
+    drop_leaks: bool = False,
+) -> Decorrelation:
+    """Features that are `unscaled`, or all unless `enabled`, are only checked."""
+    plain = Decorrelation(
+        samples.names, construction.function if construction else None, {}, {}, {}
+    )
+    names = list(dict.fromkeys([*features, *[CONSTRUCTED] * bool(construction)]))
+    background = samples.background
+    columns = plain.features(background)
+    left_out = {
+        name: "it follows the mass"
+        for name in names
+        if enabled and follows_the_mass(columns[name], background.mass)
+    }
+    if drop_leaks:
+        events, labels = training_events(samples, enabled)
+        leaks = leaking_columns(sample_of(samples.table(events), labels, columns=features))
+        left_out |= dict.fromkeys(leaks, "it gives the label away")
+    if not (names := [name for name in names if name not in left_out]):
+        reasons = "; ".join(f"{name}: {why}" for name, why in left_out.items())
+        raise InputError(f"no feature is left for the classifier ({reasons})")
+
+    rows = background.beside([] if samples.simulated else strong_peaks(background, samples))
+    mass, weights = background.mass[rows], background.weights[rows]
+    candidates = {
+        n: candidate_scalings(columns[n][rows], mass, weights, samples.span) for n in names
+    }
+    tables = plain.features(samples.data), plain.features(samples.signal)
+    scalings: dict[str, MassScaling] = {}
+    peaks = {}
+    for name, mixing in mixings(samples, *tables, candidates):
+        if name in unscaled or not enabled:
+            scalings[name], peaks[name] = PowerScaling(), mixing.false_peak(PowerScaling())
+            continue
+        scaling, peak = mixing.safe_scaling()
+        if peak.z < HARMLESS_Z:
+            scalings[name], peaks[name] = scaling, peak
+        else:
+            left_out[name] = (
+                "however it is scaled, a narrow part of the background slides through it, and a "
+                f"cut on it could make a false peak of {peak.z:.1f}σ at {peak.mass:.4g}"
+            )
+    return replace(plain, scalings=scalings, false_peaks=peaks, left_out=left_out)
 
 
 def follows_the_mass(values: np.ndarray, mass: FloatArray) -> bool:
@@ -69,27 +136,3 @@ def follows_the_mass(values: np.ndarray, mass: FloatArray) -> bool:
     neighbours = np.abs(np.diff(ranks[np.argsort(mass[known])])).mean()
     strangers = np.abs(np.diff(fixed_generator().permutation(ranks))).mean()
     return bool(neighbours < _DETERMINED * strangers)
-
-
-def matched_weights(signal: EventSet, background: EventSet) -> FloatArray:
-    """Weights that give the background the signal's mass shape, so the mass tells nothing.
-
-    Where that leaves too few events to learn from, the nearest in mass make up the number.
-    """
-    bins = int(np.clip(min(len(signal), len(background)) // 50, 2, 40))
-    levels = np.linspace(0, 1, bins + 1)
-    edges = np.unique([np.quantile(each.mass, levels) for each in (signal, background)])[1:-1]
-    places = np.searchsorted(edges, background.mass)
-    wanted = np.bincount(np.searchsorted(edges, signal.mass), signal.weights, len(edges) + 1)
-    present, squares = (np.bincount(places, background.weights**n, len(wanted)) for n in (1, 2))
-    usable = (wanted > 0) & (present > 0)
-    present, squares = np.where(usable, [present, squares], 1)
-    enough = min(_ENOUGH_BACKGROUND, len(background) // 2)
-    shares = usable * np.minimum(wanted / signal.weights.sum(), present**2 / squares / enough)
-    weights = background.weights * (shares / present)[places]
-    if (lacking := 1 - shares.sum()) > 0.2:
-        distances = np.abs(np.log(background.mass / np.median(signal.mass)))
-        nearest = np.argpartition(distances, enough)[:enough]
-        near = background.weights[nearest]
-        weights[nearest] += lacking * near / np.abs(near).sum()
-    return weights

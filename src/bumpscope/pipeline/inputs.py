@@ -1,137 +1,180 @@
-"""The files of an analysis: opened and checked against the settings at once, and read on demand."""
+"""The files of an analysis: opened and checked against the settings before any work starts."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from glob import escape
 from pathlib import Path
-
-import numpy as np
 
 from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
 from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.features.inputs.bookkeeping import is_bookkeeping
-from bumpscope.features.inputs.table import PLACEHOLDERS, with_nan
-from bumpscope.io.labels import as_labels, find_label
+from bumpscope.io.labels import find_label
 from bumpscope.io.sources import Source, find_sources, naming
-from bumpscope.io.tables.stream import open_tables, stream
-from bumpscope.io.weights import checked_weights, default_weight
+from bumpscope.io.weights import default_weight
 from bumpscope.names import find_column, label_and_unit
-from bumpscope.pipeline.columns import ExtendedTable, kinematics_of, total_mass_name
-from bumpscope.pipeline.samples import EventSet
-from bumpscope.pipeline.settings import Settings
+from bumpscope.pipeline.columns import kinematics_of, quantity_name
+from bumpscope.pipeline.reading import Reading, Recipe, Tables
+from bumpscope.pipeline.settings import SampleSettings, Settings, SignalSettings, VariationSettings
 
-_ROLES = ("data", "signal", "background", "labelled")
-_MOST_POINTS = 100
 
-Tables = list[tuple[Source, ExtendedTable]]
+@dataclass(frozen=True, eq=False)
+class Input:
+    """One sample. `role` is "data", "signal", "background" or "labelled".
+
+    `place` is where the settings give it. A signal has `variations`, by the name of their source.
+    """
+
+    role: str
+    name: str
+    place: str
+    settings: SampleSettings
+    reading: Reading
+    tables: Tables
+    variations: Sequence[tuple[str, Input]] = ()
 
 
 class Inputs:
-    """`features` are the candidates for the classifier, and `names` all the columns to keep."""
+    """`features` are the candidates for the classifier, and `recipe` has the columns to keep."""
 
     def __init__(self, settings: Settings, folder: Path) -> None:
-        events = self._events = settings.events
-        self.objects = Objects(events.objects, events.missing)
-        self.mass = events.mass or total_mass_name(self.objects)
+        events = settings.events
+        self._settings, self._folder = settings, folder
+        objects = Objects(events.objects, events.missing)
+        mass = events.mass or quantity_name(objects.visible, "mass")
+        self.recipe = Recipe(settings.define, objects, mass, events.select)
         self.notes: list[str] = []
-        self.tables: dict[str, Tables] = {}
-        self._special: dict[str, dict[str, str]] = {}
-        for role in (role for role in _ROLES if getattr(events, role)):
-            with naming(f"[events] {role}"):
-                self.tables[role] = self._open(getattr(events, role), folder, settings.define or {})
-                self._special[role] = self._special_columns(role)
+        self.samples = [self._open(*each) for each in _samples(settings)]
+        self._refuse_repeats()
+        self._first = self.samples[0].tables[0][1]
+        if massless := self._first.massless:
+            self.notes.append(
+                f"{', '.join(massless)} have no energy or mass, and count as massless"
+            )
         self.features = self._features(settings)
         self.constructs = bool(events.objects) and "construct" not in settings.skip
-        parts = self._all()[0][1].object_columns if self.constructs else []
-        self.names = tuple(dict.fromkeys([*self.features, *parts]))
-        for role, tables in self.tables.items():
-            wanted = [(f"[events] {key}", text) for key, text in self._special[role].items()]
-            wanted += [("[events] select", events.select)] if events.select else []
-            _check(tables, wanted + [("[features] columns", name) for name in self.names])
+        parts = self._first.object_columns if self.constructs else []
+        self.recipe = replace(self.recipe, columns=tuple(dict.fromkeys([*self.features, *parts])))
+        for sample in self._with_variations():
+            wanted = {"[events] mass": mass, "[events] select": events.select}
+            wanted |= {f"{sample.place} select": sample.reading.select}
+            wanted |= {self._key(sample, key): text for key, text in sample.reading.special.items()}
+            columns = [("[features] columns", name) for name in self.recipe.columns]
+            _check(sample.tables, [(key, text) for key, text in wanted.items() if text] + columns)
         with naming("[features] unscaled"):
             self.unscaled = _matching(settings.features.unscaled, self.features)
 
     def paths(self) -> list[Path]:
-        return list(dict.fromkeys(source.path for source, _ in self._all()))
+        sources = (source for each in self._with_variations() for source in each.reading.sources)
+        return list(dict.fromkeys(source.path for source in sources))
 
     def axis_title(self) -> tuple[str, str]:
         """The mass's label, and any unit that its column's name gives."""
-        is_column = self.mass in self._all()[0][1].kinds
-        label, unit = label_and_unit(self.mass) if is_column else (self.mass, "")
+        mass = self.recipe.mass
+        label, unit = label_and_unit(mass) if mass in self._first.kinds else (mass, "")
         return label or "mass", unit
 
-    def read(self) -> dict[str, EventSet]:
-        """The selected events, by role."""
-        sets: dict[str, EventSet] = {}
-        for role, tables in self.tables.items():
-            wanted = self._special[role] | {f"column {name}": name for name in self.names}
-            parts, labels = [], []
-            with naming(f"[events] {role}"):
-                for _, chunk in stream(tables, wanted, self._events.select):
-                    parts.append(self._as_set(chunk))
-                    labels += [chunk["label"]] if role == "labelled" else []
-                if not sum(map(len, parts)):
-                    select = self._events.select
-                    raise InputError(f"no event passes {select!r}" if select else "it is empty")
-                events = EventSet.joined(parts)
-                if labels:
-                    classes = as_labels(np.concatenate(labels), self._events.signal_label, [])
-                    sets |= {"signal": events[classes == 1], "background": events[classes == 0]}
-                else:
-                    sets[role] = events
-        nominal = np.unique(sets["signal"].nominal)
-        if len(nominal) > _MOST_POINTS or not np.isfinite(nominal).all():
-            raise InputError(
-                f"[events] signal_mass must give each signal event one of at most {_MOST_POINTS} "
-                f"nominal masses; got {len(nominal):,} values, up to {nominal[-1]:g}"
-            )
-        return sets
+    def _with_variations(self) -> list[Input]:
+        return self.samples + [each for sample in self.samples for _, each in sample.variations]
 
-    def _all(self) -> Tables:
-        return [each for tables in self.tables.values() for each in tables]
+    def _open(self, role: str, name: str, place: str, given: SampleSettings) -> Input:
+        events = self._settings.events
+        with naming(place):
+            sources = self._sources(given.files)
+            tables = self.recipe.tables(sources, {})
+            self.notes += [note for _, table in tables for note in table.notes]
+            special = {"weight": given.weight or self._default_weight(tables, role, name)}
+            if role in ("signal", "labelled"):
+                nominal = given.mass if isinstance(given, SignalSettings) else None
+                special["origin"] = repr(nominal) if nominal else events.signal_mass
+            if role == "labelled":
+                special["label"] = events.label or _default_label(tables)
+        reading = Reading(
+            sources,
+            {key: text for key, text in special.items() if text},
+            given.select,
+            signal_label=events.signal_label if role == "labelled" else None,
+            hidden=self._settings.histogram.hidden if role == "data" else None,
+        )
+        nominal_sample = Input(role, name, place, given, reading, tables)
+        listed = given.variations if isinstance(given, SignalSettings) else {}
+        variations = [
+            (source, self._varied(nominal_sample, source, each))
+            for source, several in listed.items()
+            for each in several
+        ]
+        return replace(nominal_sample, variations=variations)
 
-    def _open(self, names: Iterable[str], folder: Path, define: Mapping[str, str]) -> Tables:
-        sources = find_sources([_beside(folder, name) for name in names])
-        tables = []
-        for source, table in open_tables(sources, None):
-            with naming(source):
-                tables.append((source, ExtendedTable(table, define, self.objects)))
-            self.notes += table.notes
-        return tables
+    def _varied(self, nominal: Input, name: str, given: VariationSettings) -> Input:
+        place, reading = f"{nominal.place}, variation {name}", nominal.reading
+        with naming(place):
+            if given.sum_of_weights and self._settings.events.signal_mass:
+                raise InputError(
+                    "one sum_of_weights cannot serve several masses; use [signal.NAME]"
+                )
+            sources = self._sources(given.files) if given.files else reading.sources
+            # A misspelt name would otherwise make a new column, and vary nothing.
+            known = [*nominal.tables[0][1].kinds, *self.recipe.define]
+            changes = {find_column(column, known): text for column, text in given.columns.items()}
+            tables = self.recipe.tables(sources, changes)
+            weight = given.weight or reading.special.get("weight")
+            weight = weight or self._default_weight(tables, "signal", f"{name} variation's")
+        special = reading.special | ({"weight": weight} if weight else {})
+        total = given.sum_of_weights or nominal.settings.sum_of_weights
+        settings = SampleSettings(given.files or nominal.settings.files, sum_of_weights=total)
+        reading = replace(reading, sources=sources, special=special, changes=changes)
+        return Input("signal", name, place, settings, reading, tables)
 
-    def _special_columns(self, role: str) -> dict[str, str]:
-        events, tables = self._events, self.tables[role]
+    def _sources(self, names: Iterable[str]) -> tuple[Source, ...]:
+        return tuple(find_sources([_beside(self._folder, name) for name in names]))
+
+    def _default_weight(self, tables: Tables, role: str, name: str) -> str | None:
         key = "data_weight" if role == "data" else "weight"
-        if not (weight := getattr(events, key)) and (weight := default_weight(tables, [])):
+        try:
+            weight = default_weight(tables, notes := list[str]())
+            if notes and not weight:
+                raise InputError(f"{notes[0].partition('; ')[2]} --weight 1 counts each event once")
+        except InputError as error:
+            advice = str(error).replace("--weight 1", f'{key} = "1"').replace("--weight", key)
+            raise InputError(advice) from None
+        if weight:
             self.notes.append(
-                f'the {role} events are weighted by the column {weight!r}; {key} = "1" '
+                f'the {name} events are weighted by the column {weight!r}; {key} = "1" '
                 "counts each once"
             )
-        special = {"mass": self.mass, key: weight}
-        if role in ("signal", "labelled"):
-            special["signal_mass"] = events.signal_mass
-        if role == "labelled":
-            try:
-                special["label"] = events.label or find_label(tables[0][1].kinds)
-            except InputError:
-                raise InputError('name the column of its classes, as label = "..."') from None
-        return {key: text for key, text in special.items() if text}
+        return weight
+
+    def _refuse_repeats(self) -> None:
+        """Backgrounds may share a file only if each selects its own part of it."""
+        seen: dict[tuple[Path, str | None, str | None], str] = {}
+        for sample in (each for each in self.samples if each.role == "background"):
+            for source in sample.reading.sources:
+                key = source.path.resolve(), source.part, sample.reading.select
+                if seen.setdefault(key, sample.place) != sample.place:
+                    raise InputError(f"{seen[key]} and {sample.place} would both count {source}")
+
+    def _key(self, sample: Input, special: str) -> str:
+        """The setting that a special column comes from."""
+        names = {"origin": "signal_mass", "weight": "data_" * (sample.role == "data") + "weight"}
+        table = sample.place.removesuffix(f" {sample.role}")
+        return f"{table} {names.get(special, special)}"
 
     def _features(self, settings: Settings) -> tuple[str, ...]:
         """By default, the numbers that every file has and that play no other part."""
-        first = self._all()[0][1]
-        shared = [
-            name
-            for name in first.kinds
-            if all(table.kinds.get(name) == "number" for _, table in self._all())
-        ]
-        reserved = {self.mass}
-        for role, special in self._special.items():
-            table = self.tables[role][0][1]
-            for key in special.keys() - {"mass"}:
-                with naming(f"[events] {key}"):
-                    reserved |= table.sources_of(Expression(special[key], table.kinds).columns)
+        first = self._first
+        tables = [table for sample in self.samples for _, table in sample.tables]
+        shared = [n for n in first.kinds if all(table.kinds.get(n) == "number" for table in tables)]
+        reserved = {self.recipe.mass}
+        for sample in self._with_variations():
+            table = sample.tables[0][1]
+            for key, text in sample.reading.special.items():
+                with naming(self._key(sample, key)):
+                    used = table.sources_of(Expression(text, table.kinds).columns)
+                # A variation's weight may well be a function of a feature.
+                reserved |= used if sample in self.samples else set()
         free = [name for name in shared if name not in reserved]
         chosen = [
             name
@@ -140,8 +183,11 @@ class Inputs:
         ]
         if not chosen:
             # An object is better described by its kinematics than by its components.
-            quantities = set(map(str.lower, kinematics_of(self.objects)))
-            parts = {name for name in first.object_columns if name.lower() not in quantities}
+            quantities = set(map(str.lower, kinematics_of(self.recipe.objects)))
+            parts = {
+                n for n in [*first.object_columns, *first.members] if n.lower() not in quantities
+            }
+            parts |= {quantity_name([name], "mass") for name in first.massless}
             chosen = [name for name in free if name not in parts and not is_bookkeeping(name)]
         with naming("[features] drop"):
             dropped = _matching(
@@ -151,15 +197,30 @@ class Inputs:
             raise InputError("[features] leaves no column for the classifier")
         return kept
 
-    def _as_set(self, chunk: Mapping[str, np.ndarray]) -> EventSet:
-        mass = chunk["mass"].astype(float)
-        weights = chunk.get("weight", chunk.get("data_weight", np.ones(len(mass))))
-        values = np.empty((len(self.names), len(mass)), np.float32)
-        with np.errstate(over="ignore"):
-            for row, name in zip(values, self.names, strict=True):
-                row[:] = with_nan(chunk[f"column {name}"], PLACEHOLDERS)
-        nominal = chunk.get("signal_mass", np.zeros(len(mass))).astype(float)
-        return EventSet(mass, checked_weights(weights), nominal, values)
+
+def _samples(settings: Settings) -> list[tuple[str, str, str, SampleSettings]]:
+    """The role, name, place and settings of each, whether under [events] or in a table."""
+    events = settings.events
+    found: list[tuple[str, str, str, SampleSettings]] = []
+    for role in ("data", "signal", "background", "labelled"):
+        weight = events.data_weight if role == "data" else events.weight
+        if files := getattr(events, role):
+            given = SampleSettings(files, weight)
+            if role == "signal":
+                given = SignalSettings(files, weight, variations=events.variations)
+            found.append((role, role, f"[events] {role}", given))
+        tables: Mapping[str, SampleSettings] = getattr(settings, role, {})
+        for name, given in tables.items():
+            given = replace(given, weight=given.weight or weight)
+            found.append((role, name, f"[{role}.{name}]", given))
+    return found
+
+
+def _default_label(tables: Tables) -> str:
+    try:
+        return find_label(tables[0][1].kinds)
+    except InputError:
+        raise InputError('name the column of its classes, as label = "..."') from None
 
 
 def _beside(folder: Path, name: str) -> str:
@@ -175,7 +236,7 @@ def _check(tables: Tables, wanted: Sequence[tuple[str, str]]) -> None:
             with naming(f"{place}, in {source}"):
                 used = Expression(text, table.kinds).columns
                 is_text = text in used and table.kinds[text] == "text"
-                if is_text and place != "[events] label":
+                if is_text and not place.endswith(" label"):
                     raise InputError(f"{text!r} holds text where a number is needed")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -17,15 +18,19 @@ from bumpscope.scan.search_result import Search
 from bumpscope.studies.validation_result import Validation
 from bumpscope.summary import Summary, Table
 
+# 3σ.
+_SIGNIFICANT_P = 0.00135
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class AnalysisRun(Result):
     """Each step's own result, or None where it did not run.
 
-    `search` is that of the selected data, and `baseline` the same without the cut. `limits` are on
-    Gaussian peaks among the selected events, and `signal_limits` on the simulated signals' shapes
-    there. The data are `pseudo` if the background stood in for them, and hold `injected` signal
-    events. `settings` has every setting, by its TOML name.
+    `search` is that of the categories together, and `baseline` that of all the data. `limits` are
+    on Gaussian peaks among the selected events, and `signal_limits` on the simulated signals'
+    shapes there. `validation` is of the first category, and `further_validations` of the others.
+    The data are `pseudo` if the background stood in for them, and hold `injected` signal events.
+    `settings` has every setting, by its TOML name.
     """
 
     search: Search
@@ -42,11 +47,12 @@ class AnalysisRun(Result):
     settings: dict[str, str]
     notes: tuple[str, ...]
     seed: int
+    further_validations: tuple[Validation, ...] = ()
 
     @property
     def passed(self) -> bool:
         """Whether the checks of the cut and of the background passed, as far as they ran."""
-        return all(check.passed for check in (self.sculpting, self.validation) if check)
+        return not self._failed_validations() and (not self.sculpting or self.sculpting.passed)
 
     def summary(self) -> Summary:
         found, selection = self.search.summary(), self.selection.summary()
@@ -58,10 +64,9 @@ class AnalysisRun(Result):
             for name, result in self._steps().items()
             if name != "search"
         ]
-        tables = [Table("Steps", ("step", "check", "outcome"), steps), self._signals()]
-        tables += found.tables
-        if self.validation and not self.validation.passed:
-            tables += self.validation.summary().tables
+        tables = [Table("Steps", ("step", "check", "outcome"), steps), *selection.tables]
+        tables += [self._signals(), *self._variations(), *found.tables]
+        tables += [table for each in self._failed_validations() for table in each.summary().tables]
         notes = [*self.notes, *selection.notes, *found.notes]
         if self.limits:
             # The search has already said where the sensitivity is low.
@@ -69,10 +74,14 @@ class AnalysisRun(Result):
         return Summary("Analysis", self._verdict(found.verdict), facts, tables, notes)
 
     def plots(self) -> Mapping[str, Drawing]:
+        from bumpscope.plot.pipeline import draw_selected_limits
+
         plots = {**self.search.plots(), **self.selection.plots()}
         for name, result in self._steps().items():
             if name not in ("search", "cut"):
                 plots[name] = next(iter(result.plots().values()))
+        if self.limits:
+            plots["limits"] = partial(draw_selected_limits, plots["limits"], self.limits)
         return plots
 
     def _steps(self) -> dict[str, Result]:
@@ -82,42 +91,78 @@ class AnalysisRun(Result):
             "cut": self.selection,
             "sculpting": self.sculpting,
             "validate": self.validation,
+            **{f"validate {n}": each for n, each in enumerate(self.further_validations, 2)},
             "search": self.search,
-            "baseline": self.baseline if self.selection.efficiency < 1 else None,
+            "baseline": self.baseline if self.selection.cuts else None,
             "limits": self.limits,
         }
         return {name: result for name, result in steps.items() if result is not None}
 
+    def _failed_validations(self) -> list[Validation]:
+        validations = (self.validation, *self.further_validations)
+        return [each for each in validations if each and not each.passed]
+
     def _verdict(self, found: str) -> str:
         if self.sculpting and not self.sculpting.passed:
-            return f"{self.sculpting.summary().verdict} Do not trust this search. {found}"
-        if self.validation and not self.validation.passed:
+            found = f"{self.sculpting.summary().verdict} Do not trust this search. {found}"
+        if self._failed_validations():
             found += " But the background fails its validation."
-        if self.selection.efficiency == 1:
+        if not self.selection.cuts:
             return found
-        where = f"{self.baseline.mass:.5g} {self.selection.spectrum.unit}".strip()
+        baseline, selected = self.baseline, self.search
+        where = f"{baseline.mass:.5g} {self.selection.spectrum.unit}".strip()
+        low, high = baseline.interval
+        is_kept = selected.global_p < _SIGNIFICANT_P and low <= selected.mass <= high
+        if baseline.global_p < _SIGNIFICANT_P and not is_kept:
+            return (
+                f"Without the classifier: {baseline.summary().verdict} The cuts weaken or remove "
+                f"it, so it may be unlike the simulated signal. With the classifier: {found}"
+            )
         return (
             f"{found} Without the classifier the greatest excess is "
-            f"{self.baseline.local_z:.1f}σ local, at {where}."
+            f"{baseline.local_z:.1f}σ local, at {where}."
         )
 
     def _signals(self) -> Table:
-        header = ["mass", "width", "efficiency", "gain"]
         signals = self.selection.signals
-        rows = [
-            [f"{each.mass:.5g}", f"{each.width:.1%}", f"{each.efficiency:.1%}", f"{each.gain:.2f}"]
-            for each in signals
-        ]
+        columns = {
+            "mass": [f"{each.mass:.5g}" for each in signals],
+            "width": [f"{each.width:.1%}" for each in signals],
+            "efficiency": [
+                f"{each.efficiency:.1%}"
+                + f" ± {each.efficiency * each.efficiency_error:.1%}" * bool(each.variations)
+                for each in signals
+            ],
+            "gain": [f"{each.gain:.2f}" for each in signals],
+        }
+        # Only if every signal says what was generated can the limits refer to that.
+        acceptances = [each.acceptance or 0 for each in signals]
+        if is_whole := all(acceptances):
+            columns["acceptance"] = [f"{each:.1%}" for each in acceptances]
         if self.signal_limits:
             observed, expected, unit = self.signal_limits.quoted()
-            header += [f"limit before the cut [{unit}]", "expected"]
-            pairs = iter(zip(observed, expected[:, 2], strict=True))
-            for row, each in zip(rows, signals, strict=True):
-                if each.efficiency > 0:
-                    row += [_figure(limit / each.efficiency) for limit in next(pairs)]
-                else:
-                    row += ["none passes", ""]
-        return Table("Simulated signals", header, rows)
+            shares = np.array([each.efficiency for each in signals]) * (
+                acceptances if is_whole else 1
+            )
+            name = f"limit before {'any selection' if is_whole else 'the cut'} [{unit}]"
+            for title, limits in ((name, observed), ("expected", expected[:, 2])):
+                each = iter(limits)
+                columns[title] = [
+                    _figure(next(each) / s) if s > 0 else "none passes" for s in shares
+                ]
+        if any(each.cross_section for each in signals):
+            columns["theory [fb]"] = [
+                _figure(e.cross_section) if e.cross_section else "" for e in signals
+            ]
+        return Table("Simulated signals", list(columns), list(zip(*columns.values(), strict=True)))
+
+    def _variations(self) -> list[Table]:
+        rows = [
+            (f"{signal.mass:.5g}", name, f"{change:.1%}")
+            for signal in self.selection.signals
+            for name, change in signal.variations.items()
+        ]
+        return [Table("Variations", ("mass", "source", "change of the yield"), rows)] * bool(rows)
 
 
 def _mark(result: Result) -> str:

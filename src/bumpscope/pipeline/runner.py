@@ -12,15 +12,31 @@ from typing import Any
 
 from bumpscope.background.named import model_from_text
 from bumpscope.errors import InputError
+from bumpscope.features.construction.result import Construction
+from bumpscope.features.models.network import Network
+from bumpscope.features.ranking.rank import Plan
+from bumpscope.features.ranking.result import Ranking
+from bumpscope.inference.limits_result import Limits
 from bumpscope.io.provenance import record
 from bumpscope.io.sources import PathName, naming
+from bumpscope.pipeline import fits
+from bumpscope.pipeline.analysis_file import read_settings, settings_of
+from bumpscope.pipeline.classification import construct_feature, rank_inputs, train_networks
+from bumpscope.pipeline.decorrelation import decorrelate
 from bumpscope.pipeline.inputs import Inputs
+from bumpscope.pipeline.normalisation import Loader
 from bumpscope.pipeline.result import AnalysisRun
-from bumpscope.pipeline.schema import checked
-from bumpscope.pipeline.settings import Settings, read_settings
-from bumpscope.pipeline.steps import EventSteps, SpectrumSteps
+from bumpscope.pipeline.samples import samples_of
+from bumpscope.pipeline.sculpting import judge_sculpting
+from bumpscope.pipeline.selecting import select
+from bumpscope.pipeline.selection import Selection
 from bumpscope.pipeline.store import Listener, Store
+from bumpscope.scan.search_result import Search
+from bumpscope.spectrum import Spectrum
 from bumpscope.toys.seeds import Seed, seed_of
+
+# Enough to place a p-value on either side of the check's threshold.
+_CONTROL_TOYS = 2000
 
 
 def run(
@@ -31,7 +47,7 @@ def run(
     executor: Executor | None = None,
     on_step: Listener | None = None,
 ) -> AnalysisRun:
-    """Take events through a classifier and a cut to a search and its limits.
+    """Take events through a classifier and its cuts to a search and its limits.
 
     `analysis` is a TOML file, or a dict of the same tables. It is checked, with the columns of
     every file that it names, before any work starts. Finished steps are kept in the folder
@@ -57,9 +73,13 @@ class Pipeline:
         if path and not path.is_file():
             raise InputError(f"there is no file {path}")
         with naming(path or "the analysis"):
-            settings = read_settings(path) if path else checked(Settings, analysis)
+            settings = (
+                settings_of(analysis)
+                if isinstance(analysis, Mapping)
+                else read_settings(Path(analysis))
+            )
             with naming("[search] background"):
-                self._background = model_from_text(settings.search.background)
+                model_from_text(settings.search.background)
             self.inputs = Inputs(settings, path.parent if path else Path())
         self.settings = settings if rng is None else replace(settings, seed=seed_of(rng))
         if isinstance(steps, bool):
@@ -69,38 +89,105 @@ class Pipeline:
         self._store = Store(folder, on_step)
 
     def run(self, executor: Executor | None = None) -> AnalysisRun:
-        settings = self.settings
-        events = EventSteps(settings, self.inputs, self._store)
-        construction = events.construct.value if events.construct else None
-        ranking = events.rank.value if events.rank else None
-        selection = events.cut.value
-        spectra = SpectrumSteps(settings, self._background, self._store, executor)
-        cuts, sets_limits = selection.efficiency < 1, "limits" not in settings.skip
-        validation = None if "validate" in settings.skip else spectra.validate(selection.spectrum)
-        found = spectra.search("search", selection.spectrum)
-        sculpting = spectra.sculpting(selection, found) if cuts else None
+        settings, step = self.settings, self._store.step
+        construction, ranking, selection = self.select()
+        toys, seed, skip = settings.search.toys, settings.seed, settings.skip
+
+        def search(name: str, spectra: list[Spectrum], shares: list[float], toys: int) -> Search:
+            return step(
+                name, fits.search_spectra, self._fitted(spectra, shares), toys, seed, executor
+            )
+
+        validations = [
+            step(
+                "validate",
+                fits.validate_spectrum,
+                self._fitted([each], [1]),
+                settings.validate.toys,
+                seed,
+                executor,
+            )
+            for each in ([] if "validate" in skip else selection.spectra)
+        ]
+        found = baseline = search("search", selection.spectra, selection.shares, toys)
+        sculpting = None
+        if selection.cuts:
+            shares = selection.shares if selection.simulated else [1.0]
+            control = search("sculpting", selection.controls, shares, _CONTROL_TOYS)
+            sculpting = judge_sculpting(selection, control, found)
+            baseline = search("baseline", [selection.inclusive], [1.0], toys)
+        limits, signal_limits = (None, None) if "limits" in skip else self._limits(selection, found)
         result = AnalysisRun(
             search=found,
-            baseline=spectra.search("baseline", selection.inclusive) if cuts else found,
+            baseline=baseline,
             selection=selection,
             sculpting=sculpting,
             construction=construction,
             ranking=ranking,
-            validation=validation,
-            limits=spectra.limits(selection.spectrum) if sets_limits else None,
-            signal_limits=spectra.signal_limits(selection) if sets_limits else None,
+            validation=next(iter(validations), None),
+            limits=limits,
+            signal_limits=signal_limits,
             pseudo=not settings.events.data,
             injected=settings.events.inject,
             settings=dict(_flattened(asdict(settings))),
             notes=tuple(dict.fromkeys(self.inputs.notes)),
-            seed=settings.seed,
+            seed=seed,
+            further_validations=tuple(validations[1:]),
         )
-        return result.with_provenance(replace(record(), inputs=events.checksums))
+        checksums = {str(path): self._store.checksum(path) for path in self.inputs.paths()}
+        return result.with_provenance(replace(record(), inputs=checksums))
+
+    def select(self) -> tuple[Construction | None, Ranking | None, Selection]:
+        """The steps from the files to the spectra."""
+        settings, inputs, step = self.settings, self.inputs, self._store.step
+        events, features, binning = settings.events, settings.features, settings.histogram
+        recipe, seed, matched = inputs.recipe, settings.seed, settings.cut.decorrelate
+        sets, simulation = Loader(inputs, self._store, settings.limits.luminosity).load()
+        injection = events.inject, events.inject_mass, seed
+        samples = samples_of(sets, recipe.columns, binning.span, *injection, binning.hidden)
+
+        construction = ranking = None
+        if inputs.constructs:
+            construction = step(
+                "construct", construct_feature, samples, recipe.objects, matched, seed
+            )
+        drop_leaks = not (events.data or features.columns)
+        chosen = inputs.features, construction, inputs.unscaled
+        scaled = step("decorrelate", decorrelate, samples, *chosen, matched, drop_leaks)
+        sizes = settings.classifier
+        network = Network(sizes.width, sizes.depth, sizes.steps)
+        if "rank" not in settings.skip and scaled.scalings:
+            plan = Plan(features.method, network=network)
+            ranking = step("rank", rank_inputs, samples, scaled, matched, plan, seed)
+            if features.use != "all":
+                use = features.use
+                scaled = scaled.only(ranking.order[:use] if isinstance(use, int) else ranking.best)
+        networks = step(
+            "classify", train_networks, samples, scaled, matched, network, sizes.folds, seed
+        )
+        label, unit = inputs.axis_title()
+        binning = replace(binning, unit=binning.unit or unit)
+        selection = step(
+            "cut", select, samples, simulation, recipe, networks, settings.cut, binning, label
+        )
+        return construction, ranking, selection
+
+    def _fitted(self, spectra: list[Spectrum], shares: list[float]) -> fits.Fitted:
+        given = self.settings.search
+        return fits.Fitted(spectra, shares, given.background, given.width)
+
+    def _limits(self, selection: Selection, found: Search) -> tuple[Limits, Limits | None]:
+        step, given = self._store.step, self.settings.limits
+        fitted, peaks = self._fitted(selection.spectra, selection.shares), fits.scanned_peaks(found)
+        limits = step("limits", fits.gaussian_limits, fitted, peaks, selection.signals, given)
+        if signals := [each for each in selection.signals if each.efficiency > 0]:
+            return limits, step("signal-limits", fits.signal_limits, fitted, signals, given)
+        return limits, None
 
 
 def _flattened(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     for name, value in tables.items():
         if isinstance(value, Mapping):
-            yield from _flattened(value, f"{name}.")
+            yield from _flattened(value, f"{prefix}{name}.")
         elif value not in (None, (), ""):
             yield prefix + name, json.dumps(value, ensure_ascii=False)

@@ -17,17 +17,20 @@ _TAIL = 0.25
 
 @dataclass(frozen=True, eq=False)
 class EventSet:
-    """`values` has a row for each column. `nominal` is a signal's simulated mass, or else 0."""
+    """`values` has a row for each column.
+
+    `origin` is a signal's nominal mass, the number of a background's sample, or else 0.
+    """
 
     mass: FloatArray
     weights: FloatArray
-    nominal: FloatArray
+    origin: FloatArray
     values: np.ndarray
 
     def __len__(self) -> int:
         return len(self.mass)
 
-    def __getitem__(self, rows: np.ndarray) -> EventSet:
+    def __getitem__(self, rows: np.ndarray | slice) -> EventSet:
         return EventSet(*(array[..., rows] for array in self.arrays().values()))
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -40,6 +43,9 @@ class EventSet:
 
     def within(self, span: Sequence[float]) -> EventSet:
         return self[(self.mass >= span[0]) & (self.mass <= span[1])]
+
+    def outside(self, hidden: tuple[float, float] | None) -> EventSet:
+        return self if hidden is None else self[~is_hidden(self.mass, hidden)]
 
     def beside(self, ranges: Sequence[tuple[float, float]]) -> BoolArray:
         """Marks the events outside the ranges, or all if that would leave under a third."""
@@ -66,7 +72,8 @@ class EventSet:
 class Samples:
     """The events within `span`, by role. `background` is the data, unless it is `simulated`.
 
-    A signal event's weight is its share of its nominal mass's events, in `span` or not.
+    A signal event's weight is its share of its nominal mass's events, in `span` or not. The data
+    have no events in the `hidden` range.
     """
 
     names: tuple[str, ...]
@@ -74,19 +81,42 @@ class Samples:
     data: EventSet
     signal: EventSet
     background: EventSet
+    hidden: tuple[float, float] | None = None
 
     @cached_property
     def points(self) -> dict[float, BoolArray]:
         """Marks the signal events of each nominal mass."""
-        nominal = self.signal.nominal
+        nominal = self.signal.origin
         return {mass: nominal == mass for mass in np.unique(nominal).tolist()}
 
     @property
     def simulated(self) -> bool:
         return self.background is not self.data
 
+    @cached_property
+    def peaks(self) -> FloatArray:
+        """(signals, 3): the masses below which 16%, 50% and 84% of each simulated signal lie."""
+        signals = (self.signal[rows] for rows in self.points.values())
+        return np.array([quantiles(s.mass, s.weights, [0.1587, 0.5, 0.8413]) for s in signals])
+
+    @property
+    def signal_width(self) -> float:
+        """A typical simulated signal's sigma / mass."""
+        low, _, high = np.log(self.peaks).T
+        return max(float(np.median(high - low)) / 2, 1e-6)
+
     def table(self, events: EventSet) -> dict[str, np.ndarray]:
         return dict(zip(self.names, events.values, strict=True))
+
+
+def is_hidden(mass: FloatArray, hidden: tuple[float, float]) -> BoolArray:
+    return (mass >= hidden[0]) & (mass < hidden[1])
+
+
+def quantiles(values: FloatArray, weights: FloatArray, levels: Sequence[float]) -> FloatArray:
+    order = np.argsort(values)
+    below = np.maximum.accumulate(np.cumsum(weights[order])) / weights.sum()
+    return np.interp(levels, below, values[order])
 
 
 def samples_of(
@@ -96,6 +126,7 @@ def samples_of(
     inject: int = 0,
     inject_mass: float | None = None,
     seed: int = 0,
+    hidden: tuple[float, float] | None = None,
 ) -> Samples:
     """Without data, the background stands in. `inject` signal events move into the data."""
     signal, data = sets["signal"], sets["data" if "data" in sets else "background"]
@@ -103,12 +134,12 @@ def samples_of(
         chosen = _drawn(signal, inject, inject_mass, np.random.default_rng(seed))
         data = EventSet.joined([data, replace(signal[chosen], weights=np.ones(inject))])
         signal = signal[np.delete(np.arange(len(signal)), chosen)]
-    data = _checked("data", data.within(span), span)
+    data = _checked("data", data.within(span).outside(hidden), span)
     background = data
     if "background" in sets:
         background = _checked("background", sets["background"].within(span), span)
     signal = _checked("signal", _as_shares(signal, span), span)
-    return Samples(tuple(names), span, data, signal, background)
+    return Samples(tuple(names), span, data, signal, background, hidden)
 
 
 def _checked(role: str, events: EventSet, span: tuple[float, float]) -> EventSet:
@@ -126,12 +157,12 @@ def _as_shares(signal: EventSet, span: tuple[float, float]) -> EventSet:
 
     A mass that only reaches the range with its tail is left out, unless it is the only one.
     """
-    masses, points = np.unique(signal.nominal, return_inverse=True)
+    masses, points = np.unique(signal.origin, return_inverse=True)
     totals = np.bincount(points, signal.weights)
     if (totals <= 0).any():
         raise InputError("the signal's weights must have a positive sum at every simulated mass")
     inside = replace(signal, weights=signal.weights / totals[points]).within(span)
-    points = np.searchsorted(masses, inside.nominal)
+    points = np.searchsorted(masses, inside.origin)
     shares = np.bincount(points, inside.weights, len(masses))
     return inside[(shares[points] > _TAIL) | (len(masses) == 1)]
 
@@ -139,8 +170,8 @@ def _as_shares(signal: EventSet, span: tuple[float, float]) -> EventSet:
 def _drawn(
     signal: EventSet, count: int, mass: float | None, rng: np.random.Generator
 ) -> np.ndarray:
-    masses = np.unique(signal.nominal)
-    wanted = np.isclose(signal.nominal, masses[0] if mass is None else mass, rtol=1e-6)
+    masses = np.unique(signal.origin)
+    wanted = np.isclose(signal.origin, masses[0] if mass is None else mass, rtol=1e-6)
     if not wanted.any() or (mass is None and len(masses) > 1):
         raise InputError(
             f"[events] inject_mass must be one of {', '.join(f'{each:g}' for each in masses)}"

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from bumpscope.pipeline.mixing import HARMLESS_Z, FalsePeak
 from bumpscope.pipeline.selection import Selection
 from bumpscope.result import Drawing, Result
 from bumpscope.scan.excesses import Excess
@@ -30,6 +31,8 @@ class Sculpting(Result):
     the least and the greatest share over the target. They are `smooth` if their `search` finds no
     peak that matters. A real signal would put `leak` events into its greatest excess, and what is
     left would look like `fake_z` sigma in a sample of the selected data's size.
+
+    A third check mixes the data's events. `false_peaks` has the features that fail it.
     """
 
     passed: bool
@@ -40,6 +43,7 @@ class Sculpting(Result):
     leak: float
     fake_z: float
     search: Search
+    false_peaks: dict[str, FalsePeak] = field(default_factory=dict)
 
     def summary(self) -> Summary:
         found = self.search
@@ -48,6 +52,12 @@ class Sculpting(Result):
         ratios = f"{self.ratios[0]:.2f} to {self.ratios[1]:.2f} times its target"
         if not self.smooth:
             verdict = f"The cut makes a false peak: {found.local_z:.1f}σ at {where} in {events}."
+        elif self.false_peaks:
+            name, peak = max(self.false_peaks.items(), key=lambda each: each[1].z)
+            verdict = (
+                f"A narrow part of the background slides through {name} as the mass rises, and a "
+                f"cut on it could make a false peak of {peak.z:.1f}σ at {peak.mass:.4g}."
+            )
         elif not self.flat:
             verdict = f"The cut bends the spectrum: the share of {events} is {ratios}."
         elif found.global_p >= _SIGNIFICANT_P:
@@ -69,7 +79,7 @@ class Sculpting(Result):
 
 
 def judge_sculpting(selection: Selection, control: Search, selected: Search) -> Sculpting:
-    """From the searches of `selection.control` and `selection.spectrum`."""
+    """From the searches of `selection.controls` and `selection.spectra`."""
     # Only data can hold a signal.
     excesses: list[Search | Excess] = [] if selection.simulated else [selected, *selected.others]
     under = [each for each in excesses if each.interval[0] <= control.mass <= each.interval[1]]
@@ -78,7 +88,7 @@ def judge_sculpting(selection: Selection, control: Search, selected: Search) -> 
         leak, least = selection.leak * under[0].events, _CLEAR_Z
         error = math.hypot(control.error, selection.leak * under[0].error)
         unexplained = max(control.events - leak, 0) / error
-    entries = selection.spectrum.counts().sum() / selection.control.counts().sum()
+    entries = selection.spectra[0].counts().sum() / max(selection.controls[0].counts().sum(), 1)
     fake_z = unexplained * math.sqrt(entries)
     peaked = control.global_p < _SIGNIFICANT_P and fake_z > _HARMLESS_Z and unexplained > least
 
@@ -87,8 +97,9 @@ def judge_sculpting(selection: Selection, control: Search, selected: Search) -> 
     bent = beyond > _CLEAR_Z * shares.errors
     for low, high in (each.interval for each in excesses if each.local_z > _CLEAR_Z):
         bent &= (shares.high <= low) | (shares.low >= high)
+    foretold = {name: peak for name, peak in selection.false_peaks.items() if peak.z >= HARMLESS_Z}
     return Sculpting(
-        passed=not (peaked or bent.any()),
+        passed=not (peaked or bent.any() or foretold),
         flat=not bent.any(),
         smooth=not peaked,
         simulated=selection.simulated,
@@ -96,4 +107,5 @@ def judge_sculpting(selection: Selection, control: Search, selected: Search) -> 
         leak=float(leak),
         fake_z=float(fake_z),
         search=control,
+        false_peaks=foretold,
     )

@@ -1,25 +1,28 @@
-"""The spectra before and after the cut, and what the cut does to signal and background."""
+"""The spectra before and after the cuts, and what the cuts do to signal and background."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
-from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.features.inputs.sample import Truth
-from bumpscope.features.metrics.distributions import Shapes, shapes
-from bumpscope.features.metrics.roc import Estimate, area
-from bumpscope.pipeline.cut import Cut
-from bumpscope.pipeline.decorrelation import matched_weights
-from bumpscope.pipeline.settings import HistogramSettings
-from bumpscope.pipeline.spectra import Shares, histogram, shares
+from bumpscope.features.metrics.distributions import Shapes
+from bumpscope.features.metrics.roc import Estimate
+from bumpscope.io.sources import Sources, find_sources, naming
+from bumpscope.io.tables.stream import open_tables
+from bumpscope.pipeline.cut import CLEAR_GAIN, FEWEST_DATA, FEWEST_SIMULATED
+from bumpscope.pipeline.mixing import FalsePeak
+from bumpscope.pipeline.scaling import MedianScaling
+from bumpscope.pipeline.selector import Selector
+from bumpscope.pipeline.spectra import Shares, shares
 from bumpscope.result import Drawing, Result
 from bumpscope.spectrum import Spectrum
-from bumpscope.summary import Summary, with_error
+from bumpscope.summary import Summary, Table, with_error
 
 _BROAD = 0.15
 
@@ -28,8 +31,11 @@ _BROAD = 0.15
 class SimulatedSignal:
     """One mass of the simulation, with `width` = half of its central 68% / `mass`.
 
-    `efficiency` is the share of its events that end in the selected spectrum, and `template` is
-    their shape. `gain` is the factor by which the cut raises its expected significance.
+    `efficiency` is the share of its events, after `select`, that end in the selected spectrum.
+    `template` is their shape, and `templates` its part in each category. `gain` is the factor by
+    which the cuts raise its expected significance. `acceptance` is the share of the generated
+    events that pass `select`, and `cross_section` is in fb. `variations` has the greatest relative
+    change of the fitted yield from each source.
     """
 
     mass: float
@@ -37,16 +43,49 @@ class SimulatedSignal:
     efficiency: float
     gain: float
     template: FloatArray
+    templates: tuple[FloatArray, ...] = ()
+    acceptance: float | None = None
+    cross_section: float | None = None
+    variations: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def efficiency_error(self) -> float:
+        """The relative uncertainty from the variations."""
+        return math.hypot(*self.variations.values())
+
+
+@dataclass(frozen=True)
+class Category:
+    """The events whose score is above `low` and at most `high`.
+
+    `spectrum` holds the data, and `background` any simulated background. `signal_share` is its part
+    of the selected signal, averaged over the simulated masses.
+    """
+
+    low: float
+    high: float
+    spectrum: Spectrum
+    background: Spectrum | None
+    signal_share: float
+
+    def describe(self) -> str:
+        return (
+            f"score > {self.low:g}" if self.high == 1 else f"{self.low:g} < score ≤ {self.high:g}"
+        )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Selection(Result):
-    """`spectrum` holds the data that pass, and `inclusive` all of them.
+    """`spectrum` holds the data of all `categories` together, and `inclusive` all the data.
 
-    The cut keeps the share `efficiency` of the background. The `control` events show what it does
-    to the background's shape, as a part of `control_inclusive`. If that is `simulated`, they are
-    the ones that pass. Otherwise they are the data in the next band of scores below the cut, which
-    receives `leak` signal events for each that passes. `auc` compares events of like mass.
+    The categories hold the share `efficiency` of the background. The `control` events show what
+    the cuts do to the background's shape, as a part of `control_inclusive`. If that is `simulated`,
+    they are the ones that pass. Otherwise they are the data in the next band of scores below the
+    tightest cut, which receives `leak` signal events for each that is selected.
+
+    `auc` compares events of like mass, and `aucs` does so for each of several backgrounds.
+    `trial_gains` are those of single cuts at `trial_efficiencies`, and `category_gains` the best
+    with 1, 2, … categories, where the cuts were chosen.
     """
 
     spectrum: Spectrum
@@ -64,6 +103,36 @@ class Selection(Result):
     scores: Shapes
     trial_efficiencies: FloatArray
     trial_gains: FloatArray
+    categories: tuple[Category, ...] = ()
+    category_gains: tuple[float, ...] = ()
+    aucs: dict[str, Estimate] = field(default_factory=dict)
+    selector: Selector | None = None
+
+    @property
+    def spectra(self) -> list[Spectrum]:
+        """The data of each category, as channels for `search` or `limits`, with `shares`."""
+        return [each.spectrum for each in self.categories] or [self.spectrum]
+
+    @property
+    def shares(self) -> list[float]:
+        """Each category's part of the selected signal."""
+        return [each.signal_share for each in self.categories] or [1.0]
+
+    @property
+    def controls(self) -> list[Spectrum]:
+        """What the check searches: each category's simulated background, or else `control`."""
+        simulated = [each.background for each in self.categories if each.background is not None]
+        return simulated or [self.control]
+
+    @property
+    def cuts(self) -> bool:
+        """Whether the score is used at all."""
+        return self.efficiency < 1 or len(self.categories) > 1
+
+    @property
+    def false_peaks(self) -> dict[str, FalsePeak]:
+        """What mixed events foretell of a cut on each feature."""
+        return self.selector.networks.decorrelation.false_peaks if self.selector else {}
 
     @property
     def gain(self) -> float:
@@ -73,8 +142,35 @@ class Selection(Result):
     @property
     def control_efficiency(self) -> float:
         """The share of the background that the control events are meant to be."""
-        whole_band = self.simulated or not 0.5 < self.efficiency < 1
-        return self.efficiency if whole_band else 1 - self.efficiency
+        if self.simulated or not self.cuts:
+            return self.efficiency
+        tightest = self.selector.cuts[0] if self.selector else self.efficiency
+        return min(tightest, 1 - tightest)
+
+    def apply(
+        self,
+        files: Sources,
+        columns: Mapping[str, str] | None = None,
+        *,
+        extrapolate: bool = False,
+    ) -> dict[str, np.ndarray]:
+        """The "score", "category" and "mass" of every event in the files, in their order.
+
+        Category 1 is the most signal-like. An event has category 0 if it fails `select` or the
+        loosest cut, and no score if its mass is outside the range. `columns` replace the files'
+        own, as {"j1_pt": "1.02 * j1_pt"} does. Events that seem to be in other units than those of
+        the training are refused, unless `extrapolate`.
+        """
+        selector, parts = self.kept_selector(), []
+        for source, table in open_tables(find_sources(files), None):
+            with naming(source):
+                parts.append(selector.apply(selector.read(table, columns or {}), extrapolate))
+        return {key: np.concatenate([each[key] for each in parts]) for key in parts[0]}
+
+    def kept_selector(self) -> Selector:
+        if self.selector is None:
+            raise InputError("this result was saved without its networks; run the analysis again")
+        return self.selector
 
     def data_shares(self) -> Shares:
         return shares(self.spectrum, self.inclusive, self.efficiency)
@@ -83,28 +179,27 @@ class Selection(Result):
         return shares(self.control, self.control_inclusive, self.control_efficiency)
 
     def summary(self) -> Summary:
-        if self.efficiency < 1:
-            verdict = (
-                f"The cut keeps {100 * self.efficiency:.3g}% of the background"
-                f"{' at every mass' * self.decorrelated}, and should multiply the signal's "
-                f"significance by {self.gain:.2f}."
-            )
-        else:
-            verdict = f"No cut is made. The best would gain a factor {self.trial_gains.max():.2f}."
         kept, total = (each.values().sum() for each in (self.spectrum, self.inclusive))
-        facts = {
-            "features": ", ".join(self.features),
-            "AUC at like mass": with_error(self.auc.value, self.auc.error),
-            "selected": f"{kept:,.0f} of {total:,.0f} events",
-        }
+        facts = {"features": ", ".join(self.features) or "none"}
+        if self.selector and self.decorrelated:
+            for name, scaling in self.selector.networks.decorrelation.scalings.items():
+                if not isinstance(scaling, MedianScaling):
+                    key = f"taken {scaling.describe()}"
+                    facts[key] = f"{facts[key]}, {name}" if key in facts else name
+        facts["AUC at like mass"] = with_error(self.auc.value, self.auc.error)
+        facts |= {f"AUC against {n}": with_error(e.value, e.error) for n, e in self.aucs.items()}
+        facts["selected"] = f"{kept:,.0f} of {total:,.0f} events"
+        if self.selector and self.features:
+            facts["why these cuts"] = self._reason()
         notes = [f"the feature {name} is left out: {why}" for name, why in self.left_out.items()]
-        if len(self.trial_efficiencies) == 1 and self.efficiency == 1:
+        if len(self.trial_efficiencies) == 1 and not self.cuts:
             notes.append("any cut would leave too few events for a background fit")
-        if self.efficiency < self.trial_efficiencies.min() / 3:
+        if self.control_efficiency < self.trial_efficiencies.min() / 3:
             notes.append("so few events pass this cut that its threshold is poorly known")
         if max(signal.width for signal in self.signals) > _BROAD:
             notes.append("the signal is broad; if it mixes several masses, give signal_mass")
-        return Summary("Selection", verdict, facts, notes=notes)
+        tables = [self._categories()] if self.categories and self.cuts else []
+        return Summary("Selection", self._verdict(), facts, tables, notes)
 
     def plots(self) -> Mapping[str, Drawing]:
         from bumpscope.plot.classes import draw_shapes
@@ -116,69 +211,41 @@ class Selection(Result):
             "scores": partial(draw_shapes, self.scores, "Classifier's log odds, at like mass"),
         }
 
-
-def select(
-    cut: Cut,
-    efficiency: float | None,
-    binning: HistogramSettings,
-    label: str,
-    outputs: Mapping[str, np.ndarray],
-) -> Selection:
-    """`outputs` has each sample's scores, the `features`, and pairs of names and `reasons`."""
-    samples = cut.samples
-    efficiency = cut.best_efficiency() if efficiency is None else float(efficiency)
-
-    def spectrum(role: str, chosen: BoolArray | slice = slice(None)) -> Spectrum:
-        events = cut.events(role)
-        mass, weights = events.mass[chosen], events.weights[chosen]
-        filled = histogram(mass, weights, binning.edges, label, binning.unit)
-        if binning.blind and events is samples.data:
-            filled = filled.blind(*binning.blind)
-        if role == "data" and filled.notes:
-            raise InputError(f"in the data, {filled.notes[0]}; use wider bins or a narrower range")
-        return filled
-
-    passing = {role: cut.passes(role, efficiency) for role in cut.levels}
-    control, leak = passing["background"], 0.0
-    if not samples.simulated and efficiency < 1:
-        control = cut.passes("data", 2 * efficiency) & ~control
-        tight, loose = cut.signal_shares(efficiency), cut.signal_shares(2 * efficiency)
-        leak = float(np.max(loose / np.maximum(tight, 1e-3) - 1))
-    scores = np.concatenate([outputs["signal"], outputs.get("background", outputs["data"])])
-    matched = [samples.signal.weights, matched_weights(samples.signal, samples.background)]
-    truth = Truth(np.arange(len(scores)) < len(samples.signal), np.concatenate(matched))
-    efficiencies, gains = cut.trials()
-    return Selection(
-        spectrum=spectrum("data", passing["data"]),
-        inclusive=spectrum("data"),
-        efficiency=efficiency,
-        decorrelated=cut.decorrelate,
-        signals=_signals(cut, efficiency, binning.edges),
-        control=spectrum("background", control),
-        control_inclusive=spectrum("background"),
-        simulated=samples.simulated,
-        leak=max(leak, 0.0),
-        features=tuple(outputs["features"].tolist()),
-        left_out=dict(outputs["reasons"].tolist()),
-        auc=area(scores, truth).estimate,
-        scores=shapes(scores, truth),
-        trial_efficiencies=efficiencies,
-        trial_gains=gains,
-    )
-
-
-def _signals(cut: Cut, efficiency: float, edges: FloatArray) -> tuple[SimulatedSignal, ...]:
-    passing, signals = cut.passes("signal", efficiency), []
-    figures = cut.peaks().tolist(), cut.gains(efficiency).tolist()
-    for (nominal, rows), peak, gain in zip(cut.samples.points.items(), *figures, strict=True):
-        (low, median, high), kept = peak, cut.samples.signal[rows & passing]
-        signals.append(
-            SimulatedSignal(
-                mass=nominal or median,
-                width=(high - low) / 2 / median,
-                efficiency=max(float(kept.weights.sum()), 0.0),
-                gain=gain,
-                template=histogram(kept.mass, kept.weights, edges).values(),
-            )
+    def _verdict(self) -> str:
+        if not self.features:
+            return "No cut is made, as no feature is safe to cut on."
+        if not self.cuts:
+            return f"No cut is made. The best would gain a factor {self.trial_gains.max():.2f}."
+        count = len(self.categories)
+        return (
+            f"{f'The {count} categories keep' if count > 1 else 'The cut keeps'} "
+            f"{100 * self.efficiency:.3g}% of the background"
+            f"{' at every mass' * self.decorrelated}, and should multiply the signal's "
+            f"significance by {self.gain:.2f}."
         )
-    return tuple(signals)
+
+    def _reason(self) -> str:
+        if not self.category_gains:
+            return "[cut] efficiency gives them"
+        gains = ", ".join(f"{each:.2f}" for each in self.category_gains)
+        counts = ", ".join(str(each + 1) for each in range(len(self.category_gains)))
+        least = f"{FEWEST_DATA} data" + f" and {FEWEST_SIMULATED} simulated" * self.simulated
+        return (
+            f"the best expected gain is {gains} with {counts} "
+            f"{'categories' if len(self.category_gains) > 1 else 'category'} of at least {least} "
+            f"events; this is the simplest choice within {CLEAR_GAIN - 1:.0%} of the best"
+        )
+
+    def _categories(self) -> Table:
+        efficiency = np.mean([signal.efficiency for signal in self.signals])
+        rows = [
+            (
+                str(number),
+                each.describe(),
+                f"{100 * (each.high - each.low):.3g}%",
+                f"{efficiency * each.signal_share:.1%}",
+                f"{each.spectrum.values().sum():,.0f}",
+            )
+            for number, each in enumerate(self.categories, 1)
+        ]
+        return Table("Categories", ("category", "cut", "background", "signal", "data"), rows)

@@ -1,11 +1,10 @@
 """The settings of an analysis: one dataclass for each table of its TOML file."""
 
+import re
 import sys
-import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
-from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 
@@ -13,114 +12,179 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.features.ranking.rank import METHODS
 from bumpscope.io.bins import tidy
-from bumpscope.pipeline.schema import FLAG, TEXT, Kind, checked, key, list_of, number, one_of, whole
-from bumpscope.spectrum import MAX_BINS
+from bumpscope.pipeline.rules import Rule, number, one_of, whole
+from bumpscope.spectrum import MAX_BINS, Spectrum
 
-MAX_BYTES = 2**20
 OPTIONAL_STEPS = ("construct", "rank", "validate", "limits")
-_FEWEST_BINS = 10
+_FEWEST_BINS, _MOST_CATEGORIES = 10, 8
+_FEMTOBARNS = {"ab": 1e-3, "fb": 1.0, "pb": 1e3, "nb": 1e6, "ub": 1e9, "mb": 1e12}
+_CROSS_SECTION = re.compile(rf"(\d+\.?\d*(?:[eE][-+]?\d\d?)?) ?({'|'.join(_FEMTOBARNS)})")
+
+
+def _femtobarns(text: str) -> float | None:
+    parts = _CROSS_SECTION.fullmatch(text)
+    return float(parts[1]) * _FEMTOBARNS[parts[2]] if parts else None
 
 
 def _rising(values: list[float]) -> bool:
     return all(low < high for low, high in pairwise(values))
 
 
-_NAMES = TEXT | list_of(TEXT, "a list of such")
+_TEXT = Rule("text in quotes", lambda v: isinstance(v, str) and bool(v.strip()))
 _POSITIVE = number("a number above 0", lambda v: 0 < v < sys.float_info.max)
-_SPAN = list_of(_POSITIVE, "[low, high], both above 0", lambda v: len(v) == 2 and _rising(v))
-_EDGES = list_of(
-    _POSITIVE,
+_EDGES = _POSITIVE.listed(
     f"a list of more than {_FEWEST_BINS} rising edges above 0",
     lambda v: _FEWEST_BINS < len(v) <= MAX_BINS + 1 and _rising(v),
 )
 _WIDTH = number("sigma / mass, above 0 and at most 0.5", lambda v: 0 < v <= 0.5)
-_RELATIVE = number("a share from 0 to 1 (2% is 0.02)", lambda v: 0 <= v <= 1)
-_DEFINITIONS = Kind(
-    'a table of expressions in quotes, such as ht = "pt1 + pt2"',
-    lambda v: isinstance(v, Mapping) and all(map(TEXT.accepts, [*v, *v.values()])),
+_SHARE = number("a share from 0.0001 to 1", lambda v: 1e-4 <= v <= 1)
+_SHARES = _SHARE.listed(
+    f"up to {_MOST_CATEGORIES} rising shares",
+    lambda v: 0 < len(v) <= _MOST_CATEGORIES and _rising(v),
 )
+_WITH_UNIT = Rule(
+    'a number above 0 with its unit, as "831.8 pb" or "12 fb"',
+    lambda v: isinstance(v, str) and bool(_femtobarns(v)),
+)
+_TREE_AND_COLUMN = Rule(
+    'a tree and its column, as "Runs:genEventSumw"',
+    lambda v: isinstance(v, str) and all(v.partition(":")),
+)
+
+Text = Annotated[str | None, _TEXT]
+Names = Annotated[tuple[str, ...], _TEXT.or_several()]
+Positive = Annotated[float | None, _POSITIVE]
+Relative = Annotated[float, number("a share from 0 to 1 (2% is 0.02)", lambda v: 0 <= v <= 1)]
+SumOfWeights = Annotated[float | str | None, _POSITIVE | _TREE_AND_COLUMN]
+Span = Annotated[
+    tuple[float, float] | None,
+    _POSITIVE.listed("[low, high], both above 0", lambda v: len(v) == 2 and _rising(v)),
+]
+Definitions = Annotated[
+    dict[str, str],
+    Rule(
+        'a table of expressions in quotes, such as ht = "pt1 + pt2"',
+        lambda v: isinstance(v, dict) and all(map(_TEXT.accepts, [*v, *v.values()])),
+    ),
+]
+
+
+@dataclass(frozen=True)
+class VariationSettings:
+    """What differs from the nominal signal."""
+
+    files: Names = ()
+    weight: Text = None
+    columns: Definitions = field(default_factory=dict)
+    sum_of_weights: SumOfWeights = None
+
+    def __post_init__(self) -> None:
+        if not (self.files or self.weight or self.columns):
+            raise InputError("needs files, weight or columns")
+
+
+Variations = dict[str, list[VariationSettings]]
+
+
+@dataclass(frozen=True)
+class SampleSettings:
+    files: Names
+    weight: Text = None
+    select: Text = None
+    cross_section: Annotated[str | None, _WITH_UNIT] = None
+    sum_of_weights: SumOfWeights = None
+
+    def __post_init__(self) -> None:
+        if not self.files:
+            raise InputError("needs files")
+
+    @property
+    def femtobarns(self) -> float | None:
+        return _femtobarns(self.cross_section or "")
+
+
+@dataclass(frozen=True)
+class SignalSettings(SampleSettings):
+    mass: Positive = None
+    variations: Variations = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class EventSettings:
-    data: tuple[str, ...] = key(_NAMES, (), listed=True)
-    signal: tuple[str, ...] = key(_NAMES, (), listed=True)
-    background: tuple[str, ...] = key(_NAMES, (), listed=True)
-    labelled: tuple[str, ...] = key(_NAMES, (), listed=True)
-    label: str | None = key(TEXT, None)
-    signal_label: str | float | None = key(TEXT | number("a number"), None)
-    signal_mass: str | None = key(TEXT, None)
-    inject: int = key(whole(0, 10**9), 0)
-    inject_mass: float | None = key(_POSITIVE, None)
-    weight: str | None = key(TEXT, None)
-    data_weight: str | None = key(TEXT, None)
-    select: str | None = key(TEXT, None)
-    objects: tuple[str, ...] = key(_NAMES, (), listed=True)
-    missing: str | None = key(TEXT, None)
-    mass: str | None = key(TEXT, None)
+    data: Names = ()
+    signal: Names = ()
+    background: Names = ()
+    labelled: Names = ()
+    label: Text = None
+    signal_label: Annotated[str | float | None, _TEXT | number("a number")] = None
+    signal_mass: Text = None
+    inject: Annotated[int, whole(0, 10**9)] = 0
+    inject_mass: Positive = None
+    weight: Text = None
+    data_weight: Text = None
+    select: Text = None
+    objects: Names = ()
+    missing: Text = None
+    mass: Text = None
+    variations: Variations = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.labelled and (self.signal or self.background):
-            raise InputError("[events] takes labelled, or signal and background, but not both")
-        if not self.labelled and not (self.signal and (self.data or self.background)):
-            raise InputError(
-                "[events] needs files: signal with data or background, or else labelled"
-            )
         if not self.labelled and (self.label or self.signal_label is not None):
-            raise InputError(
-                "[events] label and signal_label describe labelled, which is not given"
-            )
+            raise InputError("label and signal_label describe labelled, which is not given")
         if self.data_weight and not self.data:
-            raise InputError("[events] data_weight describes data, which is not given")
-        if self.inject_mass and not self.signal_mass:
-            raise InputError(
-                "[events] inject_mass picks a value of signal_mass, which is not given"
-            )
+            raise InputError("data_weight describes data, which is not given")
+        if self.variations and not self.signal:
+            raise InputError("variations describe signal, which is not given")
         if not (self.mass or self.objects):
-            raise InputError("[events] needs mass, a column or an expression, or else objects")
+            raise InputError("needs mass, a column or an expression, or else objects")
         names = [*self.objects, *filter(None, [self.missing])]
         if len(set(names)) < len(names) or (self.missing and not self.objects):
-            raise InputError("[events] objects must differ from each other, and go with missing")
+            raise InputError("objects must differ from each other, and go with missing")
 
 
 @dataclass(frozen=True)
 class FeatureSettings:
-    columns: tuple[str, ...] = key(_NAMES, (), listed=True)
-    drop: tuple[str, ...] = key(_NAMES, (), listed=True)
-    unscaled: tuple[str, ...] = key(_NAMES, (), listed=True)
-    method: str = key(one_of(METHODS), "masked")
-    use: str | int = key(one_of(["best", "all"]) | whole(1, 10_000), "all")
+    columns: Names = ()
+    drop: Names = ()
+    unscaled: Names = ()
+    method: Annotated[str, one_of(METHODS)] = "masked"
+    use: Annotated[str | int, one_of(["best", "all"]) | whole(1, 10_000)] = "all"
 
 
 @dataclass(frozen=True)
 class ClassifierSettings:
-    folds: int = key(whole(2, 20), 5)
-    width: int | None = key(whole(1, 4096), None)
-    depth: int = key(whole(1, 16), 4)
-    steps: int | None = key(whole(1, 10**8), None)
+    folds: Annotated[int, whole(2, 20)] = 5
+    width: Annotated[int | None, whole(1, 4096)] = None
+    depth: Annotated[int, whole(1, 16)] = 4
+    steps: Annotated[int | None, whole(1, 10**8)] = None
 
 
 @dataclass(frozen=True)
 class CutSettings:
-    efficiency: str | float = key(
-        one_of(["auto"]) | number("a share from 0.0001 to 1", lambda v: 1e-4 <= v <= 1), "auto"
+    efficiency: Annotated[str | float | tuple[float, ...], one_of(["auto"]) | _SHARE | _SHARES] = (
+        "auto"
     )
-    decorrelate: bool = key(FLAG, True)
+    categories: Annotated[int, whole(1, _MOST_CATEGORIES)] = 4
+    decorrelate: Annotated[bool, Rule("true or false", lambda v: isinstance(v, bool))] = True
+
+    @property
+    def given(self) -> tuple[float, ...]:
+        """The shares that the user asks for, if any."""
+        return () if self.efficiency == "auto" else tuple(np.array(self.efficiency, float).flat)
 
 
 @dataclass(frozen=True)
 class HistogramSettings:
-    range: tuple[float, float] | None = key(_SPAN, None)
-    bins: int | tuple[float, ...] = key(whole(_FEWEST_BINS, MAX_BINS) | _EDGES, 60)
-    blind: tuple[float, float] | None = key(_SPAN, None)
-    unit: str = key(TEXT, "")
+    range: Span = None
+    bins: Annotated[int | tuple[float, ...], whole(_FEWEST_BINS, MAX_BINS) | _EDGES] = 60
+    blind: Span = None
+    unit: Annotated[str, _TEXT] = ""
 
     def __post_init__(self) -> None:
         if isinstance(self.bins, int) == (self.range is None):
-            raise InputError("[histogram] needs either range = [low, high] or edges in bins")
-        low, high = self.edges[[0, -1]]
-        if self.blind and not (self.blind[0] < high and self.blind[1] > low):
-            raise InputError(f"[histogram] blind lies outside the range, {low:g} to {high:g}")
+            raise InputError("needs either range = [low, high] or edges in bins")
+        if self.blind and not (self.blind[0] < self.span[1] and self.blind[1] > self.span[0]):
+            raise InputError("blind lies outside the range, {:g} to {:g}".format(*self.span))
 
     @property
     def edges(self) -> FloatArray:
@@ -129,56 +193,100 @@ class HistogramSettings:
         assert isinstance(self.bins, int)
         return tidy(np.linspace(*self.range, self.bins + 1))
 
+    @property
+    def span(self) -> tuple[float, float]:
+        return float(self.edges[0]), float(self.edges[-1])
+
+    @property
+    def hidden(self) -> tuple[float, float] | None:
+        """The blinded window and the bins that it touches, with its low end but not its high."""
+        if self.blind is None:
+            return None
+        edges = self.edges
+        bins = np.flatnonzero(Spectrum(edges, np.zeros(len(edges) - 1)).blind(*self.blind).blinded)
+        low, high = edges[bins[0]], edges[bins[-1] + 1]
+        # The last bin holds its high edge, and the window may reach beyond the bins.
+        low = min(low, self.blind[0]) if low == edges[0] else low
+        high = np.nextafter(max(high, self.blind[1]), np.inf) if high == edges[-1] else high
+        return float(low), float(high)
+
 
 @dataclass(frozen=True)
 class SearchSettings:
-    width: tuple[float, ...] = key(_WIDTH | list_of(_WIDTH, "a list of such"), (), listed=True)
-    background: str = key(TEXT, "gp")
-    toys: int = key(whole(10, 10**9), 10_000)
+    width: Annotated[tuple[float, ...], _WIDTH.or_several()] = ()
+    background: Annotated[str, _TEXT] = "gp"
+    toys: Annotated[int, whole(10, 10**9)] = 10_000
 
 
 @dataclass(frozen=True)
 class ValidationSettings:
-    toys: int = key(whole(20, 10**6), 500)
+    toys: Annotated[int, whole(20, 10**6)] = 500
 
 
 @dataclass(frozen=True)
 class LimitSettings:
-    level: float = key(number("between 0.5 and 1", lambda v: 0.5 < v < 1), 0.95)
-    luminosity: float | None = key(_POSITIVE, None)
-    luminosity_error: float = key(_RELATIVE, 0.0)
-    efficiency_error: float = key(_RELATIVE, 0.0)
-    mass_scale_error: float = key(_RELATIVE, 0.0)
-    resolution_error: float = key(_RELATIVE, 0.0)
+    level: Annotated[float, number("between 0.5 and 1", lambda v: 0.5 < v < 1)] = 0.95
+    luminosity: Positive = None
+    luminosity_error: Relative = 0.0
+    efficiency_error: Relative = 0.0
+    mass_scale_error: Relative = 0.0
+    resolution_error: Relative = 0.0
 
 
 @dataclass(frozen=True)
 class Settings:
     events: EventSettings
-    features: FeatureSettings
-    classifier: ClassifierSettings
-    cut: CutSettings
     histogram: HistogramSettings
-    search: SearchSettings
-    validate: ValidationSettings
-    limits: LimitSettings
-    define: Mapping[str, str] | None = key(_DEFINITIONS, None)
-    skip: tuple[str, ...] = key(
-        one_of(OPTIONAL_STEPS) | list_of(one_of(OPTIONAL_STEPS), "a list of such"), (), listed=True
-    )
-    seed: int = key(whole(0, 2**53), 0)
+    signal: dict[str, SignalSettings] = field(default_factory=dict)
+    background: dict[str, SampleSettings] = field(default_factory=dict)
+    features: FeatureSettings = field(default_factory=FeatureSettings)
+    classifier: ClassifierSettings = field(default_factory=ClassifierSettings)
+    cut: CutSettings = field(default_factory=CutSettings)
+    search: SearchSettings = field(default_factory=SearchSettings)
+    validate: ValidationSettings = field(default_factory=ValidationSettings)
+    limits: LimitSettings = field(default_factory=LimitSettings)
+    define: Definitions = field(default_factory=dict)
+    skip: Annotated[tuple[str, ...], one_of(OPTIONAL_STEPS).or_several()] = ()
+    seed: Annotated[int, whole(0, 2**53)] = 0
 
     def __post_init__(self) -> None:
         if "rank" in self.skip and self.features.use != "all":
             raise InputError("[features] use picks among ranked features, but rank is skipped")
+        self._check_roles()
+        self._check_signals()
+        self._check_backgrounds()
 
+    def _check_roles(self) -> None:
+        events = self.events
+        for role in ("signal", "background"):
+            if getattr(events, role) and getattr(self, role):
+                raise InputError(f"give [events] {role} or tables [{role}.NAME], but not both")
+        signal, background = events.signal or self.signal, events.background or self.background
+        if events.labelled and (signal or background):
+            raise InputError("[events] takes labelled, or signal and background, but not both")
+        if not events.labelled and not (signal and (events.data or background)):
+            raise InputError(
+                "[events] needs files: signal with data or background, or else labelled"
+            )
 
-def read_settings(path: Path) -> Settings:
-    """The file is data: nothing in it runs."""
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"an analysis is a TOML file of at most {MAX_BYTES // 2**20} MB")
-    try:
-        given = tomllib.loads(path.read_text("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"it is not TOML: {str(error)[:200]}") from error
-    return checked(Settings, given)
+    def _check_signals(self) -> None:
+        masses = [each.mass for each in self.signal.values()]
+        if masses and self.events.signal_mass:
+            raise InputError(
+                "[events] signal_mass does not go with [signal.NAME]; give each a mass"
+            )
+        if len(masses) > 1 and (None in masses or len(set(masses)) < len(masses)):
+            raise InputError("each of several [signal.NAME] needs a mass of its own")
+        if self.events.inject_mass and not (self.events.signal_mass or any(masses)):
+            raise InputError("[events] inject_mass picks a signal's mass, and none is given")
+
+    def _check_backgrounds(self) -> None:
+        lacking = [name for name, each in self.background.items() if not each.cross_section]
+        for name in lacking:
+            if len(lacking) < len(self.background) or self.background[name].sum_of_weights:
+                raise InputError(f"[background.{name}] needs a cross_section to set its size")
+        if self.background and not (lacking or self.events.data or self.limits.luminosity):
+            raise InputError(
+                "without data, [limits] luminosity must turn the backgrounds' cross-sections "
+                "into events"
+            )

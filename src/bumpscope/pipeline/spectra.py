@@ -5,38 +5,50 @@ from dataclasses import dataclass
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.errors import InputError
-from bumpscope.pipeline.samples import EventSet
+from bumpscope.io.tally import tally
+from bumpscope.pipeline.samples import EventSet, Samples
+from bumpscope.scan.excesses import Excess
+from bumpscope.scan.search import search
+from bumpscope.scan.search_result import Search
 from bumpscope.spectrum import Spectrum
 
 # Bins are merged until each expects this many passing events, and no more than so many are left.
 _LEAST_PASSING, _MOST_SHARES = 25, 40
-_PEAK_BINS, _PEAK_REACH = 80, 3
+_COARSE_BINS, _PEAK_REACH, _STRONG_Z = 80, 3, 4.5
 
 
-def histogram(
-    mass: FloatArray, weights: FloatArray, edges: FloatArray, label: str = "mass", unit: str = ""
-) -> Spectrum:
-    """Of masses within the edges. A bin whose weights sum to less than 0 is empty, with a note."""
-    places = np.searchsorted(edges[1:-1], mass, side="right")
-    sums, squares = (np.bincount(places, weights**power, len(edges) - 1) for power in (1, 2))
+def histogram(events: EventSet, edges: FloatArray, label: str = "mass", unit: str = "") -> Spectrum:
+    """A bin whose weights sum to less than 0 is empty, with a note."""
+    _, sums, squares = tally(events.mass, edges, events.weights)[:, 1:-2]
     negative = np.count_nonzero(sums < 0)
     notes = [f"{negative} bins have weights that sum to less than 0"] * bool(negative)
-    variances = None if (weights == 1).all() else squares
+    variances = None if (events.weights == 1).all() else squares
     return Spectrum(edges, sums.clip(0), variances, label=label, unit=unit, notes=notes)
 
 
-def strong_peaks(events: EventSet, span: tuple[float, float]) -> list[tuple[float, float]]:
-    """The ranges of the peaks that a background fit would leave out, at 4.5 sigma and above."""
-    spectrum = histogram(events.mass, events.weights, np.geomspace(*span, _PEAK_BINS + 1))
+def coarse_spectrum(data: EventSet, samples: Samples) -> Spectrum:
+    """In bins of its own, so that the user's bins change no training."""
+    spectrum = histogram(data, np.geomspace(*samples.span, _COARSE_BINS + 1))
+    return spectrum.blind(*samples.hidden) if samples.hidden else spectrum
+
+
+def strong_peaks(data: EventSet, samples: Samples) -> list[tuple[float, float]]:
+    """The ranges of the peaks in some of the data that would pull a curve towards themselves."""
+    low, high = samples.span
+    step = np.log(high / low) / _COARSE_BINS
+    width = float(np.clip(samples.signal_width, step / 2, min(8 * step, 0.5)))
     try:
-        peaks = GaussianProcess().prepare(spectrum).peaks
+        found = search(coarse_spectrum(data, samples), width, toys=1, rng=0)
     except InputError:  # Too few bins hold events.
         return []
-    windows = (peak.window(_PEAK_REACH) for peak in peaks)
+    peaks: list[Search | Excess] = [found, *found.others]
+    masses = np.array([each.mass for each in peaks if each.local_z > _STRONG_Z])
+    windows = zip(
+        masses * (1 - _PEAK_REACH * width), masses * (1 + _PEAK_REACH * width), strict=True
+    )
     # A curve can bridge a gap, but runs wild beyond its last events.
-    return [(low, high) for low, high in windows if span[0] < low and high < span[1]]
+    return [window for window in windows if low < window[0] and window[1] < high]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,27 +1,30 @@
 """Finished steps, kept as files that are named after all that went into them."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 import os
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, fields, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, ParamSpec, TypeVar
 from zipfile import BadZipFile
 
 import numpy as np
 
 from bumpscope.errors import InputError
 from bumpscope.io.atomic import atomic_path
+from bumpscope.io.provenance import record
 from bumpscope.io.saved import load
-from bumpscope.io.sources import naming
+from bumpscope.io.sources import Source, naming
 from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
 
-Arrays = dict[str, np.ndarray]
-Value = TypeVar("Value", bound=Result | Arrays)
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value", bound=Result | dict[str, np.ndarray])
 # Told each step's name, and "kept" or "running".
 Listener = Callable[[str, str], object]
 
@@ -32,6 +35,8 @@ class Store:
 
     folder: Path | None
     listener: Listener | None = None
+    _checksums: dict[Path, str] = field(default_factory=dict)
+    _told: set[tuple[str, str]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         if self.folder is None:
@@ -43,71 +48,81 @@ class Store:
                 "name another with --steps"
             )
 
-    def tell(self, name: str, state: str) -> None:
-        if self.listener:
+    def without_folder(self) -> Store:
+        return replace(self, folder=None)
+
+    def step(
+        self,
+        name: str,
+        work: Callable[Arguments, Value],
+        /,
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Value:
+        """The value of `work`, which runs unless it was kept from equal arguments.
+
+        `work` is a plain function, so it can depend on nothing that its file's name does not. A
+        result is kept as JSON, and arrays as NumPy's .npz; neither can hold code.
+        """
+        path = None
+        if self.folder is not None:
+            call = [version("bumpscope"), work.__name__, arguments, keywords]
+            key = hashlib.sha256(json.dumps(call, default=self._described).encode()).hexdigest()
+            path = self.folder / f"{name}-{key[:16]}"
+            if (kept := _kept(path)) is not None:
+                self._tell(name, "kept")
+                return kept
+        self._tell(name, "running")
+        with naming(name):
+            value = work(*arguments, **keywords)
+        if path is None:
+            return value
+        _keep(value, path)
+        # Later steps must be named alike, whether this one ran or was loaded.
+        return _kept(path) or value
+
+    def checksum(self, path: Path) -> str:
+        if path not in self._checksums:
+            self._checksums[path] = record(inputs=[path]).inputs[str(path)]
+        return self._checksums[path]
+
+    def _tell(self, name: str, state: str) -> None:
+        if self.listener and (name, state) not in self._told:
+            self._told.add((name, state))
             self.listener(name, state)
 
-
-@dataclass(frozen=True)
-class Step(Generic[Value]):
-    """`work` runs when `value` is first asked for, unless it was kept from the same `inputs`.
-
-    Those are earlier steps, spectra, settings and plain values. A result is kept as JSON, and
-    arrays as NumPy's .npz; neither can hold code.
-    """
-
-    store: Store
-    name: str
-    inputs: tuple[Any, ...]
-    work: Callable[[], Value]
-
-    @cached_property
-    def key(self) -> str:
-        described = json.dumps([version("bumpscope"), self.name, self.inputs], default=_described)
-        return hashlib.sha256(described.encode()).hexdigest()[:16]
-
-    @cached_property
-    def value(self) -> Value:
-        if (kept := self._kept()) is not None:
-            self.store.tell(self.name, "kept")
-            return kept
-        for each in self.inputs:
-            _ = each.value if isinstance(each, Step) else None
-        self.store.tell(self.name, "running")
-        with naming(self.name):
-            value = self.work()
-        if self.store.folder is not None:
-            self.store.folder.mkdir(parents=True, exist_ok=True)
-            self._keep(value)
-        return value
-
-    def _path(self, suffix: str) -> Path:
-        assert self.store.folder is not None
-        return self.store.folder / f"{self.name}-{self.key}{suffix}"
-
-    def _kept(self) -> Any:
-        """A file that is absent or damaged only means that the work is done again."""
-        if self.store.folder is None:
-            return None
-        try:
-            if self._path(".json").exists():
-                return load(self._path(".json"))
-            with self._path(".npz").open("rb") as file:
-                return dict(np.load(file, allow_pickle=False))
-        except (OSError, ValueError, EOFError, BadZipFile):
-            return None
-
-    def _keep(self, value: Any) -> None:
-        if isinstance(value, Result):
-            value.save(self._path(".json"))
-        else:
-            with atomic_path(self._path(".npz")) as scratch:
-                np.savez(scratch, **value)
+    def _described(self, value: Any) -> Any:
+        """A file counts by its content, wherever it lies. An executor changes no result."""
+        match value:
+            case Source():
+                return self.checksum(value.path), value.part
+            case np.ndarray():
+                content = hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()
+                return value.dtype.str, value.shape, content
+            case np.generic():
+                return value.item()
+            case Spectrum() | Result():
+                return value.to_dict()
+            case Executor():
+                return None
+        return {each.name: getattr(value, each.name) for each in fields(value)}
 
 
-def _described(value: Any) -> Any:
-    if isinstance(value, Step):
-        return value.key
-    if isinstance(value, np.ndarray):
-        return value.tolist()
-    return value.to_dict() if isinstance(value, Spectrum) else asdict(value)
+def _kept(path: Path) -> Any:
+    """A file that is absent or damaged only means that the work is done again."""
+    try:
+        if path.with_suffix(".json").exists():
+            return load(path.with_suffix(".json"))
+        with path.with_suffix(".npz").open("rb") as file:
+            return dict(np.load(file, allow_pickle=False))
+    except (OSError, ValueError, EOFError, BadZipFile):
+        return None
+
+
+def _keep(value: Any, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(value, Result):
+        value.save(path.with_suffix(".json"))
+    else:
+        with atomic_path(path.with_suffix(".npz")) as scratch:
+            np.savez(scratch, **value)

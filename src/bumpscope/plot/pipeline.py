@@ -12,13 +12,15 @@ from bumpscope.arrays import runs
 from bumpscope.plot.spectrum import label_mass_axis
 
 if TYPE_CHECKING:
+    from bumpscope.inference.limits_result import Limits
     from bumpscope.pipeline.selection import Selection
+    from bumpscope.result import Drawing
 
 
 def draw_efficiency(ax: Axes, selection: Selection) -> None:
     """Flat for the background, if the cut leaves its shape alone. A signal shows in the data."""
     inclusive, top = selection.inclusive, 1.3 * selection.efficiency
-    control = "Background" if selection.simulated else "Data in the next band below the cut"
+    control = "Background" if selection.simulated else "Data just below the tightest cut"
     for shares, label, colour, marker in (
         (selection.control_shares(), control, "C0", "s"),
         (selection.data_shares(), "Data", "black", "o"),
@@ -28,6 +30,7 @@ def draw_efficiency(ax: Axes, selection: Selection) -> None:
         ax.errorbar(shares.low + reach, shares.values, shares.errors, reach, **style)
         top = np.max(shares.values + shares.errors, initial=top)
     ax.axhline(selection.efficiency, color="C0", lw=1, ls="--", label="Target")
+    ax.axhline(selection.control_efficiency, color="C0", lw=1, ls="--")
     for index, signal in enumerate(selection.signals):
         ends = signal.mass * (1 - signal.width), signal.mass * (1 + signal.width)
         ax.axvspan(*ends, color="C3", alpha=0.12, lw=0, label=None if index else "Simulated signal")
@@ -40,14 +43,23 @@ def draw_efficiency(ax: Axes, selection: Selection) -> None:
 
 
 def draw_gain(ax: Axes, selection: Selection) -> None:
-    ax.plot(selection.trial_efficiencies, selection.trial_gains, "o-", color="C0", label="Tried")
-    ax.plot(selection.efficiency, selection.gain, "*", ms=15, color="C3", label="The cut")
+    ax.plot(selection.trial_efficiencies, selection.trial_gains, "o-", color="C0", label="One cut")
+    shares = [1 - each.low for each in selection.categories] or [selection.efficiency]
+    label = "The cuts together" if len(shares) > 1 else "The cut"
+    ax.plot(shares, [selection.gain] * len(shares), "*-", ms=15, color="C3", label=label)
     ax.axhline(1, color="black", lw=0.6)
     ax.set(
         xscale="log", xlabel="Share of the background kept", ylabel="Expected gain in significance"
     )
-    ticks = np.union1d(selection.trial_efficiencies, [selection.efficiency])
+    ticks = np.union1d(selection.trial_efficiencies, np.round(shares, 9))
     ax.set_xticks(ticks, [f"{100 * each:.3g}%" for each in ticks])
     ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set_ylim(0, 1.2 * max(selection.trial_gains.max(), selection.gain))
     ax.legend(loc="lower left", frameon=False)
+
+
+def draw_selected_limits(draw: Drawing, limits: Limits, ax: Axes) -> None:
+    """The limits are on the events that pass, which only a simulated signal can undo."""
+    draw(ax)
+    quantity = "selected events" if limits.quoted()[2] == "events" else "σ × A × ε, selected [fb]"
+    ax.set_ylabel(f"{100 * limits.level:g}% CLs limit on {quantity}")

@@ -14,6 +14,7 @@ from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
     from bumpscope.io.new_columns import Addition
+    from bumpscope.pipeline.selector import Selector
     from bumpscope.result import Result
 
 
@@ -57,20 +58,25 @@ def command(
 ) -> Result:
     """Add a saved classifier's score, or a constructed feature, to events.
 
-    SAVED comes from `rank --classifier` or `construct --save`. Every column of the events is kept.
+    SAVED comes from `rank --classifier`, `construct --save` or `run --save`. The last passes the
+    events through the run's selection, and adds their category and mass too. Every column of the
+    events is kept.
     """
     from bumpscope.io.new_columns import add_columns
 
     check_output(output)
     settings |= {option: comma_separated(settings[option]) for option in ("columns", "drop")}
-    return add_columns(files, output, _addition(saved, name, extrapolate), **settings)
+    addition = _addition(saved, name, extrapolate, settings)
+    return add_columns(files, output, addition, **settings)
 
 
-def _addition(saved: Path, name: str, extrapolate: bool) -> Addition:
+def _addition(saved: Path, name: str, extrapolate: bool, settings: dict[str, Any]) -> Addition:
     from bumpscope.features.construction.result import Feature
     from bumpscope.features.models.classifier import Classifier
     from bumpscope.io.new_columns import Addition
     from bumpscope.io.saved import load
+    from bumpscope.pipeline.result import AnalysisRun
+    from bumpscope.pipeline.selection import Selection
 
     match load(saved):
         case Classifier() as classifier:
@@ -83,8 +89,30 @@ def _addition(saved: Path, name: str, extrapolate: bool) -> Addition:
                 feature.function.needs,
                 lambda events: {name: feature.transform(events, extrapolate=extrapolate)},
             )
+        case AnalysisRun(selection=selection) | (Selection() as selection):
+            return _selecting(selection.kept_selector(), name, extrapolate, settings)
         case other:
             raise InputError(
-                f"{saved} holds a {type(other).__name__}; expected what `rank --classifier` "
-                "or `construct --save` writes"
+                f"{saved} holds a {type(other).__name__}; expected what `rank --classifier`, "
+                "`construct --save` or `run --save` writes"
             )
+
+
+def _selecting(
+    selector: Selector, name: str, extrapolate: bool, settings: dict[str, Any]
+) -> Addition:
+    """It takes `columns` out of the settings, as they must act before the run's definitions."""
+    from bumpscope.io.new_columns import Addition
+
+    if settings["placeholders"]:
+        raise InputError("a run's selection takes NaN and -999 as missing, and no --placeholder")
+    parts = [item.partition("=") for item in settings.pop("columns")]
+    if not all(map(all, parts)):
+        raise InputError("with a run's selection, --columns takes NAME=EXPRESSION")
+    changes = {column.strip(): text.strip() for column, _, text in parts}
+    names = {"score": name, "category": f"{name}_category", "mass": f"{name}_mass"}
+    return Addition(
+        lambda _: (),
+        lambda read: {names[key]: new for key, new in selector.apply(read, extrapolate).items()},
+        lambda table: selector.read(table, changes),
+    )

@@ -1,0 +1,157 @@
+"""Whole runs of `bumpscope.run` on backgrounds in which some events hold a real W, Z, H or top.
+
+python benchmarks/pipeline_mixtures.py RUNS [SIGNAL_EVENTS [MIXTURE ...]]
+
+Each run has new events, of which 2 to 30% hold the particle. The mixtures take turns.
+"""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyarrow as pa
+from pipeline_checks import written
+
+import bumpscope as bs
+
+EVENTS, MASS, WIDTH = 30_000, 800.0, 0.03
+W, Z, HIGGS, TOP = (80.4, 3), (91.2, 3), (125, 5), (173, 12)
+
+# Given the masses, which events are real, and whether they are signal: the features.
+Mixture = Callable[[np.ndarray, np.ndarray, bool, np.random.Generator], dict[str, np.ndarray]]
+
+
+def jet(mass, real, rng, particle=Z, spread=0.5, power=1.0):
+    light = 0.1 * MASS * (mass / MASS) ** power * rng.lognormal(0, spread, len(mass))
+    return np.where(real, rng.normal(*particle, len(mass)), light)
+
+
+def z(mass, real, signal, rng):
+    return {"jet": jet(mass, real, rng)}
+
+
+def w_and_z(mass, real, signal, rng):
+    is_w = real & (rng.random(len(mass)) < 0.6 * (not signal))
+    return {"jet": np.where(is_w, rng.normal(*W, len(mass)), jet(mass, real, rng))}
+
+
+def top(mass, real, signal, rng):
+    return {"jet": jet(mass, real, rng, TOP, spread=0.6)}
+
+
+def other_particle(mass, real, signal, rng):
+    """The signal has a Higgs boson, so a scaled cut would meet the Z at another mass."""
+    return {"jet": jet(mass, real, rng, HIGGS if signal else Z)}
+
+
+def tagged(mass, real, signal, rng):
+    """A fifth as many real Z, which stand out once a second feature has been cut on."""
+    real = real & (signal | (rng.random(len(mass)) < 0.2))
+    prongs = np.where(real, rng.beta(2, 5, len(mass)), rng.beta(5, 3, len(mass)))
+    return {"jet": jet(mass, real, rng), "prongs": prongs}
+
+
+def two_jets(mass, real, signal, rng):
+    return {"jet": jet(mass, real, rng, W), "other": jet(mass, real, rng, HIGGS, power=0.7)}
+
+
+def ratio(mass, real, signal, rng):
+    """The analyst has already divided by the mass."""
+    return {"ratio": jet(mass, real, rng) / mass}
+
+
+def rising(mass, real, signal, rng):
+    """The real share grows with the mass, beside a momentum that gives the mass away."""
+    real = real & (signal | (rng.random(len(mass)) < mass / 1500))
+    gap = rng.uniform(0, 1.4, len(mass)) ** (1 + signal)
+    pt = mass / 2 / np.cosh(gap) * rng.lognormal(0, 0.05, len(mass))
+    return {"jet": jet(mass, real, rng, spread=0.4, power=1.3), "pt": pt, "gap": gap}
+
+
+def both_narrow(mass, real, signal, rng):
+    """A second narrow component grows with the mass, so no scaling holds both still."""
+    grows = ~real & (rng.random(len(mass)) < 0.05)
+    narrow = 0.11 * mass * rng.lognormal(0, 0.04, len(mass))
+    return {"jet": np.where(grows, narrow, jet(mass, real, rng))}
+
+
+def unsimulated(mass, real, signal, rng):
+    """The classifier learns from a simulation that has no real Z."""
+    return z(mass, real, signal, rng)
+
+
+MIXTURES: dict[str, Mixture] = {
+    each.__name__: each
+    for each in (
+        z,
+        w_and_z,
+        top,
+        other_particle,
+        tagged,
+        two_jets,
+        ratio,
+        rising,
+        both_narrow,
+        unsimulated,
+    )
+}
+
+
+def mixture_analysis(
+    folder: Path, name: str, seed: int, share: float | None = None, hidden: int = 0
+) -> dict:
+    """Small networks, so that hundreds of whole runs are cheap."""
+    rng, mixture = np.random.default_rng([seed, list(MIXTURES).index(name)]), MIXTURES[name]
+    share = np.exp(rng.uniform(*np.log([0.02, 0.3]))) if share is None else share
+
+    def background(share: float) -> pa.Table:
+        mass = 500 * rng.random(EVENTS) ** -0.25
+        return pa.table({"m": mass} | mixture(mass, rng.random(EVENTS) < share, False, rng))
+
+    def signal(events: int) -> pa.Table:
+        mass = rng.normal(MASS, WIDTH * MASS, events)
+        return pa.table({"m": mass} | mixture(mass, np.ones(events, bool), True, rng))
+
+    tables = {"data": pa.concat_tables([background(share), signal(hidden)]), "signal": signal(3000)}
+    if name == "unsimulated":
+        tables["background"] = background(0)
+    return {
+        "seed": seed,
+        "skip": ["rank", "validate", "limits"],
+        "events": written(folder, tables) | {"mass": "m"},
+        "classifier": {"folds": 2, "width": 32, "steps": 150},
+        "histogram": {"range": [500, 2000], "bins": 75},
+        "search": {"width": WIDTH, "toys": 500},
+    }
+
+
+def main(folder: Path, runs: str = "100", hidden: str = "0", *names: str) -> None:
+    names = names or tuple(MIXTURES)
+    found: dict[str, list[tuple[float, ...]]] = {}
+    for seed in range(int(runs)):
+        name = names[seed % len(names)]
+        result = bs.run(mixture_analysis(folder, name, seed, hidden=int(hidden)))
+        search, selection = result.search, result.selection
+        row = search.global_p, search.global_z, search.local_z, result.baseline.local_z
+        row += selection.gain, not result.passed, result.baseline.global_p
+        print(name, seed, f"{search.mass:.0f}", np.round(row, 3), file=sys.stderr, flush=True)
+        for key in (name, "all"):
+            found.setdefault(key, []).append(row)
+    print(
+        "| Mixture | Runs | p < 0.1 | p < 0.01 | Greatest global Z | Mean local Z | Without cuts "
+        "| Expected gain | Check fails | p < 0.1 without cuts |"
+    )
+    for name in [*names, "all"]:
+        p, global_z, local_z, baseline, gain, failed, baseline_p = np.transpose(found[name])
+        print(
+            f"| {name} | {len(p)} | {np.sum(p < 0.1)} | {np.sum(p < 0.01)} | {global_z.max():.1f} "
+            f"| {local_z.mean():.1f} | {baseline.mean():.1f} | {gain.mean():.2f} "
+            f"| {failed.sum():.0f} | {np.sum(baseline_p < 0.1)} |"
+        )
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        main(Path(scratch), *sys.argv[1:])

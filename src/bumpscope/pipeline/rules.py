@@ -1,0 +1,46 @@
+"""What a setting accepts, in words and as a test."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Rule:
+    """With `several`, one value stands for a list of one."""
+
+    words: str
+    accepts: Callable[[Any], bool]
+    several: bool = False
+
+    def __or__(self, other: Rule) -> Rule:
+        return Rule(
+            f"{self.words}, or {other.words}", lambda v: self.accepts(v) or other.accepts(v)
+        )
+
+    def listed(self, words: str, test: Callable[[Any], bool] = lambda _: True) -> Rule:
+        return Rule(
+            words, lambda v: isinstance(v, list | tuple) and all(map(self.accepts, v)) and test(v)
+        )
+
+    def or_several(self) -> Rule:
+        either = self | self.listed("a list of such")
+        return Rule(either.words, either.accepts, several=True)
+
+
+def number(words: str, test: Callable[[float], bool] = math.isfinite) -> Rule:
+    return Rule(words, lambda v: isinstance(v, int | float) and not isinstance(v, bool) and test(v))
+
+
+def whole(least: int, most: int) -> Rule:
+    words = f"a whole number from {least} to {most:,}"
+    return number(words, lambda v: isinstance(v, int) and least <= v <= most)
+
+
+def one_of(choices: Collection[str]) -> Rule:
+    words = " or ".join(map(json.dumps, choices))
+    return Rule(words, lambda v: isinstance(v, str) and v in choices)
