@@ -163,12 +163,20 @@ def test_no_event_is_scored_by_a_network_that_saw_it(monkeypatch, twice):
     assert stats.kstest(data.draws(0), "uniform").pvalue > 0.01
 
 
-def test_negative_sums_of_weights_in_the_data_are_refused():
+def test_sums_of_weights_far_below_zero_are_refused():
     rng = np.random.default_rng(0)
-    data = falling(2000, rng)
-    data = replace(data, weights=np.where(data.mass > 3500, -1.0, 1.0))
-    with pytest.raises(bs.InputError, match="weights that sum to less than 0"):
+    data = falling(20_000, rng)
+    data = replace(data, weights=np.where(np.abs(data.mass - 2025) < 25, -1.0, 1.0))
+    with pytest.raises(bs.InputError, match="is negative"):
         selected({"data": data, "signal": peaked(500, rng)}, efficiency=0.5)
+
+
+def test_rounded_masses_make_no_peaks():
+    rng = np.random.default_rng(0)
+    data = falling(40_000, rng)
+    data = replace(data, mass=20 * np.round(data.mass / 20))
+    selection = selected({"data": data, "signal": peaked(500, rng)}, efficiency=0.5)
+    assert bs.search(selection.spectrum, 0.02, toys=100, rng=0).local_z < 3.5
 
 
 def test_equal_scores_put_no_step_into_the_spectrum():

@@ -160,14 +160,7 @@ def test_events_in_other_units_and_old_results_are_refused(result, files):
         replace(result.selection, selector=None).apply(files["light"])
 
 
-def test_a_generator_weight_is_never_passed_over(files):
+def test_a_generator_weight_is_refused_by_name(files):
     events = {"background": files["qcd"], "signal": files["light"], "mass": "m"}
-    try:
-        said = " ".join(
-            Pipeline({"events": events, "histogram": {"range": [500, 900]}}).inputs.notes
-        )
-    except bs.InputError as error:
-        said = str(error)
-    assert "'genWeight'" in said
-    assert 'weight = "1"' in said
-    assert "--weight" not in said
+    with pytest.raises(bs.InputError, match=r"'genWeight'.* with weight, .* with weight = \"1\""):
+        Pipeline({"events": events, "histogram": {"range": [500, 900]}})

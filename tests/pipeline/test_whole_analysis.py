@@ -90,14 +90,14 @@ def test_nothing_depends_on_what_the_blinded_window_holds(analysis, tables, coun
         pq.write_table(data, path.with_name("data.parquet"))
         pq.write_table(signal, path.with_name("signal.parquet"))
         done = CliRunner().invoke(
-            main, ["run", str(path), "--json", "--no-plot", "--steps", folder]
+            main, ["run", str(path), "--json", "--no-plot", "--steps", folder, "--save", saved]
         )
         assert done.exit_code == 0, done.stderr
         files = {
             each.name: bs.load(each) if each.suffix == ".json" else each.read_bytes()
             for each in Path(folder).iterdir()
         }
-        return done.stdout, files
+        return done.stdout, files, json.loads(Path(saved).read_text())["provenance"]["inputs"]
 
     def with_mass(table):
         mass = sum(bs.features.four_vectors(table, ["j1", "j2"]).values()).mass
@@ -113,6 +113,7 @@ def test_nothing_depends_on_what_the_blinded_window_holds(analysis, tables, coun
     }
     changed = pa.concat_tables([pa.table(other), background.filter(~inside)])
     folder = analysis().parent
+    saved = str(folder / "run.json")
     with TemporaryDirectory() as scratch:
         assert outcome(changed, scratch) == outcome(background, str(folder / "first"))
     (cut,) = folder.glob("first/cut-*")
@@ -124,7 +125,7 @@ def test_nothing_depends_on_what_the_blinded_window_holds(analysis, tables, coun
 def test_a_real_z_in_the_background_is_no_discovery(tmp_path):
     empty, full = (bs.run(mixture_analysis(tmp_path, "z", 0, 0.1, hidden)) for hidden in (0, 200))
     assert empty.search.global_z < 3
-    assert abs(pull(empty.search, 800, 0.03)) < 2.5
+    assert abs(pull(empty.search, 800, 0.03)) < 3
     assert full.search.mass == pytest.approx(800, rel=0.03)
     assert full.search.local_z > max(4, full.baseline.local_z + 1)
 

@@ -12,13 +12,19 @@ from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
 from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.features.inputs.bookkeeping import is_bookkeeping
-from bumpscope.io.labels import find_label
+from bumpscope.io.labels import checked_label, find_label
 from bumpscope.io.sources import Source, find_sources, naming
 from bumpscope.io.weights import default_weight
 from bumpscope.names import find_column, label_and_unit
 from bumpscope.pipeline.columns import kinematics_of, quantity_name
 from bumpscope.pipeline.reading import Reading, Recipe, Tables
-from bumpscope.pipeline.settings import SampleSettings, Settings, SignalSettings, VariationSettings
+from bumpscope.pipeline.settings import (
+    EventSettings,
+    SampleSettings,
+    Settings,
+    SignalSettings,
+    VariationSettings,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +77,12 @@ class Inputs:
         sources = (source for each in self._with_variations() for source in each.reading.sources)
         return list(dict.fromkeys(source.path for source in sources))
 
+    def blinded_paths(self) -> set[Path]:
+        """The files whose checksums would tell of blinded data."""
+        return {
+            s.path for each in self.samples if each.reading.hidden for s in each.reading.sources
+        }
+
     def axis_title(self) -> tuple[str, str]:
         """The mass's label, and any unit that its column's name gives."""
         mass = self.recipe.mass
@@ -91,7 +103,7 @@ class Inputs:
                 nominal = given.mass if isinstance(given, SignalSettings) else None
                 special["origin"] = repr(nominal) if nominal else events.signal_mass
             if role == "labelled":
-                special["label"] = events.label or _default_label(tables)
+                special["label"] = _label(events, tables)
         reading = Reading(
             sources,
             {key: text for key, text in special.items() if text},
@@ -134,9 +146,7 @@ class Inputs:
     def _default_weight(self, tables: Tables, role: str, name: str) -> str | None:
         key = "data_weight" if role == "data" else "weight"
         try:
-            weight = default_weight(tables, notes := list[str]())
-            if notes and not weight:
-                raise InputError(f"{notes[0].partition('; ')[2]} --weight 1 counts each event once")
+            weight = default_weight(tables, [])
         except InputError as error:
             advice = str(error).replace("--weight 1", f'{key} = "1"').replace("--weight", key)
             raise InputError(advice) from None
@@ -216,11 +226,14 @@ def _samples(settings: Settings) -> list[tuple[str, str, str, SampleSettings]]:
     return found
 
 
-def _default_label(tables: Tables) -> str:
+def _label(events: EventSettings, tables: Tables) -> str:
+    kinds = tables[0][1].kinds
     try:
-        return find_label(tables[0][1].kinds)
+        return checked_label(events.label or find_label(kinds), events.signal_label, kinds)
     except InputError:
-        raise InputError('name the column of its classes, as label = "..."') from None
+        raise InputError(
+            'name the column of its classes and the signal, as label = "..." and signal_label = 1'
+        ) from None
 
 
 def _beside(folder: Path, name: str) -> str:

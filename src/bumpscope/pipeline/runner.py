@@ -134,7 +134,10 @@ class Pipeline:
             seed=seed,
             further_validations=tuple(validations[1:]),
         )
-        checksums = {str(path): self._store.checksum(path) for path in self.inputs.paths()}
+        blinded = self.inputs.blinded_paths()
+        checksums = {
+            str(p): self._store.checksum(p) for p in self.inputs.paths() if p not in blinded
+        }
         return result.with_provenance(replace(record(), inputs=checksums))
 
     def select(self) -> tuple[Construction | None, Ranking | None, Selection]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
-from bumpscope.errors import InputError
 from bumpscope.features.inputs.sample import Truth, sample_of
 from bumpscope.features.inputs.units import Magnitudes, magnitudes_of
 from bumpscope.features.metrics.distributions import shapes
 from bumpscope.features.metrics.roc import Estimate, area
+from bumpscope.io.histogramming import fill
+from bumpscope.io.sources import naming
 from bumpscope.pipeline.classification import Networks
 from bumpscope.pipeline.cut import NO_CUT, Cut
 from bumpscope.pipeline.matching import matched_weights, training_events
@@ -19,12 +20,13 @@ from bumpscope.pipeline.samples import EventSet, Samples
 from bumpscope.pipeline.selection import Category, Selection, SimulatedSignal
 from bumpscope.pipeline.selector import Selector
 from bumpscope.pipeline.settings import CutSettings, HistogramSettings
-from bumpscope.pipeline.spectra import histogram
+from bumpscope.pipeline.spectra import histogram, true_edges
 from bumpscope.pipeline.thresholds import cut_at
 from bumpscope.spectrum import Spectrum
 
 # An AUC of a background with fewer events in the range would say nothing.
 _FEWEST_EVENTS = 10
+_MOVED = "The masses are stored coarsely, so each edge has moved to halfway between two values."
 
 
 def select(
@@ -48,14 +50,16 @@ def select(
         recipe, networks, cut.thresholds, cuts, samples.span, _magnitudes(samples, recipe)
     )
 
-    def spectrum(role: str, chosen: BoolArray | slice = slice(None)) -> Spectrum:
-        filled = histogram(cut.events(role)[chosen], binning.edges, label, binning.unit)
-        if role == "data" and filled.notes:
-            raise InputError(f"in the data, {filled.notes[0]}; use wider bins or a narrower range")
-        is_data = cut.events(role) is samples.data
-        return filled.blind(*binning.blind) if binning.blind and is_data else filled
+    edges = true_edges(samples.data, binning.edges)
+    notes = [_MOVED] * (not np.array_equal(edges, binning.edges))
 
-    signals = _signals(cut, selector, simulation, binning.edges)
+    def spectrum(role: str, chosen: BoolArray | slice = slice(None)) -> Spectrum:
+        with naming(f"in the {role}"):
+            filled = histogram(cut.events(role)[chosen], edges, label, binning.unit).noted(*notes)
+        is_data = cut.events(role) is samples.data
+        return filled.blind(*samples.hidden) if samples.hidden and is_data else filled
+
+    signals = _signals(cut, selector, simulation, edges)
     parts = sum(np.sum(each.templates, axis=1) / max(each.efficiency, 1e-9) for each in signals)
     parts = np.maximum(parts, 1e-9)
     rows = zip(
@@ -137,7 +141,7 @@ def _signals(
     changes = _changes(cut, selector, simulation)
     for index, (nominal, rows) in enumerate(samples.points.items()):
         low, median, high = samples.peaks[index].tolist()
-        templates = tuple(histogram(samples.signal[rows & each], edges).values() for each in marked)
+        templates = tuple(_template(samples.signal[rows & each], edges) for each in marked)
         kept = samples.signal[rows & np.any(marked, axis=0)]
         signals.append(
             SimulatedSignal(
@@ -145,7 +149,7 @@ def _signals(
                 width=(high - low) / 2 / median,
                 efficiency=max(float(kept.weights.sum()), 0.0),
                 gain=float(gains[index]),
-                template=histogram(kept, edges).values(),
+                template=_template(kept, edges),
                 templates=templates,
                 acceptance=simulation.acceptances.get(nominal),
                 cross_section=simulation.cross_sections.get(nominal),
@@ -153,6 +157,10 @@ def _signals(
             )
         )
     return tuple(signals)
+
+
+def _template(events: EventSet, edges: FloatArray) -> FloatArray:
+    return fill(events.mass, edges, events.weights)[1, 1:-2].clip(0)
 
 
 def _changes(cut: Cut, selector: Selector, simulation: Simulation) -> list[dict[str, float]]:

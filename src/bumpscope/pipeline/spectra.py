@@ -6,7 +6,8 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.io.tally import tally
+from bumpscope.io.histogramming import fill
+from bumpscope.io.precision import Precision
 from bumpscope.pipeline.samples import EventSet, Samples
 from bumpscope.scan.excesses import Excess
 from bumpscope.scan.search import search
@@ -19,17 +20,23 @@ _COARSE_BINS, _PEAK_REACH, _STRONG_Z = 80, 3, 4.5
 
 
 def histogram(events: EventSet, edges: FloatArray, label: str = "mass", unit: str = "") -> Spectrum:
-    """A bin whose weights sum to less than 0 is empty, with a note."""
-    _, sums, squares = tally(events.mass, edges, events.weights)[:, 1:-2]
-    negative = np.count_nonzero(sums < 0)
-    notes = [f"{negative} bins have weights that sum to less than 0"] * bool(negative)
+    _, sums, squares = fill(events.mass, edges, events.weights)[:, 1:-2]
     variances = None if (events.weights == 1).all() else squares
-    return Spectrum(edges, sums.clip(0), variances, label=label, unit=unit, notes=notes)
+    return Spectrum(edges, sums, variances, label=label, unit=unit)
+
+
+def true_edges(data: EventSet, edges: FloatArray) -> FloatArray:
+    """These, unless the masses are stored so coarsely that they would fake peaks in them."""
+    precision = Precision(edges[0], edges[-1])
+    precision.see(data.mass)
+    moved = precision.edges_for(edges, fill(data.mass, edges)[0])
+    return edges if moved is None else moved
 
 
 def coarse_spectrum(data: EventSet, samples: Samples) -> Spectrum:
     """In bins of its own, so that the user's bins change no training."""
-    spectrum = histogram(data, np.geomspace(*samples.span, _COARSE_BINS + 1))
+    edges = true_edges(samples.data, np.geomspace(*samples.span, _COARSE_BINS + 1))
+    spectrum = histogram(data, edges)
     return spectrum.blind(*samples.hidden) if samples.hidden else spectrum
 
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from bumpscope.errors import InputError
 from bumpscope.io.atomic import atomic_path
-from bumpscope.io.provenance import record
+from bumpscope.io.provenance import checksums_of
 from bumpscope.io.saved import load
 from bumpscope.io.sources import Source, naming
 from bumpscope.result import Result
@@ -83,7 +83,7 @@ class Store:
 
     def checksum(self, path: Path) -> str:
         if path not in self._checksums:
-            self._checksums[path] = record(inputs=[path]).inputs[str(path)]
+            self._checksums[path] = checksums_of([path])[str(path)]
         return self._checksums[path]
 
     def _tell(self, name: str, state: str) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bumpscope.cli.options.files import declare_inputs
+from bumpscope.cli.options.files import declare_inputs, kept
 from bumpscope.cli.options.output import result_output
 
 if TYPE_CHECKING:
@@ -53,6 +53,9 @@ def command(
         features = listing(pipeline.inputs.features)
         click.echo(f"The analysis is in order. Its features: {features}", err=True)
         click.get_current_context().exit()
+    # No output can replace them any more, and their checksums must not be saved.
+    blinded = pipeline.inputs.blinded_paths()
+    kept("inputs")[:] = [path for path in kept("inputs") if path not in blinded]
     return pipeline.run()
 
 
