@@ -1,4 +1,4 @@
-"""The results on public data that docs/features.md reports.
+"""The results on public data that docs/features.md and docs/second-paper.md report.
 
 python features_public.py [ranking] [construction] [resolution] [symmetry]
 """
