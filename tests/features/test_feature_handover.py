@@ -20,6 +20,7 @@ from click.testing import CliRunner
 
 import bumpscope as bs
 from bumpscope.cli.main import main
+from bumpscope.features.formulas.code import root_preamble
 from bumpscope.features.formulas.formula import Formula, Term
 from bumpscope.features.formulas.quantities import Quantity
 from bumpscope.features.fourvectors.objects import Objects
@@ -238,6 +239,14 @@ def test_a_mistake_is_named(line, cause):
     pq.write_table(pa.table(mixed_columns(20)), "in.parquet")
     bs.features.information(*events_of(0, 100)).save("information.json")
     assert cause in run(line, succeeds=False).stderr
+
+
+def test_root_is_prepared_for_odd_names_and_long_expressions():
+    assert root_preamble("x + y", {}) == []
+    assert root_preamble(" + ".join("x" * 600), {"x": 'a"b'}) == [
+        r'tree->GetBranch("a\"b")->SetName("x");',
+        "ROOT::v5::TFormula::SetMaxima(2398);",
+    ]
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")

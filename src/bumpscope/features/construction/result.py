@@ -1,11 +1,11 @@
 """The results of constructing a feature."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
 from bumpscope.arrays import FloatArray
+from bumpscope.features.formulas.code import root_preamble
 from bumpscope.features.formulas.formula import Formula
 from bumpscope.features.formulas.quantities import decimal
 from bumpscope.features.inputs.sample import describe_events
@@ -77,11 +77,8 @@ class Feature(Result):
                 "the mass as zero. Add a column for it if that is not so."
             )
         facts["LaTeX"] = self.latex
-        if aliases := self.root_aliases.items():
-            facts["In ROOT, first"] = " ".join(
-                f'tree->GetBranch({json.dumps(name, ensure_ascii=False)})->SetName("{alias}");'
-                for alias, name in aliases
-            )
+        if lines := root_preamble(self.root, self.root_aliases):
+            facts["In ROOT, first"] = " ".join(lines)
         facts |= {
             "Events": describe_events(self.events, self.copies),
             "Seed": str(self.seed),

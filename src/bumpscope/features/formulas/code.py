@@ -5,8 +5,9 @@ The expression that a user pastes elsewhere therefore comes from the very lines 
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 
 _OPERATORS = {"add": ("+", 1), "subtract": ("-", 1), "multiply": ("*", 2), "divide": ("/", 2)}
 _ATOM = 3
+_DRAW_OPERATIONS = 1000
 _ROOT_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
 # Only functions that TTree::Draw, TFormula and RDataFrame all know.
 _ROOT_FUNCTIONS = {
@@ -76,6 +78,18 @@ def root_names(columns: Sequence[str]) -> dict[str, str]:
                 alias += "_"
         names[column] = alias
     return names
+
+
+def root_preamble(expression: str, aliases: Mapping[str, str]) -> list[str]:
+    """The lines of C++ that must come before an expression is used on `tree`."""
+    lines = [
+        f'tree->GetBranch({json.dumps(name, ensure_ascii=False)})->SetName("{alias}");'
+        for alias, name in aliases.items()
+    ]
+    # TTree::Draw crashes, with no message, on more operations than it has made room for.
+    if (operations := len(re.findall(r"[\w.]+|[-+*/<>]", expression))) >= _DRAW_OPERATIONS:
+        lines.append(f"ROOT::v5::TFormula::SetMaxima({2 * operations});")
+    return lines
 
 
 def _number(value: float) -> Code:
