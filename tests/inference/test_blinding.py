@@ -172,3 +172,11 @@ def test_a_result_that_has_seen_the_window_is_not_exported_as_blind(tmp_path, mo
     assert CliRunner().invoke(main, line).exit_code == 0
     exported = bs.read_spectrum("t/spectrum.yaml", "Data", gaps="blind")
     assert np.flatnonzero(exported.blinded).tolist() == [3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("option", ["--background in.csv", "--template events"])
+def test_the_data_cannot_come_back_as_another_input(option, tmp_path):
+    shape = "" if "template" in option else "--mass 1300 --width 0.05"
+    line = f"limits in.csv {shape} {option} --range 560 1700 {WINDOW}"
+    code, said, _ = outcome(line, table(COUNTS[HIDDEN]), tmp_path)
+    assert (code, "holds the data themselves" in said) == (1, True)

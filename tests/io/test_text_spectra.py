@@ -301,6 +301,16 @@ def test_bad_range_is_refused(read, mass_range):
         read(CLEAN, range=mass_range)
 
 
+@pytest.mark.parametrize("last", ["7", "", "seven"])
+def test_a_long_table_is_read_as_a_short_one(read, last):
+    text = "low,high,count\n" + "".join(f"{n},{n + 1},{n % 11}\n" for n in range(1500))
+    text += f"1500,1501,{last}\n"
+    assert read(text, range=(0, 1500)).values().tolist() == [n % 11 for n in range(1500)]
+    if last != "7":
+        with pytest.raises(bs.InputError, match="line 1502" if last else "no value from 1500"):
+            read(text)
+
+
 def test_compressed_file(tmp_path):
     (path := tmp_path / "a[1].csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
     assert bs.read_spectrum(path).values().tolist() == COUNTS.tolist()

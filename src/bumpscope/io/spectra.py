@@ -68,7 +68,7 @@ def read_spectrum(
         entries = list_spectra(found, own.get("decimal", decimal))
         entry, notes = pick(entries, found.part, column)
         counts = [each for each in entries if each.default]
-        if data is None and len(counts) == 1 and not entry.default:
+        if data is None and role != "template" and len(counts) == 1 and not entry.default:
             with suppress(InputError):  # A fit that stands beside its data has their total.
                 observed = interpret(counts[0].load(), replace(reading, values=None, role="data"))
                 reading = replace(reading, data=observed)

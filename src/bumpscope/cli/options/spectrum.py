@@ -136,10 +136,21 @@ def read_alike(name: str, channel: int = 0, whole: bool = False) -> Spectrum:
             r"--(values|gaps|decimal) (\w+|[.,])", lambda o: f"{name},{o[1]}={o[2]}", str(error)
         )
         raise InputError(advice) from error
+    for data in kept("channels"):
+        if data.blinded.any() and _is_unblinded(spectrum, data):
+            raise InputError(f"{name} holds the data themselves, and would show the blinded bins")
     kept("other spectra").append(spectrum)
     for note in spectrum.notes:
         remark(f"{name}: {note}")
     return spectrum
+
+
+def _is_unblinded(spectrum: Spectrum, data: Spectrum) -> bool:
+    """An Asimov spectrum may be its own background, but whole counts are no prediction."""
+    with suppress(InputError):
+        same = spectrum.rebin(data.edges).sums == data.sums.round()
+        return bool(same[~data.blinded].all())
+    return False
 
 
 def _read_alike(name: str, channel: int, whole: bool) -> Spectrum:

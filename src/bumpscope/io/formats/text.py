@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise, takewhile, zip_longest
 
@@ -102,6 +103,16 @@ def _columns(layout: Layout, lines: list[str], first: int, decimal: str | None) 
         )
     ]
     rows = Rows("\n".join(lines).encode(), layout, first)
+    if decimal != "," and len(rows.lines) > _GLANCE:
+        with suppress(ValueError):  # Bare numbers, without a point that could group thousands.
+            arrays = rows.read(range(layout.width), [True] * layout.width, ".")
+            sample = Rows("\n".join(lines[:_GLANCE]).encode(), layout, first).cells()
+            bare = not any(array.null_count for array in arrays)
+            if bare and find_decimal(sample, layout.delimiter, decimal) == ".":
+                return [
+                    Column(name, np.asarray(np.from_dlpack(array), float))
+                    for name, array in zip(names, arrays, strict=True)
+                ]
     mark = find_decimal(cells := rows.cells(), layout.delimiter, decimal)
     columns = []
     for place, (name, column) in enumerate(zip(names, cells, strict=True), 1):

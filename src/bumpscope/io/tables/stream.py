@@ -56,6 +56,8 @@ def open_tables(sources: Sequence[Source], decimal: str | None) -> list[tuple[So
         with naming(source):
             if (key := (source.path.resolve(), source.part)) in seen:
                 raise InputError("it is named twice, which would count its events twice")
+            if others := source.options.keys() - {"decimal"}:
+                raise InputError(f"{min(others)} is no option of events; scale a column as m*1000")
             seen.add(key)
             tables.append((source, open_table(source, source.options.get("decimal", decimal))))
     return tables
