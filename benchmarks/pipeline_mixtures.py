@@ -82,6 +82,54 @@ def unsimulated(mass, real, signal, rng):
     return z(mass, real, signal, rng)
 
 
+def narrow_light(mass, real, signal, rng):
+    """The other jets' mass follows the searched mass within 25%."""
+    return {"jet": jet(mass, real, rng, spread=0.25)}
+
+
+def logarithm(mass, real, signal, rng):
+    return {"rho": 2 * np.log(jet(mass, real, rng) / mass)}
+
+
+def opening_angle(mass, real, signal, rng):
+    """The jet's mass is no feature, but the product of two."""
+    pt = 0.4 * mass * rng.lognormal(0, 0.3, len(mass))
+    return {"pt": pt, "angle": 2 * jet(mass, real, rng) / pt}
+
+
+def daughters(mass, real, signal, rng):
+    """The jet's mass is no feature, but the sum of two."""
+    whole, part = jet(mass, real, rng), rng.uniform(0.1, 0.9, len(mass))
+    return {"first": whole * part, "second": whole * (1 - part)}
+
+
+def four_particles(mass, real, signal, rng):
+    """The background has a W, a Z, a Higgs boson and a top, and the signal a W."""
+    kinds = np.array([W, Z, HIGGS, TOP]).T[:, rng.integers(1 if signal else 4, size=len(mass))]
+    return {"jet": jet(mass, real, rng, kinds, spread=0.7, power=0.5)}
+
+
+def groomed(mass, real, signal, rng):
+    """Masses in whole GeV, a tenth of them 0 and a tenth missing."""
+    values, lost = np.round(jet(mass, real, rng, HIGGS)), rng.random(len(mass))
+    return {"jet": np.select([lost < 0.1, lost < 0.2], [0, np.nan], values)}
+
+
+def leptons(mass, real, signal, rng):
+    """The two pT and the distance of a pair whose mass, pT1 pT2 ΔR², is no feature."""
+    pt, part = 0.45 * mass * rng.lognormal(0, 0.2, len(mass)), rng.uniform(0.5, 0.9, len(mass))
+    first, second = pt * part, pt * (1 - part)
+    distance = jet(mass, real, rng) / np.sqrt(first * second)
+    return {"first": first, "second": second, "distance": distance}
+
+
+def heavier_and_lighter(mass, real, signal, rng):
+    """Two jets, ordered by mass, each of which is real by itself."""
+    again = signal | (rng.random(len(mass)) < real.sum() / EVENTS)
+    jets = jet(mass, real, rng, TOP), jet(mass, again, rng, W)
+    return {"heavier": np.maximum(*jets), "lighter": np.minimum(*jets)}
+
+
 MIXTURES: dict[str, Mixture] = {
     each.__name__: each
     for each in (
@@ -95,6 +143,14 @@ MIXTURES: dict[str, Mixture] = {
         rising,
         both_narrow,
         unsimulated,
+        narrow_light,
+        logarithm,
+        opening_angle,
+        daughters,
+        four_particles,
+        groomed,
+        leptons,
+        heavier_and_lighter,
     )
 }
 
@@ -137,7 +193,7 @@ def main(folder: Path, runs: str = "100", hidden: str = "0", *names: str) -> Non
         row = search.global_p, search.global_z, search.local_z, result.baseline.local_z
         row += selection.gain, not result.passed, result.baseline.global_p
         row += (pull(search, MASS, WIDTH),)
-        print(name, seed, f"{search.mass:.0f}", np.round(row, 3), file=sys.stderr, flush=True)
+        print(name, seed, f"{search.mass:.0f}", *np.round(row, 3), file=sys.stderr, flush=True)
         for key in (name, "all"):
             found.setdefault(key, []).append(row)
     print(

@@ -122,8 +122,9 @@ def test_nothing_depends_on_what_the_blinded_window_holds(analysis, tables, coun
     assert all(each.blinded.sum() == 8 for each in [*selection.spectra, selection.control])
 
 
-def test_a_real_z_in_the_background_is_no_discovery(tmp_path):
-    empty, full = (bs.run(mixture_analysis(tmp_path, "z", 0, 0.1, hidden)) for hidden in (0, 200))
+@pytest.mark.parametrize("name", ["z", "opening_angle"])
+def test_a_real_z_in_the_background_is_no_discovery(tmp_path, name):
+    empty, full = (bs.run(mixture_analysis(tmp_path, name, 0, 0.1, hidden)) for hidden in (0, 200))
     assert empty.search.global_z < 3
     assert abs(pull(empty.search, 800, 0.03)) < 3
     assert full.search.mass == pytest.approx(800, rel=0.03)

@@ -1,7 +1,7 @@
 """From the samples to a score for each event, by networks that never saw it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from bumpscope.features.models.classifier import Scorer, fit_scorer
 from bumpscope.features.models.network import Network
 from bumpscope.features.ranking.rank import Plan, rank_sample
 from bumpscope.features.ranking.result import Ranking
-from bumpscope.pipeline.decorrelation import Decorrelation
+from bumpscope.pipeline.combinations import Scoring, sliding_combination
+from bumpscope.pipeline.decorrelation import Decorrelation, unsafe
 from bumpscope.pipeline.matching import training_events
 from bumpscope.pipeline.samples import EventSet, Samples
+from bumpscope.pipeline.scaling import PowerScaling
 from bumpscope.result import Drawing, Result
 from bumpscope.summary import Summary
 
@@ -34,12 +36,20 @@ class Networks(Result):
 
     def log_odds(self, events: EventSet) -> FloatArray:
         """A threshold that crossed many equal scores would make a step, so no two are equal."""
-        inputs, scores = self.decorrelation.inputs(events), _DITHER * events.draws(2**63)
-        folds = _folds(events, len(self.scorers), self.seed)
-        for fold, scorer in enumerate(self.scorers):
-            rows = np.flatnonzero(folds == fold)
-            scores[rows] += scorer.log_odds_of(inputs, rows)
-        return scores
+        return self.scoring(events)(self.decorrelation.inputs(events), np.arange(len(events)))
+
+    def scoring(self, events: EventSet) -> Scoring:
+        """For some rows of these events, with any inputs."""
+        folds, dither = _folds(events, len(self.scorers), self.seed), _DITHER * events.draws(2**63)
+
+        def log_odds(inputs: Mapping[str, np.ndarray], rows: np.ndarray) -> FloatArray:
+            scores = dither[rows]
+            for fold, scorer in enumerate(self.scorers):
+                chosen = np.flatnonzero(folds[rows] == fold)
+                scores[chosen] += scorer.log_odds_of(inputs, chosen)
+            return scores
+
+        return log_odds
 
     def summary(self) -> Summary:
         features = ", ".join(self.decorrelation.scalings)
@@ -65,6 +75,37 @@ def rank_inputs(
 ) -> Ranking:
     _, sample = _training_sample(samples, decorrelation, matched)
     return rank_sample(sample, sample.split(np.random.default_rng(seed)), plan, seed)
+
+
+def train_safely(
+    samples: Samples,
+    decorrelation: Decorrelation,
+    matched: bool,
+    network: Network,
+    folds: int,
+    seed: int,
+) -> Networks:
+    """Train again while a combination of features makes a false peak.
+
+    Those features are taken as they are if that holds it still, and are otherwise left out.
+    """
+    while True:
+        networks = train_networks(samples, decorrelation, matched, network, folds, seed)
+        if not (matched and networks.scorers):
+            return networks
+        found = sliding_combination(samples, decorrelation, networks.scoring(samples.data))
+        if found is None:
+            return networks
+        if found.fixed:
+            scalings = decorrelation.scalings | dict.fromkeys(found.features, PowerScaling())
+            decorrelation = replace(decorrelation, scalings=scalings)
+        elif free := [name for name in found.features if name not in decorrelation.unscaled]:
+            kept = [name for name in decorrelation.scalings if name not in free]
+            left_out = decorrelation.left_out | dict.fromkeys(free, unsafe(found.peak))
+            decorrelation = replace(decorrelation.only(kept), left_out=left_out)
+        else:
+            peaks = decorrelation.false_peaks | dict.fromkeys(found.features, found.peak)
+            return replace(networks, decorrelation=replace(decorrelation, false_peaks=peaks))
 
 
 def train_networks(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Decorrelation(Result):
     """`scalings` has each input, made from the events' `columns` or by the `formula`.
 
     `false_peaks` are what mixed events foretell of a cut on each, and `left_out` says why a feature
-    is no input.
+    is no input. `usual` are the scalings that were tried first, and the user has fixed `unscaled`.
     """
 
     columns: tuple[str, ...]
@@ -41,6 +41,8 @@ class Decorrelation(Result):
     scalings: dict[str, MassScaling]
     false_peaks: dict[str, FalsePeak]
     left_out: dict[str, str]
+    usual: dict[str, MassScaling] = field(default_factory=dict)
+    unscaled: tuple[str, ...] = ()
 
     def features(self, events: EventSet) -> dict[str, np.ndarray]:
         table = dict(zip(self.columns, events.values, strict=True))
@@ -119,11 +121,19 @@ def decorrelate(
         if peak.z < HARMLESS_Z:
             scalings[name], peaks[name] = scaling, peak
         else:
-            left_out[name] = (
-                "however it is scaled, a narrow part of the background slides through it, and a "
-                f"cut on it could make a false peak of {peak.z:.1f}σ at {peak.mass:.4g}"
-            )
-    return replace(plain, scalings=scalings, false_peaks=peaks, left_out=left_out)
+            left_out[name] = unsafe(peak)
+    usual = {name: candidates[name][0] for name in scalings}
+    return Decorrelation(
+        plain.columns, plain.formula, scalings, peaks, left_out, usual, tuple(unscaled)
+    )
+
+
+def unsafe(peak: FalsePeak) -> str:
+    """Why a feature is left out."""
+    return (
+        "however it is scaled, a narrow part of the background slides through it, and a cut on it "
+        f"could make a false peak of {peak.z:.1f}σ at {peak.mass:.4g}"
+    )
 
 
 def follows_the_mass(values: np.ndarray, mass: FloatArray) -> bool:

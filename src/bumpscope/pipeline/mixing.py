@@ -157,7 +157,7 @@ class Mixing:
 
     def _differences(self, scaling: MassScaling, events: Column) -> Iterator[_Difference]:
         copies = int(np.clip(_MIXED_EVENTS // len(events.mass), 1, _MOST_COPIES))
-        masses = _masses_nearby(events, self.span, copies)
+        masses = masses_nearby(events.mass, events.weights, self.span, copies)
         values = scaling.inverse(scaling(events.values, events.mass), masses)
         weights = events.weights / events.weights.sum()
         for other in (each for each in self.scalings if each is not scaling):
@@ -239,15 +239,17 @@ def mixings(
         )
 
 
-def _masses_nearby(events: Column, span: tuple[float, float], copies: int) -> FloatArray:
+def masses_nearby(
+    mass: FloatArray, weights: FloatArray, span: tuple[float, float], copies: int
+) -> FloatArray:
     """(copies, events): masses drawn from each event's part of the range, so the spectrum stays."""
-    rng, masses = fixed_generator(), np.tile(events.mass, (copies, 1))
-    parts = np.searchsorted(np.geomspace(*span, _PARTS + 1)[1:-1], events.mass)
+    rng, masses = fixed_generator(), np.tile(mass, (copies, 1))
+    parts = np.searchsorted(np.geomspace(*span, _PARTS + 1)[1:-1], mass)
     for part in range(_PARTS):
-        rows = np.flatnonzero((parts == part) & (events.weights != 0))
+        rows = np.flatnonzero((parts == part) & (weights != 0))
         if len(rows):
-            sizes = np.abs(events.weights[rows])
-            drawn = rng.choice(events.mass[rows], (copies, len(rows)), p=sizes / sizes.sum())
+            sizes = np.abs(weights[rows])
+            drawn = rng.choice(mass[rows], (copies, len(rows)), p=sizes / sizes.sum())
             masses[:, rows] = drawn
     return masses
 

@@ -21,7 +21,7 @@ from bumpscope.io.provenance import record
 from bumpscope.io.sources import PathName, naming
 from bumpscope.pipeline import fits
 from bumpscope.pipeline.analysis_file import read_settings, settings_of
-from bumpscope.pipeline.classification import construct_feature, rank_inputs, train_networks
+from bumpscope.pipeline.classification import construct_feature, rank_inputs, train_safely
 from bumpscope.pipeline.decorrelation import decorrelate
 from bumpscope.pipeline.inputs import Inputs
 from bumpscope.pipeline.normalisation import Loader
@@ -166,7 +166,7 @@ class Pipeline:
                 use = features.use
                 scaled = scaled.only(ranking.order[:use] if isinstance(use, int) else ranking.best)
         networks = step(
-            "classify", train_networks, samples, scaled, matched, network, sizes.folds, seed
+            "classify", train_safely, samples, scaled, matched, network, sizes.folds, seed
         )
         label, unit = inputs.axis_title()
         binning = replace(binning, unit=binning.unit or unit)

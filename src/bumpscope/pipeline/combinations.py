@@ -1,0 +1,150 @@
+"""Finding a narrow component that slides through a combination of features, with the networks.
+
+No single feature shows a Z whose mass is the product of a pT and an angle, but a network can learn
+it. So where the passing share of the data has an excess, the events of all other masses are carried
+to that mass and to its neighbours, and scored there. If they too pass more often at that mass than
+mixed events do, the excess belongs to the selection, and is no signal.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.features.inputs.labels import effective_events
+from bumpscope.pipeline.decorrelation import Decorrelation
+from bumpscope.pipeline.mixing import HARMLESS_Z, FalsePeak, masses_nearby
+from bumpscope.pipeline.samples import Samples
+from bumpscope.pipeline.scaling import MassScaling, PowerScaling
+from bumpscope.pipeline.thresholds import Thresholds, cut_at
+from bumpscope.pipeline.trend import CUBIC
+
+# The log odds of those rows of the data, given their inputs.
+Scoring = Callable[[Mapping[str, np.ndarray], np.ndarray], FloatArray]
+
+_SHARES, _FEWEST_PASSING = (0.3, 0.1, 0.03, 0.01), 200
+_STEPS, _MOST_EXCESSES, _EXCESS_Z = 200, 2, 2.5
+# Events this near to the excess, in the signal's widths, may be signal.
+_REACH = 3
+# Masses about the excess, in those widths, and fourth differences of two spacings on them.
+_OFFSETS = np.array([-8, -4, -2, 0, 2, 4, 8])
+_FILTERS = np.array([[0, 1, -4, 6, -4, 1, 0], [1, -4, 0, 6, 0, -4, 1]]) / 6
+_SIGNIFICANT_Z = 3.0
+# A false peak matters if it is this share of the excess.
+_LEAST_PART = 0.15
+
+
+@dataclass(frozen=True)
+class SlidingCombination:
+    """`features` make a false `peak`. With `fixed`, it would stand still if they were unscaled."""
+
+    features: tuple[str, ...]
+    peak: FalsePeak
+    fixed: bool
+
+
+@dataclass(frozen=True)
+class _Excess:
+    """`z` sigma at `mass` among the `share` that passes, where `events` count before the cut."""
+
+    z: float
+    mass: float
+    share: float
+    events: float
+
+
+def sliding_combination(
+    samples: Samples, decorrelation: Decorrelation, scoring: Scoring
+) -> SlidingCombination | None:
+    own, data = decorrelation.scalings, samples.data
+    shares = [each for each in _SHARES if each * effective_events(data.weights) > _FEWEST_PASSING]
+    log_odds = scoring(decorrelation.inputs(data), np.arange(len(data)))
+    thresholds = Thresholds.fitted(log_odds, data, samples.span, shares, CUBIC)
+    raw: dict[str, MassScaling] = dict.fromkeys(own, PowerScaling())
+    for excess in _excesses(samples, thresholds(log_odds, data.mass), shares):
+        carrier = _Carrier(samples, decorrelation, scoring, thresholds, excess)
+        for fixed, along in ((True, raw), (False, decorrelation.usual)):
+            moving = [name for name in own if along[name].describe() != own[name].describe()]
+            others = {name: along[name] for name in moving}
+            z, significance = carrier.foretold(others) if moving else (0, 0)
+            # To take features as they are costs little, so a smaller peak calls for it.
+            least = max(HARMLESS_Z / (1 + fixed), _LEAST_PART * excess.z)
+            if significance > _SIGNIFICANT_Z and z > least:
+                # The peak goes if a feature that it needs is left to the classifier's scaling.
+                left = {n: carrier.foretold(others | {n: own[n]})[0] for n in moving}
+                needed = tuple(n for n in moving if left[n] <= max(z / 2, min(left.values())))
+                return SlidingCombination(needed, FalsePeak(z, excess.mass), fixed)
+    return None
+
+
+def _excesses(samples: Samples, scores: FloatArray, shares: list[float]) -> Iterator[_Excess]:
+    """The greatest separate ones, in a Gaussian of the signal's width."""
+    mass, weights, width = samples.data.mass, samples.data.weights, _width(samples)
+    edges = np.geomspace(*samples.span, _STEPS + 1)
+    masses = np.sqrt(edges[1:] * edges[:-1])
+    bells = np.exp(-((np.log(masses[:, None] / masses) / width) ** 2) / 2)
+    sums, squares = (bells**2 @ np.histogram(mass, edges, weights=weights**n)[0] for n in (1, 2))
+    squares += 1e-300
+    found: list[_Excess] = []
+    for share in shares:
+        surplus = np.histogram(mass, edges, weights=weights * ((scores > cut_at(share)) - share))[0]
+        z = bells @ surplus / np.sqrt(share * (1 - share) * squares)
+        found += map(_Excess, z.tolist(), masses.tolist(), [share] * _STEPS, sums**2 / squares)
+    for _ in range(_MOST_EXCESSES):
+        if found := [each for each in found if each.z > _EXCESS_Z]:
+            yield (best := max(found, key=lambda each: each.z))
+            found = [each for each in found if abs(np.log(each.mass / best.mass)) > _REACH * width]
+
+
+def _width(samples: Samples) -> float:
+    whole = np.log(samples.span[1] / samples.span[0])
+    return float(np.clip(samples.signal_width, whole / _STEPS, whole / 20))
+
+
+class _Carrier:
+    """The data beside an excess, each with a mixed twin at another mass."""
+
+    def __init__(
+        self,
+        samples: Samples,
+        decorrelation: Decorrelation,
+        scoring: Scoring,
+        thresholds: Thresholds,
+        excess: _Excess,
+    ) -> None:
+        self._own, self._scoring = decorrelation.scalings, scoring
+        self._thresholds, self._excess = thresholds, excess
+        data, width = samples.data, _width(samples)
+        self._targets = excess.mass * np.exp(_OFFSETS * width)
+        masses = np.vstack([data.mass, masses_nearby(data.mass, data.weights, samples.span, 1)])
+        # Twins go together, so that without a sliding component they are interchangeable.
+        self._rows = np.flatnonzero(
+            np.abs(np.log(masses / excess.mass)).min(axis=0) > _REACH * width
+        )
+        self._masses, self._weights = masses[:, self._rows], data.weights[self._rows]
+        self._inputs = decorrelation.inputs(data[self._rows])
+
+    def foretold(self, along: Mapping[str, MassScaling]) -> tuple[float, float]:
+        """The false peak in sigma, and how sure it is, with features carried `along` scalings."""
+        if self._weights.sum() <= 0:
+            return 0.0, 0.0
+        real, mixed = (self._passing(along, mass) for mass in self._masses)
+        differences = _FILTERS @ (real - mixed) * self._weights
+        significances = differences.sum(axis=1) / np.sqrt(np.sum(differences**2, axis=1) + 1e-300)
+        height = differences[best := np.argmax(significances)].sum() / self._weights.sum()
+        z = height * np.sqrt(self._excess.events / self._excess.share)
+        return float(z), float(significances[best])
+
+    def _passing(self, along: Mapping[str, MassScaling], mass: FloatArray) -> FloatArray:
+        """(targets, events): 1 where an event of that mass would pass at the target."""
+        own, at_excess = self._own, np.array([self._excess.mass])
+        held = {n: each(own[n].inverse(self._inputs[n], mass), mass) for n, each in along.items()}
+        passing = np.empty((len(self._targets), len(mass)))
+        for row, target in zip(passing, self._targets[:, None], strict=True):
+            moved = {n: own[n](along[n].inverse(held[n], target), target) for n in along}
+            scores = self._thresholds(self._scoring(self._inputs | moved, self._rows), at_excess)
+            row[:] = scores > cut_at(self._excess.share)
+        return passing
