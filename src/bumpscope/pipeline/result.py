@@ -20,6 +20,7 @@ from bumpscope.summary import Summary, Table
 
 # 3σ.
 _SIGNIFICANT_P = 0.00135
+_SELECTED = "These are on the selected events, or σ × A × ε. "
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -60,7 +61,7 @@ class AnalysisRun(Result):
         data += f", with {self.injected:,} injected signal events" * bool(self.injected)
         facts = {"data": data, **selection.facts, **found.facts}
         steps = [
-            (name, _mark(result), result.summary().verdict)
+            (name, _mark(result), _SELECTED * (name == "limits") + result.summary().verdict)
             for name, result in self._steps().items()
             if name != "search"
         ]
