@@ -11,8 +11,7 @@ import numpy as np
 from bumpscope.pipeline.mixing import HARMLESS_Z, FalsePeak
 from bumpscope.pipeline.selection import Selection
 from bumpscope.result import Drawing, Result
-from bumpscope.scan.excesses import Excess
-from bumpscope.scan.search_result import Search
+from bumpscope.scan.search_result import Excess, Search
 from bumpscope.summary import Summary, with_error
 
 _SIGNIFICANT_P = 0.01

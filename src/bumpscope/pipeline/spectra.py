@@ -9,9 +9,8 @@ from bumpscope.errors import InputError
 from bumpscope.io.histogramming import fill
 from bumpscope.io.precision import Precision
 from bumpscope.pipeline.samples import EventSet, Samples
-from bumpscope.scan.excesses import Excess
 from bumpscope.scan.search import search
-from bumpscope.scan.search_result import Search
+from bumpscope.scan.search_result import Excess, Search
 from bumpscope.spectrum import Spectrum
 
 # Bins are merged until each expects this many passing events, and no more than so many are left.
