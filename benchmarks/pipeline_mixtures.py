@@ -97,6 +97,13 @@ def opening_angle(mass, real, signal, rng):
     return {"pt": pt, "angle": 2 * jet(mass, real, rng) / pt}
 
 
+def sharp_momentum(mass, real, signal, rng):
+    """Likewise, but the pT follows the searched mass closely, so it cannot stay as it is."""
+    gap = rng.uniform(0, 1.4, len(mass)) ** (1 + signal)
+    pt = mass / 2 / np.cosh(gap) * rng.lognormal(0, 0.03, len(mass))
+    return {"pt": pt, "gap": gap, "angle": 2 * jet(mass, real, rng) / pt}
+
+
 def daughters(mass, real, signal, rng):
     """The jet's mass is no feature, but the sum of two."""
     whole, part = jet(mass, real, rng), rng.uniform(0.1, 0.9, len(mass))
@@ -151,6 +158,7 @@ MIXTURES: dict[str, Mixture] = {
         groomed,
         leptons,
         heavier_and_lighter,
+        sharp_momentum,
     )
 }
 

@@ -17,8 +17,8 @@ from bumpscope.features.ranking.result import Ranking
 from bumpscope.pipeline.combinations import Scoring, sliding_combination
 from bumpscope.pipeline.decorrelation import Decorrelation, unsafe
 from bumpscope.pipeline.matching import training_events
+from bumpscope.pipeline.mixing import HARMLESS_Z
 from bumpscope.pipeline.samples import EventSet, Samples
-from bumpscope.pipeline.scaling import PowerScaling
 from bumpscope.result import Drawing, Result
 from bumpscope.summary import Summary
 
@@ -87,8 +87,9 @@ def train_safely(
 ) -> Networks:
     """Train again while a combination of features makes a false peak.
 
-    Those features are taken as they are if that holds it still, and are otherwise left out.
+    Those features take the scalings that hold it still. If they have had those, they are left out.
     """
+    tried = {(name, each[0].describe()) for name, each in decorrelation.candidates.items()}
     while True:
         networks = train_networks(samples, decorrelation, matched, network, folds, seed)
         if not (matched and networks.scorers):
@@ -96,15 +97,16 @@ def train_safely(
         found = sliding_combination(samples, decorrelation, networks.scoring(samples.data))
         if found is None:
             return networks
-        if found.fixed:
-            scalings = decorrelation.scalings | dict.fromkeys(found.features, PowerScaling())
-            decorrelation = replace(decorrelation, scalings=scalings)
-        elif free := [name for name in found.features if name not in decorrelation.unscaled]:
+        tried |= {(name, each.describe()) for name, each in decorrelation.scalings.items()}
+        free = {n: each for n, each in found.scalings.items() if n not in decorrelation.unscaled}
+        if new := {n: each for n, each in free.items() if (n, each.describe()) not in tried}:
+            decorrelation = replace(decorrelation, scalings=decorrelation.scalings | new)
+        elif free and found.peak.z >= HARMLESS_Z:
             kept = [name for name in decorrelation.scalings if name not in free]
             left_out = decorrelation.left_out | dict.fromkeys(free, unsafe(found.peak))
             decorrelation = replace(decorrelation.only(kept), left_out=left_out)
         else:
-            peaks = decorrelation.false_peaks | dict.fromkeys(found.features, found.peak)
+            peaks = decorrelation.false_peaks | dict.fromkeys(found.scalings, found.peak)
             return replace(networks, decorrelation=replace(decorrelation, false_peaks=peaks))
 
 

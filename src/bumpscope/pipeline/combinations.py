@@ -10,13 +10,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.features.inputs.labels import effective_events
 from bumpscope.pipeline.decorrelation import Decorrelation
-from bumpscope.pipeline.mixing import HARMLESS_Z, FalsePeak, masses_nearby
+from bumpscope.pipeline.mixing import FalsePeak, masses_nearby
 from bumpscope.pipeline.samples import Samples
 from bumpscope.pipeline.scaling import MassScaling, PowerScaling
 from bumpscope.pipeline.thresholds import Thresholds, cut_at
@@ -32,18 +33,19 @@ _REACH = 3
 # Masses about the excess, in those widths, and fourth differences of two spacings on them.
 _OFFSETS = np.array([-8, -4, -2, 0, 2, 4, 8])
 _FILTERS = np.array([[0, 1, -4, 6, -4, 1, 0], [1, -4, 0, 6, 0, -4, 1]]) / 6
-_SIGNIFICANT_Z = 3.0
-# A false peak matters if it is this share of the excess.
-_LEAST_PART = 0.15
+_SIGNIFICANT_Z = 3.3
+# A glance takes so few events that the excess would be of this size in them.
+_GLANCE_Z = 1.5
+# A false peak matters if it is this large, and this share of the excess.
+_LEAST_Z, _LEAST_PART = 0.5, 0.15
 
 
 @dataclass(frozen=True)
 class SlidingCombination:
-    """`features` make a false `peak`. With `fixed`, it would stand still if they were unscaled."""
+    """A component that makes a false `peak`, and would stand still under these `scalings`."""
 
-    features: tuple[str, ...]
+    scalings: dict[str, MassScaling]
     peak: FalsePeak
-    fixed: bool
 
 
 @dataclass(frozen=True)
@@ -63,21 +65,35 @@ def sliding_combination(
     shares = [each for each in _SHARES if each * effective_events(data.weights) > _FEWEST_PASSING]
     log_odds = scoring(decorrelation.inputs(data), np.arange(len(data)))
     thresholds = Thresholds.fitted(log_odds, data, samples.span, shares, CUBIC)
-    raw: dict[str, MassScaling] = dict.fromkeys(own, PowerScaling())
     for excess in _excesses(samples, thresholds(log_odds, data.mass), shares):
-        carrier = _Carrier(samples, decorrelation, scoring, thresholds, excess)
-        for fixed, along in ((True, raw), (False, decorrelation.usual)):
-            moving = [name for name in own if along[name].describe() != own[name].describe()]
-            others = {name: along[name] for name in moving}
-            z, significance = carrier.foretold(others) if moving else (0, 0)
-            # To take features as they are costs little, so a smaller peak calls for it.
-            least = max(HARMLESS_Z / (1 + fixed), _LEAST_PART * excess.z)
-            if significance > _SIGNIFICANT_Z and z > least:
-                # The peak goes if a feature that it needs is left to the classifier's scaling.
-                left = {n: carrier.foretold(others | {n: own[n]})[0] for n in moving}
-                needed = tuple(n for n in moving if left[n] <= max(z / 2, min(left.values())))
-                return SlidingCombination(needed, FalsePeak(z, excess.mass), fixed)
+        carrier = partial(_Carrier, samples, decorrelation, scoring, thresholds, excess)
+        whole = carrier(1.0)
+        directions = filter(None, _directions(decorrelation, carrier((_GLANCE_Z / excess.z) ** 2)))
+        found = [(*whole.foretold(each), each) for each in directions]
+        z, significance, along = max(found, key=lambda each: each[1], default=(0.0, 0.0, {}))
+        if significance > _SIGNIFICANT_Z and z > max(_LEAST_Z, _LEAST_PART * excess.z):
+            # The peak goes if a feature that it needs is left to the classifier's scaling.
+            left = {n: whole.foretold(along | {n: own[n]})[0] for n in along}
+            needed = {n: along[n] for n in along if left[n] <= max(z / 2, min(left.values()))}
+            return SlidingCombination(needed, FalsePeak(z, excess.mass))
     return None
+
+
+def _directions(decorrelation: Decorrelation, few: _Carrier) -> Iterator[dict[str, MassScaling]]:
+    """Other scalings, under which a component may stand still.
+
+    They are all features as they are, all under their usual scalings, and the change to a single
+    feature that a `few` events favour.
+    """
+    others = {
+        name: [each for each in decorrelation.candidates[name] if each.describe() != own.describe()]
+        for name, own in decorrelation.scalings.items()
+    }
+    singles = [{name: each} for name in others for each in others[name]]
+    as_it_is = PowerScaling().describe()
+    yield {n: each for n in others for each in others[n] if each.describe() == as_it_is}
+    yield {n: usual for n in others if (usual := decorrelation.candidates[n][0]) in others[n]}
+    yield max(singles, key=lambda each: few.foretold(each)[1], default={})
 
 
 def _excesses(samples: Samples, scores: FloatArray, shares: list[float]) -> Iterator[_Excess]:
@@ -105,7 +121,7 @@ def _width(samples: Samples) -> float:
 
 
 class _Carrier:
-    """The data beside an excess, each with a mixed twin at another mass."""
+    """That `part` of the data beside an excess, each with a mixed twin at another mass."""
 
     def __init__(
         self,
@@ -114,6 +130,7 @@ class _Carrier:
         scoring: Scoring,
         thresholds: Thresholds,
         excess: _Excess,
+        part: float,
     ) -> None:
         self._own, self._scoring = decorrelation.scalings, scoring
         self._thresholds, self._excess = thresholds, excess
@@ -124,6 +141,7 @@ class _Carrier:
         self._rows = np.flatnonzero(
             np.abs(np.log(masses / excess.mass)).min(axis=0) > _REACH * width
         )
+        self._rows = self._rows[:: max(round(1 / part), 1)]
         self._masses, self._weights = masses[:, self._rows], data.weights[self._rows]
         self._inputs = decorrelation.inputs(data[self._rows])
 

@@ -33,7 +33,7 @@ class Decorrelation(Result):
     """`scalings` has each input, made from the events' `columns` or by the `formula`.
 
     `false_peaks` are what mixed events foretell of a cut on each, and `left_out` says why a feature
-    is no input. `usual` are the scalings that were tried first, and the user has fixed `unscaled`.
+    is no input. `candidates` are the scalings to choose from, and the user has fixed `unscaled`.
     """
 
     columns: tuple[str, ...]
@@ -41,7 +41,7 @@ class Decorrelation(Result):
     scalings: dict[str, MassScaling]
     false_peaks: dict[str, FalsePeak]
     left_out: dict[str, str]
-    usual: dict[str, MassScaling] = field(default_factory=dict)
+    candidates: dict[str, list[MassScaling]] = field(default_factory=dict)
     unscaled: tuple[str, ...] = ()
 
     def features(self, events: EventSet) -> dict[str, np.ndarray]:
@@ -122,9 +122,8 @@ def decorrelate(
             scalings[name], peaks[name] = scaling, peak
         else:
             left_out[name] = unsafe(peak)
-    usual = {name: candidates[name][0] for name in scalings}
     return Decorrelation(
-        plain.columns, plain.formula, scalings, peaks, left_out, usual, tuple(unscaled)
+        plain.columns, plain.formula, scalings, peaks, left_out, candidates, tuple(unscaled)
     )
 
 
