@@ -68,7 +68,9 @@ def sliding_combination(
     for excess in _excesses(samples, thresholds(log_odds, data.mass), shares):
         carrier = partial(_Carrier, samples, decorrelation, scoring, thresholds, excess)
         whole = carrier(1.0)
-        directions = filter(None, _directions(decorrelation, carrier((_GLANCE_Z / excess.z) ** 2)))
+        directions = filter(
+            None, _directions(decorrelation, carrier((_GLANCE_Z / max(excess.z, _EXCESS_Z)) ** 2))
+        )
         found = [(*whole.foretold(each), each) for each in directions]
         z, significance, along = max(found, key=lambda each: each[1], default=(0.0, 0.0, {}))
         if significance > _SIGNIFICANT_Z and z > max(_LEAST_Z, _LEAST_PART * excess.z):
@@ -97,7 +99,7 @@ def _directions(decorrelation: Decorrelation, few: _Carrier) -> Iterator[dict[st
 
 
 def _excesses(samples: Samples, scores: FloatArray, shares: list[float]) -> Iterator[_Excess]:
-    """The greatest separate ones, in a Gaussian of the signal's width."""
+    """Whatever lies at the signal's mass, and the greatest others, in Gaussians of its width."""
     mass, weights, width = samples.data.mass, samples.data.weights, _width(samples)
     edges = np.geomspace(*samples.span, _STEPS + 1)
     masses = np.sqrt(edges[1:] * edges[:-1])
@@ -109,6 +111,11 @@ def _excesses(samples: Samples, scores: FloatArray, shares: list[float]) -> Iter
         surplus = np.histogram(mass, edges, weights=weights * ((scores > cut_at(share)) - share))[0]
         z = bells @ surplus / np.sqrt(share * (1 - share) * squares)
         found += map(_Excess, z.tolist(), masses.tolist(), [share] * _STEPS, sums**2 / squares)
+    # A component like the signal would bias its limit even where it makes no clear excess.
+    place = np.abs(masses - np.quantile(samples.peaks[:, 1], 0.5, method="lower")).argmin()
+    if at_signal := found[place::_STEPS]:
+        yield max(at_signal, key=lambda each: each.z)
+    found = [each for each in found if abs(np.log(each.mass / masses[place])) > width]
     for _ in range(_MOST_EXCESSES):
         if found := [each for each in found if each.z > _EXCESS_Z]:
             yield (best := max(found, key=lambda each: each.z))
