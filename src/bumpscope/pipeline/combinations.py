@@ -8,7 +8,7 @@ mixed events do, the excess belongs to the selection, and is no signal.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -30,12 +30,15 @@ _SHARES, _FEWEST_PASSING = (0.3, 0.1, 0.03, 0.01), 200
 _STEPS, _MOST_EXCESSES, _EXCESS_Z = 200, 2, 2.5
 # Events this near to the excess, in the signal's widths, may be signal.
 _REACH = 3
-# Masses about the excess, in those widths, and fourth differences of two spacings on them.
-_OFFSETS = np.array([-8, -4, -2, 0, 2, 4, 8])
-_FILTERS = np.array([[0, 1, -4, 6, -4, 1, 0], [1, -4, 0, 6, 0, -4, 1]]) / 6
+# Masses about the excess, in those widths, and differences on them that a smooth curve lacks.
+_THOROUGH = (
+    (-8, -4, -2, 0, 2, 4, 8),
+    np.array([[0, 1, -4, 6, -4, 1, 0], [1, -4, 0, 6, 0, -4, 1]]) / 6,
+)
+_GLANCE = (-3, 0, 3), np.array([[-0.5, 1, -0.5]])
 _SIGNIFICANT_Z = 3.3
-# A glance takes so few events that the excess would be of this size in them.
-_GLANCE_Z = 1.5
+# So many events are carried, or for a clear excess enough to leave it this significance.
+_CARRIED, _ENOUGH_Z = 40_000, 1.7
 # A false peak matters if it is this large, and this share of the excess.
 _LEAST_Z, _LEAST_PART = 0.5, 0.15
 
@@ -66,11 +69,10 @@ def sliding_combination(
     log_odds = scoring(decorrelation.inputs(data), np.arange(len(data)))
     thresholds = Thresholds.fitted(log_odds, data, samples.span, shares, CUBIC)
     for excess in _excesses(samples, thresholds(log_odds, data.mass), shares):
+        part = max(_CARRIED / len(data), (_ENOUGH_Z / excess.z) ** 2 if excess.z > _EXCESS_Z else 0)
         carrier = partial(_Carrier, samples, decorrelation, scoring, thresholds, excess)
-        whole = carrier(1.0)
-        directions = filter(
-            None, _directions(decorrelation, carrier((_GLANCE_Z / max(excess.z, _EXCESS_Z)) ** 2))
-        )
+        whole, few = carrier(part, _THOROUGH), carrier(min(part, 1) / 4, _GLANCE)
+        directions = filter(None, _directions(decorrelation, few))
         found = [(*whole.foretold(each), each) for each in directions]
         z, significance, along = max(found, key=lambda each: each[1], default=(0.0, 0.0, {}))
         if significance > _SIGNIFICANT_Z and z > max(_LEAST_Z, _LEAST_PART * excess.z):
@@ -138,11 +140,15 @@ class _Carrier:
         thresholds: Thresholds,
         excess: _Excess,
         part: float,
+        stencil: tuple[Sequence[int], FloatArray],
     ) -> None:
         self._own, self._scoring = decorrelation.scalings, scoring
         self._thresholds, self._excess = thresholds, excess
         data, width = samples.data, _width(samples)
-        self._targets = excess.mass * np.exp(_OFFSETS * width)
+        self._targets, self._filters = (
+            excess.mass * np.exp(np.array(stencil[0]) * width),
+            stencil[1],
+        )
         masses = np.vstack([data.mass, masses_nearby(data.mass, data.weights, samples.span, 1)])
         # Twins go together, so that without a sliding component they are interchangeable.
         self._rows = np.flatnonzero(
@@ -157,7 +163,7 @@ class _Carrier:
         if self._weights.sum() <= 0:
             return 0.0, 0.0
         real, mixed = (self._passing(along, mass) for mass in self._masses)
-        differences = _FILTERS @ (real - mixed) * self._weights
+        differences = self._filters @ (real - mixed) * self._weights
         significances = differences.sum(axis=1) / np.sqrt(np.sum(differences**2, axis=1) + 1e-300)
         height = differences[best := np.argmax(significances)].sum() / self._weights.sum()
         z = height * np.sqrt(self._excess.events / self._excess.share)
