@@ -35,7 +35,7 @@ class Prepared(bs.Background):
     def __init__(self, tuned):
         self.tuned = tuned
 
-    def prepare(self, spectrum, widths=None):
+    def prepare(self, spectrum):
         return self.tuned
 
 
@@ -44,7 +44,7 @@ def global_p_values(model, shape, events, trials, toys=TOYS):
     truth, found = shape.spectrum(events), []
     for trial in range(trials):
         data = sample(truth, [1, trial])
-        shared = Prepared(model.prepare(data, [shape.width]))
+        shared = Prepared(model.prepare(data))
         peak = bs.search(data, shape.width, background=shared, toys=toys, rng=trial)
         window = bs.bump_hunt(data, shared, bins=(2, 10), toys=toys, rng=trial)
         found.append([peak.global_p, window.global_p])

@@ -100,7 +100,7 @@ def variants():
 def search(case, toys, shape, events, ranks=RANKS):
     truth, widths = SHAPES[shape].spectrum(events), [SHAPES[shape].width]
     data = truth.with_values(np.random.default_rng(0).poisson(truth.values()).astype(float))
-    tuned = prepare_channels([data], None, widths)
+    tuned = prepare_channels([data], None)
     grid = Hypotheses.grid(as_channels([data], None), widths)
     grid = grid.testable(tuned.inverse_weights > 0, (0, np.inf))
     statistic, source = SearchStatistic(tuned, grid.templates, grid.handicaps), tuned.source()

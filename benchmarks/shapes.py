@@ -117,33 +117,3 @@ def random_shape(rng) -> Shape:
     )
     width = max(np.log(ratio) * rng.uniform(0.012, 0.035), np.log(ratio) / count)
     return Shape(lambda m: fall(m) * rise(m), edges, width)
-
-
-def random_edges_shape(rng) -> Shape:
-    """A random shape, or one with a cut-off, or with a turn-on that no kernel is made for."""
-    rng = np.random.default_rng(rng)
-    shape, (a, b, c) = random_shape(rng), rng.uniform(size=3)
-    drop, (low, high) = rng.uniform(2, 10), shape.edges[[0, -1]]
-
-    def along(m):
-        return np.log(m / low) / np.log(high / low)
-
-    cut_off = rng.choice(
-        [
-            lambda t: (1 + 0.1 * a**2 - t) ** (0.5 + 2 * b),
-            lambda t: erfc((t - 0.9 - 0.1 * a) / (0.04 + 0.08 * b)),
-        ]
-    )
-    turn_on = rng.choice(
-        [
-            lambda t: -np.expm1(-(((t + 0.03 * a) / (0.05 + 0.15 * b)) ** (1 + 2 * c))),
-            lambda t: np.exp(-np.exp(-(t - 0.15 * a) / (0.04 + 0.06 * b))),
-            lambda t: 1 / (1 + ((0.05 + 0.15 * a) / (t + 0.03)) ** (2 + 3 * b)),
-        ]
-    )
-    densities = [
-        shape.density,
-        lambda m: shape.density(m) * cut_off(along(m)),
-        lambda m: turn_on(along(m)) * np.exp(-drop * along(m) * (1 + 0.4 * a * along(m))),
-    ]
-    return Shape(rng.choice(densities, p=[0.6, 0.2, 0.2]), shape.edges, shape.width)

@@ -13,7 +13,6 @@ import numpy as np
 from shapes import SHAPES, Shape, random_shape
 
 import bumpscope as bs
-from bumpscope.inference.backgrounds import prepare_for_yields
 from bumpscope.inference.toy_fits import fit_toys
 
 STATISTICS = {"LHC": 268_000, "HL-LHC": 83 * 268_000}
@@ -63,7 +62,7 @@ def measure(
         offsets, errors = np.transpose([(each.events - events, each.error) for each in found])
         covered = [not events or bs.limits(s, signal).observed[0] > events for s in spectra]
     else:
-        tuned = prepare_for_yields([truth.with_values(mean)], None, signal.width).adapted(values)
+        tuned = bs.GaussianProcess().prepare(truth.with_values(mean)).adapted(values).freed()
         fits = fit_toys(tuned, signal, values, limits=False, true_events=events)
         offsets, errors, covered = fits.events - events, fits.error, fits.covered
     pulls = offsets / errors

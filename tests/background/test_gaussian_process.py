@@ -7,7 +7,6 @@ from shapes import SHAPES, Shape, bins, dijet, random_shape, sample
 
 import bumpscope as bs
 from bumpscope import kernels
-from bumpscope.background.gp.tuning import Tuner
 
 GP = bs.GaussianProcess()
 
@@ -199,10 +198,3 @@ def test_a_peak_far_taller_than_a_random_background_is_left_out(seed):
     signal = peak(truth, mass, shape.width, 400)
     fit = GP.fit(sample(truth, seed, signal))
     assert abs((fit.expected - truth.values()).sum()) < 0.05 * signal.sum()
-
-
-def test_the_climb_ends_where_scores_are_too_large_to_hold_its_margin():
-    tuner = Tuner(SHAPES["dijet"].spectrum(1e5), None, 40, [0.05])
-    tuning = tuner.tune(np.zeros(100, bool))
-    tuning.evidence.scores = dict.fromkeys(tuning.evidence.scores, 1e17)
-    assert tuning.evidence.climb(tuning.setting) == tuning.setting

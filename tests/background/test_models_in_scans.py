@@ -28,7 +28,7 @@ every_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 @every_model
 def test_a_huge_signal_keeps_its_yield_and_leaves_no_dips(model):
     data = TRUTH.with_values(TRUTH.values() + 5000 * PEAK)
-    tuned = model.prepare(data, [SHAPE.width])
+    tuned = model.prepare(data)
     assert np.max(np.abs(tuned.truth - TRUTH.values()) / np.sqrt(TRUTH.values())) < 1
     found = bs.extract(data, SIGNAL, background=Prepared(tuned))
     assert abs(found.events - 5000) < 0.6 * found.error < 110
@@ -37,7 +37,7 @@ def test_a_huge_signal_keeps_its_yield_and_leaves_no_dips(model):
 @every_model
 def test_scans_and_limits_find_a_small_signal(model):
     data = TRUTH.with_values(TRUTH.values() + 400 * PEAK)
-    shared = Prepared(pickle.loads(pickle.dumps(model.prepare(data, [SHAPE.width]))))
+    shared = Prepared(pickle.loads(pickle.dumps(model.prepare(data))))
     found = bs.search(data, SHAPE.width, background=shared, toys=200, rng=0)
     assert found.mass == pytest.approx(125, abs=1)
     assert 2 < found.local_z < 3.6

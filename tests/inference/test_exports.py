@@ -45,7 +45,7 @@ def test_pyhf_finds_our_limits(tmp_path, data, mass):
 def test_pyhf_agrees_with_systematics_beside_another_peak(tmp_path, truth):
     spectrum = sample(truth, 2, 2500 * bs.Gaussian(600, 0.05).in_bins(truth.edges))
     assert_pyhf_agrees(tmp_path / "w.json", spectrum, SIGNAL, systematics=ALL)
-    assert "peak_1" in (tmp_path / "w.json").read_text()
+    assert "background_01" in (tmp_path / "w.json").read_text()
 
 
 def test_pyhf_agrees_on_two_channels_with_empty_bins(tmp_path):

@@ -6,7 +6,6 @@ from shapes import SHAPES, sample
 from yields import measure
 
 import bumpscope as bs
-from bumpscope.inference.backgrounds import prepare_for_yields
 from bumpscope.inference.toy_fits import fit_toys
 
 SIGNAL = bs.Gaussian(800, 0.05)
@@ -40,13 +39,13 @@ def test_limits_cover_in_an_empty_tail():
 
 def test_the_bands_are_the_quantiles_of_the_limit(truth):
     values = np.random.default_rng(0).poisson(truth.values(), (800, len(truth))).astype(float)
-    limits = fit_toys(prepare_for_yields([truth], None, 0.05), SIGNAL, values).limit
+    limits = fit_toys(bs.GaussianProcess().prepare(truth).freed(), SIGNAL, values).limit
     bands = bs.limits(truth, SIGNAL).expected[0]
     assert np.quantile(limits, [0.159, 0.5, 0.841]) == pytest.approx(bands[1:4], rel=0.07)
 
 
 def test_toys_are_fitted_as_the_data_are(data):
-    toy = fit_toys(prepare_for_yields([data], None, 0.05), SIGNAL, data.values()[None])
+    toy = fit_toys(bs.GaussianProcess().prepare(data).freed(), SIGNAL, data.values()[None])
     found, limit = bs.extract(data, SIGNAL), bs.limits(data, SIGNAL).observed[0]
     assert (*toy.events, *toy.error, *toy.limit) == pytest.approx(
         (found.events, found.error, limit)

@@ -1,5 +1,6 @@
 """Published results, with the default ladder of widths and with each experiment's resolution."""
 
+import numpy as np
 import pytest
 
 import bumpscope as bs
@@ -36,3 +37,44 @@ def test_dijet_spectra_have_no_signal(shared_data, name, width, ladder):
     found = bs.search(spectrum, None if ladder else width, toys=2000, rng=0)
     assert found.global_p > 0.02
     assert found.background.p_value > 0.05
+
+
+def read(shared_data, name):
+    return bs.read_spectrum(shared_data / "spectra" / f"{name}.csv")
+
+
+def above_five_sigma(found):
+    return sorted(each.mass for each in (found, *found.others) if each.local_z > 5)
+
+
+def test_the_dimuons_hold_their_six_resonances_and_nothing_else(shared_data):
+    spectrum = read(shared_data, "cms_open_dimuon_2012").restrict(1.2, 150)
+    found = bs.search(spectrum, 0.012, toys=20, rng=0)
+    known = [3.0969, 3.6861, 9.4604, 10.0234, 10.3551, 91.188]
+    assert above_five_sigma(found) == pytest.approx(known, rel=0.006)
+    assert not found.goodness.failed
+
+
+@pytest.mark.parametrize("limits", [(11, 70), (15, 30), (19, 45), (0.25, 0.5)])
+def test_a_trigger_or_rounding_in_the_dimuons_is_no_discovery(shared_data, limits):
+    spectrum = read(shared_data, "cms_open_dimuon_2012").restrict(*limits)
+    assert bs.search(spectrum, 0.012, toys=300, rng=0).global_z < 3
+
+
+@pytest.mark.parametrize("name", ["cms_open_zmumu", "cms_open_4l"])
+def test_the_z_boson_stands_alone(shared_data, name):
+    found = bs.search(read(shared_data, name), toys=20, rng=0)
+    assert above_five_sigma(found) == pytest.approx([91.188], rel=0.01)
+    assert found.global_z > 3
+
+
+@pytest.mark.parametrize(
+    ("name", "width", "masses"),
+    [
+        ("atlas_diphoton_139fb", 0.01, np.linspace(1200, 1500, 61)),
+        ("atlas_dijet_37fb", 0.15, np.linspace(4500, 6000, 31)),
+    ],
+)
+def test_expected_limits_are_continuous_in_the_mass(shared_data, name, width, masses):
+    found = bs.limits(read(shared_data, name), [bs.Gaussian(mass, width) for mass in masses])
+    assert np.abs(np.diff(np.log(found.expected[:, 2]))).max() < 0.1

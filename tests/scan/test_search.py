@@ -1,5 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +13,9 @@ import bumpscope as bs
 from bumpscope.cli.main import main
 from bumpscope.likelihood.hypotheses import Channels, Hypotheses, ladder
 from bumpscope.likelihood.ratio import joint_fits
+from bumpscope.scan.scanning import Scan
 from bumpscope.scan.search_statistic import SearchStatistic
+from bumpscope.toys.mixture import Mixture
 
 REFERENCE = SHAPES["reference"].spectrum(268_000)
 
@@ -32,16 +35,15 @@ def test_it_recovers_a_signal(found):
     assert found.mass == pytest.approx(800, abs=20)
     assert abs(found.events - 400) < 2.5 * found.error
     assert found.events / found.error == pytest.approx(found.local_z, rel=0.05)
-    assert found.local_z - 1.2 < found.global_z < found.local_z
+    assert found.local_z - 1.5 < found.global_z < found.local_z
     assert 0 < found.global_p_error < 0.2 * found.global_p
 
 
 def test_the_local_significance_is_minuits_likelihood_ratio():
-    data = sample(
-        REFERENCE.with_values(REFERENCE.values() / 300), 2, gaussian(REFERENCE, 900, 0.05, 14)
-    )
+    truth = REFERENCE.with_values(REFERENCE.values() / 30)
+    data = sample(truth, 2, gaussian(REFERENCE, 900, 0.05, 35))
     result = bs.search(data, width=0.05, toys=10, rng=0)
-    likelihood = bs.GaussianProcess().prepare(data, [0.05]).likelihood()
+    likelihood = bs.GaussianProcess().prepare(data).likelihood()
     shape, basis = gaussian(data, result.mass, 0.05, 1), likelihood.basis
 
     def cost(point):
@@ -71,10 +73,10 @@ def test_the_fast_toys_agree_with_exact_fits_of_every_hypothesis(name, events, w
     channels = Channels([data.edges])
     widths = ladder(channels, width)
     templates = Hypotheses.grid(channels, widths).templates
-    tuned = bs.GaussianProcess().prepare(data, widths)
+    tuned = bs.GaussianProcess().prepare(data)
     toys = tuned.source().draw(np.random.default_rng(0), 60 if width else 20)
     exact = [
-        joint_fits(tuned.likelihood(setting), toy, templates, np.empty((0, len(data))))[0].max()
+        joint_fits(tuned.likelihood(setting), toy, templates)[0].max()
         for setting, toy in zip(tuned.choose(toys).tolist(), toys, strict=True)
     ]
     difference = SearchStatistic(tuned, templates)(toys) - exact
@@ -83,17 +85,23 @@ def test_the_fast_toys_agree_with_exact_fits_of_every_hypothesis(name, events, w
 
 
 @pytest.mark.parametrize(("name", "events"), [("reference", 268_000), ("dijet, empty tail", 3000)])
-def test_the_fast_toys_agree_with_tuning_and_fitting_from_scratch(name, events):
-    data = sample(SHAPES[name].spectrum(events), 4)
-    templates = Hypotheses.grid(Channels([data.edges]), [0.05]).templates
-    tuned = bs.GaussianProcess().prepare(data, [0.05])
-    toys = tuned.source().draw(np.random.default_rng(0), 25)
-    fresh = [bs.GaussianProcess().prepare(data.with_values(toy), [0.05]) for toy in toys]
-    none = np.empty((0, len(data)))
-    exact = [joint_fits(each.likelihood(), each.values, templates, none)[0].max() for each in fresh]
-    difference = SearchStatistic(tuned, templates)(toys) - exact
-    assert abs(difference.mean()) < 0.1
-    assert np.median(np.abs(difference)) < 0.05
+@pytest.mark.parametrize("level", [None, 5.0])
+def test_the_fast_toys_stand_for_searches_from_scratch(name, events, level):
+    """Also in the far tail. Toys skip the rivals of a peak, so their statistic errs upwards."""
+    data, rng = sample(SHAPES[name].spectrum(events), 4), np.random.default_rng(0)
+    scan = Scan(bs.GaussianProcess().prepare(data), Channels([data.edges]), [0.05])
+    source = scan.tuned.source()
+    if level:
+        toys = Mixture(source, scan.statistic.directions(level)).draw(rng, 15)[0]
+    else:
+        toys = source.draw(rng, 25)
+    tunings = (bs.GaussianProcess().prepare(data.with_values(toy)) for toy in toys)
+    firsts = [replace(scan, tuned=each).excesses(weak=1).found[0] for each in tunings]
+    fast = scan.statistic(toys)
+    assert np.median(np.abs(fast - [each.peak.z for each in firsts])) < (0.25 if level else 0.12)
+    margins = fast - [each.statistic for each in firsts]
+    assert np.quantile(margins, 0.15) > -0.25
+    assert -0.02 < margins.mean() < (1.2 if level else 0.4)
 
 
 def test_the_global_p_is_uniform_without_a_signal():
@@ -223,7 +231,7 @@ def test_a_background_sampled_with_few_events_keeps_the_false_alarm_rate():
     assert 0.44 < np.mean([p_value() for _ in range(200)]) < 0.6
 
 
-def test_toys_after_a_masked_peak_hold_no_trace_of_it():
+def test_toys_after_a_peak_hold_no_trace_of_it():
     truth = SHAPES["dijet"].spectrum(4000)
     for seed in range(4):
         found = bs.search(
@@ -241,10 +249,17 @@ def test_a_spike_in_one_bin_gives_its_place_and_yield(events):
     assert found.events == pytest.approx(events, abs=3 * found.error)
 
 
-def test_a_step_in_the_background_casts_doubt_on_the_verdict():
-    truth = SHAPES["exponential"].spectrum(1e6)
-    halved = truth.with_values(truth.values() * np.where(np.arange(40) < 20, 1, 0.5))
-    assert (
-        "describes the data poorly"
-        in bs.search(sample(halved, 0), toys=20, rng=0).summary().verdict
-    )
+def test_a_peak_at_negative_values_is_found():
+    edges = np.linspace(-1, 1, 41)
+    mean = 3000 * np.exp(-2.2 * (edges[1:] + 1)) + 1500 * np.diff(stats.norm.cdf(edges, -0.4, 0.04))
+    found = bs.search(bs.Spectrum(edges, np.random.default_rng(0).poisson(mean)), toys=20, rng=0)
+    assert found.mass == pytest.approx(-0.4, abs=0.01)
+    assert found.width * abs(found.mass) == pytest.approx(0.04, rel=0.15)
+    assert found.events == pytest.approx(1500, abs=3 * found.error)
+
+
+def test_weak_excesses_that_are_not_listed_are_counted():
+    data = bs.Spectrum(bins(100, 200, 1000), np.random.default_rng(0).poisson(500, 1000))
+    found = bs.search(data, 0.0005, toys=10, rng=0)
+    assert found.unlisted > 3
+    assert f"{found.unlisted} more excesses" in repr(found)

@@ -127,10 +127,10 @@ def test_weights_widen_the_toys_and_the_errors(dijet, exact):
 class Fragile(bs.Background):
     """Fails on half of the toys, whose first bin is odd."""
 
-    def prepare(self, spectrum, widths=None):
+    def prepare(self, spectrum):
         if spectrum.values()[0] % 2 == 1:
             raise np.linalg.LinAlgError("singular")
-        return bs.Dijet(3).prepare(spectrum, widths)
+        return bs.Dijet(3).prepare(spectrum)
 
 
 def test_failed_fits_are_counted_and_fail_the_model(dijet):
@@ -210,7 +210,7 @@ class Hasty(bs.Background):
     truth: bs.Spectrum
     swallowed: float
 
-    def prepare(self, spectrum, widths=None):
+    def prepare(self, spectrum):
         def taking(share):
             excess = spectrum.values() - self.truth.values()
             return Fixed(self.truth.values() + share * excess).prepare(spectrum)

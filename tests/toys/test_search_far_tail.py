@@ -16,7 +16,7 @@ SHAPE = SHAPES["exponential"]
 
 def statistic_of(events):
     data = sample(SHAPE.spectrum(events), 0)
-    tuned = prepare_channels([data], None, [SHAPE.width])
+    tuned = prepare_channels([data], None)
     grid = Hypotheses.grid(as_channels([data], None), [SHAPE.width])
     return SearchStatistic(tuned, grid.templates, grid.handicaps)
 
@@ -45,8 +45,11 @@ def test_importance_sampling_matches_brute_force():
 
 @pytest.mark.parametrize(("events", "is_bound"), [(1300, False), (20_000, True)])
 def test_a_large_peak_gets_a_global_significance(events, is_bound):
-    signal = events * bs.Gaussian(128, SHAPE.width).in_bins(SHAPE.edges)
-    found = bs.search(sample(SHAPE.spectrum(3e5), 0, signal), SHAPE.width, toys=100, rng=0)
+    """On a background of known form, which has no rivals."""
+    truth = SHAPE.spectrum(3e5)
+    data = sample(truth, 0, events * bs.Gaussian(128, SHAPE.width).in_bins(SHAPE.edges))
+    options = {"background": truth.values() if is_bound else bs.ExpPolynomial(1)}
+    found = bs.search(data, SHAPE.width, toys=100, rng=0, **options)
     assert found.significance.is_bound == is_bound
     assert min(found.local_z, 20) - 1 < found.global_z < found.local_z
     assert found.global_z == pytest.approx(stats.norm.isf(found.global_p))

@@ -12,7 +12,24 @@ from scipy.special import chdtrc
 from bumpscope.arrays import FloatArray
 from bumpscope.result import Drawing, Result
 from bumpscope.spectrum import Spectrum
-from bumpscope.summary import Summary
+from bumpscope.summary import Summary, Table
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    """A peak or a local feature at `mass`, whose sigma or scale is `reach` in the same unit.
+
+    `effect` is a peak's events in each bin, or the factor by which a feature multiplies them.
+    """
+
+    kind: str
+    mass: float
+    reach: float
+    effect: FloatArray
+
+    @property
+    def is_peak(self) -> bool:
+        return self.kind.startswith("peak")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -21,7 +38,9 @@ class Fit(Result):
 
     `expected` is in events per bin. Each row of `modes`, (rank, bins), is an independent one-sigma
     variation of it. `chi2` has `ndf` degrees of freedom, and `p_value` is the goodness of fit.
-    `flags` say what is doubtful about the fit, and are empty for a sound one.
+    `flags` say what is doubtful about the fit, and are empty for a sound one. `components` are
+    the model's local features and peaks. The peaks are no part of `expected` or `chi2`;
+    `whole_chi2` is the χ² with them.
     """
 
     spectrum: Spectrum
@@ -35,6 +54,8 @@ class Fit(Result):
     parameters: dict[str, float]
     converged: bool
     flags: tuple[str, ...]
+    components: tuple[Component, ...] = ()
+    whole_chi2: float | None = None
 
     @property
     def covariance(self) -> FloatArray:
@@ -47,15 +68,38 @@ class Fit(Result):
         """One standard deviation of `expected` in each bin."""
         return np.linalg.norm(self.modes.reshape(-1, len(self.expected)), axis=0)
 
+    @property
+    def peaks(self) -> tuple[Component, ...]:
+        return tuple(each for each in self.components if each.is_peak)
+
     def summary(self) -> Summary:
-        verdict = "describes" if self.p_value > 0.01 else "does not describe"
+        chi2 = self.chi2 if self.whole_chi2 is None or not self.peaks else self.whole_chi2
+        verb = "describes" if chdtrc(self.ndf, chi2) > 0.01 else "does not describe"
         facts = {
             "model": self.model,
             "effective parameters": f"{self.effective_dof:.1f}",
-            "goodness of fit": self.goodness(),
-        } | {name: f"{value:.4g}" for name, value in self.parameters.items()}
+            "goodness of fit": describe_goodness(chi2, self.ndf),
+        }
+        subject = "The background"
+        if count := len(self.peaks):
+            subject += f", with {'a peak' if count == 1 else f'{count} peaks'} on top of it,"
+            facts["without the peaks"] = self.goodness()
+        facts |= {name: f"{value:.4g}" for name, value in self.parameters.items()}
         notes = (*self.spectrum.notes, *self.flags)
-        return Summary("Background fit", f"The background {verdict} the data.", facts, notes=notes)
+        verdict = f"{subject} {verb} the data."
+        return Summary("Background fit", verdict, facts, self.tables(), notes)
+
+    def tables(self, title: str = "Components of the model") -> list[Table]:
+        unit = f" [{self.spectrum.unit}]" if self.spectrum.unit else ""
+        header = "component", f"mass{unit}", f"sigma or scale{unit}", "events"
+        rows = [
+            (c.kind, f"{c.mass:.5g}", f"{c.reach:.3g}", f"{c.effect.sum():,.0f}" * c.is_peak)
+            for c in self.components
+        ]
+        return [Table(title, header, rows)] if rows else []
+
+    def describe(self) -> str:
+        return f"{self.model}, {self.effective_dof:.1f} effective parameters"
 
     def goodness(self) -> str:
         return describe_goodness(self.chi2, self.ndf)

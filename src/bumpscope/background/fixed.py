@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,7 +23,7 @@ class Fixed(Background):
 
     expected: Any
 
-    def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> Tuned:
+    def prepare(self, spectrum: Any) -> Tuned:
         spectrum = as_spectrum(spectrum)
         given = self._on_bins_of(spectrum)
         is_histogram = hasattr(self.expected, "axes")

@@ -1,45 +1,60 @@
-"""The default background: a Gaussian process that tunes itself."""
+"""The default background: a Gaussian process with the features and peaks that the data need."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bumpscope.arrays import FloatArray, IntArray
-from bumpscope.background.fit import Fit
-from bumpscope.background.goodness import describe_fit
-from bumpscope.background.gp.masking import Masking
-from bumpscope.background.gp.peaks import mask_peaks
-from bumpscope.background.gp.tuning import MIN_BINS, Tuner
-from bumpscope.background.masks import Mask, describe_peak, masked_bins, windows
-from bumpscope.background.model import Background, Tuned, check_fittable
-from bumpscope.background.support import describe_dead
-from bumpscope.errors import InputError
-from bumpscope.kernels.base import Kernel, all_parameters
+from bumpscope.background.gp import features
+from bumpscope.background.gp.bins import Bins
+from bumpscope.background.gp.climb import MAX_COMPONENTS
+from bumpscope.background.gp.description import describe_model
+from bumpscope.background.gp.judge import Judge
+from bumpscope.background.gp.shortlist import judge_for, judge_for_background
+from bumpscope.background.gp.tuning import MIN_BINS, Tuning, tune
+from bumpscope.background.masks import Mask, masked_bins, windows
+from bumpscope.background.model import Background, Tuned, check_fittable, usable_inverse_weights
+from bumpscope.background.quadrature import Quadrature
+from bumpscope.background.support import dead_bins
+from bumpscope.errors import InputError, check_choice
+from bumpscope.kernels.base import Kernel
 from bumpscope.likelihood.basis import Basis
+from bumpscope.likelihood.peaks import SIGNIFICANT_Z
 from bumpscope.spectrum import Spectrum, as_spectrum
 from bumpscope.toys.blocks import one_blas_thread
 
+# The kinds of feature that each setting allows, and how many of them.
+_FEATURES = {
+    "any": (features.KINDS, MAX_COMPONENTS),
+    "turn-on": (features.RISES, 1),
+    "none": ((), 0),
+}
+# Background-only toys pick among this many backgrounds, and the toys of a study among this many.
+_SETTINGS, _STUDY_SETTINGS = 6, 16
 _ADAPTING_TOYS = 128
 
 
 @dataclass(frozen=True)
 class GaussianProcess(Background):
-    """Poisson counts, with a Gaussian process for the logarithm of the density.
+    """Poisson counts whose density is exp(smooth part + local features) + peaks.
 
-    Tuning picks among the alternatives of `kernel` by their evidence. The default has a trend, an
-    RBF and a term for each edge. The tuned kernel is then multiplied by `undersmoothing`, which
-    trades a little sensitivity for much less spurious signal. `mask` is a (low, high) window, or a
-    list of them, that tuning and the background-only fit leave out. They also leave out any peak
-    above 4.5 sigma.
+    One evidence picks among the alternatives of `kernel`, by default a trend and an RBF, and adds
+    the features and peaks. `features` is "any" (turn-ons, thresholds, kinks, steps, cut-offs and
+    end points), "turn-on" (one turn-on or threshold, and nothing else) or "none". Its default is
+    "any", or "none" with a kernel of your own. The tuned kernel is then multiplied by
+    `undersmoothing`, which trades a little sensitivity for much less spurious signal. `mask` is a
+    (low, high) window, or a list of them, that tuning and the background-only fit leave out.
     """
 
     kernel: Kernel | None = None
     mask: Mask = None
-    undersmoothing: float = 40.0
+    undersmoothing: float = 100.0
+    features: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.kernel, Kernel | None):
@@ -49,70 +64,82 @@ class GaussianProcess(Background):
             )
         if not 0 < self.undersmoothing < np.inf:
             raise InputError(f"undersmoothing must be above 0; got {self.undersmoothing}")
+        if self.features is not None:
+            check_choice("features", self.features, _FEATURES)
         windows(self.mask)
 
-    def fit(self, spectrum: Any) -> Fit:
-        return self._tuned(as_spectrum(spectrum), None)[2]
-
-    def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> Tuned:
-        return _Retuned(self, as_spectrum(spectrum), widths)
-
-    def _tuned(
-        self, spectrum: Spectrum, widths: Sequence[float] | None
-    ) -> tuple[Tuner, Masking, Fit]:
+    def prepare(self, spectrum: Any) -> Tuned:
+        spectrum = as_spectrum(spectrum)
         masked = masked_bins(spectrum, self.mask)
         check_fittable(spectrum, ~spectrum.blinded & ~masked, MIN_BINS)
-        tuner = Tuner(spectrum, self.kernel, self.undersmoothing, widths)
-        tested = tuner.inverse_weights * ~masked
-        check_fittable(spectrum, tested, MIN_BINS)
+        live = ~dead_bins(spectrum)
+        used = live & ~spectrum.blinded & ~masked
+        check_fittable(spectrum, used, MIN_BINS)
+        first, last = np.flatnonzero(live)[[0, -1]]
+        low, high = spectrum.edges[[first, last + 1]].tolist()
+        shift = max(4 * float(spectrum.widths[first]) - low, 0.0)
+        quadrature = Quadrature.of(spectrum.edges, low, high, shift)
+        bins = Bins(quadrature, spectrum.values() * used, spectrum.weights, used)
+        kinds, most = _FEATURES[self.features or ("none" if self.kernel else "any")]
         with one_blas_thread():  # The matrices are too small to gain from more.
-            masking = mask_peaks(tuner, masked)
-        flags = [describe_peak(peak.mass - tuner.shift, spectrum.unit) for peak in masking.peaks]
-        flags += describe_dead(spectrum, ~tuner.live)
-        likelihood = masking.tuning.likelihood
-        parameters = all_parameters(tuner.kernels(masking.tuning.setting))
-        fit = describe_fit(spectrum, likelihood, self._name(), parameters, flags, tested)
-        return tuner, masking, fit
+            tuning = tune(bins, live, self.kernel, kinds, most, self.undersmoothing)
+            return _TunedProcess(self, spectrum, tuning)
 
-    def _name(self) -> str:
+    def describe(self) -> str:
         changes = [f"kernel {self.kernel}"] if self.kernel else []
+        changes += [f"features: {self.features}"] if self.features else []
         changes += [f"masked {low:g} to {high:g}" for low, high in windows(self.mask)]
         if self.undersmoothing != GaussianProcess.undersmoothing:
             changes.append(f"undersmoothing {self.undersmoothing:g}")
         return f"Gaussian process ({', '.join(changes)})" if changes else "Gaussian process"
 
 
-class _Retuned(Tuned):
-    """Toys pick among a shortlist of the settings."""
+class _TunedProcess(Tuned):
+    """Its settings are the backgrounds that toys pick among. They are found when first needed."""
 
-    def __init__(
-        self,
-        model: GaussianProcess,
-        spectrum: Spectrum,
-        widths: Sequence[float] | None,
-        toys: FloatArray | None = None,
-    ) -> None:
-        tuner, masking, fit = model._tuned(spectrum, widths)
-        self._model, self._widths, self._starts = model, widths, tuner.group_starts
-        self._bases, self._judge = tuner.shortlist(masking.tuning, toys)
-        self.settings = len(self._bases)
+    def __init__(self, model: GaussianProcess, spectrum: Spectrum, tuning: Tuning) -> None:
+        self.tuning, found = tuning, tuning.peaks()
+        peaks = [peak for peak in found if peak.z >= SIGNIFICANT_Z]
         super().__init__(
-            fit,
-            self._bases[0],
-            inverse_weights=tuner.inverse_weights,
+            describe_model(model.describe(), spectrum, tuning, peaks),
+            tuning.basis(tuning.background),
+            inverse_weights=usable_inverse_weights(spectrum) * tuning.live / tuning.scatter,
             masked=masked_bins(spectrum, model.mask),
-            peaks=[replace(peak, mass=peak.mass - tuner.shift) for peak in masking.peaks],
+            peaks=peaks,
         )
+        self.weights, self.weighed = spectrum.weights * tuning.scatter, tuple(found)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With its judge, so that no worker has to find the settings again."""
+        return self.__dict__ | {"_judge": self._judge}
+
+    @property
+    def settings(self) -> int:
+        return len(self._judge.smoothers)
 
     def adapted(self, values: FloatArray) -> Tuned:
-        return _Retuned(self._model, self.fit.spectrum, self._widths, values[:_ADAPTING_TOYS])
+        return self.changed(_judge=judge_for(self.tuning, values[:_ADAPTING_TOYS], _STUDY_SETTINGS))
 
     def choose(self, values: FloatArray) -> IntArray:
-        if self.settings == 1:
-            return super().choose(values)
-        if len(self._starts) < values.shape[1]:
-            values = np.add.reduceat(values, self._starts, axis=1)
-        return self._judge.choose(values)
+        return self._judge.choose(values) if self.settings > 1 else super().choose(values)
+
+    def contested(
+        self, values: FloatArray, z: FloatArray, templates: csr_array, where: IntArray
+    ) -> FloatArray:
+        return self._judge.contested(values, z, templates, where)
+
+    def doubt(self, signal: FloatArray) -> float:
+        return self.tuning.doubt(signal, self.replaced_by(csr_array(signal[None]))[0])
 
     def basis(self, setting: int) -> Basis:
-        return self._bases[setting]
+        if not setting:
+            return self._basis
+        make = self.tuning.free_basis if self.is_free else self.tuning.basis
+        return make(self._judge.smoothers[setting].model)
+
+    def freed(self) -> Tuned:
+        return self.changed(is_free=True, _basis=self.tuning.free_basis(self.tuning.background))
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return judge_for_background(self.tuning, self.truth, _SETTINGS)

@@ -1,17 +1,75 @@
-"""Building a `Fit`, with its errors and goodness."""
+"""The goodness of fit that every result carries, and building a `Fit` with its errors."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtrc
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.fit import Fit
+from bumpscope.background.fit import Fit, describe_goodness
+from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import Spectrum
+from bumpscope.summary import Summary
 
 # Sparse bins are merged until they expect this many entries.
 _GROUP_ENTRIES = 3
+# Below these p-values a fit is called poor, and has failed.
+_POOR, _FAILED = 1e-3, 1e-5
+
+
+@dataclass(frozen=True)
+class Goodness:
+    """Pearson's `chi2` on `ndf` degrees of freedom, of the fit with any signal and peaks in it.
+
+    A model that has `failed` supports no discovery and no exclusion.
+    """
+
+    chi2: float
+    ndf: float
+    p_value: float
+    failed: bool
+
+    @classmethod
+    def of(cls, chi2: float, ndf: float) -> "Goodness":
+        p = float(chdtrc(ndf, chi2))
+        return cls(float(chi2), float(ndf), p, not p >= _FAILED)
+
+    def __str__(self) -> str:
+        return describe_goodness(self.chi2, self.ndf)
+
+
+def goodness_of(
+    likelihood: Likelihood, values: FloatArray, signal: FloatArray | None = None
+) -> Goodness:
+    """Of the fit to `values`, in which a `signal` (events in each bin) has a free yield."""
+    signals = np.empty((0, len(values))) if signal is None else signal[None]
+    best = likelihood.maximise(values[None], signals[None], yields=np.ones((1, len(signals))))
+    expected = likelihood.basis.expected(best.coefficients[0]) + best.yields[0] @ signals
+    chi2, terms = pearson_chi2(*(likelihood.inverse_weights * [values, expected]))
+    # The residuals of a smoother H have n - 2 tr H + tr H² degrees of freedom.
+    hat = np.eye(likelihood.basis.rank) - likelihood.covariance * likelihood.basis.precision
+    return Goodness.of(chi2, max(terms - 2 * hat.trace() + np.sum(hat * hat.T) - len(signals), 1))
+
+
+def judged(summary: Summary, goodness: Goodness | None, lost: str) -> Summary:
+    """With the goodness of fit, which leads the verdict unless it is good.
+
+    `lost` names what a failed model cannot give, such as "no limit".
+    """
+    if goodness is None:
+        return summary
+    verdict = summary.verdict
+    if goodness.failed:
+        verdict = (
+            f"The model failed: it does not describe the data ({goodness}), so {lost} can be "
+            "quoted from it. Try another background, signal or range."
+        )
+    elif goodness.p_value < _POOR:
+        verdict = f"The model describes the data poorly ({goodness}), so check the fit. {verdict}"
+    facts = {**summary.facts, "goodness of fit": str(goodness)}
+    return replace(summary, verdict=verdict, facts=facts)
 
 
 def describe_fit(
@@ -24,10 +82,7 @@ def describe_fit(
 ) -> Fit:
     """`likelihood` is centred on the spectrum. `tested` are the inverse weights for the χ²."""
     basis, expected = likelihood.basis, likelihood.background
-    scale = np.sqrt(np.diag(likelihood.covariance))
-    sizes, axes = np.linalg.eigh(likelihood.covariance / np.outer(scale, scale))
-    root = scale[:, None] * axes * np.sqrt(np.maximum(sizes, 0))
-    modes = (basis.functions @ root).T * basis.slope(expected)
+    modes = variations(basis, expected, likelihood.covariance)
     whitened = modes * np.sqrt(likelihood.inverse_weights / expected)
     hat = whitened @ whitened.T
     tested = likelihood.inverse_weights if tested is None else tested
@@ -35,6 +90,14 @@ def describe_fit(
     return describe_smoother(
         spectrum, model, expected, modes, traces, tested, parameters, likelihood.converged, flags
     )
+
+
+def variations(basis: Basis, expected: FloatArray, covariance: FloatArray) -> FloatArray:
+    """Independent one-sigma changes of `expected`, (rank, bins), from its coefficients' errors."""
+    scale = np.sqrt(np.diag(covariance))
+    sizes, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
+    root = scale[:, None] * axes * np.sqrt(np.maximum(sizes, 0))
+    return np.ascontiguousarray((basis.functions @ root).T * basis.slope(expected))
 
 
 def describe_smoother(

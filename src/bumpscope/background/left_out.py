@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +10,8 @@ import numpy as np
 from bumpscope.arrays import BoolArray
 from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.background.masks import Mask, describe_peak, masked_bins
+from bumpscope.background.peaks import FittedPeak
 from bumpscope.errors import InputError
-from bumpscope.likelihood.peaks import Peak
 from bumpscope.spectrum import Spectrum
 
 
@@ -22,7 +21,7 @@ class LeftOut:
 
     spectrum: Spectrum
     masked: BoolArray
-    peaks: tuple[Peak, ...] = ()
+    peaks: tuple[FittedPeak, ...] = ()
     sigmas: float = math.inf
 
     @staticmethod
@@ -30,13 +29,11 @@ class LeftOut:
         return LeftOut(spectrum, masked_bins(spectrum, mask))
 
     @staticmethod
-    def with_peaks(
-        spectrum: Spectrum, mask: Mask, widths: Sequence[float] | None, least_bins: int
-    ) -> LeftOut:
+    def with_peaks(spectrum: Spectrum, mask: Mask, least_bins: int) -> LeftOut:
         """The default Gaussian process finds them: a stiffer model would report its own misfit."""
         plain = LeftOut.only(spectrum, mask)
         try:
-            smooth = GaussianProcess(mask=mask).prepare(spectrum, widths)
+            smooth = GaussianProcess(mask=mask).prepare(spectrum)
         except InputError:  # Too few bins to tell a peak from the background.
             return plain
         peaks = tuple(peak for peak in smooth.peaks if peak.mass > 0)

@@ -34,4 +34,4 @@ def masked_bins(spectrum: Spectrum, mask: Mask) -> BoolArray:
 
 def describe_peak(mass: float, unit: str) -> str:
     place = f"{mass:.5g} {unit}".strip()
-    return f"a peak at {place} is left out of the background fit"
+    return f"a peak at {place} is no part of the background"

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.fit import Fit
+from bumpscope.background.peaks import FittedPeak, replaced_by, with_peaks
 from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import Spectrum
 from bumpscope.toys.source import ToySource
-
-if TYPE_CHECKING:
-    from bumpscope.likelihood.peaks import Peak
 
 # Toys are fitted in pieces of at most this many numbers, which bounds the memory of a large block.
 _PIECE_ELEMENTS = 400_000
@@ -33,8 +32,8 @@ class Background(ABC):
         return self.prepare(spectrum).fit
 
     @abstractmethod
-    def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> Tuned:
-        """Fit, and get ready for signals of these widths (sigma / mass) and for toys."""
+    def prepare(self, spectrum: Any) -> Tuned:
+        """Fit, and get ready for signals and for toys."""
 
 
 class Tuned:
@@ -42,14 +41,16 @@ class Tuned:
 
     Each setting that tuning may pick has a number and a `Basis`; number 0 is the data's. A model
     that tunes itself overrides `choose` and `basis`. `truth` is the mean of background-only toys,
-    and `peaks` are those that the fit left out. `inverse_weights` is 0 in bins that no likelihood
-    uses, and `masked` marks those that only a fit with a signal uses.
+    and `peaks` are the significant ones beside it. `inverse_weights` is 0 in bins that no
+    likelihood uses, and `masked` marks those that only a fit with a signal uses.
     """
 
     #: An uncertainty on `truth` that toys must carry.
     variances: FloatArray | None = None
-    #: How many settings there are.
-    settings = 1
+    #: Whether `freed` has made its modes free.
+    is_free = False
+    #: The peaks, significant or not, that were weighed against other forms of background.
+    weighed: tuple[FittedPeak, ...] = ()
 
     def __init__(
         self,
@@ -59,7 +60,7 @@ class Tuned:
         truth: FloatArray | None = None,
         inverse_weights: FloatArray | None = None,
         masked: BoolArray | None = None,
-        peaks: Sequence[Peak] = (),
+        peaks: Sequence[FittedPeak] = (),
     ) -> None:
         self.fit, self.peaks, self._basis = fit, tuple(peaks), basis
         self.truth = fit.expected if truth is None else truth
@@ -67,11 +68,28 @@ class Tuned:
             usable_inverse_weights(fit.spectrum) if inverse_weights is None else inverse_weights
         )
         self.masked = np.zeros(len(self.truth), bool) if masked is None else masked
+        #: The data's variance over their mean.
+        self.weights = fit.spectrum.weights
+        self._likelihoods: dict[object, Likelihood] = {}
+
+    @property
+    def settings(self) -> int:
+        """How many there are."""
+        return 1
+
+    @property
+    def channels(self) -> Sequence[Tuned]:
+        return (self,)
+
+    @property
+    def bins(self) -> list[slice]:
+        """Of each channel."""
+        ends = itertools.accumulate((len(each.truth) for each in self.channels), initial=0)
+        return [slice(*pair) for pair in itertools.pairwise(ends)]
 
     @property
     def fits(self) -> tuple[Fit, ...]:
-        """One for each channel."""
-        return (self.fit,)
+        return tuple(channel.fit for channel in self.channels)
 
     @property
     def values(self) -> FloatArray:
@@ -80,32 +98,71 @@ class Tuned:
 
     def source(self, signal: FloatArray | float = 0.0) -> ToySource:
         """Toys of the background, plus these expected events."""
-        weights = np.concatenate([fit.spectrum.weights for fit in self.fits])
-        expected = (self.truth * self._predictive + signal) * (self.inverse_weights > 0)
-        variances = None if self.variances is None else self.variances * self._predictive
-        return ToySource(expected, weights, variances)
+        expected = (self.truth * self.predictive + signal) * (self.inverse_weights > 0)
+        variances = None if self.variances is None else self.variances * self.predictive
+        return ToySource(expected, self.weights, variances)
 
     def adapted(self, values: FloatArray) -> Tuned:
         """Ready to re-tune on toys like `values`, which need not be background alone."""
+        return self
+
+    def freed(self) -> Tuned:
+        """As yields and limits use it, with no prior that could bias them."""
         return self
 
     def choose(self, values: FloatArray) -> IntArray:
         """The setting that tuning picks for each of `values` (toys, bins)."""
         return np.zeros(len(values), np.int64)
 
+    def contested(
+        self, values: FloatArray, z: FloatArray, templates: csr_array, where: IntArray
+    ) -> FloatArray:
+        """What other backgrounds leave of the `z` that each toy has for its template `where`.
+
+        Only the toys of a study, to which the model is `adapted`, are judged so.
+        """
+        return z
+
+    def doubt(self, signal: FloatArray) -> float:
+        """The part of a weak signal's Z²/2 that faint features of the background could give."""
+        return 0.0
+
     def basis(self, setting: int) -> Basis:
         return self._basis
 
     def likelihood(self, setting: int = 0, masked: bool = False) -> Likelihood:
         """The likelihood under a setting, centred on `truth`."""
-        key = setting, masked and bool(self.masked.any())
+        key = "masked" if masked and self.masked.any() else "whole", setting
         if key not in self._likelihoods:
             inverse_weights = self.inverse_weights * ~(self.masked & masked)
             basis = self.basis(setting)
             if self.variances is not None:
-                basis = replace(basis, offset=basis.offset + np.log(self._predictive))
+                basis = replace(basis, offset=basis.offset + np.log(self.predictive))
             self._likelihoods[key] = Likelihood(basis, inverse_weights, self.truth)
         return self._likelihoods[key]
+
+    def holding(self, peaks: Sequence[FittedPeak], setting: int = 0) -> Likelihood:
+        """The likelihood of the background together with these peaks."""
+        alone, key = self.likelihood(setting), (setting, *peaks)
+        if peaks and key not in self._likelihoods:
+            basis = with_peaks(alone.basis, alone.coefficients, peaks)
+            typical = alone.background + sum(peak.expected for peak in peaks)
+            self._likelihoods[key] = Likelihood(basis, alone.inverse_weights, typical)
+        return self._likelihoods[key] if peaks else alone
+
+    def changed(self, **attributes: Any) -> Tuned:
+        """A copy with these attributes, which makes its likelihoods anew."""
+        other = object.__new__(type(self))
+        other.__dict__ |= self.__dict__ | attributes | {"_likelihoods": {}}
+        return other
+
+    def replaced_by(
+        self, signals: csr_array, peaks: Sequence[FittedPeak] | None = None
+    ) -> BoolArray:
+        """(signals, peaks): which of the model's peaks each signal stands for."""
+        peaks = self.peaks if peaks is None else peaks
+        expected = self.truth + sum(peak.expected for peak in peaks) + self.weights / 10
+        return replaced_by(signals, peaks, self.bins, self.inverse_weights / expected)
 
     def groups(self, values: FloatArray) -> Iterator[tuple[int, IntArray]]:
         """Re-tune on each toy, and give each setting with the rows that picked it, in pieces."""
@@ -126,7 +183,7 @@ class Tuned:
         return expected
 
     @property
-    def _predictive(self) -> FloatArray | float:
+    def predictive(self) -> FloatArray | float:
         """The factor that adds one effective entry to each bin of an uncertain background.
 
         Data are above such an estimate more often than toys are. With that entry, the test of one
@@ -135,10 +192,6 @@ class Tuned:
         if self.variances is None:
             return 1.0
         return 1 + self.variances / np.maximum(self.truth, 1e-100) ** 2
-
-    @cached_property
-    def _likelihoods(self) -> dict[tuple[int, bool], Likelihood]:
-        return {}
 
 
 def usable_inverse_weights(spectrum: Spectrum) -> FloatArray:

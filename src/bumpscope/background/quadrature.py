@@ -25,7 +25,11 @@ class Quadrature:
         self.positions = self.position(edges[:-1, None] + half * (1 + _NODES))
         self.log_weights = np.log(half * _WEIGHTS)
         self.span = float(self.position(np.array(high)))
-        self._factors: dict[Covariance, FloatArray] = {}
+        self._factors: dict[Covariance, tuple[FloatArray, FloatArray]] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without its factors, which are quicker to make than to send."""
+        return self.__dict__ | {"_factors": {}}
 
     @staticmethod
     def of(edges: FloatArray, low: float, high: float, shift: float) -> Quadrature:
@@ -36,11 +40,14 @@ class Quadrature:
         low, high, shift = self.limits
         return np.log((np.clip(masses, low, high) + shift) / (low + shift))
 
-    def factor(self, covariance: Covariance) -> FloatArray:
-        """F, (bins, points, rank), with F Fᵀ the covariance."""
+    def factor(self, covariance: Covariance) -> tuple[FloatArray, FloatArray]:
+        """F, (bins, points, rank), with F Fᵀ the covariance, and each column's greatest square."""
         if covariance not in self._factors:
             factor = covariance.factor(self.positions.ravel())
-            self._factors[covariance] = factor.reshape(*self.positions.shape, factor.shape[1])
+            variances = np.max(factor**2, axis=0, initial=0)
+            order = np.argsort(-variances)
+            factor = factor[:, order].reshape(*self.positions.shape, len(order))
+            self._factors[covariance] = factor, variances[order]
         return self._factors[covariance]
 
     def tangent(self, log_density: FloatArray) -> tuple[FloatArray, FloatArray]:

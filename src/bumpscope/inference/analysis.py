@@ -4,22 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.background.goodness import Goodness, goodness_of
 from bumpscope.background.joint import as_channels, as_spectra
+from bumpscope.background.model import Tuned
 from bumpscope.background.support import dead_bins
 from bumpscope.errors import InputError
-from bumpscope.inference.backgrounds import (
-    Branch,
-    prepare_branches,
-    unblinded_weights,
-    width_class,
-)
+from bumpscope.inference.backgrounds import Envelope, branch_of, prepare_models, unblinded_weights
 from bumpscope.inference.cls import BANDS
-from bumpscope.inference.other_peaks import OtherPeaks
 from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import SignalModel, as_shapes, describe, locate
 from bumpscope.inference.systematics import as_systematics
@@ -37,7 +35,10 @@ _LEAST_SEEN = 1e-3
 
 
 class Analysis:
-    """The inputs that `extract`, `limits` and the exports share, checked."""
+    """The inputs that `search`, `extract`, `limits` and the exports share, checked.
+
+    `background` may already be tuned. The signals' masses have `shift` added.
+    """
 
     def __init__(
         self,
@@ -46,11 +47,12 @@ class Analysis:
         background: Any,
         shares: Sequence[float] | None,
         systematics: Any,
+        shift: float = 0.0,
     ) -> None:
         if not 0 < len(signals) <= MAX_SIGNALS:
             raise InputError(f"expected 1 to {MAX_SIGNALS:,} signals; got {len(signals):,}")
         self.spectra, self.background = as_spectra(spectrum), background
-        self.channels = as_channels(self.spectra, shares)
+        self.channels = as_channels(self.spectra, shares, shift)
         self.signals = [as_shapes(signal, len(self.spectra)) for signal in signals]
         self.systematics = as_systematics(systematics)
         places = [locate(shapes, self.channels) for shapes in self.signals]
@@ -58,20 +60,54 @@ class Analysis:
         self.values = np.concatenate([each.values() for each in self.spectra])
         self.blinded = np.concatenate([each.blinded for each in self.spectra])
 
-    def profiles(self) -> Iterator[tuple[IntArray, Profile]]:
-        """The signals' numbers, a batch at a time, and their profile."""
-        classes = np.array([width_class(width) for width in self.widths.tolist()])
-        for width in np.unique(classes).tolist():
-            group = np.flatnonzero(classes == width)
-            branches = prepare_branches(self.spectra, self.background, width)
-            size = max(rows_per_batch(branches) // len(BANDS), 1)
+    def profiles(self, freed: bool = True) -> Iterator[tuple[IntArray, Profile]]:
+        """The signals' numbers, a batch at a time, and their profile.
+
+        Yields and limits take the background `freed`, and significances take it with its prior.
+        """
+        each, envelope = [m.freed() if freed else m for m in self._models], self.background
+        models = [(m, envelope.cost_of(m) if isinstance(envelope, Envelope) else 0.0) for m in each]
+        # The models' likelihoods can be compared only on the same bins.
+        common = np.min([tuned.inverse_weights for tuned, _ in models], axis=0)
+        size = max(
+            rows_per_batch([tuned.holding(tuned.peaks) for tuned, _ in models]) // len(BANDS), 1
+        )
+        replaced = [self._replaced(tuned, size) for tuned, _ in models]
+        patterns = np.unique(np.hstack(replaced), axis=0, return_inverse=True)[1]
+        for pattern in range(patterns.max() + 1):
+            group = np.flatnonzero(patterns == pattern)
+            pairs = zip(models, replaced, strict=True)
+            branches = [branch_of(t, own[group[0]], penalty=penalty) for (t, penalty), own in pairs]
+            if len(branches) > 1:
+                branches = [replace(b, likelihood=b.likelihood.on_bins(common)) for b in branches]
             for chosen in np.split(group, range(size, len(group), size)):
-                signals = [self.signals[index] for index in chosen.tolist()]
-                model = SignalModel(signals, self.channels, self.systematics)
+                model = self._model(chosen)
                 self._check_seen(model, unblinded_weights(branches[0]))
-                others = OtherPeaks(branches, model)
                 values = np.broadcast_to(self.values, model.nominal.shape)
-                yield chosen, Profile(branches, model, others, np.arange(len(chosen)), values)
+                yield chosen, Profile(branches, model, np.arange(len(chosen)), values)
+
+    def goodness(self, profile: Profile) -> Goodness:
+        """With the signal that the data favour most, of those that are not blinded."""
+        best = profile.best
+        gains = (profile.null.cost - best.cost) * (best.events > 0) * ~self.hidden(profile)
+        branch, row = profile.branches[best.branch[gains.argmax()]], gains.argmax()
+        signal = profile.signal(best)[row] if gains[row] > 0 else None
+        return goodness_of(branch.tuned.holding(branch.peaks), self.values, signal)
+
+    @cached_property
+    def _models(self) -> list[Tuned]:
+        return prepare_models(self.spectra, self.background)
+
+    def _model(self, chosen: IntArray) -> SignalModel:
+        signals = [self.signals[index] for index in chosen.tolist()]
+        return SignalModel(signals, self.channels, self.systematics)
+
+    def _replaced(self, tuned: Tuned, size: int) -> BoolArray:
+        count = len(self.signals)
+        if not tuned.peaks:
+            return np.zeros((count, 0), bool)
+        batches = np.split(np.arange(count), range(size, count, size))
+        return np.vstack([tuned.replaced_by(csr_array(self._model(b).nominal)) for b in batches])
 
     def hidden(self, profile: Profile) -> BoolArray:
         """Marks the signals that lie in a blinded range."""
@@ -88,7 +124,7 @@ class Analysis:
             replace(each, likelihood=each.likelihood.on_bins(inverse_weights))
             for each in profile.branches
         ]
-        values = np.where(self.blinded, first.tuned.truth, profile.values)
+        values = np.where(self.blinded, first.typical, profile.values)
         return replace(profile, branches=branches, values=values)
 
     def efficiencies(self, profile: Profile) -> FloatArray:
@@ -96,9 +132,7 @@ class Analysis:
         branch, nominal = profile.branches[0], profile.model.nominal
         likelihood = branch.likelihood.on_bins(unblinded_weights(branch))
         if self.blinded.any():
-            likelihood = Likelihood(
-                likelihood.basis, likelihood.inverse_weights, branch.tuned.truth
-            )
+            likelihood = Likelihood(likelihood.basis, likelihood.inverse_weights, branch.typical)
         # At a yield of one entry, so that an empty bin at the signal's foot does not set the scale.
         entry = 1 / (nominal @ likelihood.inverse_weights)
         expected = likelihood.background + entry[:, None] * nominal
@@ -119,9 +153,8 @@ class Analysis:
                 "the mass scale can move the peak by more than half its width, so the fit tries "
                 "several masses, and a significance is not wholly local"
             )
-        others, unit = profile.others, self.spectra[0].unit
-        for index in np.flatnonzero(others.kept.any(axis=0)).tolist():
-            where = f"{others.peaks[index].mass:.5g} {unit}".strip()
+        for peak in max((branch.peaks for branch in profile.branches), key=len):
+            where = f"{peak.mass:.5g} {self.spectra[0].unit}".strip()
             notes.append(f"the peak at {where} stays in the fit when another mass is tested")
         return list(dict.fromkeys(notes))
 
@@ -142,6 +175,6 @@ def scan_points(spectra: Sequence[Spectrum], widths: Sequence[float]) -> list[tu
     return list(zip(grid.masses.tolist(), grid.widths.tolist(), strict=True))
 
 
-def rows_per_batch(branches: Sequence[Branch]) -> int:
-    shapes = [branch.likelihood.basis.functions.shape for branch in branches]
+def rows_per_batch(likelihoods: Sequence[Likelihood]) -> int:
+    shapes = [each.basis.functions.shape for each in likelihoods]
     return max(_BATCH_ELEMENTS // max(max(bins * (rank + 4), 2048) for bins, rank in shapes), 1)

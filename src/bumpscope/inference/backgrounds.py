@@ -5,23 +5,25 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.background.fit import Fit
-from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.background.joint import prepare_channels
 from bumpscope.background.model import Background, Tuned
+from bumpscope.background.peaks import FittedPeak
 from bumpscope.errors import InputError
-from bumpscope.inference.free_modes import FreeModes
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import Spectrum
 
 # A fixed background's errors get a parameter in this many bins, the emptiest. In the rest they
 # widen the Poisson spread, which is as good while the signal is small against the background.
 _BINS_WITH_PARAMETERS = 100
+# In bins with more entries, the modes of a freed background add to its fit.
+_FILLED = 10
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Envelope(Background):
 
         return min((model.prepare(spectrum) for model in self.models), key=cost).fit
 
-    def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> Tuned:
+    def prepare(self, spectrum: Any) -> Tuned:
         raise InputError(
             "an Envelope is for fit, extract and limits, and for all channels at once; "
             "here, give one of its models"
@@ -67,45 +69,51 @@ class Envelope(Background):
 
 @dataclass(frozen=True, eq=False)
 class Branch:
-    """One background model's likelihood, and what choosing it adds to -ln L."""
+    """One background model's likelihood with the peaks that it holds, and its addition to -ln L."""
 
     tuned: Tuned
+    peaks: tuple[FittedPeak, ...]
     likelihood: Likelihood
     penalty: float = 0.0
 
-
-def width_class(width: float) -> float:
-    """Signals of nearly one width share a tuning, so that no result depends on its companions."""
-    return min(2 ** (round(2 * math.log2(width / 0.05)) / 2) * 0.05, 0.4)
-
-
-def prepare_for_yields(spectra: Sequence[Spectrum], background: Any, width: float) -> Tuned:
-    """The background as `extract` and `limits` tune it for a signal of this width."""
-    if len(spectra) > 1 and isinstance(background, list | tuple):
-        background = [_freed(each) for each in background]
-    background = _freed(background)
-    has_masses = all(spectrum.edges[-2] > 0 for spectrum in spectra)
-    return prepare_channels(spectra, background, [width_class(width)] if has_masses else None)
+    @property
+    def typical(self) -> FloatArray:
+        """The events that the model expects, also in blinded bins."""
+        return self.tuned.truth + sum(peak.expected for peak in self.peaks)
 
 
-def prepare_branches(spectra: Sequence[Spectrum], background: Any, width: float) -> list[Branch]:
-    if not isinstance(background, Envelope):
-        tuned = prepare_for_yields(spectra, background, width)
-        return [Branch(tuned, likelihood_of(tuned))]
-    each = [prepare_for_yields(spectra, model, width) for model in background.models]
-    # The models' likelihoods can be compared only on the same bins.
-    common = np.min([tuned.inverse_weights for tuned in each], axis=0)
-    return [
-        Branch(tuned, likelihood_of(tuned).on_bins(common), background.cost_of(tuned))
-        for tuned in each
-    ]
+def prepare_models(spectra: Sequence[Spectrum], background: Any) -> list[Tuned]:
+    """Each model of an envelope, or the only one."""
+    if isinstance(background, Tuned):
+        return [background]
+    models = background.models if isinstance(background, Envelope) else [background]
+    return [prepare_channels(spectra, model) for model in models]
 
 
-def likelihood_of(tuned: Tuned, setting: int = 0) -> Likelihood:
-    """The tuned likelihood, with log-normal parameters for the errors of a fixed background."""
+def branch_of(tuned: Tuned, replaced: BoolArray, setting: int = 0, penalty: float = 0.0) -> Branch:
+    """For a signal that stands for the `replaced` ones of the model's peaks.
+
+    The others stay in the fit. Left out, a peak would pull the background up, and leave deficits
+    and falsely strong limits on both sides.
+    """
+    peaks = tuple(compress(tuned.peaks, ~replaced))
+    likelihood = _with_errors(tuned, tuned.holding(peaks, setting))
+    # Where a background can mimic the signal, the exponential's curvature makes false minima.
+    adds = np.concatenate([np.full(len(c.truth), c.is_free) for c in tuned.channels])
+    adds &= likelihood.background * likelihood.inverse_weights > _FILLED
+    if adds.any() and likelihood.basis.is_exponential:
+        basis = likelihood.basis.adding_in(adds, likelihood.coefficients)
+        likelihood = likelihood.in_basis(basis)
+    return Branch(tuned, peaks, likelihood, penalty)
+
+
+def _with_errors(tuned: Tuned, likelihood: Likelihood) -> Likelihood:
+    """With log-normal parameters for the errors of a fixed background."""
     if tuned.variances is None:
-        return tuned.likelihood(setting)
-    basis, truth, weights = tuned.basis(setting), tuned.truth, _data_weights(tuned)
+        return likelihood
+    basis, truth, weights = likelihood.basis, tuned.truth, tuned.weights
+    # The parameters take the place of the entry that toys of such a background add to each bin.
+    basis = replace(basis, offset=basis.offset - np.log(tuned.predictive))
     uncertain = np.flatnonzero((tuned.variances > 0) & (truth > 0))
     bins = uncertain[np.argsort((truth / weights)[uncertain])[:_BINS_WITH_PARAMETERS]]
     functions = np.zeros((len(truth), len(bins)))
@@ -115,24 +123,15 @@ def likelihood_of(tuned: Tuned, setting: int = 0) -> Likelihood:
     inverse_weights[bins] = (inverse_weights[bins] > 0) / weights[bins]
     precision = np.append(basis.precision, np.ones(len(bins)))
     wider = replace(basis, functions=np.hstack([basis.functions, functions]), precision=precision)
-    return Likelihood(wider, inverse_weights, truth)
+    return Likelihood(wider, inverse_weights, likelihood.background / tuned.predictive)
 
 
 def unblinded_weights(branch: Branch) -> FloatArray:
     """The inverse weights that the likelihood will have once the blinded bins are opened."""
     tuned, likelihood = branch.tuned, branch.likelihood
     blinded = np.concatenate([fit.spectrum.blinded for fit in tuned.fits]) & (tuned.truth > 0)
-    weights = _data_weights(tuned)
+    weights = tuned.weights.copy()
     if tuned.variances is not None:
         without_parameter = blinded & ~likelihood.basis.functions.any(axis=1)
         weights[without_parameter] += (tuned.variances / tuned.truth.clip(1e-80))[without_parameter]
     return np.where(blinded, 1 / weights, likelihood.inverse_weights)
-
-
-def _freed(background: Any) -> Any:
-    model = GaussianProcess() if background is None else background
-    return FreeModes(model) if isinstance(model, GaussianProcess) else background
-
-
-def _data_weights(tuned: Tuned) -> FloatArray:
-    return np.concatenate([fit.spectrum.weights for fit in tuned.fits])

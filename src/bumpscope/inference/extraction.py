@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.peaks import is_contested
 from bumpscope.errors import InputError, check_choice
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.extraction_result import Extraction, ModelFit, Pull
@@ -47,8 +50,9 @@ def extract(
             f"the signal at {analysis.masses[0]:.6g} lies in a blinded range, so it cannot be "
             "measured; limits gives its expected limit"
         )
-    best, ends, exact = profile.best, interval(profile), needs_exact(profile, method)
-    z, error = float(local_z(profile, exact)[0]), float(symmetric_error(profile, ends)[0])
+    ((_, tested),) = analysis.profiles(freed=False)
+    best, ends, exact = profile.best, interval(profile), needs_exact(tested, method)
+    z, error = float(local_z(tested, exact)[0]), float(symmetric_error(profile, ends)[0])
     plain = profile.without_systematics()
     tuned = profile.branches[best.branch[0]].tuned
     signal_events = profile.signal(best)[0]
@@ -76,8 +80,18 @@ def extract(
         rises=rises,
         shares=tuple(analysis.channels.shares),
         converged=bool(best.converged[0] and profile.null.converged[0]),
-        notes=tuple(analysis.notes(profile)),
+        notes=(*analysis.notes(profile), *_contested(profile)),
+        goodness=analysis.goodness(profile),
     )
+
+
+def _contested(profile: Profile) -> Iterator[str]:
+    tuned, signal = profile.branches[profile.best.branch[0]].tuned, profile.model.nominal
+    for channel, bins in zip(tuned.channels, tuned.bins, strict=True):
+        (same,) = channel.replaced_by(csr_array(signal[:, bins]), channel.weighed)
+        for peak in compress(channel.weighed, same):
+            if is_contested(peak.z, peak.ceiling):
+                yield f"{peak.rival} explains this excess nearly as well; search allows for that"
 
 
 def _pulls(profile: Profile) -> tuple[Pull, ...]:

@@ -8,6 +8,7 @@ from functools import partial
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.fit import Fit
+from bumpscope.background.goodness import Goodness, judged
 from bumpscope.poisson import log_p_from_z
 from bumpscope.result import Drawing, Result
 from bumpscope.summary import Summary, Table, with_error
@@ -50,7 +51,7 @@ class Extraction(Result):
     background's freedom and the range's edges leave. `background` is the fit without a signal, and
     `further_backgrounds` are those of any other channels. `joint_background`, which includes peaks
     at other masses, and `joint_signal` are the parts of the fit with the signal. -2 ln L `rises` by
-    these amounts at the `scanned` yields.
+    these amounts at the `scanned` yields. `goodness` is that of the fit with the signal.
     """
 
     events: float
@@ -76,6 +77,7 @@ class Extraction(Result):
     shares: tuple[float, ...]
     converged: bool
     notes: tuple[str, ...]
+    goodness: Goodness | None = None
 
     @property
     def backgrounds(self) -> tuple[Fit, ...]:
@@ -98,9 +100,10 @@ class Extraction(Result):
         )
         for number, fit in enumerate(self.backgrounds, 1):
             name = f"channel {number} background" if self.further_backgrounds else "background"
-            facts[name] = f"{fit.model}, {fit.goodness()} without a signal"
+            facts[name] = fit.describe()
         verdict = f"The signal at {where} has {found}: {self.local_z:.1f}σ local."
-        return Summary("Signal yield", verdict, facts, self._tables(), self._notes())
+        summary = Summary("Signal yield", verdict, facts, self._tables(), self._notes())
+        return judged(summary, self.goodness, "no yield or significance")
 
     def plots(self) -> Mapping[str, Drawing]:
         from bumpscope.plot.extraction import draw_extraction, draw_impacts, draw_profile

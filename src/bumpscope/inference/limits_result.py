@@ -10,6 +10,7 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.fit import Fit
+from bumpscope.background.goodness import Goodness, judged
 from bumpscope.inference.extraction_result import LOW_EFFICIENCY, METHOD_NAMES
 from bumpscope.result import Drawing, Result
 from bumpscope.summary import Summary, Table
@@ -22,7 +23,8 @@ class Limits(Result):
     `observed` is NaN for a signal in a blinded range. The cross-sections are in fb, for
     `luminosity` in fb⁻¹, and `theory` is (masses, values). `exact` marks the limits from exact
     sums. `efficiencies` is the share of each signal's significance that the background's freedom
-    and the range's edges leave. `backgrounds` has each channel's fit without a signal.
+    and the range's edges leave. `backgrounds` has each channel's fit without a signal, and
+    `goodness` is that of the fit with the signal that the data favour most.
     """
 
     masses: FloatArray
@@ -43,6 +45,7 @@ class Limits(Result):
     shares: tuple[float, ...]
     converged: BoolArray
     notes: tuple[str, ...]
+    goodness: Goodness | None = None
 
     def quoted(self) -> tuple[FloatArray, FloatArray, str]:
         """Observed, expected and their unit: as cross-sections, if there is a luminosity."""
@@ -63,8 +66,8 @@ class Limits(Result):
         return [order[ranks == rank] for rank in np.unique(ranks)]
 
     def excluded(self, curve: int = 0, expected: bool = False) -> list[tuple[float, float]]:
-        """The ranges of mass where one of `curves()` lies below the theory."""
-        if self.theory is None:
+        """The ranges of mass where one of `curves()` lies below the theory, if the model fits."""
+        if self.theory is None or (self.goodness and self.goodness.failed):
             return []
         rows, (observed, bands, _) = self.curves()[curve], self.quoted()
         masses, limit = self.masses[rows], (bands[:, 2] if expected else observed)[rows]
@@ -108,7 +111,8 @@ class Limits(Result):
             for row in np.concatenate(self.curves())
         ]
         tables = [Table(f"Upper limits [{unit}]", header, table)]
-        return Summary("Upper limits", self._verdict(), facts, tables, self._notes())
+        summary = Summary("Upper limits", self._verdict(), facts, tables, self._notes())
+        return judged(summary, self.goodness, "no limit")
 
     def plots(self) -> Mapping[str, Drawing]:
         from bumpscope.plot.limits import draw_bands, draw_widths

@@ -16,7 +16,7 @@ _ALL = slice(None)
 class Point:
     """A fit in each row, by the best of the background models, whose number is `branch`.
 
-    `cost` is -ln L. `parameters` are the yield, the systematics and the other peaks' yields.
+    `cost` is -ln L. `parameters` are the yield and the systematics.
     `pulls` are all constrained parameters, in standard deviations from their centres. `each` holds
     every model's own (θ, parameters) and `costs` their costs, (models, rows).
     """

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.background.goodness import Goodness
 from bumpscope.errors import InputError
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.backgrounds import Envelope
@@ -65,8 +66,8 @@ class Portable:
     """Every array is in effective entries, and `channels` lists the bins in use of each.
 
     A signal strength of 1 is a yield of `unit` events, and `highest` bounds it. `spurious` signals
-    have unit Gaussian factors, and other `peaks` have free ones. `observed` and `expected` are
-    bumpscope's own asymptotic limits, in events.
+    have unit Gaussian factors, and peaks at other masses are part of `background`.
+    `observed` and `expected` are bumpscope's own asymptotic limits, in events.
     """
 
     channels: list[IntArray]
@@ -76,10 +77,10 @@ class Portable:
     signal: FloatArray
     unit: float
     highest: float
-    peaks: dict[str, FloatArray]
     observed: float | None
     expected: FloatArray
     notes: list[str]
+    goodness: Goodness
     variations: list[Variation] = field(default_factory=list)
     spurious: dict[str, FloatArray] = field(default_factory=dict)
 
@@ -107,7 +108,6 @@ def portable(
     if needs_exact(profile, "auto")[0]:
         notes.append("the counts are too low for asymptotic formulae, so limits uses exact sums")
     limit = max(expected[-1], observed or 0)
-    others, yields = profile.others, null.parameters[0, 1 + len(profile.model.nuisances) :]
     model = Portable(
         channels=[np.flatnonzero(inverse[bins]) + bins.start for bins in profile.model.bins],
         data=profile.values[0] * inverse,
@@ -116,13 +116,10 @@ def portable(
         signal=unit * profile.model.nominal[0] * inverse,
         unit=unit,
         highest=float(f"{_HEADROOM * limit / unit:.2g}"),
-        peaks={
-            f"peak_{index + 1}": max(yields[index], 1) * others.shapes[index] * inverse
-            for index in np.flatnonzero(others.kept[0])
-        },
         observed=observed,
         expected=expected,
         notes=notes,
+        goodness=analysis.goodness(measured),
     )
     _add_systematics(model, profile, inverse)
     return model

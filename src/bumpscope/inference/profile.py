@@ -9,12 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
-from bumpscope.inference.all_peaks import AllPeaks
 from bumpscope.inference.backgrounds import Branch
-from bumpscope.inference.other_peaks import OtherPeaks
 from bumpscope.inference.point import Point
 from bumpscope.inference.signal_model import SignalModel
 from bumpscope.inference.systematics import Systematics
+from bumpscope.inference.tested_signal import TestedSignal
 from bumpscope.likelihood.poisson import solve
 
 #: The values of the parameters that are not free, by their number.
@@ -35,7 +34,6 @@ class Profile:
 
     branches: Sequence[Branch]
     model: SignalModel
-    others: OtherPeaks
     which: IntArray
     values: FloatArray
     centres: list[FloatArray] | None = None
@@ -58,7 +56,11 @@ class Profile:
     def best(self) -> Point:
         """The fit with a free yield, which may be negative."""
         # Not from the fit without the signal, which a large peak distorts.
-        free = self._explored(self.rows, self._typical(), {})
+        starts = [each.copy() for each in self._typical()]
+        for branch, start in zip(self.branches, starts, strict=True):
+            tall = branch.likelihood.tall_yields(self.values, self.model.nominal[self.which])
+            start[:, branch.likelihood.basis.rank] = tall
+        free = self._explored(self.rows, starts, {})
         if not len(below := np.flatnonzero(free.events < self.lowest)):
             return free
         starts = [each[below] for each in self.null.each]
@@ -114,7 +116,7 @@ class Profile:
         self, rows: IntArray, starts: Sequence[FloatArray], held: Held, is_null: bool = False
     ) -> Point:
         """From each model's `starts` for these rows."""
-        signal, fits = self._peaks(rows, list(held), is_null), []
+        signal, fits = self._signal(rows, list(held), is_null), []
         for index, branch in enumerate(self.branches):
             start, parameters = np.hsplit(starts[index].copy(), [branch.likelihood.basis.rank])
             for column, value in held.items():
@@ -166,19 +168,19 @@ class Profile:
             point = point.with_rows(better, other, better)
         return point
 
-    def _peaks(self, rows: IntArray, held: list[int], is_null: bool = False) -> AllPeaks:
+    def _signal(self, rows: IntArray, held: list[int], is_null: bool = False) -> TestedSignal:
         typical = self.branches[0].likelihood.background
         least = typical if is_null else np.minimum(typical, self.null.background[rows]).clip(0)
-        return AllPeaks(self, rows, held, least)
+        return TestedSignal(self, rows, held, least)
 
     def _typical(self) -> list[FloatArray]:
-        size = 1 + len(self.model.nuisances) + len(self.others.peaks)
+        size = 1 + len(self.model.nuisances)
         typical = [np.append(b.likelihood.coefficients, np.zeros(size)) for b in self.branches]
         return self.centres or [np.tile(each, (len(self.which), 1)) for each in typical]
 
     def errors(self, point: Point) -> FloatArray:
         """Of the yield and the systematics in a fit of all rows, from the curvature there."""
-        signal = self._peaks(self.rows, [])
+        signal = self._signal(self.rows, [])
         slopes, size = signal(self.rows, point.parameters)[1], len(signal.precision)
         errors = np.empty((len(self.which), 1 + len(self.model.nuisances)))
         for index, branch in enumerate(self.branches):
@@ -203,10 +205,8 @@ class Profile:
         return replace(ideal, offsets=null.costs - null.cost - ideal.null.costs)
 
     def signal(self, point: Point) -> FloatArray:
-        """The signal's own events in a fit of all rows, without the other peaks."""
-        parameters = point.parameters.copy()
-        parameters[:, 1 + len(self.model.nuisances) :] = 0
-        return self._peaks(self.rows, [])(self.rows, parameters)[0]
+        """The signal's events in a fit of all rows."""
+        return point.expected - point.background
 
     def without_systematics(self) -> Profile:
         if not self.model.nuisances:

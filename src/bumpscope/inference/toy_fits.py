@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.background.joint import as_channels
 from bumpscope.background.model import Tuned
 from bumpscope.inference.analysis import rows_per_batch
-from bumpscope.inference.backgrounds import Branch, likelihood_of
+from bumpscope.inference.backgrounds import branch_of
 from bumpscope.inference.cls import Observed
 from bumpscope.inference.measurement import interval, symmetric_error
 from bumpscope.inference.method import needs_exact
-from bumpscope.inference.other_peaks import OtherPeaks
 from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import SignalModel, as_shapes
 from bumpscope.inference.systematics import Systematics, as_systematics
@@ -60,11 +60,12 @@ def fit_toys(
     model = SignalModel([shapes], channels, as_systematics(systematics))
     events, error, limit = np.empty((3, len(values)))
     ends, (converged, covered) = np.empty((2, len(values))), np.ones((2, len(values)), bool)
+    (replaced,) = tuned.replaced_by(csr_array(model.nominal))
     for setting, group in tuned.groups(values):
-        branches = [Branch(tuned, likelihood_of(tuned, setting))]
-        others, size = OtherPeaks(branches, model), rows_per_batch(branches)
+        branches = [branch_of(tuned, replaced, setting)]
+        size = rows_per_batch([branches[0].likelihood])
         for rows in np.split(group, range(size, len(group), size)):
-            profile = Profile(branches, model, others, np.zeros(len(rows), np.int64), values[rows])
+            profile = Profile(branches, model, np.zeros(len(rows), np.int64), values[rows])
             events[rows], converged[rows] = profile.best.events, profile.best.converged
             ends[:, rows] = interval(profile)
             error[rows] = symmetric_error(profile, ends[:, rows])

@@ -61,6 +61,7 @@ def limits(
     observed, efficiencies = np.full((2, count), np.nan)
     expected, (exact, converged) = np.empty((count, len(BANDS))), np.empty((2, count), bool)
     fits: tuple[Fit, ...] = ()
+    notes, goodness = [], []
     with progress_bar(count, "limits") as bar:
         for chosen, profile in analysis.profiles():
             opened = analysis.opened(profile).asimov
@@ -72,9 +73,10 @@ def limits(
                 observed[chosen[seen]] = Observed(measured, summed[seen]).limits(level)
             converged[chosen] = profile.null.converged
             efficiencies[chosen] = analysis.efficiencies(profile)
-            if not fits:
-                fits = profile.branches[int(np.bincount(profile.null.branch).argmax())].tuned.fits
-                notes = analysis.notes(profile)
+            main = profile.branches[int(np.bincount(profile.null.branch).argmax())]
+            fits = fits or main.tuned.fits
+            notes += analysis.notes(profile)
+            goodness.append(analysis.goodness(profile))
             bar.update(len(chosen))
     nuisances = analysis.systematics.nuisances(analysis.masses, len(spectra))
     return Limits(
@@ -95,7 +97,8 @@ def limits(
         backgrounds=fits,
         shares=tuple(analysis.channels.shares),
         converged=converged,
-        notes=tuple(notes),
+        notes=tuple(dict.fromkeys(notes)),
+        goodness=min(goodness, key=lambda each: each.chi2 - each.ndf),
     )
 
 

@@ -20,7 +20,7 @@ class Basis:
     `functions` is (bins, rank). Each coefficient θ has a Gaussian prior about 0 with the inverse
     variance in `precision`, which is 0 for a free parameter. A linear basis needs an offset that
     is positive in every bin. In the bins marked `tangent`, the exponential is replaced by its
-    tangent at θ = 0.
+    tangent where functions · θ = `origin`.
     """
 
     offset: FloatArray
@@ -28,6 +28,7 @@ class Basis:
     precision: FloatArray
     linear: bool = False
     tangent: BoolArray | None = None
+    origin: FloatArray | float = 0.0
 
     @property
     def rank(self) -> int:
@@ -41,8 +42,9 @@ class Basis:
         """(..., bins) from coefficients (..., rank)."""
         combined = coefficients @ self.functions.T
         if self.tangent is not None:
+            combined -= self.origin
             curved = np.exp(np.clip(combined, -_LOG_LIMIT, _LOG_LIMIT))
-            return np.exp(self.offset) * np.where(self.tangent, 1 + combined, curved)
+            return np.exp(self.offset + self.origin) * np.where(self.tangent, 1 + combined, curved)
         combined += self.offset
         if self.linear:
             return combined
@@ -51,12 +53,16 @@ class Basis:
     def slope(self, expected: FloatArray) -> FloatArray:
         """db/dθ is this times `functions`."""
         if self.tangent is not None:
-            return np.where(self.tangent, np.exp(self.offset), expected)
+            return np.where(self.tangent, np.exp(self.offset + self.origin), expected)
         return np.ones_like(expected) if self.linear else expected
 
     def bend(self, expected: FloatArray) -> FloatArray:
         """d²b/dθ² is this times the outer product of `functions`."""
         return expected * (not self.linear if self.tangent is None else ~self.tangent)
+
+    def adding_in(self, bins: BoolArray, coefficients: FloatArray) -> Basis:
+        """An exponential basis whose changes from `coefficients` add, not multiply, in `bins`."""
+        return replace(self, tangent=bins, origin=self.functions @ coefficients)
 
     @staticmethod
     def joined(channels: Sequence[Basis]) -> Basis:

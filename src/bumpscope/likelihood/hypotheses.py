@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
@@ -25,10 +26,14 @@ _WIDEST = 1 / 11
 
 @dataclass(frozen=True, eq=False)
 class Channels:
-    """The edges of each channel, and the share of the signal that it receives."""
+    """The edges of each channel, and the share of the signal that it receives.
+
+    The edges have had `shift` added, and so have all masses that refer to them.
+    """
 
     edges: Sequence[FloatArray]
     shares: Sequence[float] = (1.0,)
+    shift: float = 0.0
 
     def templates(self, masses: FloatArray, widths: FloatArray) -> csr_array:
         """The share of each peak in each bin, (peaks, bins), with the channels end to end."""
@@ -61,6 +66,13 @@ class Hypotheses:
         masses, each = np.concatenate(rungs), np.repeat(widths, list(map(len, rungs)))
         return cls(masses, each, channels.templates(masses, each))
 
+    @cached_property
+    def spacings(self) -> FloatArray:
+        """From each one to the nearest other mass of its width, and 0 if it has none."""
+        gaps = np.where(np.diff(self.widths) == 0, np.abs(np.diff(self.masses)), np.inf)
+        nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
+        return np.where(np.isinf(nearest), 0, nearest)
+
     @property
     def handicaps(self) -> FloatArray:
         """What is taken off each one's Z when they are ranked; 0 unless the bins are very fine.
@@ -70,10 +82,6 @@ class Hypotheses:
         """
         trials = np.ptp(np.log(self.masses)) / (_STEP * self.widths)
         return np.log(np.maximum(trials / max(trials.min(), _FAIR_TRIALS), 1)) / 3
-
-    def with_peak(self, channels: Channels, mass: float, width: float) -> Hypotheses:
-        masses, widths = np.append(self.masses, mass), np.append(self.widths, width)
-        return Hypotheses(masses, widths, channels.templates(masses, widths))
 
     def testable(self, used: BoolArray, masses: tuple[float, float]) -> Hypotheses:
         """Those within `masses` that lie mostly in `used` bins."""

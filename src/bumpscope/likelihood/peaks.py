@@ -27,8 +27,13 @@ class Peak:
     z: float
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            object.__setattr__(self, name, float(value))
+        for name in ("mass", "width", "z"):
+            object.__setattr__(self, name, float(getattr(self, name)))
+
+    def shifted(self, shift: float) -> Peak:
+        """The same Gaussian, on an axis that has `shift` added."""
+        sigma, mass = self.width * abs(self.mass), self.mass + shift
+        return Peak(mass, sigma / max(abs(mass), 1e-9 * sigma), self.z)
 
     def window(self, sigmas: float) -> tuple[float, float]:
         return self.mass * (1 - sigmas * self.width), self.mass * (1 + sigmas * self.width)
@@ -51,7 +56,6 @@ def refine(
     channels: Channels,
     peak: Peak,
     widths: tuple[float, float],
-    others: FloatArray,
     masses: tuple[float, float] = (0, math.inf),
 ) -> Peak:
     """Climb from `peak` to the greatest Z, within these limits on the width and the mass."""
@@ -66,7 +70,7 @@ def refine(
     best, best_z = centre, -1.0
     for _ in range(30):
         points = centre + step * stencil
-        z = joint_fits(likelihood, values, channels.templates(*np.exp(points).T), others)[0]
+        z = joint_fits(likelihood, values, channels.templates(*np.exp(points).T))[0]
         if z[0] <= best_z:  # The last move overshot.
             if step * best_z < _PRECISION:
                 break

@@ -68,6 +68,12 @@ class Likelihood:
         other.inverse_weights = inverse_weights
         return other
 
+    def in_basis(self, basis: Basis) -> Likelihood:
+        """With a basis that agrees with this one to first order at `coefficients`."""
+        other = copy.copy(self)
+        other.basis = basis
+        return other
+
     def maximise(
         self,
         values: FloatArray,
@@ -162,6 +168,16 @@ class Likelihood:
         overlap = scaled @ (self.basis.slope(self.background)[:, None] * self.basis.functions)
         pull, ideal = overlap @ self.covariance, np.vecdot(scaled, signals)
         return pull, np.maximum(ideal - np.vecdot(pull, overlap), 1e-12 * ideal + 1e-300)
+
+    def tall_yields(self, values: FloatArray, signals: FloatArray) -> FloatArray:
+        """Where to start each of `signals` (problems, bins): at its full height if it is tall.
+
+        From 0, the background could follow a peak that is taller than itself, and end at a false
+        optimum.
+        """
+        seen = signals * (self.inverse_weights > 0)
+        excess, below = np.vecdot(seen, values - self.background), seen @ self.background
+        return np.where(excess > below, excess / (np.vecdot(seen, seen) + 1e-300), 0)
 
     def _advance(
         self,

@@ -17,8 +17,9 @@ _CACHED_ELEMENTS = 120_000
 _DENSE_BINS = 200
 # Elements in the largest array of one batch of exact fits.
 _BATCH_ELEMENTS = 2_000_000
-# Elements that the exact fits of one scan may take; weaker signals keep their screened value.
-_EXACT_ELEMENTS = 20_000_000
+# Multiplications that one step of a scan's exact fits may take;
+# weaker signals keep their screened value.
+_EXACT_WORK = 200_000_000
 
 
 class RatioScan:
@@ -86,17 +87,18 @@ class RatioScan:
             best[rows] = np.maximum(best[rows], found)
         return best, where
 
-    def each(self, values: FloatArray, others: FloatArray, most: int | None = None) -> FloatArray:
-        """Every signal's Z in one spectrum, with the yields of `others` (peaks, bins) free too.
+    def each(self, values: FloatArray, most: int | None = None) -> FloatArray:
+        """Every signal's Z in one spectrum.
 
         Only the `most` best of the screen are fitted, by default as many as is cheap.
         """
-        null = fit_peaks(self.likelihood, values, others[None])
-        expected = self.likelihood.basis.expected(null.coefficients) + null.yields @ others
+        null = self.likelihood.maximise(values[None])
+        expected = self.likelihood.basis.expected(null.coefficients)
         z = self._screen(values[None], expected)[0][0].astype(float)
-        most = most or max(_EXACT_ELEMENTS // (self.likelihood.basis.functions.size + 1), 20)
+        bins, rank = self.likelihood.basis.functions.shape
+        most = most or max(_EXACT_WORK // (bins * (rank + 4) ** 2), 20)
         chosen = np.argsort(-z)[: min(most, np.count_nonzero(z))]
-        z[chosen] = joint_fits(self.likelihood, values, self.templates[chosen], others)[0]
+        z[chosen] = joint_fits(self.likelihood, values, self.templates[chosen])[0]
         return z
 
     def _leaders(
@@ -134,32 +136,20 @@ class RatioScan:
 
 
 def joint_fits(
-    likelihood: Likelihood, values: FloatArray, templates: csr_array, others: FloatArray
+    likelihood: Likelihood, values: FloatArray, templates: csr_array
 ) -> tuple[FloatArray, FloatArray]:
-    """Z and the yield of each template in one spectrum, with the yields of `others` free too."""
-    null = fit_peaks(likelihood, values, others[None])
-    count, size = templates.shape[0], len(values) * (likelihood.basis.rank + len(others) + 1)
+    """Z and the yield of each template in one spectrum."""
+    null = likelihood.maximise(values[None])
+    count, size = templates.shape[0], len(values) * (likelihood.basis.rank + 1)
     z, yields = np.zeros(count), np.zeros(count)
     step = max(_BATCH_ELEMENTS // size, 1)
     for first in range(0, count, step):
-        tested = templates[first : first + step].toarray()[:, None]
-        signals = np.hstack([tested, np.broadcast_to(others, (len(tested), *others.shape))])
-        best = fit_peaks(likelihood, values, signals)
+        signals = templates[first : first + step].toarray()
+        start = likelihood.tall_yields(values, signals)[:, None]
+        best = likelihood.maximise(values[None], signals[:, None], yields=start)
         z[first : first + step] = _significance(null.cost, best)
         yields[first : first + step] = best.yields[:, 0]
     return z, yields
-
-
-def fit_peaks(likelihood: Likelihood, values: FloatArray, signals: FloatArray) -> Optimum:
-    """Fit each set of `signals` (sets, peaks, bins) to one spectrum.
-
-    A peak that is taller than its background starts at its full height. From 0, the background
-    could follow it first, and end at a false optimum.
-    """
-    seen = signals * (likelihood.inverse_weights > 0)
-    excess, below = seen @ (values - likelihood.background), seen @ likelihood.background
-    yields = np.where(excess > below, excess / (np.vecdot(seen, seen) + 1e-300), 0)
-    return likelihood.maximise(values[None], signals, yields=yields)
 
 
 def _significance(null_cost: FloatArray, best: Optimum) -> FloatArray:

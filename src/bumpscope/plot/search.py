@@ -24,7 +24,7 @@ def draw_search(ax: Axes, search: Search, channel: int) -> None:
     first = sum(len(each.expected) for each in search.backgrounds[:channel])
     bins = slice(first, first + len(fit.expected))
     background, signal = search.joint_background[bins], search.joint_signal[bins]
-    draw_spectrum(ax, fit.spectrum, background, fit.errors, search.interval, signal)
+    draw_spectrum(ax, fit.spectrum, background, fit.errors, search.interval, signal, fit.components)
     ax.set_title(
         f"{search.mass:.5g} {fit.spectrum.unit}".strip()
         + f": {search.local_z:.1f}σ local, {search.significance.describe_z()} global",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +15,7 @@ from bumpscope.poisson import bin_significance
 from bumpscope.spectrum import Spectrum
 
 if TYPE_CHECKING:
-    from bumpscope.background.fit import Fit
+    from bumpscope.background.fit import Component, Fit
 
 # Beyond this ratio of the greatest content to the least, the scale is logarithmic.
 _LINEAR_RANGE = 30
@@ -24,7 +25,9 @@ _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def draw_fit(ax: Axes, fit: Fit) -> None:
-    draw_spectrum(ax, fit.spectrum, fit.expected, fit.errors)
+    peaks = sum((each.effect for each in fit.peaks), np.zeros(len(fit.expected)))
+    signal = peaks if fit.peaks else None
+    draw_spectrum(ax, fit.spectrum, fit.expected, fit.errors, None, signal, fit.components)
 
 
 def draw_spectrum(
@@ -34,9 +37,10 @@ def draw_spectrum(
     errors: FloatArray | None = None,
     interval: tuple[float, float] | None = None,
     signal: FloatArray | None = None,
+    components: Sequence[Component] = (),
 ) -> Axes:
     """Gives the lower panel. `signal` is drawn on top of `expected`; blinded bins show no data."""
-    edges, seen = spectrum.edges, ~spectrum.blinded
+    edges, seen = spectrum.edges, ~spectrum.blinded & (expected > 1e-70)
     equal = np.ptp(spectrum.widths) < 1e-3 * spectrum.widths[0]
     scale = np.ones(len(spectrum)) if equal else 1 / spectrum.widths
     if spectrum.unit:
@@ -51,9 +55,11 @@ def draw_spectrum(
         high, low = expected * scale * spread, expected * scale / spread
         ax.stairs(high, edges, baseline=low, fill=True, color="C0", alpha=0.3, lw=0, label="±1σ")
     if signal is not None:
-        total = np.where(np.abs(signal) > 1e-2 * np.abs(signal).max(), expected + signal, np.nan)
+        shows = np.abs(signal) > 1e-2 * np.minimum(np.abs(signal).max(), expected)
+        total = np.where(shows, expected + signal, np.nan)
         ax.stairs(total * scale, edges, baseline=None, color="C3", lw=1.5, label="With signal")
     _set_heights(ax, spectrum, expected, scale)
+    _draw_components(ax, components, edges, scale)
     ax.set(ylabel=f"Events / {per}", xlim=(edges[0], edges[-1]))
 
     lower = _lower_panel(ax)
@@ -90,6 +96,24 @@ def label_mass_axis(ax: Axes, spectrum: Spectrum) -> None:
     ax.ticklabel_format(axis="x", useOffset=False)
 
 
+def _draw_components(
+    ax: Axes, components: Sequence[Component], edges: FloatArray, scale: FloatArray
+) -> None:
+    """Each peak by itself, and each feature's name at its place."""
+    label: str | None = "Peak alone"
+    for each in components:
+        if each.is_peak:
+            events = each.effect * scale
+            ax.stairs(events, edges, baseline=None, color="C3", lw=0.8, ls="--", label=label)
+            label = None
+        else:
+            place = min(max(each.mass, edges[0]), edges[-1])
+            ax.axvline(place, ymax=0.06, color="C0", lw=1.5)
+            side = "right" if place > edges[-2] else "left"
+            text = ax.text(place, 0.07, each.kind, transform=ax.get_xaxis_transform(), ha=side)
+            text.set(color="C0", fontsize="x-small", rotation=90)
+
+
 def _draw_data(ax: Axes, spectrum: Spectrum, scale: FloatArray) -> None:
     """With the central 68% Poisson interval of each bin's effective entries."""
     shown = spectrum.values() > 0
@@ -109,7 +133,7 @@ def _set_heights(ax: Axes, spectrum: Spectrum, expected: FloatArray, scale: Floa
         np.maximum(np.minimum(values + spectrum.blinded * expected, expected), entry / 5) * scale
     ).min()
     if top > _LINEAR_RANGE * bottom and (values / entry).max() > _LINEAR_RANGE:
-        ax.set(yscale="log", ylim=(bottom / 2, top * (top / bottom) ** 0.2))
+        ax.set(yscale="log", ylim=(bottom / 2, top * (top / bottom) ** 0.3))
         # As plain text: starting the mathtext parser takes longer than the search's toys.
         ax.yaxis.set(major_formatter=FuncFormatter(_power_of_ten), minor_formatter=NullFormatter())
     else:

@@ -3,134 +3,168 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.background.model import Tuned
+from bumpscope.background.peaks import FittedPeak
 from bumpscope.likelihood.hypotheses import Channels, Hypotheses
 from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Peak, refine, shapes
-from bumpscope.likelihood.poisson import solve
-from bumpscope.likelihood.ratio import RatioScan, fit_peaks
+from bumpscope.likelihood.poisson import Likelihood
+from bumpscope.likelihood.ratio import RatioScan, joint_fits
 
-_LISTED_Z = 2.0
-_MOST_LISTED = 8
-_INTERVAL_SIGMAS = 1.5
-# The factor by which a significant peak's own width may differ from those scanned.
-_SLACK = 3
+_LISTED_Z, _ALWAYS_LISTED_Z = 2.0, 4.0
+# A significant peak takes its own width, within this factor, if that adds this much to Z².
+_SLACK, _OWN_WIDTH = 3, 9
+_BROADEST = 4
+# More peaks than this are a misfit, which holding them all in the fit would only hide.
+_MOST_HELD = 12
+# Peaks that no other model brings below this rank by their own significance.
+_CLEAR_Z = 5.0
 
 
 @dataclass(frozen=True)
-class Excess:
-    """A Gaussian peak with `events` ± `error` in all. `interval` is the bins that hold its core."""
+class Candidate:
+    """An excess. `scanned` is its Z among the scanned widths, less the handicap of its width.
 
-    mass: float
-    width: float
-    interval: tuple[float, float]
-    events: float
-    error: float
-    local_z: float
-
-
-class Excesses:
-    """`found` lists them by significance, and `local_zs` is the Z of each hypothesis.
-
-    A significant peak stays in the fit, with a free yield, whenever another mass is tested.
-    Otherwise the background would bend towards it, and leave false excesses on both sides.
-    `background` and `signal` are the two parts of the joint fit at the greatest excess.
+    The best model without it, which `rival` describes, leaves it a Z of at most `ceiling`.
     """
 
-    def __init__(
-        self, scan: RatioScan, values: FloatArray, channels: Channels, grid: Hypotheses
-    ) -> None:
-        self._scan, self._values, self._channels, self._grid = scan, values, channels, grid
-        self._handicaps = grid.handicaps
-        peaks: list[Peak] = []
-        self._real: list[Peak] = []
-        z = first = scan.each(values, self._others())
-        free = np.ones(len(z), bool)
-        while not peaks or (len(peaks) < _MOST_LISTED and (z * free).max() >= _LISTED_Z):
-            best = np.argmax(np.where(free, z - self._handicaps, -np.inf))
-            peak = self._refined(Peak(grid.masses[best], grid.widths[best], z[best]), None)
-            peaks.append(peak)
-            free &= ~self._near(peak)
-            free[best] = False
-            if peak.z >= SIGNIFICANT_Z and len(peaks) == len(self._real) + 1:
-                z = self._keep(peak, free)
-                free &= ~self._near(self._real[-1])
+    peak: Peak
+    scanned: float
+    ceiling: float = math.inf
+    rival: str = ""
 
-        for index in range(len(self._real)):
-            if len(self._real) > 1:
-                widened = self._real[index] != peaks[index]
-                peaks[index] = self._refined(peaks[index], index)
-                wide = self._refined(self._real[index], index, _SLACK) if widened else None
-                self._real[index] = wide or peaks[index]
-                first = scan.each(values, self._others(index))
-            z = np.where(self._near(self._real[index]), first, z)
-        self.local_zs = z
-        measured = [self._measured(peak, index) for index, peak in enumerate(peaks)]
-        rungs, first_of = np.unique(grid.widths, return_index=True)
-        handicap = partial(np.interp, xp=rungs, fp=self._handicaps[first_of])
-        measured.sort(key=lambda each: handicap(each[0].width) - each[0].local_z)
-        self.found = tuple(each[0] for each in measured)
-        _, self.background, self.signal = measured[0]
-
-    def _others(self, leave_out: int | None = None) -> FloatArray:
-        others = [peak for index, peak in enumerate(self._real) if index != leave_out]
-        return shapes(self._channels, others)
-
-    def _near(self, peak: Peak) -> BoolArray:
-        masses, reach = self._grid.masses, peak.reach * peak.width * peak.mass
-        return np.abs(masses - peak.mass) < np.maximum(reach, 2 * self._grid.widths * masses)
-
-    def _refined(self, peak: Peak, index: int | None, slack: float = 1) -> Peak:
-        """Between its neighbours on the grid, so that it stays out of any blinded range."""
-        masses, widths = np.unique(self._grid.masses), self._grid.widths
-        reach = 2 * peak.width * peak.mass + np.median(np.diff(masses, prepend=masses[0]))
-        near = masses[np.abs(masses - peak.mass) <= reach]
-        limits = near.min(initial=peak.mass), near.max(initial=peak.mass)
-        least, most = np.clip([peak.width / 2, peak.width * 2], widths.min(), widths.max())
-        allowed = least / slack, most * slack
-        likelihood, others = self._scan.likelihood, self._others(index)
-        return refine(likelihood, self._values, self._channels, peak, allowed, others, limits)
-
-    def _keep(self, peak: Peak, free: BoolArray) -> FloatArray:
-        """Put a significant peak into every later fit, and scan again.
-
-        At another width than its own it would leave its flanks behind. So it takes its own,
-        unless a second peak beside it describes the data better.
-        """
-        wide = self._refined(peak, None, _SLACK)
-        self._real.append(peak)
-        z = self._scan.each(self._values, self._others())
-        if wide.z**2 > peak.z**2 + max(z[free & self._near(wide)].max(initial=0) ** 2, 1):
-            self._real[-1] = wide
-            z = self._scan.each(self._values, self._others())
-        return z
-
-    def _measured(self, peak: Peak, index: int) -> tuple[Excess, FloatArray, FloatArray]:
-        likelihood = self._scan.likelihood
-        signals = np.vstack([shapes(self._channels, [peak]), self._others(index)])[None]
-        best = fit_peaks(likelihood, self._values, signals)
-        background, signal = likelihood.basis.expected(best.coefficients), best.yields @ signals[0]
-        curvature = likelihood.curvature(background, background + signal, signals)[0]
-        rank = likelihood.basis.rank
-        excess = Excess(
-            mass=peak.mass,
-            width=peak.width,
-            interval=_interval(self._channels.positive_edges(), peak),
-            events=float(best.yields[0, 0]),
-            error=math.sqrt(solve(curvature, np.eye(len(curvature)))[rank, rank]),
-            local_z=peak.z,
-        )
-        return excess, background[0], signal[0]
+    @property
+    def statistic(self) -> float:
+        """What the toys are compared with."""
+        return min(self.scanned, self.ceiling)
 
 
-def _interval(edges: FloatArray, peak: Peak) -> tuple[float, float]:
-    """The peak's own bin, and those whose centres lie in its core."""
-    low, high = peak.window(_INTERVAL_SIGMAS)
-    centres = (edges[:-1] + edges[1:]) / 2
-    core = (centres >= low) & (centres <= high)
-    core[np.searchsorted(edges[1:-1], peak.mass)] = True
-    return float(edges[:-1][core][0]), float(edges[1:][core][-1])
+@dataclass(frozen=True, eq=False)
+class Excesses:
+    """`found` runs from the greatest down, and `unlisted` counts the weaker ones above 2σ.
+
+    `tuned` holds every significant peak, and `local_zs` is the Z of each hypothesis.
+    """
+
+    tuned: Tuned
+    found: Sequence[Candidate]
+    unlisted: int
+    local_zs: FloatArray
+
+
+def find_excesses(tuned: Tuned, channels: Channels, grid: Hypotheses, weak: int) -> Excesses:
+    """A significant peak stays in the fit whenever another mass is tested.
+
+    Otherwise the background would bend towards it, and leave false excesses on both sides.
+    """
+    model, (tuned, z) = tuned, _with_every_peak(tuned, channels, grid)
+    local_zs, free, handicaps = z.copy(), np.ones(len(z), bool), grid.handicaps
+    found, standing_for = [], tuned.replaced_by(grid.templates)
+    for index, fitted in enumerate(tuned.peaks):
+        peak = fitted.shifted(channels.shift)
+        near = np.flatnonzero(_near(grid, peak, 1))
+        if not len(near) or peak.width > _BROADEST * grid.widths.max():  # Nobody asked for it.
+            continue
+        free &= ~standing_for[:, index] & ~_near(grid, peak, 2)
+        likelihood = tuned.holding([each for each in tuned.peaks if each is not fitted])
+        rows = np.union1d(near, np.flatnonzero(standing_for[:, index]))
+        own = RatioScan(likelihood, grid.templates[rows]).each(tuned.values, most=12)
+        local_zs[rows] = np.maximum(local_zs[rows], own)
+        best = rows[np.argmax(own - handicaps[rows])]
+        start = Peak(grid.masses[best], grid.widths[best], 0)
+        scanned = _refined(likelihood, tuned, channels, grid, start)
+        limits = peak.width / _SLACK, min(peak.width * _SLACK, 0.5)
+        unbound = refine(likelihood, tuned.values, channels, peak, limits)
+        shown = unbound if unbound.z**2 > scanned.z**2 + _OWN_WIDTH else scanned
+        found.append(Candidate(shown, float(np.max(own - handicaps[rows]))))
+    likelihood, most, unlisted = tuned.holding(tuned.peaks), len(found) + weak, 0
+    for best in np.argsort(handicaps - z, kind="stable").tolist():
+        if free[best] and (z[best] >= _LISTED_Z or not found):
+            excess = Peak(grid.masses[best], grid.widths[best], z[best])
+            if z[best] >= _ALWAYS_LISTED_Z or len(found) < most:
+                excess = _refined(likelihood, tuned, channels, grid, excess)
+                found.append(Candidate(excess, float(z[best] - handicaps[best])))
+            else:
+                unlisted += 1
+            free &= ~_near(grid, excess, 2.5, 2)
+    found = _contested(found, model, channels)
+    found.sort(key=lambda each: (min(each.statistic, _CLEAR_Z), each.peak.z), reverse=True)
+    found[0] = _doubted(found[0], model, channels)
+    return Excesses(tuned, found, unlisted, local_zs)
+
+
+def _with_every_peak(
+    tuned: Tuned, channels: Channels, grid: Hypotheses
+) -> tuple[Tuned, FloatArray]:
+    """Adds the peaks that tuning could not see: under a mask, or on a fixed background."""
+    for added in range(_MOST_HELD + 1):
+        likelihood = tuned.holding(tuned.peaks)
+        z = RatioScan(likelihood, grid.templates).each(tuned.values)
+        free = tuned.replaced_by(grid.templates).sum(axis=1) == 0
+        if z[best := np.argmax(z * free)] * free[best] < SIGNIFICANT_Z or added == _MOST_HELD:
+            break
+        peak = Peak(grid.masses[best], grid.widths[best], z[best])
+        peak = _refined(likelihood, tuned, channels, grid, peak, _SLACK)
+        events = joint_fits(likelihood, tuned.values, csr_array(shapes(channels, [peak])))[1]
+        held = FittedPeak.gaussian(peak, float(events[0]), channels)
+        tuned = tuned.changed(peaks=(*tuned.peaks, held))
+    return tuned, z
+
+
+def _contested(found: Sequence[Candidate], tuned: Tuned, channels: Channels) -> list[Candidate]:
+    """Each channel adds no more to Z² than its best model without the peak leaves."""
+    signals = csr_array(shapes(channels, [each.peak for each in found]))
+    squares, rivals = np.zeros(len(found)), [""] * len(found)
+    is_contested = np.zeros((len(tuned.channels), len(found)), bool)
+    for number, (channel, bins) in enumerate(zip(tuned.channels, tuned.bins, strict=True)):
+        for row, index in np.argwhere(channel.replaced_by(signals[:, bins], channel.weighed)):
+            if not is_contested[number, row]:
+                squares[row] += channel.weighed[index].ceiling ** 2
+                rivals[row], is_contested[number, row] = channel.weighed[index].rival, True
+    rows = np.flatnonzero(is_contested.any(axis=0))
+    for number, (channel, bins) in enumerate(zip(tuned.channels, tuned.bins, strict=True)):
+        if len(rest := rows[~is_contested[number, rows]]):
+            likelihood = channel.holding(channel.peaks)
+            squares[rest] += joint_fits(likelihood, channel.values, signals[rest][:, bins])[0] ** 2
+    return [
+        replace(each, ceiling=math.sqrt(square), rival=rival) if rival else each
+        for each, square, rival in zip(found, squares.tolist(), rivals, strict=True)
+    ]
+
+
+def _doubted(excess: Candidate, tuned: Tuned, channels: Channels) -> Candidate:
+    square = excess.scanned * abs(excess.scanned) - 2 * tuned.doubt(
+        shapes(channels, [excess.peak])[0]
+    )
+    return replace(excess, scanned=min(math.sqrt(max(square, 0)), excess.scanned))
+
+
+def _near(grid: Hypotheses, peak: Peak, sigmas: float, own_sigmas: float = 1) -> BoolArray:
+    """The hypotheses within these sigmas of the peak's or of their own, or next to it."""
+    distances = np.abs(grid.masses - peak.mass)
+    reach = np.maximum(sigmas * peak.width * peak.mass, own_sigmas * grid.widths * grid.masses)
+    return distances <= np.maximum(reach, 0.6 * grid.spacings)
+
+
+def _refined(
+    likelihood: Likelihood,
+    tuned: Tuned,
+    channels: Channels,
+    grid: Hypotheses,
+    peak: Peak,
+    slack: float = 1,
+) -> Peak:
+    """Between its neighbours on the grid, so that it stays out of any blinded range."""
+    near = grid.masses[
+        _near(grid, peak, 2, 0) | (np.abs(grid.masses - peak.mass) <= 1.01 * grid.spacings)
+    ]
+    masses = near.min(initial=peak.mass), near.max(initial=peak.mass)
+    least, most = np.clip([peak.width / 2, peak.width * 2], grid.widths.min(), grid.widths.max())
+    widths = least / slack, min(most * slack, 0.5)
+    return refine(likelihood, tuned.values, channels, peak, widths, masses)

@@ -9,18 +9,30 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from bumpscope.background.goodness import pearson_chi2
+from bumpscope.arrays import FloatArray
+from bumpscope.background.goodness import goodness_of
 from bumpscope.background.joint import as_channels, as_spectra, prepare_channels
-from bumpscope.likelihood.hypotheses import Hypotheses, ladder
+from bumpscope.background.peaks import is_contested
+from bumpscope.inference.analysis import Analysis
+from bumpscope.inference.measurement import local_z
+from bumpscope.inference.method import needs_exact
+from bumpscope.likelihood.hypotheses import ladder
+from bumpscope.likelihood.peaks import Peak, shapes
 from bumpscope.poisson import log_p_from_z, p_from_log_p
-from bumpscope.scan.excesses import Excesses
-from bumpscope.scan.search_result import Search
-from bumpscope.scan.search_statistic import SearchStatistic
+from bumpscope.scan.excesses import Candidate
+from bumpscope.scan.scanning import Scan
+from bumpscope.scan.search_result import Excess, Search
+from bumpscope.signals import Gaussian
+from bumpscope.spectrum import Spectrum
 from bumpscope.toys.blocks import one_blas_thread
 from bumpscope.toys.engine import checked_count
 from bumpscope.toys.seeds import Seed, seed_of
 from bumpscope.toys.significance import global_p
+
+# No other form of background is worth naming beside a global significance this high.
+_BEYOND_DOUBT = 5.5
 
 
 @one_blas_thread()
@@ -39,24 +51,19 @@ def search(
 
     `width` is sigma / mass: one, several, or None for a ladder from about one bin up. The global
     p-value covers every width and every mass, or those in `mass_range`. It comes from toys that
-    are re-tuned, refitted and scanned as the data are. `background` is a model, by default
-    `GaussianProcess()`, or expected events to hold fixed. A list of spectra is a list of channels
-    with one signal, of which each receives its part of `shares`.
+    are re-tuned, refitted and scanned, and it allows for any other form of background that
+    explains the peak nearly as well. `background` is a model, by default `GaussianProcess()`, or
+    expected events to hold fixed. A list of spectra is a list of channels with one signal, of which
+    each receives its part of `shares`.
     """
     spectra, seed, toys = as_spectra(spectrum), seed_of(rng), checked_count("toys", toys)
-    channels = as_channels(spectra, shares)
-    widths = ladder(channels, width)
-    tuned = prepare_channels(spectra, background, widths)
-    grid = Hypotheses.grid(channels, widths)
-    for peak in tuned.peaks if width is None else ():
-        if peak.width < widths[0] / 1.5:  # No rung could describe a tall spike in one bin.
-            grid = grid.with_peak(channels, peak.mass, peak.width)
-    grid = grid.testable(tuned.inverse_weights > 0, mass_range or (0, math.inf))
-    statistic = SearchStatistic(tuned, grid.templates, grid.handicaps)
-    excesses = Excesses(statistic.scan(), tuned.values, channels, grid)
-    best = excesses.found[0]
-    # The data go the toys' way. Only beside a second peak can that overstate the first.
-    observed = min(float(statistic(tuned.values[None])[0]), best.local_z)
+    shift = _shift(spectra)
+    channels = as_channels(spectra, shares, shift)
+    widths, tuned = ladder(channels, width), prepare_channels(spectra, background)
+    low, high = (-math.inf, math.inf) if mass_range is None else mass_range
+    scan = Scan(tuned, channels, widths, (max(low + shift, 0), high + shift))
+    grid, statistic, excesses = scan.grid, scan.statistic, scan.excesses()
+    first, observed = excesses.found[0], excesses.found[0].statistic
     significance = global_p(
         statistic,
         tuned.source(),
@@ -67,7 +74,16 @@ def search(
         directions=partial(statistic.directions, observed),
         block=statistic.block_for(toys),
     )
-    entries = tuned.inverse_weights * [tuned.values, excesses.background + excesses.signal]
+    signals = [Gaussian(each.peak.mass, each.peak.width) for each in excesses.found]
+    analysis = Analysis(spectra, signals, excesses.tuned, shares, None, shift)
+    (best, *others), (joint_background, joint_signal) = _measured(analysis, excesses.found)
+    model = excesses.tuned
+    is_held = model.replaced_by(csr_array(shapes(channels, [first.peak]))).any()
+    signal = None if is_held or not best.events > 0 else joint_signal
+    goodness = goodness_of(model.holding(model.peaks), model.values, signal)
+    if is_held:  # The model's own peaks, with their tails, describe the data best.
+        joint_background = model.truth
+        joint_signal = np.sum([peak.expected for peak in model.peaks], axis=0)
     return Search(
         mass=best.mass,
         width=best.width,
@@ -81,16 +97,60 @@ def search(
         global_z=significance.z,
         significance=significance,
         statistic=observed,
-        others=excesses.found[1:],
+        others=tuple(others),
         background=tuned.fit,
         further_backgrounds=tuned.fits[1:],
-        joint_background=excesses.background,
-        joint_signal=excesses.signal,
-        joint_chi2=pearson_chi2(*entries)[0],
-        masses=grid.masses,
+        joint_background=joint_background,
+        joint_signal=joint_signal,
+        joint_chi2=goodness.chi2,
+        masses=grid.masses - shift,
         widths=grid.widths,
         local_zs=excesses.local_zs,
         efficiencies=statistic.scan().efficiency * np.sqrt(grid.templates.sum(axis=1)),
         shares=tuple(channels.shares),
         seed=seed,
+        goodness=goodness,
+        rival=best.rival * (significance.z < _BEYOND_DOUBT),
+        unlisted=excesses.unlisted,
+        shift=shift,
     )
+
+
+def _shift(spectra: Sequence[Spectrum]) -> float:
+    """A width cannot be a share of a negative mass, so such an axis starts one range above 0."""
+    low, high = min(each.edges[0] for each in spectra), max(each.edges[-1] for each in spectra)
+    return float(high - 2 * low) if low < 0 else 0.0
+
+
+def _measured(
+    analysis: Analysis, candidates: Sequence[Candidate]
+) -> tuple[list[Excess], tuple[FloatArray, FloatArray]]:
+    """Each excess as `extract` finds it, and the two parts of the fit with the first."""
+    measured, shift, edges = {}, analysis.channels.shift, analysis.channels.positive_edges()
+    for chosen, profile in analysis.profiles(freed=False):
+        best, errors = profile.best, profile.errors(profile.best)[:, 0]
+        zs = np.maximum(local_z(profile, needs_exact(profile, "auto")), 0)
+        for row, index in enumerate(chosen.tolist()):
+            candidate, peak = candidates[index], candidates[index].peak
+            place, core = peak.shifted(-shift), _core(edges, peak)
+            measured[index] = Excess(
+                mass=place.mass,
+                width=place.width if shift else peak.width,
+                interval=(core[0] - shift, core[1] - shift),
+                events=float(best.events[row]),
+                error=float(errors[row]),
+                local_z=float(zs[row]),
+                rival=candidate.rival * is_contested(zs[row], candidate.ceiling),
+            )
+            if index == 0:
+                parts = best.background[row], profile.signal(best)[row]
+    return [measured[index] for index in range(len(candidates))], parts
+
+
+def _core(edges: FloatArray, peak: Peak) -> tuple[float, float]:
+    """The peak's own bin, and those whose centres lie within 1.5 sigmas."""
+    low, high = peak.window(1.5)
+    centres = (edges[:-1] + edges[1:]) / 2
+    core = (centres >= low) & (centres <= high)
+    core[np.searchsorted(edges[1:-1], peak.mass)] = True
+    return float(edges[:-1][core][0]), float(edges[1:][core][-1])

@@ -7,19 +7,32 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import chdtrc
 
 from bumpscope.arrays import FloatArray, runs
-from bumpscope.background.fit import Fit, describe_goodness
-from bumpscope.likelihood.peaks import SIGNIFICANT_Z
+from bumpscope.background.fit import Fit
+from bumpscope.background.goodness import Goodness, judged
 from bumpscope.poisson import log_p_from_z
 from bumpscope.result import Drawing, Result
-from bumpscope.scan.excesses import Excess
 from bumpscope.summary import Summary, Table, span, with_error
 from bumpscope.toys.significance import Significance, describe_log_p
 
 _LOW_EFFICIENCY = 0.4
-_POOR_FIT = 1e-3
+
+
+@dataclass(frozen=True)
+class Excess:
+    """A Gaussian peak with `events` ± `error` in all. `interval` is the bins that hold its core.
+
+    `rival` names any form of background that explains it nearly as well.
+    """
+
+    mass: float
+    width: float
+    interval: tuple[float, float]
+    events: float
+    error: float
+    local_z: float
+    rival: str = ""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,7 +44,9 @@ class Search(Result):
     the parts of the fit with a signal, whose χ² is `joint_chi2`. The scan tried `masses` and
     `widths`, and found `local_zs`; `efficiencies` is the share of each one's significance that
     the background's freedom and the range's edges leave. The toys were compared with `statistic`,
-    the greatest Z on that grid.
+    the greatest Z on that grid or, if it is less, what the best model without the peak leaves of
+    it. `rival` names that model where it matters. `unlisted` counts the excesses above 2σ that
+    `others` leaves out. On an axis that reaches below 0, `widths` are sigma / (mass + `shift`).
     """
 
     mass: float
@@ -58,6 +73,10 @@ class Search(Result):
     efficiencies: FloatArray
     shares: tuple[float, ...]
     seed: int
+    goodness: Goodness | None = None
+    rival: str = ""
+    unlisted: int = 0
+    shift: float = 0.0
 
     @property
     def backgrounds(self) -> tuple[Fit, ...]:
@@ -67,7 +86,7 @@ class Search(Result):
     def insensitive(self) -> list[tuple[float, float]]:
         """The ranges where a signal of the best width keeps under 40% of its significance."""
         rungs = np.unique(self.widths)
-        rung = self.widths == rungs[np.abs(np.log(rungs / self.width)).argmin()]
+        rung = self.widths == rungs[np.abs(np.log(rungs / self._scanned_width)).argmin()]
         masses, low = self.masses[rung], self.efficiencies[rung] < _LOW_EFFICIENCY
         return [(float(masses[first]), float(masses[end - 1])) for first, end in runs(low)]
 
@@ -76,9 +95,14 @@ class Search(Result):
         where = f"{self.mass:.5g} {unit}".strip()
         local_p = describe_log_p(float(log_p_from_z(self.local_z)), 2)
         scanned = "fixed" if len(rungs) == 1 else f"best of {rungs[0]:.2%} to {rungs[-1]:.2%}"
+        if not 0.999 * rungs[0] < self._scanned_width < 1.001 * rungs[-1]:
+            scanned = "the peak's own, which is not among those scanned"
+        width = f"{self.width:.2%} of the mass ({scanned})"
         facts = {
             "mass": where,
-            "width": f"{self.width:.2%} of the mass ({scanned})",
+            "width": f"sigma {self.width * abs(self.mass):.3g} {unit}".strip()
+            if self.shift
+            else width,
             "interval": span(self.interval, unit),
             "yield": f"{with_error(self.events, self.error)} events",
             "local significance": f"{self.local_z:.2f}σ (p = {local_p})",
@@ -86,27 +110,18 @@ class Search(Result):
             "global p": self.significance.describe_p(),
             "method": f"{self.significance.describe_method()} (seed {self.seed})",
         }
+        tables = self._further()
         for name, fit in self._named_backgrounds():
-            facts[f"{name}background"] = (
-                f"{fit.model}, {fit.effective_dof:.1f} effective parameters"
-            )
-        with_peaks = " with the signal" * (self.local_z >= SIGNIFICANT_Z)
-        facts[f"goodness of fit{with_peaks}"] = describe_goodness(*self._goodness())
-        rows = [
-            (
-                f"{each.mass:.5g}",
-                f"{each.width:.2%}",
-                with_error(each.events, each.error),
-                f"{each.local_z:.2f}σ",
-            )
-            for each in self.others
-        ]
-        header = (f"mass [{unit}]" if unit else "mass", "width", "events", "local significance")
-        tables = [Table("Further excesses", header, rows)] if rows else []
+            facts[f"{name}background"] = fit.describe()
+            tables += fit.tables(f"Components of the {name}model")
         verdict = self._verdict(where)
-        if chdtrc(*self._goodness()[::-1]) < _POOR_FIT:
-            verdict += " But the fit describes the data poorly: check it before you quote this."
-        return Summary("Resonance search", verdict, facts, tables, self._notes())
+        if self.rival:
+            verdict += (
+                f" {self.rival.capitalize()} explains it nearly as well, which the global "
+                "significance allows for."
+            )
+        summary = Summary("Resonance search", verdict, facts, tables, self._notes())
+        return judged(summary, self.goodness or self._goodness_from_chi2(), "no discovery")
 
     def plots(self) -> Mapping[str, Drawing]:
         from bumpscope.plot.search import draw_local_p, draw_search
@@ -141,12 +156,29 @@ class Search(Result):
             f"local; the background alone gives as much {self.global_p:.0%} of the time."
         )
 
-    def _goodness(self) -> tuple[float, float]:
-        """χ² and its degrees of freedom, with any significant peaks in the fit."""
-        fits = self.backgrounds
-        chi2, ndf = sum(fit.chi2 for fit in fits), sum(fit.ndf for fit in fits)
-        peaks = sum(z >= SIGNIFICANT_Z for z in (self.local_z, *(e.local_z for e in self.others)))
-        return (self.joint_chi2, max(ndf - 2 * peaks, 1)) if peaks else (chi2, ndf)
+    @property
+    def _scanned_width(self) -> float:
+        return self.width * abs(self.mass) / (self.mass + self.shift)
+
+    def _further(self) -> list[Table]:
+        unit = self.background.spectrum.unit
+        header = [f"mass [{unit}]" if unit else "mass", "width", "events", "local significance"]
+        header += ["explained nearly as well by"] * any(each.rival for each in self.others)
+        rows = [
+            (
+                f"{each.mass:.5g}",
+                f"{each.width:.2%}",
+                with_error(each.events, each.error),
+                f"{each.local_z:.2f}σ",
+                each.rival,
+            )[: len(header)]
+            for each in self.others
+        ]
+        return [Table("Further excesses", header, rows)] if rows else []
+
+    def _goodness_from_chi2(self) -> Goodness:
+        """For a saved result that has no `goodness`."""
+        return Goodness.of(self.joint_chi2, max(sum(fit.ndf for fit in self.backgrounds) - 2, 1))
 
     def _named_backgrounds(self) -> list[tuple[str, Fit]]:
         fits = enumerate(self.backgrounds, 1)
@@ -158,6 +190,8 @@ class Search(Result):
             for name, fit in self._named_backgrounds()
             for note in (*fit.spectrum.notes, *fit.flags)
         ]
+        if self.unlisted:
+            notes.append(f"{self.unlisted:,} more excesses, between 2σ and 4σ, are not listed")
         if ranges := self.insensitive():
             parts = (f"{a:.4g}" if a == b else f"{a:.4g} to {b:.4g}" for a, b in ranges)
             notes.append(

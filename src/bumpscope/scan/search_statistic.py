@@ -12,6 +12,8 @@ from bumpscope.scan.fakes import fakes
 
 # Elements in a block of toys, which should be large against NumPy's cost per call.
 _BLOCK_ELEMENTS = 200_000
+# Below this no p-value is small, whatever other backgrounds would take off.
+_UNCONTESTED_Z = 2.5
 
 
 class SearchStatistic:
@@ -37,6 +39,8 @@ class SearchStatistic:
         z, where = np.empty(len(values)), np.empty(len(values), np.int64)
         for setting, rows in self.tuned.groups(values):
             z[rows], where[rows] = self.scan(setting).largest(values[rows], self.handicaps)
+        if len(high := np.flatnonzero(z > _UNCONTESTED_Z)):
+            z[high] = self.tuned.contested(values[high], z[high], self.templates, where[high])
         return z, where
 
     def directions(self, observed: float) -> FloatArray:

@@ -13,7 +13,6 @@ from scipy.special import gammaincc, kolmogorov
 from bumpscope.arrays import FloatArray
 from bumpscope.background.goodness import pearson_chi2
 from bumpscope.background.model import Background, Tuned
-from bumpscope.inference.backgrounds import prepare_for_yields
 from bumpscope.inference.toy_fits import fit_toys
 from bumpscope.spectrum import Spectrum
 from bumpscope.studies.batches import FIT_ERRORS, Records, joined, ready_for
@@ -79,9 +78,9 @@ def whole_searches(
         with suppress(*FIT_ERRORS):
             tuned = peaks.prepare(truth.with_values(values))
             if tuned.fit.converged:
-                own = tuned.source().draw(generator, _TOYS_IN_A_SEARCH)
-                z, found = peaks.find(tuned, np.vstack([values, own]))
-                p[row], intervals[row] = p_values(z[0], z[1:], generator.random()), found[0]
+                own = peaks.quoted(tuned, generator, _TOYS_IN_A_SEARCH)[0]
+                (z,), (intervals[row],) = peaks.observed(tuned)
+                p[row] = p_values(z, own, generator.random())
     return {"p": p, "peak": intervals}
 
 
@@ -137,15 +136,15 @@ def _yields(
     injected: float,
     values: FloatArray,
 ) -> Records:
-    @cache
-    def tuned_for(width: float) -> Tuned:
-        return ready_for(prepare_for_yields([tuned_on], model, width), values)
-
     table = np.full((4, len(values), len(signals)), np.nan)
+
+    @cache
+    def tuned() -> Tuned:
+        return ready_for(model.prepare(tuned_on), values).freed()
+
     for column, placement in enumerate(signals):
         with suppress(*FIT_ERRORS):
-            tuned, signal = tuned_for(placement.width), placement.signal
-            fits = fit_toys(tuned, signal, values, limits=False, true_events=injected)
+            fits = fit_toys(tuned(), placement.signal, values, limits=False, true_events=injected)
             inside = (fits.low <= injected) & (injected <= fits.high)
             figures = np.array([fits.events, fits.error, inside, fits.covered], float)
             sound = fits.converged & np.isfinite(figures).all(axis=0)

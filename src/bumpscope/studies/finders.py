@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +9,12 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.model import Background, Tuned
-from bumpscope.likelihood.hypotheses import Channels, Hypotheses
+from bumpscope.likelihood.hypotheses import Channels
 from bumpscope.scan.hunt.expectation import Expectation
 from bumpscope.scan.hunt.grid import as_grid
 from bumpscope.scan.hunt.scanner import Scanner
 from bumpscope.scan.hunt.settings import HuntSettings
-from bumpscope.scan.search_statistic import SearchStatistic
+from bumpscope.scan.scanning import Scan
 from bumpscope.spectrum import Spectrum
 
 #: Each toy's statistic, (toys,), and the interval that it flags, (toys, 2). NaN where it has none.
@@ -33,16 +32,19 @@ class PeakFinder:
     widths: tuple[float, ...]
 
     def prepare(self, spectrum: Spectrum) -> Tuned:
-        return self.model.prepare(spectrum, self.widths)
+        return self.model.prepare(spectrum)
 
     def find(self, tuned: Tuned, values: FloatArray) -> Found:
-        channels = Channels([tuned.fit.spectrum.edges])
-        grid = Hypotheses.grid(channels, self.widths)
-        grid = grid.testable(tuned.inverse_weights > 0, (0, math.inf))
-        statistic = SearchStatistic(tuned, grid.templates, grid.handicaps)
+        scan = self._scan(tuned)
+        statistic, grid = scan.statistic, scan.grid
         batches = np.split(values, range(statistic.block, len(values), statistic.block))
         z, best = map(np.concatenate, zip(*map(statistic.best, batches), strict=True))
         return z, grid.masses[best, None] * (1 + grid.widths[best, None] * [-1, 1])
+
+    def observed(self, tuned: Tuned) -> Found:
+        """Of the spectrum that it was tuned on, as `search` judges data."""
+        first = self._scan(tuned).excesses(weak=1).found[0]
+        return np.array([first.statistic]), np.array([first.peak.window(1)])
 
     def quoted(self, tuned: Tuned, generator: np.random.Generator, toys: int) -> Found:
         """The toys from which the search quotes its p-value."""
@@ -51,6 +53,9 @@ class PeakFinder:
     def describe(self) -> str:
         low, high = (f"{100 * width:.3g}%" for width in (self.widths[0], self.widths[-1]))
         return f"search, width {low}" if low == high else f"search, widths {low} to {high}"
+
+    def _scan(self, tuned: Tuned) -> Scan:
+        return Scan(tuned, Channels([tuned.fit.spectrum.edges]), self.widths)
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,9 @@ class WindowFinder:
     def find(self, tuned: Tuned, values: FloatArray, refits: FloatArray | None = None) -> Found:
         scanner = self._scanner(tuned, refitted=True)
         return _flagged(tuned, scanner, *scanner.best(values, refits))
+
+    def observed(self, tuned: Tuned) -> Found:
+        return self.find(tuned, tuned.values[None])
 
     def quoted(self, tuned: Tuned, generator: np.random.Generator, toys: int) -> Found:
         """Toys about the fit held fixed, from which BumpHunter's p-value is commonly quoted."""

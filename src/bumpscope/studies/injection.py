@@ -26,7 +26,6 @@ from bumpscope.studies.batches import (
     batch_size,
     checked_toys,
     joined,
-    ready_for,
     run_parts,
 )
 from bumpscope.studies.finders import Finder, PeakFinder, WindowFinder, check_usable, p_values
@@ -201,7 +200,11 @@ def _found(finder: Finder, tuned_on: Spectrum, values: FloatArray) -> Records:
     with suppress(*FIT_ERRORS):
         tuned = finder.prepare(tuned_on)
         if tuned.fit.converged:
-            statistic, interval = finder.find(ready_for(tuned, values), values)
+            is_whole = np.array_equal(values, tuned.values[None])
+            found = (
+                finder.observed(tuned) if is_whole else finder.find(tuned.adapted(values), values)
+            )
+            statistic, interval = found
     return {"statistic": statistic, "interval": interval}
 
 

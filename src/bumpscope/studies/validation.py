@@ -70,7 +70,7 @@ def validate(
     names, models = _models(background)
     truth, smoothing = as_truth(truth, smooth)
     widths = ladder(Channels([truth.edges]), width)
-    prepared = [model.prepare(truth, widths) for model in models]
+    prepared = [model.prepare(truth) for model in models]
     fits = [tuned.fit for tuned in prepared]
     names = names or _distinct([fit.model for fit in fits])
     if chosen := signals is None:
@@ -88,7 +88,7 @@ def validate(
             made, parameters, counts = truths[maker]
             if smoothing is not None:
                 noise = min(parameters, smoothing.effective_dof), smoothing.spectrum.blinded
-                made = without_noise(made, model.prepare(made, widths).fit, *noise)
+                made = without_noise(made, model.prepare(made).fit, *noise)
             yields = placed(signals, made), injected, strengths
             plans.append(Plan(name, maker, counts, made, *(traits + yields)))
     runs = _carried_out(plans, Judge(criteria), toys, searches, seed, executor)

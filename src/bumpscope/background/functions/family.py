@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -84,8 +84,8 @@ class Family(Background):
     def fit(self, spectrum: Any) -> Fit:
         return _Ladder(self, LeftOut.only(as_spectrum(spectrum), self.mask)).fit
 
-    def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> Tuned:
-        left_out = LeftOut.with_peaks(as_spectrum(spectrum), self.mask, widths, self.least_bins)
+    def prepare(self, spectrum: Any) -> Tuned:
+        left_out = LeftOut.with_peaks(as_spectrum(spectrum), self.mask, self.least_bins)
         return _TunedFamily(_Ladder(self, left_out))
 
 
@@ -130,7 +130,7 @@ class _TunedFamily(Tuned):
     """Settings count the orders upwards from the data's, and then go round."""
 
     def __init__(self, ladder: _Ladder) -> None:
-        self._ladder, self.settings = ladder, len(ladder.orders)
+        self._ladder = ladder
         index = ladder.index
         # A term that the test could not see may still be there. Toys hold what the data show of it.
         richer = ladder.curve(min(index + (not ladder.left_out.peaks), self.settings - 1))
@@ -139,6 +139,10 @@ class _TunedFamily(Tuned):
             self._lowest += 1
         truth, bins = richer.likelihood.background, bins_for_scans(ladder.left_out, ladder.domain)
         super().__init__(ladder.fit, self.basis(0), truth=truth, **bins)
+
+    @property
+    def settings(self) -> int:
+        return len(self._ladder.orders)
 
     def choose(self, values: FloatArray) -> IntArray:
         ladder = self._ladder

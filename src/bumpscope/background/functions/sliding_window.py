@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -70,10 +69,10 @@ class SlidingWindow(Background):
     def fit(self, spectrum: Any) -> Fit:
         return _Slide(self, LeftOut.only(as_spectrum(spectrum), self.mask)).fit
 
-    def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> Tuned:
+    def prepare(self, spectrum: Any) -> Tuned:
         spectrum = as_spectrum(spectrum)
         plain = _Slide(self, LeftOut.only(spectrum, self.mask))
-        left_out = LeftOut.with_peaks(spectrum, self.mask, widths, plain.rank + 2)
+        left_out = LeftOut.with_peaks(spectrum, self.mask, plain.rank + 2)
         return _TunedSlide(_Slide(self, left_out) if left_out.peaks else plain, plain.windows)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -60,16 +60,15 @@ class Function(Background):
     def fit(self, spectrum: Any) -> Fit:
         return self._fitted(LeftOut.only(as_spectrum(spectrum), self.mask)).fit
 
-    def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> Tuned:
+    def prepare(self, spectrum: Any) -> Tuned:
         spectrum = as_spectrum(spectrum)
         plain = self._fitted(LeftOut.only(spectrum, self.mask))
-        found = LeftOut.with_peaks(spectrum, self.mask, widths, len(self._formula.names) + 2)
+        found = LeftOut.with_peaks(spectrum, self.mask, len(self._formula.names) + 2)
         if not found.peaks:
             return plain
         # A peak that the function describes, such as a known resonance, is background.
         templates = csr_array(shapes(Channels([spectrum.edges]), found.peaks))
-        none = np.empty((0, len(spectrum)))
-        z = joint_fits(plain.likelihood(), spectrum.values(), templates, none)[0]
+        z = joint_fits(plain.likelihood(), spectrum.values(), templates)[0]
         peaks = tuple(compress(found.peaks, z > _UNDESCRIBED_Z))
         return self._fitted(replace(found, peaks=peaks)) if peaks else plain
 

@@ -1,207 +1,190 @@
-"""Tuning a Gaussian process on the bins of one spectrum that a mask leaves."""
+"""The one model of a spectrum: chosen on groups of bins, and then fitted to all of them."""
 
 from __future__ import annotations
 
-import functools
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
+from scipy.special import ndtr
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
-from bumpscope.background.gp.evidence import Evidence, Setting
-from bumpscope.background.gp.judge import Judge
-from bumpscope.background.gp.process import Process
-from bumpscope.background.model import usable_inverse_weights
-from bumpscope.background.quadrature import Quadrature
-from bumpscope.background.support import dead_bins
-from bumpscope.kernels import Covariance, Kernel, default_kernel
+from bumpscope.background.gp import laplace, lines
+from bumpscope.background.gp.bins import Bins
+from bumpscope.background.gp.climb import Climb, Tried, is_near
+from bumpscope.background.gp.features import Kind
+from bumpscope.background.gp.laplace import Design, Model, Point
+from bumpscope.background.gp.lines import Line
+from bumpscope.background.gp.residuals import Residuals
+from bumpscope.background.gp.scatter import fitted_scatter, rough_scatter
+from bumpscope.background.peaks import FittedPeak
+from bumpscope.kernels import Kernel, default_kernel
 from bumpscope.likelihood.basis import Basis
-from bumpscope.likelihood.hypotheses import Channels, Hypotheses, ladder
-from bumpscope.likelihood.peaks import Peak
-from bumpscope.likelihood.poisson import Likelihood
-from bumpscope.spectrum import Spectrum
+from bumpscope.likelihood.peaks import SIGNIFICANT_Z
 
 MIN_BINS = 8
-# The evidence is judged on at most this many groups of bins, and of signals.
-_GROUPS, _SIGNALS = 160, 250
-# The RBF's least length in sigmas of the signal; a shorter one could follow a peak.
-SHORTEST = 4
-# Settings are rivals within this much log evidence.
-_CLOSE = 5
-# Above this significance no grid of templates is fine enough. The best may miss this share of it.
-_HUGE_Z, _MISSED = 12, 0.15
+_SCATTER_ROUNDS = 4
+# A mode is dropped if the data's information about it is below this share of its prior's.
+_NEGLIGIBLE = 1e-3
+# From this share on it is freed: its prior is widened by up to this factor, but only until it would
+# change the logarithm of a bin with this many entries by this much.
+_FREE, _WIDENING, _FILLED_ENTRIES, _MOST_CHANGE = 2.5e-2, 100, 1.0, 1.0
+# The standing mode at each edge, and the share of the range over which it fades.
+_EDGE_SIZE, _EDGE_REACH = 0.05, 0.035
+# Modes are judged as if each bin held at least this, since a toy may put an event anywhere.
+_FLOOR_ENTRIES = 0.02
+_DEAD_OFFSET = -200.0
 
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    """The best `setting` outside `masked`, and the undersmoothed `likelihood` at its maximum.
+    """`best` is the model that `climb` chose on the groups that begin at `starts`.
 
-    `coarse` holds the groups of bins that `evidence` judges by, and `smooth` is the log density
-    fitted to them without undersmoothing. `log_density` is that of `likelihood`, in `fine`.
-    `hint` is a huge signal with which a stiffer setting nearly won.
+    `rivals` has the best model without each of its peaks. `final` is its fit to all bins, with the
+    significant peaks alone. Signals are tested on a smooth part that is looser by `undersmoothing`.
+    The bins' variances are multiplied by `scatter`, and only `live` bins hold events.
     """
 
-    masked: BoolArray
-    setting: Setting
-    likelihood: Likelihood
-    evidence: Evidence
-    coarse: Process
-    smooth: FloatArray
-    fine: Process
-    log_density: FloatArray
-    hint: Peak | None = None
+    climb: Climb
+    starts: IntArray
+    best: Point
+    rivals: Sequence[Tried]
+    final: Point
+    scatter: FloatArray
+    live: BoolArray
+    undersmoothing: float
 
+    def basis(self, model: Model) -> Basis:
+        """A background under its prior."""
+        design = Design(self.final.design.bins, replace(model, lines=()), self.undersmoothing)
+        return self._leading(design.columns, _NEGLIGIBLE)
 
-class Tuner:
-    """Tunes with room for Gaussian signals of these `widths`, which make up `grid`.
+    def free_basis(self, model: Model) -> Basis:
+        """A background as yields see it: its leading modes, each nearly free.
 
-    The masses of `grid` and `channels` have `shift` added, which is 0 unless the bins reach 0.
-    """
+        A prior shrinks the modes that the data barely measure. That biases a yield, and makes its
+        error wider than its true spread. With every mode either free or absent, the likelihood is
+        an ordinary one, whose intervals and bands mean what they say.
+        """
+        bins = self.final.design.bins
+        design = Design(bins, replace(model, lines=()), self.undersmoothing)
+        for own in design.slices:
+            design.columns[..., own] *= self.undersmoothing**0.5
+        # A signal can fill in a fall at an edge, which tuning then has no reason to model.
+        shares = bins.quadrature.positions / bins.span
+        edges = (_EDGE_SIZE * np.exp(-each / _EDGE_REACH) for each in (shares, 1 - shares))
+        basis = self._leading(np.dstack([design.columns, *edges]), _FREE)
+        filled = basis.functions[self.final.background / bins.weights > _FILLED_ENTRIES]
+        widening = np.clip(_MOST_CHANGE / np.abs(filled).max(axis=0, initial=1e-9), 1, _WIDENING)
+        return replace(basis, functions=basis.functions * widening)
 
-    def __init__(
-        self,
-        spectrum: Spectrum,
-        kernel: Kernel | None,
-        undersmoothing: float,
-        widths: Sequence[float] | None,
-    ) -> None:
-        self.spectrum, self._undersmoothing = spectrum, undersmoothing
-        self.live = ~dead_bins(spectrum)
-        self.inverse_weights = usable_inverse_weights(spectrum) * self.live
-        first, last = np.flatnonzero(self.live)[[0, -1]]
-        low, high = spectrum.edges[[first, last + 1]].tolist()
-        self._limits = low, high, max(4 * float(spectrum.widths[first]) - low, 0.0)
-        self.quadrature = Quadrature.of(spectrum.edges, *self._limits)
-        self.group_starts = self._group_starts()
-        self.shift = self._limits[2] if low <= 0 and widths is None else 0.0
-        self.channels = Channels([spectrum.edges + self.shift])
-        widths = widths or ladder(self.channels, None)
-        self.grid = Hypotheses.grid(self.channels, widths)
-        shortest = SHORTEST * float(np.median(widths))
-        self.terms = (kernel or default_kernel(self.quadrature.span, shortest)).terms()
-        self._masses, self._widths = self._tuning_signals()
-        self._templates = self.signals(self._masses, self._widths)
+    @property
+    def background(self) -> Model:
+        return replace(self.best.model, lines=())
 
-    def tune(self, masked: BoolArray) -> Tuning:
-        """Pick the kernels, linearising about each pick's fit until the pick stays."""
-        coarse = self.grouped(masked)
-        stiffest, smooth = (0,) * len(self.terms), coarse.rough_log_density()
-        rough = self._evidence(coarse, smooth)
-        edges_first = np.roll(range(len(self.terms)), -2).tolist()
-        setting = functools.reduce(rough.improve, edges_first, stiffest)
-        for _ in range(4):
-            smooth, previous = coarse.fit(self.kernels(setting), 1, smooth)[1], setting
-            evidence = self._evidence(coarse, smooth)
-            # A second start, from the stiffest kernel, avoids most local optima.
-            setting = evidence.climb(previous, stiffest)
-            hint = None
-            if overlooked := evidence.overlooked(setting):
-                rival, index, z = overlooked
-                mass, width = self._masses[index], self._widths[index]
-                behind = evidence.scores[setting] - evidence.scores[rival]
-                if z > _HUGE_Z and behind < _MISSED * z**2 / 2:
-                    hint = Peak(mass, width, z)
-                fine_grid = self.signals(*_around(mass, width))
-                closer = evidence.with_signals(fine_grid, worth=4)
-                if closer.score(rival) > closer.score(setting) - _CLOSE:
-                    evidence, setting = closer, closer.climb(setting, rival)
-            if evidence.scores[setting] < evidence.score(previous) + _CLOSE:
-                break
-        return replace(self._finished(masked, setting, evidence, coarse, smooth), hint=hint)
+    def _leading(self, columns: FloatArray, least: float) -> Basis:
+        """The modes of which the data know at least this share of what their prior does."""
+        bins = self.final.design.bins
+        offset, shares = bins.quadrature.tangent(self.final.log_density)
+        functions = (shares[:, None] @ columns)[:, 0] * self.live[:, None]
+        entries = self.final.background / bins.weights + _FLOOR_ENTRIES
+        triangle = np.linalg.qr(np.sqrt(entries)[:, None] * functions, mode="r")
+        _, sizes, axes = np.linalg.svd(triangle, full_matrices=False)
+        functions = functions @ axes[sizes**2 > least].T
+        offset = np.where(self.live, offset + bins.level, _DEAD_OFFSET)
+        return Basis(offset, functions, np.ones(functions.shape[1]))
 
-    def held(self, setting: Setting, masked: BoolArray, guess: FloatArray) -> Tuning:
-        """The outcome for a given setting, from a `guess` at the groups' log density."""
-        coarse = self.grouped(masked)
-        smooth = coarse.fit(self.kernels(setting), 1, guess)[1]
-        evidence = self._evidence(coarse, smooth)
-        evidence.climb(setting)
-        return self._finished(masked, setting, evidence, coarse, smooth)
+    def peaks(self) -> list[FittedPeak]:
+        """Every peak of the model. At most one is not significant."""
+        fitted, found = iter(self.final.model.lines), []
+        for line, rival in zip(self.best.model.lines, self.rivals, strict=True):
+            z, groups = self.best.significance(line), self.best.design.bins
+            gain = self.best.evidence - rival.evidence
+            if len(self.best.model.lines) > len(rival.model.lines) == 0:
+                gain -= laplace.ROOM
+            ceiling = lines.ceiling(gain + lines.log_places(line.mass, line.sigma, groups))
+            peak = self._fitted(next(fitted) if z >= SIGNIFICANT_Z else line, z)
+            other = self._in_place_of(line, rival.model)
+            found.append(replace(peak, ceiling=float(ceiling), rival=other))
+        return found
 
-    def _evidence(self, process: Process, log_density: FloatArray) -> Evidence:
-        return Evidence(process, log_density, self._templates, self.terms)
-
-    def _finished(
-        self,
-        masked: BoolArray,
-        setting: Setting,
-        evidence: Evidence,
-        coarse: Process,
-        smooth: FloatArray,
-    ) -> Tuning:
-        fine = self._process(np.arange(len(self.spectrum)), masked)
-        points = coarse.quadrature.positions.ravel()
-        guess = np.interp(fine.quadrature.positions, points, smooth.ravel())
-        likelihood, log_density = fine.fit(self.kernels(setting), self._undersmoothing, guess)
-        return Tuning(masked, setting, likelihood, evidence, coarse, smooth, fine, log_density)
-
-    def grouped(self, masked: BoolArray) -> Process:
-        return self._process(self.group_starts, masked)
-
-    def kernels(self, setting: Setting) -> tuple[Covariance, ...]:
-        return tuple(term[pick] for term, pick in zip(self.terms, setting, strict=True))
-
-    def shortlist(self, tuning: Tuning, toys: FloatArray | None) -> tuple[list[Basis], Judge]:
-        """The bases that toys pick among, the data's first, and the judge of their groups."""
-        grouped = None if toys is None else np.add.reduceat(toys, self.group_starts, axis=1)
-        evidence = tuning.evidence
-        if tuning.masked.any():
-            # Toys hold no peak, so they are judged in every bin, about the background's fit.
-            whole = self.grouped(np.zeros_like(tuning.masked))
-            whole = replace(
-                whole, values=np.add.reduceat(tuning.likelihood.background, self.group_starts)
-            )
-            smooth = whole.fit(self.kernels(tuning.setting), self._undersmoothing, tuning.smooth)[1]
-            evidence = self._evidence(whole, smooth)
-            evidence.climb(tuning.setting)
-        settings, judge = evidence.shortlist(tuning.setting, grouped)
-        scale, near = self._undersmoothing, tuning.log_density
-        others = [tuning.fine.basis(self.kernels(each), scale, near)[0] for each in settings[1:]]
-        return [tuning.likelihood.basis, *others], judge
-
-    def _tuning_signals(self) -> tuple[FloatArray, FloatArray]:
-        """The widest rungs of the grid, since a smooth kernel can follow only those."""
-        masses, widths = self.grid.masses, self.grid.widths
-        rungs, sizes = np.unique(widths, return_counts=True)
-        affordable = int(np.count_nonzero(sizes[::-1].cumsum() <= _SIGNALS))
-        kept = widths >= rungs[-max(affordable, 1)]
-        some = np.flatnonzero(kept)[:: -(-np.count_nonzero(kept) // _SIGNALS)]
-        masses, widths = masses[some], widths[some]
-        if 2 * len(masses) > _SIGNALS:
-            return masses, widths
-        # What a template misses of a strong signal counts in favour of a flexible kernel.
-        return np.append(masses, masses * np.exp(widths / 4)), np.tile(widths, 2)
-
-    def signals(self, masses: FloatArray, widths: FloatArray) -> FloatArray:
-        edges = np.append(self.spectrum.edges[self.group_starts], self.spectrum.edges[-1])
-        return Channels([edges + self.shift]).templates(masses, widths).toarray()
-
-    def _group_starts(self) -> IntArray:
-        """The first bin of each group. Groups are finest at the edges, where turn-ons lie."""
-        bins = len(self.spectrum)
-        if bins <= _GROUPS:
-            return np.arange(bins)
-        wanted = self.quadrature.span * (1 - np.cos(np.linspace(0, np.pi, _GROUPS))) / 2
-        starts = np.searchsorted(self.quadrature.position(self.spectrum.edges[:-1]), wanted[:-1])
-        borders = np.flatnonzero(np.diff(self.inverse_weights > 0)) + 1
-        return np.union1d(np.minimum(starts, bins - 1), borders)
-
-    def _process(self, starts: IntArray, masked: BoolArray) -> Process:
-        spectrum, usable = self.spectrum, self.inverse_weights > 0
-        edges = np.append(spectrum.edges[starts], spectrum.edges[-1])
-        weights = np.add.reduceat(spectrum.weights, starts) / np.diff(starts, append=len(spectrum))
-        densities = (spectrum.values() + spectrum.weights / 2) / spectrum.widths
-        return Process(
-            quadrature=Quadrature.of(edges, *self._limits),
-            values=np.add.reduceat(spectrum.values(), starts),
-            weights=weights,
-            inverse_weights=np.logical_and.reduceat(usable & ~masked, starts) / weights,
-            live=self.live[starts],
-            level=float(np.log(densities[usable]).mean()),
+    def doubt(self, signal: FloatArray, replaced: BoolArray) -> float:
+        """`Climb.doubt`, for a signal that stands for the `replaced` ones of the real peaks."""
+        best = self.best
+        real = (line for line in best.model.lines if best.significance(line) >= SIGNIFICANT_Z)
+        model = replace(best.model, lines=tuple(compress(real, ~replaced)))
+        if model != best.model:
+            best = laplace.maximise(laplace.guess(best.design.bins, model, best.log_density))
+        return float(
+            self.climb.doubt(model, Residuals.of(best), np.add.reduceat(signal, self.starts))
         )
 
+    def _fitted(self, line: Line, z: float) -> FittedPeak:
+        edges, is_held = self.final.design.bins.edges, line in self.final.model.lines
+        offset, columns = line.shape(edges)
+        coefficients = self.final.coefficients[self.final.own(line)] if is_held else line.start
+        return FittedPeak(
+            mass=line.mass,
+            width=line.sigma / max(abs(line.mass), 1e-9 * line.sigma),
+            z=z,
+            expected=np.exp(offset + columns @ coefficients) * self.live,
+            core=np.diff(ndtr((edges - line.mass) / line.sigma)),
+            columns=columns,
+            coefficients=coefficients,
+        )
 
-def _around(mass: float, width: float) -> tuple[FloatArray, FloatArray]:
-    """A fine grid of masses and widths near one signal."""
-    masses, widths = np.meshgrid(np.linspace(-1, 1, 17), np.geomspace(0.7, 1.4, 7))
-    return mass * np.exp(width * masses.ravel()), width * widths.ravel()
+    def _in_place_of(self, line: Line, rival: Model) -> str:
+        """What a rival has in place of a peak."""
+        ours, bins = self.best.model, self.best.design.bins
+        theirs, own = (
+            Counter(each.kind.name for each in model.features if is_near(each, line, bins))
+            for model in (rival, ours)
+        )
+        match list((theirs - own).elements()):
+            case [name]:
+                return f"an {name}" if name.startswith("e") else f"a {name}"
+            case [] if not theirs:
+                return "a smooth background"
+        return "another form of background"
+
+
+def tune(
+    bins: Bins,
+    live: BoolArray,
+    kernel: Kernel | None,
+    kinds: Sequence[Kind],
+    most: int,
+    undersmoothing: float,
+) -> Tuning:
+    """Choose the model, with at most `most` features of these `kinds`."""
+    starts = bins.group_starts()
+    groups, sizes = bins.grouped(starts), np.diff(starts, append=len(bins))
+    terms = (kernel or default_kernel(bins.span, 3 * bins.span / len(groups))).terms()
+    scatter, model = rough_scatter(groups), None
+    for _ in range(_SCATTER_ROUNDS):
+        climb = Climb(groups.widened(scatter), terms, kinds, most)
+        best, rivals = climb.best(model)
+        used, scatter, model = scatter, fitted_scatter(best, groups), best.model
+        if np.abs(np.log(scatter / used)).max() < math.log(1.5):
+            break
+    scatter = np.repeat(np.maximum(used, scatter), sizes)
+    real = tuple(line for line in best.model.lines if best.significance(line) >= SIGNIFICANT_Z)
+    positions = groups.quadrature.positions.ravel()
+    guess = np.interp(bins.quadrature.positions, positions, best.log_density.ravel())
+    guess += groups.level - bins.level
+    # Beside a peak's tails, a loose background could take any shape, and toys would inherit it.
+    model, looser = replace(best.model, lines=real), 1.0 if real else undersmoothing
+
+    def fitted() -> Point:
+        return laplace.maximise(laplace.guess(bins.widened(scatter), model, guess, looser))
+
+    final = fitted()
+    # Groups average out what only single bins show.
+    if len(groups) < len(bins) and ((single := fitted_scatter(final, bins)) > scatter).any():
+        scatter = np.maximum(scatter, single)
+        final = fitted()
+    kept = [Tried(each.evidence, each.model, each.log_density) for each in rivals]
+    return Tuning(climb, starts, best, kept, final, scatter, live, undersmoothing)

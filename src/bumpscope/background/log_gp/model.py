@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.fit import Fit
-from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.background.goodness import describe_smoother
 from bumpscope.background.left_out import LeftOut
 from bumpscope.background.log_gp.factors import tuned_factors
@@ -30,6 +28,7 @@ if TYPE_CHECKING:
     from bumpscope.background.log_gp.extraction import KernelExtraction
 
 _LENGTHS = (0.5, 20.0)
+_UNDERSMOOTHING = 40
 _LEAST_BINS = 3
 # The range of ln m in shortest lengths; the cost of a fit grows as its cube.
 _MAX_LENGTHS_IN_RANGE = 40
@@ -60,10 +59,10 @@ class LogGP(Background):
     def fit(self, spectrum: Any) -> Fit:
         return self._fitted(as_spectrum(spectrum))[0]
 
-    def prepare(self, spectrum: Any, widths: Sequence[float] | None = None) -> TunedLogGP:
+    def prepare(self, spectrum: Any) -> TunedLogGP:
         spectrum = as_spectrum(spectrum)
         fitted = self._fitted(spectrum)
-        return TunedLogGP(*fitted, LeftOut.with_peaks(spectrum, self.mask, widths, _LEAST_BINS))
+        return TunedLogGP(*fitted, LeftOut.with_peaks(spectrum, self.mask, _LEAST_BINS))
 
     def extract(
         self, spectrum: Any, mass: float, width: float, lengths: Bounds | None = None
@@ -118,8 +117,6 @@ class TunedLogGP(Tuned):
     Toys are drawn from that Poisson fit, so the recipe's biases appear in them as in the data.
     """
 
-    settings = _LATTICE[0] * _LATTICE[1]
-
     def __init__(self, fit: Fit, regression: Regression, left_out: LeftOut) -> None:
         self.regression, spectrum = regression, fit.spectrum
         inverse_weights = usable_inverse_weights(spectrum) * ~left_out.bins
@@ -130,6 +127,10 @@ class TunedLogGP(Tuned):
         basis = self.basis(0)
         truth = Likelihood(basis, inverse_weights, spectrum.values()).background
         super().__init__(fit, basis, truth=truth, masked=left_out.masked, peaks=left_out.peaks)
+
+    @property
+    def settings(self) -> int:
+        return _LATTICE[0] * _LATTICE[1]
 
     def refit(self, values: FloatArray) -> FloatArray:
         return _events(self.regression.solve(values).logs)
@@ -148,7 +149,7 @@ class TunedLogGP(Tuned):
         steps = (np.unravel_index(setting, _LATTICE) + reach) % _LATTICE - reach
         point = np.clip(self._point + steps * _STEPS, self.regression.low, self.regression.high)
         # As in the default model, a looser kernel beside a signal leaves less spurious signal.
-        point[0] += np.log(GaussianProcess.undersmoothing)
+        point[0] += np.log(_UNDERSMOOTHING)
         factor = rbf_factor(self.regression.positions, point, self._floor)
         return Basis(np.zeros(len(factor)), factor, np.ones(factor.shape[1]))
 

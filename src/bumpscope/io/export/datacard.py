@@ -112,7 +112,7 @@ def _processes(
             signal.entries[each.name] = each.factor
             if each.shapes is not None:
                 signal.shapes[each.name] = each.shapes[:, bins]
-    others = [_Process(name, n, e[bins]) for n, e in (model.peaks | model.spurious).items()]
+    others = [_Process(name, n, e[bins]) for n, e in model.spurious.items()]
     seen = [each for each in (signal, *others) if each.events.sum() > _FEWEST_EVENTS]
     return [*seen, _background(model, name, bins, by_factors)]
 
@@ -145,9 +145,7 @@ def _histograms(data: dict[str, FloatArray], processes: list[_Process]) -> dict[
 def _card(
     model: Portable, data: dict[str, FloatArray], processes: list[_Process], root_name: str
 ) -> str:
-    numbers = {
-        name: n for n, name in enumerate(["signal", "background", *model.peaks, *model.spurious])
-    }
+    numbers = {name: n for n, name in enumerate(["signal", "background", *model.spurious])}
     table = [
         ["bin", "", *(each.channel for each in processes)],
         ["process", "", *(each.name for each in processes)],
@@ -163,9 +161,8 @@ def _card(
     rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
     factors = []
     for each in processes:
-        if each.name in model.peaks | model.spurious:
-            start = "1 [-2,4]" if each.name in model.peaks else "0 [-7,7]"
-            factors.append(f"{each.name} rateParam {each.channel} {each.name} {start}")
+        if each.name in model.spurious:
+            factors.append(f"{each.name} rateParam {each.channel} {each.name} 0 [-7,7]")
     lines = [
         f"# r = 1 is a yield of {model.unit:.15g} events; run with --rMax {model.highest:g}",
         "imax *",

@@ -77,7 +77,6 @@ def workspace(model: Portable) -> dict[str, Any]:
                 channels.append({"name": part_name, "samples": samples})
                 observations.append({"name": part_name, "data": model.data[part].tolist()})
     parameters: list[dict[str, Any]] = [{"name": "mu", "bounds": [[0, model.highest]]}]
-    parameters += [{"name": name, "bounds": [[-2, 4]]} for name in model.peaks]
     for name, at, centre, reach in zip(
         modes.names, fitted, modes.centres, modes.reaches, strict=True
     ):
@@ -118,7 +117,6 @@ def _samples(
         background = model.background[bins] * np.exp(-fitted @ exponents)
         on_background = list(map(_factor, model.modes.names, np.exp(exponents[:, 0]).tolist()))
     samples = [("signal", model.signal[bins], on_signal), ("background", background, on_background)]
-    samples += [(name, peak[bins], [_free(name)]) for name, peak in model.peaks.items()]
     for name, events in model.spurious.items():
         samples.append((name, np.zeros(len(bins)), [_shape(name, -events[bins], events[bins])]))
     return [{"name": name, "data": data.tolist(), "modifiers": on} for name, data, on in samples]

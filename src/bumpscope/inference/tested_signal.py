@@ -1,4 +1,4 @@
-"""The tested signal and the other peaks, in the form that the likelihood takes."""
+"""The tested signal, in the form that the likelihood takes."""
 
 from __future__ import annotations
 
@@ -14,17 +14,15 @@ if TYPE_CHECKING:
 _FILLED = 10
 
 
-class AllPeaks:
+class TestedSignal:
     """For these `rows` of a profile. The parameters numbered in `held` stay put."""
 
     def __init__(
         self, profile: Profile, rows: IntArray, held: list[int], background: FloatArray
     ) -> None:
-        self._model, self._others, self._which = profile.model, profile.others, profile.which[rows]
+        self._model, self._which = profile.model, profile.which[rows]
         self._held, self._used = held, profile.inverse_weights > 0
-        self._size = 1 + len(self._model.nuisances)
-        self.precision = np.zeros(self._size + len(self._others.peaks))
-        self.precision[1 : self._size] = 1
+        self.precision = np.append(0.0, np.ones(len(self._model.nuisances)))
         self.precision[held] = 0
         # In its tails a negative signal takes at most half of `background`. Otherwise one nearly
         # empty bin far from the peak would keep the yield from going below 0. Well-filled bins need
@@ -33,15 +31,10 @@ class AllPeaks:
         self._floor = np.where(is_free, -np.inf, -background / 2)
 
     def __call__(self, rows: IntArray, parameters: FloatArray) -> tuple[FloatArray, FloatArray]:
-        which = self._which[rows]
-        events, slopes = self._model(which, parameters[:, : self._size])
+        events, slopes = self._model(self._which[rows], parameters)
         if events.min() < 0:
             floor = self._floor[rows]
             slopes *= (events > floor)[:, None]
             events = np.maximum(events, floor)
-        if self._others.peaks:
-            peaks = self._others.kept[which, :, None] * self._others.shapes
-            events += np.einsum("pk,pkb->pb", parameters[:, self._size :], peaks)
-            slopes = np.hstack([slopes, peaks])
         slopes[:, self._held] = 0
         return events * self._used, slopes

@@ -1,0 +1,161 @@
+"""A peak as a component of the model: a Gaussian, with power-law tails if the data need them.
+
+Its distribution function is Φ(h), with h² = ln(1 + κ d²) / κ at d sigmas from the mass. Each side
+has its own κ. It is a Gaussian for κ = 0, and falls as a Breit-Wigner does for κ = 1.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from bumpscope.arrays import FloatArray
+from bumpscope.background.gp.bins import Bins
+
+# The priors of the logarithm of the yield, of the mass in sigmas, and of the logarithm of sigma.
+HEIGHT, SHIFT, STRETCH = 1.0, 0.7, 0.3
+# The prior of each ln κ, which is higher on the side of radiative tails, and the range of κ.
+_USUAL_TAILS, _TAIL_SPREAD, _TAILS = (0.3, 0.15), 1.0, (0.01, 1.5)
+# With tails, the logarithm of the shape may also vary as an RBF of this length in asinh(d), whose
+# amplitude grows from the core outwards.
+_LENGTH = 0.8
+_KNOTS = np.arange(-7, 8) * 0.8 * _LENGTH
+_FREEDOM = 0.04 + 0.06 * _KNOTS**2
+#: The least sigma in bins, and the greatest as a share of the range and of the mass.
+NARROWEST, WIDEST, WIDEST_OF_MASS = 0.1, 1 / 9, 0.18
+PRICE, TAIL_PRICE = 3.0, 1.0
+STRENGTH = 10.0
+_WIDTH_SPREAD = 0.5
+_OUTSIDE_PRICE = 24.0
+ALLOWANCE = 6.0
+
+
+@dataclass(frozen=True)
+class Line:
+    """`tails` are κ below and above the mass, and `ripples` the coefficients of the RBF."""
+
+    mass: float
+    sigma: float
+    events: float
+    tails: tuple[float, ...] = ()
+    ripples: tuple[float, ...] = ()
+
+    @cached_property
+    def start(self) -> FloatArray:
+        """The coefficients at which `shape` is this line."""
+        tails = np.log(np.divide(self.tails, _USUAL_TAILS[: len(self.tails)])) / _TAIL_SPREAD
+        return np.concatenate([np.zeros(3), tails, self.ripples])
+
+    def with_tails(self) -> Line:
+        tails, ripples = _USUAL_TAILS, (0.0,) * len(_KNOTS)
+        return replace(self, sigma=0.85 * self.sigma, tails=tails, ripples=ripples)
+
+    def alternatives(self) -> list[tuple[Line, ...]]:
+        """What else the same events could be: two peaks, or one with no tails."""
+        halves = tuple(
+            Line(self.mass + side * 0.8 * self.sigma, 0.6 * self.sigma, self.events / 2)
+            for side in (-1, 1)
+        )
+        plain = (Line(self.mass, 1.1 * self.sigma, self.events),)
+        return [halves, plain] if self.tails else [halves]
+
+    def shape(self, edges: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The logarithm of the events in each bin, and its columns, with unit Gaussian priors."""
+        h = d = (edges - self.mass) / self.sigma
+        slope, columns = np.ones(1), np.empty((len(self.start), len(edges) - 1))
+        if self.tails:
+            kappa = np.where(d < 0, *self.tails)
+            x = kappa * d * d + 1e-12
+            shrink = np.sqrt(np.log1p(x) / x)
+            h, slope = d * shrink, 1 / ((1 + x) * shrink)
+        # Each side from its own tail, so that far bins keep their digits.
+        shares = np.diff(np.copysign(ndtr(-np.abs(h)), -h) + 0.0) + np.diff(~np.signbit(h))
+        density = np.exp(-0.5 * np.minimum(h * h, 200)) / math.sqrt(2 * math.pi)
+        inverse = (shares > 1e-13) / (shares + 1e-100)
+        columns[0] = HEIGHT
+        columns[1] = -SHIFT * np.diff(density * slope) * inverse
+        columns[2] = -STRETCH * np.diff(density * slope * d) * inverse
+        if self.tails:
+            change = _TAIL_SPREAD * density * (slope * d - h) / 2
+            columns[3:5] = np.diff([change * (d < 0), change * (d > 0)]) * inverse
+            u = (np.arcsinh((d[:-1] + d[1:]) / 2) - _KNOTS[:, None]) / _LENGTH
+            columns[5:] = _FREEDOM[:, None] * np.exp(-np.minimum(u * u, 40))
+        logs = np.log(self.events * np.maximum(shares, 1e-40))
+        return logs - self.start[3:5] @ columns[3:5], columns.T
+
+    def moved(self, coefficients: FloatArray, bins: Bins) -> Line:
+        """Centred on its fitted `coefficients`."""
+        height, shift, stretch = (coefficients[:3] * (HEIGHT, SHIFT, STRETCH)).tolist()
+        # The logarithm of a Gaussian is a parabola, which these three changes leave a parabola.
+        precision = min(max(1 - 2 * stretch, 0.4), 2.5)
+        shift = min(max(shift / precision, -1.5), 1.5)
+        height += precision * shift**2 / 2 - stretch - math.log(precision) / 2
+        low, high, _ = bins.quadrature.limits
+        mass = min(max(self.mass + shift * self.sigma, low), high)
+        least, most = sigma_range(bins, mass)
+        growth = np.exp(np.clip(_TAIL_SPREAD * (coefficients - self.start)[3:5], -0.7, 0.7))
+        return Line(
+            mass,
+            min(max(self.sigma / math.sqrt(precision), least), most),
+            self.events * math.exp(min(max(height, -3), 3)),
+            tuple(np.clip(self.tails * growth, *_TAILS).tolist()),
+            tuple(coefficients[5:].tolist()),
+        )
+
+    def price(self, bins: Bins, events: FloatArray, expected: FloatArray) -> float:
+        """It puts `events` into bins that hold `expected` in all."""
+        ideal = math.sqrt(events**2 / expected @ (bins.used / bins.weights))
+        return float(price(self.mass, self.sigma, ideal, bins)) + TAIL_PRICE * bool(self.tails)
+
+
+def sigma_range(bins: Bins, mass: float) -> tuple[float, float]:
+    stretch = mass + bins.quadrature.limits[2]
+    most = min(WIDEST * bins.span, WIDEST_OF_MASS) * stretch
+    place = float(bins.quadrature.position(np.array(mass)))
+    return min(NARROWEST * bins.width_at(place) * stretch, most), most
+
+
+def log_places(mass: FloatArray | float, sigma: FloatArray | float, bins: Bins) -> FloatArray:
+    """The logarithm of the number of separate places that a peak of this width could have."""
+    scale = np.maximum(sigma / (mass + bins.quadrature.limits[2]), bins.span / len(bins) / 2)
+    return np.log(bins.span / scale / 2)
+
+
+def price(
+    mass: FloatArray | float, sigma: FloatArray | float, ideal: FloatArray | float, bins: Bins
+) -> FloatArray:
+    """Minus the logarithm of a peak's prior, whose Z on a known background is `ideal`."""
+    return place_price(mass, sigma, bins) + np.log1p(ideal / STRENGTH)
+
+
+def place_price(mass: FloatArray | float, sigma: FloatArray | float, bins: Bins) -> FloatArray:
+    """The part of the price that does not depend on a peak's size."""
+    low, high, _ = bins.quadrature.limits
+    # Without background on both sides of it, a peak is only a rise and a fall.
+    outside = ndtr((low - mass) / sigma / 2) + ndtr((mass - high) / sigma / 2)
+    return PRICE + log_places(mass, sigma, bins) + _OUTSIDE_PRICE * outside
+
+
+def price_of_unlike_widths(lines: Sequence[Line], bins: Bins) -> float:
+    """The peaks of one spectrum share a detector, so a far broader one is likelier background."""
+    if len(lines) < 2:
+        return 0.0
+    logs = np.array([log_places(line.mass, line.sigma, bins) for line in lines])
+    return float(np.sum((logs - logs.mean()) ** 2) / (2 * _WIDTH_SPREAD**2))
+
+
+def occam(z: FloatArray) -> FloatArray:
+    """What fitting the yield, mass and width of a Gaussian of significance `z` takes from ln L."""
+    priors = np.array([HEIGHT**2, SHIFT**2 / 2, STRETCH**2 / 2])
+    height, mass, width = (np.log1p(z * z * prior) for prior in priors.tolist())
+    return (height + mass + width) / 2
+
+
+def ceiling(gain: FloatArray | float) -> FloatArray:
+    """The significance that a peak may claim, from its `gain` in log evidence at a given place."""
+    return np.sqrt(2 * np.maximum(gain + ALLOWANCE, 0))

@@ -1,0 +1,54 @@
+"""Peaks that stand well above their surroundings, read off the data as a start for the climb.
+
+No linearised likelihood can find a peak that is many times higher than its background.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.background.gp.bins import Bins
+from bumpscope.background.gp.lines import Line, sigma_range
+
+# A top must be this many times higher than the valleys on both sides, and this many sigmas.
+_RATIO, _SIGMAS = 1.5, 6
+_FWHM = math.sqrt(8 * math.log(2))
+
+
+def prominent_lines(bins: Bins, most: int) -> tuple[tuple[Line, ...], FloatArray]:
+    """The `most` clearest, and a guess at the log density of the background under them."""
+    used, widths = np.flatnonzero(bins.used), np.diff(bins.edges)
+    masses, entries = (bins.edges[:-1] + widths / 2)[used], bins.entries[used]
+    density, found = bins.values[used] / widths[used], []
+    is_top = (density[1:-1] > density[:-2]) & (density[1:-1] >= density[2:])
+    for top in (np.flatnonzero(is_top & (entries[1:-1] > _SIGMAS**2 / 4)) + 1).tolist():
+        sides = [_until_higher(density[top::step]) for step in (-1, 1)]
+        valley = max(side.min() for side in sides)
+        z = 2 * math.sqrt(entries[top]) * (1 - math.sqrt(valley / density[top]))
+        if density[top] > _RATIO * valley and z > _SIGMAS:
+            half = (density[top] + valley) / 2
+            ends = [
+                np.interp(half, side[[first, first - 1]], masses[top::step][[first, first - 1]])
+                for side, step in zip(sides, (-1, 1), strict=True)
+                for first in [int(np.argmax(side < half))]
+            ]
+            mass, sigma = float(np.mean(ends)), float(np.ptp(ends)) / _FWHM
+            if sigma < 1.5 * (widest := sigma_range(bins, mass)[1]):
+                events = (density[top] - valley) * sigma * math.sqrt(2 * math.pi)
+                # A bin's own width is part of what was measured.
+                sigma = math.sqrt(max(sigma**2 - widths[used[top]] ** 2 / 7, sigma**2 / 9))
+                found.append((z, Line(mass, min(sigma, widest), float(events))))
+    lines = tuple(line for _, line in sorted(found, key=lambda pair: -pair[0])[:most])
+    beside = bins.used.copy()
+    for line in lines:
+        reach = 4.5 * line.sigma
+        beside &= (bins.edges[1:] < line.mass - reach) | (bins.edges[:-1] > line.mass + reach)
+    return lines, bins.rough_log_density(beside if beside.sum() > 1 else bins.used)
+
+
+def _until_higher(side: FloatArray) -> FloatArray:
+    higher = np.flatnonzero(side > side[0])
+    return side[: higher[0]] if len(higher) else side

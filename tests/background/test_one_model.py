@@ -1,0 +1,200 @@
+"""Features that look like peaks, peaks that look like features, and what all analyses share."""
+
+import pickle
+
+import discoveries
+import numpy as np
+import pytest
+import yields
+from backgrounds import FEATURED, PLAIN
+from scipy import stats
+from shapes import SHAPES, Shape, bins, random_shape, sample
+from unseen_backgrounds import UNSEEN
+
+import bumpscope as bs
+from bumpscope.background.gp.lines import Line
+from bumpscope.studies.placement import Placement
+
+EXPONENTIAL = Shape(lambda m: np.exp(-m / 40), bins(100, 200, 100), 0.012).spectrum(2e6)
+
+
+def times(truth, factors):
+    return truth.with_values(truth.values() * factors)
+
+
+def events_of(signal, events, truth=EXPONENTIAL):
+    return events * signal.in_bins(truth.edges)
+
+
+@pytest.mark.parametrize("family", [*PLAIN, *FEATURED, *UNSEEN], ids=lambda each: each.__name__)
+def test_a_feature_is_no_discovery(family):
+    """The short form of benchmarks/discoveries.py."""
+    p = [discoveries.false_alarm(family, seed) for seed in range(3)]
+    assert np.min(p) > 1e-4
+
+
+def test_strong_signals_are_found_on_any_family():
+    found = [discoveries.is_found(30, family, 0) for family in (*PLAIN, *FEATURED, *UNSEEN)]
+    assert sum(found) >= 14
+
+
+@pytest.mark.parametrize(
+    ("kind", "factors"),
+    [
+        ("step", np.where(np.arange(100) < 45, 1, 0.5)),
+        ("step", np.where(np.arange(100) < 45, 1, 1.04)),
+        ("kink", np.exp(-0.03 * np.clip(np.arange(100) - 44.5, 0, None))),
+    ],
+)
+def test_a_feature_is_named_at_its_place(kind, factors):
+    found = bs.search(sample(times(EXPONENTIAL, factors), 0), 0.012, toys=200, rng=0)
+    (feature,) = found.background.components
+    assert (feature.kind, feature.mass) == (kind, pytest.approx(145, abs=1.5))
+    assert found.global_p > 0.02
+    assert found.goodness.p_value > 0.01
+
+
+@pytest.mark.parametrize(
+    "signal",
+    [bs.CrystalBall(150, 0.012, 1.5, 3), bs.Voigt(150, 0.008, 0.02)],
+    ids=["radiative", "Breit-Wigner"],
+)
+def test_a_tail_is_no_second_peak(signal):
+    found = bs.search(sample(EXPONENTIAL, 1, events_of(signal, 1e6)), 0.012, toys=20, rng=0)
+    (peak,) = found.background.peaks
+    assert peak.effect.sum() == pytest.approx(1e6, rel=0.1)
+    assert found.mass == pytest.approx(150, abs=0.3)
+    assert all(each.local_z < 4 for each in found.others)
+    assert found.goodness.p_value > 0.001
+
+
+def test_close_peaks_are_resolved():
+    masses, events = (145, 149.5, 154), (60_000, 25_000, 15_000)
+    signals = sum(events_of(bs.Gaussian(m, 0.01), n) for m, n in zip(masses, events, strict=True))
+    peaks = bs.GaussianProcess().fit(sample(EXPONENTIAL, 2, signals)).peaks
+    assert [peak.mass for peak in peaks] == pytest.approx(masses, abs=0.2)
+    assert [peak.effect.sum() for peak in peaks] == pytest.approx(events, rel=0.25)
+    assert sum(peak.effect.sum() for peak in peaks) == pytest.approx(sum(events), rel=0.03)
+
+
+@pytest.mark.parametrize("stretch", [slice(0, 100), slice(0, 35)])
+@pytest.mark.parametrize("spread", [0.02, 0.1])
+def test_bins_that_scatter_too_much_make_no_discovery(stretch, spread):
+    factors = np.ones(100)
+    factors[stretch] += spread * np.random.default_rng(3).standard_normal(100)[stretch]
+    found = bs.search(sample(times(EXPONENTIAL, factors), 3), toys=200, rng=0)
+    assert found.global_p > 0.02
+    assert "scatter more than their errors allow" in repr(found)
+
+
+@pytest.mark.parametrize(
+    ("counts", "mass"),
+    [([0] * 19 + [150, 700, 150] + [0] * 18, 305), ([0] * 20 + [1000] + [0] * 19, 305)],
+)
+def test_a_peak_needs_no_background(counts, mass):
+    spectrum = bs.Spectrum(bins(100, 500, 40), counts)
+    found = bs.search(spectrum, toys=20, rng=0)
+    assert (found.mass, found.events) == pytest.approx((mass, 1000), rel=0.04)
+    assert found.global_z > 3
+    assert bs.limits(spectrum, bs.Gaussian(found.mass, found.width)).observed[0] > 1000
+
+
+def test_a_gap_of_few_events_and_an_overflow_are_named_and_left_out():
+    values = sample(SHAPES["flat"].spectrum(450), 4).values().copy()
+    values[20:30], values[-1] = 0, 120
+    found = bs.search(SHAPES["flat"].spectrum(1).with_values(values), toys=200, rng=0)
+    gap, overflow = found.background.flags
+    assert "from 138 to 162 GeV are cut off" in gap
+    assert "overflow" in overflow
+    assert found.global_p > 0.02
+
+
+@pytest.mark.parametrize("events", [250, 1000, 20_000])
+@pytest.mark.parametrize("width", [0.04, None])
+def test_extract_gives_the_significance_that_search_found(events, width):
+    spectrum = bs.demo_spectrum(events)
+    found = bs.search(spectrum, width, toys=1, rng=0)
+    for excess in (found, *found.others[:2]):
+        again = bs.extract(spectrum, bs.Gaussian(excess.mass, excess.width))
+        assert again.local_z == pytest.approx(excess.local_z, abs=0.02)
+        assert again.events == pytest.approx(excess.events, abs=2 * again.error)
+
+
+def test_limits_are_continuous_in_the_width():
+    widths = np.linspace(0.02, 0.1, 41)
+    expected = bs.limits(bs.demo_spectrum(), [bs.Gaussian(400, w) for w in widths]).expected[:, 2]
+    steps = np.diff(np.log(expected))
+    assert 0 < steps.min() < steps.max() < 0.25
+    assert np.abs(np.diff(steps)).max() < 0.06
+
+
+def test_an_error_at_the_low_edge_of_few_events_is_stable():
+    truth = SHAPES["dijet, erf turn-on"].spectrum(400)
+    errors = [bs.extract(sample(truth, seed), bs.Gaussian(540, 0.05)).error for seed in range(20)]
+    assert max(errors) < 4 * min(errors)
+
+
+def test_a_rival_lowers_the_global_significance_and_is_named():
+    """A peak on the shoulder of a turn-on, which another turn-on nearly explains."""
+    truth = SHAPES["reference"].spectrum(268_000)
+    data = Placement.of(bs.Gaussian(300, 0.05), truth).added_to(truth, 16)
+    found = bs.search(data, 0.05, toys=1, rng=0)
+    stated = bs.search(data, 0.05, background=bs.GaussianProcess(features="turn-on"), toys=1, rng=0)
+    assert found.statistic < found.local_z - 0.5
+    assert f"{found.rival.capitalize()} explains it nearly as well" in found.summary().verdict
+    assert stated.global_z > found.global_z
+
+
+def test_a_tuned_model_is_small_enough_to_send():
+    tuned = bs.GaussianProcess().prepare(bs.demo_spectrum())
+    sent = pickle.dumps(tuned)
+    toys = tuned.source().draw(np.random.default_rng(0), 50)
+    assert len(sent) < 1e6
+    assert pickle.loads(sent).refit(toys) == pytest.approx(tuned.refit(toys))
+
+
+@pytest.mark.parametrize(("mass", "strength"), [(300, 20), (300, 300), (1400, 12), (1400, 300)])
+def test_a_real_peak_near_an_edge_stays(mass, strength):
+    truth = SHAPES["reference"].spectrum(268_000)
+    data = sample(Placement.of(bs.Gaussian(mass, 0.05), truth).added_to(truth, strength), 0)
+    (peak,) = bs.GaussianProcess().fit(data).peaks
+    assert peak.mass == pytest.approx(mass, rel=0.03)
+
+
+def injected(seed, place, strength):
+    shape = random_shape(np.random.default_rng([7, seed]))
+    truth = shape.spectrum(268_000 * (83 if seed % 2 else 1))
+    low, high = truth.edges[0] / (1 - shape.width), truth.edges[-1] / (1 + shape.width)
+    signal = bs.Gaussian(low * (high / low) ** place, shape.width)
+    mean = Placement.of(signal, truth).added_to(truth, strength)
+    return mean, signal, (mean.values() - truth.values()).sum() / signal.in_bins(truth.edges).sum()
+
+
+def test_a_huge_low_peak_on_a_shoulder_is_not_swallowed():
+    mean, signal, events = injected(229, 0.2, 200)
+    found = bs.search(sample(mean, [229, 200]), signal.width, toys=50, rng=0)
+    assert found.events == pytest.approx(events, rel=0.1)
+
+
+@pytest.mark.parametrize(("seed", "place", "strength", "toy"), [(74, 0.08, 5, 1), (132, 0, 20, 0)])
+def test_a_yield_that_the_turn_on_hides_has_a_large_error(seed, place, strength, toy):
+    mean, signal, events = injected(seed, place, strength)
+    found = bs.extract(sample(mean, [seed, toy, strength]), signal)
+    assert abs(found.events - events) < 3 * found.error
+
+
+def test_a_signal_that_fills_in_an_end_point_is_not_excluded():
+    truth, signal = SHAPES["phase space"].spectrum(268_000), bs.Gaussian(5.085, 0.003)
+    point = yields.measure(truth, signal, 10, toys=200)
+    assert abs(point.bias) < 0.35
+    assert point.coverage > 0.9
+
+
+def test_a_line_is_a_gaussian_or_falls_as_a_breit_wigner():
+    edges, ripples = np.linspace(-300, 300, 601), (0.0,) * 15
+    plain = np.exp(Line(0, 2, 1).shape(edges)[0])
+    assert plain == pytest.approx(np.diff(stats.norm.cdf(edges, 0, 2)), abs=1e-12)
+    offset, columns = (line := Line(0, 2, 1, (1.0, 1.0), ripples)).shape(edges)
+    tailed = offset + columns @ line.start
+    assert np.exp(tailed).sum() == pytest.approx(1, abs=0.01)
+    assert (tailed[-1] - tailed[-151]) / np.log(2) == pytest.approx(-2, abs=0.15)
