@@ -5,6 +5,9 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+#: No smaller p-value is printed. The significance beside it goes on.
+LEAST_P = 1e-300
+
 
 @dataclass(frozen=True)
 class Table:
@@ -38,6 +41,18 @@ def with_error(value: float, error: float) -> str:
         )
     digits = max(-place, 0)
     return f"{round(value, -place):,.{digits}f} ± {round(error, -place):,.{digits}f}"
+
+
+def state_p(p: float) -> str:
+    """Such as "p = 0.0031" or "p < 1e-300"."""
+    return f"p < {LEAST_P:g}" if p < LEAST_P else f"p = {p:.2g}"
+
+
+def describe_events(events: float) -> str:
+    """A count in full, and a sum of weights or an expectation to three digits or more."""
+    if events >= 1e15:
+        return f"{events:.3g}"
+    return f"{events:,.0f}" if abs(events) >= 99.5 else f"{events:.3g}"
 
 
 def span(interval: Sequence[float], unit: str = "") -> str:

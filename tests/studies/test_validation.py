@@ -1,5 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -45,6 +45,19 @@ def test_the_true_background_gives_the_textbook_figures(exact):
     for name, value in textbook.items():
         assert run.check(name).value == pytest.approx(value, abs=3 * run.check(name).error), name
     assert stats.chisquare(run.whole.counts).pvalue > 0.001
+
+
+@pytest.mark.parametrize(
+    ("width", "passed", "word"),
+    [(1.1, True, "pass"), (1.37, True, "undecided"), (2, False, "FAIL")],
+)
+def test_only_a_figure_inside_its_range_is_said_to_pass(exact, width, passed, word):
+    check = replace(exact.runs[0].check("pull_width"), value=width, error=0.11, passed=passed)
+    assert check.row()[1:4] == ("0.85 to 1.15", f"{width:.2f} ± 0.11", word)
+    truth = exact.truth.with_values(np.full(len(exact.truth), 7_533_434.995 / len(exact.truth)))
+    printed = repr(replace(exact, truth=truth, runs=(replace(exact.runs[0], checks=(check,)),)))
+    assert ("passes all" in printed) == (word == "pass")
+    assert "7,533,435 events" in printed
 
 
 def test_a_known_offset_is_measured_as_spurious_signal(dijet):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from bumpscope.poisson import log_p_excess, z_from_log_p
-from bumpscope.toys.significance import describe_log_p, global_p
+from bumpscope.toys.significance import global_p
 from bumpscope.toys.source import ToySource
 from bumpscope.toys.tally import Tally
 
@@ -106,6 +106,10 @@ def test_tallies_add_to_the_histogram_of_all(blocks):
     assert np.array_equal(total.counts, np.histogram(np.concatenate(blocks), total.edges)[0])
 
 
-def test_probabilities_too_small_for_a_float_are_written_out():
-    assert describe_log_p(np.log(3.2) - 1000 * np.log(10), 2) == "3.2e-1000"
-    assert describe_log_p(np.log(9.99) - 1000 * np.log(10), 2) == "1.0e-999"
+def test_neither_a_negative_significance_nor_an_absurd_p_value_is_printed():
+    dull, huge = found(100.0, 105), found(100.0, 20_000)
+    assert dull.z < 0
+    assert dull.describe_z() == "0σ"
+    assert dull.state_p().startswith(("p = 0.9", "p = 1.0"))
+    assert huge.log_p < -1000
+    assert huge.state_p() == "p < 1e-300"

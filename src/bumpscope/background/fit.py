@@ -12,7 +12,7 @@ from scipy.special import chdtrc
 from bumpscope.arrays import FloatArray
 from bumpscope.result import Drawing, Result
 from bumpscope.spectrum import Spectrum
-from bumpscope.summary import Summary, Table
+from bumpscope.summary import Summary, Table, state_p
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,5 +111,5 @@ class Fit(Result):
 
 
 def describe_goodness(chi2: float, ndf: float) -> str:
-    p = chdtrc(ndf, chi2)
-    return f"χ²/ndf = {chi2:.1f}/{ndf:.1f}, p {f'= {p:.2g}' if p else '< 1e-300'}"
+    size = f"{chi2:.1f}" if chi2 < 1e6 else f"{chi2:.2g}"
+    return f"χ²/ndf = {size}/{ndf:.1f}, {state_p(chdtrc(ndf, chi2))}"

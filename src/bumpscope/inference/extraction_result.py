@@ -9,10 +9,8 @@ from functools import partial
 from bumpscope.arrays import FloatArray
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness, judged
-from bumpscope.poisson import log_p_from_z
 from bumpscope.result import Drawing, Result
-from bumpscope.summary import Summary, Table, with_error
-from bumpscope.toys.significance import describe_log_p
+from bumpscope.summary import Summary, Table, state_p, with_error
 
 LOW_EFFICIENCY = 0.4
 METHOD_NAMES = {"asymptotic": "asymptotic formulae", "exact": "exact sums"}
@@ -84,10 +82,12 @@ class Extraction(Result):
         """The fit of each channel."""
         return self.background, *self.further_backgrounds
 
+    def describe_z(self, digits: int = 1) -> str:
+        return f"{'a deficit of ' * (self.local_z < 0)}{abs(self.local_z):.{digits}f}σ"
+
     def summary(self) -> Summary:
         where = f"{self.mass:.6g} {self.background.spectrum.unit}".strip()
         found = f"{with_error(self.events, self.error)} events"
-        local_p = describe_log_p(float(log_p_from_z(self.local_z)), 2)
         facts = {
             "signal": self.signal,
             "yield": found,
@@ -96,12 +96,12 @@ class Extraction(Result):
         if self.pulls:
             facts["statistical error"] = f"{self._rounded(self.statistical_error)} events"
         facts["local significance"] = (
-            f"{self.local_z:.2f}σ (p = {local_p}, by {METHOD_NAMES[self.method]})"
+            f"{self.describe_z(2)} ({state_p(self.local_p)}, by {METHOD_NAMES[self.method]})"
         )
         for number, fit in enumerate(self.backgrounds, 1):
             name = f"channel {number} background" if self.further_backgrounds else "background"
             facts[name] = fit.describe()
-        verdict = f"The signal at {where} has {found}: {self.local_z:.1f}σ local."
+        verdict = f"The signal at {where} has {found}: {self.describe_z()} local."
         summary = Summary("Signal yield", verdict, facts, self._tables(), self._notes())
         return judged(summary, self.goodness, "no yield or significance")
 

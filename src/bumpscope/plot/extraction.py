@@ -62,5 +62,5 @@ def _title(ax: Axes, extraction: Extraction) -> None:
     where = f"{extraction.mass:.6g} {extraction.background.spectrum.unit}".strip()
     found = f"{with_error(extraction.events, extraction.error)} events"
     ax.set_title(
-        f"{where}: {found}, {extraction.local_z:.1f}σ local", loc="left", fontsize="medium"
+        f"{where}: {found}, {extraction.describe_z()} local", loc="left", fontsize="medium"
     )

@@ -12,7 +12,7 @@ def draw_toys(ax: Axes, significance: Significance, observed: float, label: str)
     """`label` names the statistic."""
     edges, counts = significance.edges, significance.counts
     ax.stairs(counts, edges, fill=True, alpha=0.6, label=f"{significance.toys:,} background toys")
-    verdict = f"global p {'' if significance.is_bound else '= '}{significance.describe_p()}"
+    verdict = f"global {significance.state_p()}"
     spread = edges[-1] - edges[0]
     if observed <= edges[0] + _FURTHEST * spread:
         ax.axvline(observed, color="C3", label=f"Data: {observed:.4g}\n{verdict}")

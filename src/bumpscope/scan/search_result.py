@@ -11,10 +11,9 @@ import numpy as np
 from bumpscope.arrays import FloatArray, runs
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness, judged
-from bumpscope.poisson import log_p_from_z
 from bumpscope.result import Drawing, Result
-from bumpscope.summary import Summary, Table, span, with_error
-from bumpscope.toys.significance import Significance, describe_log_p
+from bumpscope.summary import Summary, Table, span, state_p, with_error
+from bumpscope.toys.significance import Significance
 
 _LOW_EFFICIENCY = 0.4
 
@@ -93,7 +92,6 @@ class Search(Result):
     def summary(self) -> Summary:
         unit, rungs = self.background.spectrum.unit, np.unique(self.widths)
         where = f"{self.mass:.5g} {unit}".strip()
-        local_p = describe_log_p(float(log_p_from_z(self.local_z)), 2)
         scanned = "fixed" if len(rungs) == 1 else f"best of {rungs[0]:.2%} to {rungs[-1]:.2%}"
         if not 0.999 * rungs[0] < self._scanned_width < 1.001 * rungs[-1]:
             scanned = "the peak's own, which is not among those scanned"
@@ -105,7 +103,7 @@ class Search(Result):
             else width,
             "interval": span(self.interval, unit),
             "yield": f"{with_error(self.events, self.error)} events",
-            "local significance": f"{self.local_z:.2f}σ (p = {local_p})",
+            "local significance": f"{self.local_z:.2f}σ ({state_p(self.local_p)})",
             "global significance": self.significance.describe_z(),
             "global p": self.significance.describe_p(),
             "method": f"{self.significance.describe_method()} (seed {self.seed})",
@@ -150,7 +148,7 @@ class Search(Result):
         if self.significance.is_bound:
             return f"The excess at {where} exceeds every toy: {both}. More toys would tell more."
         if self.global_p < 0.05:
-            return f"There is an excess at {where}, below 3σ once all masses count: {both}."
+            return f"There is an excess at {where}, but it is below 3σ globally: {both}."
         return (
             f"There is no significant excess. The greatest is at {where}, {self.local_z:.1f}σ "
             f"local; the background alone gives as much {self.global_p:.0%} of the time."

@@ -39,62 +39,64 @@ class Judge:
         wanted = self.criteria
         perfect = 1 - wanted.ks_p, float(chdtr(ndf, wanted.chi2_ndf * ndf)), 1 - wanted.hunt_p
         tests = {
-            "ks": (f"KS p > {wanted.ks_p:g}", fits["ks_p"] > wanted.ks_p),
+            "ks": (f"normal residuals (KS p > {wanted.ks_p:g})", fits["ks_p"] > wanted.ks_p),
             "chi2": (f"χ²/ndf < {wanted.chi2_ndf:g}", fits["chi2_ndf"] < wanted.chi2_ndf),
-            "hunt": (f"BumpHunter p > {wanted.hunt_p:g}, fit held fixed", fixed_p > wanted.hunt_p),
+            "hunt": (f"no bump left (BumpHunter p > {wanted.hunt_p:g})", fixed_p > wanted.hunt_p),
         }
         # A share above the default is the user's own demand, and stands as it is.
         room = _ROOM if wanted.share <= Criteria.share else -math.inf
         for (name, (label, met)), best in zip(tests.items(), perfect, strict=True):
-            yield self._share(name, label, met, least=max(min(wanted.share, best - room), 0))
+            least = max(min(wanted.share, best - room), 0)
+            yield self._share(name, f"fits with {label}", met, least)
 
     def of_false_alarms(self, name: str, label: str, p: FloatArray, own_toys: float) -> Check:
         """`own_toys` were shared by all the p-values, and add their error to the rate."""
-        label, most = f"{label} p < {ALARM_P:g}", self.criteria.false_alarms
+        label, most = f"false alarms ({label} p < {ALARM_P:g})", self.criteria.false_alarms
         shared = math.sqrt(ALARM_P * (1 - ALARM_P) / own_toys)
         return self._share(name, label, ~(p > ALARM_P), most=most, extra=shared)
 
     def of_flatness(self, p: FloatArray) -> Check:
         mean, spread = _KOLMOGOROV / np.sqrt(len(p))
         figure = float(distance_from_flat(np.nan_to_num(p)) - mean), float(spread), ""
-        label, most = "whole searches: p off flat, beyond chance", self.criteria.flatness
+        label, most = "distance of the p-values from uniform", self.criteria.flatness
         return self._worst("flatness", label, [figure], most=most, of_several=True)
 
-    def of_clustering(self, truth: Spectrum, flagged: FloatArray, due: FloatArray) -> Check:
-        """`due` are the intervals, (toys, 2), that are flagged when the background is known."""
-        seen, fair = _cover(truth, flagged), _cover(truth, due)
+    def of_clustering(self, truth: Spectrum, flagged: FloatArray, ideal: FloatArray) -> Check:
+        """`ideal` are the intervals, (toys, 2), that are flagged when the background is known."""
+        seen, fair = _cover(truth, flagged), _cover(truth, ideal)
         excess, worst = seen - fair, int(np.argmax(seen - fair))
         at_limit = min(fair[worst] + self.criteria.clustering, 0.5)
-        error = math.hypot(_binomial(at_limit, len(flagged)), _binomial(fair[worst], len(due)))
+        error = math.hypot(_binomial(at_limit, len(flagged)), _binomial(fair[worst], len(ideal)))
         figure = (
             float(excess[worst]),
             error,
             span(truth.edges[worst : worst + 2].tolist(), truth.unit),
         )
-        label, most = "flagged intervals on one bin, beyond its due", self.criteria.clustering
+        label, most = "extra share of bumps found at one mass", self.criteria.clustering
         return self._worst("clustering", label, [figure], most=most, of_several=True, is_share=True)
 
     def of_yields(self, points: Sequence[YieldPoint]) -> Iterator[Check]:
         wanted, injected = self.criteria, [point for point in points if point.strength]
         ends = -wanted.bias, wanted.bias
         spurious = [(*point.bias, point.label) for point in points if not point.strength]
-        yield self._worst("spurious", "spurious signal / error", spurious, *ends)
+        yield self._worst("spurious", "spurious signal, in units of its error", spurious, *ends)
         if injected:
             biases = [(*point.bias, _place(point)) for point in injected]
-            yield self._worst("bias", "bias with a signal / error", biases, *ends)
+            yield self._worst("bias", "bias of a yield, in units of its error", biases, *ends)
             slopes, ends = _slopes(points), (1 - wanted.slope, 1 + wanted.slope)
-            yield self._worst("linearity", "slope of extracted against injected", slopes, *ends)
+            yield self._worst("linearity", "slope of fitted against injected yield", slopes, *ends)
         if normal := [point for point in points if point.entries >= NORMAL_ENTRIES]:
             ends, least = (1 - wanted.pull_width, 1 + wanted.pull_width), wanted.interval_coverage
             yield self._worst("pull_width", "width of the pulls", _pull_widths(normal), *ends)
             inside = [(p.interval_coverage, _binomial(least, p.tried), _place(p)) for p in normal]
-            label = "68% interval covers"
+            label = "68% intervals that hold the true yield"
             yield self._worst("interval_coverage", label, inside, least, is_share=True)
         if injected:
             covered, least = np.mean([p.limit_coverage for p in injected]), wanted.limit_coverage
             error = math.hypot(*(_binomial(least, p.tried) for p in injected)) / len(injected)
             figure = float(covered), error, "over all injections"
-            yield self._worst("limit_coverage", "95% limit covers", [figure], least, is_share=True)
+            label = "95% limits above the true yield"
+            yield self._worst("limit_coverage", label, [figure], least, is_share=True)
 
     def failing_injections(self, points: Sequence[YieldPoint]) -> list[YieldPoint]:
         """The injected points to blame for a failure, unless there is one without a signal too."""
@@ -118,7 +120,7 @@ class Judge:
         ]
         total = sum(fits for _, fits in failures.values())
         figures = figures or [(0.0, _binomial(most, total), f"none of {total:,}")]
-        return self._worst("failed_fits", "failed fits", figures, most=most, is_share=True)
+        return self._worst("failed_fits", "fits that failed", figures, most=most, is_share=True)
 
     def _share(
         self,
@@ -171,7 +173,7 @@ def _cover(truth: Spectrum, intervals: FloatArray) -> FloatArray:
 
 
 def _place(point: YieldPoint) -> str:
-    return f"{point.label}, s/√b = {point.strength:g}" + ", whole fits" * point.whole
+    return f"{point.label}, s/√b = {point.strength:g}" + ", tuned from scratch" * point.whole
 
 
 def _slopes(points: Sequence[YieldPoint]) -> list[Figure]:

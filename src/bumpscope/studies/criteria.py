@@ -16,16 +16,16 @@ class Criteria:
 
     At least `share` of the toys have a KS p above `ks_p`, a χ²/ndf below `chi2_ndf` and a
     BumpHunter p above `hunt_p`. At most `false_alarms` have a global p below 0.1, whose
-    distribution stays within `flatness` of a flat one. No bin lies in more than `clustering` of the
-    flagged intervals beyond its due.
+    distribution stays within `flatness` of a flat one. The share of flagged intervals that cover
+    any one bin is at most `clustering` above what a perfectly known background gives.
 
     The mean yield is off by at most `bias` errors, with a signal or without. The pulls' width
     is within `pull_width` of 1, and the slope of extracted against injected yield within `slope` of
     1. The 68% interval covers `interval_coverage` of the time, and the 95% limit `limit_coverage`.
     At most `failed_fits` of the fits fail.
 
-    A figure fails if it misses by more than `sigmas` of its errors, or by one more if it is the
-    worst of several.
+    A figure fails if it lies outside its range by more than `sigmas` of its errors, or by one more
+    if it is the worst of several. One that lies outside by less is undecided, and does not fail.
     """
 
     ks_p: float = 0.05
@@ -73,15 +73,16 @@ class Check:
         return self.passed and not self.least <= self.value <= self.most
 
     def row(self) -> tuple[str, ...]:
-        """Criterion, wanted, measured, verdict and place."""
+        """Criterion, allowed range, measured, verdict and place."""
         least, most = (
             f"{100 * end:.3g}%" if self.is_share else f"{end:.3g}"
             for end in (self.least, self.most)
         )
         wanted = f"{least} to {most}"
         if math.isinf(self.least) or math.isinf(self.most):
-            wanted = f"≤ {most}" if math.isinf(self.least) else f"≥ {least}"
-        return self.label, wanted, self.measured(), "pass" if self.passed else "FAIL", self.where
+            wanted = f"at most {most}" if math.isinf(self.least) else f"at least {least}"
+        verdict = "undecided" if self.is_marginal else "pass" if self.passed else "FAIL"
+        return self.label, wanted, self.measured(), verdict, self.where
 
     def measured(self) -> str:
         if math.isnan(self.value):

@@ -12,11 +12,11 @@ from bumpscope.spectrum import Spectrum
 from bumpscope.studies.criteria import Check, Criteria
 from bumpscope.studies.trials import Example, Trials
 from bumpscope.studies.yields import YieldPoint
-from bumpscope.summary import Summary, Table
+from bumpscope.summary import Summary, Table, describe_events, span
 
 #: The name of the truth that the user gave.
 GIVEN = "input"
-_HEADER = ("criterion", "wanted", "measured", "verdict", "worst at")
+_HEADER = ("criterion", "allowed", "measured", "verdict", "worst at")
 _FEW_TOYS = 200
 
 
@@ -79,10 +79,13 @@ class Validation(Result):
     def summary(self) -> Summary:
         first = self.runs[0]
         facts = {"background": first.model} if len(self.runs) == 1 else {}
+        truth = self.truth
+        bins = f"{len(truth):,} bins from {span(truth.edges[[0, -1]].tolist(), truth.unit)}"
         facts |= {
-            "truth": repr(self.truth).removeprefix("Spectrum(").removesuffix(")"),
+            "truth": f"{describe_events(truth.values().sum())} events in {bins}",
             "scans": "; ".join(self.methods),
-            "toys": f"{self.toys:,} a test, {self.searches:,} whole searches (seed {self.seed})",
+            "toys": f"{self.toys:,} for each test, and {self.searches:,} whole searches, "
+            f"each tuned from scratch (seed {self.seed})",
         }
         if len(self.runs) == 1:
             tables = [Table("Criteria", _HEADER, [check.row() for check in first.checks])]
@@ -127,8 +130,12 @@ class Validation(Result):
     def _verdict(self) -> str:
         if len(self.verdicts) == 1:
             failed, total = len(self.runs[0].failures), len(self.runs[0].checks)
-            outcome = f"fails {failed} of the {total}" if failed else f"passes all {total}"
-            return f"The background {outcome} criteria."
+            if failed:
+                return f"The background fails {failed} of the {total} criteria."
+            if close := sum(check.is_marginal for check in self.runs[0].checks):
+                rest = f"{close} {'is' if close == 1 else 'are'} undecided"
+                return f"The background fails none of the {total} criteria, but {rest}."
+            return f"The background passes all {total} criteria."
         passing = [name for name, passed in self.verdicts.items() if passed]
         listed = f": {'; '.join(passing)}" if passing else ""
         verb = "passes" if len(passing) == 1 else "pass"
@@ -150,18 +157,16 @@ class Validation(Result):
         notes = list(self.truth.notes)
         if self.smoothed and any(self.verdicts.values()):
             notes.append(
-                "a misfit within the input's own noise is forgiven, so a bias of under about three "
-                "errors can go unseen; a truth from a large simulation is a sharper test"
+                "the truth was smoothed from data, whose noise can hide a bias of up to about "
+                "three times a yield's error; a large simulation as the truth makes a sharper test"
             )
         if not all(run.counts for run in self.runs):
-            notes.append("a truth that the input rules out counts towards no verdict")
-        for run in self.main_runs:
-            if run.passed and (close := [each.label for each in run.checks if each.is_marginal]):
-                whose = f"{run.model}: " if len(self.verdicts) > 1 else ""
-                notes.append(
-                    f"{whose}beyond the threshold but within errors, so more toys would tell: "
-                    + "; ".join(close)
-                )
+            notes.append("a truth marked 'ruled out' does not fit the input, so it fails no model")
+        if any(check.is_marginal for run in self.main_runs for check in run.checks):
+            notes.append(
+                "an undecided figure lies outside its allowed range, but by so few of its errors "
+                "that chance could explain it; more toys would settle it"
+            )
         if self.toys < _FEW_TOYS and any(self.verdicts.values()):
-            notes.append(f"with {self.toys} toys, only a gross fault can fail")
+            notes.append(f"with {self.toys} toys, only a large fault can be detected")
         return notes

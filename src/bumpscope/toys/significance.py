@@ -14,7 +14,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.poisson import p_from_log_p, z_from_log_p
-from bumpscope.summary import with_error
+from bumpscope.summary import LEAST_P, with_error
 from bumpscope.toys.engine import run_blocks
 from bumpscope.toys.far_tail import MAX_TOYS, TRUSTED_ERROR, Estimate, Statistic, tail_probability
 from bumpscope.toys.mixture import Mixture
@@ -99,29 +99,24 @@ class Significance:
 
     def describe_p(self) -> str:
         """Such as "0.63 ± 0.0048" or "< 3e-31"."""
-        if self.is_bound:
-            return f"< {describe_log_p(self.log_p, 2)}"
-        if self.log_p < math.log(1e-300):
-            return f"{describe_log_p(self.log_p, 2)} ± {self.error / self.p:.0%}"
+        if self.is_bound or self.log_p < math.log(LEAST_P):
+            return f"< {max(self.p, LEAST_P):.2g}"
         return with_error(self.p, self.error)
 
+    def state_p(self) -> str:
+        """Such as "p = 0.63 ± 0.0048" or "p < 3e-31"."""
+        value = self.describe_p()
+        return f"p {value}" if value.startswith("<") else f"p = {value}"
+
     def describe_z(self) -> str:
-        return f"{'> ' if self.is_bound else ''}{self.z:.2f}σ"
+        """A p-value of a half or more has no significance."""
+        return f"{'> ' if self.is_bound else ''}{self.z:.2f}σ" if self.z > 0 else "0σ"
 
     def describe_method(self) -> str:
         counted = f"{self.exceeding:,} of {self.toys:,} toys reach the data"
         if self.method == "importance sampling":
             return f"importance sampling with {self.tail_toys:,} toys; {counted}"
         return counted if self.method == "toys" else f"{self.method}; {counted}"
-
-
-def describe_log_p(log_p: float, digits: int = 3) -> str:
-    """A probability in decimal, also where it is too small for a float."""
-    if log_p > -700 or not math.isfinite(log_p):
-        return f"{math.exp(log_p):.{digits}g}"
-    power, rest = divmod(log_p / math.log(10), 1)
-    mantissa, carry = f"{10**rest:.{digits - 1}e}".split("e")
-    return f"{mantissa}e{int(power) + int(carry)}"
 
 
 def global_p(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -12,8 +11,8 @@ from bumpscope.background.fit import Fit
 from bumpscope.result import Drawing, Result
 from bumpscope.scan.hunt.grid import Grid
 from bumpscope.scan.hunt.settings import HuntSettings
-from bumpscope.summary import Summary, Table, span
-from bumpscope.toys.significance import Significance, describe_log_p
+from bumpscope.summary import Summary, Table, describe_events, span, state_p
+from bumpscope.toys.significance import Significance
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +40,11 @@ class BumpHunt(Result):
     """The most significant window, and how often the background alone gives one like it.
 
     `interval` is its (low, high), and `y_interval` the same along a second axis. They are None if
-    no window deviates in the direction sought. It holds `observed` events where `expected` are
-    due. `statistic` is −ln(local p), summed over channels. `local_p` and `global_p` stop at 2e-308,
-    and `local_log_p` and `significance.log_p` go on. `significance` also gives the method of the
-    global p-value, and says whether it is only a bound. A hunt in several channels has each one's
-    own result in `channels`, and no `scanned`.
+    no window deviates in the direction sought. It holds `observed` events where the background has
+    `expected`. `statistic` is −ln(local p), summed over channels. `local_p` and `global_p` stop at
+    2e-308, and `local_log_p` and `significance.log_p` go on. `significance` also gives the method
+    of the global p-value, and says whether it is only a bound. A hunt in several channels has each
+    one's own result in `channels`, and no `scanned`.
     """
 
     interval: tuple[float, float] | None
@@ -79,11 +78,11 @@ class BumpHunt(Result):
     def summary(self) -> Summary:
         facts = {"window": self._place()}
         if self.interval:
-            digits = 1 if self.expected >= 10 else 2 - math.floor(math.log10(self.expected))
-            events = f"{self.observed:,.10g} seen, {self.expected:,.{digits}f} expected"
+            seen, expected = map(describe_events, (self.observed, self.expected))
+            events = f"{seen} seen, {expected} expected"
             events += " by a fit that includes them" * bool(self.background)
             facts["events"] = events + ", in each channel's own window" * bool(self.channels)
-            facts["local p"] = self._local()
+            facts["local significance"] = self._local()
         facts["global p"] = self._global()
         facts["method"] = self.significance.describe_method()
         if self.scanned:
@@ -91,7 +90,7 @@ class BumpHunt(Result):
             facts["background"] = self._background(self.scanned)
         facts["seed"] = str(self.seed)
         rows = [(each.name, each._place(), each._local(), each._global()) for each in self.channels]
-        header = "channel", "window", "local p", "global p"
+        header = "channel", "window", "local significance", "global p"
         tables = [Table("Each channel alone", header, rows)] if rows else []
         notes = (*self.notes, *(f"{c.name}: {note}" for c in self.channels for note in c.notes))
         title = "TailHunter" if self.settings.tail else "BumpHunter"
@@ -117,9 +116,14 @@ class BumpHunt(Result):
             kind = "excess" if self.observed > self.expected else "deficit"
             if self.global_z >= 3:
                 z = self.significance.describe_z()
-                return f"A significant {kind} at {self._place()}: global {z}."
-            p = self._global() if self.significance.is_bound else f"= {self._global()}"
-            return f"The largest {kind}, at {self._place()}, is below 3σ: global p {p}."
+                return f"There is a significant {kind} at {self._place()}: global {z}."
+            p = self.significance.state_p()
+            if self.significance.is_bound:
+                return (
+                    f"The {kind} at {self._place()} exceeds every toy: global {p}. "
+                    "More toys would tell more."
+                )
+            return f"The largest {kind}, at {self._place()}, is below 3σ: global {p}."
         if not self.channels:
             sought = "deviation" if self.settings.mode == "both" else self.settings.mode
             return f"No window shows any {sought}{' that passes the veto' * self.settings.veto}."
@@ -135,7 +139,7 @@ class BumpHunt(Result):
         return f"{place} × {span(self.y_interval)}" if self.y_interval else place
 
     def _local(self) -> str:
-        return f"{describe_log_p(self.local_log_p)} ({self.local_z:.2f}σ)"
+        return f"{self.local_z:.2f}σ ({state_p(self.local_p)})"
 
     def _global(self) -> str:
         z = f" ({self.significance.describe_z()})" if self.global_z > 0 else ""
