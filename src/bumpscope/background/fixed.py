@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from bumpscope.arrays import FloatArray
 from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.background.goodness import describe_fit
 from bumpscope.background.model import Background, Tuned
@@ -29,11 +31,7 @@ class Fixed(Background):
         is_histogram = hasattr(self.expected, "axes")
         variances, notes = background_uncertainty(given) if is_histogram else (None, [])
         expected, used = given.values(), ~spectrum.blinded
-        if len(bad := np.flatnonzero((expected == 0) & (spectrum.values() > 0))):
-            raise InputError(
-                f"the background is 0 in {spectrum.describe_bin(bad[0])}, where "
-                f"{spectrum.values()[bad[0]]:g} events are seen; give it a value or leave it out"
-            )
+        check_possible(spectrum.values(), expected, spectrum.describe_bin)
         used &= expected > 0
         positive = np.maximum(expected, 1e-80)
         # An independent error on each bin widens its Poisson spread as a larger weight would.
@@ -57,10 +55,7 @@ class Fixed(Background):
                 )
             return Spectrum(spectrum.edges, given)
         given = as_spectrum(given)
-        if len(given) != len(spectrum):
-            raise InputError(f"the data have {len(spectrum)} bins and the background {len(given)}")
-        if not np.allclose(given.edges, spectrum.edges, rtol=0, atol=1e-3 * spectrum.widths.min()):
-            raise InputError("the data and the background have different bin edges")
+        check_same_bins([spectrum.edges], [given.edges])
         return given
 
 
@@ -68,4 +63,30 @@ def as_background(background: Any) -> Background:
     """A model as it is, the default for None, and anything else held fixed."""
     if background is None:
         return GaussianProcess()
+    if isinstance(background, type):
+        raise InputError(
+            f"background must be a model, not its class: write {background.__name__}()"
+        )
     return background if isinstance(background, Background) else Fixed(background)
+
+
+def check_same_bins(data: Sequence[FloatArray], background: Sequence[FloatArray]) -> None:
+    """Each holds the edges of every axis."""
+    ours, theirs = (" × ".join(str(len(edges) - 1) for edges in x) for x in (data, background))
+    if ours != theirs:
+        raise InputError(f"the data have {ours} bins and the background has {theirs}")
+    for edges, others in zip(data, background, strict=True):
+        if len(off := np.flatnonzero(np.abs(edges - others) > 1e-3 * np.diff(edges).min())):
+            raise InputError(
+                f"the data have an edge at {edges[off[0]]:.10g} "
+                f"where the background has {others[off[0]]:.10g}; their bins must be the same"
+            )
+
+
+def check_possible(seen: FloatArray, expected: FloatArray, describe: Callable[[int], str]) -> None:
+    """Refuse events in a bin where the background expects none."""
+    if len(bad := np.flatnonzero((expected == 0) & (seen > 0))):
+        raise InputError(
+            f"the background is 0 in {describe(bad[0])}, where {seen[bad[0]]:g} events are seen; "
+            "give it a value, rebin, or leave it out of the range"
+        )

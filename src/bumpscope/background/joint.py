@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.background.channels import by_channel, in_order, naming
 from bumpscope.background.fixed import as_background
 from bumpscope.background.model import Background, Tuned
 from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.hypotheses import Channels
-from bumpscope.spectrum import Spectrum, as_data, as_spectrum
+from bumpscope.spectrum import Spectrum
+
+Shares = Sequence[float] | Mapping[str, float] | None
 
 
 class Joint(Tuned):
@@ -75,20 +78,9 @@ class Joint(Tuned):
         return zip(self.channels, (values[:, bins] for bins in self.bins), strict=True)
 
 
-def as_spectra(given: Any) -> list[Spectrum]:
-    """One histogram, or a list of them with one for each channel."""
-    several = isinstance(given, list) or (
-        isinstance(given, tuple) and all(hasattr(each, "axes") for each in given)
-    )
-    if several and not len(given):
-        raise InputError("expected a spectrum, or a list of them; got an empty list")
-    return as_data([as_spectrum(each) for each in (given if several else [given])])
-
-
-def as_channels(
-    spectra: Sequence[Spectrum], shares: Sequence[float] | None, shift: float = 0.0
-) -> Channels:
+def as_channels(spectra: Sequence[Spectrum], shares: Shares, shift: float = 0.0) -> Channels:
     """`shares` are the channels' parts of the signal, in any normalisation; equal by default."""
+    shares = in_order(spectra, shares, "share")
     parts = np.ones(len(spectra)) if shares is None else np.asarray(shares, float)
     if parts.shape != (len(spectra),) or not (np.all(parts >= 0) and 0 < parts.sum() < np.inf):
         raise InputError(f"shares must be {len(spectra)} numbers, none negative; got {shares}")
@@ -96,12 +88,12 @@ def as_channels(
 
 
 def prepare_channels(spectra: Sequence[Spectrum], background: Any) -> Tuned:
-    """`background` is one model for every channel, or a list with a background for each."""
-    if len(spectra) == 1:
-        return as_background(background).prepare(spectra[0])
-    if background is None or isinstance(background, Background):
-        background = [background] * len(spectra)
-    if len(background) != len(spectra):
+    """`background` is one model for every channel, or a list or dict with one for each."""
+    is_shared = not isinstance(background, Mapping | list | tuple | np.ndarray)
+    if is_shared and len(spectra) > 1 and not isinstance(background, Background | None):
         raise InputError(f"{len(spectra)} channels need one model, or a background for each")
-    pairs = zip(spectra, background, strict=True)
-    return Joint([as_background(each).prepare(spectrum) for spectrum, each in pairs])
+    channels = []
+    for name, spectrum, given in by_channel(spectra, background, "background"):
+        with naming(name if len(spectra) > 1 else ""):
+            channels.append(as_background(given).prepare(spectrum))
+    return Joint(channels) if len(channels) > 1 else channels[0]

@@ -11,8 +11,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.background.channels import as_spectra, in_order
 from bumpscope.background.goodness import Goodness, goodness_of
-from bumpscope.background.joint import as_channels, as_spectra
+from bumpscope.background.joint import Shares, as_channels
 from bumpscope.background.model import Tuned
 from bumpscope.background.support import dead_bins
 from bumpscope.errors import InputError
@@ -45,7 +46,7 @@ class Analysis:
         spectrum: Any,
         signals: Sequence[Any],
         background: Any,
-        shares: Sequence[float] | None,
+        shares: Shares,
         systematics: Any,
         shift: float = 0.0,
     ) -> None:
@@ -53,7 +54,8 @@ class Analysis:
             raise InputError(f"expected 1 to {MAX_SIGNALS:,} signals; got {len(signals):,}")
         self.spectra, self.background = as_spectra(spectrum), background
         self.channels = as_channels(self.spectra, shares, shift)
-        self.signals = [as_shapes(signal, len(self.spectra)) for signal in signals]
+        listed = (in_order(self.spectra, signal, "signal") for signal in signals)
+        self.signals = [as_shapes(signal, len(self.spectra)) for signal in listed]
         self.systematics = as_systematics(systematics)
         places = [locate(shapes, self.channels) for shapes in self.signals]
         self.masses, self.widths = np.transpose(places)

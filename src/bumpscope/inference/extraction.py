@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import compress
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.joint import Shares
 from bumpscope.background.peaks import is_contested
 from bumpscope.errors import InputError, check_choice
 from bumpscope.inference.analysis import Analysis
@@ -31,15 +32,15 @@ def extract(
     *,
     background: Any = None,
     systematics: Systematics | None = None,
-    shares: Sequence[float] | None = None,
+    shares: Shares = None,
     method: str = "auto",
 ) -> Extraction:
     """Fit the signal's total yield and the background together, by the Poisson likelihood.
 
     The yield may be negative, and its interval is where the profile of -2 ln L rises by 1.
     `background` is a model, by default `GaussianProcess()`, an `Envelope` of models, or expected
-    events to hold fixed. A list of spectra is a list of channels, of which each receives its part
-    of `shares`; `signal` may then be a list with the shape in each. `method` sets how the
+    events to hold fixed. A list or dict of spectra holds channels, of which each receives its part
+    of `shares`; `signal` may then be a list or dict with the shape in each. `method` sets how the
     significance is found: "asymptotic", "exact", or "auto" for exact sums at low counts only.
     """
     check_choice("method", method, METHODS)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.goodness import Goodness
+from bumpscope.background.joint import Shares
 from bumpscope.errors import InputError
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.backgrounds import Envelope
@@ -90,7 +90,7 @@ def portable(
     signal: Any,
     background: Any,
     systematics: Systematics | None,
-    shares: Sequence[float] | None,
+    shares: Shares,
 ) -> Portable:
     if isinstance(background, Envelope):
         raise InputError("an Envelope cannot be exported; export each of its models")

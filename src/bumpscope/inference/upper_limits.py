@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.channels import as_spectra, in_order
 from bumpscope.background.fit import Fit
-from bumpscope.background.joint import as_spectra
+from bumpscope.background.joint import Shares
 from bumpscope.errors import InputError, check_choice
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.cls import BANDS, Observed, expected_limits
@@ -29,8 +30,8 @@ def limits(
     *,
     background: Any = None,
     systematics: Systematics | None = None,
-    shares: Sequence[float] | None = None,
-    luminosity: float | Sequence[float] | None = None,
+    shares: Shares = None,
+    luminosity: float | Sequence[float] | Mapping[str, float] | None = None,
     efficiency: Efficiency | None = None,
     theory: tuple[ArrayLike, ArrayLike] | None = None,
     level: float = 0.95,
@@ -41,18 +42,20 @@ def limits(
     `background`, `systematics` and `shares` are as in `extract`. `method` is "asymptotic", "exact",
     or "auto" for exact sums wherever the background is too thin for the formulae.
 
-    With a `luminosity` in fb⁻¹ the result also holds cross-sections in fb. A list has one for each
-    channel, and is then the default of `shares`. `efficiency` is a number, one for each signal, or
-    a function of the mass. `theory` is (masses, cross-sections), or yields without a luminosity.
+    With a `luminosity` in fb⁻¹ the result also holds cross-sections in fb. A list or dict has one
+    for each channel, and is then the default of `shares`. `efficiency` is a number, one for each
+    signal, or a function of the mass. `theory` is (masses, cross-sections), or yields without a
+    luminosity.
     """
     check_choice("method", method, METHODS)
     if not 0.5 < level < 1:
         raise InputError(f"level must lie between 0.5 and 1, as 0.95 does; got {level}")
     spectra = as_spectra(spectrum)
-    luminosities = _luminosities(luminosity, len(spectra))
+    luminosities = _luminosities(in_order(spectra, luminosity, "luminosity value"), len(spectra))
     if shares is None and len(luminosities) > 1:
         shares = luminosities
-    listed = list(signals) if isinstance(signals, Iterable) else [signals]
+    is_several = isinstance(signals, Iterable) and not isinstance(signals, Mapping)
+    listed = list(signals) if is_several else [signals]
     analysis = Analysis(spectra, listed, background, shares, systematics)
     exposure = _exposure(luminosities, efficiency, analysis.masses)
     curve = _theory(theory)

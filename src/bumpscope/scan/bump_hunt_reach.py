@@ -13,10 +13,11 @@ import numpy as np
 from scipy import special
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.channels import by_channel
 from bumpscope.errors import InputError
 from bumpscope.poisson import log_p_from_z, z_from_log_p
 from bumpscope.result import Drawing, Result
-from bumpscope.scan.hunt.channels import Channel, by_channel, prepare_channels
+from bumpscope.scan.hunt.channels import Channel, prepare_channels
 from bumpscope.scan.hunt.grid import checked_cells
 from bumpscope.scan.hunt.hunter import Hunter
 from bumpscope.scan.hunt.null import null_curve

@@ -12,8 +12,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.channels import as_spectra
 from bumpscope.background.goodness import goodness_of
-from bumpscope.background.joint import as_channels, as_spectra, prepare_channels
+from bumpscope.background.joint import Shares, as_channels, prepare_channels
 from bumpscope.background.peaks import is_contested
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.measurement import local_z
@@ -42,7 +43,7 @@ def search(
     *,
     background: Any = None,
     mass_range: tuple[float, float] | None = None,
-    shares: Sequence[float] | None = None,
+    shares: Shares = None,
     toys: int = 10_000,
     rng: Seed = None,
     executor: Executor | None = None,

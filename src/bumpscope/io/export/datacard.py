@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 import uproot
 
 from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.background.joint import Shares
 from bumpscope.errors import InputError
 from bumpscope.inference.portable import Portable, portable
 from bumpscope.inference.systematics import Systematics
@@ -47,7 +48,7 @@ def export_combine(
     *,
     background: Any = None,
     systematics: Systematics | None = None,
-    shares: Sequence[float] | None = None,
+    shares: Shares = None,
 ) -> Export:
     """Write the likelihood that `limits` uses for this signal: a card, and a .root file beside it.
 

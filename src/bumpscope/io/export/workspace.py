@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.background.joint import Shares
 from bumpscope.errors import needs_extra
 from bumpscope.inference.portable import Portable, portable
 from bumpscope.inference.systematics import Systematics
@@ -32,7 +32,7 @@ def export_pyhf(
     *,
     background: Any = None,
     systematics: Systematics | None = None,
-    shares: Sequence[float] | None = None,
+    shares: Shares = None,
 ) -> Export:
     """Write the likelihood that `limits` uses for this signal, as a JSON workspace.
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.background.fit import Fit
-from bumpscope.background.fixed import Fixed, as_background
-from bumpscope.background.model import Background, Tuned
+from bumpscope.background.fixed import Fixed, as_background, check_possible, check_same_bins
+from bumpscope.background.model import Tuned
 from bumpscope.errors import InputError
 from bumpscope.scan.hunt.grid import Grid, as_grid, checked_cells
 from bumpscope.toys.uncertainty import background_uncertainty
@@ -31,19 +31,13 @@ class Expectation:
 
 
 def expectation_of(grid: Grid, background: Any, normalise: bool) -> Expectation:
-    if isinstance(background, Fixed):
-        background = background.expected
-    if isinstance(background, type):
-        raise InputError(
-            f"background must be a model, not its class: write {background.__name__}()"
-        )
-    if background is not None and not isinstance(background, Background):
-        return _fixed(grid, background, normalise)
+    if isinstance(model := as_background(background), Fixed):
+        return _fixed(grid, model.expected, normalise)
     if len(grid.edges) > 1:
         raise InputError("a 2D bump hunt needs its background as an array or a histogram")
     if normalise:
         raise InputError("normalise is for a fixed background; a model already fits its own norm")
-    tuned = as_background(background).prepare(grid.cells)
+    tuned = model.prepare(grid.cells)
     hidden, fit = tuned.inverse_weights == 0, tuned.fit
     return Expectation(
         np.where(hidden, 0, tuned.truth), fit.expected, hidden, None, tuned, fit.flags
@@ -66,11 +60,7 @@ def _fixed(grid: Grid, background: Any, normalise: bool) -> Expectation:
     else:
         expected = checked_cells("background value", background, grid.shape)
     seen = np.where(hidden, 0, grid.cells.values())
-    if len(bad := np.flatnonzero((expected == 0) & (seen > 0))):
-        raise InputError(
-            f"{grid.describe_cell(bad[0])} has {seen[bad[0]]:g} events but a background of 0; "
-            "give it a background, rebin, or leave it out of the range"
-        )
+    check_possible(seen, expected, grid.describe_cell)
     if not (total := expected[~hidden].sum()):
         raise InputError("the background is 0 in every bin")
     if normalise and not seen.any():
@@ -87,13 +77,5 @@ def _matching(grid: Grid, background: Any) -> Grid:
         other = as_grid(background)
     except InputError as error:
         raise InputError(f"in the background, {error}") from error
-    if other.shape != grid.shape:
-        ours, theirs = (" × ".join(map(str, each.shape)) for each in (grid, other))
-        raise InputError(f"the data have {ours} bins and the background has {theirs}")
-    for edges, others in zip(grid.edges, other.edges, strict=True):
-        if len(off := np.flatnonzero(np.abs(edges - others) > 1e-3 * np.diff(edges).min())):
-            raise InputError(
-                f"the data have an edge at {edges[off[0]]:.10g} "
-                f"where the background has {others[off[0]]:.10g}; their bins must be the same"
-            )
+    check_same_bins(grid.edges, other.edges)
     return other

@@ -1,0 +1,95 @@
+"""Channels as a user gives them: one histogram, or a list or dict with one for each channel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bumpscope.errors import InputError
+from bumpscope.spectrum import Spectrum, as_data, as_spectrum
+
+
+class Spectra(tuple[Spectrum, ...]):
+    """The checked spectra of one analysis, which remember the `names` of their channels."""
+
+    names: Sequence[str]
+
+
+def as_spectra(given: Any) -> Spectra:
+    if isinstance(given, Spectra):
+        return given
+    channels, checked = named(given), []
+    for name, histogram in channels.items():
+        with naming(name):
+            checked.append(as_spectrum(histogram))
+    spectra = Spectra(as_data(checked))
+    spectra.names = list(channels)
+    return spectra
+
+
+def named(histograms: Any) -> dict[str, Any]:
+    """Each channel's histogram by its name. A lone histogram has none."""
+    if isinstance(histograms, Spectra):
+        return dict(zip(histograms.names, histograms, strict=True))
+    if isinstance(histograms, Mapping):
+        channels = {str(name): each for name, each in histograms.items()}
+        if len(channels) < len(histograms):
+            raise InputError(f"the channels' names must differ as text; got {list(histograms)}")
+    elif _is_collection(histograms):
+        channels = {f"channel {number}": each for number, each in enumerate(histograms, 1)}
+    else:
+        return {"": histograms}
+    if not channels:
+        raise InputError("expected at least one channel; got none")
+    return channels
+
+
+def in_order(histograms: Any, given: Any, what: str) -> Any:
+    """A dict by channel as a list in the order of the channels, and anything else as it is."""
+    if not isinstance(given, Mapping):
+        return given
+    names, by_name = list(named(histograms)), {str(name): each for name, each in given.items()}
+    if names == [""]:
+        raise InputError(f"a dict of {what}s needs a dict of channels; got one histogram")
+    if sorted(names) != sorted(map(str, given)):
+        raise InputError(f"the channels are {names}; the {what}s are {list(given)}")
+    return [by_name[name] for name in names]
+
+
+def by_channel(histograms: Any, others: Any, what: str) -> list[tuple[str, Any, Any]]:
+    """(name, histogram, other) for each channel. `others` is a list, a dict, or one for all."""
+    channels, others = named(histograms), in_order(histograms, others, what)
+    is_listed = isinstance(others, list | tuple | np.ndarray) and list(channels) != [""]
+    if is_listed and len(channels) == 1:  # Its events per bin need no list around them.
+        is_listed = len(others) == 1 and not isinstance(others[0], Real)
+    if not is_listed:
+        others = [others] * len(channels)
+    elif len(others) != len(channels):
+        raise InputError(f"{len(channels)} channels need one {what} each; got {len(others)}")
+    return list(zip(channels, channels.values(), others, strict=True))
+
+
+@contextmanager
+def naming(channel: str) -> Iterator[None]:
+    """Put the channel's name before a message about bad input."""
+    try:
+        yield
+    except InputError as error:
+        if not channel:
+            raise
+        raise InputError(f"{channel}: {error}") from error
+
+
+def _is_collection(histograms: Any) -> bool:
+    """Rather than NumPy's tuple of values and edges."""
+    if not isinstance(histograms, tuple):
+        return isinstance(histograms, list)
+    return all(
+        hasattr(each, "axes")
+        or (isinstance(each, tuple) and not any(isinstance(part, Real) for part in each))
+        for each in histograms
+    )
