@@ -198,3 +198,10 @@ def test_a_peak_far_taller_than_a_random_background_is_left_out(seed):
     signal = peak(truth, mass, shape.width, 400)
     fit = GP.fit(sample(truth, seed, signal))
     assert abs((fit.expected - truth.values()).sum()) < 0.05 * signal.sum()
+
+
+def test_every_alternative_of_an_own_kernel_is_tried():
+    wavy = Shape(lambda m: np.exp(np.sin(9 * np.log(m))), bins(100, 500, 60), 0.01).spectrum(1e6)
+    poor = kernels.RBF(1) | kernels.Constant(0.1) | kernels.Absent()
+    fit = bs.GaussianProcess(kernels.Constant(9) + (poor | kernels.Matern(0.4))).fit(wavy)
+    assert fit.parameters["Matern.length"] == 0.4

@@ -26,9 +26,6 @@ _DRIFT_LENGTH, _DRIFT_TERMS = 2.5, 6
 _DRIFTS, FIRST_DRIFT = (0.1, 0.4), 0.2
 #: The greatest scale, as a share of the range.
 WIDEST = 0.2
-_POWER_SPREAD, _USUAL_INSIDE = 0.7, 0.25
-DRIFT_PRICE = 6.0
-PRICE, EDGE_PRICE, END_PRICE = 3.0, 1.5, 3.0
 
 
 def _normal(d: FloatArray) -> FloatArray:
@@ -120,14 +117,6 @@ class Feature:
         scale = min(max(scale, self.kind.finest * bins.width_at(place)), WIDEST * bins.span)
         return replace(changed, place=place, scale=scale)
 
-    def price(self, coefficients: FloatArray, bins: Bins) -> float:
-        """Minus the logarithm of its prior, at these fitted `coefficients`."""
-        size, changes = float(coefficients[0]), coefficients[1:]
-        plain = price(self.kind, self.place, self.scale, abs(self.amplitude) * size, bins)
-        plain += DRIFT_PRICE * max(self.drift - FIRST_DRIFT, 0)
-        # The changes are relative to the curve. Without it, its slope alone would be a peak.
-        return float(plain + changes @ changes / 2 * max(1 / (size**2 + 1e-4) - 1, 0))
-
 
 def columns(kind: Kind, d: FloatArray, drift: float) -> FloatArray:
     """For an amplitude of 1: the curve, its changes with place and scale, and its drifts."""
@@ -144,28 +133,6 @@ def columns(kind: Kind, d: FloatArray, drift: float) -> FloatArray:
     for power in range(1, _DRIFT_TERMS + 1):
         drifting = np.multiply(drifting, u / math.sqrt(power), out=found[2 + power])
     return found.transpose(*range(1, found.ndim), 0)
-
-
-def price(
-    kind: Kind,
-    place: FloatArray | float,
-    scale: FloatArray | float,
-    amplitude: FloatArray | float,
-    bins: Bins,
-) -> FloatArray:
-    """Minus the logarithm of a feature's prior: the places it could have had, and its size."""
-    if kind.empties:
-        inside = np.maximum(kind.facing * (place - bins.filled[kind.facing < 0]), 0)
-        power = np.log(np.maximum(amplitude, 1e-3)) / _POWER_SPREAD
-        where = np.log1p(inside / scale) + (inside / bins.span / _USUAL_INSIDE) ** 2 / 2
-        return (EDGE_PRICE if kind.facing > 0 else END_PRICE) + where + power**2 / 2
-    # A sharp kink that turns a steep rise into a steep fall would be a peak.
-    size = (
-        amplitude / (10 * scale / bins.span + 300 * (scale / bins.span) ** 2)
-        if kind in KINKS
-        else amplitude
-    )
-    return PRICE + np.log(bins.span / scale / 2) + 6 * np.log1p(size**2 / 6)
 
 
 def _limited(value: float, most: float) -> float:

@@ -13,9 +13,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bumpscope.arrays import FloatArray, IntArray
-from bumpscope.background.gp import lines
+from bumpscope.background.gp import priors
 from bumpscope.background.gp.climb import Climb
-from bumpscope.background.gp.laplace import ROOM, Model
+from bumpscope.background.gp.laplace import Model
+from bumpscope.background.gp.priors import ROOM
 from bumpscope.background.gp.residuals import Residuals
 
 #: The significance at which a peak's price is taken while the best peak is sought.
@@ -52,10 +53,10 @@ class Smoother:
         gains -= 2 * self.prices
         best = gains.argmax(axis=1)
         z = np.maximum(z[np.arange(len(z)), best], 0).astype(float)
-        strength = z * self.gain[best] / lines.STRENGTH
-        typical = TYPICAL_Z * self.gain[best] / lines.STRENGTH
-        price = self.prices[best] + np.log((1 + strength) / (1 + typical))
-        return plain, plain + z * z / 2 - lines.occam(z) - price, best
+        gain = self.gain[best]
+        price = priors.strength_price(z * gain) - priors.strength_price(TYPICAL_Z * gain)
+        price += self.prices[best]
+        return plain, plain + z * z / 2 - priors.gaussian_occam(z) - price, best
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +90,7 @@ class Judge:
         plain, with_peak, signals = self.evidences(values)
         chosen, rows = np.maximum(plain, with_peak + ROOM).argmax(axis=0), np.arange(len(z))
         gains = with_peak[chosen, rows] - plain.max(axis=0)
-        ceilings = lines.ceiling(gains + self.log_places[signals[chosen, rows]])
+        ceilings = priors.ceiling(gains + self.log_places[signals[chosen, rows]])
         squares, residuals = z * z, self._residuals(values)
         for setting, template in np.unique([chosen, where], axis=1).T.tolist():
             own, smoother = (chosen == setting) & (where == template), self.smoothers[setting]
@@ -98,7 +99,7 @@ class Judge:
                 left, smoother.hat, self.whitening * smoother.background, self.whitening
             )
             signal = np.add.reduceat(templates[[template]].toarray()[0], self.starts)
-            squares[own] -= 2 * self.climb.doubt(smoother.model, seen, signal)
+            squares[own] -= 2 * self.climb.faint_rivals(smoother.model, seen, signal)
         return np.minimum(np.sqrt(squares.clip(0)), np.where(gains + ROOM > 0, ceilings, np.inf))
 
     def evidences(self, values: FloatArray) -> tuple[FloatArray, ...]:

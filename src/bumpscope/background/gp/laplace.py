@@ -16,10 +16,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.gp import priors
 from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.features import Feature
-from bumpscope.background.gp.lines import Line, price_of_unlike_widths
-from bumpscope.kernels import RBF, Absent, Covariance, Trend
+from bumpscope.background.gp.lines import Line
+from bumpscope.kernels import Covariance, Trend
 
 _MAX_STEPS, _MAX_CENTRINGS = 30, 8
 _SETTLED = 0.03
@@ -28,9 +29,6 @@ _NEGLIGIBLE = 1e-4
 _LOG_LIMIT = 150
 # The curvature up to which the prior's share of it is well above the rounding.
 _EXACT = 1e12
-#: The first peak is this much cheaper, so that a background gains nothing by hiding a weak signal.
-ROOM = 4.0
-WIGGLE = 2.0
 
 Component = Feature | Line
 
@@ -167,10 +165,10 @@ class Point:
     def evidence(self) -> float:
         """The logarithm of the evidence times the model's prior, if this is the maximum."""
         occam = np.log(np.abs(self.solved[1].diagonal())).sum()
-        prices = self.background_price - ROOM * bool(self.model.lines)
-        prices += price_of_unlike_widths(self.model.lines, self.design.bins)
+        bins = self.design.bins
+        prices = self.background_price + priors.company_price(self.model.lines, bins)
         for line, events in zip(self.model.lines, self.peaks, strict=True):
-            prices += line.price(self.design.bins, events, self.expected)
+            prices += priors.line_price(line, events, self.expected, bins)
         return float(min(self.solved[2], _SETTLED) - self.cost - occam - prices)
 
     @property
@@ -183,13 +181,8 @@ class Point:
         """Minus the logarithm of the prior of the model's kernels and features."""
         bins = self.design.bins
         pairs = zip(self.model.features, self.design.slices, strict=False)
-        prices = sum(each.price(self.solved[0][own], bins) for each, own in pairs)
-        for kernel in self.model.kernels:
-            if isinstance(kernel, RBF):
-                prices += WIGGLE * max(np.log(0.3 * bins.span / kernel.length), 0)
-            elif isinstance(kernel, Absent):
-                prices -= kernel.head_start
-        return prices
+        prices = [priors.feature_price(each, self.solved[0][own], bins) for each, own in pairs]
+        return sum(prices) + sum(priors.kernel_price(each, bins) for each in self.model.kernels)
 
     def own(self, component: Component) -> slice:
         """Its coefficients."""

@@ -7,7 +7,6 @@ has its own κ. It is a Gaussian for κ = 0, and falls as a Breit-Wigner does fo
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,7 +16,7 @@ from scipy.special import ndtr
 from bumpscope.arrays import FloatArray
 from bumpscope.background.gp.bins import Bins
 
-# The priors of the logarithm of the yield, of the mass in sigmas, and of the logarithm of sigma.
+#: The priors of the logarithm of the yield, of the mass in sigmas, and of the logarithm of sigma.
 HEIGHT, SHIFT, STRETCH = 1.0, 0.7, 0.3
 # The prior of each ln κ, which is higher on the side of radiative tails, and the range of κ.
 _USUAL_TAILS, _TAIL_SPREAD, _TAILS = (0.3, 0.15), 1.0, (0.01, 1.5)
@@ -28,11 +27,6 @@ _KNOTS = np.arange(-7, 8) * 0.8 * _LENGTH
 _FREEDOM = 0.04 + 0.06 * _KNOTS**2
 #: The least sigma in bins, and the greatest as a share of the range and of the mass.
 NARROWEST, WIDEST, WIDEST_OF_MASS = 0.1, 1 / 9, 0.18
-PRICE, TAIL_PRICE = 3.0, 1.0
-STRENGTH = 10.0
-_WIDTH_SPREAD = 0.5
-_OUTSIDE_PRICE = 24.0
-ALLOWANCE = 6.0
 
 
 @dataclass(frozen=True)
@@ -107,55 +101,9 @@ class Line:
             tuple(coefficients[5:].tolist()),
         )
 
-    def price(self, bins: Bins, events: FloatArray, expected: FloatArray) -> float:
-        """It puts `events` into bins that hold `expected` in all."""
-        ideal = math.sqrt(events**2 / expected @ (bins.used / bins.weights))
-        return float(price(self.mass, self.sigma, ideal, bins)) + TAIL_PRICE * bool(self.tails)
-
 
 def sigma_range(bins: Bins, mass: float) -> tuple[float, float]:
     stretch = mass + bins.quadrature.limits[2]
     most = min(WIDEST * bins.span, WIDEST_OF_MASS) * stretch
     place = float(bins.quadrature.position(np.array(mass)))
     return min(NARROWEST * bins.width_at(place) * stretch, most), most
-
-
-def log_places(mass: FloatArray | float, sigma: FloatArray | float, bins: Bins) -> FloatArray:
-    """The logarithm of the number of separate places that a peak of this width could have."""
-    scale = np.maximum(sigma / (mass + bins.quadrature.limits[2]), bins.span / len(bins) / 2)
-    return np.log(bins.span / scale / 2)
-
-
-def price(
-    mass: FloatArray | float, sigma: FloatArray | float, ideal: FloatArray | float, bins: Bins
-) -> FloatArray:
-    """Minus the logarithm of a peak's prior, whose Z on a known background is `ideal`."""
-    return place_price(mass, sigma, bins) + np.log1p(ideal / STRENGTH)
-
-
-def place_price(mass: FloatArray | float, sigma: FloatArray | float, bins: Bins) -> FloatArray:
-    """The part of the price that does not depend on a peak's size."""
-    low, high, _ = bins.quadrature.limits
-    # Without background on both sides of it, a peak is only a rise and a fall.
-    outside = ndtr((low - mass) / sigma / 2) + ndtr((mass - high) / sigma / 2)
-    return PRICE + log_places(mass, sigma, bins) + _OUTSIDE_PRICE * outside
-
-
-def price_of_unlike_widths(lines: Sequence[Line], bins: Bins) -> float:
-    """The peaks of one spectrum share a detector, so a far broader one is likelier background."""
-    if len(lines) < 2:
-        return 0.0
-    logs = np.array([log_places(line.mass, line.sigma, bins) for line in lines])
-    return float(np.sum((logs - logs.mean()) ** 2) / (2 * _WIDTH_SPREAD**2))
-
-
-def occam(z: FloatArray) -> FloatArray:
-    """What fitting the yield, mass and width of a Gaussian of significance `z` takes from ln L."""
-    priors = np.array([HEIGHT**2, SHIFT**2 / 2, STRETCH**2 / 2])
-    height, mass, width = (np.log1p(z * z * prior) for prior in priors.tolist())
-    return (height + mass + width) / 2
-
-
-def ceiling(gain: FloatArray | float) -> FloatArray:
-    """The significance that a peak may claim, from its `gain` in log evidence at a given place."""
-    return np.sqrt(2 * np.maximum(gain + ALLOWANCE, 0))

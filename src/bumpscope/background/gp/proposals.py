@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from bumpscope.arrays import FloatArray, IntArray
-from bumpscope.background.gp import features, lines
+from bumpscope.background.gp import features, lines, priors
 from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.features import JUMP, Feature, Kind
 from bumpscope.background.gp.lines import Line
@@ -73,7 +73,7 @@ class Catalogue:
         """Each plain curve's amplitude, its price, and its gain in log evidence."""
         amplitudes, z, _ = residuals.measure(trials.curves, residuals.per_log)
         kind = trials.kinds[0]
-        prices = features.price(kind, trials.places, trials.scales, amplitudes, self.bins)
+        prices = priors.curve_price(kind, trials.places, trials.scales, amplitudes, self.bins)
         gains = np.where(kind.empties and amplitudes < 0, -np.inf, z * z - np.log1p(z * z))
         return amplitudes, prices, gains / 2 - prices
 
@@ -81,8 +81,9 @@ class Catalogue:
         """The best peak with its gain in log evidence, much narrower than any `broad` one."""
         masses, sigmas, shapes = self.peaks
         events, z, whole = residuals.measure(shapes, residuals.per_event)
-        prices = lines.price(masses, sigmas, np.abs(events) * np.sqrt(whole), self.bins)
-        gains = np.where(z > 0, z**2 / 2 - lines.occam(z), -1e3) - prices
+        prices = priors.place_price(masses, sigmas, self.bins)
+        prices += priors.strength_price(np.abs(events) * np.sqrt(whole))
+        gains = np.where(z > 0, z**2 / 2 - priors.gaussian_occam(z), -1e3) - prices
         best = np.argmax(
             gains if broad is None else np.where(sigmas < broad.sigma / 2, gains, -1e9)
         )

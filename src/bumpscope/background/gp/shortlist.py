@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.gp import lines
+from bumpscope.background.gp import lines, priors
 from bumpscope.background.gp.climb import Tried
 from bumpscope.background.gp.features import KINDS
 from bumpscope.background.gp.judge import TYPICAL_Z, Judge, Smoother
-from bumpscope.background.gp.laplace import ROOM, Model, Point, guess, maximise
+from bumpscope.background.gp.laplace import Model, Point, guess, maximise
 from bumpscope.background.gp.tuning import Tuning
 
 _PILOT_TOYS = 64
@@ -83,7 +83,7 @@ def _shortlisted(
     signals = shapes * whitening
     signals /= np.linalg.norm(signals, axis=1, keepdims=True) + 1e-100
     signals[signals < 1e-10] = 0
-    places = lines.log_places(masses, sigmas, bins)
+    places = priors.log_places(masses, sigmas, bins)
     judge = Judge(
         tuning.starts,
         expected,
@@ -92,10 +92,13 @@ def _shortlisted(
         places,
         tuning.climb if with_rivals else None,
     )
-    prices = lines.place_price(masses, sigmas, bins)
+    prices = priors.place_price(masses, sigmas, bins)
     smoothers = [_smoother(point, judge, signals.T, prices) for point in points]
     plain, with_peak, _ = replace(judge, smoothers=smoothers).evidences(toys)
-    evidences, kept = np.hstack([np.maximum(plain, with_peak + ROOM), *[plain] * with_rivals]), [0]
+    evidences, kept = (
+        np.hstack([np.maximum(plain, with_peak + priors.ROOM), *[plain] * with_rivals]),
+        [0],
+    )
     while len(kept) < most:
         gains = np.maximum(evidences - evidences[kept].max(axis=0), 0).mean(axis=1)
         if not gains.max() > _WORTH:
@@ -107,7 +110,7 @@ def _shortlisted(
 def _signals(tuning: Tuning, point: Point) -> Iterator[tuple[FloatArray, ...]]:
     """The widest peaks of the catalogue, which a background could hide, and any that was fitted."""
     masses, sigmas, shapes = tuning.climb.catalogue.peaks
-    widest = np.argsort(lines.log_places(masses, sigmas, point.design.bins))[:_SIGNALS]
+    widest = np.argsort(priors.log_places(masses, sigmas, point.design.bins))[:_SIGNALS]
     yield masses[widest], sigmas[widest], shapes[widest]
     for line, events, (_, columns) in zip(
         point.model.lines, point.peaks, point.design.shapes, strict=True
@@ -132,7 +135,7 @@ def _smoother(point: Point, judge: Judge, signals: FloatArray, prices: FloatArra
     absorbed = hat[:count].T @ signals
     gain = 1 / np.sqrt(np.maximum(1 - np.sum(absorbed**2, axis=0), 1e-6))
     occam = np.log(np.abs(triangle.diagonal())).sum()
-    prices = prices + np.log1p(TYPICAL_Z * gain / lines.STRENGTH)
+    prices = prices + priors.strength_price(TYPICAL_Z * gain)
     arrays = -misfit[:count], hat[:count], absorbed, misfit[:count] @ signals, gain, prices
     constant = np.float64(-misfit @ misfit / 2 - occam - point.background_price)
     single: list[Any] = [each.astype(np.float32) for each in arrays]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -12,13 +11,15 @@ import numpy as np
 from scipy.special import ndtr
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
-from bumpscope.background.gp import laplace, lines
+from bumpscope.background.gp import laplace, priors
 from bumpscope.background.gp.bins import Bins
-from bumpscope.background.gp.climb import Climb, Tried, is_near
+from bumpscope.background.gp.climb import Climb, Tried
 from bumpscope.background.gp.features import Kind
 from bumpscope.background.gp.laplace import Design, Model, Point
 from bumpscope.background.gp.lines import Line
+from bumpscope.background.gp.proposals import Catalogue
 from bumpscope.background.gp.residuals import Residuals
+from bumpscope.background.gp.rivals import contest, describe_rival
 from bumpscope.background.gp.scatter import fitted_scatter, rough_scatter
 from bumpscope.background.peaks import FittedPeak
 from bumpscope.kernels import Kernel, default_kernel
@@ -104,22 +105,22 @@ class Tuning:
             z, groups = self.best.significance(line), self.best.design.bins
             gain = self.best.evidence - rival.evidence
             if len(self.best.model.lines) > len(rival.model.lines) == 0:
-                gain -= laplace.ROOM
-            ceiling = lines.ceiling(gain + lines.log_places(line.mass, line.sigma, groups))
+                gain -= priors.ROOM
+            ceiling = priors.ceiling(gain + priors.log_places(line.mass, line.sigma, groups))
             peak = self._fitted(next(fitted) if z >= SIGNIFICANT_Z else line, z)
-            other = self._in_place_of(line, rival.model)
+            other = describe_rival(rival.model, self.best.model, line, groups)
             found.append(replace(peak, ceiling=float(ceiling), rival=other))
         return found
 
     def doubt(self, signal: FloatArray, replaced: BoolArray) -> float:
-        """`Climb.doubt`, for a signal that stands for the `replaced` ones of the real peaks."""
+        """`Climb.faint_rivals`, for a signal that stands for the `replaced` real peaks."""
         best = self.best
         real = (line for line in best.model.lines if best.significance(line) >= SIGNIFICANT_Z)
         model = replace(best.model, lines=tuple(compress(real, ~replaced)))
         if model != best.model:
             best = laplace.maximise(laplace.guess(best.design.bins, model, best.log_density))
         return float(
-            self.climb.doubt(model, Residuals.of(best), np.add.reduceat(signal, self.starts))
+            self.climb.faint_rivals(model, Residuals.of(best), np.add.reduceat(signal, self.starts))
         )
 
     def _fitted(self, line: Line, z: float) -> FittedPeak:
@@ -136,20 +137,6 @@ class Tuning:
             coefficients=coefficients,
         )
 
-    def _in_place_of(self, line: Line, rival: Model) -> str:
-        """What a rival has in place of a peak."""
-        ours, bins = self.best.model, self.best.design.bins
-        theirs, own = (
-            Counter(each.kind.name for each in model.features if is_near(each, line, bins))
-            for model in (rival, ours)
-        )
-        match list((theirs - own).elements()):
-            case [name]:
-                return f"an {name}" if name.startswith("e") else f"a {name}"
-            case [] if not theirs:
-                return "a smooth background"
-        return "another form of background"
-
 
 def tune(
     bins: Bins,
@@ -164,12 +151,14 @@ def tune(
     groups, sizes = bins.grouped(starts), np.diff(starts, append=len(bins))
     terms = (kernel or default_kernel(bins.span, 3 * bins.span / len(groups))).terms()
     scatter, model = rough_scatter(groups), None
-    for _ in range(_SCATTER_ROUNDS):
-        climb = Climb(groups.widened(scatter), terms, kinds, most)
-        best, rivals = climb.best(model)
-        used, scatter, model = scatter, fitted_scatter(best, groups), best.model
-        if np.abs(np.log(scatter / used)).max() < math.log(1.5):
-            break
+    for rounds_left in reversed(range(_SCATTER_ROUNDS)):
+        climb, used = Climb(Catalogue(groups.widened(scatter), kinds), terms, most), scatter
+        best = climb.best(model)
+        if not rounds_left or _agree(scatter := fitted_scatter(best, groups), used):
+            best, rivals = contest(climb, best)
+            if _agree(scatter := fitted_scatter(best, groups), used):
+                break
+        model = best.model
     scatter = np.repeat(np.maximum(used, scatter), sizes)
     real = tuple(line for line in best.model.lines if best.significance(line) >= SIGNIFICANT_Z)
     positions = groups.quadrature.positions.ravel()
@@ -188,3 +177,7 @@ def tune(
         final = fitted()
     kept = [Tried(each.evidence, each.model, each.log_density) for each in rivals]
     return Tuning(climb, starts, best, kept, final, scatter, live, undersmoothing)
+
+
+def _agree(scatter: FloatArray, other: FloatArray) -> bool:
+    return bool(np.abs(np.log(scatter / other)).max() < math.log(1.5))
