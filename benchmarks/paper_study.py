@@ -44,24 +44,21 @@ RECIPES = {
 
 @dataclass(frozen=True)
 class Scenario:
-    """`goals` are the strengths at which the default is meant to find half, by mass."""
-
     name: str
     truth: bs.Spectrum
     masses: tuple[int, ...]
     windows: tuple[int, int]
     recipes: tuple[str, ...]
-    goals: dict[int, float]
 
 
 def scenarios() -> list[Scenario]:
     scaled = bs.project(LHC, SCALE)
     extended = bs.project(LHC, SCALE, extend_to=4000, tail_from=1000, sqrt_s=6500)
-    masses, goals = (250, 300, 800, 1400), {250: 11, 300: 7, 800: 3.0, 1400: 3.4}
+    masses = 250, 300, 800, 1400
     return [
-        Scenario("LHC", LHC, masses, (2, 10), (F11,), goals),
-        Scenario("HL-LHC", extended, (250, 300, 2000, 3400), (2, 20), (F11, F20), {}),
-        Scenario("LHC × 83", scaled, masses[1:], (2, 10), (F11,), {300: 10, 800: 3.5, 1400: 3.4}),
+        Scenario("LHC", LHC, masses, (2, 10), (F11,)),
+        Scenario("HL-LHC", extended, (250, 300, 2000, 3400), (2, 20), (F11, F20)),
+        Scenario("LHC × 83", scaled, masses[1:], (2, 10), (F11,)),
     ]
 
 
@@ -116,9 +113,9 @@ def injections(case: Scenario, folder: Path, **run) -> None:
         title = f"Found at the right place, {case.name}: at its own p < 0.1 / at a true 10%"
         print_table(title, ["Mass [GeV]", "s/√b", *found], rows)
 
+    stated = bs.GaussianProcess(features="turn-on")
+    found["One turn-on, width 5%"] = inject(width=WIDTH, background=stated)
     header, columns = ["Mass [GeV]", *found], [case.masses, *map(halves, found.values())]
-    if case.goals:
-        header, columns = [*header, "Goal"], [*columns, case.goals.values()]
     print_table(f"s/√b at which half are found, {case.name}", header, [*zip(*columns, strict=True)])
 
 

@@ -5,6 +5,8 @@ from harness import DATA
 import bumpscope as bs
 
 WIDTHS = {
+    "cms_open_zmumu": 0.02,
+    "cms_open_4l": 0.03,
     "atlas_hgg_2012": 0.015,
     "cms_open_psi2s": 0.008,
     "lhcb_jpsip_pentaquark": 0.0012,

@@ -1,4 +1,4 @@
-"""The bias, pulls and coverage of `extract` and `limits`, on smooth shapes with injected signals.
+"""The bias, pulls and coverage of `extract` and `limits`, with injected signals.
 
 python benchmarks/yields.py                  every shape, with toys re-tuned in batches
 python benchmarks/yields.py --whole NAME     one call of extract and limits for each toy
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from backgrounds import FEATURED, draw
 from shapes import SHAPES, Shape, random_shape
 
 import bumpscope as bs
@@ -82,6 +83,13 @@ def points(shape: Shape, events: float, toys: int, whole: bool) -> Iterator[Poin
             yield point if point.passes or whole else measure(truth, signal, strength, 4 * toys)
 
 
+def featured_shape(family) -> Shape:
+    """One spectrum of a family with a kink, a step or the like."""
+    case = draw(family, np.random.default_rng([UNSEEN[0], FEATURED.index(family)]))
+    density = case.expected / np.diff(case.edges)
+    return Shape(lambda m: density[np.searchsorted(case.edges, m) - 1], case.edges, case.width)
+
+
 def row(name: str, statistics: str, found: list[Point]) -> str:
     medians = [np.median([abs(p.bias) for p in found if p.strength == s]) for s in STRENGTHS]
     widths = [point.width for point in found if point.background >= FEW]
@@ -96,6 +104,7 @@ def row(name: str, statistics: str, found: list[Point]) -> str:
 
 def main() -> None:
     shapes = SHAPES | {f"random {seed}": random_shape(seed) for seed in UNSEEN}
+    shapes |= {family.__name__: featured_shape(family) for family in FEATURED}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(shapes))
     parser.add_argument("--toys", type=int, default=1000)
@@ -108,7 +117,7 @@ def main() -> None:
             found = list(points(shapes[name], events, options.toys, options.whole))
             print(row(name, statistics, found), flush=True)
             for point in (each for each in found if not each.passes):
-                print(f"missed: {point}", file=sys.stderr, flush=True)
+                print(f"out of bounds: {name}, {statistics}: {point}", file=sys.stderr, flush=True)
 
 
 if __name__ == "__main__":
