@@ -14,6 +14,9 @@ from bumpscope.result import Drawing, Result
 from bumpscope.spectrum import Spectrum
 from bumpscope.summary import Summary, Table, state_p
 
+#: A fit whose p-value is below this has failed.
+FAILED_P = 1e-5
+
 
 @dataclass(frozen=True, eq=False)
 class Component:
@@ -72,15 +75,19 @@ class Fit(Result):
     def peaks(self) -> tuple[Component, ...]:
         return tuple(each for each in self.components if each.is_peak)
 
+    @property
+    def chi2_with_peaks(self) -> float:
+        return self.chi2 if self.whole_chi2 is None or not self.peaks else self.whole_chi2
+
     def summary(self) -> Summary:
-        chi2 = self.chi2 if self.whole_chi2 is None or not self.peaks else self.whole_chi2
-        verb = "describes" if chdtrc(self.ndf, chi2) > 0.01 else "does not describe"
+        p = chdtrc(self.ndf, self.chi2_with_peaks)
+        verb = "describes" if p > 0.01 else "does not describe"
         facts = {
             "model": self.model,
             "effective parameters": f"{self.effective_dof:.1f}",
-            "goodness of fit": describe_goodness(chi2, self.ndf),
+            "goodness of fit": describe_goodness(self.chi2_with_peaks, self.ndf),
         }
-        subject = "The background"
+        subject = "The background" if p >= FAILED_P else "The model failed: the background"
         if count := len(self.peaks):
             subject += f", with {'a peak' if count == 1 else f'{count} peaks'} on top of it,"
             facts["without the peaks"] = self.goodness()

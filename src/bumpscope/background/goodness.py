@@ -1,13 +1,13 @@
 """The goodness of fit that every result carries, and building a `Fit` with its errors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtrc
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.fit import Fit, describe_goodness
+from bumpscope.background.fit import FAILED_P, Fit, describe_goodness
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import Spectrum
@@ -15,8 +15,8 @@ from bumpscope.summary import Summary
 
 # Sparse bins are merged until they expect this many entries.
 _GROUP_ENTRIES = 3
-# Below these p-values a fit is called poor, and has failed.
-_POOR, _FAILED = 1e-3, 1e-5
+# Below this p-value a fit is called poor.
+_POOR = 1e-3
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Goodness:
     @classmethod
     def of(cls, chi2: float, ndf: float) -> "Goodness":
         p = float(chdtrc(ndf, chi2))
-        return cls(float(chi2), float(ndf), p, not p >= _FAILED)
+        return cls(float(chi2), float(ndf), p, not p >= FAILED_P)
 
     def __str__(self) -> str:
         return describe_goodness(self.chi2, self.ndf)
@@ -51,6 +51,11 @@ def goodness_of(
     # The residuals of a smoother H have n - 2 tr H + tr H² degrees of freedom.
     hat = np.eye(likelihood.basis.rank) - likelihood.covariance * likelihood.basis.precision
     return Goodness.of(chi2, max(terms - 2 * hat.trace() + np.sum(hat * hat.T) - len(signals), 1))
+
+
+def worst(each: Iterable[Goodness | None]) -> Goodness | None:
+    known = (goodness for goodness in each if goodness)
+    return min(known, key=lambda goodness: (goodness.p_value, -goodness.chi2), default=None)
 
 
 def judged(summary: Summary, goodness: Goodness | None, lost: str) -> Summary:

@@ -94,6 +94,9 @@ class Limits(Result):
             facts["systematics"] = ", ".join(self.systematics)
         if self.luminosity:
             facts["luminosity"] = f"{self.luminosity:g} fb⁻¹"
+        if self.goodness and self.goodness.failed:
+            summary = Summary("Upper limits", "", facts, notes=self.notes)
+            return judged(summary, self.goodness, "no limit")
         curves = self.curves() if self.theory is not None else []
         for index, rows in enumerate(curves):
             name = f" at width {np.median(self.widths[rows]):.2%}" if len(curves) > 1 else ""

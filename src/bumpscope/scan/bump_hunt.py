@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from bumpscope.background.goodness import worst
 from bumpscope.poisson import p_from_log_p, z_from_log_p
 from bumpscope.scan.hunt.channels import Channel, prepare_channels
+from bumpscope.scan.hunt.goodness import goodness_outside_bumps
 from bumpscope.scan.hunt.hunter import Hunter
 from bumpscope.scan.hunt.result import BumpHunt, Scanned
 from bumpscope.scan.hunt.scanner import Windows
@@ -115,6 +117,7 @@ def bump_hunt(
         scanned=None,
         channels=tuple(own),
         notes=(),
+        goodness=worst(each.goodness for each in own),
     )
 
 
@@ -155,6 +158,7 @@ def _channel_result(
         scanned=scanned,
         channels=(),
         notes=(*grid.cells.notes, *expectation.notes),
+        goodness=goodness_outside_bumps(channel, windows, scale),
     )
 
 

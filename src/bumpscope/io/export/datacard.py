@@ -67,7 +67,9 @@ def export_combine(
             for name, events in _histograms(data, processes).items():
                 file[name] = events, np.arange(len(events) + 1.0)
     files, notes = (str(card), str(shapes)), tuple(model.notes)
-    return Export("Combine", files, model.unit, model.observed, model.expected, notes)
+    return Export(
+        "Combine", files, model.unit, model.observed, model.expected, notes, model.goodness
+    )
 
 
 def shapes_path(card: PathName) -> Path:
@@ -164,7 +166,10 @@ def _card(
     for each in processes:
         if each.name in model.spurious:
             factors.append(f"{each.name} rateParam {each.channel} {each.name} 0 [-7,7]")
+    fit = f"chi2/ndf = {model.goodness.chi2:.1f}/{model.goodness.ndf:.1f}"
+    warning = f"# The model failed: it does not describe the data ({fit}). Quote no result from it."
     lines = [
+        *[warning] * model.goodness.failed,
         f"# r = 1 is a yield of {model.unit:.15g} events; run with --rMax {model.highest:g}",
         "imax *",
         "jmax *",

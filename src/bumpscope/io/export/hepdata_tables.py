@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.special import gammaincinv, ndtr
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.fit import Fit
+from bumpscope.background.goodness import Goodness
 from bumpscope.errors import InputError
 from bumpscope.inference.limits_result import Limits
 from bumpscope.spectrum import Spectrum, as_spectrum
@@ -31,17 +32,31 @@ def tables_of(item: Any, blind: FloatArray) -> Iterator[HEPTable]:
     """Of a spectrum, a fit, or a search, an extraction or limits with its channels' fits."""
     if hasattr(item, "axes"):
         yield _spectrum(as_spectrum(item), None, blind)
-    elif isinstance(item, Fit):
-        yield _spectrum(item.spectrum, item, blind)
-    elif hasattr(item, "backgrounds"):
-        yield from (_spectrum(fit.spectrum, fit, blind) for fit in item.backgrounds)
-    else:
+        return
+    if not isinstance(item, Fit) and not hasattr(item, "backgrounds"):
         raise InputError(
             "HEPData takes a spectrum, or the result of fit, search, extract or limits; "
             f"got {type(item).__name__}"
         )
+    goodness, warning = goodness_of_item(item), ""
+    if goodness and goodness.failed:
+        if isinstance(item, Limits):
+            raise InputError(
+                f"the model failed: it does not describe the data ({goodness}), so its limits "
+                "cannot be published; set them again with another background, signal or range"
+            )
+        warning = " The model failed: it does not describe the data."
+    for fit in [item] if isinstance(item, Fit) else item.backgrounds:
+        table = _spectrum(fit.spectrum, fit, blind)
+        yield replace(table, description=table.description + warning)
     if isinstance(item, Limits):
         yield _limits(item)
+
+
+def goodness_of_item(item: Any) -> Goodness | None:
+    if isinstance(item, Fit):
+        return Goodness.of(item.chi2_with_peaks, item.ndf)
+    return getattr(item, "goodness", None)
 
 
 def _spectrum(spectrum: Spectrum, fit: Fit | None, blind: FloatArray) -> HEPTable:

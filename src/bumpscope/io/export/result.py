@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.goodness import Goodness, judged
 from bumpscope.result import Drawing, Result
 from bumpscope.summary import Summary
 
@@ -16,6 +17,7 @@ class Export(Result):
 
     In a model, a signal strength of 1 is a yield of `unit` events. `observed` and `expected` (from
     -2σ to +2σ) are bumpscope's asymptotic 95% CLs limits in events, which the program should find.
+    `goodness` is that of the model that was written, or of the worst of several.
     """
 
     target: str
@@ -24,16 +26,19 @@ class Export(Result):
     observed: float | None = None
     expected: FloatArray | None = None
     notes: tuple[str, ...] = ()
+    goodness: Goodness | None = None
 
     def summary(self) -> Summary:
-        facts = {}
-        if self.unit is not None and self.expected is not None:
+        facts, written = {}, f"{', '.join(self.files)} for {self.target}"
+        if self.goodness and self.goodness.failed:
+            facts["written all the same"] = written
+        elif self.unit is not None and self.expected is not None:
             facts["signal strength 1"] = f"{self.unit:,.10g} events"
             for name, limit in (("observed", self.observed), ("expected", self.expected[2])):
                 if limit is not None:
                     facts[f"{name} limit"] = f"strength {limit / self.unit:.4g}, {limit:.5g} events"
-        verdict = f"Wrote {', '.join(self.files)} for {self.target}."
-        return Summary("Export", verdict, facts, notes=self.notes)
+        summary = Summary("Export", f"Wrote {written}.", facts, notes=self.notes)
+        return judged(summary, self.goodness, "no result")
 
     def plots(self) -> Mapping[str, Drawing]:
         return {}

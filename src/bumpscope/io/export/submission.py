@@ -11,10 +11,11 @@ from typing import Any
 
 import yaml
 
+from bumpscope.background.goodness import worst
 from bumpscope.errors import InputError, needs_extra
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.bins import Windows, checked_windows
-from bumpscope.io.export.hepdata_tables import HEPTable, tables_of
+from bumpscope.io.export.hepdata_tables import HEPTable, goodness_of_item, tables_of
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import PathName
 from bumpscope.spectrum import Spectrum
@@ -31,7 +32,7 @@ def export_hepdata(
 
     `path` is a .zip file to upload, or a folder that is new or empty. `keywords` go on every
     table, as in {"cmenergies": [13000], "reactions": ["P P --> JET JET"]}. An item that
-    has seen the data in a (low, high) of `blind` is refused.
+    has seen the data in a (low, high) of `blind` is refused, as are a failed model's limits.
     """
     is_archive = check_destination(path)
     if not items:
@@ -45,7 +46,8 @@ def export_hepdata(
         if is_archive:
             shutil.make_archive(str(scratch.with_suffix("")), "zip", folder)
     notes = [note for item in items if isinstance(item, Spectrum) for note in item.notes]
-    return Export("HEPData", (str(path),), notes=tuple(notes))
+    goodness = worst(map(goodness_of_item, items))
+    return Export("HEPData", (str(path),), notes=tuple(notes), goodness=goodness)
 
 
 def check_destination(path: PathName) -> bool:

@@ -53,7 +53,9 @@ def export_pyhf(
     notes = tuple(model.notes)
     if model.data.max() > _NOISY:
         notes += ("at these counts, run pyhf with its jax backend: numerical gradients are noisy",)
-    return Export("pyhf", (str(path),), model.unit, model.observed, model.expected, notes)
+    return Export(
+        "pyhf", (str(path),), model.unit, model.observed, model.expected, notes, model.goodness
+    )
 
 
 def workspace(model: Portable) -> dict[str, Any]:
@@ -82,8 +84,10 @@ def workspace(model: Portable) -> dict[str, Any]:
     ):
         bounds = [[at - reach, at + reach]]
         parameters.append({"name": name, "inits": [at], "auxdata": [at + centre], "bounds": bounds})
+    # A workspace has no place for comments but its names.
+    warning = "FAILED_MODEL_" * model.goodness.failed
     measurement = {
-        "name": f"yield_in_units_of_{model.unit:.15g}_events",
+        "name": f"{warning}yield_in_units_of_{model.unit:.15g}_events",
         "config": {"poi": "mu", "parameters": parameters},
     }
     return {

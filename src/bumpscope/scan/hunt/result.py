@@ -8,6 +8,7 @@ from functools import partial
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.fit import Fit
+from bumpscope.background.goodness import Goodness, judged
 from bumpscope.result import Drawing, Result
 from bumpscope.scan.hunt.grid import Grid
 from bumpscope.scan.hunt.settings import HuntSettings
@@ -44,7 +45,8 @@ class BumpHunt(Result):
     `expected`. `statistic` is −ln(local p), summed over channels. `local_p` and `global_p` stop at
     2e-308, and `local_log_p` and `significance.log_p` go on. `significance` also gives the method
     of the global p-value, and says whether it is only a bound. A hunt in several channels has each
-    one's own result in `channels`, and no `scanned`.
+    one's own result in `channels`, and no `scanned`. `goodness` is that of the background outside
+    the bumps, in the channel where it is worst.
     """
 
     interval: tuple[float, float] | None
@@ -65,6 +67,7 @@ class BumpHunt(Result):
     scanned: Scanned | None
     channels: tuple[BumpHunt, ...]
     notes: tuple[str, ...]
+    goodness: Goodness | None = None
 
     @property
     def toys(self) -> int:
@@ -89,12 +92,17 @@ class BumpHunt(Result):
             facts["windows"] = f"{self.scanned.windows:,}"
             facts["background"] = self._background(self.scanned)
         facts["seed"] = str(self.seed)
-        rows = [(each.name, each._place(), each._local(), each._global()) for each in self.channels]
-        header = "channel", "window", "local significance", "global p"
+        rows = [
+            (each.name, each._place(), each._local(), each._global(), str(each.goodness or ""))
+            for each in self.channels
+        ]
+        header = "channel", "window", "local significance", "global p", "goodness of fit"
         tables = [Table("Each channel alone", header, rows)] if rows else []
         notes = (*self.notes, *(f"{c.name}: {note}" for c in self.channels for note in c.notes))
         title = "TailHunter" if self.settings.tail else "BumpHunter"
-        return Summary(title, self._verdict(), facts, tables, notes)
+        return judged(
+            Summary(title, self._verdict(), facts, tables, notes), self.goodness, "no discovery"
+        )
 
     def plots(self) -> Mapping[str, Drawing]:
         from bumpscope.plot import bump_hunt as plots
@@ -147,6 +155,6 @@ class BumpHunt(Result):
 
     def _background(self, scanned: Scanned) -> str:
         if scanned.fit:
-            return f"{scanned.fit.model}, refitted in each toy; {scanned.fit.goodness()}"
+            return f"{scanned.fit.model}, refitted in each toy"
         kind = "fixed and exact" if scanned.errors is None else "fixed, with its uncertainty"
         return f"{kind}, scaled by {scanned.scale:.5g}" if self.settings.normalise else kind
