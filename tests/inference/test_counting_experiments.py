@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import integrate, optimize, stats
+from scipy import integrate, optimize, special, stats
 
 import bumpscope as bs
 
@@ -108,6 +108,22 @@ def test_exact_sums_match_toys_for_a_shape():
 def test_weighted_events_scale_the_limit():
     found = bs.limits(counted(30, variances=[300]), ONE, background=[25])
     assert found.observed[0] == pytest.approx(10 * poisson_limit(3, 2.5), rel=1e-3)
+
+
+@given(st.floats(0.05, 12), st.floats(0.001, 0.04), st.sampled_from([1, 3]))
+def test_fractional_entries_follow_the_continuous_poisson_tail(entries, mean, bins):
+    """The incomplete gamma function continues the Poisson sum between whole numbers."""
+    events = np.full(bins, 10 * entries / bins)
+    given = counted(*events, variances=10 * events), bs.Template(np.ones(bins))
+    background = 10 * mean / bins * np.ones(bins)
+    z = stats.norm.isf(min(special.gammainc(entries, mean), 0.5))
+    assert bs.extract(*given, background=background).local_z == pytest.approx(z, abs=0.15)
+
+    def cls(s):
+        return special.gammaincc(entries + 1, mean + s) / special.gammaincc(entries + 1, mean)
+
+    limit = 10 * optimize.brentq(lambda s: cls(s) - 0.05, 0, 100)
+    assert bs.limits(*given, background=background).observed[0] == pytest.approx(limit, rel=0.04)
 
 
 def test_the_error_of_a_fixed_background_adds_in_quadrature():

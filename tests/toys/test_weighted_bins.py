@@ -1,5 +1,7 @@
 """Heavy and negative weights give true p-values. benchmarks/weights.py is the long version."""
 
+import itertools
+
 import numpy as np
 import pytest
 from weights import EDGES, SHARES, p_values, weighted_spectrum
@@ -10,14 +12,23 @@ from bumpscope.poisson import bin_significance
 MEANS = 20_000 * SHARES
 
 
-@pytest.mark.parametrize("weight", [30, 300, 3e5, -30, -300])
+@pytest.mark.parametrize("weight", [30, 300, 3e3, 3e5, -30, -300])
 def test_one_heavy_event_is_about_one_sigma(weight):
     heavy = np.arange(40) == 36
     spectrum = bs.Spectrum(EDGES, MEANS + weight * heavy, MEANS + weight**2 * heavy)
     z = bin_significance(spectrum.clipped().values(), MEANS, spectrum.weights)
     assert np.abs(z).max() < 1.3
-    found = bs.extract(spectrum, bs.Gaussian(465, 0.005), background=MEANS, method="asymptotic")
-    assert found.local_z < 1.3
+    for width, method in itertools.product((0.003, 0.005, 0.01), ("asymptotic", "exact")):
+        found = bs.extract(spectrum, bs.Gaussian(465, width), background=MEANS, method=method)
+        assert found.local_z < 1.3
+
+
+@pytest.mark.parametrize("weights", [(3e3, 3e3), (3e5, 300), (3e5, 3e3)])
+def test_two_heavy_events_are_below_two_sigma(weights):
+    heavy = np.zeros(40)
+    heavy[35:37] = weights
+    spectrum = bs.Spectrum(EDGES, MEANS + heavy, MEANS + heavy**2)
+    assert bs.extract(spectrum, bs.Gaussian(460, 0.01), background=MEANS).local_z < 2
 
 
 @pytest.mark.parametrize("name", ["log-normal, σ = 2", "30% negative"])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import fft
 
@@ -14,6 +16,8 @@ _GREATEST_WEIGHT = 20.0
 # In lattice steps: weights that rounding would distort, and the least spread that it resolves.
 _SMALL_WEIGHT, _LEAST_SPREAD = 3, 1.5
 _TINY = 1e-300
+# Entries this close to a whole number are one.
+_WHOLE = 1e-6
 
 
 class Ratio:
@@ -23,6 +27,9 @@ class Ratio:
     `means` μ, (2, rows, bins). The constraints' centres a are unit Gaussians about `pulls` p, and
     were observed at 0. With the weights rounded to a fine lattice, a Fourier transform sums over
     all outcomes. Bins whose weights are too small for the lattice join the Gaussian term.
+
+    Weighted bins hold fractional `entries`, which are no outcome of that distribution. Their ln p
+    is interpolated between the outcomes on either side.
     """
 
     def __init__(self, means: FloatArray, pulls: FloatArray, entries: FloatArray) -> None:
@@ -48,16 +55,27 @@ class Ratio:
         first, second, third = (np.vecdot(fullest, sizes**power) for power in (1, 2, 3))
         self._is_counting = second**2 > 0.999 * first * third
         self._count = np.where(self._is_counting, second / (first + _TINY), 1)
+        self._stride, self._fraction = _between_outcomes(self._jumps, means[0], entries)
 
     def log_cls(self, quantiles: FloatArray | None = None) -> FloatArray:
         """ln [P₁(t ≤ x) / P₀(t ≤ x)], at the observed x or at these quantiles of P₀."""
-        x = self._observed if quantiles is None else self._quantile(quantiles)
-        cut = x + self._count / 2
-        return np.minimum(self._log_tails(1, cut)[0] - self._log_tails(0, cut)[0], 0)
+        if quantiles is None:
+            return self._at_observed(self._log_cls)
+        return self._log_cls(self._quantile(quantiles))
 
     def log_p(self) -> FloatArray:
         """ln P₀(t ≥ observed)."""
-        return self._log_tails(0, self._observed - self._count / 2)[1]
+        return self._at_observed(lambda x: self._log_tails(0, x - self._count / 2)[1])
+
+    def _log_cls(self, x: FloatArray) -> FloatArray:
+        cut = x + self._count / 2
+        return np.minimum(self._log_tails(1, cut)[0] - self._log_tails(0, cut)[0], 0)
+
+    def _at_observed(self, log_p: Callable[[FloatArray], FloatArray]) -> FloatArray:
+        if not self._fraction.any():
+            return log_p(self._observed)
+        fewer = self._observed - self._fraction * self._stride
+        return (1 - self._fraction) * log_p(fewer) + self._fraction * log_p(fewer + self._stride)
 
     def _quantile(self, quantiles: FloatArray) -> FloatArray:
         means, drift = self._means[0], self._drift[0]
@@ -101,3 +119,18 @@ class Ratio:
         exponent -= exponent[:, :1] + np.outer(variance, _FREQUENCIES**2 / 2)
         exponent -= 1j * np.outer(drift + _POINTS // 2, _FREQUENCIES)
         return fft.irfft(np.exp(exponent, out=exponent))
+
+
+def _between_outcomes(
+    jumps: FloatArray, means: FloatArray, entries: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """What one entry adds to t in the bin whose fraction matters most, and the fraction of that.
+
+    The fractions of nearly empty bins, and of bins with a like jump, add up. Elsewhere the outcomes
+    lie so close together that a fraction does no harm.
+    """
+    parts = np.where(np.abs(entries - np.rint(entries)) > _WHOLE, entries % 1, 0)
+    leading = (parts * (1 - parts) * jumps**2).argmax(axis=1)
+    stride = np.take_along_axis(jumps, leading[:, None], 1)
+    sizes = np.divide(jumps, stride, out=np.zeros_like(jumps), where=stride != 0)
+    return stride[:, 0], np.vecdot(parts, sizes * (sizes > np.where(means < 1, 0, 0.5))) % 1
