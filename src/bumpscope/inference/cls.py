@@ -12,8 +12,8 @@ from bumpscope.inference.measurement import rough_error, sigmas
 from bumpscope.inference.method import one_entry, ratio_to_null
 from bumpscope.inference.point import Point
 from bumpscope.inference.profile import Profile
-from bumpscope.inference.roots import crossing
 from bumpscope.poisson import z_from_log_p
+from bumpscope.roots import crossing
 
 BANDS = np.arange(-2.0, 3.0)
 

@@ -7,7 +7,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import fft
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.roots import crossing
 
 _POINTS = 2048
 _FREQUENCIES = 2 * np.pi * np.arange(_POINTS // 2 + 1) / _POINTS
@@ -16,6 +17,8 @@ _GREATEST_WEIGHT = 20.0
 # In lattice steps: weights that rounding would distort, and the least spread that it resolves.
 _SMALL_WEIGHT, _LEAST_SPREAD = 3, 1.5
 _TINY = 1e-300
+# A tilt brings the mean within this many sigmas, and changes no rate by a greater logarithm.
+_NEAR, _STEEPEST = 0.3, 180
 # Entries this close to a whole number are one.
 _WHOLE = 1e-6
 
@@ -88,14 +91,7 @@ class Ratio:
         """ln P(t < cut) and ln P(t > cut), from the distribution tilted to have its mean there."""
         means, drift = self._means[hypothesis], self._drift[hypothesis]
         variance, jumps = self._variance[hypothesis], self._jumps
-        tilt, longest = np.zeros(len(cut)), np.abs(jumps).max(axis=1) + np.sqrt(variance) / 9 + 1
-        for _ in range(60):
-            tilted = means * np.exp(tilt[:, None] * jumps)
-            miss = cut - np.vecdot(tilted, jumps) - drift - tilt * variance
-            spread = np.vecdot(tilted, jumps**2) + variance + 1
-            if not (far := miss**2 > 0.1 * spread).any():
-                break
-            tilt += far * np.clip(miss / spread, -3 / longest, 3 / longest)
+        tilt = _tilt(jumps, means, variance, cut - drift)
         tilted, centre = means * np.exp(tilt[:, None] * jumps), np.floor(cut)
         chances = self._probabilities(tilted, drift + tilt * variance - centre, variance)
         is_upper = tilt > 0
@@ -119,6 +115,29 @@ class Ratio:
         exponent -= exponent[:, :1] + np.outer(variance, _FREQUENCIES**2 / 2)
         exponent -= 1j * np.outer(drift + _POINTS // 2, _FREQUENCIES)
         return fft.irfft(np.exp(exponent, out=exponent))
+
+
+def _tilt(
+    jumps: FloatArray, means: FloatArray, variance: FloatArray, wanted: FloatArray
+) -> FloatArray:
+    """The exponential tilt that brings the mean of t near `wanted`, or as far as t can go."""
+    longest = np.abs(jumps).max(axis=1) + np.sqrt(variance) / 9 + 1
+    miss, spread = wanted - np.vecdot(means, jumps), np.vecdot(means, jumps**2) + variance + 1
+    far, tilt = np.flatnonzero(miss**2 > _NEAR**2 * spread), np.zeros(len(wanted))
+    sign, steepest = np.sign(miss), _STEEPEST / longest
+
+    def beyond(size: FloatArray, left: IntArray) -> FloatArray:
+        rows = far[left]
+        slope, own = sign[rows] * np.minimum(size, steepest[rows]), jumps[rows]
+        terms = means[rows] * np.exp(slope[:, None] * own) * own
+        excess = terms.sum(axis=1) + slope * variance[rows] - wanted[rows]
+        z = sign[rows] * excess / np.sqrt(np.vecdot(terms, own) + variance[rows] + 1)
+        is_done = (np.abs(z) < _NEAR) | ((z < 0) & (size >= steepest[rows]))
+        return np.where(is_done, 0, np.arcsinh(z))
+
+    start = (np.log1p(np.abs(miss) / spread * longest) / longest)[far]
+    tilt[far] = crossing(beyond, start, start / np.arcsinh(np.abs(miss) / np.sqrt(spread))[far])
+    return sign * np.minimum(tilt, steepest)
 
 
 def _between_outcomes(

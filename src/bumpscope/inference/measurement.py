@@ -8,8 +8,8 @@ from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.inference.method import one_entry, ratio_to_null
 from bumpscope.inference.point import Point
 from bumpscope.inference.profile import Profile
-from bumpscope.inference.roots import crossing
 from bumpscope.poisson import z_from_log_p
+from bumpscope.roots import crossing
 
 
 def interval(profile: Profile) -> FloatArray:

@@ -12,9 +12,10 @@ import math
 import numpy as np
 from scipy.sparse import csr_array
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.model import Tuned
 from bumpscope.likelihood.poisson import Likelihood
+from bumpscope.roots import crossing
 from bumpscope.toys.blocks import one_blas_thread
 
 _MAX_ELEMENTS = 4_000_000
@@ -22,7 +23,7 @@ _ELEMENTS_AT_ONCE = 100_000
 _ITERATIONS = 6
 _SETTLED_SIGMA = 0.9
 _USABLE_Z = 0.7
-_MAX_EXPONENT = 40
+_MAX_EXPONENT, _MAX_SCALE = 40, 1000
 # Further out few fakes settle, and these still bound the p-value.
 _MAX_Z = 20.0
 
@@ -87,14 +88,16 @@ def _tilted(
 ) -> FloatArray:
     """n = μ exp(λg), with λ such that g·n, in effective entries, is `target`."""
     exponents = np.divide(slopes, inverse, out=np.zeros_like(slopes), where=inverse > 0)
-    scale = np.ones((len(slopes), 1))
     at_truth = slopes @ truth
-    for _ in range(10):  # Newton's method on the logarithm, which is nearly linear in λ.
-        values = truth * np.exp(np.minimum(scale * exponents, _MAX_EXPONENT))
-        gained = np.maximum(np.vecdot(slopes, values) - at_truth, 1e-30)
-        growth = np.vecdot(slopes * exponents, values) / gained + 1e-30
-        step = (np.log(np.maximum(target - at_truth, 1e-30) / gained) / growth)[:, None]
-        if np.abs(step).max() < 0.003:
-            break
-        scale += np.clip(step, -scale / 2, scale)
-    return values
+    wanted = np.maximum(target - at_truth, 1e-30)
+
+    def tilted(scale: FloatArray, rows: IntArray | slice) -> FloatArray:
+        return truth * np.exp(np.minimum(scale[:, None] * exponents[rows], _MAX_EXPONENT))
+
+    def excess(scale: FloatArray, rows: IntArray) -> FloatArray:
+        """A logarithm, which is nearly linear in λ."""
+        gained = np.vecdot(slopes[rows], tilted(scale, rows)) - at_truth[rows]
+        return np.log(np.maximum(gained, 1e-30) / wanted[rows])
+
+    ones = np.ones(len(slopes))
+    return tilted(np.minimum(crossing(excess, ones, ones), _MAX_SCALE), slice(None))

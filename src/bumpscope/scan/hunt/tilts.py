@@ -12,11 +12,13 @@ from scipy import special
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.poisson import z_from_log_p
+from bumpscope.roots import crossing
 from bumpscope.scan.hunt.scan import Boxes, box_sums
 from bumpscope.scan.hunt.scanner import Scanner
 
 _RESPONSE_TOYS = 1024
 _WEAKEST_MODE = 0.03
+_STEEPEST = 100.0
 _ELEMENTS_AT_ONCE = 1 << 18
 
 
@@ -127,26 +129,32 @@ def _refit_response(scanner: Scanner) -> tuple[FloatArray, FloatArray]:
 def _solve(
     response: Response, windows: IntArray, signs: FloatArray, levels: FloatArray
 ) -> tuple[FloatArray, BoolArray]:
-    """λ by bisection. The count in the window grows exponentially, and the rest linearly."""
-    mean, dispersion = response.means[windows], response.dispersions[windows]
-    inside, rest = response.inside[windows], response.rest[windows]
-    wanted = np.maximum(z_from_log_p(-levels), 0)[:, None] ** 2 / 2
-    shape = 1 / np.where(dispersion > 0, dispersion, 1)
+    """λ, and whether any reaches the level.
 
-    def reaches(log_slope: FloatArray) -> BoolArray:
-        growth = np.exp(signs * np.exp(log_slope))
+    The count in the window grows exponentially, and the rest linearly.
+    """
+    wanted = np.repeat(np.maximum(z_from_log_p(-levels), 0), len(windows))
+    parts = response.means, response.dispersions, response.inside, response.rest
+    table = np.tile([signs, *(part[windows] for part in parts)], len(levels))
+
+    def beyond(slope: FloatArray, rows: IntArray) -> FloatArray:
+        sign, mean, dispersion, inside, rest = table.take(rows, axis=1)
+        growth = np.exp(sign * slope)
         count = mean * growth / (1 - dispersion * mean * (growth - 1))
-        background = count - inside * (count - mean) - signs * np.exp(log_slope) / inside * rest
+        background = count - inside * (count - mean) - sign * slope / inside * rest
         deviance = special.kl_div(count, background)
         if dispersion.any():
+            shape = 1 / np.where(dispersion > 0, dispersion, 1)
             deviance -= (dispersion > 0) * special.kl_div(count + shape, background + shape)
-        return (count < 0) | ~(deviance < wanted)
+        z = np.sqrt(2 * np.maximum(deviance, 0))
+        return np.where((count < 0) | np.isnan(z), np.inf, z - wanted[rows])
 
-    low, high = (np.full((len(levels), len(mean)), np.log(end)) for end in (1e-9, 100))
+    sign, mean, dispersion, inside, rest = table
+    variance, slopes = mean * (1 + dispersion * mean), np.zeros(len(wanted))
     with np.errstate(all="ignore"):
-        possible = reaches(high)
-        for _ in range(15):
-            middle = (low + high) / 2
-            enough = reaches(middle)
-            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
-    return np.where(possible & (wanted > 0), signs * np.exp(low) / inside, 0), possible
+        possible = beyond(np.full(len(wanted), _STEEPEST), np.arange(len(wanted))) >= 0
+        rows = np.flatnonzero(possible & (wanted > 0))
+        start = np.log1p(wanted * np.sqrt(variance) / (inside * variance + rest / inside))[rows]
+        slopes[rows] = crossing(lambda x, left: beyond(x, rows[left]), start, start / wanted[rows])
+    slopes = sign * np.minimum(slopes, _STEEPEST) / inside
+    return slopes.reshape(len(levels), -1), possible.reshape(len(levels), -1)
