@@ -35,6 +35,13 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_no_two_public_classes_share_a_name():
+    packages = bs, bs.features, bs.kernels
+    public = {getattr(package, name) for package in packages for name in package.__all__}
+    names = [each.__name__ for each in public if isinstance(each, type)]
+    assert len(names) == len(set(names)) > 40
+
+
 def test_the_reference_lists_every_public_name_and_command():
     words = set(re.findall(r"[\w-]+", (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")))
     assert {*bs.__all__, *main.commands} - words == set()

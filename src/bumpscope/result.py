@@ -36,9 +36,11 @@ class Result(ABC):
     def summary(self) -> Summary:
         """The verdict, figures, tables and caveats."""
 
-    @abstractmethod
     def plots(self) -> Mapping[str, Drawing]:
         """Each plot by name, the main one first, as a function that draws on given axes."""
+        from bumpscope.plot.catalogue import plots_of
+
+        return plots_of(self)
 
     def plot(self, ax: Axes | None = None, kind: str | None = None) -> Axes:
         """Draw the main plot, or the one of `plots()` that `kind` names."""

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from matplotlib.figure import Figure
 
 import bumpscope as bs
 from bumpscope.cli.main import main
@@ -54,6 +55,10 @@ def test_every_result_says_that_the_model_failed(command, spectrum, request):
     found = result(f"{command} {spectrum}")
     assert found.to_dict()["goodness"]["failed"] is True
     assert found.summary().verdict.startswith("The model failed")
+    for kind in found.plots():
+        assert (
+            found.plot(Figure().subplots(), kind).get_title("left").startswith("The model failed")
+        )
     if command.startswith("export"):
         assert "failed" in Path("model.txt").read_text().lower()
         assert "limit" not in " ".join(found.summary().facts)

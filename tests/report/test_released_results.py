@@ -36,6 +36,7 @@ def test_loads_whole_and_redraws(path, tmp_path):
     assert_holds(json.loads(again.read_text()), saved, path.stem)
     assert bs.load(again) == result
     assert result.summary().verdict
+    assert result.plots() or path.stem == "export"
     for kind in result.plots():
         ax = result.plot(Figure().subplots(), kind)
         assert any(each.has_data() for each in [*ax.figure.axes, *ax.child_axes])

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy.special import chdtrc
 
 from bumpscope.arrays import FloatArray
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
 from bumpscope.summary import Summary, Table, state_p
 
@@ -110,11 +108,6 @@ class Fit(Result):
 
     def goodness(self) -> str:
         return describe_goodness(self.chi2, self.ndf)
-
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot.spectrum import draw_fit
-
-        return {"spectrum": partial(draw_fit, fit=self)}
 
 
 def describe_goodness(chi2: float, ndf: float) -> str:

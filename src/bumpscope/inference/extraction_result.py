@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness, judged
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.summary import Summary, Table, state_p, with_error
 
 LOW_EFFICIENCY = 0.4
@@ -104,18 +102,6 @@ class Extraction(Result):
         verdict = f"The signal at {where} has {found}: {self.describe_z()} local."
         summary = Summary("Signal yield", verdict, facts, self._tables(), self._notes())
         return judged(summary, self.goodness, "no yield or significance")
-
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot.extraction import draw_extraction, draw_impacts, draw_profile
-
-        plots: dict[str, Drawing] = {
-            f"spectrum {index + 1}" if index else "spectrum": partial(
-                draw_extraction, extraction=self, channel=index
-            )
-            for index in range(len(self.backgrounds))
-        }
-        plots["profile"] = partial(draw_profile, extraction=self)
-        return plots | ({"impacts": partial(draw_impacts, extraction=self)} if self.pulls else {})
 
     def _rounded(self, events: float) -> str:
         return (

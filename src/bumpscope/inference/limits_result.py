@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -12,7 +10,7 @@ from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness, judged
 from bumpscope.inference.extraction_result import LOW_EFFICIENCY, METHOD_NAMES
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.summary import Summary, Table
 
 
@@ -116,15 +114,6 @@ class Limits(Result):
         tables = [Table(f"Upper limits [{unit}]", header, table)]
         summary = Summary("Upper limits", self._verdict(), facts, tables, self._notes())
         return judged(summary, self.goodness, "no limit")
-
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot.limits import draw_bands, draw_widths
-
-        bands = [partial(draw_bands, limits=self, rows=rows) for rows in self.curves()]
-        if len(bands) == 1:
-            return {"limits": bands[0]}
-        each = {f"width {number}": drawing for number, drawing in enumerate(bands, 1)}
-        return {"limits": partial(draw_widths, limits=self), **each}
 
     def _verdict(self) -> str:
         observed, expected, unit = self.quoted()

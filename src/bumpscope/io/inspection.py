@@ -1,10 +1,8 @@
 """What a file holds, and how to pick from it."""
 
 import shlex
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
 from bumpscope.errors import InputError
 from bumpscope.io.bins import Windows
@@ -13,13 +11,12 @@ from bumpscope.io.interpretation import Reading, interpret
 from bumpscope.io.series import Entry, NotASpectrumError
 from bumpscope.io.sources import PathName, Source, find_source, naming
 from bumpscope.io.tables.stream import open_table
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
 from bumpscope.summary import Summary, Table, span
 
 # Beyond this many, spectra are listed without being read.
 _MOST_READ = 500
-_MOST_DRAWN = 6
 
 
 @dataclass(frozen=True)
@@ -82,17 +79,6 @@ class Contents(Result):
         return Summary(
             f"Contents of {self.path}", f"It holds {', and '.join(holds)}.", facts, tables, notes
         )
-
-    def plots(self) -> Mapping[str, Drawing]:
-        read = {each.name: each.spectrum for each in self.spectra if each.spectrum is not None}
-        if not read:
-            return {}
-        from bumpscope.plot.contents import draw_spectrum
-
-        return {
-            name: partial(draw_spectrum, spectrum=spectrum, title=name)
-            for name, spectrum in list(read.items())[:_MOST_DRAWN]
-        }
 
 
 def inspect(

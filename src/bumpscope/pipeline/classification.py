@@ -19,7 +19,7 @@ from bumpscope.pipeline.decorrelation import Decorrelation, unsafe
 from bumpscope.pipeline.matching import training_events
 from bumpscope.pipeline.mixing import HARMLESS_Z
 from bumpscope.pipeline.samples import EventSet, Samples
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.summary import Summary
 
 # Networks work in single precision, so this parts equal scores and reorders no others.
@@ -54,9 +54,6 @@ class Networks(Result):
     def summary(self) -> Summary:
         features = ", ".join(self.decorrelation.scalings)
         return Summary("Networks", f"There are {len(self.scorers)} folds.", {"features": features})
-
-    def plots(self) -> Mapping[str, Drawing]:
-        return {}
 
 
 def construct_feature(samples: Samples, objects: Objects, matched: bool, seed: int) -> Construction:

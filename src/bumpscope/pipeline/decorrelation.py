@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -19,7 +19,7 @@ from bumpscope.pipeline.mixing import HARMLESS_Z, FalsePeak, mixings
 from bumpscope.pipeline.samples import EventSet, Samples
 from bumpscope.pipeline.scaling import MassScaling, PowerScaling, candidate_scalings
 from bumpscope.pipeline.spectra import strong_peaks
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.summary import Summary, Table
 
 CONSTRUCTED = "constructed"
@@ -72,9 +72,6 @@ class Decorrelation(Result):
             tables=[Table("The classifier's inputs", ("feature", "taken"), rows)] * bool(rows),
             notes=[f"the feature {name} is left out: {why}" for name, why in self.left_out.items()],
         )
-
-    def plots(self) -> Mapping[str, Drawing]:
-        return {}
 
 
 def decorrelate(

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from bumpscope.features.ranking.result import Ranking
 from bumpscope.inference.limits_result import Limits
 from bumpscope.pipeline.sculpting import Sculpting
 from bumpscope.pipeline.selection import Selection
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.scan.search_result import Search
 from bumpscope.studies.validation_result import Validation
 from bumpscope.summary import Summary, Table
@@ -62,7 +60,7 @@ class AnalysisRun(Result):
         facts = {"data": data, **selection.facts, **found.facts}
         steps = [
             (name, _mark(result), _SELECTED * (name == "limits") + result.summary().verdict)
-            for name, result in self._steps().items()
+            for name, result in self.named_results().items()
             if name != "search"
         ]
         tables = [Table("Steps", ("step", "check", "outcome"), steps), *selection.tables]
@@ -74,18 +72,7 @@ class AnalysisRun(Result):
             notes += [note for note in self.limits.summary().notes if "sensitivity" not in note]
         return Summary("Analysis", self._verdict(found.verdict), facts, tables, notes)
 
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot.pipeline import draw_selected_limits
-
-        plots = {**self.search.plots(), **self.selection.plots()}
-        for name, result in self._steps().items():
-            if name not in ("search", "cut"):
-                plots[name] = next(iter(result.plots().values()))
-        if self.limits:
-            plots["limits"] = partial(draw_selected_limits, plots["limits"], self.limits)
-        return plots
-
-    def _steps(self) -> dict[str, Result]:
+    def named_results(self) -> dict[str, Result]:
         steps = {
             "construct": self.construction,
             "rank": self.ranking,

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from bumpscope.pipeline.mixing import HARMLESS_Z, FalsePeak
 from bumpscope.pipeline.selection import Selection
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.scan.search_result import Excess, Search
 from bumpscope.summary import Summary, with_error
 
@@ -72,9 +71,6 @@ class Sculpting(Result):
             "the rest, in the data": f"{self.fake_z:.2f}σ",
         }
         return Summary("Mass sculpting", verdict, facts)
-
-    def plots(self) -> Mapping[str, Drawing]:
-        return self.search.plots()
 
 
 def judge_sculpting(selection: Selection, control: Search, selected: Search) -> Sculpting:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from bumpscope.pipeline.mixing import FalsePeak
 from bumpscope.pipeline.scaling import MedianScaling
 from bumpscope.pipeline.selector import Selector
 from bumpscope.pipeline.spectra import Shares, shares
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
 from bumpscope.summary import Summary, Table, with_error
 
@@ -200,16 +199,6 @@ class Selection(Result):
             notes.append("the signal is broad; if it mixes several masses, give signal_mass")
         tables = [self._categories()] if self.categories and self.cuts else []
         return Summary("Selection", self._verdict(), facts, tables, notes)
-
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot.classes import draw_shapes
-        from bumpscope.plot.pipeline import draw_efficiency, draw_gain
-
-        return {
-            "efficiency": partial(draw_efficiency, selection=self),
-            "gain": partial(draw_gain, selection=self),
-            "scores": partial(draw_shapes, self.scores, "Classifier's log odds, at like mass"),
-        }
 
     def _verdict(self) -> str:
         if not self.features:

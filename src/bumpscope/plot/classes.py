@@ -1,9 +1,14 @@
 """Signal against background: one feature's distribution, and a classifier's scores."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from matplotlib.axes import Axes
 
-from bumpscope.features.metrics.distributions import Overtraining, Shapes
+if TYPE_CHECKING:
+    from bumpscope.features.metrics.distributions import Overtraining, Shapes
 
 _CLASSES = (("Background", "C0"), ("Signal", "C3"))
 

@@ -14,14 +14,14 @@ if TYPE_CHECKING:
     from bumpscope.inference.extraction_result import Extraction
 
 
-def draw_extraction(ax: Axes, extraction: Extraction, channel: int) -> None:
+def draw_extraction(ax: Axes, found: Extraction, channel: int) -> None:
     """The two parts of the joint fit."""
-    fit = extraction.backgrounds[channel]
-    first = sum(len(each.expected) for each in extraction.backgrounds[:channel])
+    fit = found.backgrounds[channel]
+    first = sum(len(each.expected) for each in found.backgrounds[:channel])
     bins = slice(first, first + len(fit.expected))
-    background, signal = extraction.joint_background[bins], extraction.joint_signal[bins]
+    background, signal = found.joint_background[bins], found.joint_signal[bins]
     draw_spectrum(ax, fit.spectrum, background, fit.errors, signal=signal)
-    _title(ax, extraction)
+    _title(ax, found)
 
 
 def draw_profile(ax: Axes, extraction: Extraction) -> None:

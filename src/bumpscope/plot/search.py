@@ -18,16 +18,16 @@ if TYPE_CHECKING:
 _LAST_P = 10
 
 
-def draw_search(ax: Axes, search: Search, channel: int) -> None:
+def draw_search(ax: Axes, found: Search, channel: int) -> None:
     """The joint fit's background, which has absorbed none of the excess, and its signal."""
-    fit = search.backgrounds[channel]
-    first = sum(len(each.expected) for each in search.backgrounds[:channel])
+    fit = found.backgrounds[channel]
+    first = sum(len(each.expected) for each in found.backgrounds[:channel])
     bins = slice(first, first + len(fit.expected))
-    background, signal = search.joint_background[bins], search.joint_signal[bins]
-    draw_spectrum(ax, fit.spectrum, background, fit.errors, search.interval, signal, fit.components)
+    background, signal = found.joint_background[bins], found.joint_signal[bins]
+    draw_spectrum(ax, fit.spectrum, background, fit.errors, found.interval, signal, fit.components)
     ax.set_title(
-        f"{search.mass:.5g} {fit.spectrum.unit}".strip()
-        + f": {search.local_z:.1f}σ local, {search.significance.describe_z()} global",
+        f"{found.mass:.5g} {fit.spectrum.unit}".strip()
+        + f": {found.local_z:.1f}σ local, {found.significance.describe_z()} global",
         loc="left",
         fontsize="medium",
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +16,7 @@ from bumpscope.arrays import FloatArray
 from bumpscope.background.channels import by_channel
 from bumpscope.errors import InputError
 from bumpscope.poisson import log_p_from_z, z_from_log_p
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.scan.hunt.channels import Channel, prepare_channels
 from bumpscope.scan.hunt.grid import checked_cells
 from bumpscope.scan.hunt.hunter import Hunter
@@ -74,11 +74,6 @@ class BumpHuntReach(Result):
         ]
         table = Table("Global significance", ("strength", "events", "median", "central 68%"), rows)
         return Summary("BumpHunter reach", verdict, facts, [table], self.notes)
-
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot.bump_hunt import draw_reach
-
-        return {"reach": partial(draw_reach, reach=self)}
 
 
 def bump_hunt_reach(

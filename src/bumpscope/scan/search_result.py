@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray, runs
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness, judged
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.summary import Summary, Table, span, state_p, with_error
 from bumpscope.toys.significance import Significance
 
@@ -120,26 +118,6 @@ class Search(Result):
             )
         summary = Summary("Resonance search", verdict, facts, tables, self._notes())
         return judged(summary, self.goodness or self._goodness_from_chi2(), "no discovery")
-
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot.search import draw_local_p, draw_search
-        from bumpscope.plot.toys import draw_toys
-
-        spectra = {
-            f"spectrum {index + 1}" if index else "spectrum": partial(
-                draw_search, search=self, channel=index
-            )
-            for index in range(len(self.backgrounds))
-        }
-        return spectra | {
-            "local p": partial(draw_local_p, search=self),
-            "toys": partial(
-                draw_toys,
-                significance=self.significance,
-                observed=self.statistic,
-                label="Greatest local significance [σ]",
-            ),
-        }
 
     def _verdict(self, where: str) -> str:
         both = f"{self.local_z:.1f}σ local, {self.significance.describe_z()} global"

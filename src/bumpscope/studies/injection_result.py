@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
 from bumpscope.studies.trials import Example, Trials
 from bumpscope.summary import Summary, Table, with_error
-
-# A report draws every plot, so only this many signals get plots of their own.
-_PLOTTED = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,25 +104,6 @@ class Injection(Result):
             ),
         ]
         return Summary("Signal injection", verdict, facts, tables, self._notes())
-
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot import injection as plot
-
-        plots: dict[str, Drawing] = {"rates": partial(plot.draw_rates, injection=self)}
-        if len(self.detections) > 1:
-            plots["half strength"] = partial(plot.draw_half_strengths, injection=self)
-        own = {
-            "p-values": plot.draw_signal_p_values,
-            "intervals": plot.draw_signal_intervals,
-            "example": plot.draw_signal_example,
-            "injected": plot.draw_injected,
-        }
-        for number, found in enumerate(self.detections[:_PLOTTED], 1):
-            for name, drawing in own.items():
-                if name != "example" or found.example:
-                    kind = f"{name} {number}" if len(self.detections) > 1 else name
-                    plots[kind] = partial(drawing, injection=self, found=found)
-        return plots
 
     def _notes(self) -> list[str]:
         notes = list(self.truth.notes)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 
 from bumpscope.errors import InputError
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
 from bumpscope.studies.criteria import Check, Criteria
 from bumpscope.studies.trials import Example, Trials
@@ -103,29 +101,6 @@ class Validation(Result):
             header = ("model", "truth", *_HEADER)
             tables += [Table("Failures on the others' truths", header, rows)] if rows else []
         return Summary("Background validation", self._verdict(), facts, tables, self._notes())
-
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot import validation as plot
-
-        together = {
-            "p-values": plot.draw_search_p_values,
-            "BumpHunter p-values": plot.draw_hunt_p_values,
-            "spurious signal": plot.draw_spurious,
-            "truth": plot.draw_truth,
-        }
-        plots: dict[str, Drawing] = {
-            name: partial(drawing, validation=self) for name, drawing in together.items()
-        }
-        for number, run in enumerate(self.main_runs, 1):
-            own = {"intervals": plot.draw_run_intervals, "pulls": plot.draw_pulls}
-            if run.example:
-                own["example"] = plot.draw_run_example
-            if any(point.strength and point.toys for point in run.yields):
-                own["extraction"] = plot.draw_extraction
-            for name, drawing in own.items():
-                kind = f"{name} {number}" if len(self.verdicts) > 1 else name
-                plots[kind] = partial(drawing, validation=self, run=run)
-        return plots
 
     def _verdict(self) -> str:
         if len(self.verdicts) == 1:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.log_gp.regression import Bounds
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
 from bumpscope.summary import Summary, span, with_error
 
@@ -53,12 +51,6 @@ class KernelExtraction(Result):
         notes += [] if self.converged else ["the fit did not converge"]
         verdict = f"{with_error(self.events, self.error)} events at {place}."
         return Summary("Extraction by a signal kernel", verdict, facts, notes=notes)
-
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot.spectrum import draw_spectrum
-
-        draw = partial(draw_spectrum, spectrum=self.spectrum, expected=self.background)
-        return {"spectrum": partial(draw, signal=self.signal)}
 
 
 def extract_with_kernel(

@@ -1,8 +1,6 @@
 """The results of constructing a feature."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 
 from bumpscope.arrays import FloatArray
 from bumpscope.features.formulas.code import root_preamble
@@ -13,7 +11,7 @@ from bumpscope.features.inputs.table import TableLike
 from bumpscope.features.metrics.distributions import Shapes
 from bumpscope.features.metrics.roc import Estimate
 from bumpscope.features.ranking.result import Comparison
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.summary import Summary, Table, with_error
 
 
@@ -118,15 +116,6 @@ class Construction(Feature):
         table = Table("Length against AUC", ["Terms", "AUC", "Formula"], rows)
         return self._summary("Constructed feature", verdict, {}, [table], [])
 
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot.classes import draw_shapes
-        from bumpscope.plot.construction import draw_tradeoff
-
-        return {
-            "tradeoff": partial(draw_tradeoff, self),
-            "feature": partial(draw_shapes, self.distribution, "Constructed feature"),
-        }
-
 
 @dataclass(frozen=True, repr=False, eq=False)
 class QuadraticConstruction(Feature):
@@ -172,14 +161,6 @@ class QuadraticConstruction(Feature):
             tables.append(Table("AUC of classifiers", header, compared))
         notes = [] if self.signal_is_high else ["Signal has the lower values of this feature."]
         return self._summary("Quadratic feature", verdict, facts, tables, notes)
-
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot.classes import draw_shapes
-
-        return {
-            "feature": partial(draw_shapes, self.distribution, "√F"),
-            "mass": partial(draw_shapes, self.mass_distribution, "Invariant mass"),
-        } | {name: comparison.plots()["auc"] for name, comparison in self.comparison.items()}
 
 
 def _shown(estimate: Estimate) -> str:

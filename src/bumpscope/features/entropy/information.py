@@ -1,8 +1,7 @@
 """What features tell of each other and of the label. This needs no extra."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -24,7 +23,7 @@ from bumpscope.features.metrics.binning import (
 )
 from bumpscope.features.metrics.screening import leak_warning, leaking_columns
 from bumpscope.progress import progress_bar
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.summary import Summary, Table
 
 
@@ -70,11 +69,6 @@ class Information(Result):
         del shared[name]
         other = max(shared, key=shared.__getitem__, default=None)
         return f"{other} ({shared[other]:.2f})" if other and shared[other] >= 0.005 else ""
-
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot.information import draw_matrix, draw_relevance
-
-        return {"matrix": partial(draw_matrix, self), "relevance": partial(draw_relevance, self)}
 
 
 def information(

@@ -1,8 +1,7 @@
 """Training a classifier, and scoring events with it. Scoring needs NumPy alone."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ from bumpscope.features.metrics.roc import area
 from bumpscope.features.metrics.screening import leak_warning, without_leaks
 from bumpscope.features.models.network import Network, masked_forward
 from bumpscope.features.models.scaling import Scaling
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.summary import Summary, with_error
 from bumpscope.toys.seeds import Seed, seed_of
 
@@ -119,11 +118,6 @@ class Classifier(Result):
             },
             notes=self.overtraining.notes(),
         )
-
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot.classes import draw_scores
-
-        return {"scores": partial(draw_scores, self.overtraining)}
 
 
 def train(

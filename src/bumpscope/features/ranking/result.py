@@ -1,8 +1,6 @@
 """The result of a ranking, and several side by side."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import zip_longest
 
 import numpy as np
@@ -15,7 +13,7 @@ from bumpscope.features.metrics.distributions import Overtraining, Shapes
 from bumpscope.features.metrics.reach import Reach, Yields
 from bumpscope.features.metrics.screening import leak_warning
 from bumpscope.features.models.network import Network
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.summary import Summary, Table, with_error
 
 _FIRM = 0.9
@@ -174,15 +172,6 @@ class Ranking(Result):
         }
         return "; ".join(remark for remark, applies in remarks.items() if applies)
 
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot.classes import draw_scores, draw_shapes
-
-        plots = _curves({self.method: self})
-        plots["scores"] = partial(draw_scores, self.overtraining)
-        for place, (name, shapes) in enumerate(self.distributions.items(), 1):
-            plots[f"feature_{place}"] = partial(draw_shapes, shapes, name)
-        return plots
-
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison(Result):
@@ -201,10 +190,6 @@ class Comparison(Result):
         verdict = " ".join(f"{label}: {each.verdict()}" for label, each in self.rankings.items())
         return Summary("Feature rankings", verdict, tables=[Table("The best k", header, rows)])
 
-    def plots(self) -> Mapping[str, Drawing]:
-        first = next(iter(self.rankings.values()))
-        return dict(first.plots()) | _curves(self.rankings)
-
 
 def compare(*rankings: Ranking, **named: Ranking) -> Comparison:
     """Set rankings side by side, each under its method or under its keyword."""
@@ -212,15 +197,6 @@ def compare(*rankings: Ranking, **named: Ranking) -> Comparison:
     if not labelled or len(labelled) < len(rankings) + len(named):
         raise InputError("give rankings by different methods, or name each: compare(a=..., b=...)")
     return Comparison(labelled)
-
-
-def _curves(rankings: Mapping[str, Ranking]) -> dict[str, Drawing]:
-    from bumpscope.plot.ranking import draw_curves
-
-    plots: dict[str, Drawing] = {"auc": partial(draw_curves, rankings, "auc")}
-    if all(ranking.significance is not None for ranking in rankings.values()):
-        plots["significance"] = partial(draw_curves, rankings, "significance")
-    return plots
 
 
 def _events(count: float) -> str:

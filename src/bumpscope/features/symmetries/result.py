@@ -1,15 +1,13 @@
 """The result of a check for a bias of the detector."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.features.metrics.roc import Estimate
 from bumpscope.features.symmetries.rotations import Rotation
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.summary import Summary
 
 EVIDENCE = 0.01
@@ -56,13 +54,13 @@ class Symmetry(Result):
     def verdict(self) -> str:
         a, b = self.names
         swap = self.describe_p(self.p_value)
-        if self._finds(self.p_value):
+        if self.finds(self.p_value):
             verdict = f"{a} and {b} differ: swapping them changes the distribution ({swap})."
         else:
             verdict = f"Swapping {a} and {b} makes no clear difference ({swap})."
         if self.rotation is None:
             return verdict
-        finding = "is not uniform" if self._finds(self.rotation.p_value) else "looks uniform"
+        finding = "is not uniform" if self.finds(self.rotation.p_value) else "looks uniform"
         turned = f"{finding} ({self.describe_p(self.rotation.p_value)})."
         if not self.transverse:
             return f"{verdict} If they are a vector's x and y, its angle φ {turned}"
@@ -70,7 +68,7 @@ class Symmetry(Result):
         sentences = verdict, f"The angle φ of ({a}, {b}) {turned}"
         return " ".join(sentences[:: -1 if self.rotation.p_value < self.p_value else 1])
 
-    def _finds(self, p_value: float) -> bool:
+    def finds(self, p_value: float) -> bool:
         """Two tests share the chance of a false alarm. The least p of few swaps always counts."""
         level = EVIDENCE / (1 + self.transverse)
         return p_value < level or p_value * (self.swaps + 1) < 1.5
@@ -87,34 +85,15 @@ class Symmetry(Result):
                 if self.abstains
                 else forced
             )
-        if self._finds(self.p_value):
+        if self.finds(self.p_value):
             i, j = np.unravel_index(np.argmax(self.pulls), self.counts.shape)
             low, high = np.r_[-np.inf, self.edges[1:-1]], np.r_[self.edges[1:-1], np.inf]
             facts["Largest excess"] = (
                 f"{self.counts[i, j]:,} events against {self.counts[j, i]:,}, at {a} from "
                 f"{low[i]:.3g} to {high[i]:.3g} and {b} from {low[j]:.3g} to {high[j]:.3g}"
             )
-        if self.rotation is not None and self._finds(self.rotation.p_value):
+        if self.rotation is not None and self.finds(self.rotation.p_value):
             facts["Least uniform"] = self.rotation.describe_largest()
         facts["Seed"] = str(self.seed)
         notes = [f"{self.incomplete:,} events lack a value and were left out."]
         return Summary("Symmetry check", self.verdict(), facts, notes=notes * (self.incomplete > 0))
-
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot.symmetry import (
-            draw_angles,
-            draw_asymmetry,
-            draw_image,
-            draw_projections,
-        )
-
-        plots: dict[str, Drawing] = {
-            "asymmetry": partial(draw_asymmetry, self),
-            "image": partial(draw_image, self),
-            "projections": partial(draw_projections, self),
-        }
-        if self.rotation is None:
-            return plots
-        angles: dict[str, Drawing] = {"phi": partial(draw_angles, self)}
-        leads = self.transverse and self._finds(self.rotation.p_value)
-        return angles | plots if leads and not self._finds(self.p_value) else plots | angles

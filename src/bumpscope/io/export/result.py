@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.goodness import Goodness, judged
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.summary import Summary
 
 
@@ -39,6 +38,3 @@ class Export(Result):
                     facts[f"{name} limit"] = f"strength {limit / self.unit:.4g}, {limit:.5g} events"
         summary = Summary("Export", f"Wrote {written}.", facts, notes=self.notes)
         return judged(summary, self.goodness, "no result")
-
-    def plots(self) -> Mapping[str, Drawing]:
-        return {}

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness, judged
-from bumpscope.result import Drawing, Result
+from bumpscope.result import Result
 from bumpscope.scan.hunt.grid import Grid
 from bumpscope.scan.hunt.settings import HuntSettings
 from bumpscope.summary import Summary, Table, describe_events, span, state_p
@@ -103,21 +101,6 @@ class BumpHunt(Result):
         return judged(
             Summary(title, self._verdict(), facts, tables, notes), self.goodness, "no discovery"
         )
-
-    def plots(self) -> Mapping[str, Drawing]:
-        from bumpscope.plot import bump_hunt as plots
-        from bumpscope.plot.toys import draw_toys
-
-        label = "−Σ ln(local p)" if self.channels else "−ln(smallest local p)"
-        toys = partial(
-            draw_toys, significance=self.significance, observed=self.statistic, label=label
-        )
-        if self.scanned is None:
-            own = {f"{c.name} {k}": draw for c in self.channels for k, draw in c.plots().items()}
-            return {"channels": partial(plots.draw_channels, found=self), "toys": toys} | own
-        spectrum = partial(plots.draw_histogram, found=self, scanned=self.scanned)
-        tomography = partial(plots.draw_tomography, found=self, scanned=self.scanned)
-        return {"spectrum": spectrum, "tomography": tomography, "toys": toys}
 
     def _verdict(self) -> str:
         if self.interval:

@@ -1,0 +1,275 @@
+"""Which plots each kind of result has, by name and with the main one first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from bumpscope.plot import (
+    bump_hunt,
+    classes,
+    construction,
+    contents,
+    extraction,
+    information,
+    injection,
+    limits,
+    pipeline,
+    ranking,
+    search,
+    spectrum,
+    symmetry,
+    toys,
+    validation,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    import bumpscope as bs
+    from bumpscope.background.goodness import Goodness
+    from bumpscope.features.construction.result import Construction, QuadraticConstruction
+    from bumpscope.features.entropy.information import Information
+    from bumpscope.features.models.classifier import Classifier
+    from bumpscope.features.ranking.result import Comparison, Ranking
+    from bumpscope.features.symmetries.result import Symmetry
+    from bumpscope.result import Drawing
+
+    Plots = dict[str, Drawing]
+
+# A report draws every plot, so only this many signals, or spectra of a file, get their own.
+_MOST_SIGNALS, _MOST_SPECTRA = 8, 6
+
+
+def plots_of(result: bs.Result) -> Plots:
+    kinds = (each.__name__ for each in type(result).__mro__)
+    return next((_CATALOGUE[kind](result) for kind in kinds if kind in _CATALOGUE), {})
+
+
+def _marked(plots: Plots, goodness: Goodness | None) -> Plots:
+    """A plot travels without its verdict, so that of a failed model says so in its title."""
+    if not (goodness and goodness.failed):
+        return plots
+
+    def draw(drawing: Drawing, ax: Axes) -> None:
+        drawing(ax)
+        ax.set_title(f"The model failed: {goodness}", loc="left", fontsize="medium", color="C3")
+
+    return {name: partial(draw, drawing) for name, drawing in plots.items()}
+
+
+def _spectra(draw: Callable[..., None], result: bs.Search | bs.Extraction) -> Plots:
+    return {
+        f"spectrum {index + 1}" if index else "spectrum": partial(draw, found=result, channel=index)
+        for index in range(len(result.backgrounds))
+    }
+
+
+def _fit(fit: bs.Fit) -> Plots:
+    return {"spectrum": partial(spectrum.draw_fit, fit=fit)}
+
+
+def _kernel_extraction(found: bs.KernelExtraction) -> Plots:
+    draw = partial(spectrum.draw_spectrum, spectrum=found.spectrum, expected=found.background)
+    return {"spectrum": partial(draw, signal=found.signal)}
+
+
+def _search(found: bs.Search) -> Plots:
+    plots = _spectra(search.draw_search, found)
+    plots["local p"] = partial(search.draw_local_p, search=found)
+    plots["toys"] = _toys(found, "Greatest local significance [σ]")
+    return _marked(plots, found.goodness)
+
+
+def _toys(found: bs.Search | bs.BumpHunt, label: str) -> Drawing:
+    return partial(
+        toys.draw_toys, significance=found.significance, observed=found.statistic, label=label
+    )
+
+
+def _bump_hunt(found: bs.BumpHunt) -> Plots:
+    if found.scanned is None:
+        together: Plots = {
+            "channels": partial(bump_hunt.draw_channels, found=found),
+            "toys": _toys(found, "−Σ ln(local p)"),
+        }
+        own = {f"{c.name} {k}": draw for c in found.channels for k, draw in _bump_hunt(c).items()}
+        return _marked(together, found.goodness) | own
+    plots: Plots = {
+        "spectrum": partial(bump_hunt.draw_histogram, found=found, scanned=found.scanned),
+        "tomography": partial(bump_hunt.draw_tomography, found=found, scanned=found.scanned),
+        "toys": _toys(found, "−ln(smallest local p)"),
+    }
+    return _marked(plots, found.goodness)
+
+
+def _reach(reach: bs.BumpHuntReach) -> Plots:
+    return {"reach": partial(bump_hunt.draw_reach, reach=reach)}
+
+
+def _extraction(found: bs.Extraction) -> Plots:
+    plots = _spectra(extraction.draw_extraction, found)
+    plots["profile"] = partial(extraction.draw_profile, extraction=found)
+    if found.pulls:
+        plots["impacts"] = partial(extraction.draw_impacts, extraction=found)
+    return _marked(plots, found.goodness)
+
+
+def _limits(found: bs.Limits) -> Plots:
+    bands = [partial(limits.draw_bands, limits=found, rows=rows) for rows in found.curves()]
+    plots: Plots = {"limits": bands[0]}
+    if len(bands) > 1:
+        plots["limits"] = partial(limits.draw_widths, limits=found)
+        plots |= {f"width {number}": drawing for number, drawing in enumerate(bands, 1)}
+    return _marked(plots, found.goodness)
+
+
+def _validation(study: bs.Validation) -> Plots:
+    together = {
+        "p-values": validation.draw_search_p_values,
+        "BumpHunter p-values": validation.draw_hunt_p_values,
+        "spurious signal": validation.draw_spurious,
+        "truth": validation.draw_truth,
+    }
+    plots: Plots = {name: partial(draw, validation=study) for name, draw in together.items()}
+    for number, run in enumerate(study.main_runs, 1):
+        own = {"intervals": validation.draw_run_intervals, "pulls": validation.draw_pulls}
+        if run.example:
+            own["example"] = validation.draw_run_example
+        if any(point.strength and point.toys for point in run.yields):
+            own["extraction"] = validation.draw_extraction
+        for name, draw in own.items():
+            kind = f"{name} {number}" if len(study.verdicts) > 1 else name
+            plots[kind] = partial(draw, validation=study, run=run)
+    return plots
+
+
+def _injection(study: bs.Injection) -> Plots:
+    plots: Plots = {"rates": partial(injection.draw_rates, injection=study)}
+    if several := len(study.detections) > 1:
+        plots["half strength"] = partial(injection.draw_half_strengths, injection=study)
+    own = {
+        "p-values": injection.draw_signal_p_values,
+        "intervals": injection.draw_signal_intervals,
+        "example": injection.draw_signal_example,
+        "injected": injection.draw_injected,
+    }
+    for number, found in enumerate(study.detections[:_MOST_SIGNALS], 1):
+        for name, draw in own.items():
+            if name != "example" or found.example:
+                kind = f"{name} {number}" if several else name
+                plots[kind] = partial(draw, injection=study, found=found)
+    return plots
+
+
+def _contents(found: bs.Contents) -> Plots:
+    read = {each.name: each.spectrum for each in found.spectra if each.spectrum is not None}
+    return {
+        name: partial(contents.draw_spectrum, spectrum=each, title=name)
+        for name, each in list(read.items())[:_MOST_SPECTRA]
+    }
+
+
+def _curves(rankings: Mapping[str, Ranking]) -> Plots:
+    plots: Plots = {"auc": partial(ranking.draw_curves, rankings, "auc")}
+    if all(each.significance is not None for each in rankings.values()):
+        plots["significance"] = partial(ranking.draw_curves, rankings, "significance")
+    return plots
+
+
+def _ranking(found: Ranking) -> Plots:
+    plots = _curves({found.method: found}) | _classifier(found)
+    for place, (name, shapes) in enumerate(found.distributions.items(), 1):
+        plots[f"feature_{place}"] = partial(classes.draw_shapes, shapes, name)
+    return plots
+
+
+def _comparison(found: Comparison) -> Plots:
+    return _ranking(next(iter(found.rankings.values()))) | _curves(found.rankings)
+
+
+def _classifier(found: Classifier | Ranking) -> Plots:
+    return {"scores": partial(classes.draw_scores, found.overtraining)}
+
+
+def _information(found: Information) -> Plots:
+    return {
+        "matrix": partial(information.draw_matrix, found),
+        "relevance": partial(information.draw_relevance, found),
+    }
+
+
+def _construction(found: Construction) -> Plots:
+    return {
+        "tradeoff": partial(construction.draw_tradeoff, found),
+        "feature": partial(classes.draw_shapes, found.distribution, "Constructed feature"),
+    }
+
+
+def _quadratic_construction(found: QuadraticConstruction) -> Plots:
+    plots: Plots = {
+        "feature": partial(classes.draw_shapes, found.distribution, "√F"),
+        "mass": partial(classes.draw_shapes, found.mass_distribution, "Invariant mass"),
+    }
+    return plots | {name: _curves(each.rankings)["auc"] for name, each in found.comparison.items()}
+
+
+def _symmetry(check: Symmetry) -> Plots:
+    plots: Plots = {
+        "asymmetry": partial(symmetry.draw_asymmetry, check),
+        "image": partial(symmetry.draw_image, check),
+        "projections": partial(symmetry.draw_projections, check),
+    }
+    if check.rotation is None:
+        return plots
+    angles: Plots = {"phi": partial(symmetry.draw_angles, check)}
+    leads = check.transverse and check.finds(check.rotation.p_value)
+    return angles | plots if leads and not check.finds(check.p_value) else plots | angles
+
+
+def _selection(cut: bs.Selection) -> Plots:
+    return {
+        "efficiency": partial(pipeline.draw_efficiency, selection=cut),
+        "gain": partial(pipeline.draw_gain, selection=cut),
+        "scores": partial(classes.draw_shapes, cut.scores, "Classifier's log odds, at like mass"),
+    }
+
+
+def _sculpting(found: bs.Sculpting) -> Plots:
+    return _search(found.search)
+
+
+def _analysis(run: bs.AnalysisRun) -> Plots:
+    plots = _search(run.search) | _selection(run.selection)
+    for name, result in run.named_results().items():
+        if name not in ("search", "cut"):
+            plots[name] = next(iter(plots_of(result).values()))
+    if run.limits:
+        plots["limits"] = partial(pipeline.draw_selected_limits, plots["limits"], run.limits)
+    return plots
+
+
+# By the kind that a saved result names, so that drawing one result imports no other.
+_CATALOGUE: dict[str, Callable[[Any], Plots]] = {
+    "Fit": _fit,
+    "KernelExtraction": _kernel_extraction,
+    "Search": _search,
+    "BumpHunt": _bump_hunt,
+    "BumpHuntReach": _reach,
+    "Extraction": _extraction,
+    "Limits": _limits,
+    "Validation": _validation,
+    "Injection": _injection,
+    "Contents": _contents,
+    "Ranking": _ranking,
+    "Comparison": _comparison,
+    "Classifier": _classifier,
+    "Information": _information,
+    "Construction": _construction,
+    "QuadraticConstruction": _quadratic_construction,
+    "Symmetry": _symmetry,
+    "Selection": _selection,
+    "Sculpting": _sculpting,
+    "AnalysisRun": _analysis,
+}
