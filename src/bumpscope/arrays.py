@@ -1,4 +1,6 @@
-"""The array types that the package passes around."""
+"""The array types that the package passes around, and the sizes that it works in."""
+
+from typing import TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,6 +8,16 @@ from numpy.typing import NDArray
 FloatArray = NDArray[np.float64]
 IntArray = NDArray[np.int64]
 BoolArray = NDArray[np.bool_]
+_Rows = TypeVar("_Rows", bound=np.ndarray)
+
+#: Elements in the largest array of one batch: to stay in the processor's cache, or to bound memory.
+CACHE_ELEMENTS, MEMORY_ELEMENTS = 120_000, 1_600_000
+
+
+def batches(rows: _Rows, each: int, budget: int) -> list[_Rows]:
+    """`rows` in equal batches of at most about `budget` elements, where a row takes `each`."""
+    count = min(len(rows) * each // budget + 1, max(len(rows), 1))
+    return cast("list[_Rows]", np.array_split(rows, count))
 
 
 def runs(marked: BoolArray) -> IntArray:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, IntArray, batches
 from bumpscope.background.fit import Fit
 from bumpscope.background.peaks import FittedPeak, replaced_by, with_peaks
 from bumpscope.errors import InputError
@@ -20,8 +20,8 @@ from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import Spectrum
 from bumpscope.toys.source import ToySource
 
-# Toys are fitted in pieces of at most this many numbers, which bounds the memory of a large block.
-_PIECE_ELEMENTS = 400_000
+# A fit of toys holds about this many arrays of their size.
+_COPIES = 4
 
 
 class Background(ABC):
@@ -166,11 +166,11 @@ class Tuned:
 
     def groups(self, values: FloatArray) -> Iterator[tuple[int, IntArray]]:
         """Re-tune on each toy, and give each setting with the rows that picked it, in pieces."""
-        pieces = np.array_split(values, values.size // _PIECE_ELEMENTS + 1)
+        each = _COPIES * values.shape[1]
+        pieces = batches(values, each, MEMORY_ELEMENTS)
         settings = np.concatenate([self.choose(piece) for piece in pieces])
         for setting in np.unique(settings).tolist():
-            rows = np.flatnonzero(settings == setting)
-            for piece in np.array_split(rows, len(rows) * values.shape[1] // _PIECE_ELEMENTS + 1):
+            for piece in batches(np.flatnonzero(settings == setting), each, MEMORY_ELEMENTS):
                 yield setting, piece
 
     def refit(self, values: FloatArray) -> FloatArray:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, IntArray, batches
 from bumpscope.background.channels import as_spectra, in_order
 from bumpscope.background.goodness import Goodness, goodness_of
 from bumpscope.background.joint import Shares, as_channels
@@ -28,8 +28,6 @@ from bumpscope.spectrum import Spectrum
 from bumpscope.summary import span
 
 MAX_SIGNALS = 20_000
-# Elements in the largest array of one batch of fits.
-_BATCH_ELEMENTS = 1_500_000
 # A signal with more than this share of its events in blinded bins is not measured.
 _HIDDEN = 0.1
 _LEAST_SEEN = 1e-3
@@ -71,9 +69,7 @@ class Analysis:
         models = [(m, envelope.cost_of(m) if isinstance(envelope, Envelope) else 0.0) for m in each]
         # The models' likelihoods can be compared only on the same bins.
         common = np.min([tuned.inverse_weights for tuned, _ in models], axis=0)
-        size = max(
-            rows_per_batch([tuned.holding(tuned.peaks) for tuned, _ in models]) // len(BANDS), 1
-        )
+        size = len(BANDS) * elements_per_fit([tuned.holding(tuned.peaks) for tuned, _ in models])
         replaced = [self._replaced(tuned, size) for tuned, _ in models]
         patterns = np.unique(np.hstack(replaced), axis=0, return_inverse=True)[1]
         for pattern in range(patterns.max() + 1):
@@ -82,7 +78,7 @@ class Analysis:
             branches = [branch_of(t, own[group[0]], penalty=penalty) for (t, penalty), own in pairs]
             if len(branches) > 1:
                 branches = [replace(b, likelihood=b.likelihood.on_bins(common)) for b in branches]
-            for chosen in np.split(group, range(size, len(group), size)):
+            for chosen in batches(group, size, MEMORY_ELEMENTS):
                 model = self._model(chosen)
                 self._check_seen(model, unblinded_weights(branches[0]))
                 values = np.broadcast_to(self.values, model.nominal.shape)
@@ -108,8 +104,8 @@ class Analysis:
         count = len(self.signals)
         if not tuned.peaks:
             return np.zeros((count, 0), bool)
-        batches = np.split(np.arange(count), range(size, count, size))
-        return np.vstack([tuned.replaced_by(csr_array(self._model(b).nominal)) for b in batches])
+        parts = batches(np.arange(count), size, MEMORY_ELEMENTS)
+        return np.vstack([tuned.replaced_by(csr_array(self._model(b).nominal)) for b in parts])
 
     def hidden(self, profile: Profile) -> BoolArray:
         """Marks the signals that lie in a blinded range."""
@@ -177,6 +173,6 @@ def scan_points(spectra: Sequence[Spectrum], widths: Sequence[float]) -> list[tu
     return list(zip(grid.masses.tolist(), grid.widths.tolist(), strict=True))
 
 
-def rows_per_batch(likelihoods: Sequence[Likelihood]) -> int:
+def elements_per_fit(likelihoods: Sequence[Likelihood]) -> int:
     shapes = [each.basis.functions.shape for each in likelihoods]
-    return max(_BATCH_ELEMENTS // max(max(bins * (rank + 4), 2048) for bins, rank in shapes), 1)
+    return max(max(bins * (rank + 4), 2048) for bins, rank in shapes)

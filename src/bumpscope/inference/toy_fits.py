@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, batches
 from bumpscope.background.joint import as_channels
 from bumpscope.background.model import Tuned
-from bumpscope.inference.analysis import rows_per_batch
+from bumpscope.inference.analysis import elements_per_fit
 from bumpscope.inference.backgrounds import branch_of
 from bumpscope.inference.cls import Observed
 from bumpscope.inference.measurement import interval, symmetric_error
@@ -63,8 +63,8 @@ def fit_toys(
     (replaced,) = tuned.replaced_by(csr_array(model.nominal))
     for setting, group in tuned.groups(values):
         branches = [branch_of(tuned, replaced, setting)]
-        size = rows_per_batch([branches[0].likelihood])
-        for rows in np.split(group, range(size, len(group), size)):
+        size = elements_per_fit([branches[0].likelihood])
+        for rows in batches(group, size, MEMORY_ELEMENTS):
             profile = Profile(branches, model, np.zeros(len(rows), np.int64), values[rows])
             events[rows], converged[rows] = profile.best.events, profile.best.converged
             ends[:, rows] = interval(profile)

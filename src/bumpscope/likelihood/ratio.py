@@ -5,18 +5,16 @@ from __future__ import annotations
 import numpy as np
 from scipy.sparse import csr_array
 
-from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.arrays import CACHE_ELEMENTS, MEMORY_ELEMENTS, FloatArray, IntArray, batches
 from bumpscope.likelihood.poisson import Likelihood, Optimum
 
 # The screen's weights are the best ones for a signal of about this significance.
 _TYPICAL_Z = 3.0
 # How many more signals a toy may have fitted, and the gain in Z that is not worth a fit.
 _RIVALS, _NEGLIGIBLE_Z = 2, 0.1
-# The screen works on pieces that stay in the processor's cache.
-_CACHED_ELEMENTS = 120_000
+# The fewest toys that are worth NumPy's cost per call in the screen.
+_FEWEST_SCREENED = 16
 _DENSE_BINS = 200
-# Elements in the largest array of one batch of exact fits.
-_BATCH_ELEMENTS = 2_000_000
 # Multiplications that one step of a scan's exact fits may take;
 # weaker signals keep their screened value.
 _EXACT_WORK = 200_000_000
@@ -62,11 +60,9 @@ class RatioScan:
         likelihood = self.likelihood
         null = likelihood.maximise(values, quick=True)
         expected = likelihood.basis.expected(null.coefficients)
-        step = max(_CACHED_ELEMENTS // len(handicaps), 16)
-        parts = [
-            self._leaders(values[first : first + step], expected[first : first + step], handicaps)
-            for first in range(0, len(values), step)
-        ]
+        each = min(len(handicaps), CACHE_ELEMENTS // _FEWEST_SCREENED)
+        pieces = (batches(whole, each, CACHE_ELEMENTS) for whole in (values, expected))
+        parts = [self._leaders(seen, fit, handicaps) for seen, fit in zip(*pieces, strict=True)]
         leaders, hopes, counts = (np.hstack(each) for each in zip(*parts, strict=True))
         best, where = np.zeros(len(values)), leaders[0].copy()
         rows = np.arange(len(values))
@@ -142,13 +138,12 @@ def joint_fits(
     null = likelihood.maximise(values[None])
     count, size = templates.shape[0], len(values) * (likelihood.basis.rank + 1)
     z, yields = np.zeros(count), np.zeros(count)
-    step = max(_BATCH_ELEMENTS // size, 1)
-    for first in range(0, count, step):
-        signals = templates[first : first + step].toarray()
+    for rows in batches(np.arange(count), size, MEMORY_ELEMENTS):
+        signals = templates[rows].toarray()
         start = likelihood.tall_yields(values, signals)[:, None]
         best = likelihood.maximise(values[None], signals[:, None], yields=start)
-        z[first : first + step] = _significance(null.cost, best)
-        yields[first : first + step] = best.yields[:, 0]
+        z[rows] = _significance(null.cost, best)
+        yields[rows] = best.yields[:, 0]
     return z, yields
 
 

@@ -12,14 +12,13 @@ import math
 import numpy as np
 from scipy.sparse import csr_array
 
-from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.arrays import CACHE_ELEMENTS, FloatArray, IntArray, batches
 from bumpscope.background.model import Tuned
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.roots import crossing
 from bumpscope.toys.blocks import one_blas_thread
 
 _MAX_ELEMENTS = 4_000_000
-_ELEMENTS_AT_ONCE = 100_000
 _ITERATIONS = 6
 _SETTLED_SIGMA = 0.9
 _USABLE_Z = 0.7
@@ -40,7 +39,7 @@ def fakes(tuned: Tuned, templates: csr_array, handicaps: FloatArray, level: floa
         for setting in range(tuned.settings):
             # Where there are too many, the settings take turns, and so leave no mass uncovered.
             rows = np.arange(setting % stride, count, stride)
-            for part in np.array_split(rows, min(len(rows) * bins // _ELEMENTS_AT_ONCE + 1, count)):
+            for part in batches(rows, bins, CACHE_ELEMENTS):
                 signals, z = templates[part].toarray(), min(level, _MAX_Z) + handicaps[part]
                 found.append(_likeliest(tuned.likelihood(setting), truth, signals, z) - truth)
     return np.vstack(found)

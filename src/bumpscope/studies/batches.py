@@ -28,6 +28,7 @@ WHOLE_BATCH = 10
 # Every pseudo-experiment's figures are held in memory.
 MAX_TOYS, MAX_TOYS_IN_ALL = 100_000, 30_000_000
 _FEWEST_TOYS = 10
+# Toys × bins in one seeded batch. Another value would change every seeded result.
 _BATCH_ELEMENTS = 2_000_000
 
 

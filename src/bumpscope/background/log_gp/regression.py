@@ -15,7 +15,7 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 from scipy.linalg import qr
 
-from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.arrays import CACHE_ELEMENTS, BoolArray, FloatArray, batches
 from bumpscope.background.log_gp.careful import maximise_carefully
 from bumpscope.background.log_gp.evidence import compress, maximise
 from bumpscope.background.log_gp.rbf import rbf, rbf_factor
@@ -33,7 +33,6 @@ _LARGEST_RATIO, _CAREFUL_ROWS = 1e13, 64
 # The nodes suit this amplitude, and leave out at most this share of the noise's variance.
 _USUAL_AMPLITUDE, _UNSEEN = 100.0, 1e-6
 _LEAST_TERMS, _MORE_TERMS = 6, 4
-_CHUNK_ELEMENTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -88,8 +87,7 @@ class Regression:
 
     def solve(self, values: FloatArray) -> Solution:
         """The greatest marginal likelihood for each of `values` (spectra, bins)."""
-        step = max(_CHUNK_ELEMENTS // max(values.shape[1], 200), 1)
-        parts = [self._solve(values[first : first + step]) for first in range(0, len(values), step)]
+        parts = map(self._solve, batches(values, max(values.shape[1], 200), CACHE_ELEMENTS))
         return Solution(*map(np.concatenate, zip(*parts, strict=True)))
 
     def everywhere(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.arrays import CACHE_ELEMENTS, BoolArray, FloatArray, batches
 from bumpscope.background.log_gp.evidence import maximise
 from bumpscope.background.log_gp.rbf import rbf, rbf_factor
 from bumpscope.background.log_gp.regression import Bounds, Nodes, Regression
@@ -17,7 +17,6 @@ from bumpscope.spectrum import Spectrum
 _AMPLITUDES = (1e-14, 1e3)
 # In units of the signal's width: the bounds on l, on the shift of m, and on t.
 _LENGTHS, _SHIFT, _WIDTHS = (0.5, 100.0), 0.5, (0.8, 1.25)
-_CHUNK_ELEMENTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -71,8 +70,7 @@ class SignalKernel:
 
     def split(self, values: FloatArray) -> Split:
         """Optimise all six parameters for each of `values` (spectra, bins)."""
-        step = max(_CHUNK_ELEMENTS // max(values.shape[1], 200), 1)
-        parts = [self._split(values[first : first + step]) for first in range(0, len(values), step)]
+        parts = map(self._split, batches(values, max(values.shape[1], 200), CACHE_ELEMENTS))
         return Split(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _split(self, values: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, BoolArray]:

@@ -23,6 +23,7 @@ _MAX_ELEMENTS = 200_000_000
 # The higher the level, the closer a window must be to stand in for another.
 _WINDOWS_PER_LEVEL = 2000
 _LEVEL_STEP = 4.0
+# Terms of the toys that are drawn together. Another value would change every seeded result.
 _ELEMENTS_AT_ONCE = 1 << 17
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.arrays import CACHE_ELEMENTS, BoolArray, FloatArray, IntArray, batches
 from bumpscope.poisson import z_from_log_p
 from bumpscope.roots import crossing
 from bumpscope.scan.hunt.scan import Boxes, box_sums
@@ -19,7 +19,6 @@ from bumpscope.scan.hunt.scanner import Scanner
 _RESPONSE_TOYS = 1024
 _WEAKEST_MODE = 0.03
 _STEEPEST = 100.0
-_ELEMENTS_AT_ONCE = 1 << 18
 
 
 class Response:
@@ -97,9 +96,8 @@ class Tilts:
     def _normalise(self) -> tuple[FloatArray, FloatArray]:
         """Also lowers any λ that would send a cell's mean to infinity."""
         offsets, divergences = np.empty((2, *self.slopes.shape))
-        parts = len(self.boxes) * len(self.source) // _ELEMENTS_AT_ONCE + 1
         steepest = self.source.steepest_slopes
-        for part in np.array_split(np.arange(len(self.boxes)), parts):
+        for part in batches(np.arange(len(self.boxes)), len(self.source), CACHE_ELEMENTS):
             a = self._coefficients(part)
             room = a / steepest
             up, down = room.max(axis=1, initial=0), room.min(axis=1, initial=0)
