@@ -10,16 +10,15 @@ import jinja2
 
 from bumpscope.io.provenance import record
 from bumpscope.plot.figure import render
+from bumpscope.report.method import describe_method
 from bumpscope.result import Drawing, Result
 from bumpscope.summary import printable
 
 # A plot of very many bins or points makes a slow SVG.
 _LARGEST_SVG = 1_000_000
-_SHORT_LIST = 12
 
 
 def as_page(result: Result, style: str | None = None) -> str:
-    fields = result.to_dict()
     return (
         _templates()
         .get_template("page.html")
@@ -27,8 +26,8 @@ def as_page(result: Result, style: str | None = None) -> str:
             summary=result.summary(),
             plots={name: _image(drawing, style) for name, drawing in result.plots().items()},
             provenance=result.provenance or record(),
-            spectra=dict(_spectrum_checksums(fields)),
-            fields=dict(_short_fields(fields)),
+            spectra=dict(_spectrum_checksums(result.to_dict())),
+            method=describe_method(result),
         )
     )
 
@@ -57,17 +56,6 @@ def _image(drawing: Drawing, style: str | None) -> str:
     if len(content) > _LARGEST_SVG:
         kind, content = "png", render(drawing, "png", style)
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def _short_fields(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """The settings and figures that a result carries, to every digit, without its arrays."""
-    for name, value in fields.items():
-        if isinstance(value, dict):
-            yield from _short_fields(value, f"{prefix}{name}.")
-        elif not isinstance(value, list):
-            yield from [(f"{prefix}{name}", str(value))] * (value not in (None, ""))
-        elif 0 < len(value) <= _SHORT_LIST and all(isinstance(each, int | float) for each in value):
-            yield f"{prefix}{name}", ", ".join(map(str, value))
 
 
 def _spectrum_checksums(value: Any) -> Iterator[tuple[str, str]]:
