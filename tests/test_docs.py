@@ -1,5 +1,7 @@
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,23 +12,46 @@ from bumpscope.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_A_FILE = ["models", "studies", "toys", "bump-hunter"]
 
 
-@pytest.mark.parametrize("page", ["tutorial-spectra", "tutorial-features", "search"])
+def examples(page):
+    """(language, code) of each block, but for those that open by calling themselves a fragment."""
+    text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
+    return re.findall(r"```(python|sh)\n(?!# Fragment)(.*?)```", text, re.DOTALL)
+
+
+@pytest.mark.parametrize("page", ["tutorial-spectra", "tutorial-features", "search", *WITH_A_FILE])
 def test_the_code_of_a_page_runs_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
-    blocks, names = re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL), {}
+    if page in WITH_A_FILE:
+        (writing,) = (code for _, code in examples("tutorial-spectra") if "savetxt" in code)
+        exec(writing, {"spectrum": bs.demo_spectrum()})
+    blocks, names = examples(page), {}
     assert blocks
     for language, code in blocks:
-        if language == "python":
+        if "__main__" in code:
+            Path("script.py").write_text(code, encoding="utf-8")
+            subprocess.run([sys.executable, "script.py"], check=True)
+        elif language == "python":
             exec(code, names)
-            continue
-        for line in code.replace("\\\n", " ").splitlines():
-            program, *arguments = shlex.split(line, comments=True)
-            if program == "bumpscope":
-                outcome = CliRunner().invoke(main, arguments, catch_exceptions=False)
-                assert outcome.exit_code == 0, outcome.output
+        else:
+            run_commands(code)
+
+
+def run_commands(code):
+    for line in code.replace("\\\n", " ").splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        if program == "bumpscope":
+            outcome = CliRunner().invoke(main, arguments, catch_exceptions=False)
+            assert outcome.exit_code == 0, outcome.output
+
+
+@pytest.mark.parametrize("page", ["tutorial-spectra", *WITH_A_FILE])
+def test_no_example_hides_from_the_test_in_another_kind_of_block(page):
+    text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"^```(.+)", text, re.MULTILINE)) <= {"python", "sh"}
+    assert not re.search(r"^ {4}bumpscope ", text, re.MULTILINE)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

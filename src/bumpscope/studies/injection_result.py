@@ -74,19 +74,19 @@ class Injection(Result):
     def summary(self) -> Summary:
         level, signals = f"{100 * self.false_alarm:.3g}%", list(enumerate(self.detections))
         best = int(self.half_strengths.argmin())
-        verdict = f"At {level} false alarms, " + (
+        verdict = f"With a threshold that gives {level} false alarms, " + (
             f"no signal is found half of the time up to s/√b = {self.strengths[-1]:g}."
             if math.isinf(self.half_strengths[best])
-            else f"half are found from s/√b = {self.describe_half(best)}, "
-            f"for the signal at {self.detections[best].label}."
+            else f"the signal at {self.detections[best].label} is found half of the time "
+            f"at s/√b = {self.describe_half(best)}."
         )
         tuning = "tuned from scratch" if self.whole else "re-tuned in batches"
         facts = {
             "background": self.model,
             "method": self.method,
             "threshold": f"passed by {level} of {self.null_toys:,} signal-free toys",
-            "its own p-value": f"would flag {100 * self.quoted_false_alarm:.3g}% of them",
-            "toys": f"{self.toys:,} a point, {tuning} (seed {self.seed})",
+            "false alarms": f"{100 * self.quoted_false_alarm:.3g}% by the method's own p-value",
+            "toys": f"{self.toys:,} for each strength, {tuning} (seed {self.seed})",
             "failed fits": f"{self.failed:,}",
         }
         halves = [
@@ -96,7 +96,11 @@ class Injection(Result):
         rates = [(each.label, *(f"{rate:.0%}" for rate in each.rates)) for _, each in signals]
         largest = max(each.errors.max() for each in self.detections)
         tables = [
-            Table("Half are found at", ("signal", "s/√b", "events"), halves),
+            Table(
+                "Strength at which a signal is found half of the time",
+                ("signal", "s/√b", "events"),
+                halves,
+            ),
             Table(
                 f"Found at the right place, against s/√b (errors up to {largest:.1%})",
                 ("signal", "0", *(f"{strength:g}" for strength in self.strengths)),
