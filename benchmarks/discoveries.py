@@ -86,7 +86,7 @@ def main():
     parser.add_argument("groups", nargs="*", default=list(GROUPS))
     parser.add_argument("--spectra", type=int, default=3000, help="signal-free, in each group")
     parser.add_argument("--signals", type=int, default=600, help="of each strength, in each group")
-    parser.add_argument("--first", type=int, default=1000, help="the first seed")
+    parser.add_argument("--first", type=int, default=2000, help="the first seed")
     given = parser.parse_args()
     with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
         for name in given.groups:

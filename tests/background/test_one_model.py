@@ -2,6 +2,7 @@
 
 import pickle
 
+import backgrounds
 import discoveries
 import numpy as np
 import pytest
@@ -198,3 +199,10 @@ def test_a_line_is_a_gaussian_or_falls_as_a_breit_wigner():
     tailed = offset + columns @ line.start
     assert np.exp(tailed).sum() == pytest.approx(1, abs=0.01)
     assert (tailed[-1] - tailed[-151]) / np.log(2) == pytest.approx(-2, abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("family", "seed"), [("pair_cuts", 1005), ("pair_cuts", 1029), ("two_triggers", 1193)]
+)
+def test_a_hump_that_a_broad_peak_with_tails_could_describe_is_no_discovery(family, seed):
+    assert min(discoveries.false_alarm(getattr(backgrounds, family), seed)) > 1e-4

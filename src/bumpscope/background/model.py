@@ -124,7 +124,7 @@ class Tuned:
         return z
 
     def doubt(self, signal: FloatArray) -> float:
-        """The part of a weak signal's Z²/2 that faint features of the background could give."""
+        """What a weak signal's Z² is lowered by, as faint features could have given it."""
         return 0.0
 
     def basis(self, setting: int) -> Basis:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -81,7 +82,10 @@ def find_excesses(tuned: Tuned, channels: Channels, grid: Hypotheses, weak: int)
         scanned = _refined(likelihood, tuned, channels, grid, start)
         limits = peak.width / _SLACK, min(peak.width * _SLACK, 0.5)
         unbound = refine(likelihood, tuned.values, channels, peak, limits)
-        shown = unbound if unbound.z**2 > scanned.z**2 + _OWN_WIDTH else scanned
+        choices = [scanned, unbound][:: -1 if unbound.z**2 > scanned.z**2 + _OWN_WIDTH else 1]
+        # It is shown as a Gaussian that stands for the peak, also when `extract` tests that.
+        stand = tuned.replaced_by(csr_array(shapes(channels, choices)))[:, index]
+        shown = next(compress(choices, stand), peak)
         found.append(Candidate(shown, float(np.max(own - handicaps[rows]))))
     likelihood, most, unlisted = tuned.holding(tuned.peaks), len(found) + weak, 0
     for best in np.argsort(handicaps - z, kind="stable").tolist():
@@ -139,9 +143,7 @@ def _contested(found: Sequence[Candidate], tuned: Tuned, channels: Channels) -> 
 
 
 def _doubted(excess: Candidate, tuned: Tuned, channels: Channels) -> Candidate:
-    square = excess.scanned * abs(excess.scanned) - 2 * tuned.doubt(
-        shapes(channels, [excess.peak])[0]
-    )
+    square = max(excess.scanned, 0) ** 2 - tuned.doubt(shapes(channels, [excess.peak])[0])
     return replace(excess, scanned=min(math.sqrt(max(square, 0)), excess.scanned))
 
 

@@ -29,6 +29,7 @@ _TAILS_Z = 8
 _MISSED = 0.15
 # A peak is broad beside one that is this many times narrower.
 _BROAD = 2.5
+_STIFF_STEPS = 3
 # A feature with more log evidence than this is fitted, not averaged over.
 _FAINT = 3.0
 
@@ -75,7 +76,8 @@ class Climb:
         """The log evidence that a weak `signal` owes to features too faint to be in the model.
 
         The data may hold any one of them, each with its own odds. A signal that takes the place
-        of a likely one lowers those odds, and has gained less than it seems.
+        of a likely one lowers those odds, and has gained less than it seems. Z² is lowered by
+        this and not by twice this, because background-only toys are not lowered at all.
         """
         if len(model.features) >= self.most_features:
             return np.zeros(residuals.left.shape[:-1])
@@ -102,12 +104,11 @@ class Climb:
         lines = tuple(tall) if self.adds_peaks else first.model.lines
         kernels = tuple(term[term.index(kernel) // 3] for term, kernel in pairs)
         point = self.fit(Model(kernels, kept.features, lines), first.log_density)
-        for _ in range(3):
-            offers = (each[0][2] for each in self._offers(point) if each)
-            fits = [self.fit(point.model.adding(each), first.log_density) for each in offers]
-            if (larger := best_of([point, *fits])) is point:
-                break
-            point = larger
+        most = min(self.most_features, len(kept.features) + _STIFF_STEPS)
+        stiff = replace(self, terms=[[each] for each in kernels], most_features=most)
+        point = stiff.grown(point, _STIFF_STEPS)
+        if not self.adds_peaks:
+            point = stiff.exchanged(point)
         return best_of([first, self.grown(self.tidied(point))])
 
     def _offers(self, base: Point, old: Component | None = None) -> tuple[list[Offer], list[Offer]]:

@@ -99,7 +99,7 @@ class Judge:
                 left, smoother.hat, self.whitening * smoother.background, self.whitening
             )
             signal = np.add.reduceat(templates[[template]].toarray()[0], self.starts)
-            squares[own] -= 2 * self.climb.faint_rivals(smoother.model, seen, signal)
+            squares[own] -= self.climb.faint_rivals(smoother.model, seen, signal)
         return np.minimum(np.sqrt(squares.clip(0)), np.where(gains + ROOM > 0, ceilings, np.inf))
 
     def evidences(self, values: FloatArray) -> tuple[FloatArray, ...]:

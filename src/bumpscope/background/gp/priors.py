@@ -26,8 +26,8 @@ _FEATURE, _RISE, _FALL, _DRIFT = 3.0, 1.5, 3.0, 6.0
 # How far the power of an efficiency curve strays from 1, in its logarithm, and how far inside the
 # range such a curve lies, as a share of the range.
 _POWER_SPREAD, _USUAL_INSIDE = 0.7, 0.25
-# Of a peak, of its tails, and of lying on an edge.
-_PEAK, _TAILS, _ON_EDGE = 3.0, 1.0, 12.0
+# Of a peak, of lying on an edge, and of tails with one sigma of room.
+_PEAK, _ON_EDGE, _TAIL_ROOM = 3.0, 12.0, 20.0
 #: The first peak is this much cheaper, so that a background gains nothing by hiding a weak signal.
 ROOM = 4.0
 # The Z on a known background beyond which peaks grow rarer, and the spread of their log widths.
@@ -92,7 +92,12 @@ def line_price(line: Line, events: FloatArray, expected: FloatArray, bins: Bins)
     """It puts `events` into bins that hold `expected` in all."""
     ideal = math.sqrt(events**2 / expected @ (bins.used / bins.weights))
     price = place_price(line.mass, line.sigma, bins) + strength_price(ideal)
-    return float(price) + _TAILS * bool(line.tails)
+    if not line.tails:
+        return float(price)
+    # Tails that the range has no room to show could be any background.
+    low, high, _ = bins.quadrature.limits
+    room = min(line.mass - low, high - line.mass) / line.sigma
+    return float(price) + _TAIL_ROOM / max(room, 1)
 
 
 def company_price(lines: Sequence[Line], bins: Bins) -> float:
