@@ -5,4 +5,4 @@ from speed_features import ranking
 
 if __name__ == "__main__":
     path = DATA / "events" / "higgs_uci.parquet"
-    print_table(ranking(path, "higgs_uci", bottleneck=10, bdt=None))
+    print_table(ranking(path, "higgs_uci", ["bottleneck", "bdt"]))

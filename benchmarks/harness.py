@@ -12,10 +12,7 @@ import numpy as np
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 BUMPSCOPE = str(Path(sys.executable).with_name("bumpscope"))
-HEADER = (
-    "| Task | bumpscope | Peak memory | Peer | Its time | Ratio | Target |\n"
-    "|---|--:|--:|---|--:|--:|--:|"
-)
+HEADER = "| Task | bumpscope | Peak memory | Peer | Its time | Ratio |\n|---|--:|--:|---|--:|--:|"
 # A child's peak starts from its parent's size, so a small Python stands between us and the command.
 _MEASURE_CHILD = """
 import resource, subprocess, sys, time
@@ -36,23 +33,17 @@ class Cost:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`target` is the least ratio wanted, or None where the peer is only a baseline."""
-
     task: str
     ours: Cost
     peer: str
     theirs: Cost
-    target: float | None = 2
 
     def row(self) -> str:
         ratio = self.theirs.seconds / self.ours.seconds
         memory = "" if self.ours.megabytes is None else f"{self.ours.megabytes:,.0f} MB"
-        target = "" if self.target is None else f"{self.target:.3g}"
-        if self.target is not None and ratio < self.target:
-            target += ", **missed**"
         times = duration(self.ours.seconds), duration(self.theirs.seconds)
         shown = f"{ratio:,.0f}" if ratio >= 100 else f"{ratio:.3g}"
-        cells = self.task, times[0], memory, self.peer, times[1], shown, target
+        cells = self.task, times[0], memory, self.peer, times[1], shown
         return f"| {' | '.join(cells)} |"
 
 

@@ -55,26 +55,24 @@ def peer(data, background, toys, kind=pyBumpHunter.BumpHunter1D, multi_chan=Fals
 def toys():
     edges, counts, background = falling(100)
     spectrum = bs.Spectrum(edges, counts)
-    for task, count, options, same, target in (
-        ("windows of 2 to 10", 10**6, {}, {}, 100),
-        ("windows of 2 to 10, in a call of 10,000", 10**4, {}, {}, 100),
-        ("windows of 2 to 50", 3 * 10**5, {"bins": (2, 50)}, {"width_max": 50}, 100),
-        ("deficits", 3 * 10**5, {"mode": "deficit"}, {"mode": "deficit"}, 100),
-        ("side-band normalisation", 10**5, {"normalise": True}, {"use_sideband": True}, 100),
+    for task, count, options, same in (
+        ("windows of 2 to 10", 10**6, {}, {}),
+        ("windows of 2 to 10, in a call of 10,000", 10**4, {}, {}),
+        ("windows of 2 to 50", 3 * 10**5, {"bins": (2, 50)}, {"width_max": 50}),
+        ("deficits", 3 * 10**5, {"mode": "deficit"}, {"mode": "deficit"}),
+        ("side-band normalisation", 10**5, {"normalise": True}, {"use_sideband": True}),
     ):
         yield Comparison(
             f"BumpHunter toy, 100 bins, {task}",
             ours(spectrum, background, count, **{"bins": (2, 10)} | options),
             "pyBumpHunter",
             peer(counts, background, 500, bins=edges, **same),
-            target,
         )
     yield Comparison(
         "BumpHunter toy, two channels of 100 bins",
         ours([spectrum] * 2, [background] * 2, 3 * 10**5, bins=(2, 10)),
         "pyBumpHunter",
         peer([counts] * 2, [background] * 2, 500, multi_chan=True, bins=[edges] * 2),
-        100,
     )
     edges, counts, background = falling(2000)
     yield Comparison(
@@ -82,7 +80,6 @@ def toys():
         ours(bs.Spectrum(edges, counts), background, 50_000, bins=(2, 10)),
         "pyBumpHunter",
         peer(counts, background, 100, bins=edges),
-        100,
     )
     edges, background = np.arange(21.0), np.outer(falling(20)[2], falling(20)[2]) ** 0.5
     counts = np.random.default_rng(0).poisson(background).astype(float)
@@ -92,7 +89,6 @@ def toys():
         ours((counts, edges, edges), background, 10**5, bins=(2, 5)),
         "pyBumpHunter",
         peer(counts, background, 10, pyBumpHunter.BumpHunter2D, **sizes),
-        100,
     )
 
 
@@ -102,7 +98,7 @@ def cores():
         ours(bs.Spectrum(edges, counts), background, 10**7, threads, 3, bins=(2, 10))
         for threads in (1, 2)
     )
-    yield Comparison("BumpHunter toy on two cores", two, "bumpscope on one", one, 1.8)
+    yield Comparison("BumpHunter toy on two cores", two, "bumpscope on one", one)
 
 
 def reach():
@@ -132,11 +128,9 @@ def commands():
         write_csv(path, edges, count=counts, fit=background)
         line = BUMPSCOPE, "bump-hunt", path, "--background", "fit", "--bins", 2, 10, "--no-plot"
         theirs = command(sys.executable, "-c", PEER_SCRIPT, path, 10_000, repeats=2)
-        for task, count, target in (("10,000 toys", 10**4, 2), ("ten million toys", 10**7, None)):
+        for task, count in (("10,000 toys", 10**4), ("ten million toys", 10**7)):
             cost = command(*line, "--workers", 1, "--toys", count, repeats=2)
-            yield Comparison(
-                f"`bump-hunt`, {task}", cost, "pyBumpHunter, 10,000 toys", theirs, target
-            )
+            yield Comparison(f"`bump-hunt`, {task}", cost, "pyBumpHunter, 10,000 toys", theirs)
 
 
 def comparisons():

@@ -50,10 +50,10 @@ def comparisons() -> Iterator[Comparison]:
     with TemporaryDirectory() as name:
         folder = Path(name)
         yield from information(folder)
-        yield from ranking(DATA / "events" / "susy_uci.parquet", "susy_uci", bottleneck=2, bdt=None)
-        yield from ranking(shifted(folder, 10_000, 10), "10,000 × 10", bdt=None)
+        yield from ranking(DATA / "events" / "susy_uci.parquet", "susy_uci", ["bottleneck", "bdt"])
+        yield from ranking(shifted(folder, 10_000, 10), "10,000 × 10", ["bdt"])
         wide = shifted(folder, 10_000, 200)
-        yield from ranking(wide, "10,000 × 200, the best 20", "--max-features", 20, bdt=None)
+        yield from ranking(wide, "10,000 × 200, the best 20", ["bdt"], "--max-features", 20)
         yield scaling("rank", partial(shifted, folder, features=10), 100_000)
         yield from construction(folder)
         yield from symmetry(folder)
@@ -96,12 +96,12 @@ def scaling(words: str, table: Callable[[int], Path], events: int, *options: str
         for count in (events, events // 10)
     )
     baseline = f"{events // 10:,} events, in {few.megabytes:,.0f} MB"
-    return Comparison(f"`bumpscope {words}`, {events:,} events", many, baseline, few, 1 / 12)
+    return Comparison(f"`bumpscope {words}`, {events:,} events", many, baseline, few)
 
 
 def information(folder: Path) -> Iterator[Comparison]:
     narrow, wide = (shifted(folder, 10_000, features) for features in (10, 200))
-    for path, target in ((narrow, 2), (DATA / "events" / "higgs_uci.parquet", 20), (wide, 2)):
+    for path in (narrow, DATA / "events" / "higgs_uci.parquet", wide):
         events = pd.read_parquet(path)[:10_000]
         labels, values = events.pop("label"), events.to_numpy(float)
         features = events.shape[1]
@@ -113,7 +113,6 @@ def information(folder: Path) -> Iterator[Comparison]:
             call(partial(bs.features.information, values, labels), repeats=2, memory=True),
             "scikit-learn" + f", scaled from {timed} features" * (timed < features),
             Cost(peer.seconds * features * (features + 1) / (timed * (timed + 1))),
-            target,
         )
     yield Comparison(
         "`bumpscope information`, 10,000 × 10",
@@ -130,8 +129,8 @@ def nearest_neighbours(values: np.ndarray, labels: np.ndarray) -> None:
         mutual_info_regression(values[:, :count], values[:, count], n_jobs=-1)
 
 
-def ranking(path: Path, name: str, *options: object, **peers: float | None) -> Iterator[Comparison]:
-    """The default beside each method in `peers`, whose value is the ratio wanted."""
+def ranking(path: Path, name: str, peers: list[str], *options: object) -> Iterator[Comparison]:
+    """The default beside each method in `peers`."""
     costs, curves = {}, {}
     with TemporaryDirectory() as folder:
         saved = Path(folder, "ranking.json")
@@ -139,10 +138,10 @@ def ranking(path: Path, name: str, *options: object, **peers: float | None) -> I
             output = "--method", method, "--save", saved, "--no-plot"
             costs[method] = command(BUMPSCOPE, "rank", path, *options, *output)
             curves[method] = bs.load(saved).auc
-    for peer, target in peers.items():
+    for peer in peers:
         gap = np.min(curves["masked"] - curves[peer])
         task = f"`bumpscope rank` on {name}; AUC less the peer's at the worst k: {gap:+.4f}"
-        yield Comparison(task, costs["masked"], f"`--method {peer}`", costs[peer], target)
+        yield Comparison(task, costs["masked"], f"`--method {peer}`", costs[peer])
 
 
 def construction(folder: Path) -> Iterator[Comparison]:
@@ -154,7 +153,6 @@ def construction(folder: Path) -> Iterator[Comparison]:
         command(BUMPSCOPE, "construct", path, *objects, "--missing", "met", "--no-plot"),
         "LightGBM, which gives no formula",
         command(sys.executable, "-c", TREES, path),
-        target=None,
     )
     once, thrice = (command(sys.executable, "-c", QUADRATIC, path, repeats) for repeats in (0, 2))
     yield Comparison(

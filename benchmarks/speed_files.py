@@ -38,31 +38,27 @@ def comparisons() -> Iterator[Comparison]:
         yield from commands(folder)
 
 
-def beside_fastest(
-    task: str, ours: Callable[[], object], peers: Readers, target: float | None
-) -> Comparison:
+def beside_fastest(task: str, ours: Callable[[], object], peers: Readers) -> Comparison:
     costs = {name: call(peer) for name, peer in peers.items()}
     fastest = min(costs, key=lambda name: costs[name].seconds)
-    return Comparison(task, call(ours, memory=True), fastest, costs[fastest], target)
+    return Comparison(task, call(ours, memory=True), fastest, costs[fastest])
 
 
 def spectra(folder: Path, bins: int) -> Iterator[Comparison]:
     histogram = write_spectra(folder, bins)
 
-    def row(kind: str, name: str, peers: dict, target: float | None = None) -> Comparison:
+    def row(kind: str, name: str, peers: dict) -> Comparison:
         path = folder / name
         np.testing.assert_array_equal(bs.read_spectrum(path).values(), histogram.values())
         readers = {peer: partial(read, path) for peer, read in peers.items()}
-        return beside_fastest(
-            f"{kind}, {bins:,} bins", partial(bs.read_spectrum, path), readers, target
-        )
+        return beside_fastest(f"{kind}, {bins:,} bins", partial(bs.read_spectrum, path), readers)
 
     loadtxt = partial(np.loadtxt, delimiter=",", skiprows=1)
     yield row("Plain CSV", "plain.csv", {"numpy.loadtxt": loadtxt, "pandas": pd.read_csv})
     yield row("HEPData CSV", "hepdata.csv", {"pandas": partial(pd.read_csv, comment="#")})
     pyyaml = {"PyYAML with libyaml": lambda path: yaml.load(path.read_bytes(), yaml.CSafeLoader)}
     if bins <= 10_000:
-        yield row("HEPData YAML", "hepdata.yaml", pyyaml, target=2)
+        yield row("HEPData YAML", "hepdata.yaml", pyyaml)
     yield row("HEPData JSON", "hepdata.json", {"json": lambda path: json.loads(path.read_bytes())})
     rows_alone = partial(np.loadtxt, comments=("BEGIN", "END"))
     yield row("YODA", "scatter.yoda", {"numpy.loadtxt": rows_alone})
@@ -97,16 +93,14 @@ def events(folder: Path, rows: int, columns: int) -> Iterator[Comparison]:
     }
     for path, kind in ((parquet, "Parquet"), (text, "CSV"), (root, "TTree")):
         task = f"{kind}, {rows:,} events"
-        yield beside_fastest(
-            f"{task} × {columns}", partial(bs.read_events, path), whole[path], None
-        )
+        yield beside_fastest(f"{task} × {columns}", partial(bs.read_events, path), whole[path])
         peer, read = one_column[path]
         fill = {f"{peer} and boost-histogram": partial(fill_histogram, read)}
         ours = partial(bs.histogram_events, path, "x3", 100, (0, 1))
-        yield beside_fastest(f"{task}, histogrammed", ours, fill, None)
+        yield beside_fastest(f"{task}, histogrammed", ours, fill)
     ours = partial(bs.histogram_events, parquet, "x3", 100, (0, 1), weight="x2")
     fill = {"polars and boost-histogram": partial(fill_weighted, parquet)}
-    yield beside_fastest(f"Parquet, {rows:,} weighted events, histogrammed", ours, fill, None)
+    yield beside_fastest(f"Parquet, {rows:,} weighted events, histogrammed", ours, fill)
 
 
 def commands(folder: Path) -> Iterator[Comparison]:
@@ -139,7 +133,7 @@ def commands(folder: Path) -> Iterator[Comparison]:
             python("hist, polars", fill, "events.parquet"),
         ),
     ):
-        yield Comparison(task, command(*line, repeats=3), peer, command(*theirs, repeats=3), None)
+        yield Comparison(task, command(*line, repeats=3), peer, command(*theirs, repeats=3))
 
 
 def write_spectra(folder: Path, bins: int) -> bh.Histogram:

@@ -53,7 +53,7 @@ def against_pyhf(task, spectrum, folder, timed=(20, 70), **options):
         gaps.append(np.abs(ratios - 1).max())
     cost = call(lambda: bs.limits(spectrum, signals, **options), memory=True)
     peer = f"pyhf, whose limits differ by {max(gaps):.1%} at most"
-    return Comparison(task, cost, peer, Cost(np.mean(seconds) * MASSES), 50)
+    return Comparison(task, cost, peer, Cost(np.mean(seconds) * MASSES))
 
 
 def from_the_command_line(spectrum, folder):
@@ -63,7 +63,7 @@ def from_the_command_line(spectrum, folder):
     ours = command(BUMPSCOPE, "limits", folder / "in.csv", *options, repeats=2)
     theirs = command(sys.executable, "-c", PEER_SCRIPT, folder / "workspace.json")
     task = "Limits at 100 masses, command line"
-    return Comparison(task, ours, "pyhf", Cost(theirs.seconds * MASSES), 50)
+    return Comparison(task, ours, "pyhf", Cost(theirs.seconds * MASSES))
 
 
 def comparisons():

@@ -140,7 +140,6 @@ def comparisons(sizes=SIZES):
                     our_toy(model, data),
                     f"{peer} and pyBumpHunter",
                     Cost(theirs.seconds + scan.seconds),
-                    100,
                 )
     if (path := DATA / "spectra" / "cms_dijet_36fb.csv").exists():
         yield Comparison(

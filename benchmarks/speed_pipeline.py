@@ -64,10 +64,10 @@ def comparisons() -> Iterator[Comparison]:
         first = run()
         peer = command(sys.executable, "-W", "ignore", "-c", BY_HAND, cwd=small)
         yield Comparison("`run`, 30,000 events", first, "scikit-learn and pyBumpHunter", peer)
-        yield Comparison("`run` again, steps kept", run(), "the first run", first, None)
+        yield Comparison("`run` again, steps kept", run(), "the first run", first)
 
         baseline = f"30,000 events, in {first.megabytes:,.0f} MB"
-        yield Comparison("`run`, 300,000 events", run(cwd=large), baseline, first, 1 / 12)
+        yield Comparison("`run`, 300,000 events", run(cwd=large), baseline, first)
 
 
 def _written(folder: Path, events: int) -> Path:

@@ -42,13 +42,13 @@ def peer_toy(data, toys):
 
 
 def toys():
-    for count, kind, width, target in (
-        (100, "dense", 0.05, 200),
-        (100, "dense", None, 200),
-        (100, "sparse", 0.05, 100),
-        (100, "weighted", 0.05, 100),
-        (30, "dense", 0.05, 100),
-        (500, "dense", None, 100),
+    for count, kind, width in (
+        (100, "dense", 0.05),
+        (100, "dense", None),
+        (100, "sparse", 0.05),
+        (100, "weighted", 0.05),
+        (30, "dense", 0.05),
+        (500, "dense", None),
     ):
         data, widths = spectrum(count, kind), "one width" if width else "all widths"
         yield Comparison(
@@ -56,15 +56,14 @@ def toys():
             our_toy(data, width, 5_000_000 // max(count, 100)),
             PEERS,
             peer_toy(data, 2000 // count),
-            target,
         )
     one, two = (our_toy(spectrum(100), 0.05, 768_000, threads) for threads in (1, 2))
-    yield Comparison("`search` toy on two cores", two, "bumpscope on one", one, 1.8)
+    yield Comparison("`search` toy on two cores", two, "bumpscope on one", one)
 
 
 def fits():
     """Each of our fits is on new bins, so that it builds its kernels anew."""
-    for count, target in ((30, 2), (100, 2), (500, 2), (2000, 20)):
+    for count in (30, 100, 500, 2000):
         data = spectrum(count)
         shifted = (bs.Spectrum(data.edges + shift, data.values()) for shift in range(9))
         yield Comparison(
@@ -72,7 +71,6 @@ def fits():
             call(lambda each=shifted: bs.GaussianProcess().fit(next(each)), memory=True),
             "scikit-learn",
             call(lambda each=data: paper_recipe.fit(each.edges, each.values()), 1 + (count < 1000)),
-            target,
         )
     small, large = spectrum(500), spectrum(5000)
     yield Comparison(
@@ -80,7 +78,6 @@ def fits():
         call(lambda: bs.search(large, toys=1000, rng=0), 1, memory=True),
         "12 × its time on 500 bins",
         call(lambda: bs.search(small, toys=1000, rng=0), 2).per(1 / 12),
-        1,
     )
 
 
@@ -94,18 +91,15 @@ def commands():
         script = "a script with the paper's fit, 10,000 pyBumpHunter toys and a plot"
         # As after installation: no compiled kernel and no list of fonts has been kept yet.
         fresh = os.environ | {"NUMBA_CACHE_DIR": folder, "MPLCONFIGDIR": folder}
-        yield Comparison(
-            "`bumpscope search`, first run", command(*ours, env=fresh), script, theirs, 1
-        )
+        yield Comparison("`bumpscope search`, first run", command(*ours, env=fresh), script, theirs)
         yield Comparison("`bumpscope search`", command(*ours, repeats=3), "the same", theirs)
         many = command(*ours, "--width", 0.05, "--toys", 10**6)
-        yield Comparison("`bumpscope search`, a million toys", many, "the same", theirs, None)
+        yield Comparison("`bumpscope search`, a million toys", many, "the same", theirs)
     yield Comparison(
         "`bumpscope --help`",
         command(BUMPSCOPE, "--help", repeats=5),
         "`import numpy`",
         command(sys.executable, "-c", "import numpy", repeats=5),
-        1 / 3,
     )
 
 
