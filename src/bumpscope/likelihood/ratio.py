@@ -138,7 +138,7 @@ def joint_fits(
     null = likelihood.maximise(values[None])
     count, size = templates.shape[0], len(values) * (likelihood.basis.rank + 1)
     z, yields = np.zeros(count), np.zeros(count)
-    for rows in batches(np.arange(count), size, MEMORY_ELEMENTS):
+    for rows in batches(np.arange(count), size, MEMORY_ELEMENTS) if count else ():
         signals = templates[rows].toarray()
         start = likelihood.tall_yields(values, signals)[:, None]
         best = likelihood.maximise(values[None], signals[:, None], yields=start)
