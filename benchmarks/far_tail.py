@@ -103,7 +103,7 @@ def search(case, toys, shape, events, ranks=RANKS):
     tuned = prepare_channels([data], None)
     grid = Hypotheses.grid(as_channels([data], None), widths)
     grid = grid.testable(tuned.inverse_weights > 0, (0, np.inf))
-    statistic, source = SearchStatistic(tuned, grid.templates, grid.handicaps), tuned.source()
+    statistic, source = SearchStatistic(tuned, grid.templates, grid.penalties), tuned.source()
 
     def tail(level):
         aim = partial(statistic.directions, level)

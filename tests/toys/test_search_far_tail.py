@@ -18,7 +18,7 @@ def statistic_of(events):
     data = sample(SHAPE.spectrum(events), 0)
     tuned = prepare_channels([data], None)
     grid = Hypotheses.grid(as_channels([data], None), [SHAPE.width])
-    return SearchStatistic(tuned, grid.templates, grid.handicaps)
+    return SearchStatistic(tuned, grid.templates, grid.penalties)
 
 
 @pytest.mark.parametrize("events", [400, 1e6])
@@ -26,7 +26,7 @@ def test_each_fake_reaches_the_level(events):
     statistic = statistic_of(events)
     fakes = statistic.tuned.truth + statistic.directions(6.0)
     z = [
-        statistic.scan(each).largest(fakes, statistic.handicaps)[0]
+        statistic.scan(each).largest(fakes, statistic.penalties)[0]
         for each in range(statistic.tuned.settings)
     ]
     assert np.median(np.abs(np.array(z) - 6).min(axis=0)) < 0.1

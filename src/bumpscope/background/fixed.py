@@ -38,7 +38,7 @@ class Fixed(Background):
         extra = 0 if variances is None else variances / positive
         inverse_weights = used / (spectrum.weights + extra)
         basis = Basis(np.log(positive), np.empty((len(spectrum), 0)), np.empty(0))
-        likelihood = Likelihood(basis, inverse_weights, spectrum.values())
+        likelihood = Likelihood.fitted(basis, inverse_weights, spectrum.values())
         name = "fixed" if variances is None else "fixed, with errors"
         fit = replace(describe_fit(spectrum, likelihood, name, {}, notes), expected=expected)
         tuned = Tuned(fit, basis, inverse_weights=inverse_weights)

@@ -138,7 +138,7 @@ class Tuned:
             basis = self.basis(setting)
             if self.variances is not None:
                 basis = replace(basis, offset=basis.offset + np.log(self.predictive))
-            self._likelihoods[key] = Likelihood(basis, inverse_weights, self.truth)
+            self._likelihoods[key] = Likelihood.fitted(basis, inverse_weights, self.truth)
         return self._likelihoods[key]
 
     def holding(self, peaks: Sequence[FittedPeak], setting: int = 0) -> Likelihood:
@@ -147,7 +147,7 @@ class Tuned:
         if peaks and key not in self._likelihoods:
             basis = with_peaks(alone.basis, alone.coefficients, peaks)
             typical = alone.background + sum(peak.expected for peak in peaks)
-            self._likelihoods[key] = Likelihood(basis, alone.inverse_weights, typical)
+            self._likelihoods[key] = Likelihood.fitted(basis, alone.inverse_weights, typical)
         return self._likelihoods[key] if peaks else alone
 
     def changed(self, **attributes: Any) -> Tuned:

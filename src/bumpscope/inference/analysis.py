@@ -66,7 +66,9 @@ class Analysis:
         Yields and limits take the background `freed`, and significances take it with its prior.
         """
         each, envelope = [m.freed() if freed else m for m in self._models], self.background
-        models = [(m, envelope.cost_of(m) if isinstance(envelope, Envelope) else 0.0) for m in each]
+        models = [
+            (m, envelope.penalty_of(m) if isinstance(envelope, Envelope) else 0.0) for m in each
+        ]
         # The models' likelihoods can be compared only on the same bins.
         common = np.min([tuned.inverse_weights for tuned, _ in models], axis=0)
         size = len(BANDS) * elements_per_fit([tuned.holding(tuned.peaks) for tuned, _ in models])
@@ -87,7 +89,7 @@ class Analysis:
     def goodness(self, profile: Profile) -> Goodness:
         """With the signal that the data favour most, of those that are not blinded."""
         best = profile.best
-        gains = (profile.null.cost - best.cost) * (best.events > 0) * ~self.hidden(profile)
+        gains = (profile.null.nll - best.nll) * (best.events > 0) * ~self.hidden(profile)
         branch, row = profile.branches[best.branch[gains.argmax()]], gains.argmax()
         signal = profile.signal(best)[row] if gains[row] > 0 else None
         return goodness_of(branch.tuned.holding(branch.peaks), self.values, signal)
@@ -112,7 +114,7 @@ class Analysis:
         nominal = profile.model.nominal
         return nominal @ self.blinded > _HIDDEN * nominal.sum(axis=1)
 
-    def opened(self, profile: Profile) -> Profile:
+    def unblinded(self, profile: Profile) -> Profile:
         """With the blinded bins in use, and holding the background that the rest predicts."""
         if not self.blinded.any():
             return profile
@@ -130,7 +132,9 @@ class Analysis:
         branch, nominal = profile.branches[0], profile.model.nominal
         likelihood = branch.likelihood.on_bins(unblinded_weights(branch))
         if self.blinded.any():
-            likelihood = Likelihood(likelihood.basis, likelihood.inverse_weights, branch.typical)
+            likelihood = Likelihood.fitted(
+                likelihood.basis, likelihood.inverse_weights, branch.typical
+            )
         # At a yield of one entry, so that an empty bin at the signal's foot does not set the scale.
         entry = 1 / (nominal @ likelihood.inverse_weights)
         expected = likelihood.background + entry[:, None] * nominal

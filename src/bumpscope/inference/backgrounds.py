@@ -50,10 +50,10 @@ class Envelope(Background):
     def fit(self, spectrum: Any) -> Fit:
         """The fit of the model that is best without a signal."""
 
-        def cost(tuned: Tuned) -> float:
-            return tuned.likelihood().maximise(tuned.values[None]).cost[0] + self.cost_of(tuned)
+        def nll(tuned: Tuned) -> float:
+            return tuned.likelihood().maximise(tuned.values[None]).nll[0] + self.penalty_of(tuned)
 
-        return min((model.prepare(spectrum) for model in self.models), key=cost).fit
+        return min((model.prepare(spectrum) for model in self.models), key=nll).fit
 
     def prepare(self, spectrum: Any) -> Tuned:
         raise InputError(
@@ -61,7 +61,7 @@ class Envelope(Background):
             "here, give one of its models"
         )
 
-    def cost_of(self, tuned: Tuned) -> float:
+    def penalty_of(self, tuned: Tuned) -> float:
         likelihood = tuned.likelihood()
         held = likelihood.basis.precision @ np.diag(likelihood.covariance)
         return self.penalty * float(likelihood.basis.rank - held) / 2
@@ -123,7 +123,7 @@ def _with_errors(tuned: Tuned, likelihood: Likelihood) -> Likelihood:
     inverse_weights[bins] = (inverse_weights[bins] > 0) / weights[bins]
     precision = np.append(basis.precision, np.ones(len(bins)))
     wider = replace(basis, functions=np.hstack([basis.functions, functions]), precision=precision)
-    return Likelihood(wider, inverse_weights, likelihood.background / tuned.predictive)
+    return Likelihood.fitted(wider, inverse_weights, likelihood.background / tuned.predictive)
 
 
 def unblinded_weights(branch: Branch) -> FloatArray:

@@ -35,8 +35,8 @@ class Observed:
         if not exact.all():
             events, rows = events[~exact], rows[~exact]
             fitted = profile.best.events[rows]
-            least = np.where(fitted < 0, profile.null.cost[rows], profile.best.cost[rows])
-            seen = sigmas(point.cost[~exact] - least) * (fitted < events)
+            least = np.where(fitted < 0, profile.null.nll[rows], profile.best.nll[rows])
+            seen = sigmas(point.nll[~exact] - least) * (fitted < events)
             ideal = _separation(self._asimov, events, rows) + 1e-100
             seen = np.where(seen > ideal, (seen**2 + ideal**2) / (2 * ideal), seen).clip(0, 1e6)
             log_cls[~exact] = log_ndtr(-seen) - log_ndtr(ideal - seen)
@@ -63,7 +63,7 @@ def expected_limits(asimov: Profile, exact: BoolArray, level: float) -> FloatArr
     def beyond(events: FloatArray, left: IntArray) -> FloatArray:
         rows, null = every_row[left], asimov.null
         point, summed = asimov.at(events, rows), exact[rows]
-        excess = sigmas(point.cost - null.cost[rows]) - wanted[left]
+        excess = sigmas(point.nll - null.nll[rows]) - wanted[left]
         if summed.any():
             quantiles = ndtr(every_band[left][summed])
             log_cls = _summed(asimov, point, rows, summed, quantiles)
@@ -88,7 +88,7 @@ def _summed(
 
 
 def _separation(asimov: Profile, events: FloatArray, rows: IntArray) -> FloatArray:
-    return sigmas(asimov.at(events, rows).cost - asimov.null.cost[rows])
+    return sigmas(asimov.at(events, rows).nll - asimov.null.nll[rows])
 
 
 def _gaussian_limit(z: FloatArray, level: float) -> FloatArray:

@@ -114,7 +114,7 @@ def _models(profile: Profile) -> tuple[ModelFit, ...]:
         ModelFit(
             model=branch.tuned.fit.model,
             events=float(best.each[index][0, branch.likelihood.basis.rank]),
-            rise=float(2 * (best.costs[index, 0] - best.cost[0])),
+            rise=float(2 * (best.nlls[index, 0] - best.nll[0])),
         )
         for index, branch in enumerate(profile.branches)
     )
@@ -127,7 +127,7 @@ def _scan(profile: Profile, ends: FloatArray) -> tuple[FloatArray, FloatArray]:
     scanned = np.unique(scanned.clip(profile.lowest[0]))
     rises = np.concatenate(
         [
-            2 * (profile.at(part, np.zeros(len(part), np.int64)).cost - best.cost)
+            2 * (profile.at(part, np.zeros(len(part), np.int64)).nll - best.nll)
             for part in np.array_split(scanned, 5)
         ]
     )

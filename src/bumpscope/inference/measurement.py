@@ -16,10 +16,10 @@ def interval(profile: Profile) -> FloatArray:
     """The lowest and highest yield with -2 ln L at most 1 above its minimum, (2, rows)."""
     best = profile.best
     if len(profile.branches) == 1:
-        return _ends(profile, np.ones(len(best.cost)))
+        return _ends(profile, np.ones(len(best.nll)))
     # The envelope's interval may have gaps, so it is taken to span every model's part.
     parts = []
-    for index, room in enumerate(1 - 2 * (best.costs - best.cost)):
+    for index, room in enumerate(1 - 2 * (best.nlls - best.nll)):
         if (room > 0).any():
             ends = _ends(profile.alone(index), np.sqrt(np.where(room > 0, room, 1)))
             parts.append(np.where(room > 0, ends, best.events))
@@ -38,7 +38,7 @@ def symmetric_error(profile: Profile, ends: FloatArray) -> FloatArray:
 def local_z(profile: Profile, exact: BoolArray) -> FloatArray:
     """The significance of the fitted yield, which is negative for a deficit."""
     best = profile.best
-    z = sigmas(profile.null.cost - best.cost)
+    z = sigmas(profile.null.nll - best.nll)
     if (exact := exact & (z > 1e-3)).any():
         log_p = ratio_to_null(profile, best, profile.rows, exact).log_p()
         z[exact] = np.maximum(z_from_log_p(log_p), 0)
@@ -60,7 +60,7 @@ def _ends(profile: Profile, height: FloatArray) -> FloatArray:
 
     def above(events: FloatArray, rows: IntArray) -> FloatArray:
         point = profile.at(np.maximum(events, profile.lowest[rows]), rows)
-        return sigmas(point.cost - best.cost[rows]) - height[rows]
+        return sigmas(point.nll - best.nll[rows]) - height[rows]
 
     def end(sign: int, rows: IntArray) -> FloatArray:
         def away(distance: FloatArray, left: IntArray) -> FloatArray:

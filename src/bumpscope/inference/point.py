@@ -16,12 +16,12 @@ _ALL = slice(None)
 class Point:
     """A fit in each row, by the best of the background models, whose number is `branch`.
 
-    `cost` is -ln L. `parameters` are the yield and the systematics.
+    `nll` is -ln L. `parameters` are the yield and the systematics.
     `pulls` are all constrained parameters, in standard deviations from their centres. `each` holds
-    every model's own (θ, parameters) and `costs` their costs, (models, rows).
+    every model's own (θ, parameters) and `nlls` their -ln L, (models, rows).
     """
 
-    cost: FloatArray
+    nll: FloatArray
     branch: IntArray
     parameters: FloatArray
     background: FloatArray
@@ -29,7 +29,7 @@ class Point:
     pulls: FloatArray
     converged: BoolArray
     each: list[FloatArray]
-    costs: FloatArray
+    nlls: FloatArray
 
     @property
     def events(self) -> FloatArray:
@@ -43,5 +43,5 @@ class Point:
         return merged
 
     def _arrays(self) -> list[np.ndarray]:
-        *plain, each, costs = (getattr(self, field.name) for field in fields(self))
-        return [*plain, *each, *costs]
+        *plain, each, nlls = (getattr(self, field.name) for field in fields(self))
+        return [*plain, *each, *nlls]

@@ -96,7 +96,7 @@ def portable(
         raise InputError("an Envelope cannot be exported; export each of its models")
     analysis = Analysis(spectrum, [signal], background, shares, systematics)
     ((_, measured),) = analysis.profiles()
-    profile = analysis.opened(measured)
+    profile = analysis.unblinded(measured)
     inverse, null, formulae = profile.inverse_weights, profile.null, np.zeros(1, bool)
     expected, observed = expected_limits(profile.asimov, formulae, 0.95)[0], None
     if not analysis.hidden(profile)[0]:

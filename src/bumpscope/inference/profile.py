@@ -65,7 +65,7 @@ class Profile:
             return free
         starts = [each[below] for each in self.null.each]
         bounded = self.fit(below, starts, {0: self.lowest[below]})
-        found = np.flatnonzero(np.isfinite(bounded.cost))
+        found = np.flatnonzero(np.isfinite(bounded.nll))
         return free.with_rows(below[found], bounded, found)
 
     @cached_property
@@ -107,7 +107,7 @@ class Profile:
             starts.append(start)
         point = self._explored(rows, starts, {0: events})
         # Where that left a bin negative, the fit without the signal is a safe start.
-        if len(again := np.flatnonzero(np.isinf(point.costs).any(axis=0) & (events >= 0))):
+        if len(again := np.flatnonzero(np.isinf(point.nlls).any(axis=0) & (events >= 0))):
             starts = [each[rows[again]] for each in self.null.each]
             point = point.with_rows(again, self._explored(rows[again], starts, {0: events[again]}))
         return point
@@ -132,9 +132,9 @@ class Profile:
                 )
             )
         penalties = np.array([[branch.penalty] for branch in self.branches])
-        costs = np.array([fit.cost for fit in fits])
-        costs += penalties if self.offsets is None else self.offsets[:, rows]
-        chosen = costs.argmin(axis=0), np.arange(len(rows))
+        nlls = np.array([fit.nll for fit in fits])
+        nlls += penalties if self.offsets is None else self.offsets[:, rows]
+        chosen = nlls.argmin(axis=0), np.arange(len(rows))
         each = [np.hstack([fit.coefficients, fit.yields]) for fit in fits]
         pulls, backgrounds = [], []
         for index, (branch, fit) in enumerate(zip(self.branches, fits, strict=True)):
@@ -146,7 +146,7 @@ class Profile:
         background, size = np.array(backgrounds)[chosen], parameters.shape[1]
         own = [pull[:, :-size] * (chosen[0] == index)[:, None] for index, pull in enumerate(pulls)]
         return Point(
-            cost=costs[chosen],
+            nll=nlls[chosen],
             branch=chosen[0],
             parameters=parameters,
             background=background,
@@ -154,7 +154,7 @@ class Profile:
             pulls=np.hstack([*own, np.array([pull[:, -size:] for pull in pulls])[chosen]]),
             converged=np.array([fit.converged for fit in fits])[chosen],
             each=each,
-            costs=costs,
+            nlls=nlls,
         )
 
     def _explored(self, rows: IntArray, starts: Sequence[FloatArray], held: Held) -> Point:
@@ -163,8 +163,8 @@ class Profile:
         for column, alpha in self.model.scale_starts():
             other = self.fit(rows, self.fit(rows, starts, held | {column: alpha}).each, held)
             # Limits are measured from the best signal, so a deficit elsewhere does not compete.
-            rival = point.cost if held else np.where(point.events < 0, self.null.cost, point.cost)
-            better = np.flatnonzero((other.cost < rival - 1e-6) & (other.events > 0))
+            rival = point.nll if held else np.where(point.events < 0, self.null.nll, point.nll)
+            better = np.flatnonzero((other.nll < rival - 1e-6) & (other.events > 0))
             point = point.with_rows(better, other, better)
         return point
 
@@ -198,11 +198,11 @@ class Profile:
     def asimov(self) -> Profile:
         """The data that the fit without the signal expects, with every constraint centred on it."""
         null = self.null
-        ideal = replace(self, values=null.expected, centres=null.each, offsets=0 * null.costs)
+        ideal = replace(self, values=null.expected, centres=null.each, offsets=0 * null.nlls)
         if len(self.branches) == 1:
             return ideal
         # Each model stays as far behind the best one as the data put it.
-        return replace(ideal, offsets=null.costs - null.cost - ideal.null.costs)
+        return replace(ideal, offsets=null.nlls - null.nll - ideal.null.nlls)
 
     def signal(self, point: Point) -> FloatArray:
         """The signal's events in a fit of all rows."""

@@ -67,9 +67,9 @@ def limits(
     notes, goodness = [], []
     with progress_bar(count, "limits") as bar:
         for chosen, profile in analysis.profiles():
-            opened = analysis.opened(profile).asimov
-            exact[chosen] = summed = needs_exact(opened, method)
-            expected[chosen] = expected_limits(opened, summed, level)
+            unblinded = analysis.unblinded(profile).asimov
+            exact[chosen] = summed = needs_exact(unblinded, method)
+            expected[chosen] = expected_limits(unblinded, summed, level)
             seen = np.flatnonzero(~analysis.hidden(profile))
             measured = profile.of_rows(seen)
             if len(seen):

@@ -74,8 +74,8 @@ class Hypotheses:
         return np.where(np.isinf(nearest), 0, nearest)
 
     @property
-    def handicaps(self) -> FloatArray:
-        """What is taken off each one's Z when they are ranked; 0 unless the bins are very fine.
+    def penalties(self) -> FloatArray:
+        """The look-elsewhere penalty on each one's Z in a ranking; 0 unless bins are very fine.
 
         A width with thousands of places to try would win by chance alone, and drown the others.
         It is set back by what its number of trials adds to a 3 sigma fluctuation.
@@ -124,6 +124,7 @@ def _masses(edges: FloatArray, width: float, skip_coarse: bool) -> FloatArray:
 
 
 def _gaussians(edges: FloatArray, masses: FloatArray, widths: FloatArray) -> csr_array:
+    """`Gaussian.in_bins` for thousands of peaks at once, on only the bins that each reaches."""
     sigmas, bins = widths * masses, len(edges) - 1
     first = np.searchsorted(edges[1:], masses - _REACH * sigmas)
     lengths = np.maximum(np.searchsorted(edges[:-1], masses + _REACH * sigmas) - first, 0)

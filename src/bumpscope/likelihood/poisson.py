@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Protocol
 
 import numpy as np
@@ -18,10 +17,10 @@ _SHARED_STEPS = 7
 _FEW = 30
 # A quick fit, or one of a curved signal, goes over to Newton's method after this many steps.
 _SCORING_STEPS = 4
-# The cost still to be gained at which a fit stops. A quick fit then adds it as an estimate.
+# The ln L still to be gained at which a fit stops. A quick fit then adds it as an estimate.
 _TOLERANCE, _QUICK_TOLERANCE = 1e-9, 3e-3
 # A fit that takes this long is creeping towards an empty bin's bound, and gains no digits.
-# It stops at this share of its cost.
+# It stops at this share of its -ln L.
 _CREEPING_STEPS, _CREEPING_TOLERANCE = 15, 1e-6
 
 
@@ -37,42 +36,53 @@ class Curved(Protocol):
 
 @dataclass(frozen=True)
 class Optimum:
-    """One row for each problem. `cost` is -ln L, from the saturated model, plus the prior's."""
+    """One row for each problem. `nll` is -ln L, from the saturated model, plus the prior's."""
 
     coefficients: FloatArray
     yields: FloatArray
-    cost: FloatArray
+    nll: FloatArray
     converged: BoolArray
 
 
+@dataclass(frozen=True, eq=False)
 class Likelihood:
     """Each bin is w × Poisson(μ / w), with μ = b(θ) + yields · signals + fixed.
 
-    `inverse_weights` is 1/w, and 0 in bins that are left out. The background is fitted once to
-    `typical`, which gives `coefficients`, `background` and `covariance` (of θ); later fits start
-    from there.
+    `inverse_weights` is 1/w, and 0 in bins that are left out. The other fields are those of one fit
+    of the background, with `covariance` that of θ. Later fits start from there.
     """
 
-    def __init__(self, basis: Basis, inverse_weights: FloatArray, typical: FloatArray) -> None:
-        self.basis, self.inverse_weights = basis, inverse_weights
-        best = self.maximise(typical[None], start=self._first_guess(typical))
-        self.coefficients: FloatArray = best.coefficients[0]
-        self.cost, self.converged = float(best.cost[0]), bool(best.converged[0])
-        self.background = basis.expected(self.coefficients)
-        curvature = self.curvature(self.background[None], self.background[None])[0]
-        self.covariance = solve(curvature, np.eye(basis.rank))
+    basis: Basis
+    inverse_weights: FloatArray
+    coefficients: FloatArray
+    background: FloatArray
+    covariance: FloatArray
+    nll: float = np.inf
+    converged: bool = False
+
+    @classmethod
+    def fitted(cls, basis: Basis, inverse_weights: FloatArray, typical: FloatArray) -> Likelihood:
+        """With the background fitted to the events `typical`."""
+        unit, guess = np.eye(basis.rank), _first_guess(basis, inverse_weights, typical)
+        start = cls(basis, inverse_weights, guess, typical, unit)
+        best = start.maximise(typical[None])
+        background = basis.expected(best.coefficients[0])
+        return replace(
+            start,
+            coefficients=best.coefficients[0],
+            background=background,
+            covariance=solve(start.curvature(background[None], background[None])[0], unit),
+            nll=float(best.nll[0]),
+            converged=bool(best.converged[0]),
+        )
 
     def on_bins(self, inverse_weights: FloatArray) -> Likelihood:
         """With other bins left out, for fits that are not quick."""
-        other = copy.copy(self)
-        other.inverse_weights = inverse_weights
-        return other
+        return replace(self, inverse_weights=inverse_weights)
 
     def in_basis(self, basis: Basis) -> Likelihood:
         """With a basis that agrees with this one to first order at `coefficients`."""
-        other = copy.copy(self)
-        other.basis = basis
-        return other
+        return replace(self, basis=basis)
 
     def maximise(
         self,
@@ -90,8 +100,8 @@ class Likelihood:
 
         `values` and `fixed` are (problems, bins), `signals` (problems, signals, bins), and the
         starting points `start` (problems, rank) and `yields` (problems, signals); any of them may
-        have one row for all. A `quick` fit suits pseudo-experiments that resemble `typical` and
-        have at most one signal: its steps are matrix products, and its cost is good to about 0.01.
+        have one row for all. A `quick` fit suits pseudo-experiments that resemble `background` and
+        have at most one signal: its steps are matrix products, and -ln L is good to about 0.01.
 
         A `curved` signal replaces `signals`, and needs `yields`. `centres` (problems, rank +
         signals) moves the constraints of θ and of its parameters away from 0.
@@ -112,33 +122,33 @@ class Likelihood:
             fixed=None if fixed is None else np.broadcast_to(fixed, (count, values.shape[1])),
             point=point,
             step=np.zeros_like(point),
-            cost=np.full(count, np.inf),
+            nll=np.full(count, np.inf),
             gain=np.full(count, np.inf),
             rounding=np.broadcast_to(2e-15 * values @ self.inverse_weights + 1e-12, count),
             centres=None if centres is None else np.broadcast_to(centres, point.shape),
         )
         if quick and signals.shape[1]:
             batch.pull, batch.information = self.response(batch.signals[:, 0], point[:, rank])
-        found, cost, converged = point.copy(), np.empty(count), np.zeros(count, bool)
-        with np.errstate(all="ignore"):  # A step too far has no finite cost, and is halved.
+        found, nll, converged = point.copy(), np.empty(count), np.zeros(count, bool)
+        with np.errstate(all="ignore"):  # A step too far has no finite -ln L, and is halved.
             for taken in range(_MAX_STEPS):
                 shared = quick and taken < _SHARED_STEPS and len(batch.rows) > _FEW
                 newton = taken >= _SCORING_STEPS and (quick or curved is not None)
                 self._advance(batch, precision, curved, shared, newton)
                 is_creeping = curved is not None and taken > _CREEPING_STEPS
-                tolerance = _CREEPING_TOLERANCE * (batch.cost + 30) if is_creeping else _TOLERANCE
+                tolerance = _CREEPING_TOLERANCE * (batch.nll + 30) if is_creeping else _TOLERANCE
                 done = batch.gain < (_QUICK_TOLERANCE if quick else tolerance)
                 found[batch.rows] = batch.point + batch.step if quick else batch.point
-                cost[batch.rows] = batch.cost - batch.gain if quick else batch.cost
+                nll[batch.rows] = batch.nll - batch.gain if quick else batch.nll
                 converged[batch.rows] = done
                 if not taken:  # From a start with a negative bin there is no step to take.
-                    done |= np.isinf(batch.cost)
+                    done |= np.isinf(batch.nll)
                 if done.all():
                     break
                 # Carrying a few finished problems along is cheaper than copying the rest.
                 if done.mean() > 0.2:
                     batch = batch.keep(~done)
-        return Optimum(found[:, :rank], found[:, rank:], cost, converged)
+        return Optimum(found[:, :rank], found[:, rank:], nll, converged)
 
     def curvature(
         self, background: FloatArray, expected: FloatArray, signals: FloatArray | None = None
@@ -187,7 +197,7 @@ class Likelihood:
         shared: bool,
         newton: bool,
     ) -> None:
-        """Try each pending step. Where it lowers the cost, plan the next; elsewhere halve it."""
+        """Try each pending step. Where it lowers -ln L, plan the next; elsewhere halve it."""
         rank, trial = self.basis.rank, batch.point + batch.step
         coefficients, has_signals = trial[:, :rank], trial.shape[1] > rank
         expected = background = self.basis.expected(coefficients)
@@ -204,8 +214,8 @@ class Likelihood:
         terms *= batch.values
         terms -= excess
         moved = trial if batch.centres is None else trial - batch.centres
-        cost = terms @ self.inverse_weights + moved**2 @ precision / 2
-        better = cost <= batch.cost + batch.rounding
+        nll = terms @ self.inverse_weights + moved**2 @ precision / 2
+        better = nll <= batch.nll + batch.rounding
         is_plain = expected is background and self.basis.is_exponential
         if not is_plain:
             better &= expected.min(axis=1) > 0
@@ -232,7 +242,7 @@ class Likelihood:
                 step = np.where(np.vecdot(gradient, exact)[:, None] > 0, exact, step)
         batch.point = np.where(better[:, None], trial, batch.point)
         batch.step = np.where(better[:, None], step, batch.step / 2)
-        batch.cost = np.where(better, cost, batch.cost)
+        batch.nll = np.where(better, nll, batch.nll)
         batch.gain = np.where(better, np.vecdot(gradient, step) / 2, batch.gain / 2)
 
     def _beyond_fisher(
@@ -260,22 +270,23 @@ class Likelihood:
         more = (gradient[:, rank] - np.vecdot(batch.pull, gradient[:, :rank])) / batch.information
         return np.column_stack([step - batch.pull * more[:, None], more])
 
-    def _first_guess(self, values: FloatArray) -> FloatArray:
-        """Least squares on the logarithm of the contents, with half an entry added to each."""
-        basis, used = self.basis, self.inverse_weights > 0
-        if basis.linear:
-            return np.zeros(basis.rank)
-        entries = values[used] * self.inverse_weights[used] + 0.5
-        target = np.log(entries / self.inverse_weights[used]) - basis.offset[used]
-        weighted = basis.functions[used].T * entries
-        curvature = weighted @ basis.functions[used] + np.diag(basis.precision)
-        guess = solve(curvature, weighted @ target[:, None])[:, 0]
-        return guess if basis.is_exponential or basis.expected(guess).min() > 0 else 0 * guess
+
+def _first_guess(basis: Basis, inverse_weights: FloatArray, values: FloatArray) -> FloatArray:
+    """Least squares on the logarithm of the contents, with half an entry added to each."""
+    if basis.linear:
+        return np.zeros(basis.rank)
+    used = inverse_weights > 0
+    entries = values[used] * inverse_weights[used] + 0.5
+    target = np.log(entries / inverse_weights[used]) - basis.offset[used]
+    weighted = basis.functions[used].T * entries
+    curvature = weighted @ basis.functions[used] + np.diag(basis.precision)
+    guess = solve(curvature, weighted @ target[:, None])[:, 0]
+    return guess if basis.is_exponential or basis.expected(guess).min() > 0 else 0 * guess
 
 
 @dataclass
 class _Batch:
-    """The problems still being fitted. `gain` is the cost that `step` is expected to remove."""
+    """The problems still being fitted. `gain` is what `step` is expected to add to ln L."""
 
     rows: np.ndarray
     values: FloatArray
@@ -283,7 +294,7 @@ class _Batch:
     fixed: FloatArray | None
     point: FloatArray
     step: FloatArray
-    cost: FloatArray
+    nll: FloatArray
     gain: FloatArray
     rounding: FloatArray
     centres: FloatArray | None

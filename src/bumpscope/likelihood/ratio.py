@@ -55,14 +55,14 @@ class RatioScan:
         # The screen's error grows as the background under a signal thins out.
         self._margin = np.minimum(0.6 / np.sqrt(counted), 1.5).astype(np.float32)
 
-    def largest(self, values: FloatArray, handicaps: FloatArray) -> tuple[FloatArray, IntArray]:
-        """The greatest Z less its handicap in each of `values` (toys, bins), and its signal."""
+    def largest(self, values: FloatArray, penalties: FloatArray) -> tuple[FloatArray, IntArray]:
+        """The greatest Z less its penalty in each of `values` (toys, bins), and its signal."""
         likelihood = self.likelihood
         null = likelihood.maximise(values, quick=True)
         expected = likelihood.basis.expected(null.coefficients)
-        each = min(len(handicaps), CACHE_ELEMENTS // _FEWEST_SCREENED)
+        each = min(len(penalties), CACHE_ELEMENTS // _FEWEST_SCREENED)
         pieces = (batches(whole, each, CACHE_ELEMENTS) for whole in (values, expected))
-        parts = [self._leaders(seen, fit, handicaps) for seen, fit in zip(*pieces, strict=True)]
+        parts = [self._leaders(seen, fit, penalties) for seen, fit in zip(*pieces, strict=True)]
         leaders, hopes, counts = (np.hstack(each) for each in zip(*parts, strict=True))
         best, where = np.zeros(len(values)), leaders[0].copy()
         rows = np.arange(len(values))
@@ -78,7 +78,7 @@ class RatioScan:
                 yields=yields[:, None],
                 quick=True,
             )
-            found = _significance(null.cost[rows], fitted) - handicaps[chosen]
+            found = _significance(null.nll[rows], fitted) - penalties[chosen]
             where[rows] = np.where(found > best[rows], chosen, where[rows])
             best[rows] = np.maximum(best[rows], found)
         return best, where
@@ -98,14 +98,14 @@ class RatioScan:
         return z
 
     def _leaders(
-        self, values: FloatArray, expected: FloatArray, handicaps: FloatArray
+        self, values: FloatArray, expected: FloatArray, penalties: FloatArray
     ) -> tuple[IntArray, FloatArray, FloatArray]:
         """The screen's best signal and its rivals, the Z that each may reach, and its excess.
 
         Each is (places, toys).
         """
         z, excess = self._screen(values, expected)
-        z -= handicaps.astype(np.float32)
+        z -= penalties.astype(np.float32)
         toys, leaders = np.arange(len(z)), [z.argmax(axis=1)]
         hopes = [z[toys, leaders[0]]]
         z += self._margin
@@ -142,10 +142,10 @@ def joint_fits(
         signals = templates[rows].toarray()
         start = likelihood.tall_yields(values, signals)[:, None]
         best = likelihood.maximise(values[None], signals[:, None], yields=start)
-        z[rows] = _significance(null.cost, best)
+        z[rows] = _significance(null.nll, best)
         yields[rows] = best.yields[:, 0]
     return z, yields
 
 
-def _significance(null_cost: FloatArray, best: Optimum) -> FloatArray:
-    return np.sqrt(np.maximum(2 * (null_cost - best.cost), 0)) * (best.yields[:, 0] > 0)
+def _significance(null_nll: FloatArray, best: Optimum) -> FloatArray:
+    return np.sqrt(np.maximum(2 * (null_nll - best.nll), 0)) * (best.yields[:, 0] > 0)

@@ -30,7 +30,7 @@ _CLEAR_Z = 5.0
 
 @dataclass(frozen=True)
 class Candidate:
-    """An excess. `scanned` is its Z among the scanned widths, less the handicap of its width.
+    """An excess. `scanned` is its Z among the scanned widths, less the penalty of its width.
 
     The best model without it, which `rival` describes, leaves it a Z of at most `ceiling`.
     """
@@ -65,7 +65,7 @@ def find_excesses(tuned: Tuned, channels: Channels, grid: Hypotheses, weak: int)
     Otherwise the background would bend towards it, and leave false excesses on both sides.
     """
     model, (tuned, z) = tuned, _with_every_peak(tuned, channels, grid)
-    local_zs, free, handicaps = z.copy(), np.ones(len(z), bool), grid.handicaps
+    local_zs, free, penalties = z.copy(), np.ones(len(z), bool), grid.penalties
     found, standing_for = [], tuned.replaced_by(grid.templates)
     for index, fitted in enumerate(tuned.peaks):
         peak = fitted.shifted(channels.shift)
@@ -77,7 +77,7 @@ def find_excesses(tuned: Tuned, channels: Channels, grid: Hypotheses, weak: int)
         rows = np.union1d(near, np.flatnonzero(standing_for[:, index]))
         own = RatioScan(likelihood, grid.templates[rows]).each(tuned.values, most=12)
         local_zs[rows] = np.maximum(local_zs[rows], own)
-        best = rows[np.argmax(own - handicaps[rows])]
+        best = rows[np.argmax(own - penalties[rows])]
         start = Peak(grid.masses[best], grid.widths[best], 0)
         scanned = _refined(likelihood, tuned, channels, grid, start)
         limits = peak.width / _SLACK, min(peak.width * _SLACK, 0.5)
@@ -86,14 +86,14 @@ def find_excesses(tuned: Tuned, channels: Channels, grid: Hypotheses, weak: int)
         # It is shown as a Gaussian that stands for the peak, also when `extract` tests that.
         stand = tuned.replaced_by(csr_array(shapes(channels, choices)))[:, index]
         shown = next(compress(choices, stand), peak)
-        found.append(Candidate(shown, float(np.max(own - handicaps[rows]))))
+        found.append(Candidate(shown, float(np.max(own - penalties[rows]))))
     likelihood, most, unlisted = tuned.holding(tuned.peaks), len(found) + weak, 0
-    for best in np.argsort(handicaps - z, kind="stable").tolist():
+    for best in np.argsort(penalties - z, kind="stable").tolist():
         if free[best] and (z[best] >= _LISTED_Z or not found):
             excess = Peak(grid.masses[best], grid.widths[best], z[best])
             if z[best] >= _ALWAYS_LISTED_Z or len(found) < most:
                 excess = _refined(likelihood, tuned, channels, grid, excess)
-                found.append(Candidate(excess, float(z[best] - handicaps[best])))
+                found.append(Candidate(excess, float(z[best] - penalties[best])))
             else:
                 unlisted += 1
             free &= ~_near(grid, excess, 2.5, 2)

@@ -30,7 +30,7 @@ class Scan:
     @cached_property
     def statistic(self) -> SearchStatistic:
         """For toys."""
-        return SearchStatistic(self.tuned, self.grid.templates, self.grid.handicaps)
+        return SearchStatistic(self.tuned, self.grid.templates, self.grid.penalties)
 
     def excesses(self, weak: int = 8) -> Excesses:
         """Of the data: every one above 4σ, and at most this many `weak` ones."""

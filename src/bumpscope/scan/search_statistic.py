@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.model import Tuned
 from bumpscope.likelihood.ratio import RatioScan
-from bumpscope.scan.fakes import fakes
+from bumpscope.scan.fluctuations import likeliest_fluctuations
 
 # Elements in a block of toys, which should be large against NumPy's cost per call.
 _BLOCK_ELEMENTS = 200_000
@@ -17,13 +17,13 @@ _UNCONTESTED_Z = 2.5
 
 
 class SearchStatistic:
-    """Maps toys, (toys, bins), to their greatest Z among `templates`, less its handicap."""
+    """Maps toys, (toys, bins), to their greatest Z among `templates`, less its penalty."""
 
     def __init__(
-        self, tuned: Tuned, templates: csr_array, handicaps: FloatArray | None = None
+        self, tuned: Tuned, templates: csr_array, penalties: FloatArray | None = None
     ) -> None:
         self.tuned, self.templates = tuned, templates
-        self.handicaps = np.zeros(templates.shape[0]) if handicaps is None else handicaps
+        self.penalties = np.zeros(templates.shape[0]) if penalties is None else penalties
         self.block = int(np.clip(_BLOCK_ELEMENTS // len(tuned.truth), 50, 2500))
         self._scans: dict[int, RatioScan] = {}
 
@@ -38,14 +38,14 @@ class SearchStatistic:
         """Each toy's greatest Z, and the template that gives it."""
         z, where = np.empty(len(values)), np.empty(len(values), np.int64)
         for setting, rows in self.tuned.groups(values):
-            z[rows], where[rows] = self.scan(setting).largest(values[rows], self.handicaps)
+            z[rows], where[rows] = self.scan(setting).largest(values[rows], self.penalties)
         if len(high := np.flatnonzero(z > _UNCONTESTED_Z)):
             z[high] = self.tuned.contested(values[high], z[high], self.templates, where[high])
         return z, where
 
     def directions(self, observed: float) -> FloatArray:
         """For importance sampling: how the background fakes each signal, under each setting."""
-        return fakes(self.tuned, self.templates, self.handicaps, observed)
+        return likeliest_fluctuations(self.tuned, self.templates, self.penalties, observed)
 
     def scan(self, setting: int = 0) -> RatioScan:
         if setting not in self._scans:

@@ -123,7 +123,7 @@ class _Ladder:
         return self._curves[index]
 
     def deviance(self, index: int) -> float:
-        return 2 * self.curve(index).likelihood.cost
+        return 2 * self.curve(index).likelihood.nll
 
 
 class _TunedFamily(Tuned):
@@ -159,7 +159,7 @@ class _TunedFamily(Tuned):
 
     def _deviances(self, values: FloatArray, above_lowest: int, rows: IntArray) -> FloatArray:
         setting = (self._lowest + above_lowest - self._ladder.index) % self.settings
-        return 2 * self.likelihood(setting, masked=True).maximise(values[rows], quick=True).cost
+        return 2 * self.likelihood(setting, masked=True).maximise(values[rows], quick=True).nll
 
     def _is_hopeless(self, index: int) -> bool:
         ladder = self._ladder

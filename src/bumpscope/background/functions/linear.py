@@ -43,7 +43,9 @@ def fit_linear(domain: Domain, columns: FloatArray, positive: FloatArray) -> Cur
     basis = _basis(domain, expected, functions, touching.any())
     masses = domain.masses[live][touching].mean(axis=1)
     flags = [f"the function ended on its bound, 0, near {mass:.5g}" for mass in masses[:1]]
-    return Curve(Likelihood(basis, domain.inverse_weights, domain.values), flags=tuple(flags))
+    return Curve(
+        Likelihood.fitted(basis, domain.inverse_weights, domain.values), flags=tuple(flags)
+    )
 
 
 def _basis(domain: Domain, expected: FloatArray, functions: FloatArray, touches: bool) -> Basis:

@@ -30,7 +30,7 @@ def fit_log_linear(domain: Domain, columns: FloatArray) -> tuple[Likelihood, Flo
         offset = np.where(domain.live, offset + np.vecdot(shares, centre), LOG_NOTHING)
         functions = ((shares * domain.live[:, None])[:, None] @ whitened)[:, 0]
         basis = Basis(offset, functions, np.full(len(start), _PRECISION))
-        likelihood = Likelihood(basis, domain.inverse_weights, domain.values)
+        likelihood = Likelihood.fitted(basis, domain.inverse_weights, domain.values)
         moved = likelihood.coefficients
         exact = integrals(domain, centre + whitened @ moved)
         if (exact - likelihood.background) ** 2 @ (domain.inverse_weights / exact) < _SLIP:

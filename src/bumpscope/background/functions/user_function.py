@@ -120,8 +120,8 @@ def _curve(objective: Objective, best: FloatArray) -> Curve:
 
     columns = np.column_stack([np.ones(len(slopes)), slopes[:, ~pinned]])
     basis = tangent_basis(domain, expected, whitened(columns, roots, _REDUNDANT))
-    likelihood = Likelihood(basis, domain.inverse_weights, domain.values)
-    if objective.deviance(best) / 2 - likelihood.cost > _SLACK:
+    likelihood = Likelihood.fitted(basis, domain.inverse_weights, domain.values)
+    if objective.deviance(best) / 2 - likelihood.nll > _SLACK:
         flags.append(
             "the function's parameters run off or merge, so the background is the nearest fit "
             "beyond their reach; try a start, bounds or fewer parameters"

@@ -34,10 +34,12 @@ def describe_model(
     )
     inverse_weights = bins.used / bins.weights
     if peaks:
-        alone = Likelihood(basis, inverse_weights, tuning.final.background)
-        whole = Likelihood(with_peaks(basis, alone.coefficients, peaks), inverse_weights, values)
+        alone = Likelihood.fitted(basis, inverse_weights, tuning.final.background)
+        whole = Likelihood.fitted(
+            with_peaks(basis, alone.coefficients, peaks), inverse_weights, values
+        )
     else:
-        whole = Likelihood(basis, inverse_weights, values)
+        whole = Likelihood.fitted(basis, inverse_weights, values)
     flags = [
         describe_peak(peak.mass, spectrum.unit) for peak in sorted(peaks, key=lambda p: p.mass)
     ]

@@ -54,7 +54,10 @@ def maximise_carefully(
 def _minimise(
     cost: Callable[[FloatArray], FloatArray], low: float, high: float, shape: tuple[int, ...]
 ) -> tuple[FloatArray, FloatArray]:
-    """Where each of an array of costs is least, and that cost. `cost` takes (trials, *shape)."""
+    """Where each of an array of costs is least, and that cost. `cost` takes (trials, *shape).
+
+    It is nested in itself, where the overhead of SciPy's elementwise search would dominate.
+    """
     grid, step = np.linspace(low, high, _GRID, retstep=True)
     tried = np.add.outer(grid, np.zeros(shape))
     costs = cost(tried)

@@ -125,7 +125,7 @@ class TunedLogGP(Tuned):
             regression = Regression(spectrum, used, factors, regression.lengths)
         self._point, self._floor = regression.own.points[0], 0.01 / spectrum.counts().sum()
         basis = self.basis(0)
-        truth = Likelihood(basis, inverse_weights, spectrum.values()).background
+        truth = Likelihood.fitted(basis, inverse_weights, spectrum.values()).background
         super().__init__(fit, basis, truth=truth, masked=left_out.masked, peaks=left_out.peaks)
 
     @property

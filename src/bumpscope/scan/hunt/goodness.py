@@ -39,7 +39,7 @@ def goodness_outside_bumps(channel: Channel, windows: Windows, scale: float) -> 
         basis = tuned.holding(tuned.peaks).basis
         if kept.sum() <= np.count_nonzero(basis.precision == 0):
             return None
-        return goodness_of(Likelihood(basis, kept / cells.weights, values), values)
+        return goodness_of(Likelihood.fitted(basis, kept / cells.weights, values), values)
     if not kept.any():
         return None
     if is_scaled := channel.scanner.settings.normalise:

@@ -104,7 +104,7 @@ class Hunter:
     @cached_property
     def responses(self) -> list[Response]:
         with one_blas_thread():
-            return list(map(Response, self.scanners))
+            return list(map(Response.of, self.scanners))
 
     def combined(self, found: Sequence[tuple[FloatArray, IntArray]]) -> FloatArray:
         """The statistic, from each channel's `Scanner.best`."""

@@ -118,7 +118,7 @@ def window_proposal(
         if not len(windows):
             return None
         windows, signs = np.tile(windows, len(signs)), np.repeat(signs, len(windows))
-        tilts = Tilts(response, windows, signs, levels)
+        tilts = Tilts.reaching(response, windows, signs, levels)
         if np.isinf(tilts.divergences).all():
             return None
         channels.append(_Channel(tilts, boxes[windows], shape))

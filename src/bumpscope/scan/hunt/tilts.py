@@ -7,6 +7,8 @@ and 0 outside. A background that follows the data takes away its own response, H
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 from scipy import special
 
@@ -15,43 +17,66 @@ from bumpscope.poisson import z_from_log_p
 from bumpscope.roots import crossing
 from bumpscope.scan.hunt.scan import Boxes, box_sums
 from bumpscope.scan.hunt.scanner import Scanner
+from bumpscope.toys.source import ToySource
 
 _RESPONSE_TOYS = 1024
 _WEAKEST_MODE = 0.03
 _STEEPEST = 100.0
 
 
+@dataclass(frozen=True, eq=False)
 class Response:
     """How the background follows the counts, in low rank: H = √μ Lᵀ R / √μ.
 
     `modes` is R / √μ, (rank, cells), and `loads` is each window's sum of L √μ, (rank, windows).
     """
 
-    def __init__(self, scanner: Scanner) -> None:
-        self.scanner, source = scanner, scanner.source
+    scanner: Scanner
+    modes: FloatArray
+    loads: FloatArray
+    usable: BoolArray
+    gains: FloatArray
+    means: FloatArray
+    dispersions: FloatArray
+    #: The mean of a inside each window, and the variance of a·n that this leaves unexplained.
+    inside: FloatArray
+    rest: FloatArray
+    #: The largest ratio of a gap's true spread to the one that its p-value assumes.
+    widest_spread: float
+
+    @classmethod
+    def of(cls, scanner: Scanner) -> Response:
+        source = scanner.source
         root = np.sqrt(source.means)
         means, variances = scanner.sums(np.array([root**2, source.dispersions * root**4]))
-        self.usable, self.gains = means > 1e-100, np.ones(len(means))
+        usable, gains = means > 1e-100, np.ones(len(means))
         if scanner.settings.normalise:
             outside = 1 - means / source.means.sum()
-            self.usable &= outside > 1e-9
-            self.gains /= np.where(self.usable, outside, 1)
+            usable &= outside > 1e-9
+            gains /= np.where(usable, outside, 1)
             left = right = root[None] / np.linalg.norm(root)
         else:
             left, right = _refit_response(scanner)
-        self.modes, self.loads = right / np.where(root > 0, root, 1), scanner.sums(left * root)
-        self.means = np.where(self.usable, means, 1)
-        self.dispersions = variances / self.means**2
-        absorbed = np.sum(self.loads * scanner.sums(right * root), axis=0) / self.means
-        added = np.sum(self.loads * (right @ right.T @ self.loads), axis=0) / self.means
-        spreads = self.gains**2 * np.maximum(1 - 2 * absorbed + added, 0)
-        #: The mean of a inside each window, and the variance of a·n that this leaves unexplained.
-        self.inside = self.gains * np.maximum(1 - absorbed, 1e-3)
-        self.rest = np.maximum(spreads - self.inside**2, 0) * (self.means + variances)
-        #: The largest ratio of a gap's true spread to the one that its p-value assumes.
-        self.widest_spread = float(np.sqrt(spreads[self.usable].max(initial=1e-6)))
+        loads, means = scanner.sums(left * root), np.where(usable, means, 1)
+        absorbed = np.sum(loads * scanner.sums(right * root), axis=0) / means
+        added = np.sum(loads * (right @ right.T @ loads), axis=0) / means
+        spreads = gains**2 * np.maximum(1 - 2 * absorbed + added, 0)
+        inside = gains * np.maximum(1 - absorbed, 1e-3)
+        return cls(
+            scanner=scanner,
+            modes=right / np.where(root > 0, root, 1),
+            loads=loads,
+            usable=usable,
+            gains=gains,
+            means=means,
+            dispersions=variances / means**2,
+            inside=inside,
+            rest=np.maximum(spreads - inside**2, 0) * (means + variances),
+            widest_spread=float(np.sqrt(spreads[usable].max(initial=1e-6))),
+        )
 
 
+@dataclass(frozen=True, eq=False)
 class Tilts:
     """The chosen `windows`, each with one of its `signs`, pushed to each of the `levels` of t.
 
@@ -60,22 +85,36 @@ class Tilts:
     its level has an infinite divergence.
     """
 
-    def __init__(
-        self, response: Response, windows: IntArray, signs: FloatArray, levels: FloatArray
-    ) -> None:
-        scanner = response.scanner
-        self.source, self.height, self.modes = scanner.source, scanner.height, response.modes
-        self.boxes: Boxes = scanner.boxes[windows]
-        self.gains = response.gains[windows]
-        self.loads = response.loads[:, windows]
-        self.slopes, possible = _solve(response, windows, signs, levels)
-        if scanner.is_exact:
-            means = response.means[windows]
-            self.offsets = means * np.expm1(self.slopes)
-            divergences = self.slopes * (means + self.offsets) - self.offsets
-        else:
-            self.offsets, divergences = self._normalise()
-        self.divergences = np.where(possible, divergences, np.inf)
+    source: ToySource
+    height: int
+    modes: FloatArray
+    boxes: Boxes
+    gains: FloatArray
+    loads: FloatArray
+    slopes: FloatArray
+    offsets: FloatArray
+    divergences: FloatArray
+
+    @classmethod
+    def reaching(
+        cls, response: Response, windows: IntArray, signs: FloatArray, levels: FloatArray
+    ) -> Tilts:
+        scanner, means = response.scanner, response.means[windows]
+        slopes, possible = _solve(response, windows, signs, levels)
+        offsets = means * np.expm1(slopes) if scanner.is_exact else np.zeros_like(slopes)
+        tilts = cls(
+            source=scanner.source,
+            height=scanner.height,
+            modes=response.modes,
+            boxes=scanner.boxes[windows],
+            gains=response.gains[windows],
+            loads=response.loads[:, windows],
+            slopes=slopes,
+            offsets=offsets,
+            divergences=slopes * (means + offsets) - offsets,
+        )
+        tilts = tilts if scanner.is_exact else tilts._normalised()
+        return replace(tilts, divergences=np.where(possible, tilts.divergences, np.inf))
 
     def projections(self, counts: FloatArray) -> FloatArray:
         """a·n for counts, (toys, cells): (toys, hypotheses)."""
@@ -93,9 +132,9 @@ class Tilts:
         inside = (x0 <= x) & (x < x1) & (y0 <= y) & (y < y1)
         return self.gains[hypotheses, None] * (inside - self.loads[:, hypotheses].T @ self.modes)
 
-    def _normalise(self) -> tuple[FloatArray, FloatArray]:
-        """Also lowers any λ that would send a cell's mean to infinity."""
-        offsets, divergences = np.empty((2, *self.slopes.shape))
+    def _normalised(self) -> Tilts:
+        """With offsets summed over all cells, and no λ that would send a mean to infinity."""
+        lowered, offsets, divergences = np.empty((3, *self.slopes.shape))
         steepest = self.source.steepest_slopes
         for part in batches(np.arange(len(self.boxes)), len(self.source), CACHE_ELEMENTS):
             a = self._coefficients(part)
@@ -104,9 +143,9 @@ class Tilts:
             for level, slopes in enumerate(self.slopes[:, part]):
                 slopes = slopes / np.maximum(np.maximum(slopes * up, slopes * down), 1)
                 means, offset = self.source.tilted(slopes[:, None] * a)
-                self.slopes[level, part], offsets[level, part] = slopes, offset
+                lowered[level, part], offsets[level, part] = slopes, offset
                 divergences[level, part] = slopes * np.vecdot(a, means) - offset
-        return offsets, divergences
+        return replace(self, slopes=lowered, offsets=offsets, divergences=divergences)
 
 
 def _refit_response(scanner: Scanner) -> tuple[FloatArray, FloatArray]:

@@ -23,12 +23,14 @@ _ITERATIONS = 6
 _SETTLED_SIGMA = 0.9
 _USABLE_Z = 0.7
 _MAX_EXPONENT, _MAX_SCALE = 40, 1000
-# Further out few fakes settle, and these still bound the p-value.
+# Further out few of them settle, and these still bound the p-value.
 _MAX_Z = 20.0
 
 
-def fakes(tuned: Tuned, templates: csr_array, handicaps: FloatArray, level: float) -> FloatArray:
-    """Changes of the expected events, (hypotheses, bins), that give Z less its handicap = `level`.
+def likeliest_fluctuations(
+    tuned: Tuned, templates: csr_array, penalties: FloatArray, level: float
+) -> FloatArray:
+    """Changes of the expected events, (hypotheses, bins), that give Z less its penalty = `level`.
 
     There is one for each template under each setting, since a toy may be tuned to any of them.
     """
@@ -40,7 +42,7 @@ def fakes(tuned: Tuned, templates: csr_array, handicaps: FloatArray, level: floa
             # Where there are too many, the settings take turns, and so leave no mass uncovered.
             rows = np.arange(setting % stride, count, stride)
             for part in batches(rows, bins, CACHE_ELEMENTS):
-                signals, z = templates[part].toarray(), min(level, _MAX_Z) + handicaps[part]
+                signals, z = templates[part].toarray(), min(level, _MAX_Z) + penalties[part]
                 found.append(_likeliest(tuned.likelihood(setting), truth, signals, z) - truth)
     return np.vstack(found)
 
@@ -65,7 +67,7 @@ def _likeliest(
             yields=yields[rows, None] / 2,
             quick=True,
         )
-        reached = np.sqrt(2 * np.maximum(null.cost - best.cost, 0)) * (best.yields[:, 0] > 0)
+        reached = np.sqrt(2 * np.maximum(null.nll - best.nll, 0)) * (best.yields[:, 0] > 0)
         fitted = basis.expected(best.coefficients) + best.yields * signals[rows]
         slopes = np.log(np.maximum(fitted / basis.expected(null.coefficients), 1e-100)) * inverse
         target = np.vecdot(slopes, values) + reached * (z[rows] - reached)
