@@ -40,11 +40,16 @@ def test_scans_and_limits_find_a_small_signal(model):
     shared = Prepared(pickle.loads(pickle.dumps(model.prepare(data))))
     found = bs.search(data, SHAPE.width, background=shared, toys=200, rng=0)
     assert found.mass == pytest.approx(125, abs=1)
-    assert 2 < found.local_z < 3.6
-    assert found.global_p < 0.3
+    assert found.events == pytest.approx(400, rel=0.05)
+    # No fit can beat the significance on a known background.
+    ideal = 400 * np.sqrt(PEAK**2 @ (1 / TRUTH.values()))
+    assert 0.6 * ideal < found.local_z < ideal
+    assert found.local_z == pytest.approx(found.events / found.error, rel=0.02)
+    assert 10 < found.global_p / found.local_p < 100
     low, high = bs.bump_hunt(data, shared, bins=(2, 10), toys=200, rng=0).interval
     assert low < 125 < high
-    assert 500 < bs.limits(data, [SIGNAL], background=shared).observed[0] < 750
+    limit = bs.limits(data, [SIGNAL], background=shared).observed[0]
+    assert limit == pytest.approx(found.events + 1.645 * found.error, rel=0.02)
 
 
 def test_a_signal_at_the_edge_has_a_large_error():

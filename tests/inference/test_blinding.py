@@ -25,7 +25,7 @@ def test_expected_limits_work_while_blind(data):
     opened = bs.limits(data, [INSIDE, OUTSIDE])
     assert blind.expected == pytest.approx(opened.expected, rel=0.08)
     assert np.isnan(blind.observed[0])
-    assert blind.observed[1] > 0
+    assert blind.observed[1] == pytest.approx(opened.observed[1], rel=0.15)
     assert "blinded" in repr(blind)
 
 

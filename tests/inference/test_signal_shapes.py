@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import bumpscope as bs
+from bumpscope.likelihood.hypotheses import Channels
 
 EDGES = np.linspace(200, 1700, 101)
 
@@ -21,6 +22,12 @@ def test_gaussian_and_crystal_ball_match_scipy():
     high = bs.CrystalBall(800, 0.05, alpha=None, alpha_high=1.2, n_high=3).in_bins(EDGES)
     mirrored = stats.crystalball.cdf(1600 - EDGES, 1.2, 3, 800, 40)
     assert high == pytest.approx(-np.diff(mirrored), abs=1e-12)
+
+
+@given(st.floats(150, 1800), st.floats(1e-4, 0.5))
+def test_a_scan_tries_the_gaussian_that_is_measured(mass, width):
+    (scanned,) = Channels([EDGES]).templates(np.array([mass]), np.array([width])).toarray()
+    assert scanned == pytest.approx(bs.Gaussian(mass, width).in_bins(EDGES), abs=3e-7)
 
 
 def test_a_two_sided_crystal_ball_joins_two_halves():

@@ -96,7 +96,11 @@ def test_a_deficit_on_a_turn_on_that_starts_from_nothing():
     counts = [0] * 7 + rise + [18, 26, 12, 15, 8, 12, 4, 4, 5, 2, 0, 0, 3, 1] + [0] * 27
     found = bs.extract(bs.Spectrum(np.linspace(1200, 4000, 71), counts), bs.Gaussian(1592.5, 0.04))
     assert found.converged
-    assert found.low < found.events < found.high
+    low, high = np.interp([found.low, found.high], found.scanned, found.rises)
+    assert high == pytest.approx(1, abs=0.02)
+    # The interval may end sooner where the signal would empty a bin.
+    assert low == pytest.approx(1, abs=0.02) or (low < 1 and found.low == found.scanned[0])
+    assert found.rises.min() == pytest.approx(0, abs=1e-3)
     assert abs(found.events) < 3 * found.error
 
 
@@ -129,7 +133,8 @@ def test_a_loose_mass_scale_reaches_a_peak_several_widths_away(truth):
     spectrum, tested = with_signal(truth, 300, bs.Gaussian(1060, 0.01)), bs.Gaussian(1000, 0.01)
     options = {"background": truth, "systematics": bs.Systematics(mass_scale=0.04)}
     assert bs.extract(spectrum, tested, **options).events == pytest.approx(300, abs=2)
-    assert bs.limits(spectrum, tested, **options).observed[0] > 300
+    at_the_peak = bs.limits(spectrum, bs.Gaussian(1060, 0.01), background=truth).observed
+    assert bs.limits(spectrum, tested, **options).observed == pytest.approx(at_the_peak, rel=0.01)
 
 
 def test_a_peak_that_dwarfs_the_background_is_measured():
