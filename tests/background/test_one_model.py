@@ -129,6 +129,12 @@ def test_limits_are_continuous_in_the_width():
     assert np.abs(np.diff(steps)).max() < 0.06
 
 
+def test_limits_are_continuous_across_a_peak():
+    signals = [bs.Gaussian(mass, 0.04) for mass in np.arange(810, 990, 1.0)]
+    found = bs.limits(bs.demo_spectrum(), signals)
+    assert np.abs(np.diff(np.log([found.observed, *found.expected.T]))).max() < 0.1
+
+
 def test_an_error_at_the_low_edge_of_few_events_is_stable():
     truth = SHAPES["dijet, erf turn-on"].spectrum(400)
     errors = [bs.extract(sample(truth, seed), bs.Gaussian(540, 0.05)).error for seed in range(20)]

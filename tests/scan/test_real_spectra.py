@@ -71,10 +71,10 @@ def test_the_z_boson_stands_alone(shared_data, name):
 @pytest.mark.parametrize(
     ("name", "width", "masses"),
     [
-        ("atlas_diphoton_139fb", 0.01, np.linspace(1200, 1500, 61)),
-        ("atlas_dijet_37fb", 0.15, np.linspace(4500, 6000, 31)),
+        ("atlas_diphoton_139fb", 0.01, np.linspace(1200, 1600, 81)),
+        ("atlas_dijet_37fb", 0.15, np.linspace(4500, 7700, 129)),
     ],
 )
 def test_expected_limits_are_continuous_in_the_mass(shared_data, name, width, masses):
     found = bs.limits(read(shared_data, name), [bs.Gaussian(mass, width) for mass in masses])
-    assert np.abs(np.diff(np.log(found.expected[:, 2]))).max() < 0.1
+    assert np.abs(np.diff(np.log(found.expected), 2, axis=0)).max() < 0.03

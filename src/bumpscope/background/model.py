@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, IntArray, batches
 from bumpscope.background.fit import Fit
-from bumpscope.background.peaks import FittedPeak, replaced_by, with_peaks
+from bumpscope.background.peaks import SAME, FittedPeak, correlations, with_peaks
 from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood
@@ -160,9 +160,11 @@ class Tuned:
         self, signals: csr_array, peaks: Sequence[FittedPeak] | None = None
     ) -> BoolArray:
         """(signals, peaks): which of the model's peaks each signal stands for."""
-        peaks = self.peaks if peaks is None else peaks
+        return self.correlations(signals, self.peaks if peaks is None else peaks) > SAME
+
+    def correlations(self, signals: csr_array, peaks: Sequence[FittedPeak]) -> FloatArray:
         expected = self.truth + sum(peak.expected for peak in peaks) + self.weights / 10
-        return replaced_by(signals, peaks, self.bins, self.inverse_weights / expected)
+        return correlations(signals, peaks, self.bins, self.inverse_weights / expected)
 
     def groups(self, values: FloatArray) -> Iterator[tuple[int, IntArray]]:
         """Re-tune on each toy, and give each setting with the rows that picked it, in pieces."""

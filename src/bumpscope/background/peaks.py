@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.arrays import FloatArray
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.hypotheses import Channels
 from bumpscope.likelihood.peaks import Peak
 
-# A signal whose shape is correlated this much with a peak's is that peak. Two equal Gaussians are,
-# up to 1.2 sigmas apart, and so are two at one mass whose widths differ by less than 3.8 times.
-_SAME = 0.7
+#: A signal whose shape is correlated this much with a peak's is that peak. Two equal Gaussians are,
+#: up to 1.2 sigmas apart, and so are two at one mass whose widths differ by less than 3.8 times.
+SAME = 0.7
 _BEYOND_DOUBT = 6.0
 
 
@@ -68,18 +68,18 @@ def with_peaks(basis: Basis, coefficients: FloatArray, peaks: Sequence[FittedPea
     return Basis(np.log(total) - functions @ fitted, functions, precision)
 
 
-def replaced_by(
+def correlations(
     signals: csr_array, peaks: Sequence[FittedPeak], channels: Sequence[slice], weights: FloatArray
-) -> BoolArray:
-    """(signals, peaks): which peaks each signal stands for. `weights` are inverse variances."""
-    same = np.zeros((signals.shape[0], len(peaks)), bool)
+) -> FloatArray:
+    """(signals, peaks), each in its peak's own channels. `weights` are inverse variances."""
+    found = np.zeros((signals.shape[0], len(peaks)))
     for index, peak in enumerate(peaks):
         own = np.zeros(len(weights))
         for bins in channels:
             own[bins] = weights[bins] * peak.core[bins].any()
         sizes = (signals**2 @ own) * (peak.core**2 @ own)
-        same[:, index] = signals @ (peak.core * own) > _SAME * np.sqrt(sizes)
-    return same
+        found[:, index] = signals @ (peak.core * own) / np.sqrt(sizes + 1e-300)
+    return found
 
 
 def is_contested(z: float, ceiling: float) -> bool:

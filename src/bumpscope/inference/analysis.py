@@ -8,13 +8,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, IntArray, batches
 from bumpscope.background.channels import as_spectra, in_order
 from bumpscope.background.goodness import Goodness, goodness_of
 from bumpscope.background.joint import Shares, as_channels
 from bumpscope.background.model import Tuned
+from bumpscope.background.peaks import SAME
 from bumpscope.background.support import dead_bins
 from bumpscope.errors import InputError
 from bumpscope.inference.backgrounds import Envelope, branch_of, prepare_models, unblinded_weights
@@ -60,10 +61,13 @@ class Analysis:
         self.values = np.concatenate([each.values() for each in self.spectra])
         self.blinded = np.concatenate([each.blinded for each in self.spectra])
 
-    def profiles(self, freed: bool = True) -> Iterator[tuple[IntArray, Profile]]:
+    def profiles(
+        self, freed: bool = True, same: float = SAME, wanted: BoolArray | None = None
+    ) -> Iterator[tuple[IntArray, Profile]]:
         """The signals' numbers, a batch at a time, and their profile.
 
         Yields and limits take the background `freed`, and significances take it with its prior.
+        A signal stands for each peak that it is correlated with by more than `same`.
         """
         each, envelope = [m.freed() if freed else m for m in self._models], self.background
         models = [
@@ -72,10 +76,11 @@ class Analysis:
         # The models' likelihoods can be compared only on the same bins.
         common = np.min([tuned.inverse_weights for tuned, _ in models], axis=0)
         size = len(BANDS) * elements_per_fit([tuned.holding(tuned.peaks) for tuned, _ in models])
-        replaced = [self._replaced(tuned, size) for tuned, _ in models]
+        replaced = [each > same for each in self.correlations]
         patterns = np.unique(np.hstack(replaced), axis=0, return_inverse=True)[1]
-        for pattern in range(patterns.max() + 1):
-            group = np.flatnonzero(patterns == pattern)
+        wanted = np.ones(len(patterns), bool) if wanted is None else wanted
+        for pattern in np.unique(patterns[wanted]).tolist():
+            group = np.flatnonzero((patterns == pattern) & wanted)
             pairs = zip(models, replaced, strict=True)
             branches = [branch_of(t, own[group[0]], penalty=penalty) for (t, penalty), own in pairs]
             if len(branches) > 1:
@@ -102,16 +107,18 @@ class Analysis:
         signals = [self.signals[index] for index in chosen.tolist()]
         return SignalModel(signals, self.channels, self.systematics)
 
-    def _replaced(self, tuned: Tuned, size: int) -> BoolArray:
-        count = len(self.signals)
-        if not tuned.peaks:
-            return np.zeros((count, 0), bool)
-        parts = batches(np.arange(count), size, MEMORY_ELEMENTS)
-        return np.vstack([tuned.replaced_by(csr_array(self._model(b).nominal)) for b in parts])
+    @cached_property
+    def correlations(self) -> list[FloatArray]:
+        """For each model, (signals, peaks)."""
+        if not any(tuned.peaks for tuned in self._models):
+            return [np.zeros((len(self.signals), 0))] * len(self._models)
+        parts = batches(np.arange(len(self.signals)), len(self.values), MEMORY_ELEMENTS)
+        shapes = vstack([csr_array(self._model(part).nominal) for part in parts], format="csr")
+        return [tuned.correlations(shapes, tuned.peaks) for tuned in self._models]
 
     def hidden(self, profile: Profile) -> BoolArray:
-        """Marks the signals that lie in a blinded range."""
-        nominal = profile.model.nominal
+        """Marks the rows whose signal lies in a blinded range."""
+        nominal = profile.model.nominal[profile.which]
         return nominal @ self.blinded > _HIDDEN * nominal.sum(axis=1)
 
     def unblinded(self, profile: Profile) -> Profile:

@@ -13,12 +13,18 @@ METHODS = ("auto", "asymptotic", "exact")
 # The background entries under the signal from which the formulae hold. A count in one bin is
 # discrete, and needs more of them than a shape does.
 _ENOUGH, _ENOUGH_IN_ONE_BIN = 15, 100
+_FADE = 1.7
 
 
 def needs_exact(profile: Profile, method: str) -> BoolArray:
     """Marks the rows where the background under the signal is too thin for the formulae."""
+    return exact_share(profile, method) == 1
+
+
+def exact_share(profile: Profile, method: str) -> FloatArray:
+    """1 where exact sums are needed. It then fades to 0, so that limits pass over smoothly."""
     if method != "auto":
-        return np.full(len(profile.which), method == "exact")
+        return np.full(len(profile.which), float(method == "exact"))
     entries = profile.null.expected * profile.inverse_weights
     signal = profile.model.nominal[profile.which] * profile.inverse_weights
     limit = 2 / np.sqrt(np.sum(signal**2 / (entries + 0.01), axis=1) + 1e-200)
@@ -26,7 +32,8 @@ def needs_exact(profile: Profile, method: str) -> BoolArray:
     variances = entries * weights**2
     counted = np.vecdot(entries, weights) ** 2 / (variances.sum(axis=1) + 1e-300)
     in_one_bin = variances.max(axis=1) > 0.9 * variances.sum(axis=1)
-    return counted < 0.999 * np.where(in_one_bin, _ENOUGH_IN_ONE_BIN, _ENOUGH)
+    enough = 0.999 * np.where(in_one_bin, _ENOUGH_IN_ONE_BIN, _ENOUGH)
+    return np.clip(1 - np.log(counted / enough + 1e-300) / np.log(_FADE), 0, 1)
 
 
 def one_entry(profile: Profile) -> FloatArray:

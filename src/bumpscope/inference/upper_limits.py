@@ -8,20 +8,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.background.channels import as_spectra, in_order
 from bumpscope.background.fit import Fit
 from bumpscope.background.joint import Shares
+from bumpscope.background.peaks import SAME
 from bumpscope.errors import InputError, check_choice
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.cls import BANDS, Observed, expected_limits
 from bumpscope.inference.limits_result import Limits
-from bumpscope.inference.method import METHODS, needs_exact
+from bumpscope.inference.method import METHODS, exact_share
+from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import describe
 from bumpscope.inference.systematics import Systematics
 from bumpscope.progress import progress_bar
 
 Efficiency = ArrayLike | Callable[[float], float]
+
+# A signal that is correlated less than this with a peak is tested beside that peak alone.
+_UNLIKE = 0.45
 
 
 def limits(
@@ -61,19 +66,13 @@ def limits(
     curve = _theory(theory)
 
     count = len(listed)
-    observed, efficiencies = np.full((2, count), np.nan)
-    expected, (exact, converged) = np.empty((count, len(BANDS))), np.empty((2, count), bool)
+    found, efficiencies = np.empty((count, 1 + len(BANDS))), np.empty(count)
+    exact, converged = np.empty((2, count), bool)
     fits: tuple[Fit, ...] = ()
     notes, goodness = [], []
     with progress_bar(count, "limits") as bar:
         for chosen, profile in analysis.profiles():
-            unblinded = analysis.unblinded(profile).asimov
-            exact[chosen] = summed = needs_exact(unblinded, method)
-            expected[chosen] = expected_limits(unblinded, summed, level)
-            seen = np.flatnonzero(~analysis.hidden(profile))
-            measured = profile.of_rows(seen)
-            if len(seen):
-                observed[chosen[seen]] = Observed(measured, summed[seen]).limits(level)
+            found[chosen], exact[chosen] = _limits_of(analysis, profile, method, level)
             converged[chosen] = profile.null.converged
             efficiencies[chosen] = analysis.efficiencies(profile)
             main = profile.branches[int(np.bincount(profile.null.branch).argmax())]
@@ -81,6 +80,16 @@ def limits(
             notes += analysis.notes(profile)
             goodness.append(analysis.goodness(profile))
             bar.update(len(chosen))
+    # As a signal nears a peak, its limit passes over to that of a signal which stands for the peak.
+    likeness = np.hstack(analysis.correlations)
+    nearness = np.where(likeness > SAME, 0, (likeness - _UNLIKE) / (SAME - _UNLIKE))
+    nearness = nearness.max(axis=1, initial=0)
+    for chosen, profile in analysis.profiles(same=_UNLIKE, wanted=nearness > 0):
+        instead = _limits_of(analysis, profile, method, level)[0]
+        # A peak that is left out lifts the background, which must not strengthen a limit.
+        instead[:, 0] = np.maximum(instead[:, 0], found[chosen, 0])
+        found[chosen] = _between(found[chosen], instead, nearness[chosen])
+    observed, expected = found[:, 0].copy(), found[:, 1:].copy()
     nuisances = analysis.systematics.nuisances(analysis.masses, len(spectra))
     return Limits(
         masses=analysis.masses,
@@ -103,6 +112,31 @@ def limits(
         notes=tuple(dict.fromkeys(notes)),
         goodness=min(goodness, key=lambda each: each.chi2 - each.ndf),
     )
+
+
+def _limits_of(
+    analysis: Analysis, profile: Profile, method: str, level: float
+) -> tuple[FloatArray, BoolArray]:
+    """The observed and the five expected limits of each row, and whether exact sums gave them."""
+
+    def solved(part: Profile, asimov: Profile, summed: BoolArray) -> FloatArray:
+        observed = np.full(len(summed), np.nan)
+        if len(seen := np.flatnonzero(~analysis.hidden(part))):
+            observed[seen] = Observed(part.of_rows(seen), summed[seen]).limits(level)
+        return np.column_stack([observed, expected_limits(asimov, summed, level)])
+
+    asimov = analysis.unblinded(profile).asimov
+    shares = exact_share(asimov, method)
+    found = solved(profile, asimov, shares == 1)
+    if len(rows := np.flatnonzero((shares > 0) & (shares < 1))):
+        part = profile.of_rows(rows)
+        summed = solved(part, analysis.unblinded(part).asimov, np.ones(len(rows), bool))
+        found[rows] = _between(found[rows], summed, shares[rows])
+    return found, shares == 1
+
+
+def _between(start: FloatArray, end: FloatArray, shares: FloatArray) -> FloatArray:
+    return start ** (1 - shares[:, None]) * end ** shares[:, None]
 
 
 def _luminosities(given: float | Sequence[float] | None, channels: int) -> list[float]:
