@@ -17,6 +17,7 @@ from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.counting import bin_weights, common_factor
 from bumpscope.errors import InputError
 from bumpscope.names import electronvolts
+from bumpscope.summary import describe_events
 
 MAX_BINS = 100_000
 # A float holds every whole number up to 9e15.
@@ -166,7 +167,7 @@ class Spectrum:
 
     def __repr__(self) -> str:
         span = f"{self.edges[0]:.10g} to {self.edges[-1]:.10g} {self.unit}".strip()
-        return f"Spectrum({len(self)} bins, {span}, {self.sums.sum():,.10g} events)"
+        return f"Spectrum({len(self)} bins, {span}, {describe_events(self.sums.sum())} events)"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Spectrum) and self.to_dict() == other.to_dict()

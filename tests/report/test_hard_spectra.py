@@ -49,9 +49,7 @@ def result(line):
         f"export combine {SIGNAL} -o model.txt",
     ],
 )
-def test_every_result_says_that_the_model_failed(command, spectrum, request):
-    if command.startswith("search") and "dijet" in spectrum:
-        request.applymarker(pytest.mark.xfail(reason="broad peaks hide the misfit", strict=False))
+def test_every_result_says_that_the_model_failed(command, spectrum):
     found = result(f"{command} {spectrum}")
     assert found.to_dict()["goodness"]["failed"] is True
     assert found.summary().verdict.startswith("The model failed")

@@ -80,8 +80,11 @@ def search(
     (best, *others), (joint_background, joint_signal) = _measured(analysis, excesses.found)
     model = excesses.tuned
     is_held = model.replaced_by(csr_array(shapes(channels, [first.peak]))).any()
-    signal = None if is_held or not best.events > 0 else joint_signal
-    goodness = goodness_of(model.holding(model.peaks), model.values, signal)
+    # Peaks that only a stiff function needs are its own misfit, and must not mend its χ².
+    peaks = model.peaks if tuned.masked.any() or not tuned.basis(0).rank else tuned.peaks
+    is_free = not model.replaced_by(csr_array(shapes(channels, [first.peak])), peaks).any()
+    signal = joint_signal if is_free and best.events > 0 else None
+    goodness = goodness_of(model.holding(peaks), model.values, signal)
     if is_held:  # The model's own peaks, with their tails, describe the data best.
         joint_background = model.truth
         joint_signal = np.sum([peak.expected for peak in model.peaks], axis=0)
