@@ -16,7 +16,7 @@ from uproot.writing.identify import to_TAxis, to_TH1x
 
 import bumpscope as bs
 from bumpscope.io.formats import root
-from bumpscope.io.interpretation import Reading, interpret
+from bumpscope.io.interpretation import Interpretation, interpret
 
 EDGES = [100.0, 110.0, 130.0, 160.0, 200.0]
 DATA, FIT, ERRORS = (
@@ -161,8 +161,8 @@ def test_hepdata_root_keeps_its_gaps_and_leaves_out_systematic_errors():
     }
     series = root._hepdata(file, "Hist1D_y1", "Graph1D_y1", list(file))
     with pytest.raises(bs.InputError, match="no value from 110 to 130"):
-        interpret(series, Reading())
-    spectrum = interpret(series, Reading(gaps="blind"))
+        interpret(series, Interpretation())
+    spectrum = interpret(series, Interpretation(gaps="blind"))
     assert spectrum.values()[~spectrum.blinded].tolist() == [900, 400, 100]
     assert not spectrum.has_variances
 

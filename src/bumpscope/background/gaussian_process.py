@@ -28,10 +28,10 @@ from bumpscope.likelihood.peaks import SIGNIFICANT_Z
 from bumpscope.spectrum import Spectrum, as_spectrum
 from bumpscope.toys.blocks import one_blas_thread
 
-# The kinds of feature that each setting allows, and how many of them.
+# The kinds of feature that each setting allows, and how many. One turn-on may take several curves.
 _FEATURES = {
     "any": (features.KINDS, MAX_COMPONENTS),
-    "turn-on": (features.RISES, 1),
+    "turn-on": (features.PLAIN_RISES, 3),
     "none": ((), 0),
 }
 # Background-only toys pick among this many backgrounds, and the toys of a study among this many.

@@ -10,7 +10,7 @@ from scipy.special import log_ndtr, ndtr, ndtri
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.inference.measurement import rough_error, sigmas
 from bumpscope.inference.method import one_entry, ratio_to_null
-from bumpscope.inference.point import Point
+from bumpscope.inference.point import ProfilePoint
 from bumpscope.inference.profile import Profile
 from bumpscope.poisson import z_from_log_p
 from bumpscope.roots import crossing
@@ -77,7 +77,7 @@ def expected_limits(asimov: Profile, exact: BoolArray, level: float) -> FloatArr
 
 def _summed(
     profile: Profile,
-    point: Point,
+    point: ProfilePoint,
     rows: IntArray,
     chosen: BoolArray,
     quantiles: FloatArray | None = None,

@@ -6,7 +6,7 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.inference.method import one_entry, ratio_to_null
-from bumpscope.inference.point import Point
+from bumpscope.inference.point import ProfilePoint
 from bumpscope.inference.profile import Profile
 from bumpscope.poisson import z_from_log_p
 from bumpscope.roots import crossing
@@ -50,7 +50,7 @@ def sigmas(rise: FloatArray) -> FloatArray:
     return np.sqrt(np.maximum(2 * rise, 0))
 
 
-def rough_error(profile: Profile, point: Point) -> FloatArray:
+def rough_error(profile: Profile, point: ProfilePoint) -> FloatArray:
     """From the curvature, which says too little where the bins are empty."""
     return np.fmax(profile.errors(point)[:, 0], one_entry(profile) / 2)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.inference.exact_sums import Ratio
-from bumpscope.inference.point import Point
+from bumpscope.inference.point import ProfilePoint
 from bumpscope.inference.profile import Profile
 
 METHODS = ("auto", "asymptotic", "exact")
@@ -41,7 +41,9 @@ def one_entry(profile: Profile) -> FloatArray:
     return 1 / np.maximum(profile.model.nominal @ profile.inverse_weights, 1e-30)[profile.which]
 
 
-def ratio_to_null(profile: Profile, point: Point, rows: IntArray, chosen: BoolArray) -> Ratio:
+def ratio_to_null(
+    profile: Profile, point: ProfilePoint, rows: IntArray, chosen: BoolArray
+) -> Ratio:
     """For the `chosen` ones of a fit of `rows`."""
     null, rows, inverse = profile.null, rows[chosen], profile.inverse_weights
     means = np.array([null.expected[rows], point.expected[chosen]]) * inverse

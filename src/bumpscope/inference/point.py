@@ -13,7 +13,7 @@ _ALL = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
+class ProfilePoint:
     """A fit in each row, by the best of the background models, whose number is `branch`.
 
     `nll` is -ln L. `parameters` are the yield and the systematics.
@@ -35,7 +35,9 @@ class Point:
     def events(self) -> FloatArray:
         return self.parameters[:, 0]
 
-    def with_rows(self, rows: IntArray, other: Point, taken: IntArray | slice = _ALL) -> Point:
+    def with_rows(
+        self, rows: IntArray, other: ProfilePoint, taken: IntArray | slice = _ALL
+    ) -> ProfilePoint:
         """With the fits of `other`, or those `taken` from it, in place of these rows."""
         merged = copy.deepcopy(self)
         for ours, theirs in zip(merged._arrays(), other._arrays(), strict=True):

@@ -10,7 +10,7 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.inference.backgrounds import Branch
-from bumpscope.inference.point import Point
+from bumpscope.inference.point import ProfilePoint
 from bumpscope.inference.signal_model import SignalModel
 from bumpscope.inference.systematics import Systematics
 from bumpscope.inference.tested_signal import TestedSignal
@@ -48,12 +48,12 @@ class Profile:
         return np.arange(len(self.which))
 
     @cached_property
-    def null(self) -> Point:
+    def null(self) -> ProfilePoint:
         """The fit without the signal."""
         return self.fit(self.rows, self._typical(), {0: 0.0}, is_null=True)
 
     @cached_property
-    def best(self) -> Point:
+    def best(self) -> ProfilePoint:
         """The fit with a free yield, which may be negative."""
         # Not from the fit without the signal, which a large peak distorts.
         starts = [each.copy() for each in self._typical()]
@@ -92,7 +92,7 @@ class Profile:
         mean = (self.seen * bulk) @ typical / (np.vecdot(self.seen, bulk) + 1e-300)
         return bulk & (typical > _THIN * mean[:, None])
 
-    def at(self, events: FloatArray, rows: IntArray) -> Point:
+    def at(self, events: FloatArray, rows: IntArray) -> ProfilePoint:
         """The fits of these rows with the yield held."""
         starts = []
         for branch, best, null in zip(self.branches, self.best.each, self.null.each, strict=True):
@@ -114,7 +114,7 @@ class Profile:
 
     def fit(
         self, rows: IntArray, starts: Sequence[FloatArray], held: Held, is_null: bool = False
-    ) -> Point:
+    ) -> ProfilePoint:
         """From each model's `starts` for these rows."""
         signal, fits = self._signal(rows, list(held), is_null), []
         for index, branch in enumerate(self.branches):
@@ -145,7 +145,7 @@ class Profile:
         parameters = np.array([fit.yields for fit in fits])[chosen]
         background, size = np.array(backgrounds)[chosen], parameters.shape[1]
         own = [pull[:, :-size] * (chosen[0] == index)[:, None] for index, pull in enumerate(pulls)]
-        return Point(
+        return ProfilePoint(
             nll=nlls[chosen],
             branch=chosen[0],
             parameters=parameters,
@@ -157,7 +157,7 @@ class Profile:
             nlls=nlls,
         )
 
-    def _explored(self, rows: IntArray, starts: Sequence[FloatArray], held: Held) -> Point:
+    def _explored(self, rows: IntArray, starts: Sequence[FloatArray], held: Held) -> ProfilePoint:
         """A mass scale that is less certain than the peak is wide has several minima."""
         point = self.fit(rows, starts, held)
         for column, alpha in self.model.scale_starts():
@@ -178,7 +178,7 @@ class Profile:
         typical = [np.append(b.likelihood.coefficients, np.zeros(size)) for b in self.branches]
         return self.centres or [np.tile(each, (len(self.which), 1)) for each in typical]
 
-    def errors(self, point: Point) -> FloatArray:
+    def errors(self, point: ProfilePoint) -> FloatArray:
         """Of the yield and the systematics in a fit of all rows, from the curvature there."""
         signal = self._signal(self.rows, [])
         slopes, size = signal(self.rows, point.parameters)[1], len(signal.precision)
@@ -204,7 +204,7 @@ class Profile:
         # Each model stays as far behind the best one as the data put it.
         return replace(ideal, offsets=null.nlls - null.nll - ideal.null.nlls)
 
-    def signal(self, point: Point) -> FloatArray:
+    def signal(self, point: ProfilePoint) -> FloatArray:
         """The signal's events in a fit of all rows."""
         return point.expected - point.background
 

@@ -8,7 +8,7 @@ import numpy as np
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.errors import InputError
 from bumpscope.io.evidence import is_whole
-from bumpscope.io.series import Series
+from bumpscope.io.series import RawSeries
 from bumpscope.spectrum import MAX_BINS, Spectrum
 
 Range = tuple[float | None, float | None]
@@ -44,7 +44,7 @@ def checked_windows(blind: Windows) -> FloatArray:
     return windows
 
 
-def contiguous_bins(series: Series) -> tuple[FloatArray, IntArray, list[str]]:
+def contiguous_bins(series: RawSeries) -> tuple[FloatArray, IntArray, list[str]]:
     """Ascending edges, the row that fills each bin (-1 where the file has a gap), and notes."""
     if not 1 <= len(series.values) <= MAX_BINS + 2:
         raise InputError(f"a spectrum has 1 to {MAX_BINS:,} bins; got {len(series.values):,}")
@@ -116,7 +116,7 @@ def check_holes_are_empty(
             )
 
 
-def _bounds(series: Series) -> tuple[FloatArray, FloatArray, list[str]]:
+def _bounds(series: RawSeries) -> tuple[FloatArray, FloatArray, list[str]]:
     if series.low is not None and series.high is not None:
         return series.low, series.high, []
     given = {"low edges": series.low, "high edges": series.high, "centres": series.centres}

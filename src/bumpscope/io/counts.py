@@ -8,7 +8,7 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.evidence import is_poisson, is_whole, whole_by_evidence, widths_favour
-from bumpscope.io.series import Series
+from bumpscope.io.series import RawSeries
 from bumpscope.names import MAX_NAME_LENGTH, electronvolts, label_and_unit
 from bumpscope.spectrum import Spectrum
 
@@ -24,7 +24,7 @@ _NOT_EVENTS = re.compile(
 
 
 @dataclass(frozen=True)
-class Scale:
+class CountScale:
     """Events are the file's values times `factor`; `whole` says that they are whole numbers."""
 
     factor: FloatArray | float
@@ -36,11 +36,11 @@ def find_scale(
     values: FloatArray,
     variances: FloatArray | None,
     edges: FloatArray,
-    series: Series,
+    series: RawSeries,
     declared: str | None,
     role: str,
     data: Spectrum | None,
-) -> Scale:
+) -> CountScale:
     """How to turn `values`, which are 0 where unknown, into events per bin.
 
     Headers can be wrong, so the numbers count for more than the title. A template may have any
@@ -54,20 +54,20 @@ def find_scale(
     seen, whole, is_shape = values > 0, is_whole(values), role == "template"
     pers = list(dict.fromkeys([stated or 1, 1]))
 
-    def as_density(per: float, evidence: str) -> Scale:
+    def as_density(per: float, evidence: str) -> CountScale:
         factor = widths / per
         exact = (values >= 0).all() and whole_by_evidence(values[seen], factor[seen])
         note = f"Read the values as a density and multiplied by the bin widths, as {evidence}."
-        return Scale(
+        return CountScale(
             factor, exact or is_whole(values * factor), "" if per_bin and per == stated else note
         )
 
-    def as_counts(evidence: str) -> Scale:
+    def as_counts(evidence: str) -> CountScale:
         note = f"Read the values as events per bin although they are headed {title!r}, as "
-        return Scale(1.0, whole, f"{note}{evidence}." if says_density else "")
+        return CountScale(1.0, whole, f"{note}{evidence}." if says_density else "")
 
     if declared == "counts" or not seen.any() or (is_shape and equal):
-        return Scale(1.0, whole)
+        return CountScale(1.0, whole)
     if declared or series.per:
         return as_density(pers[0], "asked" if declared else "the file's format has it")
     poisson = variances is not None and is_poisson(values, variances)
@@ -113,9 +113,9 @@ def find_scale(
     if favoured is None and whole and (variances is None or not says_density):
         return as_counts("they are whole numbers")
     if favoured is None and not says_density and (equal or _EVENTS.search(title)):
-        return Scale(1.0, whole)
+        return CountScale(1.0, whole)
     if np.allclose(widths, pers[0]):
-        return Scale(1.0, whole)
+        return CountScale(1.0, whole)
     raise InputError(
         f"its values{f', headed {title!r},' if title else ''} may be events per bin or a density; "
         "say which with --values counts or --values density"

@@ -13,7 +13,7 @@ from bumpscope.expressions.language import Expression
 from bumpscope.features.inputs.bookkeeping import is_bookkeeping
 from bumpscope.io.labels import as_labels, checked_label, find_label, trees_of_classes
 from bumpscope.io.sources import Source, Sources, find_sources, naming
-from bumpscope.io.tables.store import Store
+from bumpscope.io.tables.store import ColumnStore
 from bumpscope.io.tables.stream import open_tables, stream, with_trees
 from bumpscope.io.weights import checked_weights, default_weight
 from bumpscope.names import find_column, listing
@@ -96,7 +96,9 @@ def read_events(
         wanted = _wanted(kinds, _listed(columns), _listed(drop), taken, labelled, notes)
     notes += dict.fromkeys(note for _, table in tables for note in table.notes)
 
-    store = Store(0 if select else sum(table.rows or 0 for _, table in tables), (_LABEL, _WEIGHT))
+    store = ColumnStore(
+        0 if select else sum(table.rows or 0 for _, table in tables), (_LABEL, _WEIGHT)
+    )
     of_source = dict(classes)
     for origin, chunk in stream(tables, wanted | special, select):
         if by_source:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from bumpscope.errors import InputError
 from bumpscope.io.bins import Windows
 from bumpscope.io.catalogue import find_format, list_spectra
-from bumpscope.io.interpretation import Reading, interpret
+from bumpscope.io.interpretation import Interpretation, interpret
 from bumpscope.io.series import Entry, NotASpectrumError
 from bumpscope.io.sources import PathName, Source, find_source, naming
 from bumpscope.io.tables.stream import open_table
@@ -98,7 +98,7 @@ def inspect(
         except InputError as error:
             refusal = error
         spectra = [
-            _listed(entry, Reading(blind=blind) if at < _MOST_READ else None)
+            _listed(entry, Interpretation(blind=blind) if at < _MOST_READ else None)
             for at, entry in enumerate(sorted(entries, key=lambda entry: not entry.listed))
         ]
         if kind in ("text", "Parquet") and all(each.problem for each in spectra):
@@ -123,7 +123,7 @@ def _tables(source: Source, kind: str, decimal: str | None) -> tuple[list[Listed
     return tables, [note for table in opened.values() for note in table.notes]
 
 
-def _listed(entry: Entry, reading: Reading | None) -> ListedSpectrum:
+def _listed(entry: Entry, reading: Interpretation | None) -> ListedSpectrum:
     try:
         return ListedSpectrum(
             entry.name, interpret(entry.load(), reading) if reading else None, None

@@ -17,15 +17,15 @@ from bumpscope.io.bins import (
     checked_windows,
     contiguous_bins,
 )
-from bumpscope.io.counts import Scale, find_scale, refuse_other_quantities
+from bumpscope.io.counts import CountScale, find_scale, refuse_other_quantities
 from bumpscope.io.evidence import is_coarsely_rounded, is_poisson, is_whole
-from bumpscope.io.series import Series
+from bumpscope.io.series import RawSeries
 from bumpscope.names import label_and_unit
 from bumpscope.spectrum import TAKEN_AS_POISSON, Spectrum, as_data, checked, doubt_about_counts
 
 
 @dataclass(frozen=True)
-class Reading:
+class Interpretation:
     """The keywords of `read_spectrum` that say how to take one input."""
 
     range: Range | None = None
@@ -47,7 +47,7 @@ class Reading:
 
 
 @np.errstate(all="ignore")
-def interpret(series: Series, reading: Reading, notes: Sequence[str] = ()) -> Spectrum:
+def interpret(series: RawSeries, reading: Interpretation, notes: Sequence[str] = ()) -> Spectrum:
     """Decide what a series means, from the bins that are in the range and not blinded."""
     notes, is_shape = [*notes, *series.notes], reading.role == "template"
     try:
@@ -94,7 +94,7 @@ def interpret(series: Series, reading: Reading, notes: Sequence[str] = ()) -> Sp
 
 
 def _open_bins(
-    series: Series, reading: Reading, notes: list[str]
+    series: RawSeries, reading: Interpretation, notes: list[str]
 ) -> tuple[Spectrum, FloatArray, FloatArray | None, BoolArray]:
     """The empty bins, their values and variances, and the holes. Nothing else sees blinded rows."""
     all_edges, rows, found = contiguous_bins(series)
@@ -131,7 +131,7 @@ def _open_bins(
 
 
 def _as_events(
-    contents: FloatArray, variances: FloatArray | None, scale: Scale, notes: list[str]
+    contents: FloatArray, variances: FloatArray | None, scale: CountScale, notes: list[str]
 ) -> tuple[FloatArray, FloatArray | None]:
     """Events per bin, and their variances unless those are Poisson's."""
     counted = scale.whole and (contents >= 0).all()

@@ -16,7 +16,7 @@ from bumpscope.io.export.result import Export
 from bumpscope.io.sources import Source, Sources, find_sources, first_line, naming
 from bumpscope.io.tables.copying import batches_of
 from bumpscope.io.tables.stream import open_tables
-from bumpscope.io.tables.table import Table
+from bumpscope.io.tables.table import EventTable
 from bumpscope.io.tables.writers import SUFFIXES, write_events
 from bumpscope.names import find_column, listing
 
@@ -32,7 +32,7 @@ class Addition:
 
     needs: Callable[[Sequence[str]], Sequence[str]]
     compute: Callable[[Columns], Columns]
-    read: Callable[[Table], Columns] | None = None
+    read: Callable[[EventTable], Columns] | None = None
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class _File:
     """`kept` names the columns to copy. Those in `added` have a value for each `passing` event."""
 
     source: Source
-    table: Table
+    table: EventTable
     kept: list[str]
     passing: BoolArray
     added: Columns
@@ -139,7 +139,7 @@ def _dropped(
     return found.__contains__
 
 
-def _passing(table: Table, select: str | None, rows: int) -> BoolArray:
+def _passing(table: EventTable, select: str | None, rows: int) -> BoolArray:
     if select is None:
         return np.ones(rows, bool)
     cut = Expression(select, table.kinds)

@@ -15,7 +15,7 @@ class NotASpectrumError(InputError):
 
 
 @dataclass(frozen=True)
-class Series:
+class RawSeries:
     """Values against mass, in the file's order.
 
     `low` or `high` is None where the file gives only the other, and both where it gives `centres`.
@@ -44,7 +44,7 @@ class Entry:
     """One of the spectra in a file, read on demand. Slashes in `name` part tables or folders."""
 
     name: str
-    load: Callable[[], Series]
+    load: Callable[[], RawSeries]
     alias: str = ""
     default: bool = False
     #: False for an object that is no spectrum, which only its own name picks.
@@ -52,7 +52,7 @@ class Entry:
 
     @classmethod
     def refused(cls, name: str, error: InputError, alias: str = "", listed: bool = True) -> "Entry":
-        def load() -> Series:
+        def load() -> RawSeries:
             raise error
 
         return cls(name, load, alias, listed=listed)

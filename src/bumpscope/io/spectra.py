@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from bumpscope.errors import InputError
 from bumpscope.io.bins import Range, Windows
 from bumpscope.io.catalogue import list_spectra
-from bumpscope.io.interpretation import Reading, interpret
+from bumpscope.io.interpretation import Interpretation, interpret
 from bumpscope.io.series import pick
 from bumpscope.io.sources import Sources, find_source, naming
 from bumpscope.spectrum import Spectrum, checked
@@ -61,7 +61,7 @@ def read_spectrum(
         raise InputError("--select and --weight apply to events; histogram them with --histogram")
     own = (found := find_source(source)).options
     values, gaps = own.get("values", values), own.get("gaps", gaps)
-    reading = Reading(
+    reading = Interpretation(
         range, rebin, blind, values, gaps, poisson or "poisson" in own, role, data, own.get("unit")
     )
     with naming(found):

@@ -8,11 +8,11 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.features.inputs.bookkeeping import WEIGHT_NAMES, is_weight
 from bumpscope.io.sources import Source
-from bumpscope.io.tables.table import Table
+from bumpscope.io.tables.table import EventTable
 from bumpscope.names import listing
 
 
-def default_weight(tables: Sequence[tuple[Source, Table]], notes: list[str]) -> str | None:
+def default_weight(tables: Sequence[tuple[Source, EventTable]], notes: list[str]) -> str | None:
     """The column called weight, if the files have one. Other weights must be chosen or declined."""
     found = {
         source: next((name for name in table.kinds if name.lower() in WEIGHT_NAMES), None)

@@ -16,7 +16,7 @@ from bumpscope.features.fourvectors import kinematics
 from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.features.inputs.table import PLACEHOLDERS
 from bumpscope.io.sources import naming
-from bumpscope.io.tables.table import Table
+from bumpscope.io.tables.table import EventTable
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,9 @@ def _members(name: str, text: str, kinds: Mapping[str, str]) -> dict[str, str]:
 
 
 class VariedTable:
-    """A `Table` in which some columns are replaced: each by another column, or by an expression."""
+    """A table in which some columns are replaced: each by another column, or by an expression."""
 
-    def __init__(self, table: Table, changes: Mapping[str, str]) -> None:
+    def __init__(self, table: EventTable, changes: Mapping[str, str]) -> None:
         self._table, self.rows, self.notes = table, table.rows, table.notes
         self._renamed = {name: text for name, text in changes.items() if text in table.kinds}
         self._computed = {
@@ -96,13 +96,13 @@ class VariedTable:
 
 
 class ExtendedTable:
-    """A `Table` that works out each further column only where it is asked for.
+    """A table that works out each further column only where it is asked for.
 
     A column of the file wins over a kinematic one of the same name. `members` are the columns of
     objects that are entries of lists.
     """
 
-    def __init__(self, table: Table, definitions: Mapping[str, str], objects: Objects) -> None:
+    def __init__(self, table: EventTable, definitions: Mapping[str, str], objects: Objects) -> None:
         self.members = {
             column: text
             for name in objects.names

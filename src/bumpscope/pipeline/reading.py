@@ -13,7 +13,7 @@ from bumpscope.features.inputs.table import PLACEHOLDERS, with_nan
 from bumpscope.io.labels import as_labels
 from bumpscope.io.sources import Source, naming
 from bumpscope.io.tables.stream import open_tables, stream
-from bumpscope.io.tables.table import Table
+from bumpscope.io.tables.table import EventTable
 from bumpscope.io.weights import checked_weights
 from bumpscope.pipeline.columns import ExtendedTable, VariedTable
 from bumpscope.pipeline.samples import EventSet, is_hidden
@@ -33,7 +33,7 @@ class Recipe:
     select: str | None
     columns: tuple[str, ...] = ()
 
-    def table(self, table: Table, changes: Mapping[str, str]) -> ExtendedTable:
+    def table(self, table: EventTable, changes: Mapping[str, str]) -> ExtendedTable:
         """`changes` replace definitions, or else columns of the file."""
         defined = {name: text for name, text in changes.items() if name in self.define}
         if stored := {name: text for name, text in changes.items() if name not in defined}:
@@ -111,7 +111,7 @@ def sum_weights(recipe: Recipe, reading: Reading, stored: str | None) -> Arrays:
 
     They are those of the events in the files, or of what is `stored` there as TREE:COLUMN.
     """
-    tables: Sequence[tuple[Source, Table]] = recipe.tables(reading.sources, reading.changes)
+    tables: Sequence[tuple[Source, EventTable]] = recipe.tables(reading.sources, reading.changes)
     wanted = {"weight": "1", "origin": "0"} | reading.special
     if stored:
         tree, _, column = stored.rpartition(":")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.pipeline.trend import Trend, quantile_trend
+from bumpscope.pipeline.trend import MassTrend, quantile_trend
 
 _GLANCE = 20_000
 # With this share of the events on one value, the distance from a median would spell out the mass.
@@ -38,8 +38,8 @@ class MedianScaling:
     """
 
     floor: float | None
-    median: Trend
-    log_spread: Trend
+    median: MassTrend
+    log_spread: MassTrend
 
     @classmethod
     def fitted(

@@ -18,7 +18,7 @@ from bumpscope.pipeline.normalisation import Simulation
 from bumpscope.pipeline.reading import Recipe
 from bumpscope.pipeline.samples import EventSet, Samples
 from bumpscope.pipeline.selection import Category, Selection, SimulatedSignal
-from bumpscope.pipeline.selector import Selector
+from bumpscope.pipeline.selector import TrainedCut
 from bumpscope.pipeline.settings import CutSettings, HistogramSettings
 from bumpscope.pipeline.spectra import histogram, true_edges
 from bumpscope.pipeline.thresholds import cut_at
@@ -46,7 +46,7 @@ def select(
     decorrelation = networks.decorrelation
     cuts, category_gains = (settings.given, []) if settings.given else cut.best(settings.categories)
     cuts = tuple(map(float, cuts)) if decorrelation.scalings else NO_CUT
-    selector = Selector(
+    selector = TrainedCut(
         recipe, networks, cut.thresholds, cuts, samples.span, _magnitudes(samples, recipe)
     )
 
@@ -134,7 +134,7 @@ def _aucs(cut: Cut, names: tuple[str, ...]) -> dict[str, Estimate]:
 
 
 def _signals(
-    cut: Cut, selector: Selector, simulation: Simulation, edges: FloatArray
+    cut: Cut, selector: TrainedCut, simulation: Simulation, edges: FloatArray
 ) -> tuple[SimulatedSignal, ...]:
     samples, signals = cut.samples, []
     marked, gains = cut.categories("signal", selector.cuts), cut.gains(selector.cuts)
@@ -163,7 +163,7 @@ def _template(events: EventSet, edges: FloatArray) -> FloatArray:
     return fill(events.mass, edges, events.weights)[1, 1:-2].clip(0)
 
 
-def _changes(cut: Cut, selector: Selector, simulation: Simulation) -> list[dict[str, float]]:
+def _changes(cut: Cut, selector: TrainedCut, simulation: Simulation) -> list[dict[str, float]]:
     """For each signal, the greatest relative change of its fitted yield from each source.
 
     A fit weighs each category by its s/b, so events that move between categories count too.

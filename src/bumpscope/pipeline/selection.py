@@ -17,7 +17,7 @@ from bumpscope.io.tables.stream import open_tables
 from bumpscope.pipeline.cut import CLEAR_GAIN, FEWEST_DATA, FEWEST_SIMULATED
 from bumpscope.pipeline.mixing import FalsePeak
 from bumpscope.pipeline.scaling import MedianScaling
-from bumpscope.pipeline.selector import Selector
+from bumpscope.pipeline.selector import TrainedCut
 from bumpscope.pipeline.spectra import Shares, shares
 from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
@@ -105,7 +105,7 @@ class Selection(Result):
     categories: tuple[Category, ...] = ()
     category_gains: tuple[float, ...] = ()
     aucs: dict[str, Estimate] = field(default_factory=dict)
-    selector: Selector | None = None
+    selector: TrainedCut | None = None
 
     @property
     def spectra(self) -> list[Spectrum]:
@@ -166,7 +166,7 @@ class Selection(Result):
                 parts.append(selector.apply(selector.read(table, columns or {}), extrapolate))
         return {key: np.concatenate([each[key] for each in parts]) for key in parts[0]}
 
-    def kept_selector(self) -> Selector:
+    def kept_selector(self) -> TrainedCut:
         if self.selector is None:
             raise InputError("this result was saved without its networks; run the analysis again")
         return self.selector

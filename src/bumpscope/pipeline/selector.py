@@ -12,7 +12,7 @@ from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
 from bumpscope.features.inputs.table import PLACEHOLDERS
 from bumpscope.features.inputs.units import Magnitudes, check_units
-from bumpscope.io.tables.table import Table
+from bumpscope.io.tables.table import EventTable
 from bumpscope.pipeline.classification import Networks
 from bumpscope.pipeline.reading import Recipe
 from bumpscope.pipeline.samples import EventSet
@@ -20,7 +20,7 @@ from bumpscope.pipeline.thresholds import Thresholds, cut_at
 
 
 @dataclass(frozen=True, eq=False)
-class Selector:
+class TrainedCut:
     """`cuts` are the shares of the background that pass each, from the tightest.
 
     `magnitudes` are those of the mass and of the columns in training.
@@ -48,7 +48,7 @@ class Selector:
         )
         return np.where((passed > 0) & ~np.isnan(scores), len(self.cuts) + 1 - passed, 0)
 
-    def read(self, table: Table, changes: Mapping[str, str]) -> dict[str, np.ndarray]:
+    def read(self, table: EventTable, changes: Mapping[str, str]) -> dict[str, np.ndarray]:
         """What `apply` needs of every event in a file, with `changes` to its columns."""
         extended = self.recipe.table(table, changes)
         wanted = self.recipe.expressions()

@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 
 from bumpscope.arrays import FloatArray
 from bumpscope.pipeline.samples import EventSet, quantiles
-from bumpscope.pipeline.trend import Trend, quantile_trend
+from bumpscope.pipeline.trend import MassTrend, quantile_trend
 
 _KNOTS = 1000
 # Curves that would cross are held this far apart.
@@ -29,7 +29,7 @@ class Thresholds:
     knots: FloatArray
     levels: FloatArray
     shares: tuple[float, ...]
-    curves: tuple[Trend, ...]
+    curves: tuple[MassTrend, ...]
 
     @classmethod
     def fitted(
@@ -53,7 +53,7 @@ class Thresholds:
         curves = (
             quantile_trend(mass, values, weights, span, share, degree)
             if degree
-            else Trend(span, quantiles(values, weights, [1 - share]))
+            else MassTrend(span, quantiles(values, weights, [1 - share]))
             for share in falling
         )
         return cls(knots, levels, tuple(falling), tuple(curves))

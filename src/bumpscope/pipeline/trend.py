@@ -22,7 +22,7 @@ _MOST_EVENTS = 60_000
 
 
 @dataclass(frozen=True, eq=False)
-class Trend:
+class MassTrend:
     """A polynomial in ln m over the masses in `span`."""
 
     span: tuple[float, float]
@@ -39,7 +39,7 @@ def quantile_trend(
     span: tuple[float, float],
     above: float = 0.5,
     most: int = CUBIC,
-) -> Trend:
+) -> MassTrend:
     """The curve that a share `above` of the weight exceeds at each mass: quantile regression.
 
     It is a cubic, unless only a higher degree, up to `most`, keeps that share even.
@@ -59,7 +59,7 @@ def quantile_trend(
         step = _least_loss(used, residuals, weights, above)
         if degree == most or _is_even(design, degree, residuals > used @ step, weights, above):
             break
-    return Trend(span, start[: degree + 1] + spread * step)
+    return MassTrend(span, start[: degree + 1] + spread * step)
 
 
 def _is_even(

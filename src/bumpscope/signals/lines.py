@@ -23,7 +23,7 @@ _MIXTURE_WEIGHTS /= _MIXTURE_WEIGHTS.sum()
 
 
 @dataclass(frozen=True)
-class Line(Signal):
+class LineShape(Signal):
     """A peak at `mass`, whose Gaussian part has sigma = `width` × `mass`."""
 
     mass: float
@@ -57,7 +57,7 @@ class Line(Signal):
 
 
 @dataclass(frozen=True)
-class Gaussian(Line):
+class Gaussian(LineShape):
     """A Gaussian of mean `mass` and sigma = `width` × `mass`."""
 
     def _below(self, distance: FloatArray, sigma: FloatArray | float) -> FloatArray:
@@ -65,7 +65,7 @@ class Gaussian(Line):
 
 
 @dataclass(frozen=True)
-class CrystalBall(Line):
+class CrystalBall(LineShape):
     """A Gaussian core that turns into a tail of power `n` at `alpha` sigmas below the mass.
 
     With `alpha_high` and `n_high` it has a second tail above the mass. With `alpha=None` it has
@@ -93,7 +93,7 @@ class CrystalBall(Line):
 
 
 @dataclass(frozen=True)
-class Voigt(Line):
+class Voigt(LineShape):
     """A Breit-Wigner of full width `natural_width` × `mass`, smeared by a Gaussian."""
 
     natural_width: float

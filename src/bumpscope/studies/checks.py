@@ -31,7 +31,7 @@ _KOLMOGOROV = np.array([0.869, 0.260])
 
 
 @dataclass(frozen=True)
-class Judge:
+class Checker:
     criteria: Criteria
 
     def of_fits(self, fits: Records, fixed_p: FloatArray, ndf: float) -> Iterator[Check]:

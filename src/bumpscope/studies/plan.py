@@ -14,7 +14,7 @@ import numpy as np
 from bumpscope.spectrum import Spectrum
 from bumpscope.studies import experiments
 from bumpscope.studies.batches import WHOLE_BATCH, Part, Records, batch_size
-from bumpscope.studies.checks import Judge
+from bumpscope.studies.checks import Checker
 from bumpscope.studies.finders import PeakFinder, WindowFinder, p_values
 from bumpscope.studies.placement import Placement
 from bumpscope.studies.trials import Example, Trials
@@ -26,7 +26,7 @@ _OWN_RATIO = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class ValidationPlan:
     """One model on the truth of one `maker`. `injected` are indices of `placements`.
 
     A model's batches are `approximate` if they re-tune among some of its settings only.
@@ -60,7 +60,7 @@ class Plan:
         }
 
     def confirmations(
-        self, records: Mapping[Any, Records], judge: Judge, searches: int
+        self, records: Mapping[Any, Records], judge: Checker, searches: int
     ) -> dict[Any, Part]:
         """Whole fits wherever an injection fails in batches that are only an approximation.
 
@@ -73,7 +73,7 @@ class Plan:
         }
         return {key: Part(work, searches, WHOLE_BATCH) for key, work in works.items()}
 
-    def run(self, records: Mapping[Any, Records], judge: Judge, seed: int) -> Run:
+    def run(self, records: Mapping[Any, Records], judge: Checker, seed: int) -> Run:
         fits, own, whole = records["fits"], records["own"], records["whole"]
         # Few events give few values of a statistic; ties are broken at random to keep p flat.
         ties = np.random.default_rng(seed).random(len(fits["z"]))

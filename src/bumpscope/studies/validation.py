@@ -17,11 +17,11 @@ from bumpscope.errors import InputError
 from bumpscope.likelihood.hypotheses import Channels, ladder
 from bumpscope.spectrum import Spectrum
 from bumpscope.studies.batches import Part, Records, checked_toys, run_parts
-from bumpscope.studies.checks import Judge
+from bumpscope.studies.checks import Checker
 from bumpscope.studies.criteria import Criteria
 from bumpscope.studies.finders import PeakFinder, WindowFinder, check_usable
 from bumpscope.studies.placement import checked_strengths, placed
-from bumpscope.studies.plan import Plan
+from bumpscope.studies.plan import ValidationPlan
 from bumpscope.studies.truth import as_truth, like, without_noise
 from bumpscope.studies.validation_result import GIVEN, Run, Validation
 from bumpscope.studies.yields import evenly, spread_over
@@ -90,8 +90,8 @@ def validate(
                 noise = min(parameters, smoothing.effective_dof), smoothing.spectrum.blinded
                 made = without_noise(made, model.prepare(made).fit, *noise)
             yields = placed(signals, made), injected, strengths
-            plans.append(Plan(name, maker, counts, made, *(traits + yields)))
-    runs = _carried_out(plans, Judge(criteria), toys, searches, seed, executor)
+            plans.append(ValidationPlan(name, maker, counts, made, *(traits + yields)))
+    runs = _carried_out(plans, Checker(criteria), toys, searches, seed, executor)
     verdicts = {n: all(r.passed for r in runs if r.model == n and r.counts) for n in names}
     return Validation(
         passed=all(verdicts.values()),
@@ -108,11 +108,16 @@ def validate(
 
 
 def _carried_out(
-    plans: list[Plan], judge: Judge, toys: int, searches: int, seed: int, executor: Executor | None
+    plans: list[ValidationPlan],
+    judge: Checker,
+    toys: int,
+    searches: int,
+    seed: int,
+    executor: Executor | None,
 ) -> tuple[Run, ...]:
-    records: dict[Plan, dict[Any, Records]] = {plan: {} for plan in plans}
+    records: dict[ValidationPlan, dict[Any, Records]] = {plan: {} for plan in plans}
 
-    def add(stage: int, parts_of: Callable[[Plan], dict[Any, Part]]) -> None:
+    def add(stage: int, parts_of: Callable[[ValidationPlan], dict[Any, Part]]) -> None:
         parts = {(plan, key): part for plan in plans for key, part in parts_of(plan).items()}
         for (plan, key), found in run_parts(parts, child_seed(seed, stage), executor).items():
             records[plan][key] = found

@@ -37,7 +37,7 @@ class Proposal(Protocol):
 
 
 @dataclass(frozen=True)
-class Estimate:
+class TailEstimate:
     log_p: float
     relative_error: float
     toys: int
@@ -58,7 +58,7 @@ def tail_probability(
     seed: int,
     executor: Executor | None,
     max_toys: int = MAX_TOYS,
-) -> Estimate:
+) -> TailEstimate:
     """P(statistic ≥ level), from as many toys as `TARGET_ERROR` takes, up to `max_toys`."""
     sample, wanted = np.empty((2, 0)), min(_FIRST_TOYS, max_toys)
     while True:
@@ -74,14 +74,14 @@ def tail_probability(
         wanted = min(math.ceil(wanted * growth / BLOCK) * BLOCK, max_toys)
 
 
-def estimate_from(sample: FloatArray, level: float) -> Estimate:
+def estimate_from(sample: FloatArray, level: float) -> TailEstimate:
     statistics, log_weights = sample
     toys, log_weights = len(statistics), log_weights[reaches(statistics, level)]
     if not len(log_weights):
-        return Estimate(-math.inf, math.inf, toys)
+        return TailEstimate(-math.inf, math.inf, toys)
     log_sum = special.logsumexp(log_weights)
     variance = np.sum(np.exp(2 * (log_weights - log_sum))) - 1 / toys
-    return Estimate(min(float(log_sum) - math.log(toys), 0), math.sqrt(max(variance, 0)), toys)
+    return TailEstimate(min(float(log_sum) - math.log(toys), 0), math.sqrt(max(variance, 0)), toys)
 
 
 def _weighted_block(

@@ -16,7 +16,13 @@ from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.poisson import p_from_log_p, z_from_log_p
 from bumpscope.summary import LEAST_P, with_error
 from bumpscope.toys.engine import run_blocks
-from bumpscope.toys.far_tail import MAX_TOYS, TRUSTED_ERROR, Estimate, Statistic, tail_probability
+from bumpscope.toys.far_tail import (
+    MAX_TOYS,
+    TRUSTED_ERROR,
+    Statistic,
+    TailEstimate,
+    tail_probability,
+)
 from bumpscope.toys.mixture import Mixture
 from bumpscope.toys.seeds import Seed, child_seed, seed_of
 from bumpscope.toys.source import ToySource
@@ -74,7 +80,7 @@ class Significance:
         """Whether all that is known is that no plain toy reached the data."""
         return self.is_bound and self.method == "toys"
 
-    def refined(self, estimate: Estimate, *, is_bound: bool = False) -> Significance:
+    def refined(self, estimate: TailEstimate, *, is_bound: bool = False) -> Significance:
         """With the outcome of importance sampling, where that is sound and the more precise."""
         counted_error = 1 / math.sqrt(max(self.exceeding, 1))
         spent = replace(self, tail_toys=self.tail_toys + estimate.toys)

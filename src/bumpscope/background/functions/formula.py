@@ -23,7 +23,7 @@ _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*\b(?!\s*\()")
 _DECIMAL = re.compile(r"(?<![\w.])(?:(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+)")
 
 
-class Formula:
+class DensityFormula:
     """`names` are the parameters, and `defaults` the starting values that came with them."""
 
     def __init__(self, function: Callable[..., Any] | str) -> None:
@@ -40,7 +40,7 @@ class Formula:
             raise InputError(f"a function has at most {MAX_PARAMETERS} parameters")
 
     def __reduce__(self) -> tuple[type, tuple[Any]]:
-        return Formula, (self.function,)
+        return DensityFormula, (self.function,)
 
     def __call__(self, masses: FloatArray, parameters: FloatArray) -> FloatArray:
         """The density at `masses`, which is one-dimensional, for one set of parameters."""

@@ -10,7 +10,7 @@ from scipy.special import chdtri
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.functions.domain import Domain
-from bumpscope.background.functions.formula import Formula
+from bumpscope.background.functions.formula import DensityFormula
 from bumpscope.background.functions.starts import promising_starts
 from bumpscope.errors import InputError
 
@@ -25,7 +25,7 @@ class Objective:
     The normalisation is always at its best, which spares it a starting value.
     """
 
-    def __init__(self, formula: Formula, domain: Domain, bounds: FloatArray) -> None:
+    def __init__(self, formula: DensityFormula, domain: Domain, bounds: FloatArray) -> None:
         self.formula, self.domain, self.bounds = formula, domain, bounds
         self._masses = domain.masses[domain.live].ravel()
         self._weights = np.exp(domain.quadrature.log_weights[domain.live])

@@ -6,7 +6,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.functions.domain import Domain
-from bumpscope.background.functions.formula import Formula
+from bumpscope.background.functions.formula import DensityFormula
 
 # For each parameter, the guesses drawn; then in each round, those kept and their steps.
 _DRAWS, _ROUNDS = 600, ((80, 12), (15, 40))
@@ -17,7 +17,7 @@ _DIFFERENCE = 1e-6
 
 
 def promising_starts(
-    formula: Formula, domain: Domain, start: FloatArray, bounds: FloatArray
+    formula: DensityFormula, domain: Domain, start: FloatArray, bounds: FloatArray
 ) -> FloatArray:
     """Sets of parameters within `bounds`, the best first. `start` is NaN where it is unknown."""
     outline, drawn = _Outline(formula, domain), _guesses(domain, start, bounds)
@@ -52,7 +52,7 @@ def _guesses(domain: Domain, start: FloatArray, bounds: FloatArray) -> FloatArra
 class _Outline:
     """Least squares on the logarithm of a few groups of bins, which is gentle far from the data."""
 
-    def __init__(self, formula: Formula, domain: Domain) -> None:
+    def __init__(self, formula: DensityFormula, domain: Domain) -> None:
         # Groups are finest at the low edge, where a spectrum changes fastest.
         starts = (np.linspace(0, 1, _GROUPS, endpoint=False) ** 1.5 * len(domain.used)).astype(int)
         starts = np.union1d(starts, np.flatnonzero(np.diff(domain.used)) + 1)

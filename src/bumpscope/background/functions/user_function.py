@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.background.fit import Fit
 from bumpscope.background.functions.domain import LOG_NOTHING, Curve, Domain, bins_for_scans
-from bumpscope.background.functions.formula import Formula
+from bumpscope.background.functions.formula import DensityFormula
 from bumpscope.background.functions.optimum import Objective
 from bumpscope.background.functions.tangent import tangent_basis, whitened
 from bumpscope.background.left_out import LeftOut
@@ -81,8 +81,8 @@ class Function(Background):
         return Tuned(fit, curve.likelihood.basis, **bins_for_scans(left_out, domain))
 
     @cached_property
-    def _formula(self) -> Formula:
-        return Formula(self.function)
+    def _formula(self) -> DensityFormula:
+        return DensityFormula(self.function)
 
     def _settings(self) -> tuple[FloatArray, FloatArray]:
         """The start, NaN where it is unknown, and the bounds (2, parameters)."""

@@ -23,7 +23,7 @@ Curve = Callable[[FloatArray], tuple[FloatArray, FloatArray]]
 _SHIFT, _STRETCH = 0.7, 0.35
 # The drift is an RBF of this length in asinh(d), by its first Taylor terms.
 _DRIFT_LENGTH, _DRIFT_TERMS = 2.5, 6
-_DRIFTS, FIRST_DRIFT = (0.1, 0.4), 0.2
+LEAST_DRIFT, FIRST_DRIFT, _MOST_DRIFT = 0.1, 0.2, 0.4
 #: The greatest scale, as a share of the range.
 WIDEST = 0.2
 
@@ -72,6 +72,7 @@ class Kind:
     facing: int = 1
     empties: bool = False
     finest: float = 0.5
+    least_drift: float = LEAST_DRIFT
 
 
 JUMP = Kind("step", _step, finest=0.0)
@@ -84,6 +85,8 @@ RISES = (
 )
 FALLS = Kind("cut-off", _turn_on, -1, True), Kind("end point", _threshold, -1, True, 0.02)
 KINDS = (*STEPS, JUMP, *KINKS, *RISES, *FALLS)
+#: For an analyst who vouches for one plain turn-on, whose form the data may then pin down.
+PLAIN_RISES = tuple(replace(kind, least_drift=0.01) for kind in RISES)
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,7 @@ class Feature:
         size = math.copysign(min(max(abs(size), 0.3), 3), size)
         measured = np.clip(1 - variances[3:], 0, 1).sum()
         growth = math.sqrt((coefficients[3:] @ coefficients[3:] + 0.3) / (measured + 0.3))
-        drift = min(max(self.drift * growth / abs(size), _DRIFTS[0]), _DRIFTS[1])
+        drift = min(max(self.drift * growth / abs(size), self.kind.least_drift), _MOST_DRIFT)
         changed = replace(self, amplitude=abs(self.amplitude) * size, drift=drift)
         if self.kind == JUMP:
             return changed

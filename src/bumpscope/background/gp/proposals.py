@@ -25,7 +25,7 @@ _SCALES = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Trials:
+class Proposals:
     """Curves of some `kinds`, which differ only in how they drift: (trials, bins)."""
 
     kinds: Sequence[Kind]
@@ -69,7 +69,7 @@ class Catalogue:
         gains = (self._screened(trials, residuals)[2] for trials in self._trials)
         return np.log1p(sum(np.exp(each.clip(-30, 600)).sum(axis=-1) for each in gains))
 
-    def _screened(self, trials: Trials, residuals: Residuals) -> tuple[FloatArray, ...]:
+    def _screened(self, trials: Proposals, residuals: Residuals) -> tuple[FloatArray, ...]:
         """Each plain curve's amplitude, its price, and its gain in log evidence."""
         amplitudes, z, _ = residuals.measure(trials.curves, residuals.per_log)
         kind = trials.kinds[0]
@@ -109,7 +109,7 @@ class Catalogue:
         return masses[seen], sigmas[seen], np.where(shapes > 1e-12, shapes, 0)[seen]
 
     @cached_property
-    def _trials(self) -> list[Trials]:
+    def _trials(self) -> list[Proposals]:
         bins, found, widest = self.bins, [], features.WIDEST * self.bins.span
         grids = [
             (places[fine], scales[fine])
@@ -123,7 +123,7 @@ class Catalogue:
             inner = np.flatnonzero(np.diff(bins.borders) > 0)[1:]
             places, scales = bins.borders[inner], np.diff(bins.borders)[inner]
             curves = (bins.centres > places[:, None]).astype(np.float64)
-            found.append(Trials([JUMP], places, scales, curves, np.zeros(1, np.int64)))
+            found.append(Proposals([JUMP], places, scales, curves, np.zeros(1, np.int64)))
         for kind in (each for each in self._kinds if each.empties):
             edge, grids = bins.filled[kind.facing < 0], []
             least = min(max(kind.finest, 0.1) * bins.width_at(edge), widest / 2)
@@ -135,13 +135,15 @@ class Catalogue:
             found.append(self._tried([kind], grids))
         return found
 
-    def _tried(self, kinds: Sequence[Kind], grids: list[tuple[FloatArray, FloatArray]]) -> Trials:
+    def _tried(
+        self, kinds: Sequence[Kind], grids: list[tuple[FloatArray, FloatArray]]
+    ) -> Proposals:
         places, scales = map(np.concatenate, zip(*grids, strict=True))
         curves = kinds[0].curve(
             kinds[0].facing * (self.bins.centres - places[:, None]) / scales[:, None]
         )[0]
         levels = np.cumsum([0, *(len(each) for each, _ in grids[:-1])])
-        return Trials(kinds, places, scales, np.where(np.abs(curves) > 1e-12, curves, 0), levels)
+        return Proposals(kinds, places, scales, np.where(np.abs(curves) > 1e-12, curves, 0), levels)
 
     def _grids(self, ratio: float) -> Iterator[tuple[FloatArray, FloatArray]]:
         """Places one bin apart, then ever further, and their spacings."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,6 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.background.gp import lines, priors
 from bumpscope.background.gp.climb import Tried
-from bumpscope.background.gp.features import KINDS
 from bumpscope.background.gp.judge import TYPICAL_Z, Judge, Smoother
 from bumpscope.background.gp.laplace import Model, Point, guess, maximise
 from bumpscope.background.gp.tuning import Tuning
@@ -65,7 +65,7 @@ def _pool(tuning: Tuning) -> list[Tried]:
 
 
 def _outline(model: Model) -> tuple[object, ...]:
-    return model.kernels, *sorted(KINDS.index(each.kind) for each in model.features)
+    return model.kernels, frozenset(Counter(each.kind for each in model.features).items())
 
 
 def _shortlisted(

@@ -14,7 +14,7 @@ from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.gp import laplace, priors
 from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.climb import Climb, Tried
-from bumpscope.background.gp.features import Kind
+from bumpscope.background.gp.features import LEAST_DRIFT, Kind
 from bumpscope.background.gp.laplace import Design, Model, Point
 from bumpscope.background.gp.lines import Line
 from bumpscope.background.gp.proposals import Catalogue
@@ -71,7 +71,8 @@ class Tuning:
         an ordinary one, whose intervals and bands mean what they say.
         """
         bins = self.final.design.bins
-        design = Design(bins, replace(model, lines=()), self.undersmoothing)
+        loose = tuple(replace(each, drift=max(each.drift, LEAST_DRIFT)) for each in model.features)
+        design = Design(bins, Model(model.kernels, loose), self.undersmoothing)
         for own in design.slices:
             design.columns[..., own] *= self.undersmoothing**0.5
         # A signal can fill in a fall at an edge, which tuning then has no reason to model.

@@ -4,7 +4,7 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.background.gaussian_process import GaussianProcess
-from bumpscope.background.log_gp.regression import Bounds, Regression
+from bumpscope.background.log_gp.regression import Bounds, LogRegression
 from bumpscope.background.masks import Mask
 from bumpscope.spectrum import Spectrum
 
@@ -30,7 +30,7 @@ def tuned_factors(spectrum: Spectrum, used: BoolArray, lengths: Bounds, mask: Ma
     tried += [np.where(along <= share, factor, 1.0) for factor in _FACTORS for share in _SHARES]
 
     def risk(factors: FloatArray) -> float:
-        logs = Regression(spectrum, used, factors, lengths).solve(toys).logs
+        logs = LogRegression(spectrum, used, factors, lengths).solve(toys).logs
         return float(np.mean((np.exp(np.minimum(logs, 200)) - smooth.truth) ** 2 @ judged))
 
     risks = np.array([risk(factors) for factors in tried])

@@ -15,7 +15,7 @@ from bumpscope.background.goodness import describe_smoother
 from bumpscope.background.left_out import LeftOut
 from bumpscope.background.log_gp.factors import tuned_factors
 from bumpscope.background.log_gp.rbf import rbf_factor
-from bumpscope.background.log_gp.regression import Bounds, Regression
+from bumpscope.background.log_gp.regression import Bounds, LogRegression
 from bumpscope.background.log_gp.signal_kernel import SignalKernel
 from bumpscope.background.masks import Mask, masked_bins, windows
 from bumpscope.background.model import Background, Tuned, check_fittable, usable_inverse_weights
@@ -72,7 +72,7 @@ class LogGP(Background):
 
         return extract_with_kernel(self.prepare(spectrum), mass, width, lengths)
 
-    def _fitted(self, spectrum: Spectrum) -> tuple[Fit, Regression]:
+    def _fitted(self, spectrum: Spectrum) -> tuple[Fit, LogRegression]:
         tested = usable_inverse_weights(spectrum) * ~masked_bins(spectrum, self.mask)
         check_fittable(spectrum, tested, _LEAST_BINS)
         if spectrum.centres[0] <= 0:
@@ -83,7 +83,7 @@ class LogGP(Background):
                 f"in ln(mass); got {self.lengths[0]:g}"
             )
         factors = self._factors(spectrum, tested > 0)
-        regression = Regression(spectrum, tested > 0, factors, self.lengths)
+        regression = LogRegression(spectrum, tested > 0, factors, self.lengths)
         solution = regression.own
         point, expected = solution.points[0], _events(solution.logs[0])
         modes, shares = regression.posterior(point)
@@ -117,12 +117,12 @@ class TunedLogGP(Tuned):
     Toys are drawn from that Poisson fit, so the recipe's biases appear in them as in the data.
     """
 
-    def __init__(self, fit: Fit, regression: Regression, left_out: LeftOut) -> None:
+    def __init__(self, fit: Fit, regression: LogRegression, left_out: LeftOut) -> None:
         self.regression, spectrum = regression, fit.spectrum
         inverse_weights = usable_inverse_weights(spectrum) * ~left_out.bins
         if left_out.peaks:
             used, factors = inverse_weights > 0, regression.factors
-            regression = Regression(spectrum, used, factors, regression.lengths)
+            regression = LogRegression(spectrum, used, factors, regression.lengths)
         self._point, self._floor = regression.own.points[0], 0.01 / spectrum.counts().sum()
         basis = self.basis(0)
         truth = Likelihood.fitted(basis, inverse_weights, spectrum.values()).background
@@ -208,7 +208,7 @@ def _name(factors: FloatArray, tuned: bool) -> str:
     return ", ".join(["LogGP", *(["tuned"] if tuned else []), *described])
 
 
-def _flags(spectrum: Spectrum, regression: Regression, point: FloatArray) -> list[str]:
+def _flags(spectrum: Spectrum, regression: LogRegression, point: FloatArray) -> list[str]:
     flags = [
         f"{name} ended on its bound, {np.exp(value):g}"
         for name, value, low, high in zip(

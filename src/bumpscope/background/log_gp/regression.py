@@ -54,7 +54,7 @@ class Nodes:
         self.spread = np.linalg.solve(span[:, chosen], span)
 
 
-class Regression:
+class LogRegression:
     """Fits of spectra that resemble `spectrum`, in its `used` bins, with ℓ within `lengths`."""
 
     def __init__(
@@ -144,7 +144,7 @@ class Regression:
         return (variance > math.log(_UNSEEN / self.precisions.sum())) & incomplete
 
     @cached_property
-    def _finer(self) -> Regression:
+    def _finer(self) -> LogRegression:
         """For spectra that the kernel can hardly follow, which drive c up."""
         finer = copy.copy(self)
         finer.__dict__.pop("_finer", None)

@@ -10,7 +10,7 @@ import numpy as np
 from bumpscope.arrays import CACHE_ELEMENTS, BoolArray, FloatArray, batches
 from bumpscope.background.log_gp.evidence import maximise
 from bumpscope.background.log_gp.rbf import rbf, rbf_factor
-from bumpscope.background.log_gp.regression import Bounds, Nodes, Regression
+from bumpscope.background.log_gp.regression import Bounds, LogRegression, Nodes
 from bumpscope.errors import InputError
 from bumpscope.spectrum import Spectrum
 
@@ -20,7 +20,7 @@ _LENGTHS, _SHIFT, _WIDTHS = (0.5, 100.0), 0.5, (0.8, 1.25)
 
 
 @dataclass(frozen=True)
-class Split:
+class KernelSplit:
     """Events, (spectra, bins): e^b and e^(s + b) - e^b. `points` are as `evidence` orders them."""
 
     background: FloatArray
@@ -48,7 +48,7 @@ class SignalKernel:
         if not 0 < width <= 0.5:
             raise InputError(f"width is sigma / mass, above 0 and at most 0.5; got {width}")
         self.lengths = lengths
-        self._regression = regression = Regression(spectrum, ~spectrum.blinded, factors, lengths)
+        self._regression = regression = LogRegression(spectrum, ~spectrum.blinded, factors, lengths)
         positions, centre = regression.positions[regression.used], math.log(mass)
         near = np.exp(-(((positions - centre) / width) ** 2))
         if near.max() < 0.1:
@@ -68,10 +68,10 @@ class SignalKernel:
             [[amplitude, math.log(ratio * width), centre, math.log(width)] for ratio in (0.8, 5)]
         )
 
-    def split(self, values: FloatArray) -> Split:
+    def split(self, values: FloatArray) -> KernelSplit:
         """Optimise all six parameters for each of `values` (spectra, bins)."""
         parts = map(self._split, batches(values, max(values.shape[1], 200), CACHE_ELEMENTS))
-        return Split(*map(np.concatenate, zip(*parts, strict=True)))
+        return KernelSplit(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _split(self, values: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, BoolArray]:
         regression, nodes = self._regression, self.nodes

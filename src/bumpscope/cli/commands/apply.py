@@ -14,7 +14,7 @@ from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
     from bumpscope.io.new_columns import Addition
-    from bumpscope.pipeline.selector import Selector
+    from bumpscope.pipeline.selector import TrainedCut
     from bumpscope.result import Result
 
 
@@ -71,7 +71,7 @@ def command(
 
 
 def _addition(saved: Path, name: str, extrapolate: bool, settings: dict[str, Any]) -> Addition:
-    from bumpscope.features.construction.result import Feature
+    from bumpscope.features.construction.result import ConstructedFeature
     from bumpscope.features.models.classifier import Classifier
     from bumpscope.io.new_columns import Addition
     from bumpscope.io.saved import load
@@ -84,7 +84,7 @@ def _addition(saved: Path, name: str, extrapolate: bool, settings: dict[str, Any
                 lambda _: classifier.features,
                 lambda events: {name: classifier.score(events, extrapolate=extrapolate)},
             )
-        case Feature() as feature:
+        case ConstructedFeature() as feature:
             return Addition(
                 feature.function.needs,
                 lambda events: {name: feature.transform(events, extrapolate=extrapolate)},
@@ -99,7 +99,7 @@ def _addition(saved: Path, name: str, extrapolate: bool, settings: dict[str, Any
 
 
 def _selecting(
-    selector: Selector, name: str, extrapolate: bool, settings: dict[str, Any]
+    selector: TrainedCut, name: str, extrapolate: bool, settings: dict[str, Any]
 ) -> Addition:
     """It takes `columns` out of the settings, as they must act before the run's definitions."""
     from bumpscope.io.new_columns import Addition

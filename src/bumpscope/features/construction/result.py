@@ -16,7 +16,7 @@ from bumpscope.summary import Summary, Table, with_error
 
 
 @dataclass(frozen=True)
-class Candidate:
+class FormulaScore:
     """The best formula of its length, and its AUC on test events."""
 
     terms: int
@@ -27,7 +27,7 @@ class Candidate:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Feature(Result):
+class ConstructedFeature(Result):
     """What both forms give. Every AUC is from test events that the construction did not see.
 
     `formula`, `latex`, `numpy` and `root` are one formula in four languages, and `function` is the
@@ -85,7 +85,7 @@ class Feature(Result):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Construction(Feature):
+class Construction(ConstructedFeature):
     """A formula that the search found; signal has the higher values.
 
     `tradeoff` holds the best formula of each length. The one chosen is the shortest that no other
@@ -94,7 +94,7 @@ class Construction(Feature):
     """
 
     terms: int
-    tradeoff: tuple[Candidate, ...]
+    tradeoff: tuple[FormulaScore, ...]
     given: tuple[str, ...]
     baseline: Estimate | None
 
@@ -118,7 +118,7 @@ class Construction(Feature):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class QuadraticConstruction(Feature):
+class QuadraticConstruction(ConstructedFeature):
     """F = E² + w_x px² + w_y py² + w_z pz² of the summed objects; plots show √F with F's sign.
 
     `coefficients` are (1, w_x, w_y, w_z), and `rounded` have one significant figure, as in the

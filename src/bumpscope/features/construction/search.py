@@ -33,7 +33,7 @@ _SAME_AUC = 3e-4
 
 
 @dataclass(frozen=True)
-class Sum:
+class TermSum:
     coefficients: tuple[float, ...]
     terms: tuple[Term, ...]
 
@@ -69,7 +69,7 @@ def search(
     offset: FloatArray | None,
     length: int,
     rng: np.random.Generator,
-) -> list[Sum]:
+) -> list[TermSum]:
     """The best sum of each length. It is fitted on top of `offset`, a part of β·x already known."""
     base = np.array([np.ones(len(train.truth))] + ([] if offset is None else [offset]))
     few, many = (
@@ -83,7 +83,7 @@ def search(
     factors = _factors(quantities, few)
     # With few events, the best of thousands of terms gains about this much by chance.
     price = max(_PRICE, 3 * few.truth.squares.sum())
-    best: dict[int, tuple[float, Sum]] = {}
+    best: dict[int, tuple[float, TermSum]] = {}
     with progress_bar(2 * length, "formulas") as bar:
         for dimension in (1, 0):
             terms = _terms(quantities, factors, dimension, few)
@@ -98,15 +98,15 @@ def search(
     return [_plainest(single, many) if offset is None else single, *longer]
 
 
-def _plainest(single: Sum, events: _Events) -> Sum:
+def _plainest(single: TermSum, events: _Events) -> TermSum:
     """One quantity of a lone term, if it does as well: x·|x| may fit best, but cuts as x does."""
 
-    def auc(found: Sum) -> float:
+    def auc(found: TermSum) -> float:
         values = found.coefficients[0] * found.terms[0].of(events.value)
         return area(values, events.truth).value
 
     plain = [
-        Sum((sign,), (Term((q,)),)) for q in single.terms[0].quantities for sign in (1.0, -1.0)
+        TermSum((sign,), (Term((q,)),)) for q in single.terms[0].quantities for sign in (1.0, -1.0)
     ]
     best = max(plain, key=auc)
     return best if auc(best) > auc(single) - _SAME_AUC else single
@@ -191,7 +191,7 @@ def _length(term: Term) -> int:
     return sum(1 + (quantity.centre is not None) for quantity in term.quantities)
 
 
-def _refitted(terms: Sequence[Term], pick: Pick, events: _Events) -> Sum:
+def _refitted(terms: Sequence[Term], pick: Pick, events: _Events) -> TermSum:
     """Fit on more events, put the term of most sway first, and keep no more digits than matter."""
     values = np.array([term.of(events.value) for term in terms])
     defined = np.isfinite(values).all(axis=0)
@@ -206,4 +206,4 @@ def _refitted(terms: Sequence[Term], pick: Pick, events: _Events) -> Sum:
         rounded = tuple(significant(coefficient, digits) for coefficient in exact)
         if abs(area(rounded @ values[order], truth).value - target) < _SAME_AUC:
             break
-    return Sum(rounded, tuple(terms[index] for index in order))
+    return TermSum(rounded, tuple(terms[index] for index in order))

@@ -5,7 +5,7 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.features.construction.job import Job
 from bumpscope.features.construction.regression import linear_part
-from bumpscope.features.construction.result import Candidate, Construction
+from bumpscope.features.construction.result import Construction, FormulaScore
 from bumpscope.features.construction.search import search
 from bumpscope.features.inputs.sample import Sample, Split
 from bumpscope.features.ranking.curve import plateau
@@ -28,7 +28,7 @@ def run(job: Job, max_terms: int, given: tuple[str, ...]) -> Construction:
     for formula, score in zip(formulas, scores, strict=True):
         measured = job.area(score, split.test)
         tradeoff.append(
-            Candidate(len(formula.terms), formula.text, measured.value, measured.error, formula)
+            FormulaScore(len(formula.terms), formula.text, measured.value, measured.error, formula)
         )
     chosen = plateau([job.area(score, split.validation) for score in scores]) - 1
     return Construction(

@@ -22,7 +22,7 @@ class Choice:
     stability: float = 1.0
 
 
-class Judge:
+class HeldOutJudge:
     """Losses are kept as sums over blocks of events, which a bootstrap then resamples."""
 
     def __init__(self, truth: Truth, rng: np.random.Generator) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.features.inputs.sample import Sample, Split
 from bumpscope.features.inputs.thinning import thinned
-from bumpscope.features.metrics.judge import Judge
+from bumpscope.features.metrics.judge import HeldOutJudge
 from bumpscope.features.models import training
 from bumpscope.features.models.network import Layers, Network, masked_forward
 from bumpscope.features.models.scaling import Scaling
@@ -109,14 +109,14 @@ class Learner:
         if share < 0.5 and not self._steps_are_set:
             general = self.fit_subsets(share)
             refined = self.refine(general, everything, share=share / 2)
-            judge = Judge(self.held_truth, self.rng)
+            judge = HeldOutJudge(self.held_truth, self.rng)
             before, after = (self.loss(judge, each, everything) for each in (general, refined))
             guess = judge.loss(np.zeros(len(self.held_values)))
             if judge.is_clear(guess - after) and not judge.is_clear(before - after):
                 return refined
         return self.refine(self.fit_subsets(), everything)
 
-    def loss(self, judge: Judge, layers: Layers, mask: BoolArray) -> FloatArray:
+    def loss(self, judge: HeldOutJudge, layers: Layers, mask: BoolArray) -> FloatArray:
         """The loss on validation events that show the features in `mask`."""
         return judge.loss(training.predict(masked_forward, layers, self.held_values, mask))
 

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from bumpscope.features.inputs.thinning import thinned
-from bumpscope.features.metrics.judge import Choice, Judge
+from bumpscope.features.metrics.judge import Choice, HeldOutJudge
 from bumpscope.features.models.trees import fit_trees, matrix
-from bumpscope.features.ranking.task import Outcome, Task
+from bumpscope.features.ranking.task import Outcome, RankingTask
 
 
-def run(task: Task) -> Outcome:
+def run(task: RankingTask) -> Outcome:
     sample, split = task.sample, task.split
     trees = fit_trees(sample, split)
     rows, truth = thinned(sample.truth[split.validation], 50_000, task.rng)
-    judge = Judge(truth, task.rng)
+    judge = HeldOutJudge(truth, task.rng)
     values = matrix(sample, split.validation[rows])
     shuffle = task.rng.permutation(len(values))
 
@@ -31,7 +31,7 @@ def run(task: Task) -> Outcome:
     return Outcome(choices, _retrained(task, [sample.names[c.feature] for c in choices]))
 
 
-def _retrained(task: Task, order: list[str]) -> Iterator[np.ndarray]:
+def _retrained(task: RankingTask, order: list[str]) -> Iterator[np.ndarray]:
     for count in range(1, len(order) + 1):
         sample = task.sample.only(order[:count])
         yield fit_trees(sample, task.split)(matrix(sample, task.scored))

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.features.metrics.judge import Choice, Judge
+from bumpscope.features.metrics.judge import Choice, HeldOutJudge
 from bumpscope.features.models.learner import Learner, always
 from bumpscope.features.models.network import Layers, forward, masked_forward, masked_inputs
 from bumpscope.features.models.training import predict
-from bumpscope.features.ranking.task import Outcome, Task
+from bumpscope.features.ranking.task import Outcome, RankingTask
 from bumpscope.progress import progress_bar
 
 _CONTENDERS = 3
 
 
-def run(task: Task) -> Outcome:
+def run(task: RankingTask) -> Outcome:
     learner = Learner(task.sample, task.split, task.network, task.rng)
-    judge = Judge(learner.held_truth, task.rng)
+    judge = HeldOutJudge(learner.held_truth, task.rng)
     choices = [Choice(feature) for feature in range(task.kept)]
     with progress_bar(task.size - task.kept, "features") as bar:
         while len(choices) < task.size:
@@ -33,7 +33,7 @@ def _with_bottleneck(parameters: tuple[Layers, Any], values: Any, shown: Any) ->
     return forward(layers, xp.concat([masked_inputs(values, shown), squeezed[:, None]], axis=1))
 
 
-def _next(learner: Learner, judge: Judge, chosen: list[int]) -> Choice:
+def _next(learner: Learner, judge: HeldOutJudge, chosen: list[int]) -> Choice:
     left = [feature for feature in range(learner.features) if feature not in chosen]
     if len(left) == 1:
         return Choice(left[0])
@@ -53,7 +53,7 @@ def _next(learner: Learner, judge: Judge, chosen: list[int]) -> Choice:
     return judge.choice({feature: loss_without(feature) for feature in heaviest}, heaviest[0])
 
 
-def _retrained(learner: Learner, task: Task, order: list[int]) -> Iterator[np.ndarray]:
+def _retrained(learner: Learner, task: RankingTask, order: list[int]) -> Iterator[np.ndarray]:
     values = learner.scaled(task.scored)
     for count in range(1, len(order) + 1):
         mask = learner.mask(order[:count])

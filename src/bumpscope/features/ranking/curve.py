@@ -10,7 +10,7 @@ from bumpscope.features.inputs.sample import Truth
 from bumpscope.features.metrics.distributions import Overtraining, overtraining
 from bumpscope.features.metrics.reach import Reach, Yields, best_cut, reach_at, stops_at_floor
 from bumpscope.features.metrics.roc import Area, area, information, log_score
-from bumpscope.features.ranking.task import Task
+from bumpscope.features.ranking.task import RankingTask
 from bumpscope.progress import progress_bar
 
 # The plateau starts where 1 - AUC is within this fraction of its least value.
@@ -20,7 +20,7 @@ _GAIN_TOLERANCE = 0.002
 
 
 @dataclass(frozen=True)
-class Curve:
+class RankingCurve:
     """Entry k-1 of each list is for the best k features. `scored` holds training, then test.
 
     `bounds` says which of the `reaches` are only lower bounds.
@@ -66,11 +66,11 @@ def _beats(better: Area, worse: Area, tolerance: float, sigmas: float = 2) -> bo
     return gain.value > max(sigmas * gain.error, tolerance * (1 - better.value), 1e-9)
 
 
-def measure(logits: Iterable[np.ndarray], task: Task, yields: Yields | None) -> Curve:
+def measure(logits: Iterable[np.ndarray], task: RankingTask, yields: Yields | None) -> RankingCurve:
     """Cuts are chosen on the validation events; every figure comes from the test events."""
     parts = task.split.train_check, task.split.validation, task.split.test
     train, validation, test = (task.sample.truth[rows] for rows in parts)
-    curve = Curve([], [], [], [], [], (train, test))
+    curve = RankingCurve([], [], [], [], [], (train, test))
     with progress_bar(task.size, "classifiers") as bar:
         for scores in logits:
             seen, held, unseen = np.split(scores, np.cumsum([len(train), len(validation)]))

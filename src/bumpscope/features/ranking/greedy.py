@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cache
 
 from bumpscope.arrays import FloatArray
-from bumpscope.features.metrics.judge import Choice, Judge
+from bumpscope.features.metrics.judge import Choice, HeldOutJudge
 from bumpscope.progress import progress_bar
 
 Loss = Callable[[frozenset[int]], FloatArray]
@@ -18,7 +18,7 @@ _SHORTLIST = 8
 _LARGEST_GROUP = 4
 
 
-def choose(loss: Loss, judge: Judge, *, features: int, size: int, kept: int) -> list[Choice]:
+def choose(loss: Loss, judge: HeldOutJudge, *, features: int, size: int, kept: int) -> list[Choice]:
     """The first `size` features. Takes of the order of n log n losses for n features."""
     loss = cache(loss)
     needed = _backward_order(loss, features, kept)
@@ -42,7 +42,11 @@ def choose(loss: Loss, judge: Judge, *, features: int, size: int, kept: int) -> 
 
 
 def _group(
-    loss: Loss, judge: Judge, chosen: frozenset[int], left: list[int], gains: dict[int, FloatArray]
+    loss: Loss,
+    judge: HeldOutJudge,
+    chosen: frozenset[int],
+    left: list[int],
+    gains: dict[int, FloatArray],
 ) -> list[Choice]:
     """The next few needed features, if each gains twice as much in company as any does alone."""
     best_alone = max(gain.sum() for gain in gains.values())

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from bumpscope.arrays import BoolArray
-from bumpscope.features.metrics.judge import Judge
+from bumpscope.features.metrics.judge import HeldOutJudge
 from bumpscope.features.models.learner import Learner, always
 from bumpscope.features.models.network import Layers, masked_forward
 from bumpscope.features.models.training import predict
 from bumpscope.features.ranking.greedy import choose
-from bumpscope.features.ranking.task import Outcome, Task
+from bumpscope.features.ranking.task import Outcome, RankingTask
 
 # A few features hold finer detail than a shared network learns, so each small set gets a short
 # training of its own. Larger sets would only overfit.
@@ -19,10 +19,10 @@ _TUNED_SHARE = 0.05
 _TUNED_PACE = 0.2
 
 
-def run(task: Task) -> Outcome:
+def run(task: RankingTask) -> Outcome:
     learner = Learner(task.sample, task.split, task.network, task.rng)
     general = learner.fit_subsets()
-    judge = Judge(learner.held_truth, task.rng)
+    judge = HeldOutJudge(learner.held_truth, task.rng)
     choices = choose(
         lambda shown: learner.loss(judge, general, learner.mask(shown)),
         judge,

@@ -17,7 +17,7 @@ from bumpscope.features.metrics.screening import idle_columns, leaking_columns, 
 from bumpscope.features.models.network import Network
 from bumpscope.features.ranking.curve import measure
 from bumpscope.features.ranking.result import Ranking
-from bumpscope.features.ranking.task import Task
+from bumpscope.features.ranking.task import RankingTask
 from bumpscope.toys.seeds import Seed, seed_of
 
 METHODS = ("masked", "bottleneck", "bdt")
@@ -100,7 +100,7 @@ def rank_sample(sample: Sample, split: Split, plan: Plan, seed: int) -> Ranking:
     if not useful.names:
         raise InputError("every feature is constant or missing, so there is nothing to rank")
     size = min(plan.max_features or len(sample.names), len(sample.names))
-    task = Task(
+    task = RankingTask(
         sample=useful,
         split=split,
         scored=np.concatenate([split.train_check, split.validation, split.test]),

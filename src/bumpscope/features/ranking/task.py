@@ -12,7 +12,7 @@ from bumpscope.features.models.network import Network
 
 
 @dataclass(frozen=True)
-class Task:
+class RankingTask:
     """Choose `size` of the sample's features, of which its first `kept` come first.
 
     `scored` lists the rows that each classifier must score.

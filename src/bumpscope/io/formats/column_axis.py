@@ -9,7 +9,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.io.formats.column_roles import Column, names_counts
+from bumpscope.io.formats.column_roles import TitledColumn, names_counts
 from bumpscope.io.latex import plain_title
 from bumpscope.names import label_and_unit
 
@@ -19,29 +19,29 @@ _EDGE_WORDS = (
 
 
 @dataclass(frozen=True)
-class Axis:
+class ColumnAxis:
     """`positions` are the `low`, `high` or `centres` of a Series; `columns` those it uses up."""
 
-    columns: Sequence[Column]
+    columns: Sequence[TitledColumn]
     positions: dict[str, Any]
     title: str = ""
     notes: tuple[str, ...] = ()
 
 
-def find_axis(columns: Sequence[Column], hepdata: bool) -> Axis | None:
+def find_axis(columns: Sequence[TitledColumn], hepdata: bool) -> ColumnAxis | None:
     index = columns[:1] if len(columns) > 2 and _is_index(*columns[:3]) else []
     rest = columns[len(index) :]
     axis = (hepdata and _hepdata_axis(rest)) or _named_axis(rest) or _axis_by_numbers(rest)
-    return axis and Axis([*index, *axis.columns], axis.positions, axis.title, axis.notes)
+    return axis and ColumnAxis([*index, *axis.columns], axis.positions, axis.title, axis.notes)
 
 
-def _named_axis(columns: Sequence[Column]) -> Axis | None:
+def _named_axis(columns: Sequence[TitledColumn]) -> ColumnAxis | None:
     """Values may have names like those of edges (band_low), so the bins must fit together."""
     low, high, centre, width = (
         next((column for column in columns if column.role == role), None)
         for role in ("low", "high", "centre", "width")
     )
-    binned: list[tuple[list[Column], FloatArray, FloatArray]] = []
+    binned: list[tuple[list[TitledColumn], FloatArray, FloatArray]] = []
     if low and high:
         binned.append(([low, high], low.numbers, high.numbers))
     if low and width:
@@ -63,12 +63,12 @@ def _named_axis(columns: Sequence[Column]) -> Axis | None:
         return None
     label, unit = label_and_unit(plain_title(used[0].name))
     label = re.sub(_EDGE_WORDS, "", label).strip(" _-")
-    return Axis(
+    return ColumnAxis(
         [*used, width] if width else used, positions, f"{label} [{unit}]" if unit else label
     )
 
 
-def _hepdata_axis(columns: Sequence[Column]) -> Axis | None:
+def _hepdata_axis(columns: Sequence[TitledColumn]) -> ColumnAxis | None:
     lows = [column for column in columns if column.name.upper().endswith(" LOW")]
     highs = [column for column in columns if column.name.upper().endswith(" HIGH")]
     if len(lows) > 1:
@@ -77,7 +77,7 @@ def _hepdata_axis(columns: Sequence[Column]) -> Axis | None:
         return None
     title = lows[0].name[:-4]
     used = [column for column in columns if column.name.lower() == title.lower()] + lows + highs
-    return Axis(used, {"low": lows[0].numbers, "high": highs[0].numbers}, plain_title(title))
+    return ColumnAxis(used, {"low": lows[0].numbers, "high": highs[0].numbers}, plain_title(title))
 
 
 def _fit_together(low: FloatArray, high: FloatArray) -> bool:
@@ -89,14 +89,14 @@ def _fit_together(low: FloatArray, high: FloatArray) -> bool:
     return bool(3 * touching.sum() >= len(touching))
 
 
-def _half_widths(columns: Sequence[Column], width: Column | None) -> list[FloatArray]:
+def _half_widths(columns: Sequence[TitledColumn], width: TitledColumn | None) -> list[FloatArray]:
     if width:
         return [width.numbers / 2]
     sizes = [np.abs(column.numbers) for column in columns if column.role == "x error"]
     return sizes if sizes and all(size.all() for size in sizes) else []
 
 
-def _axis_by_numbers(columns: Sequence[Column]) -> Axis | None:
+def _axis_by_numbers(columns: Sequence[TitledColumn]) -> ColumnAxis | None:
     """Edges are two columns of which one repeats the other a row later."""
     for at in range(min(len(columns) - 2, 2)):
         for other in range(at + 1, min(len(columns) - 1, 3)):
@@ -109,7 +109,7 @@ def _axis_by_numbers(columns: Sequence[Column]) -> Axis | None:
                         [*used, middle] if np.allclose(middle.numbers, (low + high) / 2) else used
                     )
                 note = "Took the two columns that fit together as the edges of the bins."
-                return Axis(used, {"low": low, "high": high}, notes=(note,))
+                return ColumnAxis(used, {"low": low, "high": high}, notes=(note,))
     # Events are numbered in order too, and then a column of masses stands beside the numbers.
     first, named = columns[0], any(column.name for column in columns)
     numbering = named and (
@@ -121,11 +121,11 @@ def _axis_by_numbers(columns: Sequence[Column]) -> Axis | None:
         and all(each.role != "centre" for each in columns)
     ):
         title = "" if first.role == "index" else plain_title(first.name)
-        return Axis([first], {"centres": first.numbers}, title)
+        return ColumnAxis([first], {"centres": first.numbers}, title)
     return None
 
 
-def _is_index(first: Column, second: Column, third: Column) -> bool:
+def _is_index(first: TitledColumn, second: TitledColumn, third: TitledColumn) -> bool:
     """It counts the rows, and is not the low edge of bins that are 1 wide."""
     if first.role != "index" or names_counts(second.name):
         return False

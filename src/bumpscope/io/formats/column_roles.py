@@ -26,7 +26,7 @@ _COUNTS = r"(bin )?(counts?|data|obs|observed|n|n ?obs|(n ?)?events|entries|cont
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class TitledColumn:
     """`faults` says by row why a cell is no number, and `percent` marks those that end in %."""
 
     name: str

@@ -8,15 +8,15 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.io.formats.column_axis import Axis, find_axis
-from bumpscope.io.formats.column_roles import Column, names_counts
-from bumpscope.io.series import Entry, NotASpectrumError, Series, combined_variances
+from bumpscope.io.formats.column_axis import ColumnAxis, find_axis
+from bumpscope.io.formats.column_roles import TitledColumn, names_counts
+from bumpscope.io.series import Entry, NotASpectrumError, RawSeries, combined_variances
 from bumpscope.names import listing, words
 
 _UP, _DOWN = r"\+|\b(up|upper|plus|high|hi)\b", r"-\s*$|\b(down|dn|lower|minus|low|lo)\b"
 
 
-def list_in_columns(columns: Sequence[Column], hepdata: bool = False) -> list[Entry]:
+def list_in_columns(columns: Sequence[TitledColumn], hepdata: bool = False) -> list[Entry]:
     names = [column.name for column in columns]
     if len(columns) < 2:
         raise not_a_spectrum(names, "it needs a column of masses and one of counts")
@@ -55,7 +55,7 @@ def not_a_spectrum(names: Sequence[str], reason: str) -> InputError:
     )
 
 
-def _series(axis: Axis, column: Column, errors: Sequence[Column]) -> Series:
+def _series(axis: ColumnAxis, column: TitledColumn, errors: Sequence[TitledColumn]) -> RawSeries:
     values, faults = column.numbers, dict(column.faults)
     sizes: dict[str, list[FloatArray]] = {}
     for error in errors:
@@ -77,7 +77,7 @@ def _series(axis: Axis, column: Column, errors: Sequence[Column]) -> Series:
     variances = combined_variances(
         [(label, np.mean(pair, axis=0)) for label, pair in sizes.items()]
     )
-    return Series(
+    return RawSeries(
         values,
         **axis.positions,
         variances=variances,
@@ -89,11 +89,15 @@ def _series(axis: Axis, column: Column, errors: Sequence[Column]) -> Series:
     )
 
 
-def _named_errors(columns: Sequence[Column], hepdata: bool) -> dict[Column, list[Column]]:
+def _named_errors(
+    columns: Sequence[TitledColumn], hepdata: bool
+) -> dict[TitledColumn, list[TitledColumn]]:
     """A column of errors belongs to the values that it names, or else to those on its left."""
     signed = {each for each in columns if hepdata and each.name.endswith((" +", " -"))}
     errors = signed or {each for each in columns if each.role in ("error", "variance")}
-    owned: dict[Column, list[Column]] = {each: [] for each in columns if each not in errors}
+    owned: dict[TitledColumn, list[TitledColumn]] = {
+        each: [] for each in columns if each not in errors
+    }
     by_words = {tuple(words(each.name)): each for each in owned}
     left = next(iter(owned), None)
     for column in columns:
@@ -107,7 +111,7 @@ def _named_errors(columns: Sequence[Column], hepdata: bool) -> dict[Column, list
     return owned
 
 
-def _unnamed_errors(columns: Sequence[Column]) -> dict[Column, list[Column]]:
+def _unnamed_errors(columns: Sequence[TitledColumn]) -> dict[TitledColumn, list[TitledColumn]]:
     """Without a header, only errors near the root of the counts can be told from other values."""
     if len(columns) in (2, 3):
         counts, *others = (np.abs(column.numbers) for column in columns)

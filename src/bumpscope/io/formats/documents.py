@@ -8,7 +8,7 @@ from typing import Any
 
 from bumpscope.errors import InputError
 from bumpscope.io.formats import hepdata, uhi_json
-from bumpscope.io.series import Entry, Series
+from bumpscope.io.series import Entry, RawSeries
 from bumpscope.io.sources import expected_layout, first_line
 
 MAX_NESTING = 50
@@ -81,6 +81,6 @@ def _mapping(items: list[Any]) -> dict[Any, Any]:
     return mapping.pop("<<") | mapping if "<<" in mapping else mapping
 
 
-def _load(load: Callable[[], Series]) -> Series:
+def _load(load: Callable[[], RawSeries]) -> RawSeries:
     with expected_layout():
         return load()

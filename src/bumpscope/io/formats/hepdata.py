@@ -11,7 +11,7 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.latex import plain_title
 from bumpscope.io.numerals import BLANKS
-from bumpscope.io.series import Entry, Series, combined_variances
+from bumpscope.io.series import Entry, RawSeries, combined_variances
 
 Fields = dict[str, Any]
 
@@ -83,7 +83,7 @@ def _names(variables: Sequence[Fields]) -> list[str]:
     ]
 
 
-def _series(axes: Sequence[Fields], variable: Fields) -> Series:
+def _series(axes: Sequence[Fields], variable: Fields) -> RawSeries:
     if len(axes) != 1:
         raise InputError(f"it has {len(axes)} independent variables, where a spectrum has one")
     bins, cells = axes[0]["values"], variable["values"]
@@ -105,7 +105,7 @@ def _series(axes: Sequence[Fields], variable: Fields) -> Series:
         positions: Fields = {edge: _numbers(bins, edge) for edge in ("low", "high")}
     else:
         positions = {"centres": _numbers(bins, "value")}
-    return Series(
+    return RawSeries(
         values,
         **positions,
         variances=combined_variances([(label, sizes) for (label, _), sizes in errors.items()]),

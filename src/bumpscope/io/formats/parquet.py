@@ -3,7 +3,7 @@
 import numpy as np
 
 from bumpscope.errors import InputError
-from bumpscope.io.formats.column_roles import Column
+from bumpscope.io.formats.column_roles import TitledColumn
 from bumpscope.io.formats.columns import list_in_columns, not_a_spectrum
 from bumpscope.io.series import Entry
 from bumpscope.io.sources import Source
@@ -21,4 +21,4 @@ def list_spectra(source: Source) -> list[Entry]:
     if not chunks:
         raise InputError("it holds no numbers")
     columns = (np.hstack([np.asarray(chunk[name], float) for chunk in chunks]) for name in names)
-    return list_in_columns(list(map(Column, names, columns)))
+    return list_in_columns(list(map(TitledColumn, names, columns)))

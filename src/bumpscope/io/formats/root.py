@@ -16,7 +16,7 @@ from bumpscope.io.latex import plain_title
 from bumpscope.io.series import (
     Entry,
     NotASpectrumError,
-    Series,
+    RawSeries,
     combined_variances,
     point_edges,
 )
@@ -90,7 +90,7 @@ def _collected(file: Any, name: str) -> list[Entry]:
     return [Entry(f"{name}/{each.member('fName')}", partial(_series, each)) for each in found]
 
 
-def _load(source: Source, name: str, names: list[str]) -> Series:
+def _load(source: Source, name: str, names: list[str]) -> RawSeries:
     with open_root(source) as file:
         if file.key(name).data_uncompressed_bytes > MAX_DOCUMENT_BYTES:
             raise InputError(f"{name!r} is larger than {MAX_DOCUMENT_BYTES // 2**20} MB")
@@ -102,7 +102,7 @@ def _load(source: Source, name: str, names: list[str]) -> Series:
         return replace(series, per=1) if _COMBINE_SHAPES.fullmatch(name) else series
 
 
-def _series(found: Any) -> Series:
+def _series(found: Any) -> RawSeries:
     if found.classname.startswith("TH1"):
         return _histogram(found)
     if found.classname.startswith(("TGraph", "RooHist")):
@@ -110,7 +110,7 @@ def _series(found: Any) -> Series:
     raise InputError(f"it is a {found.classname}, not counts in bins of one variable")
 
 
-def _histogram(histogram: Any) -> Series:
+def _histogram(histogram: Any) -> RawSeries:
     if histogram.axis().labels():
         raise InputError("it counts categories, not events in bins of mass")
     values, edges = histogram.values(flow=True).astype(float), histogram.axis().edges()
@@ -123,7 +123,7 @@ def _histogram(histogram: Any) -> Series:
 
         weights, masses = buffer[1 : 1 + 2 * int(buffer[0])].reshape(-1, 2).T
         _, values, squares = fill(masses, edges, weights)[:, :-1]
-    return Series(
+    return RawSeries(
         values[1:-1],
         edges[:-1],
         edges[1:],
@@ -135,7 +135,7 @@ def _histogram(histogram: Any) -> Series:
     )
 
 
-def _hepdata(file: Any, histogram: str, graph: str, names: list[str]) -> Series:
+def _hepdata(file: Any, histogram: str, graph: str, names: list[str]) -> RawSeries:
     """The graph has a point only where the table has a value; the histogram fills gaps with 0."""
     binned = replace(_histogram(file[histogram]), variances=_errors(file, histogram, names))
     if graph not in names:
@@ -155,7 +155,7 @@ def _hepdata(file: Any, histogram: str, graph: str, names: list[str]) -> Series:
     )
 
 
-def _graph(graph: Any) -> Series:
+def _graph(graph: Any) -> RawSeries:
     def member(*names: str) -> FloatArray:
         name = next((name for name in names if graph.has_member(name)), None)
         return np.abs(graph.member(name), dtype=float) if name else np.zeros(len(centres))
@@ -168,7 +168,9 @@ def _graph(graph: Any) -> Series:
     titles = [_title(frame, axis) if frame is not None else "" for axis in ("fYaxis", "fXaxis")]
     # RooFit scales each count to one nominal width.
     per = graph.member("_nominalBinWidth", none_if_missing=True) if low is not None else None
-    return Series(values, low, high, centres, variances, title=titles[0], axis=titles[1], per=per)
+    return RawSeries(
+        values, low, high, centres, variances, title=titles[0], axis=titles[1], per=per
+    )
 
 
 def _errors(file: Any, name: str, names: list[str]) -> FloatArray | None:

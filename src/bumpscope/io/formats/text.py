@@ -12,7 +12,7 @@ import numpy as np
 from bumpscope.arrays import IntArray
 from bumpscope.errors import InputError
 from bumpscope.io.delimited import Layout, Rows, find_layout, split
-from bumpscope.io.formats.column_roles import Column, names_counts, role_of
+from bumpscope.io.formats.column_roles import TitledColumn, names_counts, role_of
 from bumpscope.io.formats.columns import list_in_columns, not_a_spectrum
 from bumpscope.io.numerals import INTERVAL, find_decimal, is_number, parse_numbers
 from bumpscope.io.series import Entry
@@ -95,7 +95,9 @@ def _list_in_table(
     return list_in_columns(_columns(layout, body, first, decimal), hepdata)
 
 
-def _columns(layout: Layout, lines: list[str], first: int, decimal: str | None) -> list[Column]:
+def _columns(
+    layout: Layout, lines: list[str], first: int, decimal: str | None
+) -> list[TitledColumn]:
     names = [
         f"{name} [{unit}]" if unit else name
         for name, unit in zip_longest(
@@ -110,7 +112,7 @@ def _columns(layout: Layout, lines: list[str], first: int, decimal: str | None) 
             bare = not any(array.null_count for array in arrays)
             if bare and find_decimal(sample, layout.delimiter, decimal) == ".":
                 return [
-                    Column(name, np.asarray(np.from_dlpack(array), float))
+                    TitledColumn(name, np.asarray(np.from_dlpack(array), float))
                     for name, array in zip(names, arrays, strict=True)
                 ]
     mark = find_decimal(cells := rows.cells(), layout.delimiter, decimal)
@@ -133,7 +135,9 @@ def _columns(layout: Layout, lines: list[str], first: int, decimal: str | None) 
     return columns
 
 
-def _column(name: str, cells: list[str], decimal: str, place: int, lines: IntArray) -> Column:
+def _column(name: str, cells: list[str], decimal: str, place: int, lines: IntArray) -> TitledColumn:
     percent = "%" in "".join(cells) and np.array([cell.endswith("%") for cell in cells])
     bare = [cell.removesuffix("%") for cell in cells] if np.any(percent) else cells
-    return Column(name, *parse_numbers(bare, decimal, name or f"column {place}", lines), percent)
+    return TitledColumn(
+        name, *parse_numbers(bare, decimal, name or f"column {place}", lines), percent
+    )

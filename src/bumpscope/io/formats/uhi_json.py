@@ -8,7 +8,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.io.series import Entry, Series
+from bumpscope.io.series import Entry, RawSeries
 from bumpscope.spectrum import MAX_BINS
 
 
@@ -26,7 +26,7 @@ def _is_histogram(fields: Any) -> bool:
     return isinstance(fields, dict) and "axes" in fields and "storage" in fields
 
 
-def _series(histogram: dict[str, Any]) -> Series:
+def _series(histogram: dict[str, Any]) -> RawSeries:
     if len(histogram["axes"]) != 1:
         raise InputError(f"it has {len(histogram['axes'])} axes, where a spectrum has one")
     (axis,), storage = histogram["axes"], histogram["storage"]
@@ -48,7 +48,7 @@ def _series(histogram: dict[str, Any]) -> Series:
 
     values, inside = contents("values"), slice(int(under), size - over)
     names = axis.get("metadata") or {}
-    return Series(
+    return RawSeries(
         values[inside],
         edges[:-1],
         edges[1:],

@@ -9,7 +9,7 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.latex import plain_title
-from bumpscope.io.series import Entry, Series, combined_variances, point_edges
+from bumpscope.io.series import Entry, RawSeries, combined_variances, point_edges
 from bumpscope.io.sources import expected_layout
 
 # HEPData writes a table that has centres and no edges on an axis of integers or strings.
@@ -30,7 +30,7 @@ def list_spectra(text: str) -> list[Entry]:
     ]
 
 
-def _load(kind: str, body: str) -> Series:
+def _load(kind: str, body: str) -> RawSeries:
     if not (end := _END.search(body)):
         raise InputError("it is cut short: an object has no END line")
     # Annotations, whose lines may begin with anything, end at a rule in all but the oldest files.
@@ -50,20 +50,20 @@ def _load(kind: str, body: str) -> Series:
     return replace(series, title=title or "sumw" * (kind == "HISTO1D"), axis=plain_title(axis))
 
 
-def _scatter(table: FloatArray) -> Series:
+def _scatter(table: FloatArray) -> RawSeries:
     centres, below, above, values, down, up = table[:6]
     low, high = point_edges(centres, below, above)
-    return Series(values, low, high, centres, _mean_size(down, up) ** 2, np.isnan(values))
+    return RawSeries(values, low, high, centres, _mean_size(down, up) ** 2, np.isnan(values))
 
 
-def _old_histogram(table: FloatArray, head: str) -> Series:
+def _old_histogram(table: FloatArray, head: str) -> RawSeries:
     flows = dict(re.findall(r"(?m)^ *(Underflow|Overflow)\s+\w+\s+(\S+)", head))
     under, over = (float(flows.get(side, 0)) for side in ("Underflow", "Overflow"))
     low, high, sums, squares = table[:4]
-    return Series(sums, low, high, variances=squares, flow=(under, over))
+    return RawSeries(sums, low, high, variances=squares, flow=(under, over))
 
 
-def _binned(kind: str, table: FloatArray, fields: dict[str, str]) -> Series:
+def _binned(kind: str, table: FloatArray, fields: dict[str, str]) -> RawSeries:
     """Version 2 lists the axis apart. Its first row, and its last if it has edges, are flow."""
     axis = np.array(fields["Edges(A1)"].replace('"', "").strip("[] \t").split(","), float)
     discrete = kind in _DISCRETE
@@ -79,9 +79,9 @@ def _binned(kind: str, table: FloatArray, fields: dict[str, str]) -> Series:
         labels = re.findall(r'"([^"]*)"', fields.get("ErrorLabels", "")) + [""] * len(sizes)
         variances = combined_variances(list(zip(labels, sizes, strict=False)))
     if discrete:
-        return Series(values, centres=axis, variances=variances, blank=blank)
+        return RawSeries(values, centres=axis, variances=variances, blank=blank)
     under, over = np.nan_to_num(table[0, [0, -1]])
-    return Series(values, axis[:-1], axis[1:], None, variances, blank, flow=(under, over))
+    return RawSeries(values, axis[:-1], axis[1:], None, variances, blank, flow=(under, over))
 
 
 def _mean_size(down: FloatArray, up: FloatArray) -> FloatArray:

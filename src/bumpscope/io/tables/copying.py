@@ -10,11 +10,11 @@ from bumpscope.errors import InputError
 from bumpscope.expressions.columns import Jagged
 from bumpscope.io.catalogue import find_format
 from bumpscope.io.sources import Source
-from bumpscope.io.tables.table import CHUNK_VALUES, KINDS, Table
+from bumpscope.io.tables.table import CHUNK_VALUES, KINDS, EventTable
 from bumpscope.names import listing
 
 
-def batches_of(source: Source, table: Table, names: Sequence[str]) -> Iterator[pa.Table]:
+def batches_of(source: Source, table: EventTable, names: Sequence[str]) -> Iterator[pa.Table]:
     """From Parquet, these include columns that no expression can use, such as nested lists."""
     if find_format(source) == "Parquet":
         with pq.ParquetFile(source.path) as file:
@@ -32,7 +32,7 @@ def batches_of(source: Source, table: Table, names: Sequence[str]) -> Iterator[p
         yield pa.table(arrays | {name: arrays[name].cast(pa.int64()) for name in whole})
 
 
-def _whole_numbers(table: Table, names: Sequence[str]) -> set[str]:
+def _whole_numbers(table: EventTable, names: Sequence[str]) -> set[str]:
     """Text is read as floats, in which an event number would be written as 1.2345678901e+10."""
     whole = {name for name in names if table.kinds[name] == "number"}
     for chunk in table.chunks(list(whole)) if whole else ():

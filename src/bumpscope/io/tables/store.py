@@ -10,7 +10,7 @@ from bumpscope.errors import InputError
 _MOST_DOUBLES = 50_000_000
 
 
-class Store:
+class ColumnStore:
     """Columns that grow in place, so the table is never held twice. `exact` keep their type."""
 
     def __init__(self, capacity: int, exact: Collection[str]) -> None:

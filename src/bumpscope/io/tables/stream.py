@@ -10,12 +10,12 @@ from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
 from bumpscope.io.catalogue import find_format
 from bumpscope.io.sources import Source, naming
-from bumpscope.io.tables.table import KINDS, Table
+from bumpscope.io.tables.table import KINDS, EventTable
 from bumpscope.names import listing
 from bumpscope.progress import progress_bar
 
 
-def open_table(source: Source, decimal: str | None = None) -> Table:
+def open_table(source: Source, decimal: str | None = None) -> EventTable:
     kind = find_format(source)
     if kind == "ROOT":
         from bumpscope.io.tables.root import RootTable
@@ -49,7 +49,7 @@ def with_trees(sources: Sequence[Source]) -> Iterator[Source]:
         yield from (replace(source, part=tree) for tree in found)
 
 
-def open_tables(sources: Sequence[Source], decimal: str | None) -> list[tuple[Source, Table]]:
+def open_tables(sources: Sequence[Source], decimal: str | None) -> list[tuple[Source, EventTable]]:
     """All at once, so that a bad file is found before the good ones are read."""
     tables, seen = [], set()
     for source in with_trees(sources):
@@ -64,7 +64,7 @@ def open_tables(sources: Sequence[Source], decimal: str | None) -> list[tuple[So
 
 
 def stream(
-    tables: Sequence[tuple[Source, Table]], wanted: Mapping[str, str], select: str | None
+    tables: Sequence[tuple[Source, EventTable]], wanted: Mapping[str, str], select: str | None
 ) -> Iterator[tuple[Source, dict[str, np.ndarray]]]:
     """Chunks of the `wanted` expressions, under their keys, for the events that pass `select`."""
     plans = []

@@ -10,7 +10,7 @@ CHUNK_VALUES = 2_000_000
 KINDS = ("number", "text", "list")
 
 
-class Table(Protocol):
+class EventTable(Protocol):
     """`kinds` gives each column as one of `KINDS`, or says what it is. `rows` may be unknown."""
 
     @property

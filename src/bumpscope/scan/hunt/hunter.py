@@ -17,7 +17,7 @@ from bumpscope.scan.hunt.scan import Boxes
 from bumpscope.scan.hunt.scanner import Scanner
 from bumpscope.scan.hunt.tilts import Response
 from bumpscope.toys.blocks import one_blas_thread
-from bumpscope.toys.far_tail import Estimate, tail_probability
+from bumpscope.toys.far_tail import TailEstimate, tail_probability
 from bumpscope.toys.seeds import child_seed
 from bumpscope.toys.significance import Significance
 from bumpscope.toys.tables import LANES
@@ -95,7 +95,7 @@ class Hunter:
         trials = sum(math.log(len(s.boxes) * len(s.settings.signs)) for s in self.scanners)
         return found.bounded(trials + self.local_log_p(observed)) if is_exact else found
 
-    def tail(self, level: float, seed: int, executor: Executor | None) -> Estimate | None:
+    def tail(self, level: float, seed: int, executor: Executor | None) -> TailEstimate | None:
         """P(statistic ≥ level) by importance sampling, if the scan is small enough for it."""
         with one_blas_thread():
             proposal = window_proposal(self.responses, self.places, level)
