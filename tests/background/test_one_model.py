@@ -137,8 +137,8 @@ def test_limits_are_continuous_across_a_peak():
 
 def test_an_error_at_the_low_edge_of_few_events_is_stable():
     truth = SHAPES["dijet, erf turn-on"].spectrum(400)
-    errors = [bs.extract(sample(truth, seed), bs.Gaussian(540, 0.05)).error for seed in range(20)]
-    assert max(errors) < 4 * min(errors)
+    errors = [bs.extract(sample(truth, seed), bs.Gaussian(540, 0.05)).error for seed in range(40)]
+    assert np.median(errors) / 4 < min(errors) < max(errors) < 1.5 * np.median(errors)
 
 
 def test_a_rival_lowers_the_global_significance_and_is_named():

@@ -35,6 +35,7 @@ _NEGLIGIBLE = 1e-3
 _FREE, _WIDENING, _FILLED_ENTRIES, _MOST_CHANGE = 2.5e-2, 100, 1.0, 1.0
 # The standing mode at each edge, and the share of the range over which it fades.
 _EDGE_SIZE, _EDGE_REACH = 0.05, 0.035
+_AMPLE_ENTRIES = 5000
 # Modes are judged as if each bin held at least this, since a toy may put an event anywhere.
 _FLOOR_ENTRIES = 0.02
 _DEAD_OFFSET = -200.0
@@ -71,17 +72,19 @@ class Tuning:
         an ordinary one, whose intervals and bands mean what they say.
         """
         bins = self.final.design.bins
+        # With few events, free modes would follow single ones, and errors would jump about.
+        boldness = min(bins.entries.sum() / _AMPLE_ENTRIES, 1)
         loose = tuple(replace(each, drift=max(each.drift, LEAST_DRIFT)) for each in model.features)
         design = Design(bins, Model(model.kernels, loose), self.undersmoothing)
         for own in design.slices:
-            design.columns[..., own] *= self.undersmoothing**0.5
+            design.columns[..., own] *= self.undersmoothing ** (boldness / 2)
         # A signal can fill in a fall at an edge, which tuning then has no reason to model.
         shares = bins.quadrature.positions / bins.span
         edges = (_EDGE_SIZE * np.exp(-each / _EDGE_REACH) for each in (shares, 1 - shares))
         basis = self._leading(np.dstack([design.columns, *edges]), _FREE)
         filled = basis.functions[self.final.background / bins.weights > _FILLED_ENTRIES]
         widening = np.clip(_MOST_CHANGE / np.abs(filled).max(axis=0, initial=1e-9), 1, _WIDENING)
-        return replace(basis, functions=basis.functions * widening)
+        return replace(basis, functions=basis.functions * widening**boldness)
 
     @property
     def background(self) -> Model:
