@@ -13,6 +13,7 @@ _ENTRIES_FOR_WEIGHT = 50
 SMOOTH = 0.01
 # A common factor that chance would give more often than this proves nothing.
 _CHANCE = 1e-6
+_RUNS = (48, 32, 24, 16, 12, 8, 6)
 _SLIGHT = 0.05
 
 
@@ -82,16 +83,20 @@ def common_factor(values: FloatArray) -> tuple[int, int, int] | None:
     """(factor, first bin, last bin) of a run of whole numbers that are all multiples of it."""
     whole = np.where((values == np.rint(values)) & (values < 2**53), values, 1).astype(np.int64)
     filled = np.flatnonzero(whole)
-    for length in (size for size in (48, 32, 24, 16, 12, 8, 6) if size <= len(filled)):
-        runs = sliding_window_view(whole[filled], length)
+    if len(filled) < _RUNS[-1]:
+        return None
+    # A long run has a common factor only if the shortest one at its start has.
+    shortest = np.gcd.reduce(sliding_window_view(whole[filled], _RUNS[-1]), axis=1)
+    candidates = np.flatnonzero(shortest > 1)
+    for length in (size for size in _RUNS if size <= len(filled)):
+        starts = candidates[candidates <= len(filled) - length]
+        runs = sliding_window_view(whole[filled], length)[starts]
         factors = np.gcd.reduce(runs, axis=1)
-        if not len(starts := np.flatnonzero(factors > 1)):
-            continue
-        distinct = np.count_nonzero(np.diff(np.sort(runs[starts])), axis=1)
-        proven = distinct * np.log(factors[starts]) > np.log(len(filled) / _CHANCE)
+        distinct = np.count_nonzero(np.diff(np.sort(runs)), axis=1)
+        proven = distinct * np.log(factors) > np.log(len(filled) / _CHANCE)
         # Round numbers on a line or a parabola are a curve, typed in.
-        proven &= (distinct >= 5) & np.diff(runs[starts], 3).any(axis=1)
+        proven &= (distinct >= 5) & np.diff(runs, 3).any(axis=1)
         if proven.any():
             start = starts[proven][0]
-            return int(factors[start]), int(filled[start]), int(filled[start + length - 1])
+            return int(factors[proven][0]), int(filled[start]), int(filled[start + length - 1])
     return None
