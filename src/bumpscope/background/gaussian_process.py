@@ -100,9 +100,10 @@ class _TunedProcess(Tuned):
     def __init__(self, model: GaussianProcess, spectrum: Spectrum, tuning: Tuning) -> None:
         self.tuning, found = tuning, tuning.peaks()
         peaks = [peak for peak in found if peak.z >= SIGNIFICANT_Z]
+        basis = tuning.basis(tuning.background)
         super().__init__(
-            describe_model(model.describe(), spectrum, tuning, peaks),
-            tuning.basis(tuning.background),
+            describe_model(model.describe(), spectrum, tuning, basis, peaks),
+            basis,
             inverse_weights=usable_inverse_weights(spectrum) * tuning.live / tuning.scatter,
             masked=masked_bins(spectrum, model.mask),
             peaks=peaks,

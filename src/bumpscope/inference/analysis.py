@@ -69,7 +69,7 @@ class Analysis:
         Yields and limits take the background `freed`, and significances take it with its prior.
         A signal stands for each peak that it is correlated with by more than `same`.
         """
-        each, envelope = [m.freed() if freed else m for m in self._models], self.background
+        each, envelope = self._freed_models if freed else self._models, self.background
         models = [
             (m, envelope.penalty_of(m) if isinstance(envelope, Envelope) else 0.0) for m in each
         ]
@@ -98,6 +98,10 @@ class Analysis:
         branch, row = profile.branches[best.branch[gains.argmax()]], gains.argmax()
         signal = profile.signal(best)[row] if gains[row] > 0 else None
         return goodness_of(branch.tuned.holding(branch.peaks), self.values, signal)
+
+    @cached_property
+    def _freed_models(self) -> list[Tuned]:
+        return [model.freed() for model in self._models]
 
     @cached_property
     def _models(self) -> list[Tuned]:

@@ -78,11 +78,11 @@ def search(
     signals = [Gaussian(each.peak.mass, each.peak.width) for each in excesses.found]
     analysis = Analysis(spectra, signals, excesses.tuned, shares, None, shift)
     (best, *others), (joint_background, joint_signal) = _measured(analysis, excesses.found)
-    model = excesses.tuned
-    is_held = model.replaced_by(csr_array(shapes(channels, [first.peak]))).any()
+    model, template = excesses.tuned, csr_array(shapes(channels, [first.peak]))
+    is_held = model.replaced_by(template).any()
     # Peaks that only a stiff function needs are its own misfit, and must not mend its χ².
     peaks = model.peaks if tuned.masked.any() or not tuned.basis(0).rank else tuned.peaks
-    is_free = not model.replaced_by(csr_array(shapes(channels, [first.peak])), peaks).any()
+    is_free = not model.replaced_by(template, peaks).any()
     signal = joint_signal if is_free and best.events > 0 else None
     goodness = goodness_of(model.holding(peaks), model.values, signal)
     if is_held:  # The model's own peaks, with their tails, describe the data best.

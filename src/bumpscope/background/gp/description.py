@@ -18,20 +18,17 @@ from bumpscope.background.masks import describe_peak
 from bumpscope.background.peaks import FittedPeak, with_peaks
 from bumpscope.background.support import describe_dead
 from bumpscope.kernels.base import all_parameters
+from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import Spectrum
 from bumpscope.summary import span
 
 
 def describe_model(
-    name: str, spectrum: Spectrum, tuning: Tuning, peaks: Sequence[FittedPeak]
+    name: str, spectrum: Spectrum, tuning: Tuning, basis: Basis, peaks: Sequence[FittedPeak]
 ) -> Fit:
     """The fit's `expected` and χ² are the background's alone, from its fit beside the peaks."""
-    bins, values, basis = (
-        tuning.final.design.bins,
-        spectrum.values(),
-        tuning.basis(tuning.background),
-    )
+    bins, values = tuning.final.design.bins, spectrum.values()
     inverse_weights = bins.used / bins.weights
     if peaks:
         alone = Likelihood.fitted(basis, inverse_weights, tuning.final.background)

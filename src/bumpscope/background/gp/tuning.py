@@ -96,7 +96,7 @@ class Tuning:
         offset, shares = bins.quadrature.tangent(self.final.log_density)
         functions = (shares[:, None] @ columns)[:, 0] * self.live[:, None]
         entries = self.final.background / bins.weights + _FLOOR_ENTRIES
-        triangle = np.linalg.qr(np.sqrt(entries)[:, None] * functions, mode="r")
+        triangle = laplace.triangle_of(np.sqrt(entries)[:, None] * functions)
         _, sizes, axes = np.linalg.svd(triangle, full_matrices=False)
         functions = functions @ axes[sizes**2 > least].T
         offset = np.where(self.live, offset + bins.level, _DEAD_OFFSET)
