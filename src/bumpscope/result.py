@@ -14,7 +14,7 @@ from bumpscope.summary import Summary
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from bumpscope.io.provenance import Provenance
+    from bumpscope.io.results.provenance import Provenance
 
 Drawing = Callable[["Axes"], object]
 
@@ -70,13 +70,13 @@ class Result(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as plain JSON values, with the kind of result and the format's version."""
-        from bumpscope.io.saved import to_dict
+        from bumpscope.io.results.saved import to_dict
 
         return to_dict(self)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the result as JSON, which `bumpscope.load` reads."""
-        from bumpscope.io.saved import save
+        from bumpscope.io.results.saved import save
 
         save(self, path)
 

@@ -24,7 +24,7 @@ from bumpscope.features.formulas.code import root_preamble
 from bumpscope.features.formulas.formula import Formula, Term
 from bumpscope.features.formulas.quantities import Quantity
 from bumpscope.features.fourvectors.objects import Objects
-from bumpscope.io.tables import copying
+from bumpscope.io.events.tables import copying
 
 EVENTS = 4000
 

@@ -15,8 +15,8 @@ import yaml
 from uproot.writing.identify import to_TAxis, to_TH1x
 
 import bumpscope as bs
-from bumpscope.io.formats import root
-from bumpscope.io.interpretation import Interpretation, interpret
+from bumpscope.io.spectra.formats import root
+from bumpscope.io.spectra.interpretation import Interpretation, interpret
 
 EDGES = [100.0, 110.0, 130.0, 160.0, 200.0]
 DATA, FIT, ERRORS = (

@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from bumpscope.errors import InputError
-from bumpscope.io.bins import Windows
-from bumpscope.io.catalogue import find_format, list_spectra
-from bumpscope.io.interpretation import Interpretation, interpret
-from bumpscope.io.series import Entry, NotASpectrumError
+from bumpscope.io.events.tables.stream import open_table
 from bumpscope.io.sources import PathName, Source, find_source, naming
-from bumpscope.io.tables.stream import open_table
+from bumpscope.io.spectra.bins import Windows
+from bumpscope.io.spectra.catalogue import find_format, list_spectra
+from bumpscope.io.spectra.interpretation import Interpretation, interpret
+from bumpscope.io.spectra.series import Entry, NotASpectrumError
 from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
 from bumpscope.summary import Summary, Table, span
@@ -115,7 +115,7 @@ def inspect(
 def _tables(source: Source, kind: str, decimal: str | None) -> tuple[list[ListedTable], list[str]]:
     sources = [source]
     if kind == "ROOT":
-        from bumpscope.io.tables.root import list_trees
+        from bumpscope.io.events.tables.root import list_trees
 
         sources = [Source(source.path, tree) for tree in list_trees(source)]
     opened = {str(each): open_table(each, decimal) for each in sources}

@@ -15,8 +15,8 @@ from bumpscope.expressions.language import Expression
 from bumpscope.features.fourvectors import kinematics
 from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.features.inputs.table import PLACEHOLDERS
+from bumpscope.io.events.tables.table import EventTable
 from bumpscope.io.sources import naming
-from bumpscope.io.tables.table import EventTable
 
 
 @dataclass(frozen=True)

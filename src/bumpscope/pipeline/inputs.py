@@ -12,9 +12,9 @@ from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
 from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.features.inputs.bookkeeping import is_bookkeeping
-from bumpscope.io.labels import checked_label, find_label
+from bumpscope.io.events.labels import checked_label, find_label
+from bumpscope.io.events.weights import default_weight
 from bumpscope.io.sources import Source, find_sources, naming
-from bumpscope.io.weights import default_weight
 from bumpscope.names import find_column, label_and_unit
 from bumpscope.pipeline.columns import kinematics_of, quantity_name
 from bumpscope.pipeline.reading import Reading, Recipe, Tables

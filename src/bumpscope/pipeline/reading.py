@@ -10,11 +10,11 @@ import numpy as np
 from bumpscope.errors import InputError
 from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.features.inputs.table import PLACEHOLDERS, with_nan
-from bumpscope.io.labels import as_labels
+from bumpscope.io.events.labels import as_labels
+from bumpscope.io.events.tables.stream import open_tables, stream
+from bumpscope.io.events.tables.table import EventTable
+from bumpscope.io.events.weights import checked_weights
 from bumpscope.io.sources import Source, naming
-from bumpscope.io.tables.stream import open_tables, stream
-from bumpscope.io.tables.table import EventTable
-from bumpscope.io.weights import checked_weights
 from bumpscope.pipeline.columns import ExtendedTable, VariedTable
 from bumpscope.pipeline.samples import EventSet, is_hidden
 

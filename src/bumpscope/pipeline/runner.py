@@ -17,7 +17,7 @@ from bumpscope.features.models.network import Network
 from bumpscope.features.ranking.rank import Plan
 from bumpscope.features.ranking.result import Ranking
 from bumpscope.inference.limits_result import Limits
-from bumpscope.io.provenance import record
+from bumpscope.io.results.provenance import record
 from bumpscope.io.sources import PathName, naming
 from bumpscope.pipeline import fits
 from bumpscope.pipeline.analysis_file import read_settings, settings_of

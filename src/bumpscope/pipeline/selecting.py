@@ -9,7 +9,7 @@ from bumpscope.features.inputs.sample import Truth, sample_of
 from bumpscope.features.inputs.units import Magnitudes, magnitudes_of
 from bumpscope.features.metrics.distributions import shapes
 from bumpscope.features.metrics.roc import Estimate, area
-from bumpscope.io.histogramming import fill
+from bumpscope.io.events.histogramming import fill
 from bumpscope.io.sources import naming
 from bumpscope.pipeline.classification import Networks
 from bumpscope.pipeline.cut import NO_CUT, Cut

@@ -12,8 +12,8 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.features.metrics.distributions import Shapes
 from bumpscope.features.metrics.roc import Estimate
+from bumpscope.io.events.tables.stream import open_tables
 from bumpscope.io.sources import Sources, find_sources, naming
-from bumpscope.io.tables.stream import open_tables
 from bumpscope.pipeline.cut import CLEAR_GAIN, FEWEST_DATA, FEWEST_SIMULATED
 from bumpscope.pipeline.mixing import FalsePeak
 from bumpscope.pipeline.scaling import MedianScaling

@@ -12,7 +12,7 @@ from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
 from bumpscope.features.inputs.table import PLACEHOLDERS
 from bumpscope.features.inputs.units import Magnitudes, check_units
-from bumpscope.io.tables.table import EventTable
+from bumpscope.io.events.tables.table import EventTable
 from bumpscope.pipeline.classification import Networks
 from bumpscope.pipeline.reading import Recipe
 from bumpscope.pipeline.samples import EventSet

@@ -11,7 +11,7 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.features.ranking.rank import METHODS
-from bumpscope.io.bins import tidy
+from bumpscope.io.spectra.bins import tidy
 from bumpscope.pipeline.rules import Rule, number, one_of, whole
 from bumpscope.spectrum import MAX_BINS, Spectrum
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.io.histogramming import fill
-from bumpscope.io.precision import Precision
+from bumpscope.io.events.histogramming import fill
+from bumpscope.io.events.precision import Precision
 from bumpscope.pipeline.samples import EventSet, Samples
 from bumpscope.scan.search import search
 from bumpscope.scan.search_result import Excess, Search

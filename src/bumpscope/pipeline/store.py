@@ -17,8 +17,8 @@ import numpy as np
 
 from bumpscope.errors import InputError
 from bumpscope.io.atomic import atomic_path
-from bumpscope.io.provenance import checksums_of
-from bumpscope.io.saved import load
+from bumpscope.io.results.provenance import checksums_of
+from bumpscope.io.results.saved import load
 from bumpscope.io.sources import Source, naming
 from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum

@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from bumpscope.io.provenance import record
+from bumpscope.io.results.provenance import record
 from bumpscope.plot.figure import render
 from bumpscope.report.method import describe_method
 from bumpscope.result import Drawing, Result

@@ -13,7 +13,7 @@ from bumpscope.cli.options.parameters import SOURCE, comma_separated, decimal_op
 from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
-    from bumpscope.io.new_columns import Addition
+    from bumpscope.io.events.new_columns import Addition
     from bumpscope.pipeline.selector import TrainedCut
     from bumpscope.result import Result
 
@@ -62,7 +62,7 @@ def command(
     events through the run's selection, and adds their category and mass too. Every column of the
     events is kept.
     """
-    from bumpscope.io.new_columns import add_columns
+    from bumpscope.io.events.new_columns import add_columns
 
     check_output(output)
     settings |= {option: comma_separated(settings[option]) for option in ("columns", "drop")}
@@ -73,8 +73,8 @@ def command(
 def _addition(saved: Path, name: str, extrapolate: bool, settings: dict[str, Any]) -> Addition:
     from bumpscope.features.construction.result import ConstructedFeature
     from bumpscope.features.models.classifier import Classifier
-    from bumpscope.io.new_columns import Addition
-    from bumpscope.io.saved import load
+    from bumpscope.io.events.new_columns import Addition
+    from bumpscope.io.results.saved import load
     from bumpscope.pipeline.result import AnalysisRun
     from bumpscope.pipeline.selection import Selection
 
@@ -102,7 +102,7 @@ def _selecting(
     selector: TrainedCut, name: str, extrapolate: bool, settings: dict[str, Any]
 ) -> Addition:
     """It takes `columns` out of the settings, as they must act before the run's definitions."""
-    from bumpscope.io.new_columns import Addition
+    from bumpscope.io.events.new_columns import Addition
 
     if settings["placeholders"]:
         raise InputError("a run's selection takes NaN and -999 as missing, and no --placeholder")

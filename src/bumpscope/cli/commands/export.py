@@ -71,7 +71,7 @@ def combine(spectra: list[Spectrum], signals: list[Any], output: Path, **setting
 def hepdata(spectra: list[Spectrum], result: Any, comment: str, output: Path) -> Result:
     """Write spectra and saved results as a HEPData submission."""
     from bumpscope.io.export.submission import check_destination, export_hepdata
-    from bumpscope.io.saved import load
+    from bumpscope.io.results.saved import load
 
     if check_destination(output) or not output.exists():
         check_output(output)
@@ -86,7 +86,7 @@ def hepdata(spectra: list[Spectrum], result: Any, comment: str, output: Path) ->
 def onnx(saved: str, output: Path) -> Result:
     """Write what `rank --classifier` saved as an ONNX model, with its scaling inside."""
     from bumpscope.io.export.onnx_file import export_onnx
-    from bumpscope.io.saved import load
+    from bumpscope.io.results.saved import load
 
     check_output(output)
     return export_onnx(output, load(saved))

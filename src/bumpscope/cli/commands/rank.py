@@ -14,7 +14,7 @@ from bumpscope.cli.options.output import remark, result_output
 from bumpscope.cli.options.parameters import comma_separated
 
 if TYPE_CHECKING:
-    from bumpscope.io.events import Events
+    from bumpscope.io.events.reading import Events
     from bumpscope.result import Result
 
 _NETWORK = ("width", "depth", "steps", "scaling")

@@ -18,7 +18,7 @@ def command(file: Path, **outputs: Any) -> None:
 
     With no output named, the report goes to FILE's name with .html, in the working folder.
     """
-    from bumpscope.io.saved import load
+    from bumpscope.io.results.saved import load
     from bumpscope.io.sources import first_line
 
     if not any(outputs[name] for name in ("as_json", "save", "plot", "report")):

@@ -14,7 +14,7 @@ from bumpscope.cli.options.parameters import Command, comma_separated
 from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
-    from bumpscope.io.events import Events
+    from bumpscope.io.events.reading import Events
     from bumpscope.result import Result
 
 _AXIS = click.Choice(["px", "py", "pz"])
@@ -25,9 +25,9 @@ def _weighted_by_default(function: Command) -> Command:
 
     @functools.wraps(function)
     def with_weight(files: tuple[str, ...], weight: str | None, **arguments: Any) -> Any:
+        from bumpscope.io.events.tables.stream import open_tables
+        from bumpscope.io.events.weights import default_weight
         from bumpscope.io.sources import find_sources
-        from bumpscope.io.tables.stream import open_tables
-        from bumpscope.io.weights import default_weight
 
         notes: list[str] = []
         if weight is None and files:

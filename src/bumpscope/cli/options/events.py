@@ -76,7 +76,7 @@ def event_input(labelled: bool = True) -> Decorator:
     def decorate(function: Command) -> Command:
         @functools.wraps(function)
         def read_and_run(files: tuple[str, ...], **arguments: Any) -> Any:
-            from bumpscope.io.events import read_events
+            from bumpscope.io.events.reading import read_events
 
             settings = {name: arguments.pop(name) for name in options}
             for name in ("columns", "drop"):

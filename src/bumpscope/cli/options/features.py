@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from bumpscope.io.events import Events
+    from bumpscope.io.events.reading import Events
 
 seed_option = click.option(
     "--seed", "rng", type=click.IntRange(0), default=0, help="Seed of the split and the training."

@@ -64,7 +64,7 @@ def checksums() -> dict[str, str]:
 
     So while blind, the spectra count as they were read, and other files as they are.
     """
-    from bumpscope.io.provenance import checksums_of
+    from bumpscope.io.results.provenance import checksums_of
     from bumpscope.io.sources import find_sources
 
     given = click.get_current_context().params

@@ -126,7 +126,7 @@ def _recorded(result: Result, save: Path | None, report: Path | None, **_: Any) 
     """Checksums take time, so they are made only where they are kept."""
     if not (save or report):
         return result
-    from bumpscope.io.provenance import record
+    from bumpscope.io.results.provenance import record
 
     given = click.get_current_context().params
     settings = {name: given[name] for name in given if name not in (*_OPTIONS, "no_plot")}

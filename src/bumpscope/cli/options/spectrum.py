@@ -155,7 +155,7 @@ def _is_unblinded(spectrum: Spectrum, data: Spectrum) -> bool:
 
 def _read_alike(name: str, channel: int, whole: bool) -> Spectrum:
     from bumpscope.io.sources import Source, find_source, split_options
-    from bumpscope.io.spectra import read_spectrum
+    from bumpscope.io.spectra.reading import read_spectrum
 
     given = click.get_current_context().params
     read = functools.partial(read_spectrum, role="template")
@@ -201,7 +201,7 @@ def _read(
     weight: str | None,
     **settings: Any,
 ) -> list[Spectrum]:
-    from bumpscope.io.spectra import read_spectrum
+    from bumpscope.io.spectra.reading import read_spectrum
 
     channels = _channels(files, column, histogram is not None)
     return [

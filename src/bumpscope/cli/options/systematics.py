@@ -68,7 +68,7 @@ def cross_section_options(function: Command) -> Command:
 
 
 def _read_theory(name: str) -> list[Any]:
-    from bumpscope.io.events import read_events
+    from bumpscope.io.events.reading import read_events
 
     columns = list(read_events(name, label=False).columns.values())
     if len(columns) != 2:

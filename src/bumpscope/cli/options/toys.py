@@ -148,7 +148,7 @@ def _run_shard(call: Command, share: str, path: Path | None, executor: Executor 
 
 
 def _describe() -> dict[str, str]:
-    from bumpscope.io.provenance import record
+    from bumpscope.io.results.provenance import record
 
     context = click.get_current_context()
     names = [parameter.name for parameter in context.command.params if is_setting(parameter)]

@@ -19,8 +19,8 @@ from bumpscope.inference.portable import Portable, portable
 from bumpscope.inference.systematics import Systematics
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.export.result import Export
-from bumpscope.io.formats.root import open_root
 from bumpscope.io.sources import PathName, Source
+from bumpscope.io.spectra.formats.root import open_root
 
 _RULE = "-" * 40
 # With the nuisances at the ends of Combine's range, ±7, a product of greater factors overflows.

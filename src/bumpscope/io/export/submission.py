@@ -14,10 +14,10 @@ import yaml
 from bumpscope.background.goodness import worst
 from bumpscope.errors import InputError, needs_extra
 from bumpscope.io.atomic import atomic_path
-from bumpscope.io.bins import Windows, checked_windows
 from bumpscope.io.export.hepdata_tables import HEPTable, goodness_of_item, tables_of
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import PathName
+from bumpscope.io.spectra.bins import Windows, checked_windows
 from bumpscope.spectrum import Spectrum
 
 

@@ -1,0 +1,1 @@
+"""Reading, histogramming and extending tables of events."""

@@ -1,0 +1,46 @@
+"""The weights of events."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.errors import InputError
+from bumpscope.features.inputs.bookkeeping import WEIGHT_NAMES, is_weight
+from bumpscope.io.events.tables.table import EventTable
+from bumpscope.io.sources import Source
+from bumpscope.names import listing
+
+
+def default_weight(tables: Sequence[tuple[Source, EventTable]], notes: list[str]) -> str | None:
+    """The column called weight, if the files have one. Other weights must be chosen or declined."""
+    found = {
+        source: next((name for name in table.kinds if name.lower() in WEIGHT_NAMES), None)
+        for source, table in tables
+    }
+    name = next(filter(None, found.values()), None)
+    if name is None:
+        for source, table in tables:
+            if others := [
+                n for n, kind in table.kinds.items() if kind == "number" and is_weight(n)
+            ]:
+                raise InputError(
+                    f"{source} seems to have weights ({listing(others, 8)}); name the column or "
+                    "a product of columns with --weight, or count each event once with --weight 1"
+                )
+        return None
+    if lacking := [source for source in found if found[source] is None]:
+        raise InputError(
+            f"{lacking[0]} lacks the column {name!r} that other files have; "
+            "add it, or count each event once with --weight 1"
+        )
+    notes.append(f"Weighted the events by the column {name!r}; --weight 1 counts each once.")
+    return name
+
+
+def checked_weights(weights: np.ndarray) -> FloatArray:
+    if weights.dtype.kind == "U" or not np.isfinite(weights).all():
+        raise InputError(
+            "some weights are missing or not finite; remove those events with --select"
+        )
+    return weights.astype(float, copy=False)

@@ -1,0 +1,1 @@
+"""Text tables and numbers as people write them, for spectra and events alike."""
