@@ -68,7 +68,7 @@ class Contents(Result):
         if self.tables:
             holds.append(_counted(len(self.tables), "table of events", "tables of events"))
             command = f"bumpscope search {shlex.quote(self.tables[0].source)}"
-            facts["to histogram"] = f"{command} --column NAME --histogram BINS --range LOW HIGH"
+            facts["to histogram"] = f"{command} --column NAME --histogram auto --range LOW HIGH"
         for table in self.tables:
             title = table.source + ("" if table.rows is None else f", {table.rows:,} events")
             tables.append(Table(title, ["column", "holds"], list(table.columns.items())))

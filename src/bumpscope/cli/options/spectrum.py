@@ -43,6 +43,14 @@ from bumpscope.errors import InputError
 if TYPE_CHECKING:
     from bumpscope.spectrum import Spectrum
 
+
+class _Binning(CountOrEdges):
+    name = "auto|n|edges"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if value == "auto" else super().convert(value, param, ctx)
+
+
 _OPTIONS = {
     "column": click.option(
         "--column",
@@ -71,8 +79,9 @@ _OPTIONS = {
     "decimal": decimal_option,
     "histogram": click.option(
         "--histogram",
-        type=CountOrEdges(),
-        help="The files list events: fill N equal bins, or these edges, from all of them.",
+        type=_Binning(),
+        help="The files list events: fill N equal bins, or these edges, from all of them.  "
+        "[default: auto, as fine as the signal needs]",
     ),
     "select": select_option,
     "weight": weight_option,
@@ -197,22 +206,28 @@ def _read(
     column: tuple[str, ...],
     mass_range: tuple[float, float] | None,
     histogram: Any,
-    select: str | None,
-    weight: str | None,
     **settings: Any,
 ) -> list[Spectrum]:
-    from bumpscope.io.spectra.reading import read_spectrum
+    from bumpscope.io.spectra.reading import TAKEN_AS_EVENTS, read_spectrum
 
+    given, spectra = click.get_current_context().params, []
     channels = _channels(files, column, histogram is not None)
-    return [
-        read_spectrum(
-            sources,
-            name,
-            range=mass_range,
-            bins=histogram,
-            select=select,
-            weight=weight,
-            **settings,
+    width = _narrowest(given.get("width"))
+    for sources, name in channels:
+        read = read_spectrum(
+            sources, name, range=mass_range, bins=histogram, width=width, **settings
         )
-        for sources, name in channels
-    ]
+        if TAKEN_AS_EVENTS in read.notes and len(channels) > len(column):
+            given["histogram"] = "auto"  # Files of events are parts of one sample, not channels.
+            return _read(files, column, mass_range, "auto", **settings)
+        spectra.append(read)
+    return spectra
+
+
+def _narrowest(widths: Any) -> float | None:
+    """Of the command's --width, unless any is other than a plain sigma / mass."""
+    try:
+        least = min(map(float, widths if isinstance(widths, tuple) else [widths]))
+    except (TypeError, ValueError):
+        return None
+    return least if 0 < least <= 0.5 else None

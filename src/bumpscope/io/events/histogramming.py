@@ -1,12 +1,15 @@
 """Histogramming lists of events as they stream past, in constant memory."""
 
 from collections.abc import Callable, Iterable, Iterator
+from numbers import Real
+from typing import Any
 
 import boost_histogram as bh
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bumpscope.arrays import FloatArray
+from bumpscope.binning import fine_edges
 from bumpscope.errors import InputError
 from bumpscope.io.events.precision import Precision
 from bumpscope.io.events.tables.stream import open_tables, stream
@@ -22,9 +25,10 @@ Chunks = Callable[[], Iterable[tuple[np.ndarray, FloatArray | None]]]
 def histogram_events(
     source: Sources,
     column: str,
-    bins: int | ArrayLike,
+    bins: int | ArrayLike = "auto",
     range: Range | None = None,
     *,
+    width: float | None = None,
     weight: str | None = None,
     select: str | None = None,
     decimal: str | None = None,
@@ -33,9 +37,12 @@ def histogram_events(
 ) -> Spectrum:
     """The spectrum of `column`, a name or an expression, over one file of events or many.
 
-    `bins` gives the edges, or the number of equal bins in `range`; finding an end that `range`
-    leaves open takes one more pass over the files. A bin holds its low edge, and the last its high
-    edge too. `weight` defaults to a column called weight, and `select` is a cut. The events in each
+    `bins` gives the edges, or the number of equal bins in `range`. With "auto" they are so fine
+    that a peak loses next to nothing against an unbinned fit, if its sigma / mass is at least
+    `width`, or else 1% or a 250th of the range. Finding an end that `range` leaves open takes one
+    more pass over the files. A bin holds its low edge, and the last its high edge too.
+
+    `weight` defaults to a column called weight, and `select` is a cut. The events in each
     (low, high) of `blind` are dropped as they are read. `rebin` merges bins before the filling.
 
     Where the masses are stored so coarsely that bins hold unequal numbers of the possible values,
@@ -56,10 +63,10 @@ def histogram_events(
             yield chunk["mass"], chunk["weight"].astype(float, copy=False) if weight else None
 
     ends = np.array(checked_range(range))
-    edges = _edges(bins, ends, chunks)
+    edges = _edges(bins, ends, chunks, width)
     edges = edges if rebin is None else Spectrum(edges, 0 * edges[1:]).rebin(rebin).edges
     totals, precision = _totals(chunks, edges)
-    if (moved := precision.edges_for(edges, totals[0])) is not None:
+    if (moved := precision.edges_for(edges, totals[0], isinstance(bins, str))) is not None:
         notes.append(
             f"The events' {column} is stored at a coarse precision, rounded to steps of up to "
             f"{precision.step(edges).max():.3g}, which would fake peaks. Moved each edge to "
@@ -119,13 +126,16 @@ def _totals(chunks: Chunks, edges: FloatArray) -> tuple[FloatArray, Precision]:
     return totals, precision
 
 
-def _edges(bins: int | ArrayLike, ends: FloatArray, chunks: Chunks) -> FloatArray:
+def _edges(bins: int | ArrayLike, ends: FloatArray, chunks: Chunks, width: Any) -> FloatArray:
     if np.ndim(bins):
         return Spectrum(bins, np.zeros(max(np.size(bins) - 1, 0))).restrict(*ends).edges
-    if not isinstance(bins, int | np.integer) or not 1 <= bins <= MAX_BINS:
+    count = int(bins) if isinstance(bins, int | np.integer) else 0
+    if not 1 <= count <= MAX_BINS and str(bins) != "auto":
         raise InputError(
-            f"bins must be edges, or a whole number from 1 to {MAX_BINS:,}; got {bins!r}"
+            f'bins must be "auto", edges, or a whole number from 1 to {MAX_BINS:,}; got {bins!r}'
         )
+    if width is not None and not (isinstance(width, Real) and 0 < float(width) <= 0.5):
+        raise InputError(f"width is sigma / mass, above 0 and at most 0.5; got {width!r}")
     if not np.isfinite(ends).all():
         finite = (masses[np.isfinite(masses)] for masses, _ in chunks())
         extremes = [end for chunk in finite if len(chunk) for end in (chunk.min(), chunk.max())]
@@ -134,6 +144,9 @@ def _edges(bins: int | ArrayLike, ends: FloatArray, chunks: Chunks) -> FloatArra
         ends = np.where(np.isfinite(ends), ends, [float(min(extremes)), float(max(extremes))])
     if ends[0] >= ends[1]:
         raise InputError(f"the range to histogram, {ends[0]:.10g} to {ends[1]:.10g}, is empty")
-    edges = tidy(np.linspace(ends[0], ends[1], bins + 1))
+    (low, high), width = ends.tolist(), None if width is None else float(width)
+    edges = tidy(
+        np.linspace(low, high, count + 1) if count else fine_edges(low, high, width, MAX_BINS)
+    )
     edges[[0, -1]] = ends
     return edges

@@ -8,6 +8,7 @@ from bumpscope.io.spectra.bins import tidy
 _MOST_VALUES = 2**17
 # Fewer different values are no spectrum of masses, and fewer events prove no steps.
 _FEWEST_VALUES, _FEWEST_EVENTS = 12, 100
+_FEWEST_GAPS = 6
 
 
 class Precision:
@@ -27,17 +28,23 @@ class Precision:
         for base in (1, 2, 10):
             gaps = np.diff(values) / _magnitude((values[1:] + values[:-1]) / 2, base)
             least = np.abs(gaps / np.quantile(gaps, 0.05, method="lower") - 1) < 0.2
-            if least.mean() > 0.2:  # By chance, 2% of the gaps are so alike.
-                steps = np.maximum(steps, gaps[least].mean() * _magnitude(masses, base))
+            # By chance, 2% of the gaps are so alike.
+            is_dense = least.mean() > 0.2 and least.sum() >= _FEWEST_GAPS
+            step = gaps[least].mean() if is_dense else _last_digit(values, base)
+            steps = np.maximum(steps, step * _magnitude(masses, base))
         return steps
 
-    def edges_for(self, edges: FloatArray, entries: FloatArray) -> FloatArray | None:
+    def edges_for(
+        self, edges: FloatArray, entries: FloatArray, fine: bool = False
+    ) -> FloatArray | None:
         """Those that the bins really have, if that moves a count by half of its error or more.
 
         `entries` are a row of `fill`. An outermost value is left out, as a cut may have halved it.
+        In `fine` bins, even a few events that are rounded alike would be a peak.
         """
         values, counts = self._values, entries[1:-2]
-        if len(values) < _FEWEST_VALUES or counts.sum() < _FEWEST_EVENTS:
+        is_few = len(values) < _FEWEST_VALUES or counts.sum() < _FEWEST_EVENTS
+        if len(values) < _FEWEST_GAPS or (is_few and not fine):
             return None
         if not (steps := self.step(edges)).all():
             return None
@@ -54,6 +61,15 @@ class Precision:
         )
         moved = np.sort(moved.clip(*np.where(outermost, inner, [-np.inf, np.inf])))
         return tidy(moved[np.diff(moved, prepend=-np.inf) > steps / 4])
+
+
+def _last_digit(values: FloatArray, base: int) -> float:
+    """The place of the last decimal that any has, or 0. It shows where no two are neighbours."""
+    scaled = values / _magnitude(values, base)
+    for step in 10.0 ** (np.floor(np.log10(np.abs(scaled).max())) - np.arange(5)):
+        if np.abs(scaled / step - np.rint(scaled / step)).max() < 0.01:
+            return float(step)
+    return 0.0
 
 
 def _magnitude(masses: FloatArray, base: int) -> FloatArray | float:

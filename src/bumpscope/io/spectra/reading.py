@@ -2,16 +2,20 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from bumpscope.errors import InputError
-from bumpscope.io.sources import Sources, find_source, naming
+from bumpscope.io.sources import Source, Sources, find_source, naming
 from bumpscope.io.spectra.bins import Range, Windows
 from bumpscope.io.spectra.catalogue import list_spectra
+from bumpscope.io.spectra.formats.column_roles import names_counts
 from bumpscope.io.spectra.interpretation import Interpretation, interpret
-from bumpscope.io.spectra.series import pick
+from bumpscope.io.spectra.series import Entry, NotASpectrumError, pick
 from bumpscope.spectrum import Spectrum, checked
+
+TAKEN_AS_EVENTS = "Took each row as an event, and chose fine bins."
 
 
 def read_spectrum(
@@ -26,6 +30,7 @@ def read_spectrum(
     poisson: bool = False,
     decimal: str | None = None,
     bins: int | ArrayLike | None = None,
+    width: float | None = None,
     select: str | None = None,
     weight: str | None = None,
     role: str = "data",
@@ -46,30 +51,60 @@ def read_spectrum(
     Only the `role` "data" needs counts or errors. A "template" may have any normalisation. A
     "background" holds expected events, and the total of its `data` can show it to be a density.
 
-    With `bins`, the source lists events, and `histogram_events` fills the spectrum of `column`.
+    If the source lists events, `histogram_events` fills the spectrum of `column`, in `bins` or else
+    in fine ones that suit `width`. With `bins`, any source is taken to list events.
     """
+    events: dict[str, Any] = {"weight": weight, "select": select, "decimal": decimal}
+    events |= {"range": range, "width": width, "blind": blind, "rebin": rebin}
     if bins is not None:
-        from bumpscope.io.events.histogramming import histogram_events
-
-        if column is None:
-            raise InputError("name the column to histogram with --column")
-        events = {"weight": weight, "select": select, "decimal": decimal}
-        return checked(
-            histogram_events(source, str(column), bins, range, **events, blind=blind, rebin=rebin)
-        )
-    if select is not None or weight is not None:
-        raise InputError("--select and --weight apply to events; histogram them with --histogram")
+        return _filled(source, column, bins, events)
     own = (found := find_source(source)).options
     values, gaps = own.get("values", values), own.get("gaps", gaps)
     reading = Interpretation(
         range, rebin, blind, values, gaps, poisson or "poisson" in own, role, data, own.get("unit")
     )
     with naming(found):
-        entries = list_spectra(found, own.get("decimal", decimal))
-        entry, notes = pick(entries, found.part, column)
-        counts = [each for each in entries if each.default]
-        if data is None and role != "template" and len(counts) == 1 and not entry.default:
-            with suppress(InputError):  # A fit that stands beside its data has their total.
-                observed = interpret(counts[0].load(), replace(reading, values=None, role="data"))
-                reading = replace(reading, data=observed)
-        return interpret(entry.load(), reading, notes)
+        try:
+            entries = list_spectra(found, own.get("decimal", decimal))
+        except NotASpectrumError:
+            if not (role == "data" and isinstance(column, str) and _lists_events(found, decimal)):
+                raise
+        else:
+            if select is not None or weight is not None:
+                raise InputError(
+                    "--select and --weight apply to events; histogram them with --histogram"
+                )
+            return _picked(entries, found.part, column, reading)
+    return _filled(found, column, "auto", events).noted(TAKEN_AS_EVENTS)
+
+
+def _picked(
+    entries: list[Entry], part: str | None, column: str | int | None, reading: Interpretation
+) -> Spectrum:
+    entry, notes = pick(entries, part, column)
+    counts = [each for each in entries if each.default]
+    lacks_data = reading.data is None and reading.role != "template"
+    if lacks_data and len(counts) == 1 and not entry.default:
+        with suppress(InputError):  # A fit that stands beside its data has their total.
+            observed = interpret(counts[0].load(), replace(reading, values=None, role="data"))
+            reading = replace(reading, data=observed)
+    return interpret(entry.load(), reading, notes)
+
+
+def _filled(source: Sources, column: Any, bins: ArrayLike, settings: dict[str, Any]) -> Spectrum:
+    from bumpscope.io.events.histogramming import histogram_events
+
+    if column is None:
+        raise InputError("name the column to histogram with --column")
+    return checked(histogram_events(source, str(column), bins, **settings))
+
+
+def _lists_events(source: Source, decimal: str | None) -> bool:
+    """A table with a column of counts is a faulty spectrum, and a pipe cannot be read again."""
+    from bumpscope.io.events.tables.stream import open_tables
+
+    with suppress(InputError):
+        return source.path.is_file() and not any(
+            map(names_counts, open_tables([source], decimal)[0][1].kinds)
+        )
+    return False

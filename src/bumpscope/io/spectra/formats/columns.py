@@ -51,7 +51,7 @@ def not_a_spectrum(names: Sequence[str], reason: str) -> InputError:
     has = f" ({listing(names, 30)})" if any(names) else ""
     return NotASpectrumError(
         f"it is not a spectrum: {reason}. If each row is an event, histogram one of its "
-        f"columns{has} with --column NAME --histogram BINS"
+        f"columns{has} with --column NAME --histogram auto"
     )
 
 

@@ -62,7 +62,7 @@ def list_spectra(source: Source) -> list[Entry]:
         if trees and (not names or source.part in trees):
             raise NotASpectrumError(
                 f"it holds events ({listing(trees)}), not a spectrum; "
-                "histogram a branch with --column NAME --histogram BINS"
+                "name a branch with --column NAME, and any bins with --histogram"
             )
         published = {name for name in names if _HEPDATA_VALUES.fullmatch(name) and "Hist1D" in name}
         entries = []
