@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.arrays import BoolArray, FloatArray, IntArray, runs
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness, judged
 from bumpscope.inference.extraction_result import LOW_EFFICIENCY, METHOD_NAMES
 from bumpscope.result import Result
-from bumpscope.summary import Summary, Table
+from bumpscope.summary import Summary, Table, state_p
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -22,7 +22,8 @@ class Limits(Result):
     `luminosity` in fb⁻¹, and `theory` is (masses, values). `exact` marks the limits from exact
     sums. `efficiencies` is the share of each signal's significance that the background's freedom
     and the range's edges leave. `backgrounds` has each channel's fit without a signal, and
-    `goodness` is that of the fit with the signal that the data favour most.
+    `goodness` is that of the fit with the signal that the data favour most. `local_z` and
+    `local_p` are those that `extract` gives for each signal, and NaN in a blinded range.
     """
 
     masses: FloatArray
@@ -44,6 +45,15 @@ class Limits(Result):
     converged: BoolArray
     notes: tuple[str, ...]
     goodness: Goodness | None = None
+    local_z: FloatArray | None = None
+    local_p: FloatArray | None = None
+
+    @property
+    def has_efficiency(self) -> bool:
+        """Whether the cross-sections are corrected for an efficiency: σ × B, and not σ × A × B."""
+        if self.expected_cross_section is None or not self.luminosity:
+            return False
+        return not np.allclose(self.expected_cross_section * self.luminosity, self.expected, 1e-9)
 
     def quoted(self) -> tuple[FloatArray, FloatArray, str]:
         """Observed, expected and their unit: as cross-sections, if there is a luminosity."""
@@ -77,8 +87,7 @@ class Limits(Result):
                 return float(masses[inside])
             return float(np.interp(0, margin[[outside, inside]], masses[[outside, inside]]))
 
-        runs = np.flatnonzero(np.diff(margin > 0, prepend=False, append=False)).reshape(-1, 2)
-        return [(border(first, first - 1), border(end - 1, end)) for first, end in runs]
+        return [(border(first, first - 1), border(end - 1, end)) for first, end in runs(margin > 0)]
 
     def summary(self) -> Summary:
         observed, expected, unit = self.quoted()
@@ -95,6 +104,12 @@ class Limits(Result):
         if self.goodness and self.goodness.failed:
             summary = Summary("Upper limits", "", facts, notes=self.notes)
             return judged(summary, self.goodness, "no limit")
+        if self.local_z is not None and self.local_p is not None and (self.local_z > 0).any():
+            row = int(np.nanargmax(self.local_z))
+            where = f"{self.masses[row]:.6g} {mass_unit}".strip()
+            facts["greatest excess"] = (
+                f"{self.local_z[row]:.1f}σ local at {where} ({state_p(self.local_p[row])})"
+            )
         curves = self.curves() if self.theory is not None else []
         for index, rows in enumerate(curves):
             name = f" at width {np.median(self.widths[rows]):.2%}" if len(curves) > 1 else ""
@@ -132,8 +147,7 @@ class Limits(Result):
     def _where(self, marked: BoolArray) -> str:
         curves, parts = self.curves(), []
         for rows in curves:
-            runs = np.flatnonzero(np.diff(marked[rows], prepend=False, append=False)).reshape(-1, 2)
-            if ranges := [tuple(self.masses[rows[[first, end - 1]]]) for first, end in runs]:
+            if ranges := [tuple(self.masses[rows[ends - (0, 1)]]) for ends in runs(marked[rows])]:
                 width = f" for width {np.median(self.widths[rows]):.2%}" * (len(curves) > 1)
                 parts.append(self._ranges(ranges) + width)
         return "; ".join(parts)

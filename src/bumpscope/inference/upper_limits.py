@@ -17,10 +17,12 @@ from bumpscope.errors import InputError, check_choice
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.cls import BANDS, Observed, expected_limits
 from bumpscope.inference.limits_result import Limits
-from bumpscope.inference.method import METHODS, exact_share
+from bumpscope.inference.measurement import local_z
+from bumpscope.inference.method import METHODS, exact_share, needs_exact
 from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import describe
 from bumpscope.inference.systematics import Systematics
+from bumpscope.poisson import log_p_from_z, p_from_log_p
 from bumpscope.progress import progress_bar
 
 Efficiency = ArrayLike | Callable[[float], float]
@@ -90,6 +92,9 @@ def limits(
         instead[:, 0] = np.maximum(instead[:, 0], found[chosen, 0])
         found[chosen] = _between(found[chosen], instead, nearness[chosen])
     observed, expected = found[:, 0].copy(), found[:, 1:].copy()
+    z = np.full(count, np.nan)
+    for chosen, profile in analysis.profiles(freed=False, wanted=~np.isnan(observed)):
+        z[chosen] = local_z(profile, needs_exact(profile, method))
     nuisances = analysis.systematics.nuisances(analysis.masses, len(spectra))
     return Limits(
         masses=analysis.masses,
@@ -111,6 +116,8 @@ def limits(
         converged=converged,
         notes=tuple(dict.fromkeys(notes)),
         goodness=min(goodness, key=lambda each: each.chi2 - each.ndf),
+        local_z=z,
+        local_p=np.array([p_from_log_p(float(each)) for each in log_p_from_z(z)]),
     )
 
 
