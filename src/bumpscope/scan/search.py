@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from typing import Any
@@ -30,7 +30,7 @@ from bumpscope.spectrum import Spectrum
 from bumpscope.toys.blocks import one_blas_thread
 from bumpscope.toys.engine import checked_count
 from bumpscope.toys.seeds import Seed, seed_of
-from bumpscope.toys.significance import global_p
+from bumpscope.toys.significance import Significance, global_p
 
 # No other form of background is worth naming beside a global significance this high.
 _BEYOND_DOUBT = 5.5
@@ -47,6 +47,7 @@ def search(
     toys: int = 10_000,
     rng: Seed = None,
     executor: Executor | None = None,
+    calibration: Callable[..., Significance] = global_p,
 ) -> Search:
     """Scan for a Gaussian peak by the likelihood ratio, with the background free.
 
@@ -55,7 +56,8 @@ def search(
     are re-tuned, refitted and scanned, and it allows for any other form of background that
     explains the peak nearly as well. `background` is a model, by default `GaussianProcess()`, or
     expected events to hold fixed. A list of spectra is a list of channels with one signal, of which
-    each receives its part of `shares`.
+    each receives its part of `shares`. `calibration` turns the statistic into its global p-value;
+    `survey` passes one that stops early.
     """
     spectra, seed, toys = as_spectra(spectrum), seed_of(rng), checked_count("toys", toys)
     shift = _shift(spectra)
@@ -65,7 +67,7 @@ def search(
     scan = Scan(tuned, channels, widths, (max(low + shift, 0), high + shift))
     grid, statistic, excesses = scan.grid, scan.statistic, scan.excesses()
     first, observed = excesses.found[0], excesses.found[0].statistic
-    significance = global_p(
+    significance = calibration(
         statistic,
         tuned.source(),
         observed,
