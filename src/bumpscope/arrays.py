@@ -23,3 +23,12 @@ def batches(rows: _Rows, each: int, budget: int) -> list[_Rows]:
 def runs(marked: BoolArray) -> IntArray:
     """(runs, 2): where each stretch of marked entries starts, and where it has ended."""
     return np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
+
+
+def principal_axes(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The singular values of a tall matrix, and as rows the combination of columns for each.
+
+    There are as many axes as columns. Those beyond the number of rows have the size 0.
+    """
+    _, sizes, axes = np.linalg.svd(np.linalg.qr(matrix, mode="r"))
+    return np.append(sizes, np.zeros(len(axes) - len(sizes))), axes

@@ -62,21 +62,25 @@ def without_slight_negatives(shape: FloatArray) -> FloatArray:
     return shape.clip(0) if -shape.clip(max=0).sum() <= _SLIGHT * shape.sum() else shape
 
 
+def roughness(places: FloatArray, logs: FloatArray, entries: FloatArray) -> FloatArray:
+    """The fourth divided difference of `logs` in each run of five bins, over its Poisson error.
+
+    A cubic leaves it at 0.
+    """
+    places, logs, entries = (sliding_window_view(each, 5) for each in (places, logs, entries))
+    apart = (places[:, :, None] - places[:, None]) / np.ptp(places, axis=1)[:, None, None]
+    stencil = 1 / (apart + np.eye(5)).prod(axis=2)
+    return np.vecdot(stencil, logs) / np.sqrt(np.vecdot(stencil**2, 1 / entries))
+
+
 def scatters(values: FloatArray, edges: FloatArray) -> bool:
     """Whether they jump about as a sample does, where a curve of expected events is smooth."""
-    if len(values) < 12:
+    if len(values) < 12 or (filled := sliding_window_view(values, 5).min(axis=1) > 0).sum() < 8:
         return False
-    places = sliding_window_view((edges[1:] + edges[:-1]) / 2, 5)
-    runs, widths = sliding_window_view(values, 5), sliding_window_view(np.diff(edges), 5)
-    if (filled := runs.min(axis=1) > 0).sum() < 8:
-        return False
-    places, runs, widths = places[filled], runs[filled], widths[filled]
-    apart = (places[:, :, None] - places[:, None]) / widths[:, :1, None]
-    stencil = 1 / (apart + np.eye(5)).prod(axis=2)
-    differences = np.vecdot(stencil, np.log(runs / widths))
-    sizes = differences**2 / np.vecdot(stencil**2, 1 / runs)
+    entries = np.where(values > 0, values, 1)
+    pulls = roughness(edges[1:] + edges[:-1], np.log(entries / np.diff(edges)), entries)[filled]
     # Noise changes sign in 80% of the steps, and a curve's bends in few.
-    return bool(np.median(sizes) > SMOOTH and np.mean(np.diff(differences > 0)) > 0.5)
+    return bool(np.median(pulls**2) > SMOOTH and np.mean(np.diff(pulls > 0)) > 0.5)
 
 
 def common_factor(values: FloatArray) -> tuple[int, int, int] | None:

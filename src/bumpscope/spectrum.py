@@ -34,7 +34,8 @@ class Spectrum:
 
     `edges` has one entry more than `values`. `variances` are the sums of squared weights; without
     them the values are Poisson counts. `label` and `unit` name the mass axis, `notes` say what a
-    reader decided, and the contents of the bins marked in `blinded` are discarded.
+    reader decided, and the contents of the bins marked in `blinded` are discarded. Those marked in
+    `vetoed` keep their contents, but no fit, scan or limit uses them.
 
     A sum of weights may be negative where its error allows that. An analysis takes such a bin as
     empty, with the variance that it has; `sums` always holds the values as they were given.
@@ -52,15 +53,11 @@ class Spectrum:
         unit: str = "",
         notes: Sequence[str] = (),
         blinded: ArrayLike | None = None,
+        vetoed: ArrayLike | None = None,
     ) -> None:
         self.edges = _checked_edges(edges)
-        bins = len(self.edges) - 1
-        self.blinded: BoolArray = (
-            np.zeros(bins, bool) if blinded is None else np.array(blinded, bool)
-        )
-        if self.blinded.shape != (bins,):
-            raise InputError(f"blinded must mark each of the {bins} bins; got {self.blinded.size}")
-        self.blinded.flags.writeable = False
+        self.blinded = self._checked_marks("blinded", blinded)
+        self.vetoed = self._checked_marks("vetoed", vetoed)
         self._values = self.sums = self._checked_contents("count", values)
         given = None if variances is None else self._checked_contents("variance", variances)
         self._variances = None if given is None or (self.sums.any() and not given.any()) else given
@@ -84,6 +81,11 @@ class Spectrum:
     def has_variances(self) -> bool:
         """Whether variances were given, rather than assumed to be Poisson."""
         return self._variances is not None
+
+    @property
+    def usable(self) -> BoolArray:
+        """Marks the bins that are neither blinded nor vetoed."""
+        return ~(self.blinded | self.vetoed)
 
     @property
     def axes(self) -> tuple[Axis]:
@@ -129,7 +131,13 @@ class Spectrum:
         """Discard the contents of every bin that overlaps the range, so nothing can show them."""
         if not (hidden := self.overlapping(low, high)).any():
             raise InputError(f"no bin to blind between {low} and {high}; {self._extent()}")
-        return self._like(self.edges, self.sums, self._variances, self.blinded | hidden)
+        return self._like(self.sums, self._variances, blinded=self.blinded | hidden)
+
+    def veto(self, low: float, high: float) -> Spectrum:
+        """Leave every bin that overlaps the range out of fits, scans and limits."""
+        if not (inside := self.overlapping(low, high)).any():
+            raise InputError(f"no bin to veto between {low} and {high}; {self._extent()}")
+        return self._changed(vetoed=self._checked_marks("vetoed", self.vetoed | inside))
 
     def overlapping(self, low: float, high: float) -> BoolArray:
         """Marks the bins that share more than an edge with the range."""
@@ -155,7 +163,7 @@ class Spectrum:
     def with_values(self, values: FloatArray) -> Spectrum:
         """Other contents in the same bins and with the same weights, as for a pseudo-experiment."""
         variances = values * self.weights if self.has_variances else None
-        other = self._like(self.edges, values, variances, self.blinded)
+        other = self._like(values, variances)
         other.__dict__["weights"] = self.weights
         return other
 
@@ -187,6 +195,7 @@ class Spectrum:
             "unit": self.unit,
             "notes": list(self.notes),
             "blinded": self.blinded.tolist() if self.blinded.any() else None,
+            "vetoed": self.vetoed.tolist() if self.vetoed.any() else None,
         }
 
     def _changed(self, **attributes: Any) -> Spectrum:
@@ -202,18 +211,20 @@ class Spectrum:
             return np.add.reduceat(contents[: kept_edges[-1]], kept_edges[:-1])
 
         variances = None if self._variances is None else total(self._variances)
-        blinded = total(self.blinded) > 0
-        return self._like(self.edges[kept_edges], total(self.sums), variances, blinded)
+        marks = {name: total(getattr(self, name)) > 0 for name in ("blinded", "vetoed")}
+        return self._like(total(self.sums), variances, edges=self.edges[kept_edges], **marks)
 
-    def _like(
-        self,
-        edges: FloatArray,
-        values: FloatArray,
-        variances: FloatArray | None,
-        blinded: BoolArray,
-    ) -> Spectrum:
-        names: dict[str, Any] = {"label": self.label, "unit": self.unit, "notes": self.notes}
-        return Spectrum(edges, values, variances, blinded=blinded, **names)
+    def _like(self, values: FloatArray, variances: FloatArray | None, **changes: Any) -> Spectrum:
+        names = "edges", "label", "unit", "notes", "blinded", "vetoed"
+        kept = {name: getattr(self, name) for name in names}
+        return Spectrum(values=values, variances=variances, **kept | changes)
+
+    def _checked_marks(self, name: str, given: ArrayLike | None) -> BoolArray:
+        marks = np.zeros(len(self), bool) if given is None else np.array(given, bool)
+        if marks.shape != (len(self),):
+            raise InputError(f"{name} must mark each of the {len(self)} bins; got {marks.size}")
+        marks.flags.writeable = False
+        return marks
 
     def _checked_contents(self, name: str, contents: ArrayLike) -> FloatArray:
         array = _numbers(f"{name}s", contents)

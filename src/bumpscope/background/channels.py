@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bumpscope.background.masks import Mask, windows
 from bumpscope.errors import InputError
 from bumpscope.spectrum import Spectrum, as_data, as_spectrum
 
@@ -19,13 +20,20 @@ class Spectra(tuple[Spectrum, ...]):
     names: Sequence[str]
 
 
-def as_spectra(given: Any) -> Spectra:
-    if isinstance(given, Spectra):
+def as_spectra(given: Any, veto: Mask = None) -> Spectra:
+    """`veto` is a (low, high) range, or a list of them, to leave out of every channel."""
+    ranges = windows(veto, "veto").tolist()
+    if isinstance(given, Spectra) and not ranges:
         return given
     channels, checked = named(given), []
     for name, histogram in channels.items():
         with naming(name):
             checked.append(as_spectrum(histogram))
+    for low, high in ranges:
+        # A veto that misses one channel is harmless. One that misses all is a mistake.
+        hit = [index for index, each in enumerate(checked) if each.overlapping(low, high).any()]
+        for index in hit or [0]:
+            checked[index] = checked[index].veto(low, high)
     spectra = Spectra(as_data(checked))
     spectra.names = list(channels)
     return spectra

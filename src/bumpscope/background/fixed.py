@@ -30,8 +30,8 @@ class Fixed(Background):
         given = self._on_bins_of(spectrum)
         is_histogram = hasattr(self.expected, "axes")
         variances, notes = background_uncertainty(given) if is_histogram else (None, [])
-        expected, used = given.values(), ~spectrum.blinded
-        check_possible(spectrum.values(), expected, spectrum.describe_bin)
+        expected, used = given.values(), spectrum.usable
+        check_possible(spectrum.values() * used, expected, spectrum.describe_bin)
         used &= expected > 0
         positive = np.maximum(expected, 1e-80)
         # An independent error on each bin widens its Poisson spread as a larger weight would.

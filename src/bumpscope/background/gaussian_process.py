@@ -71,9 +71,9 @@ class GaussianProcess(Background):
     def prepare(self, spectrum: Any) -> Tuned:
         spectrum = as_spectrum(spectrum)
         masked = masked_bins(spectrum, self.mask)
-        check_fittable(spectrum, ~spectrum.blinded & ~masked, MIN_BINS)
+        check_fittable(spectrum, spectrum.usable & ~masked, MIN_BINS)
         live = ~dead_bins(spectrum)
-        used = live & ~spectrum.blinded & ~masked
+        used = live & spectrum.usable & ~masked
         check_fittable(spectrum, used, MIN_BINS)
         first, last = np.flatnonzero(live)[[0, -1]]
         low, high = spectrum.edges[[first, last + 1]].tolist()

@@ -12,7 +12,7 @@ Window = tuple[float, float]
 Mask = Window | Sequence[Window] | None
 
 
-def windows(mask: Mask) -> FloatArray:
+def windows(mask: Mask, name: str = "mask") -> FloatArray:
     """(windows, 2), checked."""
     try:
         pairs = np.array(() if mask is None else mask, float).reshape(-1, 2)
@@ -20,7 +20,7 @@ def windows(mask: Mask) -> FloatArray:
             return pairs
     except (TypeError, ValueError):
         pass
-    raise InputError(f"mask must be (low, high) or a list of such pairs; got {mask}")
+    raise InputError(f"{name} must be (low, high) or a list of such pairs; got {mask}")
 
 
 def masked_bins(spectrum: Spectrum, mask: Mask) -> BoolArray:

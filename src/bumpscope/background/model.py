@@ -197,14 +197,14 @@ class Tuned:
 
 
 def usable_inverse_weights(spectrum: Spectrum) -> FloatArray:
-    """Effective entries per event, and 0 in blinded bins."""
-    return ~spectrum.blinded / spectrum.weights
+    """Effective entries per event, and 0 in blinded and vetoed bins."""
+    return spectrum.usable / spectrum.weights
 
 
 def check_fittable(spectrum: Spectrum, inverse_weights: np.ndarray, least_bins: int) -> None:
     """Refuse a spectrum that has too few usable bins, or no events in them."""
     if (usable := np.count_nonzero(inverse_weights)) < least_bins:
-        rest = "" if usable == len(spectrum) else " outside the blinded and masked ranges"
+        rest = "" if usable == len(spectrum) else " outside the blinded, vetoed and masked ranges"
         raise InputError(f"too few bins: this background needs {least_bins}; got {usable}{rest}")
     if not spectrum.values() @ inverse_weights:
         raise InputError("the spectrum has no events to fit a background to")

@@ -1,4 +1,4 @@
-"""Models as text, such as `dijet:5,sqrt_s=13600`."""
+"""Models and line shapes as text, such as `dijet:5,sqrt_s=13600` or `voigt:91.2,0.015,0.027`."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import bumpscope
 from bumpscope.background.masks import Mask
 from bumpscope.background.model import Background
 from bumpscope.errors import InputError, check_choice
+from bumpscope.signals import Signal
 
 MODELS = {
     "gp": "GaussianProcess",
@@ -22,9 +23,12 @@ MODELS = {
     "sliding-window": "SlidingWindow",
     "function": "Function",
 }
+SHAPES = {"gaussian": "Gaussian", "crystal-ball": "CrystalBall", "voigt": "Voigt"}
 _MAX_LENGTH = 10_000
-_SPELLINGS = {re.sub("-", "", name): name for name in MODELS} | {"gaussianprocess": "gp"}
+_SPELLINGS = {re.sub("-", "", name): name for name in MODELS | SHAPES}
+_SPELLINGS["gaussianprocess"] = "gp"
 _SETTING = re.compile(r"([^\W\d][\w-]*)\s*=(?!=)\s*(.*)", re.S)
+_NUMBERS = re.compile(r"[-+.\deE\s]*\d[-+.\deE\s]*(,.*)?")
 _RUN = re.compile(r"([\d.e-]+)x(\d{1,5})")
 
 
@@ -39,31 +43,51 @@ def model_from_text(text: str, mask: Mask = None) -> Background:
     formula, `b=2` starts b at 2 and `b=(0,5)` bounds it.
     """
     check_choice("a model", name := _name(text), MODELS)
+    model = getattr(bumpscope, MODELS[name])
+    if name != "function":
+        return _built(model, text, **({"mask": mask} if mask else {}))
+    ordered, named = _settings(text)
+    if len(ordered) != 1:
+        raise InputError("give one formula, as in 'function:a*exp(-m/b)'")
+    bounds = {key: value for key, value in named if isinstance(value, tuple | list)}
+    start = {key: value for key, value in named if not isinstance(value, tuple | list)}
+    return model(ordered[0], start, bounds, mask)
+
+
+def names_a_shape(text: str) -> bool:
+    return _name(text) in SHAPES or bool(_NUMBERS.fullmatch(text[:_MAX_LENGTH]))
+
+
+def shape_from_text(text: str) -> Signal:
+    """As for a model. Without a name, it is a Gaussian's `mass,width`."""
+    text = text if ":" in text or _name(text) in SHAPES else f"gaussian:{text}"
+    check_choice("a line shape", name := _name(text), SHAPES)
+    return _built(getattr(bumpscope, SHAPES[name]), text)
+
+
+def _built(kind: Any, text: str, **more: Any) -> Any:
+    signature, (ordered, named) = inspect.signature(kind), _settings(text)
+    try:
+        given = signature.bind(*map(_value, ordered), **dict(named), **more)
+        return kind(*given.args, **given.kwargs)
+    except TypeError:
+        known = ", ".join(signature.parameters)
+        raise InputError(
+            f"{_name(text)} takes {known}, each at most once; got {text[:80]!r}"
+        ) from None
+
+
+def _settings(text: str) -> tuple[list[str], list[tuple[str, Any]]]:
+    """Those given in order, as text, and those given by name."""
     if len(text) > _MAX_LENGTH:
         raise InputError(f"a model is text of at most {_MAX_LENGTH:,} characters")
     ordered, named = [], []
     for item in _items(text.partition(":")[2]):
         if match := _SETTING.fullmatch(item):
-            named.append((match[1].replace("-", "_"), match[2]))
+            named.append((match[1].replace("-", "_"), _value(match[2])))
         else:
             ordered.append(item)
-    model = getattr(bumpscope, MODELS[name])
-    if name == "function":
-        if len(ordered) != 1:
-            raise InputError("give one formula, as in 'function:a*exp(-m/b)'")
-        values = [(key, _value(value)) for key, value in named]
-        bounds = {key: value for key, value in values if isinstance(value, tuple | list)}
-        start = {key: value for key, value in values if not isinstance(value, tuple | list)}
-        return model(ordered[0], start, bounds, mask)
-    signature, settings = inspect.signature(model), {key: _value(value) for key, value in named}
-    try:
-        given = signature.bind(
-            *map(_value, ordered), **settings, **({"mask": mask} if mask else {})
-        )
-        return model(*given.args, **given.kwargs)
-    except TypeError:
-        known = ", ".join(signature.parameters)
-        raise InputError(f"{name} takes {known}, each at most once; got {text[:80]!r}") from None
+    return ordered, named
 
 
 def _name(text: str) -> str:

@@ -18,7 +18,7 @@ def dead_bins(spectrum: Spectrum) -> BoolArray:
 
     A bin at the border of a gap may be only partly filled, and is left out with it.
     """
-    seen = np.flatnonzero(~spectrum.blinded)
+    seen = np.flatnonzero(spectrum.usable)
     entries = spectrum.counts()[seen]
     dead = np.zeros(len(spectrum), bool)
     plateau = max(int(np.count_nonzero(entries)) // 4, min(len(entries) // 4, 10), 4)
@@ -29,7 +29,7 @@ def dead_bins(spectrum: Spectrum) -> BoolArray:
             inside and all(_cannot_be_empty(end - first, s) for s in sides)
         ):
             dead[seen[first - inside : end + inside]] = True
-    if len(seen) > 4 and not spectrum.blinded[-5:].any():
+    if len(seen) > 4 and spectrum.usable[-5:].all():
         dead[-1] |= _is_overflow(entries[-5:], (spectrum.widths / spectrum.weights)[-5:])
     return dead
 

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import log_expit, log_ndtr
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import FloatArray, principal_axes
 from bumpscope.errors import check_choice
 from bumpscope.kernels.base import TOLERANCE, Covariance
 
@@ -50,7 +50,7 @@ class Trigger(Covariance):
 
     def factor(self, positions: FloatArray) -> FloatArray:
         curves = self._curves(positions)
-        _, sizes, axes = np.linalg.svd(np.linalg.qr(curves, mode="r"), full_matrices=False)
+        sizes, axes = principal_axes(curves)
         return curves @ axes[sizes**2 > TOLERANCE * sizes[0] ** 2].T
 
     def _curves(self, positions: FloatArray) -> FloatArray:

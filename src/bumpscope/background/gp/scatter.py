@@ -8,6 +8,7 @@ from scipy.ndimage import maximum_filter1d, median_filter
 from bumpscope.arrays import FloatArray
 from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.laplace import Point
+from bumpscope.counting import roughness
 
 # A stretch has at least this many bins, starts at one of at most this many places, and must gain
 # this much log likelihood.
@@ -24,12 +25,8 @@ def rough_scatter(bins: Bins) -> FloatArray:
     full = np.flatnonzero(bins.entries >= _ENTRIES)
     if len(full) < 2 * _SHORTEST:
         return np.ones(len(bins))
-    window = np.lib.stride_tricks.sliding_window_view(full, 5)
-    places = bins.centres[window]
-    # Fourth divided differences, which a cubic leaves at 0.
-    factors = 1 / np.prod(places[:, :, None] - places[:, None] + np.eye(5), axis=2)
-    logs = np.log(bins.values[window] / np.diff(bins.edges)[window])
-    squares = np.vecdot(factors, logs) ** 2 / np.vecdot(factors**2, 1 / bins.entries[window])
+    logs = np.log(bins.values[full] / np.diff(bins.edges)[full])
+    squares = roughness(bins.centres[full], logs, bins.entries[full]) ** 2
     typical = median_filter(squares, min(_WINDOW, len(squares)), mode="reflect") / _MEDIAN
     # The median of so few differences reaches 4 by chance.
     return np.interp(np.arange(len(bins)), full[2:-2], np.where(typical > 4, typical, 1))

@@ -10,7 +10,7 @@ from itertools import compress
 import numpy as np
 from scipy.special import ndtr
 
-from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.arrays import BoolArray, FloatArray, IntArray, principal_axes
 from bumpscope.background.gp import laplace, priors
 from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.climb import Climb, Tried
@@ -96,8 +96,7 @@ class Tuning:
         offset, shares = bins.quadrature.tangent(self.final.log_density)
         functions = (shares[:, None] @ columns)[:, 0] * self.live[:, None]
         entries = self.final.background / bins.weights + _FLOOR_ENTRIES
-        triangle = laplace.triangle_of(np.sqrt(entries)[:, None] * functions)
-        _, sizes, axes = np.linalg.svd(triangle, full_matrices=False)
+        sizes, axes = principal_axes(np.sqrt(entries)[:, None] * functions)
         functions = functions @ axes[sizes**2 > least].T
         offset = np.where(self.live, offset + bins.level, _DEAD_OFFSET)
         return Basis(offset, functions, np.ones(functions.shape[1]))
