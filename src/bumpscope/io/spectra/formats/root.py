@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -39,12 +40,16 @@ _FULL = {"TH1C": 2**7 - 1, "TH1S": 2**15 - 1, "TH1F": 2**24, "TH1I": 2**31 - 1}
 # Hist1D_y1 has each error in a histogram of its own, and no meaning in Sumw2.
 _HEPDATA_VALUES = re.compile(r"(.*/|)(?:Hist|Graph)1D_(y\d+)")
 _HEPDATA_ERRORS = re.compile(r"(.*Hist1D_y\d+)_(e\d+)(plus|minus)?")
+_kept: ContextVar[tuple[Source, Any] | None] = ContextVar("kept", default=None)
 
 
 @contextmanager
 def open_root(source: Source) -> Iterator[Any]:
     """A damaged file makes uproot raise nearly anything."""
     try:
+        if (kept := _kept.get()) and kept[0] == source:
+            yield kept[1]
+            return
         # Given a stream, uproot sees neither a URL nor an object's name in the path.
         with source.open() as stream, uproot.open(stream, array_cache=None) as file:
             yield file
@@ -52,6 +57,14 @@ def open_root(source: Source) -> Iterator[Any]:
         raise
     except Exception as error:
         raise InputError(f"the ROOT file cannot be read: {first_line(error)}") from error
+
+
+@contextmanager
+def kept_open(source: Source) -> Iterator[None]:
+    """While many spectra are loaded, each of which would read the file's directory again."""
+    with ExitStack() as stack:
+        stack.callback(_kept.reset, _kept.set((source, stack.enter_context(open_root(source)))))
+        yield
 
 
 def list_spectra(source: Source) -> list[Entry]:
