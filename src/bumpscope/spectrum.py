@@ -160,11 +160,12 @@ class Spectrum:
         """With 0 for the value of each negative bin, as a Poisson likelihood needs."""
         return self._changed(_values=self.sums.clip(0)) if (self._values < 0).any() else self
 
-    def with_values(self, values: FloatArray) -> Spectrum:
-        """Other contents in the same bins and with the same weights, as for a pseudo-experiment."""
-        variances = values * self.weights if self.has_variances else None
-        other = self._like(values, variances)
-        other.__dict__["weights"] = self.weights
+    def with_values(self, values: FloatArray, weights: FloatArray | None = None) -> Spectrum:
+        """Other contents in the same bins, by default with the same weights, as for a toy."""
+        is_weighted = self.has_variances or weights is not None
+        weights = self.weights if weights is None else weights
+        other = self._like(values, values * weights if is_weighted else None)
+        other.__dict__["weights"] = weights
         return other
 
     def describe_bin(self, index: int | np.integer) -> str:

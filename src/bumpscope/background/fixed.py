@@ -42,7 +42,10 @@ class Fixed(Background):
         name = "fixed" if variances is None else "fixed, with errors"
         fit = replace(describe_fit(spectrum, likelihood, name, {}, notes), expected=expected)
         tuned = Tuned(fit, basis, inverse_weights=inverse_weights)
-        tuned.variances = variances
+        if variances is not None:
+            # Data are above such an estimate more often than toys are. With one more effective
+            # entry, the test of one bin is the exact binomial test of two Poisson counts.
+            tuned.variances, tuned.predictive = variances, 1 + variances / positive**2
         return tuned
 
     def _on_bins_of(self, spectrum: Spectrum) -> Spectrum:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,16 +16,20 @@ from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.climb import MAX_COMPONENTS
 from bumpscope.background.gp.description import describe_model
 from bumpscope.background.gp.judge import Judge
+from bumpscope.background.gp.known import Declaration
 from bumpscope.background.gp.shortlist import judge_for, judge_for_background
 from bumpscope.background.gp.tuning import MIN_BINS, Tuning, tune
 from bumpscope.background.masks import Mask, masked_bins, windows
-from bumpscope.background.model import Background, Tuned, check_fittable, usable_inverse_weights
+from bumpscope.background.model import Background, Tuned, check_fittable
+from bumpscope.background.peaks import FittedPeak
 from bumpscope.background.quadrature import Quadrature
 from bumpscope.background.support import dead_bins
+from bumpscope.background.template import StartingShape, starting_shape
 from bumpscope.errors import InputError, check_choice
 from bumpscope.kernels.base import Kernel
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.peaks import SIGNIFICANT_Z
+from bumpscope.signals import Signal
 from bumpscope.spectrum import Spectrum, as_spectrum
 from bumpscope.toys.blocks import one_blas_thread
 
@@ -49,12 +54,17 @@ class GaussianProcess(Background):
     "any", or "none" with a kernel of your own. The tuned kernel is then multiplied by
     `undersmoothing`, which trades a little sensitivity for much less spurious signal. `mask` is a
     (low, high) window, or a list of them, that tuning and the background-only fit leave out.
+
+    A `template` from simulation or a control region multiplies the density, which then only
+    corrects it. It is a histogram with the data's bins or finer ones, whose statistical errors
+    count, an array of exact events per bin, or a list of those to be summed.
     """
 
     kernel: Kernel | None = None
     mask: Mask = None
     undersmoothing: float = 100.0
     features: str | None = None
+    template: Any = field(default=None, hash=False, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.kernel, Kernel | None):
@@ -69,7 +79,12 @@ class GaussianProcess(Background):
         windows(self.mask)
 
     def prepare(self, spectrum: Any) -> Tuned:
-        spectrum = as_spectrum(spectrum)
+        return self.prepare_beside(as_spectrum(spectrum), ())[0]
+
+    def prepare_beside(
+        self, spectrum: Spectrum, known: Sequence[Signal]
+    ) -> tuple[Tuned, Sequence[FittedPeak]]:
+        """The background under these known resonances, and the fit of each that is in range."""
         masked = masked_bins(spectrum, self.mask)
         check_fittable(spectrum, spectrum.usable & ~masked, MIN_BINS)
         live = ~dead_bins(spectrum)
@@ -79,14 +94,29 @@ class GaussianProcess(Background):
         low, high = spectrum.edges[[first, last + 1]].tolist()
         shift = max(4 * float(spectrum.widths[first]) - low, 0.0)
         quadrature = Quadrature.of(spectrum.edges, low, high, shift)
-        bins = Bins(quadrature, spectrum.values() * used, spectrum.weights, used)
+        shape, weights, exposure = None, spectrum.weights, np.ones(len(spectrum))
+        if self.template is not None:
+            shape = starting_shape(self.template, spectrum, _smoothed)
+            weights, exposure = (
+                weights + shape.noise(spectrum, used),
+                shape.events / spectrum.widths,
+            )
+        bins = Bins(quadrature, spectrum.values() * used, weights, used, exposure)
         kinds, most = _FEATURES[self.features or ("none" if self.kernel else "any")]
+        every = [Declaration.of(*pair, spectrum.edges) for pair in enumerate(known)]
+        declared = [each for each in every if each.is_within(low, high)]
+        notes = [
+            f"the known peak at {each.mass:g} lies outside the range, and is not fitted"
+            for each in every
+            if each not in declared
+        ]
         with one_blas_thread():  # The matrices are too small to gain from more.
-            tuning = tune(bins, live, self.kernel, kinds, most, self.undersmoothing)
-            return _TunedProcess(self, spectrum, tuning)
+            tuning = tune(bins, live, self.kernel, kinds, most, declared, self.undersmoothing)
+            return _tuned(self, spectrum, tuning, shape, notes), tuning.known()
 
     def describe(self) -> str:
         changes = [f"kernel {self.kernel}"] if self.kernel else []
+        changes += ["on a template"] * (self.template is not None)
         changes += [f"features: {self.features}"] if self.features else []
         changes += [f"masked {low:g} to {high:g}" for low, high in windows(self.mask)]
         if self.undersmoothing != GaussianProcess.undersmoothing:
@@ -94,21 +124,40 @@ class GaussianProcess(Background):
         return f"Gaussian process ({', '.join(changes)})" if changes else "Gaussian process"
 
 
+def _smoothed(template: Spectrum) -> FloatArray:
+    try:
+        fit = GaussianProcess().fit(template)
+    except InputError as error:
+        raise InputError(f"the background's template is unusable: {error}") from error
+    return fit.expected + sum(peak.effect for peak in fit.peaks)
+
+
+def _tuned(
+    model: GaussianProcess,
+    spectrum: Spectrum,
+    tuning: Tuning,
+    shape: StartingShape | None,
+    notes: Sequence[str],
+) -> Tuned:
+    found, basis = tuning.peaks(), tuning.basis(tuning.background)
+    peaks = [peak for peak in found if peak.z >= SIGNIFICANT_Z]
+    fit = describe_model(model.describe(), spectrum, tuning, basis, [*tuning.known(), *peaks])
+    fit = replace(fit, flags=(*fit.flags, *notes, *(shape.notes if shape else ())))
+    tuned = _TunedProcess(fit, basis, masked=masked_bins(spectrum, model.mask), peaks=peaks)
+    tuned.tuning, tuned.weighed = tuning, tuple(found)
+    weights = spectrum.weights
+    if shape and shape.dispersions.any():
+        tuned.variances = fit.expected**2 * shape.dispersions * tuning.scatter
+        weights = weights + fit.expected * shape.dispersions
+    tuned.weights = spectrum.weights * tuning.scatter
+    tuned.inverse_weights = spectrum.usable * tuning.live / (weights * tuning.scatter)
+    return tuned
+
+
 class _TunedProcess(Tuned):
     """Its settings are the backgrounds that toys pick among. They are found when first needed."""
 
-    def __init__(self, model: GaussianProcess, spectrum: Spectrum, tuning: Tuning) -> None:
-        self.tuning, found = tuning, tuning.peaks()
-        peaks = [peak for peak in found if peak.z >= SIGNIFICANT_Z]
-        basis = tuning.basis(tuning.background)
-        super().__init__(
-            describe_model(model.describe(), spectrum, tuning, basis, peaks),
-            basis,
-            inverse_weights=usable_inverse_weights(spectrum) * tuning.live / tuning.scatter,
-            masked=masked_bins(spectrum, model.mask),
-            peaks=peaks,
-        )
-        self.weights, self.weighed = spectrum.weights * tuning.scatter, tuple(found)
+    tuning: Tuning
 
     def __getstate__(self) -> dict[str, Any]:
         """With its judge, so that no worker has to find the settings again."""
@@ -143,4 +192,6 @@ class _TunedProcess(Tuned):
 
     @cached_property
     def _judge(self) -> Judge:
-        return judge_for_background(self.tuning, self.truth, _SETTINGS)
+        return judge_for_background(
+            self.tuning, self.truth + sum(peak.expected for peak in self.tuning.known()), _SETTINGS
+        )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.channels import by_channel, in_order, naming
 from bumpscope.background.fixed import as_background
+from bumpscope.background.known import known_by_channel, prepare_beside
 from bumpscope.background.model import Background, Tuned
 from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import Basis
@@ -38,6 +39,7 @@ class Joint(Tuned):
         if any(channel.variances is not None for channel in channels):
             parts = [c.truth * 0 if c.variances is None else c.variances for c in channels]
             self.variances = np.concatenate(parts)
+            self.predictive = np.concatenate([c.predictive + 0 * c.truth for c in channels])
 
     @property
     def channels(self) -> Sequence[Tuned]:
@@ -71,6 +73,9 @@ class Joint(Tuned):
     def freed(self) -> Tuned:
         return Joint([channel.freed() for channel in self.channels])
 
+    def without_known(self, numbers: Collection[int]) -> Tuned:
+        return Joint([channel.without_known(numbers) for channel in self.channels])
+
     def adapted(self, values: FloatArray) -> Tuned:
         return Joint([channel.adapted(part) for channel, part in self._split(values)])
 
@@ -87,13 +92,16 @@ def as_channels(spectra: Sequence[Spectrum], shares: Shares, shift: float = 0.0)
     return Channels([each.edges + shift for each in spectra], (parts / parts.sum()).tolist(), shift)
 
 
-def prepare_channels(spectra: Sequence[Spectrum], background: Any) -> Tuned:
-    """`background` is one model for every channel, or a list or dict with one for each."""
+def prepare_channels(spectra: Sequence[Spectrum], background: Any, known: Any = None) -> Tuned:
+    """`background` is one model for every channel, or a list or dict with one for each.
+
+    `known` lists the declared resonances, each as one shape or as one for each channel.
+    """
     is_shared = not isinstance(background, Mapping | list | tuple | np.ndarray)
     if is_shared and len(spectra) > 1 and not isinstance(background, Background | None):
         raise InputError(f"{len(spectra)} channels need one model, or a background for each")
-    channels = []
+    channels, shapes = [], iter(known_by_channel(spectra, known))
     for name, spectrum, given in by_channel(spectra, background, "background"):
         with naming(name if len(spectra) > 1 else ""):
-            channels.append(as_background(given).prepare(spectrum))
+            channels.append(prepare_beside(as_background(given), spectrum, next(shapes)))
     return Joint(channels) if len(channels) > 1 else channels[0]

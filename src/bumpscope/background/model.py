@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -47,6 +47,10 @@ class Tuned:
 
     #: An uncertainty on `truth` that toys must carry.
     variances: FloatArray | None = None
+    #: A factor on `truth` that toys of an uncertain background take.
+    predictive: FloatArray | float = 1.0
+    #: The declared resonances, which are part of `truth` and of every basis.
+    known: tuple[FittedPeak, ...] = ()
     #: Whether `freed` has made its modes free.
     is_free = False
     #: The peaks, significant or not, that were weighed against other forms of background.
@@ -108,6 +112,10 @@ class Tuned:
 
     def freed(self) -> Tuned:
         """As yields and limits use it, with no prior that could bias them."""
+        return self
+
+    def without_known(self, numbers: Collection[int]) -> Tuned:
+        """Without the known resonances that have these places in the user's list."""
         return self
 
     def choose(self, values: FloatArray) -> IntArray:
@@ -183,17 +191,6 @@ class Tuned:
             best = likelihood.maximise(values[rows], quick=True)
             expected[rows] = likelihood.basis.expected(best.coefficients)
         return expected
-
-    @property
-    def predictive(self) -> FloatArray | float:
-        """The factor that adds one effective entry to each bin of an uncertain background.
-
-        Data are above such an estimate more often than toys are. With that entry, the test of one
-        bin is the exact binomial test of two Poisson counts.
-        """
-        if self.variances is None:
-            return 1.0
-        return 1 + self.variances / np.maximum(self.truth, 1e-100) ** 2
 
 
 def usable_inverse_weights(spectrum: Spectrum) -> FloatArray:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.fit import Component
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.hypotheses import Channels
 from bumpscope.likelihood.peaks import Peak
@@ -26,7 +27,8 @@ class FittedPeak(Peak):
 
     The logarithm of `expected` changes by `columns` (bins, coefficients) times coefficients with
     unit Gaussian priors, which are now at `coefficients`. The best model without the peak, which
-    `rival` describes, leaves it a significance of at most `ceiling`.
+    `rival` describes, leaves it a significance of at most `ceiling`. A known resonance has its
+    `number` in the user's list.
     """
 
     expected: FloatArray
@@ -35,6 +37,7 @@ class FittedPeak(Peak):
     coefficients: FloatArray
     ceiling: float = math.inf
     rival: str = ""
+    number: int | None = None
 
     @staticmethod
     def gaussian(peak: Peak, events: float, channels: Channels) -> FittedPeak:
@@ -47,6 +50,11 @@ class FittedPeak(Peak):
         return FittedPeak(
             place.mass, place.width, peak.z, events * shapes[0], shapes[0], columns, np.zeros(3)
         )
+
+    def component(self) -> Component:
+        kind = "peak with tails" if len(self.coefficients) > 3 else "peak"
+        kind = kind if self.number is None else "peak (known)"
+        return Component(kind, self.mass, self.width * abs(self.mass), self.expected)
 
     def padded(self, before: int, after: int) -> FittedPeak:
         """With empty bins for the other channels."""

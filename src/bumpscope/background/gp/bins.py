@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,12 +19,16 @@ _TRUSTED_SIGMAS = 4
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """Each bin holds `weights` × Poisson counts. Only those that are `used` are fitted."""
+    """Each bin holds `weights` × Poisson counts. Only those that are `used` are fitted.
+
+    The fitted density is multiplied by `exposure`, which is a template's density or 1.
+    """
 
     quadrature: Quadrature
     values: FloatArray
     weights: FloatArray
     used: BoolArray
+    exposure: FloatArray
 
     def __len__(self) -> int:
         return len(self.values)
@@ -39,6 +44,16 @@ class Bins:
     @cached_property
     def entries(self) -> FloatArray:
         return self.values / self.weights * self.used
+
+    @cached_property
+    def sizes(self) -> FloatArray:
+        """The events in each bin for a density of 1."""
+        return np.diff(self.edges) * self.exposure
+
+    @cached_property
+    def log_weights(self) -> FloatArray:
+        """The logarithm of the events at each point of the quadrature, for a density at `level`."""
+        return self.quadrature.log_weights + (np.log(self.exposure) + self.level)[:, None]
 
     @cached_property
     def trusted(self) -> tuple[FloatArray, FloatArray]:
@@ -75,6 +90,13 @@ class Bins:
         heights = self._log_densities[known] - self.level
         return np.interp(self.quadrature.positions, self.centres[known], heights)
 
+    def beside(self, windows: Sequence[tuple[float, float]]) -> BoolArray:
+        """The bins in use outside each (mass, reach), unless hardly any are."""
+        beside = self.used.copy()
+        for mass, reach in windows:
+            beside &= (self.edges[1:] < mass - reach) | (self.edges[:-1] > mass + reach)
+        return beside if beside.sum() > 1 else self.used
+
     def width_at(self, position: float) -> float:
         """Of the bins there, as a difference of positions."""
         return float(np.interp(position, *self._widths))
@@ -90,7 +112,10 @@ class Bins:
             np.append(self.edges[starts], self.edges[-1]), *self.quadrature.limits
         )
         weights = np.add.reduceat(self.weights, starts) / np.diff(starts, append=len(self))
-        return Bins(quadrature, np.add.reduceat(self.values, starts), weights, self.used[starts])
+        values, sizes = (np.add.reduceat(each, starts) for each in (self.values, self.sizes))
+        return Bins(
+            quadrature, values, weights, self.used[starts], sizes / np.diff(quadrature.edges)
+        )
 
     def group_starts(self) -> IntArray:
         """The first bin of each group. Groups are fine at the edges and about anything sharp."""
@@ -106,12 +131,10 @@ class Bins:
 
     def _sharp_edges(self, longest: int) -> IntArray:
         """Edges that resolve the places where a run of bins differs from both its neighbours."""
-        events, widths = (
-            np.append(0, each.cumsum()) for each in (self.entries, np.diff(self.edges))
-        )
+        events, widths = (np.append(0, each.cumsum()) for each in (self.entries, self.sizes))
         found, strengths = [np.empty(0, np.int64)], [np.empty(0)]
         for size in (2**power for power in range(longest.bit_length())):
-            held, wide = events[size:] - events[:-size], widths[size:] - widths[:-size]
+            held, wide = events[size:] - events[:-size], widths[size:] - widths[:-size] + 1e-100
             root, variance = np.sqrt((held + 3 / 8) / wide), 1 / (4 * wide)
             left, middle, right = slice(-2 * size), slice(size, -size), slice(2 * size, None)
             z = np.abs(2 * root[middle] - root[left] - root[right])
@@ -126,7 +149,7 @@ class Bins:
 
     @cached_property
     def _log_densities(self) -> FloatArray:
-        return np.log((np.maximum(self.values, 0) + self.weights / 2) / np.diff(self.edges))
+        return np.log((np.maximum(self.values, 0) + self.weights / 2) / self.sizes)
 
     @cached_property
     def _widths(self) -> tuple[FloatArray, FloatArray]:

@@ -13,6 +13,7 @@ from bumpscope.arrays import FloatArray
 from bumpscope.background.gp import laplace, priors
 from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.features import Feature
+from bumpscope.background.gp.known import REACH, Declaration, first_guesses
 from bumpscope.background.gp.laplace import Component, Model, Point, best_of, guess
 from bumpscope.background.gp.lines import Line
 from bumpscope.background.gp.prominence import prominent_lines
@@ -65,12 +66,35 @@ class Climb:
     def bins(self) -> Bins:
         return self.catalogue.bins
 
-    def best(self, start: Model | None = None) -> Point:
+    def best(self, declared: Sequence[Declaration], start: Model | None = None) -> Point:
         """The model that no single step improves, from a `start` or from the data's clear peaks."""
-        lines, beneath = prominent_lines(self.bins, MAX_COMPONENTS // 2)
+        bins = self.bins
+        known, lines = first_guesses(declared, bins, prominent_lines(bins, MAX_COMPONENTS // 2))
+        windows = [(each.mass, 4.5 * each.sigma) for each in (*known, *lines)]
+        beneath = bins.rough_log_density(bins.beside(windows))
         if start is None:
-            return self.exchanged(self.from_scratch(Model((), lines=lines), beneath))
-        return self.exchanged(self.grown(self.tidied(self.fit(start, beneath))))
+            point = self.from_scratch(Model((), lines=lines, known=known), beneath)
+        else:
+            point = self.grown(self.tidied(self.fit(start, beneath)))
+        return self.exchanged(self._with_better_known(point))
+
+    def _with_better_known(self, point: Point) -> Point:
+        """A known peak may take another form, or the place of a peak that was found near it."""
+        before = point
+        for index in range(len(point.model.known)):
+            for line in point.model.lines:
+                if (own := point.model.known[index]).distance(line) < REACH:
+                    model = point.model.without(line).with_known(own, own.in_place_of(line))
+                    other = self.fit(model, point.log_density)
+                    # It is declared, so the first peak's discount does not count against it.
+                    if other.evidence + priors.ROOM > point.evidence:
+                        point = self.tidied(other)
+                        break
+            if point.significance(own := point.model.known[index]) > _TAILS_Z:
+                model = point.model.with_known(own, own.in_other_form())
+                other = self.fit(model, point.log_density, point.evidence)
+                point = self.tidied(other) if other.evidence > point.evidence else point
+        return point if point is before else self.grown(point)
 
     def faint_rivals(self, model: Model, residuals: Residuals, signal: FloatArray) -> FloatArray:
         """The log evidence that a weak `signal` owes to features too faint to be in the model.
@@ -103,7 +127,7 @@ class Climb:
         tall = (each for each in first.model.lines if first.significance(each) > _TAILS_Z)
         lines = tuple(tall) if self.adds_peaks else first.model.lines
         kernels = tuple(term[term.index(kernel) // 3] for term, kernel in pairs)
-        point = self.fit(Model(kernels, kept.features, lines), first.log_density)
+        point = self.fit(Model(kernels, kept.features, lines, first.model.known), first.log_density)
         most = min(self.most_features, len(kept.features) + _STIFF_STEPS)
         stiff = replace(self, terms=[[each] for each in kernels], most_features=most)
         point = stiff.grown(point, _STIFF_STEPS)
@@ -256,9 +280,7 @@ def _need(point: Point, component: Component) -> float:
     own, bins = point.own(component), point.design.bins
     if isinstance(component, Line):
         z, lines = point.significance(component), point.model.lines
-        price = priors.line_price(
-            component, point.peaks[lines.index(component)], point.expected, bins
-        )
+        price = priors.line_price(component, point.events(component), point.expected, bins)
         return z**2 / 2 - np.log1p(z) - price + priors.ROOM * (len(lines) == 1)
     root = laplace.triangle_of(point.spread[own].T)
     pulls = np.linalg.solve(root.T, point.coefficients[own])

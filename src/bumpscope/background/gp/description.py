@@ -37,18 +37,17 @@ def describe_model(
         )
     else:
         whole = Likelihood.fitted(basis, inverse_weights, values)
-    flags = [
-        describe_peak(peak.mass, spectrum.unit) for peak in sorted(peaks, key=lambda p: p.mass)
-    ]
+    masses = sorted(peak.mass for peak in peaks if peak.number is None)
+    flags = [describe_peak(mass, spectrum.unit) for mass in masses]
     flags += [*describe_dead(spectrum, ~tuning.live), *_doubts(spectrum, tuning)]
     fit = describe_fit(spectrum, whole, name, all_parameters(tuning.best.model.kernels), flags)
     expected, own = (
         tuning.final.background * tuning.live + 1e-80 if peaks else whole.background,
         slice(basis.rank),
     )
-    tested = bins.used / spectrum.weights
+    tested = inverse_weights * tuning.scatter
     chi2 = pearson_chi2(values * tested, expected * tested)[0]
-    components = [*_features(tuning), *map(_peak, peaks)]
+    components = [*_features(tuning), *(peak.component() for peak in peaks)]
     return replace(
         fit,
         expected=expected,
@@ -58,11 +57,6 @@ def describe_model(
         components=tuple(sorted(components, key=lambda each: each.mass)),
         whole_chi2=fit.chi2,
     )
-
-
-def _peak(peak: FittedPeak) -> Component:
-    kind = "peak with tails" if len(peak.coefficients) > 3 else "peak"
-    return Component(kind, peak.mass, peak.width * abs(peak.mass), peak.expected)
 
 
 def _features(tuning: Tuning) -> Iterator[Component]:

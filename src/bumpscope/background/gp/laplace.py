@@ -19,6 +19,7 @@ from bumpscope.arrays import FloatArray
 from bumpscope.background.gp import priors
 from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.features import Feature
+from bumpscope.background.gp.known import KnownLine
 from bumpscope.background.gp.lines import Line
 from bumpscope.kernels import Covariance, Trend
 
@@ -35,14 +36,20 @@ Component = Feature | Line
 
 @dataclass(frozen=True)
 class Model:
-    """One alternative for each term of the kernel, and the local components."""
+    """One alternative for each term of the kernel, the local components, and the known peaks."""
 
     kernels: tuple[Covariance, ...]
     features: tuple[Feature, ...] = ()
     lines: tuple[Line, ...] = ()
+    known: tuple[KnownLine, ...] = ()
+
+    @property
+    def peaks(self) -> tuple[Line, ...]:
+        return *self.known, *self.lines
 
     @property
     def components(self) -> tuple[Component, ...]:
+        """Those that the data chose."""
         return *self.features, *self.lines
 
     def adding(self, component: Component) -> Model:
@@ -53,10 +60,13 @@ class Model:
     def with_kernel(self, term: int, kernel: Covariance) -> Model:
         return replace(self, kernels=(*self.kernels[:term], kernel, *self.kernels[term + 1 :]))
 
+    def with_known(self, old: KnownLine, new: KnownLine) -> Model:
+        return replace(self, known=tuple(new if each is old else each for each in self.known))
+
     def without(self, component: Component) -> Model:
         features = tuple(each for each in self.features if each is not component)
         lines = tuple(each for each in self.lines if each is not component)
-        return Model(self.kernels, features, lines)
+        return Model(self.kernels, features, lines, self.known)
 
 
 class Design:
@@ -75,13 +85,15 @@ class Design:
         local = [each.columns(bins.quadrature.positions) for each in model.features]
         #: (bins, points, coefficients of the background)
         self.columns = np.concatenate(smooth + local, axis=2)
-        self.shapes = [each.shape(bins.edges) for each in model.lines]
+        self.shapes = [each.shape(bins.edges) for each in model.peaks]
         sizes = [sum(each.shape[2] for each in smooth), *(each.shape[2] for each in local)]
-        starts = [each.start for each in model.lines]
+        starts = [each.start for each in model.peaks]
         ends = list(itertools.accumulate(sizes + [len(start) for start in starts]))
-        #: The coefficients of each of the model's components.
+        #: The coefficients of each feature and peak.
         self.slices = [slice(*pair) for pair in itertools.pairwise(ends)]
         self.rank, self.size = self.columns.shape[2], ends[-1]
+        #: The coefficients up to here are the background's and the known peaks'.
+        self.null_rank = ends[len(local) + len(model.known)]
         self.line_slices = self.slices[len(local) :]
         self.start = np.concatenate([np.zeros(self.rank), *starts])
 
@@ -99,7 +111,7 @@ class Point:
         if log_density is None:
             log_density = design.columns @ coefficients[: design.rank]
         self.log_density = log_density
-        self._pieces = _exp(log_density + (bins.quadrature.log_weights + bins.level))
+        self._pieces = _exp(log_density + bins.log_weights)
         self.background = self.expected = self._pieces.sum(axis=1)
         self.peaks = []
         for (offset, columns), own in zip(design.shapes, design.line_slices, strict=True):
@@ -167,8 +179,8 @@ class Point:
         occam = np.log(np.abs(self.solved[1].diagonal())).sum()
         bins = self.design.bins
         prices = self.background_price + priors.company_price(self.model.lines, bins)
-        for line, events in zip(self.model.lines, self.peaks, strict=True):
-            prices += priors.line_price(line, events, self.expected, bins)
+        for line in self.model.lines:
+            prices += priors.line_price(line, self.events(line), self.expected, bins)
         return float(min(self.solved[2], _SETTLED) - self.cost - occam - prices)
 
     @property
@@ -186,7 +198,10 @@ class Point:
 
     def own(self, component: Component) -> slice:
         """Its coefficients."""
-        return self.design.slices[self.model.components.index(component)]
+        return self.design.slices[(*self.model.features, *self.model.peaks).index(component)]
+
+    def events(self, line: Line) -> FloatArray:
+        return self.peaks[self.model.peaks.index(line)]
 
     def significance(self, line: Line) -> float:
         """Its yield over the error, at a fixed shape."""
@@ -208,10 +223,9 @@ class Point:
             each.moved(fitted[own], variances[own], bins)
             for each, own in zip(model.features, slices, strict=False)
         ]
-        lines = [
-            each.moved(fitted[own], bins) for each, own in zip(model.lines, slices, strict=True)
-        ]
-        return Model(model.kernels, tuple(features), tuple(lines))
+        known = tuple(each.moved(fitted[next(slices)], bins) for each in model.known)
+        lines = tuple(each.moved(fitted[next(slices)], bins) for each in model.lines)
+        return Model(model.kernels, tuple(features), lines, known)
 
 
 def guess(bins: Bins, model: Model, log_density: FloatArray, undersmoothing: float = 1.0) -> Point:
@@ -246,7 +260,7 @@ def maximise(start: Point) -> Point:
 def fit(bins: Bins, model: Model, log_density: FloatArray, rival: float = -np.inf) -> Point:
     """Also moves the components, until the evidence settles or cannot catch up with a `rival`."""
     best = maximise(guess(bins, model, log_density))
-    for _ in range(_MAX_CENTRINGS if model.components else 0):
+    for _ in range(_MAX_CENTRINGS if model.features or model.peaks else 0):
         start = guess(bins, best.centred(), best.log_density)
         if start.hope < best.evidence - 0.15:
             start = guess(bins, best.centred(0.35), best.log_density)

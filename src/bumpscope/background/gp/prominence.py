@@ -18,11 +18,11 @@ _RATIO, _SIGMAS = 1.5, 6
 _FWHM = math.sqrt(8 * math.log(2))
 
 
-def prominent_lines(bins: Bins, most: int) -> tuple[tuple[Line, ...], FloatArray]:
-    """The `most` clearest, and a guess at the log density of the background under them."""
+def prominent_lines(bins: Bins, most: int) -> tuple[Line, ...]:
+    """The `most` clearest."""
     used, widths = np.flatnonzero(bins.used), np.diff(bins.edges)
     masses, entries = (bins.edges[:-1] + widths / 2)[used], bins.entries[used]
-    density, found = bins.values[used] / widths[used], []
+    density, found = bins.values[used] / bins.sizes[used], []
     is_top = (density[1:-1] > density[:-2]) & (density[1:-1] >= density[2:])
     for top in (np.flatnonzero(is_top & (entries[1:-1] > _SIGMAS**2 / 4)) + 1).tolist():
         sides = [_until_higher(density[top::step]) for step in (-1, 1)]
@@ -37,16 +37,12 @@ def prominent_lines(bins: Bins, most: int) -> tuple[tuple[Line, ...], FloatArray
             ]
             mass, sigma = float(np.mean(ends)), float(np.ptp(ends)) / _FWHM
             if sigma < 1.5 * (widest := sigma_range(bins, mass)[1]):
-                events = (density[top] - valley) * sigma * math.sqrt(2 * math.pi)
+                height = (density[top] - valley) * bins.exposure[used[top]]
+                events = height * sigma * math.sqrt(2 * math.pi)
                 # A bin's own width is part of what was measured.
                 sigma = math.sqrt(max(sigma**2 - widths[used[top]] ** 2 / 7, sigma**2 / 9))
                 found.append((z, Line(mass, min(sigma, widest), float(events))))
-    lines = tuple(line for _, line in sorted(found, key=lambda pair: -pair[0])[:most])
-    beside = bins.used.copy()
-    for line in lines:
-        reach = 4.5 * line.sigma
-        beside &= (bins.edges[1:] < line.mass - reach) | (bins.edges[:-1] > line.mass + reach)
-    return lines, bins.rough_log_density(beside if beside.sum() > 1 else bins.used)
+    return tuple(line for _, line in sorted(found, key=lambda pair: -pair[0])[:most])
 
 
 def _until_higher(side: FloatArray) -> FloatArray:

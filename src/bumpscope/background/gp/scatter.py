@@ -25,7 +25,7 @@ def rough_scatter(bins: Bins) -> FloatArray:
     full = np.flatnonzero(bins.entries >= _ENTRIES)
     if len(full) < 2 * _SHORTEST:
         return np.ones(len(bins))
-    logs = np.log(bins.values[full] / np.diff(bins.edges)[full])
+    logs = np.log(bins.values[full] / bins.sizes[full])
     squares = roughness(bins.centres[full], logs, bins.entries[full]) ** 2
     typical = median_filter(squares, min(_WINDOW, len(squares)), mode="reflect") / _MEDIAN
     # The median of so few differences reaches 4 by chance.

@@ -112,9 +112,8 @@ def _signals(tuning: Tuning, point: Point) -> Iterator[tuple[FloatArray, ...]]:
     masses, sigmas, shapes = tuning.climb.catalogue.peaks
     widest = np.argsort(priors.log_places(masses, sigmas, point.design.bins))[:_SIGNALS]
     yield masses[widest], sigmas[widest], shapes[widest]
-    for line, events, (_, columns) in zip(
-        point.model.lines, point.peaks, point.design.shapes, strict=True
-    ):
+    for line in point.model.lines:
+        events, columns = point.events(line), line.shape(point.design.bins.edges)[1]
         steps = np.linspace(-2, 2, 5) / max(point.significance(line), 3) / [[lines.SHIFT], [0.5]]
         grid = np.reshape(np.meshgrid(*steps), (2, -1)).T
         count = len(grid)
@@ -126,10 +125,11 @@ def _signals(tuning: Tuning, point: Point) -> Iterator[tuple[FloatArray, ...]]:
 
 
 def _smoother(point: Point, judge: Judge, signals: FloatArray, prices: FloatArray) -> Smoother:
-    rank, count = point.design.rank, len(judge.expected)
+    rank, count = point.design.null_rank, len(judge.expected)
     columns = point.slopes()[:, :rank] * judge.whitening[:, None]
     hat, triangle = np.linalg.qr(np.vstack([columns, np.eye(rank)]))
-    pulls = (judge.expected - point.background) * judge.whitening
+    null = point.background + sum(map(point.events, point.model.known))
+    pulls = (judge.expected - null) * judge.whitening
     centre = np.append(pulls, -point.coefficients[:rank])
     misfit = centre - hat @ (hat.T @ centre)
     absorbed = hat[:count].T @ signals

@@ -15,6 +15,7 @@ from bumpscope.background.gp import laplace, priors
 from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.climb import Climb, Tried
 from bumpscope.background.gp.features import LEAST_DRIFT, Kind
+from bumpscope.background.gp.known import Declaration, KnownLine
 from bumpscope.background.gp.laplace import Design, Model, Point
 from bumpscope.background.gp.lines import Line
 from bumpscope.background.gp.proposals import Catalogue
@@ -39,6 +40,8 @@ _AMPLE_ENTRIES = 5000
 # Modes are judged as if each bin held at least this, since a toy may put an event anywhere.
 _FLOOR_ENTRIES = 0.02
 _DEAD_OFFSET = -200.0
+# The prior of a known peak's yield is at least this many of its errors wide.
+_FREE_YIELD = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +64,9 @@ class Tuning:
 
     def basis(self, model: Model) -> Basis:
         """A background under its prior."""
-        design = Design(self.final.design.bins, replace(model, lines=()), self.undersmoothing)
+        design = Design(
+            self.final.design.bins, Model(model.kernels, model.features), self.undersmoothing
+        )
         return self._leading(design.columns, _NEGLIGIBLE)
 
     def free_basis(self, model: Model) -> Basis:
@@ -98,7 +103,7 @@ class Tuning:
         entries = self.final.background / bins.weights + _FLOOR_ENTRIES
         sizes, axes = principal_axes(np.sqrt(entries)[:, None] * functions)
         functions = functions @ axes[sizes**2 > least].T
-        offset = np.where(self.live, offset + bins.level, _DEAD_OFFSET)
+        offset = np.where(self.live, offset + bins.level + np.log(bins.exposure), _DEAD_OFFSET)
         return Basis(offset, functions, np.ones(functions.shape[1]))
 
     def peaks(self) -> list[FittedPeak]:
@@ -115,11 +120,26 @@ class Tuning:
             found.append(replace(peak, ceiling=float(ceiling), rival=other))
         return found
 
+    def known(self) -> list[FittedPeak]:
+        return [self._fitted_known(line) for line in self.final.model.known]
+
+    def _fitted_known(self, line: KnownLine) -> FittedPeak:
+        """With a free yield, and only those changes of its shape that the data could show."""
+        peak = self._fitted(line, self.final.significance(line))
+        whitening = self.final.whitening * peak.expected / self.final.expected
+        sizes, axes = principal_axes(whitening[:, None] * peak.columns[:, 1:])
+        axes, freedom = axes[sizes**2 > _NEGLIGIBLE], _FREE_YIELD * max(1 / (peak.z + 0.1), 0.3)
+        return replace(
+            peak,
+            columns=np.column_stack([freedom * peak.columns[:, 0], peak.columns[:, 1:] @ axes.T]),
+            coefficients=np.append(0, axes @ peak.coefficients[1:]),
+            number=line.declaration.number,
+        )
+
     def doubt(self, signal: FloatArray, replaced: BoolArray) -> float:
         """`Climb.faint_rivals`, for a signal that stands for the `replaced` real peaks."""
         best = self.best
-        real = (line for line in best.model.lines if best.significance(line) >= SIGNIFICANT_Z)
-        model = replace(best.model, lines=tuple(compress(real, ~replaced)))
+        model = replace(best.model, lines=tuple(compress(_significant(best), ~replaced)))
         if model != best.model:
             best = laplace.maximise(laplace.guess(best.design.bins, model, best.log_density))
         return float(
@@ -127,7 +147,7 @@ class Tuning:
         )
 
     def _fitted(self, line: Line, z: float) -> FittedPeak:
-        edges, is_held = self.final.design.bins.edges, line in self.final.model.lines
+        edges, is_held = self.final.design.bins.edges, line in self.final.model.peaks
         offset, columns = line.shape(edges)
         coefficients = self.final.coefficients[self.final.own(line)] if is_held else line.start
         return FittedPeak(
@@ -147,6 +167,7 @@ def tune(
     kernel: Kernel | None,
     kinds: Sequence[Kind],
     most: int,
+    declared: Sequence[Declaration],
     undersmoothing: float,
 ) -> Tuning:
     """Choose the model, with at most `most` features of these `kinds`."""
@@ -156,19 +177,19 @@ def tune(
     scatter, model = rough_scatter(groups), None
     for rounds_left in reversed(range(_SCATTER_ROUNDS)):
         climb, used = Climb(Catalogue(groups.widened(scatter), kinds), terms, most), scatter
-        best = climb.best(model)
+        best = climb.best(declared, model)
         if not rounds_left or _agree(scatter := fitted_scatter(best, groups), used):
             best, rivals = contest(climb, best)
             if _agree(scatter := fitted_scatter(best, groups), used):
                 break
         model = best.model
     scatter = np.repeat(np.maximum(used, scatter), sizes)
-    real = tuple(line for line in best.model.lines if best.significance(line) >= SIGNIFICANT_Z)
     positions = groups.quadrature.positions.ravel()
     guess = np.interp(bins.quadrature.positions, positions, best.log_density.ravel())
     guess += groups.level - bins.level
     # Beside a peak's tails, a loose background could take any shape, and toys would inherit it.
-    model, looser = replace(best.model, lines=real), 1.0 if real else undersmoothing
+    model = replace(best.model, lines=_significant(best))
+    looser = 1.0 if model.peaks else undersmoothing
 
     def fitted() -> Point:
         return laplace.maximise(laplace.guess(bins.widened(scatter), model, guess, looser))
@@ -180,6 +201,10 @@ def tune(
         final = fitted()
     kept = [Tried(each.evidence, each.model, each.log_density) for each in rivals]
     return Tuning(climb, starts, best, kept, final, scatter, live, undersmoothing)
+
+
+def _significant(point: Point) -> tuple[Line, ...]:
+    return tuple(line for line in point.model.lines if point.significance(line) >= SIGNIFICANT_Z)
 
 
 def _agree(scatter: FloatArray, other: FloatArray) -> bool:

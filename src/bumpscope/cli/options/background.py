@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -25,44 +27,67 @@ _MASK = click.option(
 )
 
 
+_TEMPLATE = click.option(
+    "--background-template",
+    type=SOURCE,
+    multiple=True,
+    help="Simulation or a control region, which the Gaussian process corrects smoothly. "
+    "Several are summed.",
+)
+
+
 def background_option(function: Command) -> Command:
     """Pass the command `background`: a model, or fixed events (a list, for several channels)."""
 
     @functools.wraps(function)
-    def choose_and_run(background: str, mask: Any, **arguments: Any) -> Any:
-        return function(background=_chosen(background, mask), **arguments)
+    def choose_and_run(
+        background: str, mask: Any, background_template: Any, **arguments: Any
+    ) -> Any:
+        return function(background=_chosen(background, mask, background_template), **arguments)
 
-    return with_parameters(choose_and_run, [_option("background", default="gp", help=_HELP), _MASK])
+    return with_parameters(
+        choose_and_run, [_option("background", default="gp", help=_HELP), _TEMPLATE, _MASK]
+    )
 
 
 def backgrounds_option(function: Command) -> Command:
     """The repeatable form: pass `backgrounds`, a dict from each text as typed to its background."""
 
     @functools.wraps(function)
-    def choose_and_run(backgrounds: tuple[str, ...], mask: Any, **arguments: Any) -> Any:
-        chosen = {text: _chosen(text, mask) for text in backgrounds}
+    def choose_and_run(
+        backgrounds: tuple[str, ...], mask: Any, background_template: Any, **arguments: Any
+    ) -> Any:
+        chosen = {text: _chosen(text, mask, background_template) for text in backgrounds}
         return function(backgrounds=chosen, **arguments)
 
     text = f"{_HELP} Repeat it to compare models."
     option = _option("backgrounds", default=["gp"], multiple=True, help=text)
-    return with_parameters(choose_and_run, [option, _MASK])
+    return with_parameters(choose_and_run, [option, _TEMPLATE, _MASK])
 
 
 def _option(name: str, **settings: Any) -> Decorator:
     return click.option("--background", name, type=SOURCE, metavar="MODEL", **settings)
 
 
-def _chosen(text: str, mask: Any) -> Any:
+def _chosen(text: str, mask: Any, templates: Sequence[str]) -> Any:
+    from bumpscope.background.gaussian_process import GaussianProcess
     from bumpscope.background.named import MODELS, model_from_text, names_a_model
 
-    if names_a_model(text):
-        return model_from_text(text, mask or None)
-    try:
-        channels = range(len(channel_names()) if click.get_current_context().params["files"] else 1)
-        fixed = [read_alike(text, channel) for channel in channels]
-    except InputError as error:
-        models = ", ".join(MODELS)
-        raise InputError(f"--background names no model ({models}), and {error}") from None
-    if mask:
-        raise InputError("--mask applies to a fitted background, and this one is held fixed")
-    return fixed if len(fixed) > 1 else fixed[0]
+    model = model_from_text(text, mask or None) if names_a_model(text) else None
+    if model and not templates:
+        return model
+    channels = range(len(channel_names()) if click.get_current_context().params["files"] else 1)
+    each: list[Any]
+    if templates:
+        if not isinstance(model, GaussianProcess):
+            raise InputError(f"--background-template goes with the background gp; got {text}")
+        each = [replace(model, template=[read_alike(t, c) for t in templates]) for c in channels]
+    else:
+        try:
+            each = [read_alike(text, channel) for channel in channels]
+        except InputError as error:
+            models = ", ".join(MODELS)
+            raise InputError(f"--background names no model ({models}), and {error}") from None
+        if mask:
+            raise InputError("--mask applies to a fitted background, and this one is held fixed")
+    return each if len(each) > 1 else each[0]

@@ -1,0 +1,101 @@
+"""Simulation or a control region as the shape that a background starts from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.errors import InputError
+from bumpscope.spectrum import Spectrum, as_spectrum
+from bumpscope.toys.uncertainty import background_uncertainty
+
+# From this many entries on, a bin needs no help from its neighbours.
+_AMPLE_ENTRIES = 25
+# A smooth fit is never sure that a bin is emptier than this, in entries.
+_LEAST_ENTRIES = 1e-3
+# The ratio of the data to the template is first taken in this many stretches of this many entries.
+_STRETCHES, _STRETCH_ENTRIES = 24, 10
+
+
+@dataclass(frozen=True, eq=False)
+class StartingShape:
+    """A template's `events` in the data's bins, and their squared relative errors."""
+
+    events: FloatArray
+    dispersions: FloatArray
+    notes: tuple[str, ...]
+
+    def noise(self, spectrum: Spectrum, used: BoolArray) -> FloatArray:
+        """What its errors add to the weight of each bin of the data, judged before any fit."""
+        seen, events = spectrum.values() * used, self.events * used
+        entries = np.cumsum(seen / spectrum.weights)
+        starts = np.linspace(0, len(seen), _STRETCHES, endpoint=False).astype(int)
+        starts = starts[np.unique(entries[starts] // _STRETCH_ENTRIES, return_index=True)[1]]
+        data, ours = (np.add.reduceat(each, starts) for each in (seen, events))
+        middles = (starts + np.append(starts[1:], len(seen)) - 1)[ours > 0] / 2
+        ratios = (data + spectrum.weights[starts])[ours > 0] / ours[ours > 0]
+        # The median passes over a peak, which has none of the template's noise.
+        ratio = np.interp(np.arange(len(seen)), middles, median_filter(ratios, 5, mode="mirror"))
+        background = ratio * self.events
+        total = np.maximum(background, seen - 3 * np.sqrt(seen * spectrum.weights))
+        return background**2 * self.dispersions / total
+
+
+def starting_shape(
+    template: Any, spectrum: Spectrum, smoothed: Callable[[Spectrum], FloatArray]
+) -> StartingShape:
+    """`template` is a histogram, exact events per bin, or a list of those to be summed."""
+    is_sum = isinstance(template, list) and not all(isinstance(x, Real) for x in template)
+    parts = [_part(each, spectrum) for each in (template if is_sum else [template])]
+    events, variances = np.sum([part[:2] for part in parts], axis=0)
+    notes = tuple(dict.fromkeys(note for part in parts for note in part[2]))
+    if not (events > 0).any():
+        raise InputError("the background's template has no events in the range of the data")
+    if not variances.any():
+        return StartingShape(_checked_exact(events, spectrum), 0 * events, notes)
+    sample = Spectrum(spectrum.edges, events, variances).clipped()
+    entries = sample.counts()
+    # Each bin's true mean has an exponential prior about a smooth fit. So an empty bin neither
+    # forbids events nor counts as one entry, and a full one is taken as it is.
+    usual = entries
+    if entries.min() < _AMPLE_ENTRIES:
+        usual = (smoothed(sample) / sample.weights).clip(_LEAST_ENTRIES)
+    means = (entries + 1) * usual / (usual + 1)
+    return StartingShape(means * sample.weights, 1 / (entries + 1), notes)
+
+
+def _part(given: Any, spectrum: Spectrum) -> tuple[FloatArray, FloatArray, list[str]]:
+    """Events and variances in the data's bins, and notes."""
+    given = getattr(given, "expected", given)
+    try:
+        if not hasattr(given, "axes") and not isinstance(given, tuple):
+            return Spectrum(spectrum.edges, given).values(), np.zeros(len(spectrum)), []
+        histogram = as_spectrum(given)
+        if spectrum.unit and histogram.unit and spectrum.unit != histogram.unit:
+            histogram = histogram.in_unit(spectrum.unit)
+        variances, notes = background_uncertainty(histogram)
+        histogram = Spectrum(
+            histogram.edges, histogram.sums, variances, blinded=histogram.blinded
+        ).rebin(spectrum.edges)
+    except InputError as error:
+        raise InputError(
+            f"the background's template must have the data's bins, or finer ones: {error}"
+        ) from error
+    if histogram.blinded.any():
+        raise InputError("the background's template is blinded; give it whole")
+    return histogram.sums, histogram.variances() * (variances is not None), notes
+
+
+def _checked_exact(events: FloatArray, spectrum: Spectrum) -> FloatArray:
+    if len(bad := np.flatnonzero((events <= 0) & (spectrum.values() > 0) & spectrum.usable)):
+        raise InputError(
+            f"the background's template has no errors and is 0 in {spectrum.describe_bin(bad[0])}, "
+            "where events are seen; give its errors, rebin, or leave the bin out of the range"
+        )
+    return events.clip(1e-12 * events.max())
