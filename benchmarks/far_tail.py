@@ -16,7 +16,7 @@ from shapes import SHAPES
 import bumpscope as bs
 from bumpscope.background.joint import as_channels, prepare_channels
 from bumpscope.likelihood.hypotheses import Hypotheses
-from bumpscope.scan.hunt import channels as hunt_channels
+from bumpscope.scan.hunt.channels import prepare_scanners
 from bumpscope.scan.hunt.hunter import Hunter
 from bumpscope.scan.search_statistic import SearchStatistic
 from bumpscope.summary import with_error
@@ -71,8 +71,7 @@ def against_brute_force(case, sample, tail, toys, block, ranks=RANKS):
 
 def hunt(case, toys, histograms, background=None, ranks=RANKS[:2], **options):
     options = {"bins": (2, 10), "are_expected": True} | options
-    channels = hunt_channels.prepare_channels(histograms, background, **options)
-    hunter = Hunter([each.scanner for each in channels], [each.grid for each in channels])
+    hunter = Hunter(list(prepare_scanners(histograms, background, **options).values()))
 
     def tail(level):
         estimate = hunter.tail(level, 2, None)

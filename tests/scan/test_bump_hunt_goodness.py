@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import bumpscope as bs
-from bumpscope.scan.hunt.channels import prepare_channels
+from bumpscope.scan.hunt.channels import prepare_scanners
 from bumpscope.scan.hunt.goodness import goodness_outside_bumps
 
 EDGES = np.linspace(100, 700, 61)
@@ -21,9 +21,9 @@ def goodness(data, background, **options):
     """Without the toys."""
     defaults = {k: v for k, v in bs.bump_hunt.__kwdefaults__.items() if k not in OPTIONS}
     del defaults["executor"]
-    (channel,) = prepare_channels(data, background, **defaults | options)
-    windows = channel.scanner.observe(channel.grid.cells.values())
-    return goodness_outside_bumps(channel, windows, 1.0)
+    scanner = prepare_scanners(data, background, **defaults | options)[""]
+    windows = scanner.observe(scanner.grid.cells.values())
+    return goodness_outside_bumps(scanner, windows, 1.0)
 
 
 def peak(events, mass=300, width=0.04):

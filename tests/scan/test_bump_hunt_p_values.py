@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import bumpscope as bs
-from bumpscope.scan.hunt import proposal
-from bumpscope.scan.hunt.channels import prepare_channels
+from bumpscope.scan.hunt import tilts
+from bumpscope.scan.hunt.channels import prepare_scanners
 from bumpscope.scan.hunt.hunter import Hunter
 
 EDGES = np.arange(100.0, 131)
@@ -84,8 +84,8 @@ def test_separate_windows_have_an_exact_global_p(mode, change):
     ],
 )
 def test_importance_sampling_matches_brute_force(histograms, background, options, level):
-    channels = prepare_channels(histograms, background, are_expected=True, bins=(1, 4), **options)
-    hunter = Hunter([each.scanner for each in channels], [each.grid for each in channels])
+    channels = prepare_scanners(histograms, background, are_expected=True, bins=(1, 4), **options)
+    hunter = Hunter(list(channels.values()))
     toys = 400_000 if background is None else 40_000
     exceeding = np.sum(hunter.sample(np.random.default_rng(0), toys)[0] >= level)
     estimate = hunter.tail(level, 0, None)
@@ -133,8 +133,32 @@ def test_a_refitted_background_needs_more_signal():
 
 
 def test_thinned_windows_give_the_same_far_tail(monkeypatch):
-    channels = prepare_channels(bs.Spectrum(np.arange(101), np.full(100, 50.0)), np.full(100, 50.0))
-    hunter = Hunter([channels[0].scanner], [channels[0].grid])
+    channels = prepare_scanners(bs.Spectrum(np.arange(101), np.full(100, 50.0)), np.full(100, 50.0))
+    hunter = Hunter(list(channels.values()))
     whole = hunter.tail(20, 0, None)
-    monkeypatch.setattr(proposal, "_MAX_TERMS", 800)
+    monkeypatch.setattr(tilts, "_MAX_TILTS", 800)
     assert hunter.tail(20, 1, None).log_p == pytest.approx(whole.log_p, abs=0.35)
+
+
+def test_tilts_of_the_window_alone_give_the_same_far_tail(monkeypatch):
+    """As among very many bins, where only the widest windows' tilts allow for the refit."""
+    truth = bs.Spectrum(np.arange(100, 300), np.full(199, 50.0))
+    channels = prepare_scanners(truth, bs.ExpPolynomial(1), are_expected=True, bins=(1, 4))
+    hunter = Hunter(list(channels.values()))
+    whole = hunter.tail(20, 0, None)
+    monkeypatch.setattr(tilts, "_MAX_ELEMENTS", 199 * 50)
+    alone = hunter.tail(20, 1, None)
+    assert alone.relative_error < 0.1
+    assert alone.log_p == pytest.approx(whole.log_p, abs=0.35)
+
+
+def test_an_uncertain_background_has_an_exact_far_tail():
+    """Tilts of nearly empty bins fall short of the level, and must not draw all the toys."""
+    means = 3e4 * np.exp(-np.arange(30) / 2.5)
+    truth, every = bs.Spectrum(EDGES, means), np.arange(60_000)[:, None]
+    channels = prepare_scanners(truth, bs.Spectrum(EDGES, means, means), are_expected=True, bins=1)
+    tails = stats.nbinom.sf(every - 1, means, 0.5)
+    exact = np.where(tails <= np.exp(-60), tails, 0).max(axis=0).sum()
+    estimate = Hunter(list(channels.values())).tail(60, 0, None)
+    assert estimate.relative_error < 0.1
+    assert estimate.log_p == pytest.approx(np.log(exact), abs=0.3)

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import bumpscope as bs
-from bumpscope.scan.hunt.channels import prepare_channels
-from bumpscope.toys.tables import PoissonTables
+from bumpscope.scan.hunt.channels import prepare_scanners
+from bumpscope.toys.tables import table_counts
 
 EDGES = np.arange(51.0)
 FALLING = 2e4 * np.exp(-EDGES[1:] / 5)
@@ -124,7 +124,7 @@ def test_veto_and_uncertainty_match_a_plain_loop(veto, uncertainty):
 
 
 def scanner_of(histogram, background, **options):
-    return prepare_channels(histogram, background, are_expected=True, **options)[0].scanner
+    return prepare_scanners(histogram, background, are_expected=True, **options)[""]
 
 
 @given(
@@ -139,7 +139,7 @@ def test_screened_toys_equal_the_full_scan(top, fall, height, mode, widest):
     plane = (means.reshape(-1, height), EDGES[: 24 // height + 1], EDGES[: height + 1])
     scanner = scanner_of(plane, None, mode=mode, bins=(1, widest))
     best, winners = scanner.sample(np.random.default_rng(0), 1000)
-    toys = PoissonTables(means).counts(np.random.default_rng(0), 1000)
+    toys = next(table_counts(np.random.default_rng(0), means, 1000))
     full, full_winners = scanner.best(toys)
     assert np.allclose(best, full, rtol=1e-6)
     if top - fall > -6:  # Emptier bins make windows differ by rounding alone.

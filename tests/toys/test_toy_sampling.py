@@ -6,7 +6,7 @@ from scipy import stats
 
 from bumpscope import InputError
 from bumpscope.toys.source import ToySource
-from bumpscope.toys.tables import PoissonTables
+from bumpscope.toys.tables import table_counts
 
 
 def fit_p(counts, law):
@@ -17,9 +17,13 @@ def fit_p(counts, law):
     return stats.chisquare(seen, due).pvalue
 
 
+def from_tables(means, generator, toys):
+    return np.vstack(list(table_counts(generator, np.array(means), toys)))
+
+
 @pytest.mark.parametrize("mean", [0.01, 0.7, 12.0, 149.9, 150.0, 3333.3, 1e6])
 def test_tables_are_poisson(mean):
-    counts = PoissonTables([mean]).counts(np.random.default_rng(1), 2_000_000)
+    counts = from_tables([mean], np.random.default_rng(1), 2_000_000)
     assert fit_p(counts[:, 0], stats.poisson(mean)) > 1e-3
 
 
@@ -27,7 +31,7 @@ def test_tables_are_poisson(mean):
 def test_huge_means_keep_their_spread(mean):
     generator = np.random.default_rng(2)
     for counts in (
-        PoissonTables([mean]).counts(generator, 10**5),
+        from_tables([mean], generator, 10**5),
         ToySource([mean]).draw(generator, 10**5),
     ):
         assert stats.kstest((counts[:, 0] - mean) / np.sqrt(mean), "norm").pvalue > 1e-3
@@ -35,7 +39,7 @@ def test_huge_means_keep_their_spread(mean):
 
 def test_bins_and_toys_are_independent():
     means = np.array([0, 3, 3, 500, 500.0])
-    counts = PoissonTables(means).counts(np.random.default_rng(3), 200_000)
+    counts = from_tables(means, np.random.default_rng(3), 200_000)
     assert not counts[:, 0].any()
     neighbours = np.hstack([counts[:-128, 1:], counts[1:-127, 1:], counts[128:, 1:]])
     assert np.abs(np.corrcoef(neighbours.T) - np.eye(12)).max() < 0.01

@@ -10,11 +10,11 @@ import numpy as np
 
 from bumpscope.background.goodness import worst
 from bumpscope.poisson import p_from_log_p, z_from_log_p
-from bumpscope.scan.hunt.channels import Channel, prepare_channels
+from bumpscope.scan.hunt.channels import prepare_scanners
 from bumpscope.scan.hunt.goodness import goodness_outside_bumps
 from bumpscope.scan.hunt.hunter import Hunter
 from bumpscope.scan.hunt.result import BumpHunt, Scanned
-from bumpscope.scan.hunt.scanner import Windows
+from bumpscope.scan.hunt.scanner import Scanner, Windows
 from bumpscope.toys.blocks import one_blas_thread
 from bumpscope.toys.engine import checked_count
 from bumpscope.toys.seeds import Seed, child_seed, seed_of
@@ -63,7 +63,7 @@ def bump_hunt(
     If too few of the `toys` reach the data, importance sampling goes on by itself.
     """
     toys, seed = checked_count("toys", toys), seed_of(rng)
-    channels = prepare_channels(
+    channels = prepare_scanners(
         spectrum,
         background,
         bins=bins,
@@ -77,13 +77,13 @@ def bump_hunt(
         sideband_bins=sideband_bins,
         tail=tail,
     )
-    groups = [channels, *([each] for each in channels if len(channels) > 1)]
-    hunters = [Hunter([c.scanner for c in group], [c.grid for c in group]) for group in groups]
+    scanners = list(channels.values())
+    hunters = [Hunter(scanners), *(Hunter([each]) for each in scanners if len(scanners) > 1)]
     with one_blas_thread():
-        scans = [channel.scanner.observe(channel.grid.cells.values()) for channel in channels]
+        scans = [scanner.observe(scanner.grid.cells.values()) for scanner in scanners]
     bests = [scan.best for scan in scans]
     statistics = [float(hunters[0].combined(bests)[0])]
-    statistics += [float(t[0]) for t, _ in bests if len(channels) > 1]
+    statistics += [float(t[0]) for t, _ in bests if len(scanners) > 1]
     found = count_toys(
         hunters[0].sample,
         statistics,
@@ -97,12 +97,8 @@ def bump_hunt(
             found[index] = hunter.far_tail(
                 found[index], observed, child_seed(seed, index), executor
             )
-    own = [
-        _channel_result(channel, scan, significance, seed)
-        for channel, scan, significance in zip(
-            channels, scans, found[-len(channels) :], strict=True
-        )
-    ]
+    parts = zip(channels, scanners, scans, found[-len(scanners) :], strict=True)
+    own = [_channel_result(*each, seed) for each in parts]
     if len(own) == 1:
         return own[0]
     winners = [int(winner[0]) for _, winner in bests]
@@ -122,9 +118,9 @@ def bump_hunt(
 
 
 def _channel_result(
-    channel: Channel, windows: Windows, significance: Significance, seed: int
+    name: str, scanner: Scanner, windows: Windows, significance: Significance, seed: int
 ) -> BumpHunt:
-    grid, scanner, expectation = channel.grid, channel.scanner, channel.expectation
+    grid, expectation = scanner.grid, scanner.expectation
     order = np.argsort(-windows.statistics, kind="stable")[:_TOMOGRAPHY_WINDOWS]
     order = order[windows.statistics[order] > 0]
     region, statistic, observed, expected, scale = [], 0.0, 0.0, 0.0, 1.0
@@ -154,11 +150,11 @@ def _channel_result(
         expected=expected,
         settings=scanner.settings,
         seed=seed,
-        name=channel.name,
+        name=name,
         scanned=scanned,
         channels=(),
         notes=(*grid.cells.notes, *expectation.notes),
-        goodness=goodness_outside_bumps(channel, windows, scale),
+        goodness=goodness_outside_bumps(scanner, windows, scale),
     )
 
 

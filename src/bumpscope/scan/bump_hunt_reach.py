@@ -17,10 +17,11 @@ from bumpscope.background.channels import by_channel
 from bumpscope.errors import InputError
 from bumpscope.poisson import log_p_from_z, z_from_log_p
 from bumpscope.result import Result
-from bumpscope.scan.hunt.channels import Channel, prepare_channels
+from bumpscope.scan.hunt.channels import prepare_scanners
 from bumpscope.scan.hunt.grid import checked_cells
 from bumpscope.scan.hunt.hunter import Hunter
 from bumpscope.scan.hunt.null import null_curve
+from bumpscope.scan.hunt.scanner import Scanner
 from bumpscope.scan.hunt.settings import HuntSettings
 from bumpscope.signals import Signal
 from bumpscope.summary import Summary, Table, with_error
@@ -101,13 +102,13 @@ def bump_hunt_reach(
         raise InputError(f"z must be above 0 and at most {MAX_Z:g}; got {z!r}")
     toys, signal_toys = checked_count("toys", toys), checked_count("signal_toys", signal_toys)
     seed = seed_of(rng)
-    channels = prepare_channels(truth, background, are_expected=True, **windows)
-    hunter = Hunter([each.scanner for each in channels], [each.grid for each in channels])
+    channels = list(prepare_scanners(truth, background, are_expected=True, **windows).values())
+    hunter = Hunter(channels)
     signals = [given for _, _, given in by_channel(truth, signal, "signal")]
     shape = np.hstack(list(map(_signal_events, channels, signals)))
     if not shape.any():
         raise InputError("the signal has no events in the bins that are scanned")
-    settings = channels[0].scanner.settings
+    settings = channels[0].settings
     sign = -1 if settings.mode == "deficit" and shape.sum() > 0 else 1
     injection = _Injection(hunter, sign * shape, executor)
     null = null_curve(hunter, z + 3, toys, child_seed(seed, 0), executor)
@@ -176,7 +177,7 @@ def _injected(
     return hunter(source.draw(generator, toys))
 
 
-def _signal_events(channel: Channel, signal: Any) -> FloatArray:
+def _signal_events(channel: Scanner, signal: Any) -> FloatArray:
     grid = channel.grid
     if isinstance(signal, Signal):
         if len(grid.edges) > 1:
@@ -185,7 +186,7 @@ def _signal_events(channel: Channel, signal: Any) -> FloatArray:
     elif hasattr(signal, "axes") and hasattr(signal, "variances"):
         signal = signal.values()
     events = checked_cells("signal value", signal, grid.shape, signed=True)
-    return np.where(channel.scanner.source.expected > 0, events, 0)
+    return np.where(channel.source.expected > 0, events, 0)
 
 
 def _crossing(

@@ -96,7 +96,7 @@ class WindowFinder:
         hidden, expected = tuned.inverse_weights == 0, tuned.fit.expected
         truth, model = np.where(hidden, 0, expected), tuned if refitted else None
         expectation = Expectation(truth, expected, hidden, tuned.variances, model)
-        return Scanner(as_grid(tuned.fit.spectrum), expectation, self.settings)
+        return Scanner.of(as_grid(tuned.fit.spectrum), expectation, self.settings)
 
 
 Finder = PeakFinder | WindowFinder

@@ -7,17 +7,18 @@ its likelihood under the background over its likelihood under the whole mixture 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import special
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import MEMORY_ELEMENTS, FloatArray, batches
 from bumpscope.toys.engine import run_blocks
+from bumpscope.toys.mixture import Mixture
 from bumpscope.toys.seeds import child_seed
 from bumpscope.toys.tally import reaches
 
@@ -26,14 +27,20 @@ Statistic = Callable[[FloatArray], FloatArray]
 TARGET_ERROR = 0.08
 # Beyond this relative error a few weights carry the sum, and the error itself is in doubt.
 TRUSTED_ERROR = 0.25
-MAX_TOYS = 40_000
-_FIRST_TOYS = 1024
-BLOCK = 256
+_FIRST_TOYS, _BLOCK = 1024, 256
+# Long spectra make dear toys, so their number is limited by toys × bins, within these bounds.
+_MOST_ELEMENTS, _MOST_TOYS = 8_000_000, (10_000, 40_000)
+_PILOT_TOYS, _PILOT_ROUNDS = 2 * _BLOCK, 4
 
 
 class Proposal(Protocol):
-    def draw(self, generator: np.random.Generator, toys: int) -> tuple[FloatArray, FloatArray]:
-        """Events, (toys, bins), and the logarithm of each toy's weight."""
+    """A `Mixture`, or a product of those of several channels."""
+
+    def __len__(self) -> int: ...
+
+    def draw(self, generator: np.random.Generator, toys: int) -> FloatArray: ...
+
+    def log_weights(self, values: FloatArray) -> FloatArray: ...
 
 
 @dataclass(frozen=True)
@@ -42,50 +49,77 @@ class TailEstimate:
     relative_error: float
     toys: int
 
-
-def weighted_toys(
-    statistic: Statistic, proposal: Proposal, toys: int, seed: int, executor: Executor | None
-) -> FloatArray:
-    """Two rows: the statistic of each toy, and the logarithm of its weight."""
-    work = partial(_weighted_block, statistic, proposal)
-    return np.hstack(list(run_blocks(work, toys, block=BLOCK, rng=seed, executor=executor)))
+    @classmethod
+    def of(cls, log_weights: FloatArray, toys: int) -> TailEstimate:
+        """From the weights of those of the `toys` that reach the level."""
+        if not len(log_weights):
+            return cls(-math.inf, math.inf, toys)
+        log_sum = special.logsumexp(log_weights)
+        variance = np.sum(np.exp(2 * (log_weights - log_sum))) - 1 / toys
+        return cls(min(float(log_sum) - math.log(toys), 0), math.sqrt(max(variance, 0)), toys)
 
 
 def tail_probability(
+    statistic: Statistic, proposal: Proposal, level: float, seed: int, executor: Executor | None
+) -> TailEstimate:
+    """P(statistic ≥ level), from as many toys as `TARGET_ERROR` takes, up to a limit."""
+    if isinstance(proposal, Mixture):
+        proposal = _adapted(statistic, proposal, level, child_seed(seed, 1), executor)
+    work = partial(_log_weights, statistic, proposal, level)
+    most = int(np.clip(_MOST_ELEMENTS // len(proposal), *_MOST_TOYS))
+    log_weights, done, wanted = np.empty(0), 0, _FIRST_TOYS
+    while True:
+        rng = child_seed(seed, done)
+        more = run_blocks(work, wanted - done, block=_BLOCK, rng=rng, executor=executor)
+        log_weights, done = np.hstack([log_weights, *more]), wanted
+        estimate = TailEstimate.of(log_weights, done)
+        at_best = estimate.relative_error * math.sqrt(done / most)
+        is_hopeless = done >= most / 10 and at_best > TRUSTED_ERROR
+        if estimate.relative_error <= TARGET_ERROR or done >= most or is_hopeless:
+            return estimate
+        growth = min(1.15 * (estimate.relative_error / TARGET_ERROR) ** 2, 4)
+        wanted = min(math.ceil(done * growth / _BLOCK) * _BLOCK, most)
+
+
+def _adapted(
+    statistic: Statistic, first: Mixture, level: float, seed: int, executor: Executor | None
+) -> Mixture:
+    """Pilot runs move toys to the tilts that turn out to carry the p-value."""
+    mixture, origins = first, np.full(len(first.shares), -np.inf)
+    for attempt in range(_PILOT_ROUNDS):
+        work, rng = partial(_pilot, statistic, mixture, level), child_seed(seed, attempt)
+        blocks = run_blocks(work, _PILOT_TOYS, block=_BLOCK, rng=rng, executor=executor)
+        log_weights, more = zip(*blocks, strict=True)
+        if TailEstimate.of(np.hstack(log_weights), _PILOT_TOYS).relative_error < TRUSTED_ERROR:
+            break
+        origins = special.logsumexp([origins, *more], axis=0)
+        mixture = first.towards(origins)
+    return mixture
+
+
+def _reaching(
     statistic: Statistic,
     proposal: Proposal,
     level: float,
-    seed: int,
-    executor: Executor | None,
-    max_toys: int = MAX_TOYS,
-) -> TailEstimate:
-    """P(statistic ≥ level), from as many toys as `TARGET_ERROR` takes, up to `max_toys`."""
-    sample, wanted = np.empty((2, 0)), min(_FIRST_TOYS, max_toys)
-    while True:
-        done = sample.shape[1]
-        more = weighted_toys(statistic, proposal, wanted - done, child_seed(seed, done), executor)
-        sample = np.hstack([sample, more])
-        estimate = estimate_from(sample, level)
-        at_best = estimate.relative_error * math.sqrt(wanted / max_toys)
-        is_hopeless = wanted >= max_toys / 10 and at_best > TRUSTED_ERROR
-        if estimate.relative_error <= TARGET_ERROR or wanted >= max_toys or is_hopeless:
-            return estimate
-        growth = min(1.15 * (estimate.relative_error / TARGET_ERROR) ** 2, 4)
-        wanted = min(math.ceil(wanted * growth / BLOCK) * BLOCK, max_toys)
+    generator: np.random.Generator,
+    toys: int,
+) -> Iterator[tuple[FloatArray, FloatArray]]:
+    """The toys that reach the level and the logarithms of their weights, a batch at a time."""
+    for rows in batches(np.arange(toys), len(proposal), MEMORY_ELEMENTS):
+        values = proposal.draw(generator, len(rows))
+        if len(values := values[reaches(statistic(values), level)]):
+            yield values, proposal.log_weights(values)
 
 
-def estimate_from(sample: FloatArray, level: float) -> TailEstimate:
-    statistics, log_weights = sample
-    toys, log_weights = len(statistics), log_weights[reaches(statistics, level)]
-    if not len(log_weights):
-        return TailEstimate(-math.inf, math.inf, toys)
-    log_sum = special.logsumexp(log_weights)
-    variance = np.sum(np.exp(2 * (log_weights - log_sum))) - 1 / toys
-    return TailEstimate(min(float(log_sum) - math.log(toys), 0), math.sqrt(max(variance, 0)), toys)
+def _log_weights(*arguments: Any) -> FloatArray:
+    return np.hstack([np.empty(0), *(log_weights for _, log_weights in _reaching(*arguments))])
 
 
-def _weighted_block(
-    statistic: Statistic, proposal: Proposal, generator: np.random.Generator, toys: int
-) -> FloatArray:
-    values, log_weights = proposal.draw(generator, toys)
-    return np.array([statistic(values), log_weights])
+def _pilot(statistic: Statistic, mixture: Mixture, *rest: Any) -> tuple[FloatArray, FloatArray]:
+    """`_log_weights`, and the logarithm of the weight that came from each tilt."""
+    log_weights, origins = np.empty(0), np.full(len(mixture.shares), -np.inf)
+    for values, own in _reaching(statistic, mixture, *rest):
+        shares = mixture.origins(values, special.softmax(own)) + 1e-300
+        origins = np.logaddexp(origins, np.log(shares) + special.logsumexp(own))
+        log_weights = np.append(log_weights, own)
+    return log_weights, origins

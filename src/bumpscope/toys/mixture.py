@@ -1,89 +1,132 @@
-"""A proposal for the far tail: the background plus one of many signals, chosen at random."""
+"""The proposal for the far tail: a mixture of exponential tilts of the background.
+
+A tilt multiplies the likelihood of the counts n by exp(θ·n − K), which puts one fake signal into
+them. Each scan supplies the tilts that bring its own statistic to the level of the data.
+"""
 
 from __future__ import annotations
 
-import copy
-from concurrent.futures import Executor
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
-from bumpscope.arrays import FloatArray
-from bumpscope.toys.engine import run_blocks
-from bumpscope.toys.far_tail import BLOCK, Statistic, estimate_from
-from bumpscope.toys.seeds import child_seed
+from bumpscope.arrays import CACHE_ELEMENTS, FloatArray, IntArray, batches
 from bumpscope.toys.source import ToySource
-from bumpscope.toys.tally import reaches
 
 _SMALLEST_RATIO = 1e-6
-_PILOT_TOYS = 512
-_PILOT_ROUNDS = 4
-# With this error from a pilot, a few thousand toys finish the job.
-_GOOD_PILOT = 0.25
+# Fewer toys than this at a time would make poor matrix products.
+_FEWEST_AT_ONCE = 8
 
 
+class Tilts(Protocol):
+    """Counts and means are in effective entries."""
+
+    @property
+    def source(self) -> ToySource: ...
+
+    @property
+    def divergences(self) -> FloatArray:
+        """Of each tilt from the background (Kullback-Leibler); infinite for one of no use."""
+
+    def means(self, chosen: IntArray) -> FloatArray:
+        """The expected counts under each chosen tilt, (toys, bins)."""
+
+    def log_ratios(self, counts: FloatArray) -> FloatArray:
+        """θ·n − K, (toys, tilts), in a new array."""
+
+
+@dataclass(frozen=True, eq=False)
+class DenseTilts:
+    """Tilts that may change every bin: `shifted` means and `slopes` (θ) are (tilts, bins)."""
+
+    source: ToySource
+    shifted: FloatArray
+    slopes: FloatArray
+    offsets: FloatArray
+    divergences: FloatArray
+
+    @classmethod
+    def along(cls, source: ToySource, directions: FloatArray) -> DenseTilts:
+        """Each row of `directions` is a change in the expected events."""
+        means = source.means + directions / source.weights
+        means = np.maximum(means, _SMALLEST_RATIO * source.means) * (source.means > 0)
+        slopes, offsets = source.tilt(means)
+        return cls(source, means, slopes, offsets, np.vecdot(slopes, means) - offsets)
+
+    def means(self, chosen: IntArray) -> FloatArray:
+        return self.shifted[chosen]
+
+    def log_ratios(self, counts: FloatArray) -> FloatArray:
+        return counts @ self.slopes.T - self.offsets
+
+
+@dataclass(frozen=True, eq=False)
 class Mixture:
-    """Each row of `directions`, (hypotheses, bins), is a change in the expected events."""
+    """Each toy is drawn under one of the `tilts`, chosen by `shares`."""
 
-    def __init__(self, source: ToySource, directions: FloatArray) -> None:
-        self.source = source
-        shifted = source.means + directions / source.weights
-        self.means = np.maximum(shifted, _SMALLEST_RATIO * source.means) * (source.means > 0)
-        self.slopes, self.offsets = source.tilt(self.means)
-        divergence = np.vecdot(self.slopes, self.means) - self.offsets
-        #: How far the nearest hypothesis lies from the background, in sigma.
-        self.nearest = float(np.sqrt(2 * max(divergence.min(), 0)))
-        #: The sum of the Chernoff bounds on reaching each hypothesis, as a logarithm.
-        self.log_union = float(special.logsumexp(-divergence))
-        # Ideally a hypothesis is drawn as often as the background fakes it. Half of the toys are
-        # spread more widely, since the likeliest ones may often miss the level.
-        self.shares = (special.softmax(-divergence) + special.softmax(-divergence / 3)) / 2
+    tilts: Tilts
+    shares: FloatArray
 
-    def draw(self, generator: np.random.Generator, toys: int) -> tuple[FloatArray, FloatArray]:
-        return self.draw_with_origins(generator, toys)[:2]
+    @classmethod
+    def of(cls, tilts: Tilts, alike: ArrayLike = 1, spreads: Sequence[float] = (1, 3)) -> Mixture:
+        """A tilt that is nearly the same as many, `alike`, has its share divided among them.
 
-    def draw_with_origins(
-        self, generator: np.random.Generator, toys: int
-    ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Also the probability that each toy came from each hypothesis, (toys, hypotheses)."""
-        chosen = generator.choice(len(self.shares), toys, p=self.shares)
-        counts = self.source.draw_counts(generator, self.means[chosen])
-        terms = counts @ self.slopes.T
-        terms += np.log(np.maximum(self.shares, 1e-300)) - self.offsets
+        Ideally each is drawn as often as the background fakes it, exp(−divergence). But the
+        likeliest may often miss the level, so a part of the toys goes to each of `spreads`, by
+        which the divergences are divided.
+        """
+        parts = [special.softmax(-tilts.divergences / each - np.log(alike)) for each in spreads]
+        return cls(tilts, np.mean(parts, axis=0))
+
+    def __len__(self) -> int:
+        return len(self.tilts.source)
+
+    def draw(self, generator: np.random.Generator, toys: int) -> FloatArray:
+        """Events, (toys, bins)."""
+        return self.draw_under(generator, generator.choice(len(self.shares), toys, p=self.shares))
+
+    def draw_under(self, generator: np.random.Generator, chosen: IntArray) -> FloatArray:
+        source = self.tilts.source
+        return source.draw_counts(generator, self.tilts.means(chosen)) * source.weights
+
+    def terms(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Share × likelihood ratio, (toys, tilts), over each toy's scale; and its logarithm."""
+        terms = self.tilts.log_ratios(values / self.tilts.source.weights)
+        terms += self._log_shares
         top = terms.max(axis=1, keepdims=True)
         terms -= top
-        total = np.exp(np.maximum(terms, -300, out=terms), out=terms).sum(axis=1, keepdims=True)
-        terms /= total
-        return counts * self.source.weights, -(top + np.log(total))[:, 0], terms
+        return np.exp(np.maximum(terms, -300, out=terms), out=terms), top[:, 0]
 
-    def adapted(
-        self, statistic: Statistic, level: float, seed: int, executor: Executor | None
-    ) -> Mixture:
-        """Pilot runs move toys to the hypotheses that turn out to carry the p-value."""
-        mixture = self
-        for attempt in range(_PILOT_ROUNDS):
-            work, rng = partial(_pilot, statistic, mixture, level), child_seed(seed, attempt)
-            blocks = run_blocks(work, _PILOT_TOYS, block=BLOCK, rng=rng, executor=executor)
-            samples, log_sums, origins = zip(*blocks, strict=True)
-            if estimate_from(np.hstack(samples), level).relative_error < _GOOD_PILOT:
-                break
-            mixture = copy.copy(mixture)
-            # A poor pilot says little, so some toys also go to explore all hypotheses alike.
-            parts = [mixture.shares, np.full(len(self.shares), 0.5 / len(self.shares))]
-            if np.isfinite(log_sums).any():
-                parts.append(special.softmax(log_sums) @ np.array(origins))
-            mixture.shares = np.sum(parts, axis=0) / np.sum(parts)
-        return mixture
+    def log_weights(self, values: FloatArray) -> FloatArray:
+        """Each toy's likelihood under the background over that under the mixture."""
+        parts = map(self.terms, self._batches(values))
+        return np.concatenate([-np.log(terms.sum(axis=1)) - scale for terms, scale in parts])
 
+    def origins(self, values: FloatArray, weights: FloatArray) -> FloatArray:
+        """The probability that a toy came from each tilt, summed over the toys with `weights`."""
+        total = np.zeros(len(self.shares))
+        for rows in self._batches(np.arange(len(values))):
+            terms = self.terms(values[rows])[0]
+            total += weights[rows] / terms.sum(axis=1) @ terms
+        return total
 
-def _pilot(
-    statistic: Statistic, mixture: Mixture, level: float, generator: np.random.Generator, toys: int
-) -> tuple[FloatArray, float, FloatArray]:
-    """The toys, the weight of those that reach the level, and the origins of that weight."""
-    values, log_weights, origins = mixture.draw_with_origins(generator, toys)
-    sample = np.array([statistic(values), log_weights])
-    if not (passed := reaches(sample[0], level)).any():
-        return sample, -np.inf, mixture.shares
-    log_sum = float(special.logsumexp(log_weights[passed]))
-    return sample, log_sum, np.exp(log_weights[passed] - log_sum) @ origins[passed]
+    def towards(self, log_origins: FloatArray) -> Mixture:
+        """With more toys for these tilts. A poor pilot says little, so some explore all alike."""
+        useful = np.isfinite(self.tilts.divergences)
+        origins = special.softmax(log_origins) if np.isfinite(log_origins).any() else 0
+        shares = self.shares + origins + useful / (2 * useful.sum())
+        return replace(self, shares=shares / shares.sum())
+
+    def _batches(self, toys: np.ndarray) -> list[np.ndarray]:
+        each = min(len(self.shares), CACHE_ELEMENTS // _FEWEST_AT_ONCE)
+        return batches(toys, each, CACHE_ELEMENTS)
+
+    @cached_property
+    def _log_shares(self) -> FloatArray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.shares)

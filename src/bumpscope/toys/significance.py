@@ -11,19 +11,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.poisson import p_from_log_p, z_from_log_p
 from bumpscope.summary import LEAST_P, with_error
 from bumpscope.toys.engine import run_blocks
-from bumpscope.toys.far_tail import (
-    MAX_TOYS,
-    TRUSTED_ERROR,
-    Statistic,
-    TailEstimate,
-    tail_probability,
-)
-from bumpscope.toys.mixture import Mixture
+from bumpscope.toys.far_tail import TRUSTED_ERROR, Statistic, TailEstimate, tail_probability
+from bumpscope.toys.mixture import DenseTilts, Mixture
 from bumpscope.toys.seeds import Seed, child_seed, seed_of
 from bumpscope.toys.source import ToySource
 from bumpscope.toys.tally import Tally
@@ -32,8 +27,6 @@ _BOUND_CONFIDENCE = 0.95
 _ENOUGH_EXCEEDING = 100
 # Further out, sampling takes many toys to improve on the union bound by half a sigma.
 _FURTHEST_SAMPLED = 9.5
-# Toys × bins that importance sampling may take, since long spectra make dear toys.
-_TAIL_ELEMENTS = 8_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,14 +143,14 @@ def global_p(
     (found,) = count_toys(sample, [observed], toys=toys, block=block, rng=seed, executor=executor)
     if directions is None or not found.needs_far_tail or not len(shifts := directions()):
         return found
-    mixture = Mixture(source, shifts)
-    if mixture.nearest <= _FURTHEST_SAMPLED:
-        adapted = mixture.adapted(statistic, observed, child_seed(seed, 0), executor)
-        most = min(max(_TAIL_ELEMENTS // len(source), MAX_TOYS // 4), MAX_TOYS)
-        rest = child_seed(seed, 1)
-        estimate = tail_probability(statistic, adapted, observed, rest, executor, most)
+    tilts = DenseTilts.along(source, shifts)
+    if 2 * tilts.divergences.min() <= _FURTHEST_SAMPLED**2:
+        estimate = tail_probability(
+            statistic, Mixture.of(tilts), observed, child_seed(seed, 0), executor
+        )
         found = found.refined(estimate)
-    return found.bounded(mixture.log_union)
+    # The sum of the Chernoff bounds on reaching each hypothesis.
+    return found.bounded(float(special.logsumexp(-tilts.divergences)))
 
 
 def count_toys(

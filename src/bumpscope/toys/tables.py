@@ -7,12 +7,13 @@ law, which the expansion of the Poisson quantile then bends (Giles, ACM TOMS 42,
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.arrays import MEMORY_ELEMENTS, FloatArray, IntArray, batches
 from bumpscope.compiled import kernel
 
 #: Toys that are drawn, and scanned, side by side in vector registers.
@@ -30,24 +31,24 @@ Words = NDArray[np.uint64]
 Residuals = NDArray[np.int32]
 
 
-class PoissonTables:
-    """Independent Poisson counts with the given means. Probabilities below 1e-13 are lost."""
+def table_residuals(generator: np.random.Generator, means: FloatArray, groups: int) -> Residuals:
+    """Poisson counts less the floors of their `means`: (groups, bins, LANES).
 
-    def __init__(self, means: FloatArray) -> None:
-        self.means = np.array(means, float)
-        self.floors = np.floor(self.means)
+    Probabilities below 1e-13 are lost.
+    """
+    residuals = np.empty((groups, len(means), LANES), np.int32)
+    state = generator.bit_generator.random_raw(3 * LANES)
+    _fill(residuals, state, means, *_tables(means.tobytes()))
+    return residuals
 
-    def residuals(self, generator: np.random.Generator, batches: int) -> Residuals:
-        """Counts less `floors`, (batches, bins, LANES)."""
-        residuals = np.empty((batches, len(self.means), LANES), np.int32)
-        state = generator.bit_generator.random_raw(3 * LANES)
-        _fill(residuals, state, self.means, *_tables(self.means.tobytes()))
-        return residuals
 
-    def counts(self, generator: np.random.Generator, toys: int) -> FloatArray:
-        """(toys, bins)."""
-        residuals = self.residuals(generator, -(-toys // LANES)).transpose(0, 2, 1)
-        return np.add(residuals, self.floors, order="C").reshape(-1, len(self.means))[:toys]
+def table_counts(
+    generator: np.random.Generator, means: FloatArray, toys: int
+) -> Iterator[FloatArray]:
+    """The counts themselves, (toys, bins), in batches that bound the memory."""
+    residuals = table_residuals(generator, means, -(-toys // LANES))
+    for rows in batches(np.arange(toys), len(means), MEMORY_ELEMENTS):
+        yield np.floor(means) + residuals[rows // LANES, :, rows % LANES]
 
 
 @lru_cache(maxsize=16)

@@ -2,31 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from bumpscope.background.channels import by_channel, naming
 from bumpscope.errors import InputError
-from bumpscope.scan.hunt.expectation import Expectation, expectation_of
-from bumpscope.scan.hunt.grid import Grid, as_grid
+from bumpscope.scan.hunt.expectation import expectation_of
+from bumpscope.scan.hunt.grid import as_grid
 from bumpscope.scan.hunt.scanner import Scanner
 from bumpscope.scan.hunt.settings import HuntSettings
 from bumpscope.spectrum import as_data
 from bumpscope.toys.blocks import one_blas_thread
 
 
-@dataclass(frozen=True)
-class Channel:
-    name: str
-    grid: Grid
-    expectation: Expectation
-    scanner: Scanner
-
-
-def prepare_channels(
+def prepare_scanners(
     histograms: Any, backgrounds: Any, *, are_expected: bool = False, **options: Any
-) -> list[Channel]:
-    """`options` are those of `HuntSettings.checked`.
+) -> dict[str, Scanner]:
+    """Each channel's, by its name. `options` are those of `HuntSettings.checked`.
 
     Histograms that `are_expected` events, rather than data, are their own default background.
     """
@@ -40,11 +31,11 @@ def prepare_channels(
     if len(grids[0].edges) == 1 and not are_expected:
         as_data([grid.cells for grid in grids])
     settings = HuntSettings.checked(len(grids[0].edges), **options)
-    channels = []
+    scanners = {}
     for (name, _, background), grid in zip(inputs, grids, strict=True):
         with naming(name), one_blas_thread():
             if are_expected and background is None:
                 background = grid.cells.values().reshape(grid.shape)
             expectation = expectation_of(grid, background, settings.normalise)
-            channels.append(Channel(name, grid, expectation, Scanner(grid, expectation, settings)))
-    return channels
+            scanners[name] = Scanner.of(grid, expectation, settings)
+    return scanners

@@ -11,19 +11,18 @@ from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.fit import FAILED_P
 from bumpscope.background.goodness import Goodness, goodness_of, pearson_chi2
 from bumpscope.likelihood.poisson import Likelihood
-from bumpscope.scan.hunt.channels import Channel
-from bumpscope.scan.hunt.scanner import Windows
+from bumpscope.scan.hunt.scanner import Scanner, Windows
 
 # Flanks and further bumps are left out only while this share of the cells stays in the test.
 _TESTED = 0.5
 
 
-def goodness_outside_bumps(channel: Channel, windows: Windows, scale: float) -> Goodness | None:
+def goodness_outside_bumps(scanner: Scanner, windows: Windows, scale: float) -> Goodness | None:
     """None if no cell is left to test. `scale` is what side-band normalisation multiplied by.
 
     It takes the spectrum's own errors, as the hunt does, even where a model has widened them.
     """
-    cells, expectation = channel.grid.cells, channel.expectation
+    cells, expectation = scanner.grid.cells, scanner.expectation
     values, tuned = cells.values(), expectation.tuned
     used = ~expectation.hidden & (expectation.truth > 0)
     expected = np.where(used, expectation.truth * scale, 1)
@@ -31,9 +30,9 @@ def goodness_outside_bumps(channel: Channel, windows: Windows, scale: float) -> 
     own = 0 if expectation.variances is None else expectation.variances * scale**2 / expected
     variances = expected * (cells.weights + own)
     planes = (
-        (each * used).reshape(-1, channel.grid.height) for each in (values - expected, variances)
+        (each * used).reshape(-1, scanner.grid.height) for each in (values - expected, variances)
     )
-    kept = used & ~_bumps(channel, windows, _Residuals(*planes)).ravel()
+    kept = used & ~_bumps(scanner, windows, _Residuals(*planes)).ravel()
     if tuned is not None:
         kept &= ~tuned.masked
         basis = tuned.holding(tuned.peaks).basis
@@ -42,7 +41,7 @@ def goodness_outside_bumps(channel: Channel, windows: Windows, scale: float) -> 
         return goodness_of(Likelihood.fitted(basis, kept / cells.weights, values), values)
     if not kept.any():
         return None
-    if is_scaled := channel.scanner.settings.normalise:
+    if is_scaled := scanner.settings.normalise:
         factor = values[kept].sum() / expected[kept].sum()
         expected, own = expected * factor, own * factor
     # Data and an uncertain background are two samples, whose pooled mean gives the variance.
@@ -79,19 +78,19 @@ class _Residuals:
         return box
 
 
-def _bumps(channel: Channel, windows: Windows, residuals: _Residuals) -> BoolArray:
+def _bumps(scanner: Scanner, windows: Windows, residuals: _Residuals) -> BoolArray:
     """The flagged window with its flanks, and any further peaks on a fixed background."""
     bumps = np.zeros(residuals.excesses.shape, bool)
     if (winner := int(windows.best[1][0])) < 0:
         return bumps
-    boxes, room = channel.scanner.boxes.astype(np.int64), (1 - _TESTED) * bumps.size
+    boxes, room = scanner.boxes.astype(np.int64), (1 - _TESTED) * bumps.size
     box = residuals.with_flanks(boxes[winner], room)
     # A deviation that the whole range shows more clearly is a wrong normalisation, not a bump.
-    whole = np.array([0, channel.grid.shape[0], 0, channel.grid.height])
+    whole = np.array([0, scanner.grid.shape[0], 0, scanner.grid.height])
     if residuals.pull(whole) * np.sign(pull := residuals.pull(box)) > abs(pull):
         return bumps
     # A fitted model has found its own peaks.
-    further = (windows.counts > windows.means) & (channel.expectation.tuned is None)
+    further = (windows.counts > windows.means) & (scanner.expectation.tuned is None)
     further &= windows.statistics > np.log(len(boxes) / FAILED_P)
     while True:
         bumps[_cells(box)] = True

@@ -5,19 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.poisson import log_p_deficit, log_p_from_z
-from bumpscope.scan.hunt.grid import Grid
-from bumpscope.scan.hunt.proposal import window_proposal
+from bumpscope.scan.hunt.coincidence import Coincidence, Placed
 from bumpscope.scan.hunt.scan import Boxes
 from bumpscope.scan.hunt.scanner import Scanner
-from bumpscope.scan.hunt.tilts import Response
+from bumpscope.scan.hunt.tilts import Response, WindowTilts
+from bumpscope.scan.hunt.windows import sizes
 from bumpscope.toys.blocks import one_blas_thread
-from bumpscope.toys.far_tail import TailEstimate, tail_probability
+from bumpscope.toys.far_tail import Proposal, TailEstimate, tail_probability
+from bumpscope.toys.mixture import Mixture
 from bumpscope.toys.seeds import child_seed
 from bumpscope.toys.significance import Significance
 from bumpscope.toys.tables import LANES
@@ -31,20 +33,34 @@ _UNION_BEYOND_CHANNELS = 150.0
 # A relative error e in a proposal's aim multiplies the variance by exp(e² z²). Further out a
 # background that is not exact cannot be aimed at, and the p-value here serves as a bound.
 _FURTHEST_SIGMA = 12.0
+# Channels share the level of the statistic in steps of about this size.
+_LEVEL_STEP = 4.0
 
 
+@dataclass(frozen=True, eq=False)
 class Hunter:
     """A channel's statistic is its largest t = −ln p.
 
     Several channels give the sum of theirs if their most significant windows share a region, and
-    0 otherwise (Choudalakis, arXiv:1101.0390). `places` holds each channel's windows as boxes on
-    the `edges` that all channels have between them.
+    0 otherwise (Choudalakis, arXiv:1101.0390).
     """
 
-    def __init__(self, scanners: Sequence[Scanner], grids: Sequence[Grid]) -> None:
-        self.scanners = scanners
-        self.edges = [_merged(axis) for axis in zip(*(grid.edges for grid in grids), strict=True)]
-        self.places = list(map(self._placed, scanners, grids))
+    scanners: Sequence[Scanner]
+
+    @cached_property
+    def edges(self) -> list[FloatArray]:
+        """Along each axis, those that all channels have between them."""
+        return [_merged(axis) for axis in zip(*(s.grid.edges for s in self.scanners), strict=True)]
+
+    @cached_property
+    def places(self) -> list[Boxes]:
+        """Each channel's windows, as boxes on `edges`."""
+        places = [scanner.boxes.copy() for scanner in self.scanners]
+        for scanner, boxes in zip(self.scanners, places, strict=True):
+            for axis, (common, own) in enumerate(zip(self.edges, scanner.grid.edges, strict=True)):
+                nearest = np.searchsorted((common[:-1] + common[1:]) / 2, own)
+                boxes[:, 2 * axis : 2 * axis + 2] = nearest[boxes[:, 2 * axis : 2 * axis + 2]]
+        return places
 
     @property
     def block(self) -> int:
@@ -98,7 +114,7 @@ class Hunter:
     def tail(self, level: float, seed: int, executor: Executor | None) -> TailEstimate | None:
         """P(statistic ≥ level) by importance sampling, if the scan is small enough for it."""
         with one_blas_thread():
-            proposal = window_proposal(self.responses, self.places, level)
+            proposal = self._proposal(level)
         return tail_probability(self, proposal, level, seed, executor) if proposal else None
 
     @cached_property
@@ -117,12 +133,20 @@ class Hunter:
         overlap = (lows[:, 0] < highs[:, 1]) & (lows[:, 2] < highs[:, 3]) & best.all(axis=0)
         return best.sum(axis=0) * overlap
 
-    def _placed(self, scanner: Scanner, grid: Grid) -> Boxes:
-        places = scanner.boxes.copy()
-        for axis, (common, own) in enumerate(zip(self.edges, grid.edges, strict=True)):
-            nearest = np.searchsorted((common[:-1] + common[1:]) / 2, own)
-            places[:, 2 * axis : 2 * axis + 2] = nearest[places[:, 2 * axis : 2 * axis + 2]]
-        return places
+    def _proposal(self, level: float) -> Proposal | None:
+        """A window is much like as many others as it has cells."""
+        if len(self.scanners) == 1:
+            tilts = WindowTilts.reaching(self.responses[0], np.array([level]))
+            return Mixture.of(tilts, sizes(tilts.boxes)) if tilts else None
+        levels, channels = np.linspace(0, level, int(np.clip(level / _LEVEL_STEP, 4, 24)) + 1), []
+        width, height = np.max([each.max(axis=0) for each in self.places], axis=0)[1::2].tolist()
+        for response, places in zip(self.responses, self.places, strict=True):
+            if (tilts := WindowTilts.reaching(response, levels)) is None:
+                return None
+            # With one spread, every way of sharing the level has the same product of shares.
+            mixture = Mixture.of(tilts, np.tile(sizes(tilts.boxes), len(levels)), spreads=[2])
+            channels.append(Placed(mixture, places[tilts.windows], (width, height)))
+        return product if (product := Coincidence(channels)).total > 0 else None
 
 
 def _merged(edges: Sequence[FloatArray]) -> FloatArray:

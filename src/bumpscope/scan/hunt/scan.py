@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.compiled import kernel
 from bumpscope.scan.hunt.tails import deviation, sigma_below
 
@@ -88,6 +88,12 @@ def box_sums(rows: FloatArray, height: int, boxes: Boxes) -> FloatArray:
     out = np.empty((len(rows), len(boxes)))
     _fill_box_sums(np.array(rows, float, order="C"), height, boxes, out)
     return out
+
+
+def covers(boxes: Boxes, cells: IntArray, height: int) -> BoolArray:
+    """Whether each box holds each of these cells: (boxes, cells)."""
+    (x, y), (x0, x1, y0, y1) = np.divmod(cells, height), boxes.T[:, :, None]
+    return (x0 <= x) & (x < x1) & (y0 <= y) & (y < y1)
 
 
 @kernel

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.arrays import MEMORY_ELEMENTS, FloatArray, IntArray, batches
+from bumpscope.background.model import Tuned
 from bumpscope.scan.hunt.expectation import Expectation
 from bumpscope.scan.hunt.grid import Grid
-from bumpscope.scan.hunt.scan import TIE, box_sums, scan
-from bumpscope.scan.hunt.screen import bounding_lines, screen
+from bumpscope.scan.hunt.scan import TIE, Boxes, box_sums, scan
+from bumpscope.scan.hunt.screen import Lines, bounding_lines, screen
 from bumpscope.scan.hunt.settings import HuntSettings
 from bumpscope.scan.hunt.tails import fill_deviations
 from bumpscope.scan.hunt.windows import find_windows
 from bumpscope.toys.source import ToySource
-from bumpscope.toys.tables import LANES, PoissonTables
+from bumpscope.toys.tables import LANES, table_counts, table_residuals
 
 # Toys are drawn this many cells at a time, so that they are still in the cache when scanned.
 _CELLS_AT_ONCE = 1 << 19
@@ -38,22 +42,41 @@ class Windows(NamedTuple):
         return top, np.where(top > 0, np.argmax(self.statistics >= top * (1 - TIE)), -1)
 
 
+@dataclass(frozen=True, eq=False)
 class Scanner:
-    """Works in effective entries, whose sum over a window is Poisson also for weighted data."""
+    """One channel's windows, `boxes`, and the `source` of its toys.
 
-    def __init__(self, grid: Grid, expectation: Expectation, settings: HuntSettings) -> None:
-        self.settings, self.height, self.tuned = settings, grid.height, expectation.tuned
-        self.hidden = expectation.hidden
-        self.source = ToySource(expectation.truth, grid.cells.weights, expectation.variances)
-        self.boxes = find_windows(grid, expectation.shown, self.hidden, settings)
-        self.is_poisson = not self.source.dispersions.any()
-        #: Whether each window's p-value is exactly that of its count.
-        self.is_exact = self.is_poisson and self.tuned is None and not settings.normalise
-        self._tables = PoissonTables(self.source.means)
-        self._lines = None
-        if self.is_exact and not settings.veto and self.source.means.sum() < _MAX_SCREENED_MEAN:
-            means, floors = self.sums(np.array([self.source.means, self._tables.floors]))
-            self._lines = bounding_lines(self.boxes, grid.shape[0], means, floors, settings.signs)
+    It works in effective entries, whose sum over a window is Poisson also for weighted data.
+    """
+
+    grid: Grid
+    expectation: Expectation
+    settings: HuntSettings
+    source: ToySource
+    boxes: Boxes
+
+    @classmethod
+    def of(cls, grid: Grid, expectation: Expectation, settings: HuntSettings) -> Scanner:
+        source = ToySource(expectation.truth, grid.cells.weights, expectation.variances)
+        boxes = find_windows(grid, expectation.shown, expectation.hidden, settings)
+        return cls(grid, expectation, settings, source, boxes)
+
+    @property
+    def height(self) -> int:
+        return self.grid.height
+
+    @property
+    def tuned(self) -> Tuned | None:
+        return self.expectation.tuned
+
+    @property
+    def is_poisson(self) -> bool:
+        return not self.source.dispersions.any()
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether each window's p-value is exactly that of its count."""
+        return self.is_poisson and self.tuned is None and not self.settings.normalise
 
     @property
     def nanoseconds(self) -> float:
@@ -71,7 +94,7 @@ class Scanner:
         """The background that events, (toys, cells), are held against. One row may serve all."""
         if self.tuned is None:
             return self.source.expected[None]
-        return np.where(self.hidden, 0, self.tuned.refit(values))
+        return np.where(self.expectation.hidden, 0, self.tuned.refit(values))
 
     def best(
         self, values: FloatArray, expected: FloatArray | None = None
@@ -107,26 +130,42 @@ class Scanner:
     def sample(self, generator: np.random.Generator, toys: int) -> tuple[FloatArray, IntArray]:
         """`best` of new background toys."""
         at_once = max(_CELLS_AT_ONCE // (len(self.source) * LANES), 1) * LANES
-        parts = [
-            self._sample(generator, min(at_once, toys - done)) for done in range(0, toys, at_once)
-        ]
+        counts = (min(at_once, toys - done) for done in range(0, toys, at_once))
+        parts = [part for count in counts for part in self._sample(generator, count)]
         return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
 
-    def _sample(self, generator: np.random.Generator, toys: int) -> tuple[FloatArray, IntArray]:
-        if not self.is_poisson:
-            return self.best(self.source.draw(generator, toys))
-        if self._lines is None:
-            counts = self._tables.counts(generator, toys)
-            if self.tuned is None:
-                return self._scan(counts, self.source.means[None])
-            return self.best(counts * self.source.weights)
-        batches = -(-toys // LANES)
-        best, winners = np.empty(batches * LANES), np.empty(batches * LANES, np.int64)
-        screen(self._tables.residuals(generator, batches), self.height, self._lines, best, winners)
-        return best[:toys], winners[:toys]
+    def _sample(
+        self, generator: np.random.Generator, toys: int
+    ) -> Iterator[tuple[FloatArray, IntArray]]:
+        source, groups = self.source, -(-toys // LANES)
+        if self._lines is not None:
+            best, winners = np.empty(groups * LANES), np.empty(groups * LANES, np.int64)
+            residuals = table_residuals(generator, source.means, groups)
+            screen(residuals, self.height, self._lines, best, winners)
+            yield best[:toys], winners[:toys]
+        elif not self.is_poisson:
+            for rows in batches(np.arange(toys), len(source), MEMORY_ELEMENTS):
+                yield self.best(source.draw(generator, len(rows)))
+        elif self.tuned is None:
+            for counts in table_counts(generator, source.means, toys):
+                yield self._scan(counts, source.means[None])
+        else:
+            for counts in table_counts(generator, source.means, toys):
+                yield self.best(counts * source.weights)
+
+    @cached_property
+    def _lines(self) -> Lines | None:
+        """For the fast screen, which serves a plain scan against an exact background."""
+        means = self.source.means
+        if not self.is_exact or self.settings.veto or means.sum() >= _MAX_SCREENED_MEAN:
+            return None
+        means, floors = self.sums(np.array([means, np.floor(means)]))
+        return bounding_lines(self.boxes, self.grid.shape[0], means, floors, self.settings.signs)
 
     def _entries(self, events: FloatArray) -> FloatArray:
-        return np.divide(events, np.where(self.hidden, np.inf, self.source.weights), order="C")
+        return np.divide(
+            events, np.where(self.expectation.hidden, np.inf, self.source.weights), order="C"
+        )
 
     def _scan(
         self, counts: FloatArray, means: FloatArray, each: FloatArray | None = None

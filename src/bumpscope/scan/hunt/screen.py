@@ -86,7 +86,7 @@ def bounding_lines(
 def screen(
     residuals: Residuals, height: int, lines: Lines, best: FloatArray, winners: IntArray
 ) -> None:
-    """`scan` for the toys of `PoissonTables.residuals`."""
+    """`scan` for the toys of `table_residuals`."""
     corners, offset, slope, intercept, sign, origin, mean, window = lines
     width, groups = residuals.shape[1] // height, len(offset) // _GROUP
     sums = np.zeros((width + 1) * (height + 1) * LANES, np.int32)

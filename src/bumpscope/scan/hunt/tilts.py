@@ -12,28 +12,42 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from bumpscope.arrays import CACHE_ELEMENTS, BoolArray, FloatArray, IntArray, batches
+from bumpscope.arrays import (
+    CACHE_ELEMENTS,
+    MEMORY_ELEMENTS,
+    BoolArray,
+    FloatArray,
+    IntArray,
+    batches,
+)
 from bumpscope.poisson import z_from_log_p
 from bumpscope.roots import crossing
-from bumpscope.scan.hunt.scan import Boxes, box_sums
+from bumpscope.scan.hunt.scan import Boxes, box_sums, covers
 from bumpscope.scan.hunt.scanner import Scanner
+from bumpscope.scan.hunt.windows import sizes
 from bumpscope.toys.source import ToySource
 
-_RESPONSE_TOYS = 1024
+# The toys that measure the response: as many as this number of toys × cells allows, within bounds.
+_RESPONSE_ELEMENTS, _RESPONSE_TOYS = 10_000_000, (128, 1024)
 _WEAKEST_MODE = 0.03
 _STEEPEST = 100.0
+# Limits on the tilts, for the cost of a toy, and on those that change every cell × cells.
+_MAX_TILTS, _TILTS_PER_CELL, _MAX_ELEMENTS = 200_000, 8, 200_000_000
+# The higher the level, the closer a window must be to stand in for another.
+_WINDOWS_PER_LEVEL = 2000
 
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """How the background follows the counts, in low rank: H = √μ Lᵀ R / √μ.
+    """How the background follows the counts, in low rank: H = `loads`ᵀ `modes`, (rank, cells).
 
-    `modes` is R / √μ, (rank, cells), and `loads` is each window's sum of L √μ, (rank, windows).
+    The other arrays have an entry for each window. Under side-band normalisation a is also
+    multiplied by `gains`.
     """
 
     scanner: Scanner
-    modes: FloatArray
     loads: FloatArray
+    modes: FloatArray
     usable: BoolArray
     gains: FloatArray
     means: FloatArray
@@ -57,15 +71,17 @@ class Response:
             left = right = root[None] / np.linalg.norm(root)
         else:
             left, right = _refit_response(scanner)
-        loads, means = scanner.sums(left * root), np.where(usable, means, 1)
-        absorbed = np.sum(loads * scanner.sums(right * root), axis=0) / means
-        added = np.sum(loads * (right @ right.T @ loads), axis=0) / means
+        means, gram, parts = np.where(usable, means, 1), right @ right.T, []
+        for boxes in batches(scanner.boxes, len(left), MEMORY_ELEMENTS):
+            loads, back = (box_sums(each * root, scanner.height, boxes) for each in (left, right))
+            parts.append([np.sum(loads * back, axis=0), np.sum(loads * (gram @ loads), axis=0)])
+        absorbed, added = np.hstack(parts) / means
         spreads = gains**2 * np.maximum(1 - 2 * absorbed + added, 0)
         inside = gains * np.maximum(1 - absorbed, 1e-3)
         return cls(
             scanner=scanner,
+            loads=left * root,
             modes=right / np.where(root > 0, root, 1),
-            loads=loads,
             usable=usable,
             gains=gains,
             means=means,
@@ -75,19 +91,34 @@ class Response:
             widest_spread=float(np.sqrt(spreads[usable].max(initial=1e-6))),
         )
 
+    def thinned(self, copies: int, level: float) -> IntArray:
+        """Windows for `copies` tilts each. The wide ones go first, as a neighbour stands in."""
+        windows, cells = np.flatnonzero(self.usable), len(self.scanner.source)
+        needed = _TILTS_PER_CELL * cells
+        most = min(int(copies * max(_WINDOWS_PER_LEVEL * level, needed)), max(_MAX_TILTS, needed))
+        if not self.scanner.is_poisson:
+            most = min(most, _MAX_ELEMENTS // cells)
+        if len(windows) * copies <= most:
+            return windows
+        size = sizes(self.scanner.boxes[windows])
+        keys = np.random.default_rng(0).random(len(windows)) * size
+        kept = np.argsort(keys)[: most // copies]
+        # Nothing stands in for the narrowest windows.
+        return windows[np.sort(kept) if keys[kept].max(initial=0) >= size.min() else []]
+
 
 @dataclass(frozen=True, eq=False)
-class Tilts:
-    """The chosen `windows`, each with one of its `signs`, pushed to each of the `levels` of t.
+class WindowTilts:
+    """Some of a scanner's `windows`, each in one direction, pushed to each of some levels of t.
 
-    `slopes` (λ), `offsets` and `divergences` are (levels, hypotheses). The likelihood of a
-    hypothesis over that of the background is exp(λ a·n − offset). One that no count can bring to
-    its level has an infinite divergence.
+    `slopes` (λ) and `offsets` (K) are (levels, windows), and the tilts are numbered row by row.
+    The first windows have `loads`, (rank, windows), and change every cell; the rest only their own.
     """
 
     source: ToySource
     height: int
     modes: FloatArray
+    windows: IntArray
     boxes: Boxes
     gains: FloatArray
     loads: FloatArray
@@ -96,47 +127,54 @@ class Tilts:
     divergences: FloatArray
 
     @classmethod
-    def reaching(
-        cls, response: Response, windows: IntArray, signs: FloatArray, levels: FloatArray
-    ) -> Tilts:
-        scanner, means = response.scanner, response.means[windows]
+    def reaching(cls, response: Response, levels: FloatArray) -> WindowTilts | None:
+        """None if the windows are too many, or none of them can reach a level."""
+        scanner, signs = response.scanner, np.array(response.scanner.settings.signs, float)
+        if not len(windows := response.thinned(len(levels) * len(signs), levels[-1])):
+            return None
+        # Among very many cells, the background barely follows a narrow window, so those go last.
+        windows = windows[np.argsort((response.inside / response.gains)[windows], kind="stable")]
+        windows, signs = np.repeat(windows, len(signs)), np.tile(signs, len(windows))
+        spread = 0 if scanner.is_exact else _MAX_ELEMENTS // len(scanner.source) // len(levels)
         slopes, possible = _solve(response, windows, signs, levels)
-        offsets = means * np.expm1(slopes) if scanner.is_exact else np.zeros_like(slopes)
-        tilts = cls(
-            source=scanner.source,
-            height=scanner.height,
-            modes=response.modes,
-            boxes=scanner.boxes[windows],
-            gains=response.gains[windows],
-            loads=response.loads[:, windows],
-            slopes=slopes,
-            offsets=offsets,
-            divergences=slopes * (means + offsets) - offsets,
-        )
-        tilts = tilts if scanner.is_exact else tilts._normalised()
-        return replace(tilts, divergences=np.where(possible, tilts.divergences, np.inf))
+        if not possible.any():
+            return None
+        boxes, means = scanner.boxes[windows], response.means[windows]
+        gains = np.append(response.gains[windows[:spread]], response.inside[windows[spread:]])
+        offsets = means * np.expm1(np.minimum(slopes * gains, _STEEPEST))
+        divergences = slopes * gains * (means + offsets) - offsets
+        loads = box_sums(response.loads, scanner.height, boxes[:spread])
+        parts = windows, boxes, gains, loads, slopes, offsets, divergences
+        tilts = cls(scanner.source, scanner.height, response.modes, *parts)._normalised()
+        # A tilt that was held back lies nearer to the background, but the level is no nearer.
+        least = np.where(np.abs(tilts.slopes) < np.abs(slopes), levels[:, None], 0)
+        divergences = np.where(possible, np.maximum(tilts.divergences, least), np.inf)
+        return replace(tilts, divergences=divergences.ravel())
 
-    def projections(self, counts: FloatArray) -> FloatArray:
-        """a·n for counts, (toys, cells): (toys, hypotheses)."""
-        sums = box_sums(counts, self.height, self.boxes)
-        return self.gains * (sums - counts @ self.modes.T @ self.loads) if len(self.modes) else sums
+    def log_ratios(self, counts: FloatArray) -> FloatArray:
+        gaps = box_sums(counts, self.height, self.boxes)
+        gaps[:, : self.loads.shape[1]] -= counts @ self.modes.T @ self.loads
+        gaps *= self.gains
+        ratios = gaps[:, None] * self.slopes
+        ratios -= self.offsets
+        return ratios.reshape(len(counts), -1)
 
-    def means(self, levels: IntArray, hypotheses: IntArray) -> FloatArray:
-        """The expected counts under each (level, hypothesis): (toys, cells)."""
-        slopes = self.slopes[levels, hypotheses, None] * self._coefficients(hypotheses)
+    def means(self, chosen: IntArray) -> FloatArray:
+        slopes = self.slopes.ravel()[chosen, None] * self._coefficients(chosen % len(self.boxes))
         return self.source.tilted(slopes)[0]
 
-    def _coefficients(self, hypotheses: IntArray) -> FloatArray:
-        x, y = np.divmod(np.arange(len(self.source)), self.height)
-        x0, x1, y0, y1 = self.boxes[hypotheses].T[:, :, None]
-        inside = (x0 <= x) & (x < x1) & (y0 <= y) & (y < y1)
-        return self.gains[hypotheses, None] * (inside - self.loads[:, hypotheses].T @ self.modes)
+    def _coefficients(self, windows: IntArray) -> FloatArray:
+        """a, (windows, cells)."""
+        a = covers(self.boxes[windows], np.arange(len(self.source)), self.height).astype(float)
+        spread = windows < self.loads.shape[1]
+        a[spread] -= self.loads[:, windows[spread]].T @ self.modes
+        return self.gains[windows, None] * a
 
-    def _normalised(self) -> Tilts:
+    def _normalised(self) -> WindowTilts:
         """With offsets summed over all cells, and no λ that would send a mean to infinity."""
-        lowered, offsets, divergences = np.empty((3, *self.slopes.shape))
+        lowered, offsets, divergences = np.array([self.slopes, self.offsets, self.divergences])
         steepest = self.source.steepest_slopes
-        for part in batches(np.arange(len(self.boxes)), len(self.source), CACHE_ELEMENTS):
+        for part in batches(np.arange(self.loads.shape[1]), len(self.source), CACHE_ELEMENTS):
             a = self._coefficients(part)
             room = a / steepest
             up, down = room.max(axis=1, initial=0), room.min(axis=1, initial=0)
@@ -149,11 +187,12 @@ class Tilts:
 
 
 def _refit_response(scanner: Scanner) -> tuple[FloatArray, FloatArray]:
-    """(L, R): the principal components of refitted toys, and their regression on the counts."""
+    """H in units of each cell's error: the principal components of refits, and their causes."""
     source = scanner.source
     if scanner.tuned is None:
         return np.empty((0, len(source))), np.empty((0, len(source)))
-    toys = source.draw(np.random.default_rng(0), _RESPONSE_TOYS)
+    count = int(np.clip(_RESPONSE_ELEMENTS // len(source), *_RESPONSE_TOYS))
+    toys = source.draw(np.random.default_rng(0), count)
     spread = np.where(source.means > 0, np.sqrt(source.expected * source.weights), np.inf)
     pulls = np.nan_to_num(scanner.expected(toys) - source.expected) / spread
     _, strengths, left = np.linalg.svd(pulls / np.sqrt(len(pulls)), full_matrices=False)
