@@ -14,6 +14,7 @@ from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, IntArray, b
 from bumpscope.background.channels import as_spectra, in_order
 from bumpscope.background.goodness import Goodness, goodness_of
 from bumpscope.background.joint import Shares, as_channels
+from bumpscope.background.masks import Mask
 from bumpscope.background.model import Tuned
 from bumpscope.background.peaks import SAME
 from bumpscope.background.support import dead_bins
@@ -23,6 +24,7 @@ from bumpscope.inference.cls import BANDS
 from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import SignalModel, as_shapes, describe, locate
 from bumpscope.inference.systematics import as_systematics
+from bumpscope.inference.vetoes import in_veto
 from bumpscope.likelihood.hypotheses import Hypotheses
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import Spectrum
@@ -31,6 +33,8 @@ from bumpscope.summary import span
 MAX_SIGNALS = 20_000
 # A signal with more than this share of its events in blinded bins is not measured.
 _HIDDEN = 0.1
+# One with more than this share in vetoed bins gets no result at all.
+_VETOED = 0.6
 _LEAST_SEEN = 1e-3
 
 
@@ -48,10 +52,12 @@ class Analysis:
         shares: Shares,
         systematics: Any,
         shift: float = 0.0,
+        known: Any = None,
+        veto: Mask = None,
     ) -> None:
         if not 0 < len(signals) <= MAX_SIGNALS:
             raise InputError(f"expected 1 to {MAX_SIGNALS:,} signals; got {len(signals):,}")
-        self.spectra, self.background = as_spectra(spectrum), background
+        self.spectra, self.background, self.known = as_spectra(spectrum, veto), background, known
         self.channels = as_channels(self.spectra, shares, shift)
         listed = (in_order(self.spectra, signal, "signal") for signal in signals)
         self.signals = [as_shapes(signal, len(self.spectra)) for signal in listed]
@@ -60,6 +66,30 @@ class Analysis:
         self.masses, self.widths = np.transpose(places)
         self.values = np.concatenate([each.values() for each in self.spectra])
         self.blinded = np.concatenate([each.blinded for each in self.spectra])
+
+    @classmethod
+    def of(cls, *arguments: Any, **options: Any) -> Analysis:
+        return cls(*arguments, **options)
+
+    @cached_property
+    def vetoed(self) -> BoolArray:
+        """Marks the signals whose mass, or most of whose events, lie in a veto."""
+        marked = in_veto(self.spectra, self.masses - self.channels.shift)
+        if (bins := np.concatenate([each.vetoed for each in self.spectra])).any():
+            for part in batches(np.arange(len(marked)), len(bins), MEMORY_ELEMENTS):
+                sizes = np.abs(self._model(part).nominal)
+                marked[part] |= sizes @ bins > _VETOED * sizes.sum(axis=1)
+        return marked
+
+    def check_not_vetoed(self) -> None:
+        if self.vetoed.all():
+            which = (
+                f"the signal at {self.masses[0]:.6g}" if len(self.masses) == 1 else "every signal"
+            )
+            raise InputError(
+                f"{which} lies in a vetoed range, whose data no fit uses; test another mass, or "
+                "take the veto away and declare what lies there as known"
+            )
 
     def profiles(
         self, freed: bool = True, same: float = SAME, wanted: BoolArray | None = None
@@ -105,7 +135,7 @@ class Analysis:
 
     @cached_property
     def _models(self) -> list[Tuned]:
-        return prepare_models(self.spectra, self.background)
+        return prepare_models(self.spectra, self.background, self.known)
 
     def _model(self, chosen: IntArray) -> SignalModel:
         signals = [self.signals[index] for index in chosen.tolist()]
@@ -183,7 +213,7 @@ class Analysis:
 def scan_points(spectra: Sequence[Spectrum], widths: Sequence[float]) -> list[tuple[float, float]]:
     """(mass, width) half a sigma apart, wherever a peak lies mostly in bins that are in use."""
     channels = as_channels(spectra, None)
-    live = ~np.concatenate([dead_bins(spectrum) for spectrum in spectra])
+    live = ~np.concatenate([dead_bins(spectrum) | spectrum.vetoed for spectrum in spectra])
     grid = Hypotheses.grid(channels, widths).testable(live, (0, np.inf))
     return list(zip(grid.masses.tolist(), grid.widths.tolist(), strict=True))
 

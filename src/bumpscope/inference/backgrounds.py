@@ -82,12 +82,12 @@ class Branch:
         return self.tuned.truth + sum(peak.expected for peak in self.peaks)
 
 
-def prepare_models(spectra: Sequence[Spectrum], background: Any) -> list[Tuned]:
+def prepare_models(spectra: Sequence[Spectrum], background: Any, known: Any) -> list[Tuned]:
     """Each model of an envelope, or the only one."""
     if isinstance(background, Tuned):
         return [background]
     models = background.models if isinstance(background, Envelope) else [background]
-    return [prepare_channels(spectra, model) for model in models]
+    return [prepare_channels(spectra, model, known) for model in models]
 
 
 def branch_of(tuned: Tuned, replaced: BoolArray, setting: int = 0, penalty: float = 0.0) -> Branch:
@@ -129,7 +129,8 @@ def _with_errors(tuned: Tuned, likelihood: Likelihood) -> Likelihood:
 def unblinded_weights(branch: Branch) -> FloatArray:
     """The inverse weights that the likelihood will have once the blinded bins are opened."""
     tuned, likelihood = branch.tuned, branch.likelihood
-    blinded = np.concatenate([fit.spectrum.blinded for fit in tuned.fits]) & (tuned.truth > 0)
+    blinded = np.concatenate([fit.spectrum.blinded & ~fit.spectrum.vetoed for fit in tuned.fits])
+    blinded &= tuned.truth > 0
     weights = tuned.weights.copy()
     if tuned.variances is not None:
         without_parameter = blinded & ~likelihood.basis.functions.any(axis=1)

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.joint import Shares
+from bumpscope.background.masks import Mask
 from bumpscope.background.peaks import is_contested
 from bumpscope.errors import InputError, check_choice
 from bumpscope.inference.analysis import Analysis
@@ -31,6 +32,8 @@ def extract(
     signal: Any,
     *,
     background: Any = None,
+    known: Any = None,
+    veto: Mask = None,
     systematics: Systematics | None = None,
     shares: Shares = None,
     method: str = "auto",
@@ -42,9 +45,15 @@ def extract(
     events to hold fixed. A list or dict of spectra holds channels, of which each receives its part
     of `shares`; `signal` may then be a list or dict with the shape in each. `method` sets how the
     significance is found: "asymptotic", "exact", or "auto" for exact sums at low counts only.
+
+    `known` lists resonances, by their rough shapes, that are fitted as part of the background.
+    `veto` is a (low, high) range, or a list of them, that the fit leaves out.
     """
     check_choice("method", method, METHODS)
-    analysis = Analysis(spectrum, [signal], background, shares, systematics)
+    analysis = Analysis.of(
+        spectrum, [signal], background, shares, systematics, known=known, veto=veto
+    )
+    analysis.check_not_vetoed()
     ((_, profile),) = analysis.profiles()
     if analysis.hidden(profile)[0]:
         raise InputError(
@@ -83,6 +92,7 @@ def extract(
         converged=bool(best.converged[0] and profile.null.converged[0]),
         notes=(*analysis.notes(profile), *_contested(profile)),
         goodness=analysis.goodness(profile),
+        names=tuple(analysis.spectra.names),
     )
 
 

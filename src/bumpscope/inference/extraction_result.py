@@ -48,6 +48,7 @@ class Extraction(Result):
     `further_backgrounds` are those of any other channels. `joint_background`, which includes peaks
     at other masses, and `joint_signal` are the parts of the fit with the signal. -2 ln L `rises` by
     these amounts at the `scanned` yields. `goodness` is that of the fit with the signal.
+    `names` are those of the channels.
     """
 
     events: float
@@ -74,6 +75,7 @@ class Extraction(Result):
     converged: bool
     notes: tuple[str, ...]
     goodness: Goodness | None = None
+    names: tuple[str, ...] = ()
 
     @property
     def backgrounds(self) -> tuple[Fit, ...]:

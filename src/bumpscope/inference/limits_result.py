@@ -10,6 +10,7 @@ from bumpscope.arrays import BoolArray, FloatArray, IntArray, runs
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness, judged
 from bumpscope.inference.extraction_result import LOW_EFFICIENCY, METHOD_NAMES
+from bumpscope.inference.vetoes import stretches
 from bumpscope.result import Result
 from bumpscope.summary import Summary, Table, state_p
 
@@ -18,12 +19,12 @@ from bumpscope.summary import Summary, Table, state_p
 class Limits(Result):
     """CLs limits at `level`, in events: `observed` (n,) and `expected` (n, 5), from -2σ to +2σ.
 
-    `observed` is NaN for a signal in a blinded range. The cross-sections are in fb, for
-    `luminosity` in fb⁻¹, and `theory` is (masses, values). `exact` marks the limits from exact
+    `observed` is NaN in a blinded range, and both are NaN in a veto. The cross-sections are in fb,
+    for `luminosity` in fb⁻¹, and `theory` is (masses, values). `exact` marks the limits from exact
     sums. `efficiencies` is the share of each signal's significance that the background's freedom
     and the range's edges leave. `backgrounds` has each channel's fit without a signal, and
-    `goodness` is that of the fit with the signal that the data favour most. `local_z` and
-    `local_p` are those that `extract` gives for each signal, and NaN in a blinded range.
+    `goodness` is that of the fit with the signal that the data favour most. `local_z` and `local_p`
+    are those that `extract` gives for each signal, and NaN in a blinded range.
     """
 
     masses: FloatArray
@@ -73,21 +74,21 @@ class Limits(Result):
         ranks = np.arange(len(order)) - np.searchsorted(self.masses[order], self.masses[order])
         return [order[ranks == rank] for rank in np.unique(ranks)]
 
+    def stretches(self, rows: IntArray) -> list[IntArray]:
+        """One of `curves()` without its vetoed signals, and cut wherever it crosses a veto."""
+        numbers = stretches([fit.spectrum for fit in self.backgrounds], self.masses[rows])
+        numbers += np.cumsum(vetoed := np.isnan(self.expected[rows, 2]))
+        return [rows[(numbers == each) & ~vetoed] for each in np.unique(numbers[~vetoed])]
+
     def excluded(self, curve: int = 0, expected: bool = False) -> list[tuple[float, float]]:
         """The ranges of mass where one of `curves()` lies below the theory, if the model fits."""
         if self.theory is None or (self.goodness and self.goodness.failed):
             return []
-        rows, (observed, bands, _) = self.curves()[curve], self.quoted()
-        masses, limit = self.masses[rows], (bands[:, 2] if expected else observed)[rows]
-        logs = np.interp(masses, self.theory[0], np.log(self.theory[1]), left=np.nan, right=np.nan)
-        margin = logs - np.log(limit)
-
-        def border(inside: int, outside: int) -> float:
-            if not 0 <= outside < len(masses) or not np.isfinite(margin[outside]):
-                return float(masses[inside])
-            return float(np.interp(0, margin[[outside, inside]], masses[[outside, inside]]))
-
-        return [(border(first, first - 1), border(end - 1, end)) for first, end in runs(margin > 0)]
+        (observed, bands, _), (places, values) = self.quoted(), self.theory
+        margins = np.interp(self.masses, places, np.log(values), left=np.nan, right=np.nan)
+        margins -= np.log(bands[:, 2] if expected else observed)
+        parts = self.stretches(self.curves()[curve])
+        return [each for rows in parts for each in _above_zero(self.masses[rows], margins[rows])]
 
     def summary(self) -> Summary:
         observed, expected, unit = self.quoted()
@@ -125,6 +126,7 @@ class Limits(Result):
                 "exact" if self.exact[row] else "asymptotic",
             ][: len(header)]
             for row in np.concatenate(self.curves())
+            if not np.isnan(expected[row, 2])
         ]
         tables = [Table(f"Upper limits [{unit}]", header, table)]
         summary = Summary("Upper limits", self._verdict(), facts, tables, self._notes())
@@ -154,6 +156,8 @@ class Limits(Result):
 
     def _notes(self) -> list[str]:
         notes = list(self.notes)
+        if (vetoed := np.isnan(self.expected[:, 2])).any():
+            notes.append(f"no limit is given at {self._where(vetoed)}, because of a veto")
         if (low := self.efficiencies < LOW_EFFICIENCY).any():
             notes.append(
                 f"sensitivity is low at {self._where(low)}: a signal there keeps under "
@@ -164,6 +168,15 @@ class Limits(Result):
         return notes
 
 
+def _above_zero(masses: FloatArray, margin: FloatArray) -> list[tuple[float, float]]:
+    def border(inside: int, outside: int) -> float:
+        if not 0 <= outside < len(masses) or not np.isfinite(margin[outside]):
+            return float(masses[inside])
+        return float(np.interp(0, margin[[outside, inside]], masses[[outside, inside]]))
+
+    return [(border(first, first - 1), border(end - 1, end)) for first, end in runs(margin > 0)]
+
+
 def _figure(limit: float) -> str:
     if np.isnan(limit):
         return "blinded"
@@ -171,4 +184,4 @@ def _figure(limit: float) -> str:
 
 
 def _extent(values: FloatArray) -> str:
-    return " to ".join(dict.fromkeys(map(_figure, (values.min(), values.max()))))
+    return " to ".join(dict.fromkeys(map(_figure, (np.nanmin(values), np.nanmax(values)))))

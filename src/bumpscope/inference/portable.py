@@ -10,6 +10,7 @@ import numpy as np
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.goodness import Goodness
 from bumpscope.background.joint import Shares
+from bumpscope.background.masks import Mask
 from bumpscope.errors import InputError
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.backgrounds import Envelope
@@ -91,10 +92,15 @@ def portable(
     background: Any,
     systematics: Systematics | None,
     shares: Shares,
+    known: Any = None,
+    veto: Mask = None,
 ) -> Portable:
     if isinstance(background, Envelope):
         raise InputError("an Envelope cannot be exported; export each of its models")
-    analysis = Analysis(spectrum, [signal], background, shares, systematics)
+    analysis = Analysis.of(
+        spectrum, [signal], background, shares, systematics, known=known, veto=veto
+    )
+    analysis.check_not_vetoed()
     ((_, measured),) = analysis.profiles()
     profile = analysis.unblinded(measured)
     inverse, null, formulae = profile.inverse_weights, profile.null, np.zeros(1, bool)

@@ -12,6 +12,7 @@ from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.background.channels import as_spectra, in_order
 from bumpscope.background.fit import Fit
 from bumpscope.background.joint import Shares
+from bumpscope.background.masks import Mask
 from bumpscope.background.peaks import SAME
 from bumpscope.errors import InputError, check_choice
 from bumpscope.inference.analysis import Analysis
@@ -36,6 +37,8 @@ def limits(
     signals: Any,
     *,
     background: Any = None,
+    known: Any = None,
+    veto: Mask = None,
     systematics: Systematics | None = None,
     shares: Shares = None,
     luminosity: float | Sequence[float] | Mapping[str, float] | None = None,
@@ -46,8 +49,9 @@ def limits(
 ) -> Limits:
     """CLs upper limits on the total yield of each of `signals`, observed and expected.
 
-    `background`, `systematics` and `shares` are as in `extract`. `method` is "asymptotic", "exact",
-    or "auto" for exact sums wherever the background is too thin for the formulae.
+    `background`, `known`, `veto`, `systematics` and `shares` are as in `extract`. A signal in a
+    veto gets NaN. `method` is "asymptotic", "exact", or "auto" for exact sums wherever the
+    background is too thin for the formulae.
 
     With a `luminosity` in fb⁻¹ the result also holds cross-sections in fb. A list or dict has one
     for each channel, and is then the default of `shares`. `efficiency` is a number, one for each
@@ -57,23 +61,24 @@ def limits(
     check_choice("method", method, METHODS)
     if not 0.5 < level < 1:
         raise InputError(f"level must lie between 0.5 and 1, as 0.95 does; got {level}")
-    spectra = as_spectra(spectrum)
+    spectra = as_spectra(spectrum, veto)
     luminosities = _luminosities(in_order(spectra, luminosity, "luminosity value"), len(spectra))
     if shares is None and len(luminosities) > 1:
         shares = luminosities
     is_several = isinstance(signals, Iterable) and not isinstance(signals, Mapping)
     listed = list(signals) if is_several else [signals]
-    analysis = Analysis(spectra, listed, background, shares, systematics)
+    analysis = Analysis.of(spectra, listed, background, shares, systematics, known=known)
+    analysis.check_not_vetoed()
     exposure = _exposure(luminosities, efficiency, analysis.masses)
     curve = _theory(theory)
 
     count = len(listed)
-    found, efficiencies = np.empty((count, 1 + len(BANDS))), np.empty(count)
-    exact, converged = np.empty((2, count), bool)
+    found, efficiencies = np.full((count, 1 + len(BANDS)), np.nan), np.full(count, np.nan)
+    exact, converged = np.zeros(count, bool), np.ones(count, bool)
     fits: tuple[Fit, ...] = ()
     notes, goodness = [], []
     with progress_bar(count, "limits") as bar:
-        for chosen, profile in analysis.profiles():
+        for chosen, profile in analysis.profiles(wanted=~analysis.vetoed):
             found[chosen], exact[chosen] = _limits_of(analysis, profile, method, level)
             converged[chosen] = profile.null.converged
             efficiencies[chosen] = analysis.efficiencies(profile)
@@ -86,7 +91,9 @@ def limits(
     likeness = np.hstack(analysis.correlations)
     nearness = np.where(likeness > SAME, 0, (likeness - _UNLIKE) / (SAME - _UNLIKE))
     nearness = nearness.max(axis=1, initial=0)
-    for chosen, profile in analysis.profiles(same=_UNLIKE, wanted=nearness > 0):
+    for chosen, profile in analysis.profiles(
+        same=_UNLIKE, wanted=(nearness > 0) & ~analysis.vetoed
+    ):
         instead = _limits_of(analysis, profile, method, level)[0]
         # A peak that is left out lifts the background, which must not strengthen a limit.
         instead[:, 0] = np.maximum(instead[:, 0], found[chosen, 0])

@@ -13,9 +13,9 @@ from bumpscope.likelihood.basis import Basis
 _MAX_STEPS = 200
 # A quick fit takes its own curvature only after this many steps on the shared one.
 _SHARED_STEPS = 7
-# For this few problems, NumPy's cost per call outweighs that of their own curvatures.
-_FEW = 30
-# A quick fit, or one of a curved signal, goes over to Newton's method after this many steps.
+# For this few problems and bins, NumPy's cost per call outweighs that of their own curvatures.
+_FEW, _FEW_BINS = 30, 200
+# A quick fit, or one of a curved signal or a linear basis, then goes over to Newton's method.
 _SCORING_STEPS = 4
 # The ln L still to be gained at which a fit stops. A quick fit then adds it as an estimate.
 _TOLERANCE, _QUICK_TOLERANCE = 1e-9, 3e-3
@@ -132,8 +132,11 @@ class Likelihood:
         found, nll, converged = point.copy(), np.empty(count), np.zeros(count, bool)
         with np.errstate(all="ignore"):  # A step too far has no finite -ln L, and is halved.
             for taken in range(_MAX_STEPS):
-                shared = quick and taken < _SHARED_STEPS and len(batch.rows) > _FEW
-                newton = taken >= _SCORING_STEPS and (quick or curved is not None)
+                is_large = len(batch.rows) * max(values.shape[1] / _FEW_BINS, 1) > _FEW
+                shared = quick and taken < _SHARED_STEPS and is_large
+                newton = taken >= _SCORING_STEPS and (
+                    quick or curved is not None or self.basis.linear
+                )
                 self._advance(batch, precision, curved, shared, newton)
                 is_creeping = curved is not None and taken > _CREEPING_STEPS
                 tolerance = _CREEPING_TOLERANCE * (batch.nll + 30) if is_creeping else _TOLERANCE

@@ -9,6 +9,7 @@ import click
 
 from bumpscope.cli.options.background import background_option
 from bumpscope.cli.options.files import check_output
+from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.parameters import Command
 from bumpscope.cli.options.signals import only_signal, signal_options
@@ -25,7 +26,7 @@ def _output(text: str) -> Any:
 
 
 def _model_options(function: Command) -> Command:
-    with_signal = signal_options(background_option(systematics_options(function)))
+    with_signal = signal_options(background_option(known_options(systematics_options(function))))
     return result_output()(spectrum_input(several=True)(with_signal))
 
 

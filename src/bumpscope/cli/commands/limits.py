@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bumpscope.cli.options.inference import envelope_option, level_option, method_option
+from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.signals import signal_options
 from bumpscope.cli.options.spectrum import spectrum_input
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 @spectrum_input(several=True)
 @signal_options
 @envelope_option
+@known_options
 @systematics_options
 @cross_section_options
 @level_option

@@ -14,6 +14,7 @@ import uproot
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.joint import Shares
+from bumpscope.background.masks import Mask
 from bumpscope.errors import InputError
 from bumpscope.inference.portable import Portable, portable
 from bumpscope.inference.systematics import Systematics
@@ -47,6 +48,8 @@ def export_combine(
     signal: Any,
     *,
     background: Any = None,
+    known: Any = None,
+    veto: Mask = None,
     systematics: Systematics | None = None,
     shares: Shares = None,
 ) -> Export:
@@ -56,7 +59,7 @@ def export_combine(
     its prior, so the data count once.
     """
     card, shapes = Path(path), shapes_path(path)
-    model = portable(spectrum, signal, background, systematics, shares)
+    model = portable(spectrum, signal, background, systematics, shares, known, veto)
     data, processes = {}, []
     for channel, name, bins, by_factors in _channels(model):
         data[name] = model.data[bins]

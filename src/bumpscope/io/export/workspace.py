@@ -10,6 +10,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.joint import Shares
+from bumpscope.background.masks import Mask
 from bumpscope.errors import needs_extra
 from bumpscope.inference.portable import Portable, portable
 from bumpscope.inference.systematics import Systematics
@@ -31,6 +32,8 @@ def export_pyhf(
     signal: Any,
     *,
     background: Any = None,
+    known: Any = None,
+    veto: Mask = None,
     systematics: Systematics | None = None,
     shares: Shares = None,
 ) -> Export:
@@ -39,7 +42,7 @@ def export_pyhf(
     The parameter `mu` is the yield in units of the result's `unit`, which the measurement's name
     also gives. The background's constraints are its prior, so the data count once.
     """
-    model = portable(spectrum, signal, background, systematics, shares)
+    model = portable(spectrum, signal, background, systematics, shares, known, veto)
     content = workspace(model)
     with (
         needs_extra("export"),
