@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ class Stage:
     total: int
     block: int
     seed: int
+    processes: int | None = None
 
     @property
     def blocks_per_work(self) -> int:
@@ -40,26 +41,21 @@ class Stage:
     def count(self, index: int) -> int:
         return min(self.block, self.total - index % self.blocks_per_work * self.block)
 
-    def task(self, indices: Sequence[int]) -> Task:
-        """Only the works that these blocks need travel to a worker."""
-        blocks = [(self.works[i // self.blocks_per_work], i, self.count(i)) for i in indices]
-        return Task(blocks, self.seed)
+    def task(self, indices: Sequence[int]) -> partial[list[Any]]:
+        """Only the works that these blocks need travel to a worker, as the task's `args`."""
+        works = (self.works[index // self.blocks_per_work] for index in indices)
+        blocks = [(index, self.count(index)) for index in indices]
+        return partial(_computed, *works, blocks=blocks, seed=self.seed)
 
 
-@dataclass(frozen=True)
-class Task:
-    """Some blocks, as (work, index, count)."""
-
-    blocks: Sequence[tuple[Work, int, int]]
-    seed: int
-
-    def __call__(self) -> list[Any]:
-        token = inside_block.set(True)
-        try:
-            with one_blas_thread():
-                return [work(block_generator(self.seed, i), n) for work, i, n in self.blocks]
-        finally:
-            inside_block.reset(token)
+def _computed(*works: Work, blocks: Sequence[tuple[int, int]], seed: int) -> list[Any]:
+    token = inside_block.set(True)
+    try:
+        with one_blas_thread():
+            pairs = zip(works, blocks, strict=True)
+            return [work(block_generator(seed, index), count) for work, (index, count) in pairs]
+    finally:
+        inside_block.reset(token)
 
 
 class _BlasLimit:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import hashlib
 import os
 import pickle
+import sys
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import closing
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
-from types import FunctionType, SimpleNamespace
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -54,20 +55,38 @@ class Checkpoint(BlockStore):
 def _digest(stage: Stage) -> str:
     """The pickle is only hashed: it is never written or loaded."""
     digest = hashlib.sha256(metadata.version("bumpscope").encode())
-    _StatePickler(SimpleNamespace(write=digest.update), protocol=4).dump(stage)
+    try:
+        _StatePickler(SimpleNamespace(write=digest.update), protocol=4).dump(stage)
+    except (TypeError, pickle.PicklingError) as error:
+        raise InputError(f"a checkpoint needs settings that can be pickled: {error}") from error
     return digest.hexdigest()
+
+
+def _is_users(function: FunctionType) -> bool:
+    """Such a function may be edited between two runs, so its name does not tell what it does."""
+    package = (function.__module__ or "").partition(".")[0]
+    is_installed = {"site-packages", "dist-packages"} & {*Path(function.__code__.co_filename).parts}
+    return not (is_installed or package == "bumpscope" or package in sys.stdlib_module_names)
+
+
+def _names(code: CodeType) -> set[str]:
+    inner = (_names(each) for each in code.co_consts if isinstance(each, CodeType))
+    return set(code.co_names).union(*inner)
 
 
 class _StatePickler(pickle.Pickler):
     """Leaves out cached properties, which fill up only if earlier blocks were computed here."""
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, FunctionType) and "<" in value.__qualname__:
-            return (
-                str,
-                (value.__qualname__,),
-                [cell.cell_contents for cell in value.__closure__ or ()],
-            )
+        if isinstance(value, FunctionType) and ("<" in value.__qualname__ or _is_users(value)):
+            closure = [cell.cell_contents for cell in value.__closure__ or ()]
+            state = [value.__code__, value.__defaults__, value.__kwdefaults__, closure]
+            read = _names(value.__code__) & value.__globals__.keys() if _is_users(value) else ()
+            return str, (value.__qualname__,), state + [value.__globals__[n] for n in sorted(read)]
+        if isinstance(value, CodeType):
+            return str, (), (value.co_code, value.co_consts, value.co_names)
+        if isinstance(value, ModuleType):
+            return str, (value.__name__,)
         if isinstance(value, np.ndarray):
             return str, (f"{value.dtype.str} {value.shape}",), value.tobytes()
         kind = type(value)

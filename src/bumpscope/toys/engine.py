@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -16,6 +15,7 @@ from bumpscope.errors import InputError, WorkerError
 from bumpscope.progress import progress_bar
 from bumpscope.toys.blocks import Stage, inside_block, one_blas_thread
 from bumpscope.toys.seeds import Seed, seed_of
+from bumpscope.toys.workers import local_workers, submitter, usable_cores
 
 Outcome = TypeVar("Outcome")
 
@@ -68,9 +68,15 @@ def run_grid(
     rng: Seed,
     executor: Executor | None = None,
     unit: str = "toys",
+    processes: int | None = None,
 ) -> Iterator[tuple[int, Outcome]]:
-    """`run_blocks` for `total` toys of each work, in one go. Yields (index of work, outcome)."""
-    stage = Stage(works, checked_count(unit, total), checked_count("block", block), seed_of(rng))
+    """`run_blocks` for `total` toys of each work, in one go. Yields (index of work, outcome).
+
+    Work that holds the GIL gains nothing from threads. It states how many `processes` it is worth
+    starting, and without an `executor` it runs on at most so many.
+    """
+    sizes = checked_count(unit, total), checked_count("block", block)
+    stage = Stage(works, *sizes, seed_of(rng), processes)
     if executor is not None and not hasattr(executor, "submit"):
         raise InputError(
             f"executor must be a concurrent.futures.Executor or None; got {executor!r}"
@@ -93,10 +99,10 @@ def compute(
     # each array of each block back to the system. That saves a fifth of a search's time.
     np.empty(31_000_000, np.uint8)
     with ExitStack() as stack:
-        if executor is None and min(usable_cores(), len(indices)) <= 1:
+        executor = executor or stack.enter_context(local_workers(len(indices), stage.processes))
+        if executor is None:
             outcomes = _serially(stage, indices)
         else:
-            executor = executor or stack.enter_context(ThreadPoolExecutor(usable_cores()))
             stack.enter_context(one_blas_thread())
             pending: deque[Future[list[Any]]] = deque()
             stack.callback(lambda: [future.cancel() for future in pending])
@@ -107,13 +113,6 @@ def compute(
         for index, outcome in zip(indices, outcomes, strict=True):
             bar.update(stage.count(index))
             yield outcome
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, which a batch system can restrict."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def checked_count(name: str, count: Any) -> int:
@@ -137,8 +136,9 @@ def _submitted(
     else:  # Several blocks share the cost of sending their work to another process.
         in_flight = _TASKS_IN_FLIGHT
         size = min(len(indices) // in_flight + 1, _MAX_BLOCKS_PER_TASK)
+    submit = submitter(executor) if stage.blocks_per_work > 1 else executor.submit
     for start in range(0, len(indices), size):
-        pending.append(executor.submit(stage.task(indices[start : start + size])))
+        pending.append(submit(stage.task(indices[start : start + size])))
         if len(pending) >= in_flight:
             yield from _result(pending.popleft())
     while pending:
@@ -153,6 +153,6 @@ def _result(future: Future[list[Any]]) -> list[Any]:
         if not (by_dask or isinstance(error, BrokenExecutor | CancelledError)):
             raise
         raise WorkerError(
-            f"the workers that ran the toys were lost ({type(error).__name__}), most often for "
-            "lack of memory or time; see their logs. A checkpoint keeps the finished toys"
+            f"the workers that ran the work were lost ({type(error).__name__}), most often for "
+            "lack of memory or time; see their logs. A checkpoint keeps what is finished"
         ) from error

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+
 import numpy as np
 
 from bumpscope.errors import InputError
@@ -26,6 +28,12 @@ def child_seed(seed: int, *path: int) -> int:
     """An independent seed for one part of a run, such as a second stage of toys."""
     state = np.random.SeedSequence(seed, spawn_key=(1, *path)).generate_state(1, np.uint64)
     return int(state[0]) >> (64 - _SEED_BITS)
+
+
+def named_seed(seed: int, name: str) -> int:
+    """The seed of the part of a run that has this name, whatever the other parts are."""
+    digest = hashlib.sha256(name.encode(errors="backslashreplace")).digest()
+    return child_seed(seed, int.from_bytes(digest))
 
 
 def block_generator(seed: int, index: int) -> np.random.Generator:

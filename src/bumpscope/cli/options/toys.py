@@ -54,7 +54,7 @@ class _Share(click.ParamType):
 
 _OPTIONS = (
     click.option("--seed", type=click.IntRange(0), default=0, help="Seed of the toys."),
-    click.option("--workers", type=click.IntRange(1, 4096), help="Threads.  [default: all cores]"),
+    click.option("--workers", type=click.IntRange(1, 4096), help="Cores to use.  [default: all]"),
     click.option("--scheduler", metavar="ADDRESS", help="Run the toys on this Dask scheduler."),
     click.option(
         "--checkpoint",
@@ -69,8 +69,11 @@ _OPTIONS = (
 )
 
 
-def toy_options(toys: int | None = 10_000) -> Decorator:
-    """Pass the command `toys`, with this default, `rng` and `executor`. None leaves `toys` out."""
+def toy_options(toys: int | None = 10_000, processes: bool = False) -> Decorator:
+    """Pass the command `toys`, with this default, `rng` and `executor`. None leaves `toys` out.
+
+    The --workers are threads, or with `processes` they are processes.
+    """
 
     def decorate(function: Command) -> Command:
         @functools.wraps(function)
@@ -83,7 +86,7 @@ def toy_options(toys: int | None = 10_000) -> Decorator:
             **arguments: Any,
         ) -> Any:
             with ExitStack() as stack:
-                executor = _executor(stack, workers, scheduler)
+                executor = _executor(stack, workers, processes, scheduler)
                 call = functools.partial(function, rng=seed, **arguments)
                 if shard:
                     return _run_shard(call, shard, checkpoint, executor)
@@ -101,11 +104,13 @@ def is_setting(parameter: click.Parameter) -> bool:
     return parameter.name not in _NOT_SETTINGS and not is_output
 
 
-def _executor(stack: ExitStack, workers: int | None, scheduler: str | None) -> Executor | None:
+def _executor(
+    stack: ExitStack, workers: int | None, processes: bool, scheduler: str | None
+) -> Executor | None:
     if not scheduler:
-        from concurrent.futures import ThreadPoolExecutor
+        from bumpscope.toys.workers import pool
 
-        return stack.enter_context(ThreadPoolExecutor(workers)) if workers else None
+        return stack.enter_context(pool(workers, processes)) if workers else None
     if workers:
         raise InputError("give --workers or --scheduler: a Dask cluster has its own workers")
     with needs_extra("cluster"):

@@ -3,7 +3,7 @@
 import json
 import math
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin
 
 import cattrs
 import numpy as np
@@ -19,6 +19,8 @@ from bumpscope.spectrum import Spectrum
 # A later version only adds fields, each with a default that is true of the results before it.
 FORMAT_VERSION = 2
 MAX_SAVED_BYTES = 2**30
+
+Kind = TypeVar("Kind", bound=Result)
 
 
 def _array(items: Any, hint: Any) -> np.ndarray:
@@ -41,6 +43,11 @@ def to_dict(result: Result) -> dict[str, Any]:
     return header | _plain(_converter.unstructure(result))
 
 
+def from_dict(fields: dict[str, Any], result_type: type[Kind]) -> Kind:
+    """The inverse of `to_dict`."""
+    return _converter.structure(fields, result_type)
+
+
 def save(result: Result, path: PathName) -> None:
     provenance = _converter.unstructure(result.provenance or record())
     content = json.dumps(to_dict(result) | {"provenance": provenance})
@@ -57,7 +64,7 @@ def load(path: PathName) -> Result:
     if (result_type := _result_type(kind)) is None:
         raise InputError(f"{path} holds an unknown kind of result, {kind[:60]!r}")
     try:
-        result = _converter.structure(fields, result_type)
+        result = from_dict(fields, result_type)
         repr(result)  # Fields of the right types may still contradict each other.
         if fields.get("provenance") is None:
             return result

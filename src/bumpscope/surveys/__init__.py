@@ -1,0 +1,1 @@
+"""Searching many spectra, with one p-value over all of them."""

@@ -1,0 +1,67 @@
+"""Where blocks run: on this machine's threads or processes, or on the workers of a cluster."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from typing import Any
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, which a batch system can restrict."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def local_workers(blocks: int, processes: int | None) -> AbstractContextManager[Executor | None]:
+    """Threads, or at most so many `processes`. None stands for the calling thread alone."""
+    count = min(usable_cores(), blocks)
+    if processes is not None:  # A daemon, as the worker of another pool is, may have no children.
+        count = 1 if multiprocessing.current_process().daemon else min(count, processes)
+    return pool(count, processes is not None) if count > 1 else nullcontext()
+
+
+@contextmanager
+def pool(count: int, processes: bool) -> Iterator[Executor]:
+    """Loky's processes do not import the user's script again, and they take its lambdas."""
+    if not processes or count == 1:
+        with ThreadPoolExecutor(count) as threads:
+            yield threads
+        return
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    executor = ProcessPoolExecutor(count, env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"})
+    try:
+        yield executor
+    finally:
+        executor.shutdown(kill_workers=True)
+
+
+def submitter(executor: Executor) -> Callable[[partial[Any]], Future[Any]]:
+    """`executor.submit`, except that Dask receives a work once, and not with each of its tasks."""
+    if not type(executor).__module__.startswith("distributed."):
+        return executor.submit
+    client = getattr(executor, "_client", executor)
+    sent: dict[int, Any] = {}
+
+    def submit(task: partial[Any]) -> Future[Any]:
+        nonlocal sent
+        works = {id(work): work for work in task.args}
+        # As a task of its own, a work outlives its worker, which scattered data would not.
+        sent = {
+            key: sent[key] if key in sent else client.submit(partial(_same, work), pure=False)
+            for key, work in works.items()
+        }
+        futures = (sent[id(work)] for work in task.args)
+        return executor.submit(partial(task.func, **task.keywords), *futures)
+
+    return submit
+
+
+def _same(work: Any) -> Any:
+    return work
