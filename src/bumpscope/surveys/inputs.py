@@ -78,9 +78,9 @@ def read_spectra(files: Sources, decimal: str | None = None, **reading: Any) -> 
             entries: Sequence[Entry] = ()
             with found.trying(str(source)), _naming_cause():
                 if find_format(source) == "ROOT":
-                    from bumpscope.io.spectra.formats.root import open_root
+                    from bumpscope.io.spectra.formats.root import kept_open
 
-                    stack.enter_context(open_root(source))
+                    stack.enter_context(kept_open(source))
                 held = list_spectra(source, source.options.get("decimal", decimal))
                 entries = _chosen(held, source, found.notes)
             for entry in entries:
