@@ -29,6 +29,7 @@ def bump_hunt(
     spectrum: Any,
     background: Any = None,
     *,
+    known: Any = None,
     bins: Any = None,
     widths: Any = None,
     relative_widths: Any = None,
@@ -48,7 +49,8 @@ def bump_hunt(
     `spectrum` is a histogram of one or two axes, or a list or dict of them, one for each channel.
     `background` is a model, which is refitted in every toy (by default `GaussianProcess()`), or is
     held fixed: an array of events per bin, which is exact, or a histogram, whose variances are
-    carried into the toys. Channels take one each, or share one model.
+    carried into the toys. Channels take one each, or share one model. `known` resonances join the
+    background, as in `search`. No window holds a bin that the spectrum has vetoed.
 
     The windows' (least, greatest) size is given in `bins`, as `widths` in the units of the edges,
     or as `relative_widths`, width over centre. The default is from two bins to half of the range.
@@ -66,6 +68,7 @@ def bump_hunt(
     channels = prepare_scanners(
         spectrum,
         background,
+        known,
         bins=bins,
         widths=widths,
         relative_widths=relative_widths,

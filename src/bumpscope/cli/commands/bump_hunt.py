@@ -1,10 +1,12 @@
 """`bumpscope bump-hunt`."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from bumpscope.cli.options.background import background_option
+from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.spectrum import channel_names, spectrum_input
 from bumpscope.cli.options.toys import toy_options
@@ -19,14 +21,23 @@ if TYPE_CHECKING:
 @result_output(default_plot="bump-hunt")
 @spectrum_input(several=True)
 @background_option
+@partial(known_options, with_veto=False)
+@click.option(
+    "--veto-range",
+    type=(float, float),
+    multiple=True,
+    metavar="LOW HIGH",
+    help="Leave this range out of the fit and the windows. May be repeated.",
+)
 @window_options
 @toy_options()
-def command(spectra: "list[Spectrum]", background: Any, **options: Any) -> "Result":
+def command(spectra: "list[Spectrum]", veto_range: Any, **options: Any) -> "Result":
     """Find the most significant window, whatever the signal's shape (BumpHunter).
 
     Several files, or several --column, are channels.
     """
+    from bumpscope.background.channels import as_spectra
     from bumpscope.scan.bump_hunt import bump_hunt
 
     data = spectra[0] if len(spectra) == 1 else dict(zip(channel_names(), spectra, strict=True))
-    return bump_hunt(data, background, **options)
+    return bump_hunt(as_spectra(data, veto_range), **options)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from bumpscope.background.channels import by_channel, naming
+from bumpscope.background.known import known_by_channel
 from bumpscope.errors import InputError
 from bumpscope.scan.hunt.expectation import expectation_of
 from bumpscope.scan.hunt.grid import as_grid
@@ -15,7 +16,12 @@ from bumpscope.toys.blocks import one_blas_thread
 
 
 def prepare_scanners(
-    histograms: Any, backgrounds: Any, *, are_expected: bool = False, **options: Any
+    histograms: Any,
+    backgrounds: Any,
+    known: Any = None,
+    *,
+    are_expected: bool = False,
+    **options: Any,
 ) -> dict[str, Scanner]:
     """Each channel's, by its name. `options` are those of `HuntSettings.checked`.
 
@@ -31,11 +37,12 @@ def prepare_scanners(
     if len(grids[0].edges) == 1 and not are_expected:
         as_data([grid.cells for grid in grids])
     settings = HuntSettings.checked(len(grids[0].edges), **options)
-    scanners = {}
-    for (name, _, background), grid in zip(inputs, grids, strict=True):
+    cells: Any = {name: grid.cells for (name, _, _), grid in zip(inputs, grids, strict=True)}
+    scanners, shapes = {}, known_by_channel(cells, known)
+    for (name, _, background), grid, own in zip(inputs, grids, shapes, strict=True):
         with naming(name), one_blas_thread():
             if are_expected and background is None:
                 background = grid.cells.values().reshape(grid.shape)
-            expectation = expectation_of(grid, background, settings.normalise)
+            expectation = expectation_of(grid, background, own, settings.normalise)
             scanners[name] = Scanner.of(grid, expectation, settings)
     return scanners

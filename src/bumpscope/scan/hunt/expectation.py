@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,11 @@ import numpy as np
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.background.fit import Fit
 from bumpscope.background.fixed import Fixed, as_background, check_possible, check_same_bins
+from bumpscope.background.known import prepare_beside
 from bumpscope.background.model import Tuned
 from bumpscope.errors import InputError
 from bumpscope.scan.hunt.grid import Grid, as_grid, checked_cells
+from bumpscope.signals import Signal
 from bumpscope.toys.uncertainty import background_uncertainty
 
 
@@ -29,23 +32,34 @@ class Expectation:
     #: What the background as given was multiplied by, to match the data's total.
     scale: float = 1.0
 
+    @classmethod
+    def fitted(cls, tuned: Tuned) -> Expectation:
+        """Known resonances are part of it, and a template's errors are its variances."""
+        source, hidden = tuned.source(), tuned.inverse_weights == 0
+        shown = tuned.fit.expected + sum(peak.expected for peak in tuned.known)
+        variances = None if tuned.variances is None else source.dispersions * source.expected**2
+        return cls(source.expected, shown, hidden, variances, tuned, tuned.fit.flags)
 
-def expectation_of(grid: Grid, background: Any, normalise: bool) -> Expectation:
-    if isinstance(model := as_background(background), Fixed):
+
+def expectation_of(
+    grid: Grid, background: Any, known: Sequence[Signal], normalise: bool
+) -> Expectation:
+    if isinstance(model := as_background(background), Fixed) and not known:
         return _fixed(grid, model.expected, normalise)
     if len(grid.edges) > 1:
-        raise InputError("a 2D bump hunt needs its background as an array or a histogram")
+        raise InputError(
+            "a 2D bump hunt needs its background, with any known peaks in it, "
+            "as an array or a histogram"
+        )
     if normalise:
-        raise InputError("normalise is for a fixed background; a model already fits its own norm")
-    tuned = model.prepare(grid.cells)
-    hidden, fit = tuned.inverse_weights == 0, tuned.fit
-    return Expectation(
-        np.where(hidden, 0, tuned.truth), fit.expected, hidden, None, tuned, fit.flags
-    )
+        raise InputError(
+            "normalise is for a fixed background without known peaks; a model fits its own norm"
+        )
+    return Expectation.fitted(prepare_beside(model, grid.cells, known))
 
 
 def _fixed(grid: Grid, background: Any, normalise: bool) -> Expectation:
-    hidden, variances, notes = grid.cells.blinded, None, []
+    hidden, variances, notes = ~grid.cells.usable, None, []
     if isinstance(background, Fit):
         background = background.expected
         notes = [
@@ -55,7 +69,7 @@ def _fixed(grid: Grid, background: Any, normalise: bool) -> Expectation:
     is_numpy_pair = isinstance(background, tuple) and len({np.size(x) for x in background}) > 1
     if (hasattr(background, "axes") and hasattr(background, "variances")) or is_numpy_pair:
         other = _matching(grid, background)
-        expected, hidden = other.cells.values(), hidden | other.cells.blinded
+        expected, hidden = other.cells.values(), hidden | ~other.cells.usable
         variances, notes = background_uncertainty(other.cells, other.shape)
     else:
         expected = checked_cells("background value", background, grid.shape)

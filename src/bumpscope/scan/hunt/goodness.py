@@ -38,7 +38,7 @@ def goodness_outside_bumps(scanner: Scanner, windows: Windows, scale: float) -> 
         basis = tuned.holding(tuned.peaks).basis
         if kept.sum() <= np.count_nonzero(basis.precision == 0):
             return None
-        return goodness_of(Likelihood.fitted(basis, kept / cells.weights, values), values)
+        return goodness_of(Likelihood.fitted(basis, kept / (cells.weights + own), values), values)
     if not kept.any():
         return None
     if is_scaled := scanner.settings.normalise:

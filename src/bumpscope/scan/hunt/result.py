@@ -138,6 +138,7 @@ class BumpHunt(Result):
 
     def _background(self, scanned: Scanned) -> str:
         if scanned.fit:
-            return f"{scanned.fit.model}, refitted in each toy"
+            has_known = any("known" in peak.kind for peak in scanned.fit.peaks)
+            return f"{scanned.fit.model}{' plus known peaks' * has_known}, refitted in each toy"
         kind = "fixed and exact" if scanned.errors is None else "fixed, with its uncertainty"
         return f"{kind}, scaled by {scanned.scale:.5g}" if self.settings.normalise else kind

@@ -50,12 +50,12 @@ def scan(
     windows = np.zeros((3, len(boxes)))
     scales, dispersions = np.ones(len(boxes)), np.zeros(len(boxes))
     bounds = np.empty(len(boxes), np.int64)
-    _load(variances, _VARIANCE, cells, sums, height, boxes, windows)
+    is_uncertain = _load(variances, _VARIANCE, cells, sums, height, boxes, windows) > 0
     total_mean, prune = 0.0, len(each) == 0
     for toy in range(len(counts)):
         if toy < len(means):
             total_mean = _load(means[toy], _MEAN, cells, sums, height, boxes, windows)
-        if toy == 0:
+        if toy < len(means) and is_uncertain:
             for index in range(len(boxes)):
                 dispersions[index] = _dispersion(windows[_VARIANCE, index], windows[_MEAN, index])
         total = _load(counts[toy], _COUNT, cells, sums, height, boxes, windows)

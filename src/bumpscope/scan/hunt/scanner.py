@@ -115,12 +115,12 @@ class Scanner:
     def observe(self, values: FloatArray) -> Windows:
         """Every window of the data.
 
-        Toys scatter about an uncertain background, but the data scatter about the truth, which it
-        only estimates. One more effective entry in it makes up for that: the p-value of an excess
-        is then the exact binomial test of two Poisson counts.
+        Toys scatter about an uncertain fixed background, but the data scatter about the truth,
+        which it only estimates. One more effective entry in it makes up for that: the p-value of
+        an excess is then the exact binomial test of two Poisson counts.
         """
         counts, means, dispersions, statistics = windows = self.windows(values)
-        redo = (dispersions > 0) & (counts > means) & (statistics > 0)
+        redo = (dispersions > 0) & (counts > means) & (statistics > 0) & (self.tuned is None)
         growth, exact = 1 + dispersions[redo], np.empty(np.count_nonzero(redo))
         if redo.any():
             fill_deviations(counts[redo], means[redo] * growth, dispersions[redo] / growth, exact)

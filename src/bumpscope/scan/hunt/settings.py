@@ -51,6 +51,11 @@ class HuntSettings:
         tail: bool = False,
     ) -> HuntSettings:
         check_choice("mode", mode, SIGNS)
+        if _is_sequence(veto):
+            raise InputError(
+                "a bump hunt's veto is True or False, and drops windows whose neighbours deviate; "
+                "to leave a range out, pass spectrum.veto(low, high) as the data"
+            )
         given = {"bins": bins, "widths": widths, "relative_widths": relative_widths}
         measures = [name for name, limits in given.items() if limits is not None]
         if len(measures) > 1:

@@ -28,7 +28,7 @@ from bumpscope.scan.hunt.windows import sizes
 from bumpscope.toys.source import ToySource
 
 # The toys that measure the response: as many as this number of toys × cells allows, within bounds.
-_RESPONSE_ELEMENTS, _RESPONSE_TOYS = 10_000_000, (128, 1024)
+_RESPONSE_ELEMENTS, _RESPONSE_TOYS = 4_000_000, (96, 1024)
 _WEAKEST_MODE = 0.03
 _STEEPEST = 100.0
 # Limits on the tilts, for the cost of a toy, and on those that change every cell × cells.
