@@ -46,6 +46,7 @@ from .scan.search import search as search
 from .scan.search_result import Search as Search
 from .signals import CrystalBall as CrystalBall
 from .signals import Gaussian as Gaussian
+from .signals import Interference as Interference
 from .signals import Signal as Signal
 from .signals import Template as Template
 from .signals import Voigt as Voigt

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import bumpscope as bs
-from bumpscope.likelihood.hypotheses import Channels
+from bumpscope.likelihood.templates import Templates
+from bumpscope.signals.family import Sliding
 
 EDGES = np.linspace(200, 1700, 101)
 
@@ -26,7 +27,8 @@ def test_gaussian_and_crystal_ball_match_scipy():
 
 @given(st.floats(150, 1800), st.floats(1e-4, 0.5))
 def test_a_scan_tries_the_gaussian_that_is_measured(mass, width):
-    (scanned,) = Channels([EDGES]).templates(np.array([mass]), np.array([width])).toarray()
+    family = Sliding((bs.Gaussian(1, width),))
+    (scanned,) = Templates.of([family], [np.array([mass])], [EDGES], np.ones((1, 1)))[:].toarray()
     assert scanned == pytest.approx(bs.Gaussian(mass, width).in_bins(EDGES), abs=3e-7)
 
 

@@ -10,12 +10,12 @@ from scipy import stats
 from shapes import SHAPES, bins, sample
 
 import bumpscope as bs
+from bumpscope.background.signal_input import as_hypotheses
 from bumpscope.cli.main import main
-from bumpscope.likelihood.hypotheses import Channels, Hypotheses, ladder
 from bumpscope.likelihood.ratio import joint_fits
 from bumpscope.scan.scanning import Scan
 from bumpscope.scan.search_statistic import SearchStatistic
-from bumpscope.toys.mixture import Mixture
+from bumpscope.toys.mixture import DenseTilts, Mixture
 
 REFERENCE = SHAPES["reference"].spectrum(268_000)
 
@@ -70,16 +70,14 @@ def test_the_local_significance_is_minuits_likelihood_ratio():
 )
 def test_the_fast_toys_agree_with_exact_fits_of_every_hypothesis(name, events, width):
     data = sample(SHAPES[name].spectrum(events), 3)
-    channels = Channels([data.edges])
-    widths = ladder(channels, width)
-    templates = Hypotheses.grid(channels, widths).templates
+    templates = as_hypotheses(data, width).templates
     tuned = bs.GaussianProcess().prepare(data)
     toys = tuned.source().draw(np.random.default_rng(0), 60 if width else 20)
     exact = [
         joint_fits(tuned.likelihood(setting), toy, templates)[0].max()
         for setting, toy in zip(tuned.choose(toys).tolist(), toys, strict=True)
     ]
-    difference = SearchStatistic(tuned, templates)(toys) - exact
+    difference = SearchStatistic(tuned, templates, np.zeros(templates.shape[0]))(toys) - exact
     assert abs(difference.mean()) < 0.03
     assert np.quantile(np.abs(difference), 0.9) < 0.1
 
@@ -89,10 +87,10 @@ def test_the_fast_toys_agree_with_exact_fits_of_every_hypothesis(name, events, w
 def test_the_fast_toys_stand_for_searches_from_scratch(name, events, level):
     """Also in the far tail. Toys skip the rivals of a peak, so their statistic errs upwards."""
     data, rng = sample(SHAPES[name].spectrum(events), 4), np.random.default_rng(0)
-    scan = Scan(bs.GaussianProcess().prepare(data), Channels([data.edges]), [0.05])
+    scan = Scan(bs.GaussianProcess().prepare(data), as_hypotheses(data, 0.05))
     source = scan.tuned.source()
     if level:
-        toys = Mixture(source, scan.statistic.directions(level)).draw(rng, 15)[0]
+        toys = Mixture.of(DenseTilts.along(source, scan.statistic.directions(level))).draw(rng, 15)
     else:
         toys = source.draw(rng, 25)
     tunings = (bs.GaussianProcess().prepare(data.with_values(toy)) for toy in toys)

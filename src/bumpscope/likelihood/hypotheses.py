@@ -1,135 +1,234 @@
-"""The Gaussian peaks that a scan tries, as a grid in mass and width."""
+"""The signals that a scan tries: each of its families, on a grid of masses."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
-from scipy.special import ndtr
+from scipy.sparse import csr_array
 
-from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.errors import InputError
+from bumpscope.likelihood.templates import Templates
+from bumpscope.signals.family import Family, Sliding
+from bumpscope.signals.lines import Gaussian
+from bumpscope.signals.signal import Shapes
+
+#: Ranges of mass, (low, high), that are in order and apart.
+Ranges = Sequence[tuple[float, float]]
 
 # The grid's step in sigmas. A peak between two points loses about 2% of its significance.
 _STEP = 0.5
 _RUNG = 1.5
 _FAIR_TRIALS = 400
-# Templates end this many sigmas out, where less than one event in a million is left.
-_REACH = 5
 # A wider peak than this share of the range cannot be told from a smooth background.
 _WIDEST = 1 / 11
+# The masses at which a family's width is looked up, to space its grid.
+_PROBES = 17
 
 
 @dataclass(frozen=True, eq=False)
 class Channels:
     """The edges of each channel, and the share of the signal that it receives.
 
+    Where that depends on the mass, `by_mass` gives it, and `shares` holds its value in the middle.
     The edges have had `shift` added, and so have all masses that refer to them.
     """
 
     edges: Sequence[FloatArray]
     shares: Sequence[float] = (1.0,)
     shift: float = 0.0
+    by_mass: Callable[[float], Sequence[float]] | None = None
+
+    def shares_at(self, masses: Any) -> FloatArray:
+        """(masses, channels), and each row sums to 1."""
+        if self.by_mass is None:
+            return np.tile(self.shares, (len(masses), 1))
+        return np.array([self.by_mass(float(mass) - self.shift) for mass in masses])
+
+    def in_bins(self, signals: Sequence[Shapes], masses: Any) -> FloatArray:
+        """The share of each signal in each bin, (signals, bins), with the channels end to end."""
+        parts = zip(self.shares_at(masses).T, zip(*signals, strict=True), self.edges, strict=True)
+        return np.hstack(
+            [
+                share[:, None] * [shape.in_bins(edges) for shape in shapes]
+                for share, shapes, edges in parts
+            ]
+        )
+
+    def widths(self, signal: Shapes) -> list[float]:
+        """Sigma / mass in each channel."""
+        return [shape.locate(edges)[1] for shape, edges in zip(signal, self.edges, strict=True)]
 
     def templates(self, masses: FloatArray, widths: FloatArray) -> csr_array:
-        """The share of each peak in each bin, (peaks, bins), with the channels end to end."""
-        pairs = zip(self.edges, self.shares, strict=True)
-        parts = [share * _gaussians(edges, masses, widths) for edges, share in pairs]
-        return parts[0] if len(parts) == 1 else hstack(parts, format="csr")
+        pairs = zip(masses.tolist(), widths.tolist(), strict=True)
+        signals = [(Gaussian(mass, min(width, 0.5)),) * len(self.edges) for mass, width in pairs]
+        return csr_array(self.in_bins(signals, masses))
 
-    def positive_edges(self) -> FloatArray:
-        """At each mass the finest binning; a width in proportion to the mass needs it above 0."""
+    @cached_property
+    def _positive_edges(self) -> FloatArray:
         kept = np.empty(0)
         for edges in sorted(self.edges, key=lambda edges: np.median(np.diff(edges))):
             outside = (edges < kept.min(initial=np.inf)) | (edges > kept.max(initial=-np.inf))
             kept = np.union1d(kept, edges[outside & (edges > 0)])
+        if len(kept) < 2:
+            raise InputError(
+                "a peak's width is sigma / mass, so the bins must lie at positive masses"
+            )
         return kept
+
+    def positive_edges(self) -> FloatArray:
+        """At each mass the finest binning; a width in proportion to the mass needs it above 0."""
+        return self._positive_edges
 
 
 @dataclass(frozen=True, eq=False)
 class Hypotheses:
-    """Peaks at `masses` with sigma = `widths` × mass, and their `templates`."""
+    """Number i is the signal of `families[rungs[i]]` at `masses[i]`, which lies within `ranges`.
 
+    `widths` is its sigma / mass, in the channel where that is greatest.
+    """
+
+    channels: Channels
+    families: Sequence[Family]
+    ranges: Ranges
+    rungs: IntArray
     masses: FloatArray
     widths: FloatArray
-    templates: csr_array
+    templates: Templates
 
     @classmethod
-    def grid(cls, channels: Channels, widths: Sequence[float]) -> Hypotheses:
-        edges = channels.positive_edges()
-        # Where a rung is much narrower than a bin, the next one already covers it.
-        rungs = [_masses(edges, width, width < max(widths)) for width in widths]
-        masses, each = np.concatenate(rungs), np.repeat(widths, list(map(len, rungs)))
-        return cls(masses, each, channels.templates(masses, each))
+    def grid(
+        cls, channels: Channels, families: Sequence[Any], ranges: Ranges = ((0, math.inf),)
+    ) -> Hypotheses:
+        """Masses half a sigma apart."""
+        count = len(channels.edges)
+        families = [
+            f if isinstance(f, Family) else Sliding((Gaussian(1, f),) * count) for f in families
+        ]
+        masses = [_masses(channels, family, ranges) for family in families]
+        widths = [
+            _widths(channels, *pair).max(axis=1) for pair in zip(families, masses, strict=True)
+        ]
+        # Where a rung of a ladder is much narrower than a bin, the next one already covers it.
+        edges, ladder = channels.positive_edges(), [isinstance(f, Sliding) for f in families]
+        for rung in np.flatnonzero(ladder)[:-1].tolist():
+            bins = np.diff(np.log(edges))[np.searchsorted(edges[1:-1], masses[rung])]
+            kept = bins < 1.75 * widths[rung]
+            masses[rung], widths[rung] = masses[rung][kept], widths[rung][kept]
+        if not len(joined := np.concatenate(masses)):
+            raise _no_mass(ranges, channels.shift)
+        rungs = np.repeat(np.arange(len(families)), list(map(len, masses)))
+        templates = Templates.of(families, masses, channels.edges, channels.shares_at(joined))
+        if not np.isfinite(templates.heights.data).all():
+            raise InputError("a signal's in_bins must give a finite share for each bin")
+        return cls(channels, families, ranges, rungs, joined, np.concatenate(widths), templates)
+
+    def signal(self, index: int) -> Shapes:
+        return self.families[self.rungs[index]].at(float(self.masses[index]))
+
+    def span_of(self, family: Family, mass: float) -> tuple[float, float]:
+        """The range about a scanned mass in which a family may be asked for a signal."""
+        spans = _spans(self.channels, family, self.ranges)
+        low, high = spans[np.searchsorted(spans[:-1, 1], mass)].tolist()
+        return low, high
 
     @cached_property
     def spacings(self) -> FloatArray:
-        """From each one to the nearest other mass of its width, and 0 if it has none."""
-        gaps = np.where(np.diff(self.widths) == 0, np.abs(np.diff(self.masses)), np.inf)
+        """From each one to the nearest other mass of its family, and 0 if it has none."""
+        gaps = np.where(np.diff(self.rungs) == 0, np.abs(np.diff(self.masses)), np.inf)
         nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
         return np.where(np.isinf(nearest), 0, nearest)
 
-    @property
+    @cached_property
     def penalties(self) -> FloatArray:
         """The look-elsewhere penalty on each one's Z in a ranking; 0 unless bins are very fine.
 
-        A width with thousands of places to try would win by chance alone, and drown the others.
+        A family with thousands of places to try would win by chance alone, and drown the others.
         It is set back by what its number of trials adds to a 3 sigma fluctuation.
         """
-        trials = np.ptp(np.log(self.masses)) / (_STEP * self.widths)
+        totals, counts = np.bincount(self.rungs, self.widths), np.bincount(self.rungs)
+        trials = np.ptp(np.log(self.masses)) * counts[self.rungs] / (_STEP * totals[self.rungs])
         return np.log(np.maximum(trials / max(trials.min(), _FAIR_TRIALS), 1)) / 3
 
-    def testable(self, used: BoolArray, masses: tuple[float, float]) -> Hypotheses:
-        """Those within `masses` that lie mostly in `used` bins."""
-        kept = self.templates @ used >= 0.4 * self.templates.sum(axis=1)
-        kept &= (self.masses >= masses[0]) & (self.masses <= masses[1])
+    def testable(self, used: BoolArray, _: Any = None) -> Hypotheses:
+        """Those that lie mostly in `used` bins."""
+        sizes = abs(self.templates)
+        seen, whole = (sizes @ np.column_stack([used, np.ones(len(used))])).T
+        if (kept := (seen >= 0.4 * whole) & (seen > 0)).all():
+            return self
         if not kept.any():
-            raise InputError(f"no mass from {masses[0]:g} to {masses[1]:g} has bins to test it")
-        return Hypotheses(self.masses[kept], self.widths[kept], self.templates[kept])
+            raise _no_mass(self.ranges, self.channels.shift)
+        fields = {name: getattr(self, name)[kept] for name in ("rungs", "masses", "widths")}
+        return replace(self, templates=self.templates.rows(kept), **fields)
 
 
-def ladder(channels: Channels, width: float | Sequence[float] | None) -> tuple[float, ...]:
-    """The widths to scan: those given or, for None, from about one bin up."""
-    edges = channels.positive_edges()
-    if len(edges) < 2:
-        raise InputError("a peak's width is sigma / mass, so the bins must lie at positive masses")
+def ladder(channels: Channels, width: Any = None) -> tuple[float, ...]:
+    """The widths to scan if none is given: from about one bin up."""
     if width is not None:
         widths = np.unique(np.asarray(width, float))
         if not len(widths) or not np.all((widths > 0) & (widths <= 0.5)):
             raise InputError(f"width is sigma / mass, above 0 and at most 0.5; got {width}")
         return tuple(widths.tolist())
-    bins = np.diff(np.log(edges))
+    bins = np.diff(np.log(channels.positive_edges()))
     widest = min(bins.sum() * _WIDEST, 0.15)
     narrowest = min(0.6 * np.quantile(bins, 0.1), widest)
     rungs = 1 + math.ceil(math.log(widest / narrowest, _RUNG) - 0.25)
     return tuple(float(f"{width:.3g}") for width in np.geomspace(narrowest, widest, rungs))
 
 
-def _masses(edges: FloatArray, width: float, skip_coarse: bool) -> FloatArray:
-    logs = np.log(edges)
+def _widths(channels: Channels, family: Family, masses: FloatArray) -> FloatArray:
+    """(masses, channels)."""
+    if isinstance(family, Sliding):
+        return np.tile(channels.widths(family.shapes), (len(masses), 1))
+    widths = [channels.widths(family.at(mass)) for mass in masses.tolist()]
+    return np.reshape(widths, (len(masses), len(channels.edges)))
+
+
+def _spans(channels: Channels, family: Family, ranges: Ranges) -> FloatArray:
+    """(spans, 2): the parts of `ranges` that have both bins and a signal."""
+    edges = channels.positive_edges()
+    spans = np.clip(ranges, max(edges[0], family.span[0]), min(edges[-1], family.span[1]))
+    return spans[spans[:, 0] < spans[:, 1]]
+
+
+def _masses(channels: Channels, family: Family, ranges: Ranges) -> FloatArray:
+    """At most two in a bin. The family is asked for no mass outside `ranges`."""
+    if not len(limits := _spans(channels, family, ranges)):
+        return np.empty(0)
+    logs = np.log(edges := channels.positive_edges())
     bins = np.diff(logs)
-    steps = np.append(0, np.cumsum(np.minimum(bins / (_STEP * width), 2)))
+    if isinstance(family, Sliding):
+        widths: Any = min(channels.widths(family.shapes))
+    else:
+        probes = np.geomspace(limits[:, 0], limits[:, 1], 2 * _PROBES + 1, axis=1)[:, 1::2].ravel()
+        _check_follows(family, probes[[0, -1]], channels.edges[0])
+        probed = np.log(_widths(channels, family, probes).min(axis=1))
+        widths = np.exp(np.interp(logs[:-1] + bins / 2, np.log(probes), probed))
+    steps = np.append(0, np.cumsum(np.minimum(bins / (_STEP * widths), 2)))
     count = math.ceil(steps[-1] - 1e-6)
-    positions = np.interp(np.linspace(0, steps[-1], count + 1), steps, logs)
-    if count > 1:
-        positions = positions[1:-1]
-    if skip_coarse:
-        index = np.searchsorted(logs[1:-1], positions)
-        positions = positions[bins[index] < 1.75 * width]
-    return np.exp(positions)
+    masses = np.exp(np.interp(np.linspace(0, steps[-1], count + 1), steps, logs))
+    masses = masses[1:-1] if count > 1 else masses.clip(edges[0], edges[-1])
+    within = (masses[(masses >= low) & (masses <= high)] for low, high in limits)
+    pairs = zip(within, limits, strict=True)
+    return np.concatenate([own if len(own) else [ends.mean()] for own, ends in pairs])
 
 
-def _gaussians(edges: FloatArray, masses: FloatArray, widths: FloatArray) -> csr_array:
-    """`Gaussian.in_bins` for thousands of peaks at once, on only the bins that each reaches."""
-    sigmas, bins = widths * masses, len(edges) - 1
-    first = np.searchsorted(edges[1:], masses - _REACH * sigmas)
-    lengths = np.maximum(np.searchsorted(edges[:-1], masses + _REACH * sigmas) - first, 0)
-    starts = np.append(0, np.cumsum(lengths))
-    rows = np.repeat(np.arange(len(masses)), lengths)
-    columns = np.arange(starts[-1]) + (first - starts[:-1])[rows]
-    low, high = ndtr((edges[[columns, columns + 1]] - masses[rows]) / sigmas[rows])
-    return csr_array((high - low, columns, starts), shape=(len(masses), bins))
+def _check_follows(family: Family, masses: FloatArray, edges: FloatArray) -> None:
+    places = [family.at(mass)[0].locate(edges) for mass in masses.tolist()]
+    if not np.all(np.isfinite(places) & (np.array(places) > 0)):
+        raise InputError(f"a signal's locate must give a mass and a width above 0; got {places}")
+    if places[0][0] == places[1][0]:
+        raise InputError(
+            f"the signal must move with the mass that its function is given, but it stays at "
+            f"{places[0][0]:g}. To test one mass, use extract"
+        )
+
+
+def _no_mass(ranges: Ranges, shift: float) -> InputError:
+    where = " or ".join(f"from {low - shift:g} to {high - shift:g}" for low, high in ranges)
+    return InputError(f"no mass {where} has bins to test it and a signal to test")

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.likelihood.hypotheses import Channels
-from bumpscope.likelihood.poisson import Likelihood
+from bumpscope.likelihood.poisson import Likelihood, solve
 from bumpscope.likelihood.ratio import joint_fits
+from bumpscope.signals.family import Family
+from bumpscope.signals.signal import Shapes
 
 #: A peak of this local significance is taken as real, and kept out of the background.
 SIGNIFICANT_Z = 4.5
 _PRECISION = 0.05
+_NUDGE = 0.01
 
 
 @dataclass(frozen=True)
 class Peak:
-    """A Gaussian of sigma = `width` × `mass`, and its local significance."""
+    """A peak whose core has sigma = `width` × `mass`, and its local significance."""
 
     mass: float
     width: float
@@ -31,7 +34,7 @@ class Peak:
             object.__setattr__(self, name, float(getattr(self, name)))
 
     def shifted(self, shift: float) -> Peak:
-        """The same Gaussian, on an axis that has `shift` added."""
+        """The same peak, on an axis that has `shift` added."""
         sigma, mass = self.width * abs(self.mass), self.mass + shift
         return Peak(mass, sigma / max(abs(mass), 1e-9 * sigma), self.z)
 
@@ -44,8 +47,36 @@ class Peak:
         return math.sqrt(2 * math.log(5 * max(self.z, 4)))
 
 
+@dataclass(frozen=True)
+class Trial(Peak):
+    """The signal of `family` at `mass`, with its resolution multiplied by `stretch`.
+
+    Once refined, it has its fitted `events`, and the error of its mass.
+    """
+
+    family: Family
+    stretch: float = 1.0
+    events: float = 0.0
+    mass_error: float = math.nan
+
+    @property
+    def signal(self) -> Shapes:
+        return tuple(each.changed(resolution=self.stretch) for each in self.family.at(self.mass))
+
+    def in_bins(self, channels: Channels) -> FloatArray:
+        return channels.in_bins([self.signal], [self.mass])[0]
+
+    def slopes(self, channels: Channels) -> FloatArray:
+        """Its share in each bin, and the changes of that per sigma of mass and per ln `stretch`."""
+        nudges = (1, 1), (1 + _NUDGE * self.width, 1), (1, 1 - _NUDGE)
+        signal = self.signal
+        moved = [tuple(each.changed(*nudge) for each in signal) for nudge in nudges]
+        shape, shifted, narrowed = channels.in_bins(moved, [self.mass] * 3)
+        return np.array([shape, (shifted - shape) / _NUDGE, (shape - narrowed) / _NUDGE])
+
+
 def shapes(channels: Channels, peaks: Sequence[Peak]) -> FloatArray:
-    """The peaks' templates, (peaks, bins)."""
+    """Of Gaussians like these peaks, (peaks, bins)."""
     masses, widths = (np.array([getattr(p, name) for p in peaks]) for name in ("mass", "width"))
     return channels.templates(masses, widths).toarray()
 
@@ -54,29 +85,39 @@ def refine(
     likelihood: Likelihood,
     values: FloatArray,
     channels: Channels,
-    peak: Peak,
-    widths: tuple[float, float],
-    masses: tuple[float, float] = (0, math.inf),
-) -> Peak:
-    """Climb from `peak` to the greatest Z, within these limits on the width and the mass."""
-    edges = channels.positive_edges()
-    bin_width = np.interp(peak.mass, edges[1:], np.diff(np.log(edges)))
-    # Points are (ln mass, ln width), and steps are in units of the scan's grid.
-    least, most = np.log(np.column_stack([np.clip(masses, edges[0], edges[-1]), widths]))
-    unit = np.array([max(peak.width, bin_width) / 2, math.log(1.5)])
+    start: Trial,
+    masses: tuple[float, float],
+    stretches: tuple[float, float],
+) -> Trial:
+    """Climb from `start` to the greatest Z, within these limits on the mass and the stretch."""
+    edges, null = channels.positive_edges(), likelihood.maximise(values[None])
+    index = np.searchsorted(edges[1:-1], start.mass)
+    bin_width = math.log(edges[index + 1] / edges[index])
+
+    def templates(points: FloatArray) -> FloatArray:
+        """Beyond the limits the family may have no signal, so there its last one slides on."""
+        inside = points[:, 0].clip(*masses)
+        signals = [
+            tuple(each.changed(mass / within, stretch) for each in start.family.at(within))
+            for within, (mass, stretch) in zip(inside.tolist(), points.tolist(), strict=True)
+        ]
+        return channels.in_bins(signals, inside)
+
+    # Points are (ln mass, ln stretch), and steps are in units of the scan's grid.
+    least, most = np.log(np.column_stack([masses, stretches]))
+    unit = np.array([max(start.width, bin_width) / 2, math.log(1.5)])
     free = np.flatnonzero(most > least)
     stencil = np.vstack([np.zeros(2), -np.eye(2)[free], np.eye(2)[free]]) * unit
-    centre, step = np.clip(np.log([peak.mass, peak.width]), least, most), 0.5
-    best, best_z = centre, -1.0
+    centre, step = np.clip(np.log([start.mass, start.stretch]), least, most), 0.5
+    best, best_z, events = centre, -1.0, 0.0
     for _ in range(30):
-        points = centre + step * stencil
-        z = joint_fits(likelihood, values, channels.templates(*np.exp(points).T))[0]
+        z, yields = joint_fits(likelihood, values, templates(np.exp(centre + step * stencil)), null)
         if z[0] <= best_z:  # The last move overshot.
             if step * best_z < _PRECISION:
                 break
             centre, step = (best + centre) / 2, step / 2
             continue
-        best, best_z = centre, z[0]
+        best, best_z, events = centre, z[0], float(yields[0])
         below, above = z[1:].reshape(2, -1)
         bend = np.maximum(2 * z[0] - below - above, np.abs(above - below) / 6 + 1e-12)
         centre = centre.copy()
@@ -87,5 +128,21 @@ def refine(
         if moved * best_z < _PRECISION:
             break
         step = min(max(moved, step / 4), 1)
-    mass, width = np.exp(best)
-    return Peak(np.clip(mass, *masses), np.clip(width, *widths), best_z)
+    mass, stretch = np.clip(np.exp(best), *np.column_stack([masses, stretches])).tolist()
+    found = Trial(mass, start.width, best_z, start.family, stretch, events)
+    found = replace(found, width=max(channels.widths(found.signal)))
+    error = _mass_error(likelihood, channels, found, is_stretched=1 in free)
+    # A peak inside one bin, or one that is barely there, has no curvature to speak of.
+    return replace(found, mass_error=min(error, max(found.width, bin_width / 12**0.5)) * mass)
+
+
+def _mass_error(
+    likelihood: Likelihood, channels: Channels, trial: Trial, is_stretched: bool
+) -> float:
+    """As a share of the mass, from the Fisher information with all else that was fitted free."""
+    slopes = trial.slopes(channels)[: 2 + is_stretched]
+    background, rank = likelihood.background, likelihood.basis.rank
+    expected = np.maximum(background + trial.events * slopes[0], background / 2)
+    curvature = likelihood.curvature(background[None], expected[None], slopes[None])[0]
+    variance = solve(curvature, np.eye(len(curvature))[:, [rank + 1]])[rank + 1, 0]
+    return float(trial.width * math.sqrt(abs(variance)) / max(trial.events, 1e-100))

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.background.known import WithKnown
 from bumpscope.background.model import Tuned
-from bumpscope.background.peaks import FittedPeak
+from bumpscope.background.peaks import SAME, FittedPeak
 from bumpscope.likelihood.hypotheses import Channels, Hypotheses
-from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Peak, refine, shapes
+from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Peak, Trial, refine
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.likelihood.ratio import RatioScan, joint_fits
+from bumpscope.signals.family import Sliding
+from bumpscope.signals.lines import WIDEST, Gaussian
 
 _LISTED_Z, _ALWAYS_LISTED_Z = 2.0, 4.0
 # A significant peak takes its own width, within this factor, if that adds this much to Z².
@@ -26,16 +30,18 @@ _BROADEST = 4
 _MOST_HELD = 12
 # Peaks that no other model brings below this rank by their own significance.
 _CLEAR_Z = 5.0
+# Tuning cannot see a signal with this share of its events in masked bins.
+_UNSEEN = 0.1
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """An excess. `scanned` is its Z among the scanned widths, less the penalty of its width.
+    """An excess. `scanned` is its Z among the scanned signals, less the penalty of its family.
 
     The best model without it, which `rival` describes, leaves it a Z of at most `ceiling`.
     """
 
-    peak: Peak
+    peak: Trial
     scanned: float
     ceiling: float = math.inf
     rival: str = ""
@@ -59,75 +65,133 @@ class Excesses:
     local_zs: FloatArray
 
 
-def find_excesses(tuned: Tuned, channels: Channels, grid: Hypotheses, weak: int) -> Excesses:
+def find_excesses(tuned: Tuned, grid: Hypotheses, weak: int) -> Excesses:
     """A significant peak stays in the fit whenever another mass is tested.
 
     Otherwise the background would bend towards it, and leave false excesses on both sides.
     """
-    model, (tuned, z) = tuned, _with_every_peak(tuned, channels, grid)
-    local_zs, free, penalties = z.copy(), np.ones(len(z), bool), grid.penalties
-    found, standing_for = [], tuned.replaced_by(grid.templates)
-    for index, fitted in enumerate(tuned.peaks):
-        peak = fitted.shifted(channels.shift)
-        near = np.flatnonzero(_near(grid, peak, 1))
-        if not len(near) or peak.width > _BROADEST * grid.widths.max():  # Nobody asked for it.
-            continue
-        free &= ~standing_for[:, index] & ~_near(grid, peak, 2)
-        likelihood = tuned.holding([each for each in tuned.peaks if each is not fitted])
-        rows = np.union1d(near, np.flatnonzero(standing_for[:, index]))
-        own = RatioScan(likelihood, grid.templates[rows]).each(tuned.values, most=12)
+    model, (tuned, z) = tuned, _with_unseen_peaks(tuned, grid)
+    local_zs, free, found = z.copy(), np.ones(len(z), bool), []
+    for peaks, rows, covered in _resonances(tuned, grid):
+        likelihood = tuned.holding([each for each in tuned.peaks if each not in peaks])
+        own = RatioScan(likelihood, grid.templates.rows(rows)).each(tuned.values, most=12)
         local_zs[rows] = np.maximum(local_zs[rows], own)
-        best = rows[np.argmax(own - penalties[rows])]
-        start = Peak(grid.masses[best], grid.widths[best], 0)
-        scanned = _refined(likelihood, tuned, channels, grid, start)
-        limits = peak.width / _SLACK, min(peak.width * _SLACK, 0.5)
-        unbound = refine(likelihood, tuned.values, channels, peak, limits)
-        choices = [scanned, unbound][:: -1 if unbound.z**2 > scanned.z**2 + _OWN_WIDTH else 1]
-        # It is shown as a Gaussian that stands for the peak, also when `extract` tests that.
-        stand = tuned.replaced_by(csr_array(shapes(channels, choices)))[:, index]
-        shown = next(compress(choices, stand), peak)
-        found.append(Candidate(shown, float(np.max(own - penalties[rows]))))
+        free &= ~covered
+        own -= grid.penalties[rows]
+        shown = _standing_for(peaks[0], likelihood, tuned, grid, rows[own.argmax()])
+        found.append(Candidate(shown, float(own.max())))
     likelihood, most, unlisted = tuned.holding(tuned.peaks), len(found) + weak, 0
-    for best in np.argsort(penalties - z, kind="stable").tolist():
-        if free[best] and (z[best] >= _LISTED_Z or not found):
-            excess = Peak(grid.masses[best], grid.widths[best], z[best])
-            if z[best] >= _ALWAYS_LISTED_Z or len(found) < most:
-                excess = _refined(likelihood, tuned, channels, grid, excess)
-                found.append(Candidate(excess, float(z[best] - penalties[best])))
-            else:
-                unlisted += 1
-            free &= ~_near(grid, excess, 2.5, 2)
-    found = _contested(found, model, channels)
+    ranked = np.flatnonzero(free)[np.argsort((grid.penalties - z)[free], kind="stable")]
+    ranked = ranked[(z[ranked] >= _LISTED_Z) | (np.arange(len(ranked)) < (not found))]
+    while len(ranked):
+        excess = _trial(grid, best := ranked[0], z[best])
+        if z[best] >= _ALWAYS_LISTED_Z or len(found) < most:
+            excess = _refined(likelihood, tuned, grid, excess)
+            found.append(Candidate(excess, float(z[best] - grid.penalties[best])))
+        else:
+            unlisted += 1
+        ranked = ranked[1:][~_near(grid, excess, 2.5, 2, ranked[1:])]
+    found = _contested(found, model, grid.channels)
     found.sort(key=lambda each: (min(each.statistic, _CLEAR_Z), each.peak.z), reverse=True)
-    found[0] = _doubted(found[0], model, channels)
+    found[0] = _doubted(found[0], model, grid.channels)
     return Excesses(tuned, found, unlisted, local_zs)
 
 
-def _with_every_peak(
-    tuned: Tuned, channels: Channels, grid: Hypotheses
-) -> tuple[Tuned, FloatArray]:
-    """Adds the peaks that tuning could not see: under a mask, or on a fixed background."""
+def stands_for(
+    tuned: Tuned, signals: FloatArray, peaks: Sequence[FittedPeak] | None = None
+) -> BoolArray:
+    """(signals, peaks). A signed signal stands for the peak under its positive part."""
+    return tuned.replaced_by(csr_array(np.maximum(signals, 0)), peaks)
+
+
+def _with_unseen_peaks(tuned: Tuned, grid: Hypotheses) -> tuple[Tuned, FloatArray]:
+    """Adds the peaks that tuning could not see: under a mask, or on a fixed background.
+
+    Anywhere else, a peak that the Gaussian process did not find is the misfit of a stiffer model.
+    """
+    unseen = np.concatenate([each.masked | _is_fixed(each) for each in tuned.channels])
+    sizes, positive = abs(grid.templates), grid.templates.maximum(0)
+    may_hold = sizes @ unseen > _UNSEEN * (sizes @ np.ones(len(unseen)))
     for added in range(_MOST_HELD + 1):
         likelihood = tuned.holding(tuned.peaks)
         z = RatioScan(likelihood, grid.templates).each(tuned.values)
-        free = tuned.replaced_by(grid.templates).sum(axis=1) == 0
-        if z[best := np.argmax(z * free)] * free[best] < SIGNIFICANT_Z or added == _MOST_HELD:
+        if (z * may_hold).max() < SIGNIFICANT_Z or added == _MOST_HELD:
             break
-        peak = Peak(grid.masses[best], grid.widths[best], z[best])
-        peak = _refined(likelihood, tuned, channels, grid, peak, _SLACK)
-        events = joint_fits(likelihood, tuned.values, csr_array(shapes(channels, [peak])))[1]
-        held = FittedPeak.gaussian(peak, float(events[0]), channels)
-        tuned = tuned.changed(peaks=(*tuned.peaks, held))
+        free = may_hold & ~tuned.replaced_by(positive).any(axis=1)
+        if z[best := np.argmax(z * free)] * free[best] < SIGNIFICANT_Z:
+            break
+        peak = _refined(likelihood, tuned, grid, _trial(grid, best, z[best]), _SLACK)
+        tuned = tuned.changed(peaks=(*tuned.peaks, _held(peak, grid.channels, likelihood)))
     return tuned, z
+
+
+def _is_fixed(channel: Tuned) -> bool:
+    return not (channel.alone if isinstance(channel, WithKnown) else channel).basis(0).rank
+
+
+def _held(peak: Trial, channels: Channels, likelihood: Likelihood) -> FittedPeak:
+    """With its yield, mass and width free."""
+    slopes, place = peak.slopes(channels), peak.shifted(-channels.shift)
+    shape = slopes[0]
+    expected = np.maximum(peak.events * shape, -0.9 * likelihood.background)
+    columns = np.divide(slopes, shape, out=np.zeros_like(slopes), where=np.abs(shape) > 1e-9).T
+    return FittedPeak(
+        place.mass, place.width, peak.z, expected, shape.clip(0), columns, np.zeros(3)
+    )
+
+
+def _resonances(
+    tuned: Tuned, grid: Hypotheses
+) -> Iterator[tuple[list[FittedPeak], IntArray, BoolArray]]:
+    """The model's peaks that the scan asks for, each with its likes in the other channels.
+
+    With them come the hypotheses that may be them, and a mark on all that lie too near.
+    """
+    if not tuned.peaks:
+        return
+    likeness = tuned.correlations(grid.templates.maximum(0), tuned.peaks)
+    homes = np.array([[peak.core[bins].any() for bins in tuned.bins] for peak in tuned.peaks])
+    left = np.ones(len(tuned.peaks), bool)
+    for index in np.argsort([-peak.z for peak in tuned.peaks], kind="stable").tolist():
+        peak = tuned.peaks[index].shifted(grid.channels.shift)
+        near = _near(grid, peak, 1)
+        if not left[index] or peak.width > _BROADEST * grid.widths[near].max(initial=0):
+            continue
+        alike = likeness[likeness[:, index].argmax()] > SAME
+        group = [index, *np.flatnonzero(left & alike & ~(homes @ homes[index]))]
+        left[group], standing = False, (likeness[:, group] > SAME).any(axis=1)
+        peaks = [tuned.peaks[each] for each in group]
+        yield peaks, np.flatnonzero(near | standing), standing | _near(grid, peak, 2)
+
+
+def _standing_for(
+    fitted: FittedPeak, likelihood: Likelihood, tuned: Tuned, grid: Hypotheses, best: int
+) -> Trial:
+    """A signal near hypothesis `best` that stands for the peak, also when `extract` tests it."""
+    channels, start = grid.channels, _trial(grid, best, 0)
+    peak, scanned = fitted.shifted(channels.shift), _refined(likelihood, tuned, grid, start)
+    own = Trial(peak.mass, peak.width, 0, start.family, peak.width / start.width)
+    stretches = own.stretch / _SLACK, min(own.stretch * _SLACK, WIDEST / start.width)
+    masses = grid.span_of(start.family, start.mass)
+    unbound = refine(likelihood, tuned.values, channels, own, masses, stretches)
+    choices = [scanned, unbound][:: -1 if unbound.z**2 > scanned.z**2 + _OWN_WIDTH else 1]
+    stand = stands_for(tuned, np.array([each.in_bins(channels) for each in choices]))
+    for each in compress(choices, stand[:, tuned.peaks.index(fitted)]):
+        return each
+    family = Sliding((Gaussian(1, min(peak.width, WIDEST)),) * len(channels.edges))
+    plain = Trial(peak.mass, peak.width, 0, family)
+    return refine(likelihood, tuned.values, channels, plain, (peak.mass, peak.mass), (1, 1))
 
 
 def _contested(found: Sequence[Candidate], tuned: Tuned, channels: Channels) -> list[Candidate]:
     """Each channel adds no more to Z² than its best model without the peak leaves."""
-    signals = csr_array(shapes(channels, [each.peak for each in found]))
+    if not any(channel.weighed for channel in tuned.channels):
+        return list(found)
+    signals = np.array([each.peak.in_bins(channels) for each in found])
     squares, rivals = np.zeros(len(found)), [""] * len(found)
     is_contested = np.zeros((len(tuned.channels), len(found)), bool)
     for number, (channel, bins) in enumerate(zip(tuned.channels, tuned.bins, strict=True)):
-        for row, index in np.argwhere(channel.replaced_by(signals[:, bins], channel.weighed)):
+        for row, index in np.argwhere(stands_for(channel, signals[:, bins], channel.weighed)):
             if not is_contested[number, row]:
                 squares[row] += channel.weighed[index].ceiling ** 2
                 rivals[row], is_contested[number, row] = channel.weighed[index].rival, True
@@ -135,7 +199,7 @@ def _contested(found: Sequence[Candidate], tuned: Tuned, channels: Channels) -> 
     for number, (channel, bins) in enumerate(zip(tuned.channels, tuned.bins, strict=True)):
         if len(rest := rows[~is_contested[number, rows]]):
             likelihood = channel.holding(channel.peaks)
-            squares[rest] += joint_fits(likelihood, channel.values, signals[rest][:, bins])[0] ** 2
+            squares[rest] += joint_fits(likelihood, channel.values, signals[rest, bins])[0] ** 2
     return [
         replace(each, ceiling=math.sqrt(square), rival=rival) if rival else each
         for each, square, rival in zip(found, squares.tolist(), rivals, strict=True)
@@ -143,30 +207,33 @@ def _contested(found: Sequence[Candidate], tuned: Tuned, channels: Channels) -> 
 
 
 def _doubted(excess: Candidate, tuned: Tuned, channels: Channels) -> Candidate:
-    square = max(excess.scanned, 0) ** 2 - tuned.doubt(shapes(channels, [excess.peak])[0])
+    square = max(excess.scanned, 0) ** 2 - tuned.doubt(excess.peak.in_bins(channels))
     return replace(excess, scanned=min(math.sqrt(max(square, 0)), excess.scanned))
 
 
-def _near(grid: Hypotheses, peak: Peak, sigmas: float, own_sigmas: float = 1) -> BoolArray:
+def _trial(grid: Hypotheses, index: Any, z: float) -> Trial:
+    return Trial(grid.masses[index], grid.widths[index], z, grid.families[grid.rungs[index]])
+
+
+def _near(
+    grid: Hypotheses, peak: Peak, sigmas: float, own_sigmas: float = 1, among: Any = slice(None)
+) -> BoolArray:
     """The hypotheses within these sigmas of the peak's or of their own, or next to it."""
-    distances = np.abs(grid.masses - peak.mass)
-    reach = np.maximum(sigmas * peak.width * peak.mass, own_sigmas * grid.widths * grid.masses)
-    return distances <= np.maximum(reach, 0.6 * grid.spacings)
+    masses = grid.masses[among]
+    reach = np.maximum(sigmas * peak.width * peak.mass, own_sigmas * grid.widths[among] * masses)
+    return np.abs(masses - peak.mass) <= np.maximum(reach, 0.6 * grid.spacings[among])
 
 
 def _refined(
-    likelihood: Likelihood,
-    tuned: Tuned,
-    channels: Channels,
-    grid: Hypotheses,
-    peak: Peak,
-    slack: float = 1,
-) -> Peak:
+    likelihood: Likelihood, tuned: Tuned, grid: Hypotheses, peak: Trial, slack: float = 1
+) -> Trial:
     """Between its neighbours on the grid, so that it stays out of any blinded range."""
-    near = grid.masses[
-        _near(grid, peak, 2, 0) | (np.abs(grid.masses - peak.mass) <= 1.01 * grid.spacings)
-    ]
-    masses = near.min(initial=peak.mass), near.max(initial=peak.mass)
-    least, most = np.clip([peak.width / 2, peak.width * 2], grid.widths.min(), grid.widths.max())
-    widths = least / slack, min(most * slack, 0.5)
-    return refine(likelihood, tuned.values, channels, peak, widths, masses)
+    distances = np.abs(grid.masses - peak.mass)
+    near = grid.masses[distances <= np.maximum(2 * peak.width * peak.mass, 1.01 * grid.spacings)]
+    low, high = np.clip([near.min(), near.max()], *grid.span_of(peak.family, peak.mass))
+    least = most = 1.0
+    if isinstance(peak.family, Sliding):  # On a ladder, any width between the rungs will do.
+        widths = grid.widths[np.array([isinstance(f, Sliding) for f in grid.families])[grid.rungs]]
+        least, most = max(widths.min() / peak.width, 0.5), min(widths.max() / peak.width, 2)
+    stretches = least / slack, min(most * slack, max(WIDEST / peak.width, 1))
+    return refine(likelihood, tuned.values, grid.channels, peak, (low, high), stretches)

@@ -10,11 +10,11 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from bumpscope.arrays import CACHE_ELEMENTS, FloatArray, IntArray, batches
 from bumpscope.background.model import Tuned
 from bumpscope.likelihood.poisson import Likelihood
+from bumpscope.likelihood.templates import Templates
 from bumpscope.roots import crossing
 from bumpscope.toys.blocks import one_blas_thread
 
@@ -28,7 +28,7 @@ _MAX_Z = 20.0
 
 
 def likeliest_fluctuations(
-    tuned: Tuned, templates: csr_array, penalties: FloatArray, level: float
+    tuned: Tuned, templates: Templates, penalties: FloatArray, level: float
 ) -> FloatArray:
     """Changes of the expected events, (hypotheses, bins), that give Z less its penalty = `level`.
 
@@ -53,10 +53,13 @@ def _likeliest(
     """Leaves out the signals that cannot be brought to their `z`."""
     basis, inverse = likelihood.basis, likelihood.inverse_weights
     signals = signals * (inverse > 0)
-    yields = z / np.sqrt(likelihood.response(signals)[1]) + z**2 / (6 * signals @ inverse + 1e-30)
+    yields = z / np.sqrt(likelihood.response(signals)[1]) + z**2 / (
+        6 * abs(signals) @ inverse + 1e-30
+    )
     pull = likelihood.response(signals, yields)[0] * yields[:, None]
     absorbed = pull @ basis.functions.T * basis.slope(likelihood.background) / likelihood.background
     values = truth * np.exp(-np.clip(absorbed, -3, 3)) + yields[:, None] * signals
+    values = np.maximum(values, 0)  # A dip cannot take more than there is.
     kept, is_kept, rows = values.copy(), np.zeros(len(z), bool), np.arange(len(z))
     for _ in range(_ITERATIONS):
         null = likelihood.maximise(values, quick=True)
@@ -67,7 +70,8 @@ def _likeliest(
             yields=yields[rows, None] / 2,
             quick=True,
         )
-        reached = np.sqrt(2 * np.maximum(null.nll - best.nll, 0)) * (best.yields[:, 0] > 0)
+        is_sound = np.isfinite(null.nll) & (best.yields[:, 0] > 0)
+        reached = np.sqrt(2 * np.maximum(np.where(is_sound, null.nll, 0) - best.nll, 0)) * is_sound
         fitted = basis.expected(best.coefficients) + best.yields * signals[rows]
         slopes = np.log(np.maximum(fitted / basis.expected(null.coefficients), 1e-100)) * inverse
         target = np.vecdot(slopes, values) + reached * (z[rows] - reached)

@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.channels import as_spectra
 from bumpscope.background.goodness import goodness_of
-from bumpscope.background.joint import Shares, as_channels, prepare_channels
+from bumpscope.background.joint import prepare_channels
+from bumpscope.background.masks import Mask
 from bumpscope.background.peaks import is_contested
+from bumpscope.background.signal_input import Shares, as_hypotheses
+from bumpscope.binning import coarse_notes
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.measurement import local_z
 from bumpscope.inference.method import needs_exact
-from bumpscope.likelihood.hypotheses import ladder
-from bumpscope.likelihood.peaks import Peak, shapes
+from bumpscope.likelihood.hypotheses import Hypotheses
+from bumpscope.likelihood.peaks import Peak
 from bumpscope.poisson import log_p_from_z, p_from_log_p
-from bumpscope.scan.excesses import Candidate
+from bumpscope.scan.excesses import Excesses, stands_for
 from bumpscope.scan.scanning import Scan
 from bumpscope.scan.search_result import Excess, Search
-from bumpscope.signals import Gaussian
+from bumpscope.signals.recipe import Lines
+from bumpscope.signals.signal import describe_kind
 from bumpscope.spectrum import Spectrum
 from bumpscope.toys.blocks import one_blas_thread
 from bumpscope.toys.engine import checked_count
@@ -33,40 +35,50 @@ from bumpscope.toys.seeds import Seed, seed_of
 from bumpscope.toys.significance import Significance, global_p
 
 # No other form of background is worth naming beside a global significance this high.
-_BEYOND_DOUBT = 5.5
+_UNRIVALLED_GLOBAL_Z = 5.5
 
 
 @one_blas_thread()
 def search(
     spectrum: Any,
-    width: float | Sequence[float] | None = None,
+    width: Any = None,
     *,
+    signal: Any = None,
     background: Any = None,
-    mass_range: tuple[float, float] | None = None,
+    known: Any = None,
+    veto: Mask = None,
+    mass_range: Mask = None,
     shares: Shares = None,
     toys: int = 10_000,
     rng: Seed = None,
     executor: Executor | None = None,
     calibration: Callable[..., Significance] = global_p,
 ) -> Search:
-    """Scan for a Gaussian peak by the likelihood ratio, with the background free.
+    """Scan for a peak by the likelihood ratio, with the background free.
 
-    `width` is sigma / mass: one, several, or None for a ladder from about one bin up. The global
-    p-value covers every width and every mass, or those in `mass_range`. It comes from toys that
-    are re-tuned, refitted and scanned, and it allows for any other form of background that
-    explains the peak nearly as well. `background` is a model, by default `GaussianProcess()`, or
-    expected events to hold fixed. A list of spectra is a list of channels with one signal, of which
-    each receives its part of `shares`. `calibration` turns the statistic into its global p-value;
-    `survey` passes one that stops early.
+    The signal is a Gaussian whose sigma / mass is `width`: one number, several, a function of the
+    mass, a dict by channel, or None for a ladder from about one bin up. For any other shape give
+    `signal`: a function such as `lambda m: CrystalBall(m, 0.006 + 1.2 / m)`, a list of such
+    functions, or a list of Templates at several masses.
+
+    The global p-value covers every signal at every mass, or at those in `mass_range`, which is
+    (low, high) or a list of such. It comes from toys that are re-tuned, refitted and scanned, and
+    it allows for any other form of background that explains the peak nearly as well.
+
+    `background` is a model, by default `GaussianProcess()`, or expected events to hold fixed.
+    `known` lists the rough shapes of resonances that belong to it, and `veto` the ranges that
+    are neither fitted nor scanned.
+
+    A list or dict of spectra are channels with one signal. A function for `signal` may then return
+    a list or dict, with one shape each. Each channel receives its part of `shares`, which may be a
+    function of the mass. `calibration` turns the statistic into its global p-value; `survey`
+    passes one that stops early.
     """
-    spectra, seed, toys = as_spectra(spectrum), seed_of(rng), checked_count("toys", toys)
-    shift = _shift(spectra)
-    channels = as_channels(spectra, shares, shift)
-    widths, tuned = ladder(channels, width), prepare_channels(spectra, background)
-    low, high = (-math.inf, math.inf) if mass_range is None else mass_range
-    scan = Scan(tuned, channels, widths, (max(low + shift, 0), high + shift))
+    spectra, seed, toys = as_spectra(spectrum, veto), seed_of(rng), checked_count("toys", toys)
+    hypotheses = as_hypotheses(spectra, width, signal, shares, mass_range)
+    scan = Scan(tuned := prepare_channels(spectra, background, known), hypotheses)
     grid, statistic, excesses = scan.grid, scan.statistic, scan.excesses()
-    first, observed = excesses.found[0], excesses.found[0].statistic
+    first, observed = excesses.found[0].peak, excesses.found[0].statistic
     significance = calibration(
         statistic,
         tuned.source(),
@@ -77,21 +89,28 @@ def search(
         directions=partial(statistic.directions, observed),
         block=statistic.block_for(toys),
     )
-    signals = [Gaussian(each.peak.mass, each.peak.width) for each in excesses.found]
-    analysis = Analysis(spectra, signals, excesses.tuned, shares, None, shift)
-    (best, *others), (joint_background, joint_signal) = _measured(analysis, excesses.found)
-    model, template = excesses.tuned, csr_array(shapes(channels, [first.peak]))
-    is_held = model.replaced_by(template).any()
-    # Peaks that only a stiff function needs are its own misfit, and must not mend its χ².
-    peaks = model.peaks if tuned.masked.any() or not tuned.basis(0).rank else tuned.peaks
-    is_free = not model.replaced_by(template, peaks).any()
-    signal = joint_signal if is_free and best.events > 0 else None
-    goodness = goodness_of(model.holding(peaks), model.values, signal)
-    if is_held:  # The model's own peaks, with their tails, describe the data best.
-        joint_background = model.truth
-        joint_signal = np.sum([peak.expected for peak in model.peaks], axis=0)
+    (best, *others), fits = _measured(spectra, excesses, grid)
+    model, shift = excesses.tuned, grid.channels.shift
+    is_held = stands_for(model, first.in_bins(grid.channels)[None])[0]
+    tested = fits.signal if best.events > 0 and not is_held.any() else None
+    goodness = goodness_of(model.holding(model.peaks), model.values, tested)
+    if is_held.any() and len(spectra) == 1 and not grid.templates.is_signed:
+        # The model's own peak, with its tails, describes the data best.
+        events = np.array([peak.expected for peak in model.peaks])
+        fits = fits._replace(background=model.truth + ~is_held @ events, signal=is_held @ events)
+    is_ladder = width is None and (
+        signal is None or (isinstance(signal, Lines) and not signal.has_width)
+    )
+    notes = [] if is_ladder else [*coarse_notes(grid.channels.edges, grid.masses, grid.widths)]
+    if shares is None and len(spectra) > 1:
+        notes.append(
+            "no shares were given, so each channel is assumed to get an equal part of the signal"
+        )
+    seen = abs(grid.templates) @ np.ones(len(model.truth))
     return Search(
         mass=best.mass,
+        mass_error=best.mass_error,
+        signal=describe_kind(first.signal),
         width=best.width,
         interval=best.interval,
         events=best.events,
@@ -106,33 +125,45 @@ def search(
         others=tuple(others),
         background=tuned.fit,
         further_backgrounds=tuned.fits[1:],
-        joint_background=joint_background,
-        joint_signal=joint_signal,
+        joint_background=fits.background,
+        joint_signal=fits.signal,
         joint_chi2=goodness.chi2,
+        without_signal=fits.without_signal,
         masses=grid.masses - shift,
         widths=grid.widths,
+        rungs=grid.rungs,
+        families=_labels(grid),
+        ranges=() if mass_range is None else _ranges(grid),
         local_zs=excesses.local_zs,
-        efficiencies=statistic.scan().efficiency * np.sqrt(grid.templates.sum(axis=1)),
-        shares=tuple(channels.shares),
+        efficiencies=statistic.scan().screen.efficiency * np.sqrt(seen),
+        names=tuple(spectra.names),
+        shares=tuple(grid.channels.shares_at([first.mass])[0].tolist()),
         seed=seed,
         goodness=goodness,
-        rival=best.rival * (significance.z < _BEYOND_DOUBT),
+        rival=best.rival * (significance.z < _UNRIVALLED_GLOBAL_Z),
         unlisted=excesses.unlisted,
         shift=shift,
+        notes=tuple(notes),
     )
 
 
-def _shift(spectra: Sequence[Spectrum]) -> float:
-    """A width cannot be a share of a negative mass, so such an axis starts one range above 0."""
-    low, high = min(each.edges[0] for each in spectra), max(each.edges[-1] for each in spectra)
-    return float(high - 2 * low) if low < 0 else 0.0
+class _Fits(NamedTuple):
+    """The two parts of the fit with the greatest excess, and the fit without it."""
+
+    background: FloatArray
+    signal: FloatArray
+    without_signal: FloatArray
 
 
 def _measured(
-    analysis: Analysis, candidates: Sequence[Candidate]
-) -> tuple[list[Excess], tuple[FloatArray, FloatArray]]:
-    """Each excess as `extract` finds it, and the two parts of the fit with the first."""
-    measured, shift, edges = {}, analysis.channels.shift, analysis.channels.positive_edges()
+    spectra: Sequence[Spectrum], excesses: Excesses, grid: Hypotheses
+) -> tuple[list[Excess], _Fits]:
+    """Each excess as `extract` finds it."""
+    candidates, channels = excesses.found, grid.channels
+    measured, shift, edges = {}, channels.shift, channels.positive_edges()
+    signals = [each.peak.signal for each in candidates]
+    shares = channels.shares_at([candidates[0].peak.mass])[0]
+    analysis = Analysis.of(spectra, signals, excesses.tuned, shares, None, shift)
     for chosen, profile in analysis.profiles(freed=False):
         best, errors = profile.best, profile.errors(profile.best)[:, 0]
         zs = np.maximum(local_z(profile, needs_exact(profile, "auto")), 0)
@@ -141,6 +172,7 @@ def _measured(
             place, core = peak.shifted(-shift), _core(edges, peak)
             measured[index] = Excess(
                 mass=place.mass,
+                mass_error=peak.mass_error,
                 width=place.width if shift else peak.width,
                 interval=(core[0] - shift, core[1] - shift),
                 events=float(best.events[row]),
@@ -149,8 +181,27 @@ def _measured(
                 rival=candidate.rival * is_contested(zs[row], candidate.ceiling),
             )
             if index == 0:
-                parts = best.background[row], profile.signal(best)[row]
-    return [measured[index] for index in range(len(candidates))], parts
+                parts = best.background, profile.signal(best), profile.null.expected
+                fits = _Fits(*(each[row] for each in parts))
+    return [measured[index] for index in range(len(candidates))], fits
+
+
+def _labels(grid: Hypotheses) -> tuple[str, ...]:
+    """Each family's widths, with its number if those do not tell it from the others."""
+    labels = []
+    for rung in range(len(grid.families)):
+        widths = grid.widths[grid.rungs == rung]
+        ends = (f"{end(widths):.2%}" for end in (np.min, np.max) if len(widths))
+        labels.append(" to ".join(dict.fromkeys(ends)))
+    return tuple(
+        f"{label} (signal {number})" if labels.count(label) > 1 else label
+        for number, label in enumerate(labels, 1)
+    )
+
+
+def _ranges(grid: Hypotheses) -> tuple[tuple[float, float], ...]:
+    spans = np.clip(grid.ranges, *grid.channels.positive_edges()[[0, -1]]) - grid.channels.shift
+    return tuple((low, high) for low, high in spans.tolist() if low < high)
 
 
 def _core(edges: FloatArray, peak: Peak) -> tuple[float, float]:

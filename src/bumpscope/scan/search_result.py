@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray, runs
+from bumpscope.arrays import BoolArray, FloatArray, IntArray, runs
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness, judged
 from bumpscope.result import Result
@@ -18,7 +18,7 @@ _LOW_EFFICIENCY = 0.4
 
 @dataclass(frozen=True)
 class Excess:
-    """A Gaussian peak with `events` ± `error` in all. `interval` is the bins that hold its core.
+    """A peak with `events` ± `error` in all. `interval` is the bins that hold its core.
 
     `rival` names any form of background that explains it nearly as well.
     """
@@ -30,20 +30,28 @@ class Excess:
     error: float
     local_z: float
     rival: str = ""
+    mass_error: float | None = None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Search(Result):
-    """The greatest excess: a Gaussian of sigma = `width` × `mass`, with `events` ± `error` in all.
+    """The greatest excess: the shape `signal` at `mass` ± `mass_error`, with `events` ± `error`.
 
-    `others` are the further, separate excesses. `background` is the fit without a signal, and
-    `further_backgrounds` are those of any other channels. `joint_background` and `joint_signal` are
-    the parts of the fit with a signal, whose χ² is `joint_chi2`. The scan tried `masses` and
-    `widths`, and found `local_zs`; `efficiencies` is the share of each one's significance that
-    the background's freedom and the range's edges leave. The toys were compared with `statistic`,
-    the greatest Z on that grid or, if it is less, what the best model without the peak leaves of
-    it. `rival` names that model where it matters. `unlisted` counts the excesses above 2σ that
-    `others` leaves out. On an axis that reaches below 0, `widths` are sigma / (mass + `shift`).
+    Its core has sigma = `width` × `mass`. `others` are the further, separate excesses, and
+    `unlisted` counts those above 2σ that it leaves out.
+
+    `background` is the fit of the background alone, and `further_backgrounds` are those of any
+    other channels, which have these `names`, and these `shares` of the excess. `joint_background`
+    and `joint_signal` are the parts of the fit with the excess, whose χ² is `joint_chi2`, and
+    `without_signal` is the fit without it. Both backgrounds hold all other peaks.
+
+    The scan tried `masses` and `widths` within `ranges`, and found `local_zs`. `rungs` says which
+    of `families` each belongs to. `efficiencies` is the share of each one's significance that the
+    background's freedom and the range's edges leave. On an axis that reaches below 0, `widths` are
+    sigma / (mass + `shift`).
+
+    The toys were compared with `statistic`, the greatest Z on that grid or, if it is less, what
+    the best model without the peak leaves of it. `rival` names that model where it matters.
     """
 
     mass: float
@@ -74,28 +82,43 @@ class Search(Result):
     rival: str = ""
     unlisted: int = 0
     shift: float = 0.0
+    mass_error: float | None = None
+    signal: str = "Gaussian"
+    without_signal: FloatArray | None = None
+    names: tuple[str, ...] = ()
+    families: tuple[str, ...] = ()
+    rungs: IntArray | None = None
+    ranges: tuple[tuple[float, float], ...] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def backgrounds(self) -> tuple[Fit, ...]:
         """The fit of each channel."""
         return self.background, *self.further_backgrounds
 
+    def curves(self) -> dict[str, BoolArray]:
+        """For each family of signals, its label and its entries of `masses` and `local_zs`."""
+        if self.rungs is None:
+            return {f"{width:.2%}": self.widths == width for width in np.unique(self.widths)}
+        return {self.families[rung]: self.rungs == rung for rung in np.unique(self.rungs).tolist()}
+
     def insensitive(self) -> list[tuple[float, float]]:
         """The ranges where a signal of the best width keeps under 40% of its significance."""
-        rungs = np.unique(self.widths)
-        rung = self.widths == rungs[np.abs(np.log(rungs / self._scanned_width)).argmin()]
+        curves = list(self.curves().values())
+        rung = curves[np.abs(np.log(self._widths_there() / self._scanned_width)).argmin()]
         masses, low = self.masses[rung], self.efficiencies[rung] < _LOW_EFFICIENCY
         return [(float(masses[first]), float(masses[end - 1])) for first, end in runs(low)]
 
     def summary(self) -> Summary:
-        unit, rungs = self.background.spectrum.unit, np.unique(self.widths)
-        where = f"{self.mass:.5g} {unit}".strip()
-        scanned = "fixed" if len(rungs) == 1 else f"best of {rungs[0]:.2%} to {rungs[-1]:.2%}"
-        if not 0.999 * rungs[0] < self._scanned_width < 1.001 * rungs[-1]:
+        unit, widths = self.background.spectrum.unit, self._widths_there()
+        where, least, most = f"{self.mass:.5g} {unit}".strip(), widths.min(), widths.max()
+        scanned = "fixed" if len(widths) == 1 else f"best of {least:.2%} to {most:.2%}"
+        if not 0.98 * least < self._scanned_width < 1.02 * most:
             scanned = "the peak's own, which is not among those scanned"
         width = f"{self.width:.2%} of the mass ({scanned})"
-        facts = {
-            "mass": where,
+        facts = {} if self.signal == "Gaussian" else {"signal": self.signal}
+        facts |= {
+            "mass": f"{_mass(self)} {unit}".strip(),
             "width": f"sigma {self.width * abs(self.mass):.3g} {unit}".strip()
             if self.shift
             else width,
@@ -106,6 +129,8 @@ class Search(Result):
             "global p": self.significance.describe_p(),
             "method": f"{self.significance.describe_method()} (seed {self.seed})",
         }
+        if self.ranges:
+            facts["masses scanned"] = ", ".join(span(each, unit) for each in self.ranges)
         tables = self._further()
         for name, fit in self._named_backgrounds():
             facts[f"{name}background"] = fit.describe()
@@ -136,13 +161,18 @@ class Search(Result):
     def _scanned_width(self) -> float:
         return self.width * abs(self.mass) / (self.mass + self.shift)
 
+    def _widths_there(self) -> FloatArray:
+        """Of each family, at the mass of the excess."""
+        curves = self.curves().values()
+        return np.array([np.interp(self.mass, self.masses[c], self.widths[c]) for c in curves])
+
     def _further(self) -> list[Table]:
         unit = self.background.spectrum.unit
         header = [f"mass [{unit}]" if unit else "mass", "width", "events", "local significance"]
         header += ["explained nearly as well by"] * any(each.rival for each in self.others)
         rows = [
             (
-                f"{each.mass:.5g}",
+                _mass(each),
                 f"{each.width:.2%}",
                 with_error(each.events, each.error),
                 f"{each.local_z:.2f}σ",
@@ -166,6 +196,7 @@ class Search(Result):
             for name, fit in self._named_backgrounds()
             for note in (*fit.spectrum.notes, *fit.flags)
         ]
+        notes += self.notes
         if self.unlisted:
             notes.append(f"{self.unlisted:,} more excesses, between 2σ and 4σ, are not listed")
         if ranges := self.insensitive():
@@ -175,3 +206,9 @@ class Search(Result):
                 + f": a signal there keeps under {_LOW_EFFICIENCY:.0%} of its significance"
             )
         return notes
+
+
+def _mass(excess: Excess | Search) -> str:
+    if excess.mass_error is None:
+        return f"{excess.mass:.5g}"
+    return with_error(excess.mass, excess.mass_error)

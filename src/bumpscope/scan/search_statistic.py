@@ -2,34 +2,39 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
+
 import numpy as np
-from scipy.sparse import csr_array
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.model import Tuned
 from bumpscope.likelihood.ratio import RatioScan
+from bumpscope.likelihood.templates import Templates
 from bumpscope.scan.fluctuations import likeliest_fluctuations
 
-# Elements in a block of toys, which should be large against NumPy's cost per call.
-_BLOCK_ELEMENTS = 200_000
+# Elements in a block of toys, which should be large against NumPy's cost per call, yet fit memory.
+_BLOCK_ELEMENTS, _MOST_ELEMENTS = 200_000, 5_000_000
 # Below this no p-value is small, whatever other backgrounds would take off.
 _UNCONTESTED_Z = 2.5
 
 
+@dataclass(frozen=True, eq=False)
 class SearchStatistic:
     """Maps toys, (toys, bins), to their greatest Z among `templates`, less its penalty."""
 
-    def __init__(
-        self, tuned: Tuned, templates: csr_array, penalties: FloatArray | None = None
-    ) -> None:
-        self.tuned, self.templates = tuned, templates
-        self.penalties = np.zeros(templates.shape[0]) if penalties is None else penalties
-        self.block = int(np.clip(_BLOCK_ELEMENTS // len(tuned.truth), 50, 2500))
-        self._scans: dict[int, RatioScan] = {}
+    tuned: Tuned
+    templates: Templates
+    penalties: FloatArray
+    _scans: dict[int, RatioScan] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def block(self) -> int:
+        return int(np.clip(_BLOCK_ELEMENTS // len(self.tuned.truth), 50, 2500))
 
     def block_for(self, toys: int) -> int:
         """Larger in a long run: each setting's fits then take fewer calls, which hold the GIL."""
-        return int(np.clip(toys // 8, self.block, 12 * self.block))
+        most = min(12 * self.block, _MOST_ELEMENTS // len(self.tuned.truth))
+        return max(min(toys // 8, most), self.block)
 
     def __call__(self, values: FloatArray) -> FloatArray:
         return self.best(values)[0]

@@ -1,7 +1,7 @@
 """The shapes that a signal may have."""
 
-from bumpscope.signals.lines import CrystalBall, Gaussian, Voigt
+from bumpscope.signals.lines import CrystalBall, Gaussian, Interference, Voigt
 from bumpscope.signals.signal import Signal
 from bumpscope.signals.template import Template
 
-__all__ = ["CrystalBall", "Gaussian", "Signal", "Template", "Voigt"]
+__all__ = ["CrystalBall", "Gaussian", "Interference", "Signal", "Template", "Voigt"]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, wofz
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.errors import InputError
 from bumpscope.signals.signal import Signal
 
@@ -20,6 +20,12 @@ _FWHM = math.sqrt(8 * math.log(2))
 _MIXTURE_NODES = np.exp(np.arange(-13, 1.7, 0.4))
 _MIXTURE_WEIGHTS = _MIXTURE_NODES * np.exp(-(_MIXTURE_NODES**2) / 2)
 _MIXTURE_WEIGHTS /= _MIXTURE_WEIGHTS.sum()
+#: The greatest sigma / mass of a line.
+WIDEST = 0.5
+# An interference fades as a Gaussian of this many of its own sigmas, and ends at five times that.
+_FADING = 5
+# Its density is summed between these distances, in its own sigmas, which crowd about the mass.
+_STEPS = np.sinh(np.linspace(-1, 1, 1201) * math.asinh(5 * _FADING))
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,7 @@ class LineShape(Signal):
 
     def __post_init__(self) -> None:
         self._check("mass", 0, math.inf, "a number above 0")
-        self._check("width", 0, 0.5, "sigma / mass, above 0 and at most 0.5")
+        self._check("width", 0, WIDEST, "sigma / mass, above 0 and at most 0.5")
 
     def in_bins(
         self,
@@ -40,10 +46,17 @@ class LineShape(Signal):
         resolution: FloatArray | float = 1.0,
     ) -> FloatArray:
         distance = np.asarray(edges, float) / (scale * self.mass) - 1
-        return np.maximum(np.diff(self._below(distance, self.width * resolution)), 0)
+        shares = np.diff(self._below(distance, self.width * resolution))
+        return shares if isinstance(self, Interference) else np.maximum(shares, 0)
 
     def locate(self, edges: FloatArray) -> tuple[float, float]:
         return self.mass, self.width
+
+    def in_groups(self, edges: FloatArray, borders: IntArray) -> FloatArray:
+        return self.in_bins(edges[borders])
+
+    def changed(self, scale: float = 1.0, resolution: float = 1.0) -> LineShape:
+        return replace(self, mass=self.mass * scale, width=min(self.width * resolution, WIDEST))
 
     @abstractmethod
     def _below(self, distance: FloatArray, sigma: FloatArray | float) -> FloatArray:
@@ -103,14 +116,50 @@ class Voigt(LineShape):
         self._check("natural_width", 0, 1, "Γ / mass, above 0 and at most 1")
 
     def locate(self, edges: FloatArray) -> tuple[float, float]:
-        # Olivero and Longbothum's formula for the full width at half maximum.
-        gamma = self.natural_width
-        full = 0.5346 * gamma + math.sqrt(0.2166 * gamma**2 + (_FWHM * self.width) ** 2)
-        return self.mass, full / _FWHM
+        return self.mass, _core(self.width, self.natural_width)
 
     def _below(self, distance: FloatArray, sigma: FloatArray | float) -> FloatArray:
         sigmas = np.hypot(np.expand_dims(sigma, -1), self.natural_width / 2 / _MIXTURE_NODES)
         return ndtr(distance[..., None] / sigmas) @ _MIXTURE_WEIGHTS
+
+
+@dataclass(frozen=True)
+class Interference(LineShape):
+    """A Breit-Wigner's interference with the background, smeared by a Gaussian.
+
+    The density is cos(`phase`) times the Voigt peak, plus sin(`phase`) times its dispersive
+    partner. So π/2 is a peak below the mass and a dip above it, -π/2 the reverse, and π a dip
+    alone. The far tails depend on the process and not on the resonance, so they fade as a Gaussian
+    five times as wide as the core. For an exact shape, use a signed `Template`.
+    """
+
+    natural_width: float
+    phase: float = math.pi / 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("natural_width", 0, 1, "Γ / mass, above 0 and at most 1")
+        self._check("phase", -6.3, 6.3, "an angle in radians, from -2π to 2π")
+
+    def locate(self, edges: FloatArray) -> tuple[float, float]:
+        return self.mass, _core(self.width, self.natural_width)
+
+    def _below(self, distance: FloatArray, sigma: FloatArray | float) -> FloatArray:
+        if np.ndim(sigma):
+            distances, sigmas = np.broadcast_arrays(distance, sigma)
+            rows = (each.reshape(-1, each.shape[-1]) for each in (distances, sigmas))
+            below = [self._below(row, own[0]) for row, own in zip(*rows, strict=True)]
+            return np.reshape(below, distances.shape)
+        points = _STEPS * _core(float(sigma), self.natural_width)
+        z = (points + 0.5j * self.natural_width) / (math.sqrt(2) * sigma)
+        density = (wofz(z) * np.exp(1j * self.phase - (_STEPS / _FADING) ** 2 / 2)).real
+        areas = (density[1:] + density[:-1]) / 2 * np.diff(points)
+        return np.interp(distance, points, np.append(0, areas.cumsum()) / np.abs(areas).sum())
+
+
+def _core(sigma: float, gamma: float) -> float:
+    """The sigma of a Gaussian as wide as a Voigt at half height (Olivero and Longbothum)."""
+    return (0.5346 * gamma + math.sqrt(0.2166 * gamma**2 + (_FWHM * sigma) ** 2)) / _FWHM
 
 
 def _beyond(t: FloatArray, alpha: float | None, n: float) -> FloatArray:

@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any
 
-from bumpscope.arrays import FloatArray
+import numpy as np
+
+from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.errors import InputError
 
 
 class Signal(ABC):
-    """A shape in mass. Its yield is its total number of events, inside the bins or not."""
+    """A shape in mass. Its yield is its total number of events, inside the bins or not.
+
+    A signed shape takes events out of some bins. Its yield is those gained plus those lost.
+    """
 
     @abstractmethod
     def in_bins(
@@ -26,3 +34,77 @@ class Signal(ABC):
     @abstractmethod
     def locate(self, edges: FloatArray) -> tuple[float, float]:
         """The mass, and the width (sigma / mass) of a Gaussian like the signal's core."""
+
+    def in_groups(self, edges: FloatArray, borders: IntArray) -> FloatArray:
+        """The share of the signal between each of `edges[borders]` and the next."""
+        return np.add.reduceat(self.in_bins(edges)[: borders[-1]], borders[:-1])
+
+    def changed(self, scale: float = 1.0, resolution: float = 1.0) -> Signal:
+        """The signal that `in_bins` describes with these arguments."""
+        return self if scale == resolution == 1 else _Changed(self, scale, resolution)
+
+
+#: A signal's shape in each channel.
+Shapes = tuple[Signal, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class _Changed(Signal):
+    signal: Signal
+    scale: float
+    resolution: float
+
+    def in_bins(
+        self,
+        edges: FloatArray,
+        scale: FloatArray | float = 1.0,
+        resolution: FloatArray | float = 1.0,
+    ) -> FloatArray:
+        return self.signal.in_bins(edges, self.scale * scale, self.resolution * resolution)
+
+    def locate(self, edges: FloatArray) -> tuple[float, float]:
+        mass, width = self.signal.locate(edges)
+        return mass * self.scale, width * self.resolution
+
+    def __repr__(self) -> str:
+        factors = {"mass": self.scale, "resolution": self.resolution}
+        changes = (f"its {name} × {factor:.5g}" for name, factor in factors.items() if factor != 1)
+        return f"{self.signal!r} with {' and '.join(changes)}"
+
+
+def as_shapes(signal: Any, channels: int) -> Shapes:
+    """One signal for every channel, or a list with its shape in each."""
+    shapes = tuple(signal) if isinstance(signal, list | tuple) else (signal,) * channels
+    for each in shapes:
+        if not isinstance(each, Signal):
+            raise InputError(
+                "a signal must be a Gaussian, CrystalBall, Voigt, Interference or Template; "
+                f"got {type(each).__name__}. Wrap events per bin in Template"
+            )
+    if len(shapes) != channels:
+        raise InputError(
+            f"expected one signal, or one for each of the {channels} channels; got {len(shapes)}"
+        )
+    return shapes
+
+
+def describe_kind(shapes: Shapes) -> str:
+    """Such as "CrystalBall(alpha=1.5, n=5)": all but the mass and the width."""
+    return " + ".join(dict.fromkeys(map(_kind, shapes)))
+
+
+def _kind(shape: Signal) -> str:
+    if isinstance(shape, _Changed):
+        return _kind(shape.signal)
+    settings: dict[str, Any] = (
+        {f.name: getattr(shape, f.name) for f in fields(shape)} if is_dataclass(shape) else {}
+    )
+    for alpha, power in ("alpha", "n"), ("alpha_high", "n_high"):
+        if settings.get(alpha, 0) is None:
+            settings.pop(power, None)
+    shown = ", ".join(
+        f"{name}={value:.4g}"
+        for name, value in settings.items()
+        if isinstance(value, float) and name not in ("mass", "width")
+    )
+    return type(shape).__name__ + f"({shown})" * bool(shown)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,21 +29,25 @@ class Template(Signal):
 
     `events_per_bin` is an array with an entry for each bin of the data, or a histogram with edges
     of its own, which may be finer than the data's or reach beyond them. `mass` labels the template;
-    by default it is the median.
+    by default it is the median. A `signed` template may have negative bins, as an interference
+    does; its own edges may also be given as NumPy's pair (values, edges).
     """
 
-    def __init__(self, events_per_bin: Any, mass: float | None = None) -> None:
-        has_edges = hasattr(events_per_bin, "axes")
+    def __init__(
+        self, events_per_bin: Any, mass: float | None = None, *, signed: bool = False
+    ) -> None:
         try:
-            given = as_spectrum(events_per_bin) if has_edges else _on_unit_bins(events_per_bin)
+            values, self.edges = (_signed if signed else _unsigned)(events_per_bin)
         except InputError as error:
-            raise InputError(f"the template is unusable: {str(error).split(';')[0]}") from error
-        if not given.values().any():
+            hint = "; for a peak and a dip, say that it is signed" * ("negative" in str(error))
+            raise InputError(
+                f"the template is unusable: {str(error).split(';')[0]}{hint}"
+            ) from error
+        if not values.any():
             raise InputError("the template has no events")
         if mass is not None and not np.isfinite(mass):
             raise InputError(f"a template's mass must be a number; got {mass}")
-        self.shares: FloatArray = given.values() / given.values().sum()
-        self.edges: FloatArray | None = given.edges if has_edges else None
+        self.shares: FloatArray = values / np.abs(values).sum()
         self.mass = None if mass is None else float(mass)
 
     @staticmethod
@@ -54,27 +59,7 @@ class Template(Signal):
         Each quantile moves linearly with the mass, so a peak slides instead of splitting in two.
         Templates that are plain arrays need the data's `edges`.
         """
-        if any(each.edges is None for each in templates) and edges is None:
-            raise InputError("to interpolate templates that are plain arrays, give their edges")
-        bins = [each._own_edges(edges) for each in templates]
-        masses = np.array([each.locate(own)[0] for each, own in zip(templates, bins, strict=True)])
-        if len(np.unique(masses)) < max(len(masses), 2):
-            raise InputError("interpolation needs two or more templates, each at its own mass")
-        if not masses.min() <= mass <= masses.max():
-            raise InputError(
-                f"the templates cover {masses.min():g} to {masses.max():g}; got {mass:g}"
-            )
-        order = np.argsort(masses)
-        above = max(int(np.searchsorted(masses[order], mass)), 1)
-        pair = order[above - 1 : above + 1]
-        low, high = (templates[index]._quantiles(bins[index], _LEVELS) for index in pair)
-        part = (mass - masses[pair[0]]) / np.ptp(masses[pair])
-        quantiles = (1 - part) * low + part * high
-        merged = np.unique(np.concatenate([quantiles[[0, -1]], *(bins[index] for index in pair)]))
-        # Their bins may leave a gap, through which the peak has to slide.
-        merged = np.union1d(merged, quantiles[::10])
-        shares = np.diff(np.interp(merged, quantiles, _LEVELS, left=0, right=1))
-        return Template(Spectrum(merged, shares), mass)
+        return Morphing(templates, edges)(mass)
 
     def in_bins(
         self,
@@ -83,30 +68,30 @@ class Template(Signal):
         resolution: FloatArray | float = 1.0,
     ) -> FloatArray:
         own = self._own_edges(edges)
-        if np.array_equal(own, edges) and np.all(scale == 1) and np.all(resolution == 1):
-            return self.shares * scale * resolution
-        median = self._quantiles(own, np.array(0.5))
-        moved = median + (np.asarray(edges, float) / scale - median) / resolution
-        below = _distribution(own.tobytes(), self.shares.tobytes())
-        return np.maximum(np.diff(below(np.clip(moved, own[0], own[-1]))), 0)
+        if np.all(scale == 1) and np.all(resolution == 1):
+            if np.array_equal(own, edges):
+                return self.shares * scale * resolution
+            moved = np.asarray(edges, float) * scale * resolution
+        else:
+            median = _quantiles(own, self.shares, 0.5)
+            moved = median + (np.asarray(edges, float) / scale - median) / resolution
+        shares = np.diff(_distribution(own, self.shares)(np.clip(moved, own[0], own[-1])))
+        return shares if self.shares.min() < 0 else np.maximum(shares, 0)
 
     def locate(self, edges: FloatArray) -> tuple[float, float]:
-        low, median, high = self._quantiles(self._own_edges(edges), np.array([0.25, 0.5, 0.75]))
+        own, shares = self._own_edges(edges), self.shares
+        # Of a peak and a dip, the larger one sets the width.
+        lobe = np.maximum(np.copysign(1, shares.sum()) * shares, 0)
+        low, high = _quantiles(own, lobe / lobe.sum() if shares.min() < 0 else shares, [0.25, 0.75])
+        median = float(_quantiles(own, shares, 0.5))
         width = (high - low) / _QUARTILES / max(abs(median), high - low)
-        return float(median) if self.mass is None else self.mass, float(width)
+        return median if self.mass is None else self.mass, float(width)
 
     def _own_edges(self, edges: FloatArray | None) -> FloatArray:
         own = np.asarray(edges if self.edges is None else self.edges, float)
         if len(own) - 1 != len(self.shares):
             raise InputError(f"the data have {len(own) - 1} bins and the template {len(self)}")
         return own
-
-    def _quantiles(self, own: FloatArray, levels: FloatArray) -> FloatArray:
-        filled = np.flatnonzero(self.shares)
-        steps = np.arange(filled[0] * _POINTS_PER_BIN, (filled[-1] + 1) * _POINTS_PER_BIN + 1)
-        points = np.interp(steps / _POINTS_PER_BIN, np.arange(len(own)), own)
-        below = _distribution(own.tobytes(), self.shares.tobytes())(points)
-        return np.interp(levels, np.maximum.accumulate(below), points)
 
     def __len__(self) -> int:
         return len(self.shares)
@@ -115,15 +100,93 @@ class Template(Signal):
         return "Template()" if self.mass is None else f"Template(mass={self.mass:g})"
 
 
-def _on_unit_bins(values: Any) -> Spectrum:
+@dataclass(frozen=True, eq=False)
+class Morphing:
+    """`Template.interpolated` as a function of the mass. Plain arrays have the data's `edges`."""
+
+    templates: Sequence[Template]
+    edges: FloatArray | None = None
+
+    @cached_property
+    def masses(self) -> FloatArray:
+        if any(each.edges is None for each in self.templates) and self.edges is None:
+            raise InputError("to interpolate templates that are plain arrays, give their edges")
+        masses = np.array([each.locate(each._own_edges(self.edges))[0] for each in self.templates])
+        if len(np.unique(masses)) < max(len(masses), 2):
+            raise InputError("interpolation needs two or more templates, each at its own mass")
+        return masses
+
+    def __call__(self, mass: float) -> Template:
+        masses, order = self.masses, np.argsort(self.masses)
+        if not masses.min() <= mass <= masses.max():
+            raise InputError(
+                f"the templates cover {masses.min():g} to {masses.max():g}; got {mass:g}"
+            )
+        above = max(int(np.searchsorted(masses[order], mass)), 1)
+        pair = [self.templates[index] for index in order[above - 1 : above + 1]]
+        bins = [each._own_edges(self.edges) for each in pair]
+        part = float(np.interp(mass, masses[order][above - 1 : above + 1], [0, 1]))
+        low, high = map(_matched, bins, pair)
+        quantiles, below = (1 - part) * low + part * high
+        # Their bins may leave a gap, through which the peak has to slide.
+        merged = np.unique(np.concatenate([quantiles[::10], *bins]))
+        shares = np.diff(np.interp(merged, quantiles, below))
+        is_signed = any(each.shares.min() < 0 for each in pair)
+        return Template((shares if is_signed else shares.clip(0), merged), mass, signed=True)
+
+
+def _matched(edges: FloatArray, template: Template) -> FloatArray:
+    """Two rows: the quantiles of its absolute value, and its signed share below each."""
+    quantiles = _quantiles(edges, template.shares, _LEVELS)
+    return np.array([quantiles, _distribution(edges, template.shares)(quantiles)])
+
+
+def _unsigned(given: Any) -> tuple[FloatArray, FloatArray | None]:
+    if hasattr(given, "axes"):
+        return (spectrum := as_spectrum(given)).values(), spectrum.edges
     with suppress(TypeError, ValueError):  # Spectrum has the better message.
-        values = without_slight_negatives(np.asarray(values, float))
-    return Spectrum(np.arange(max(np.size(values), 1) + 1), values)
+        given = without_slight_negatives(np.asarray(given, float))
+    return Spectrum(np.arange(max(np.size(given), 1) + 1), given).values(), None
+
+
+def _signed(given: Any) -> tuple[FloatArray, FloatArray | None]:
+    values, edges = given, None
+    if len(getattr(given, "axes", ())) == 1:
+        (axis,) = given.axes
+        values = given.sums if isinstance(given, Spectrum) else given.values()
+        edges = [axis[0][0], *(axis[index][1] for index in range(len(axis)))]
+    elif isinstance(given, tuple) and len(given) == 2 and np.ndim(given[0]):
+        values, edges = given
+    try:
+        values = np.asarray(values, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"its bins must hold numbers: {error}") from error
+    own = np.arange(max(values.size, 1) + 1) if edges is None else edges
+    checked = Spectrum(own, np.abs(values))
+    return values, None if edges is None else checked.edges
+
+
+def _quantiles(edges: FloatArray, shares: FloatArray, levels: Any) -> FloatArray:
+    """Of the absolute value."""
+    return np.interp(levels, *_finely(edges.tobytes(), np.abs(shares).tobytes()))
+
+
+@lru_cache(maxsize=32)
+def _finely(edges: bytes, shares: bytes) -> tuple[FloatArray, FloatArray]:
+    """The share below each of many masses, and those masses."""
+    own, filled = np.frombuffer(edges), np.flatnonzero(np.frombuffer(shares))
+    steps = np.arange(filled[0] * _POINTS_PER_BIN, (filled[-1] + 1) * _POINTS_PER_BIN + 1)
+    points = np.interp(steps / _POINTS_PER_BIN, np.arange(len(own)), own)
+    return np.maximum.accumulate(_spline(edges, shares)(points)), points
+
+
+def _distribution(edges: FloatArray, shares: FloatArray) -> Callable[[FloatArray], FloatArray]:
+    """A smooth curve through the histogram's cumulative sums, which overshoots nowhere."""
+    return _spline(edges.tobytes(), shares.tobytes())
 
 
 @lru_cache(maxsize=512)
-def _distribution(edges: bytes, shares: bytes) -> Callable[[FloatArray], FloatArray]:
-    """A smooth, rising distribution function through the histogram's cumulative sums."""
+def _spline(edges: bytes, shares: bytes) -> Callable[[FloatArray], FloatArray]:
     from scipy.interpolate import PchipInterpolator
 
     with np.errstate(over="ignore"):  # The slopes of a far tail are inverted.

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bumpscope.cli.options.background import background_option
+from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.signals import scanned_width_option, share_option
+from bumpscope.cli.options.signals import family_options
 from bumpscope.cli.options.spectrum import spectrum_input
 from bumpscope.cli.options.toys import toy_options
 
@@ -20,27 +21,22 @@ if TYPE_CHECKING:
 @click.command("search")
 @result_output(default_plot="search")
 @spectrum_input(several=True)
-@scanned_width_option
+@family_options
 @click.option(
     "--scan",
     type=(float, float),
+    multiple=True,
     metavar="LOW HIGH",
-    help="Test only these masses; the background still uses every bin.",
+    help="Test only these masses; the background still uses every bin. May be repeated.",
 )
-@share_option
+@known_options
 @background_option
 @toy_options()
-def command(
-    spectra: list[Spectrum],
-    width: tuple[float, ...],
-    scan: tuple[float, float] | None,
-    share: tuple[float, ...],
-    **settings: Any,
-) -> Result:
+def command(spectra: list[Spectrum], scan: Any, **settings: Any) -> Result:
     """Search a spectrum for a resonance.
 
     Several files are channels that share one signal.
     """
     from bumpscope.scan.search import search
 
-    return search(spectra, width or None, mass_range=scan, shares=share or None, **settings)
+    return search(spectra, mass_range=scan or None, **settings)

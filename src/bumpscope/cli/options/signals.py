@@ -9,17 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bumpscope.cli.options.parameters import SOURCE, Command, with_parameters
+from bumpscope.cli.options.parameters import SOURCE, Command, comma_separated, with_parameters
 from bumpscope.cli.options.spectrum import read_alike
 from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
-    from bumpscope.signals import Signal
+    from bumpscope.signals.recipe import Lines
     from bumpscope.spectrum import Spectrum
 
-share_option = click.option(
-    "--share", type=float, multiple=True, help="Each channel's part of the signal, in order."
-)
 scanned_width_option = click.option(
     "--width",
     type=float,
@@ -27,9 +24,8 @@ scanned_width_option = click.option(
     help="Sigma / mass to scan; may be repeated.  [default: a ladder from one bin up]",
 )
 
-_SHAPE = ("width", "low_tail", "high_tail", "natural_width")
-_TAIL: dict[str, Any] = {"type": (float, float), "metavar": "ALPHA N"}
-_OPTIONS = (
+_TAIL: dict[str, Any] = {"type": (str, str), "metavar": "ALPHA N"}
+_MASS_OPTIONS = (
     click.option("--mass", type=float, multiple=True, help="The signal's mass; may be repeated."),
     click.option(
         "--masses",
@@ -37,17 +33,36 @@ _OPTIONS = (
         metavar="LOW HIGH N",
         help="N equally spaced masses.",
     ),
+)
+_LINE_OPTIONS = (
     click.option(
-        "--width", type=float, multiple=True, help="Sigma / mass of the Gaussian; may be repeated."
+        "--width",
+        multiple=True,
+        metavar="WIDTH",
+        help="Sigma / mass; may be repeated. Like every number of a line shape, it may be a "
+        "formula of the mass, as '0.006+1.2/m', or one for each channel, as 0.01,0.02.  "
+        "[default: a ladder from one bin up]",
+    ),
+    click.option(
+        "--sigma", multiple=True, metavar="SIGMA", help="A width in the unit of the mass instead."
     ),
     click.option("--low-tail", **_TAIL, help="A Crystal Ball's tail below the mass."),
     click.option("--high-tail", **_TAIL, help="A Crystal Ball's tail above the mass."),
-    click.option("--natural-width", type=float, help="Γ / mass, which makes the signal a Voigt."),
+    click.option(
+        "--natural-width", metavar="WIDTH", help="Γ / mass, which makes the signal a Voigt."
+    ),
+    click.option(
+        "--phase",
+        metavar="RADIANS",
+        help="With --natural-width, an interference: pi/2 is a peak and then a dip.",
+    ),
+)
+_OTHER_OPTIONS = (
     click.option(
         "--template",
         type=SOURCE,
         multiple=True,
-        help="A file or column with the signal's histogram; --mass interpolates between several.",
+        help="A file or column with the signal's histogram. Several are interpolated in mass.",
     ),
     click.option(
         "--template-mass",
@@ -55,33 +70,79 @@ _OPTIONS = (
         multiple=True,
         help="Each template's mass, in order.  [default: its median]",
     ),
-    share_option,
+    click.option("--signed", is_flag=True, help="The templates may have negative bins."),
+    click.option(
+        "--share",
+        multiple=True,
+        metavar="SHARE",
+        help="Each channel's part of the signal, in order: a number or a formula of m.  "
+        "[default: equal]",
+    ),
 )
 
 
-def signal_options(function: Command) -> Command:
-    """Pass the command `signals` and `shares`. It goes below `spectrum_input(several=True)`."""
+def line_options(function: Command) -> Command:
+    """Pass the command `signal`: line shapes by mass, as `search` takes them."""
 
     @functools.wraps(function)
-    def describe_and_run(spectra: list[Spectrum], share: Any, **arguments: Any) -> Any:
-        masses = list(arguments.pop("mass"))
-        if spaced := arguments.pop("masses"):
-            low, high, count = spaced
-            masses += [low + (high - low) * step / (count - 1) for step in range(count)]
-        names, labels = arguments.pop("template"), arguments.pop("template_mass")
-        shape = {name: arguments.pop(name) for name in _SHAPE}
-        if (names and any(shape.values())) or len(labels) not in (0, len(names)):
+    def describe_and_run(**arguments: Any) -> Any:
+        lines = _lines(arguments)
+        return function(signal=lines, **arguments)
+
+    return with_parameters(describe_and_run, _LINE_OPTIONS)
+
+
+def family_options(function: Command) -> Command:
+    """Pass the command `signal` and `shares`, as `search` takes them: lines, or templates.
+
+    It goes below `spectrum_input(several=True)`.
+    """
+
+    @functools.wraps(function)
+    def describe_and_run(
+        spectra: list[Spectrum],
+        signal: Lines,
+        template: Sequence[str],
+        template_mass: Sequence[float],
+        signed: bool,
+        share: Sequence[str],
+        **arguments: Any,
+    ) -> Any:
+        if (template and signal != type(signal)()) or len(template_mass) not in (0, len(template)):
             raise InputError(
                 "a --template takes no width or tail, and a --template-mass for each or for none"
             )
-        signals = (
-            _templates(spectra, masses, names, labels)
-            if names
-            else _lines(spectra, masses, **shape)
-        )
-        return function(spectra=spectra, signals=signals, shares=share or None, **arguments)
+        if signed and not template:
+            raise InputError("--signed is for a --template; a line shape takes --phase")
+        family = _templates(len(spectra), template, template_mass, signed) or signal
+        shares = comma_separated(share) or None
+        return function(spectra=spectra, signal=family, shares=shares, **arguments)
 
-    return with_parameters(describe_and_run, _OPTIONS)
+    return line_options(with_parameters(describe_and_run, _OTHER_OPTIONS))
+
+
+def signal_options(function: Command) -> Command:
+    """Pass the command `signals` and `shares`. It goes below `spectrum_input(several=True)`.
+
+    Without masses, the signals are the templates themselves, or the lines that a search scans.
+    """
+
+    @functools.wraps(function)
+    def place_and_run(
+        spectra: list[Spectrum], signal: Any, mass: Sequence[float], masses: Any, **arguments: Any
+    ) -> Any:
+        from bumpscope.background.channels import as_spectra
+        from bumpscope.background.signal_input import scanned_signals
+
+        places = list(mass)
+        if masses:
+            low, high, count = masses
+            places += [low + (high - low) * step / (count - 1) for step in range(count)]
+        if places or not isinstance(signal, list):
+            signal = scanned_signals(as_spectra(spectra, arguments.get("veto")), signal, places)
+        return function(spectra=spectra, signals=signal, **arguments)
+
+    return with_parameters(family_options(place_and_run), _MASS_OPTIONS)
 
 
 def only_signal(signals: Sequence[Any]) -> Any:
@@ -90,47 +151,30 @@ def only_signal(signals: Sequence[Any]) -> Any:
     return signals[0]
 
 
-def _lines(
-    spectra: list[Spectrum],
-    masses: list[float],
-    width: tuple[float, ...],
-    low_tail: tuple[float, float] | None,
-    high_tail: tuple[float, float] | None,
-    natural_width: float | None,
-) -> list[Signal]:
-    """Without masses or widths, those that a search would scan."""
-    from bumpscope.background.joint import as_channels
-    from bumpscope.inference.analysis import scan_points
-    from bumpscope.likelihood.hypotheses import ladder
-    from bumpscope.signals import CrystalBall, Gaussian, Voigt
+def _lines(arguments: dict[str, Any]) -> Lines:
+    """Takes its options out of `arguments`."""
+    from bumpscope.signals.recipe import Lines
 
-    line: Any = Gaussian
-    if natural_width is not None:
-        if low_tail or high_tail:
-            raise InputError(
-                "give --natural-width for a Voigt or tails for a Crystal Ball, not both"
-            )
-        line = functools.partial(Voigt, natural_width=natural_width)
-    elif low_tail or high_tail:
-        (alpha, n), (alpha_high, n_high) = (tail or (None, 5) for tail in (low_tail, high_tail))
-        line = functools.partial(
-            CrystalBall, alpha=alpha, n=n, alpha_high=alpha_high, n_high=n_high
-        )
-    widths = ladder(as_channels(spectra, None), width or None)
-    points = [(m, w) for w in widths for m in masses] if masses else scan_points(spectra, widths)
-    return [line(*point) for point in points]
+    settings = {}
+    for name in ("width", "sigma", "low_tail", "high_tail"):
+        settings[name] = [_by_channel(text) for text in arguments.pop(name) or ()] or None
+    for name in ("natural_width", "phase"):
+        settings[name] = None if (text := arguments.pop(name)) is None else _by_channel(text)
+    return Lines(**settings)
+
+
+def _by_channel(text: str) -> Any:
+    return items if len(items := comma_separated([text])) > 1 else text
 
 
 def _templates(
-    spectra: list[Spectrum], masses: list[float], names: Sequence[str], labels: Sequence[float]
+    channels: int, names: Sequence[str], masses: Sequence[float], signed: bool
 ) -> list[Any]:
+    """For each name, its template in each channel."""
     from bumpscope.signals import Template
 
-    channels = []
-    for channel in range(len(spectra)):
-        given = [
-            Template(read_alike(name, channel, whole=True), label)
-            for name, label in itertools.zip_longest(names, labels)
-        ]
-        channels.append([Template.interpolated(given, mass) for mass in masses] or given)
-    return list(zip(*channels, strict=True))
+    read = functools.partial(read_alike, whole=True)
+    return [
+        tuple(Template(read(name, channel), mass, signed=signed) for channel in range(channels))
+        for name, mass in itertools.zip_longest(names, masses)
+    ]

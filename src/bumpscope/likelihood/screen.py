@@ -1,0 +1,94 @@
+"""A quick estimate of the significance of every signal of a scan, in many spectra at once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.likelihood.poisson import Likelihood
+from bumpscope.likelihood.templates import Templates
+
+# The weights are the best ones for a signal of about this significance.
+_TYPICAL_Z = 3.0
+# A matrix with this share of its entries filled is quicker dense, and so is one with few bins.
+_DENSE_SHARE, _DENSE_BINS = 0.15, 200
+
+
+@dataclass(frozen=True, eq=False)
+class Screen:
+    """Counts events with the weights h = ln(1 + s/b), takes that count as Poisson, and allows for
+    the share of it that the background absorbs.
+
+    `weights` are (cells, signals), and `sizes` their absolute values. `summing` (bins, cells) is
+    None if the cells are the bins. `efficiency` is the share of a signal's significance that
+    survives the background's freedom, and `margin` what an exact fit may add to the estimate.
+    """
+
+    summing: Any
+    weights: Any
+    sizes: Any
+    efficiency: FloatArray
+    yield_per_count: FloatArray
+    gain: FloatArray
+    margin: FloatArray
+
+    @staticmethod
+    def of(likelihood: Likelihood, templates: Templates) -> Screen:
+        background, inverse = likelihood.background, likelihood.inverse_weights
+        entries, heights = background * inverse, templates.heights.data
+        seen = np.maximum(abs(templates) @ inverse, 1e-100)
+        # The floor keeps one empty bin at the template's foot from setting the scale.
+        ideal = templates**2 @ (inverse**2 / (entries + 0.01)) + 1e-200
+        logs = heights / templates.under(background)
+        logs *= templates.spread(_TYPICAL_Z / np.sqrt(ideal) + 1 / seen)
+        np.log1p(np.maximum(logs, -0.9, out=logs), out=logs)
+        logs[np.abs(logs) < 1e-12] = 0  # Denormal numbers would slow the products.
+        weights = templates.with_heights(logs)
+        mean, variance = abs(weights) @ entries + 1e-200, weights**2 @ entries + 1e-200
+        logs *= templates.spread(mean / variance)
+        weights, counted = templates.with_heights(logs), mean * (mean / variance)
+        slopes = (likelihood.basis.slope(background) * inverse)[:, None]
+        overlap = weights @ (slopes * likelihood.basis.functions)
+        absorbed = np.vecdot(overlap @ likelihood.covariance, overlap) / counted
+        efficiency = np.sqrt(np.clip(1 - absorbed, 1e-8, 1))
+        per_yield = templates.with_heights(logs * heights) @ inverse
+        summing = None
+        if templates.are_bins:
+            logs *= templates.under(inverse)
+        else:
+            summing = (templates.cells * inverse).tocsr().astype(np.float32).T
+        matrix = templates.with_heights(logs.astype(np.float32)).heights.T
+        if len(background) <= _DENSE_BINS or matrix.nnz > _DENSE_SHARE * np.prod(matrix.shape):
+            matrix = matrix.toarray()
+        return Screen(
+            summing,
+            matrix,
+            abs(matrix) if templates.is_signed else matrix,
+            efficiency,
+            1 / np.maximum(per_yield, 1e-30),
+            np.where(seen > 1e-6 * inverse.max(), 2 / efficiency**2, 0).astype(np.float32),
+            # The screen's error grows as the background under a signal thins out.
+            np.minimum(0.6 / np.sqrt(counted), 1.5).astype(np.float32),
+        )
+
+    def __call__(self, values: FloatArray, expected: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The estimated Z and the weighted excess count, each (toys, signals)."""
+        excess = self._in_cells(values - expected) @ self.weights
+        counted = self._in_cells(expected + 1e-20) @ self.sizes
+        counted += 1e-12
+        np.maximum(excess, 0, out=excess)
+        # 2 [(1 + x) ln(1 + x) - x] / x², which has no digits left in float32 below the floor.
+        share = np.maximum(excess / counted, 0.005)
+        z = np.log1p(share)
+        z += z / share
+        z -= 1
+        z /= np.multiply(share, counted, out=share)
+        z *= self.gain
+        return np.multiply(np.sqrt(z, out=z), excess, order="C"), excess
+
+    def _in_cells(self, values: FloatArray) -> Any:
+        single = values.astype(np.float32)
+        return single if self.summing is None else single @ self.summing

@@ -1,0 +1,84 @@
+"""Numbers and shapes that a user gives as functions of the mass."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bumpscope.errors import InputError
+from bumpscope.expressions.language import Expression
+
+
+@dataclass(frozen=True)
+class MassFormula:
+    """Text such as "0.006 + 1.2 / m", which is parsed and never run."""
+
+    text: str
+
+    def __call__(self, mass: float) -> float:
+        masses = np.array([mass], float)
+        return float(self._expression({"m": masses, "mass": masses})[0])
+
+    @cached_property
+    def _expression(self) -> Expression:
+        try:
+            return Expression(self.text, {"m": "number", "mass": "number"})
+        except InputError as error:
+            raise InputError(
+                f"expected a number or a formula of the mass m, but {error}"
+            ) from error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MassFormula, (self.text,)
+
+
+@dataclass(frozen=True)
+class Portable:
+    """A user's function, which reaches other processes even if it is a lambda."""
+
+    function: Callable[[float], Any]
+
+    def __call__(self, mass: float) -> Any:
+        return self.function(mass)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        return _unpickled, (cloudpickle.dumps(self.function),)
+
+
+def _unpickled(pickled: bytes) -> Portable:
+    import cloudpickle
+
+    return Portable(cloudpickle.loads(pickled))
+
+
+#: A number, or the function that gives it at a mass.
+ByMass = float | MassFormula | Portable
+
+
+def as_by_mass(given: Any, what: str) -> ByMass:
+    """From a number, a function, or text with a number or a formula of m."""
+    if isinstance(given, str):
+        try:
+            return float(given)
+        except ValueError:
+            return MassFormula(given)
+    if callable(given):
+        return Portable(given)
+    if not isinstance(given, Real):
+        raise InputError(f"a {what} is a number, or a function or formula of m; got {given!r:.60}")
+    return float(given)
+
+
+def value_at(number: ByMass, mass: float) -> float:
+    if isinstance(number, float):
+        return number
+    value = np.asarray(number(mass))
+    return float(value.item()) if value.size == 1 and value.dtype.kind in "biuf" else math.nan

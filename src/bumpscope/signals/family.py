@@ -1,0 +1,122 @@
+"""A family of signals: one for each mass. A scan tries one family, or several."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bumpscope.arrays import FloatArray
+from bumpscope.errors import InputError
+from bumpscope.signals.by_mass import Portable
+from bumpscope.signals.lines import LineShape
+from bumpscope.signals.signal import Shapes, Signal, as_shapes
+from bumpscope.signals.template import Morphing, Template
+
+#: Turns a dict by channel into a list, and leaves anything else. It is told what the items are.
+InOrder = Callable[[Any, str], Any]
+
+
+class Family(ABC):
+    """It has a signal at every mass within `span`."""
+
+    span: tuple[float, float] = 0.0, math.inf
+
+    @abstractmethod
+    def at(self, mass: float) -> Shapes:
+        """The shape in each channel."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sliding(Family):
+    """The `shapes` at `mass`, stretched to any other: widths stay in proportion to the mass."""
+
+    shapes: Shapes
+    mass: float = 1.0
+
+    def at(self, mass: float) -> Shapes:
+        return tuple(each.changed(mass / self.mass) for each in self.shapes)
+
+
+@dataclass(frozen=True, eq=False)
+class Calculated(Family):
+    """`function` gives one shape for all `channels`, or a list or dict with one for each."""
+
+    function: Callable[[float], Any]
+    channels: int
+    in_order: InOrder
+
+    def at(self, mass: float) -> Shapes:
+        try:
+            return as_shapes(self.in_order(self.function(mass), "signal"), self.channels)
+        except InputError as error:
+            raise InputError(f"at the mass {mass:.5g}, {error}") from error
+
+
+class ByChannel(Family):
+    """A function of the mass for each channel, all of which cover `span`."""
+
+    def __init__(
+        self, functions: Sequence[Callable[[float], Signal]], span: tuple[float, float]
+    ) -> None:
+        self.functions, self.span = functions, span
+
+    def at(self, mass: float) -> Shapes:
+        return tuple(function(mass) for function in self.functions)
+
+
+def as_families(signal: Any, edges: Sequence[FloatArray], in_order: InOrder) -> list[Family]:
+    """From a function of the mass or a list of them, one shape, or templates at several masses.
+
+    A dict has one of those for each channel.
+    """
+    if isinstance(signal, Mapping):
+        pairs = zip(in_order(signal, "signal"), edges, strict=True)
+        each = [as_families(own, [bins], in_order) for own, bins in pairs]
+        if any(len(own) > 1 for own in each):
+            raise InputError("in a dict of signals, each channel takes one function of the mass")
+        return [_joined([_Only(own) for (own,) in each], [own.span for (own,) in each])]
+    listed = list(signal) if isinstance(signal, list | tuple) else [signal]
+    if listed and all(map(_is_function, listed)):
+        return [Calculated(Portable(each), len(edges), in_order) for each in listed]
+    if listed and isinstance(listed[0], Signal | list | tuple | Mapping):
+        given = [as_shapes(in_order(each, "signal"), len(edges)) for each in listed]
+        masses = [shapes[0].locate(edges[0])[0] for shapes in given]
+        if min(masses) <= 0:
+            raise InputError(f"a signal to scan must lie at a mass above 0; got {min(masses):g}")
+        if len(given) == 1:
+            return [Sliding(given[0], masses[0])]
+        by_channel: list[Any] = list(zip(*given, strict=True))
+        if all(isinstance(shape, Template) for shapes in given for shape in shapes):
+            morphings = list(map(Morphing, by_channel, edges))
+            return [_joined(morphings, [(m.masses.min(), m.masses.max()) for m in morphings])]
+    raise InputError(
+        "signal must be a function of the mass, as lambda m: CrystalBall(m, 0.02), one shape, or "
+        f"a list of Templates at several masses; got {signal!r:.80}"
+    )
+
+
+def _is_function(given: Any) -> bool:
+    """A user's class may be made from the mass alone, but none of ours can."""
+    return callable(given) and not (
+        isinstance(given, type) and issubclass(given, LineShape | Template)
+    )
+
+
+@dataclass(frozen=True)
+class _Only:
+    """The one shape of a family for one channel."""
+
+    family: Family
+
+    def __call__(self, mass: float) -> Signal:
+        return self.family.at(mass)[0]
+
+
+def _joined(
+    functions: Sequence[Callable[[float], Signal]], spans: Sequence[tuple[float, float]]
+) -> Family:
+    lows, highs = zip(*spans, strict=True)
+    return ByChannel(functions, (float(max(lows)), float(min(highs))))
