@@ -70,10 +70,13 @@ def _likeliest(
             yields=yields[rows, None] / 2,
             quick=True,
         )
-        is_sound = np.isfinite(null.nll) & (best.yields[:, 0] > 0)
-        reached = np.sqrt(2 * np.maximum(np.where(is_sound, null.nll, 0) - best.nll, 0)) * is_sound
-        fitted = basis.expected(best.coefficients) + best.yields * signals[rows]
-        slopes = np.log(np.maximum(fitted / basis.expected(null.coefficients), 1e-100)) * inverse
+        sound = np.isfinite(null.nll) & np.isfinite(best.nll) & (best.yields[:, 0] > 0)
+        if not len(rows := rows[sound]):
+            break
+        values, without = values[sound], basis.expected(null.coefficients[sound])
+        reached = np.sqrt(2 * np.maximum(null.nll[sound] - best.nll[sound], 0))
+        fitted = basis.expected(best.coefficients[sound]) + best.yields[sound] * signals[rows]
+        slopes = np.log(np.maximum(fitted / without, 1e-100)) * inverse
         target = np.vecdot(slopes, values) + reached * (z[rows] - reached)
         following = _tilted(truth, slopes, inverse, target)
         usable = np.abs(reached - z[rows]) < _USABLE_Z
