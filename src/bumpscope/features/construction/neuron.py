@@ -14,6 +14,7 @@ from bumpscope.features.fourvectors.kinematics import FourVector
 from bumpscope.features.inputs.sample import Truth
 from bumpscope.features.metrics.roc import area
 from bumpscope.features.models import training
+from bumpscope.features.models.jax_engine import JaxEngine
 from bumpscope.features.models.network import Network, forward
 from bumpscope.progress import progress_bar
 
@@ -48,9 +49,9 @@ def fit_quadratic(
     starts = linear.coefficients[:4], np.eye(4)[0]
     start, best = min(
         ((start, _trained(start, inputs, truth, rng)) for start in starts),
-        key=lambda fit: training.mean_loss(_through_neuron, fit[1], (inputs,), truth),
+        key=lambda fit: training.mean_loss(_ENGINE, fit[1], (inputs,), truth),
     )
-    of_network = area(training.predict(_through_neuron, best, inputs), truth).value
+    of_network = area(_ENGINE.predict(best, inputs), truth).value
     of_cut = area(inputs @ best[1][:4], truth).value
     polish = objective == "auc" and max(of_cut, 1 - of_cut) > of_network - _ONE_SIDED
 
@@ -73,7 +74,7 @@ def _trained(start: FloatArray, inputs: np.ndarray, truth: Truth, rng: np.random
     neuron = np.append(start, -middle) * 2 / (high - low or 1)
     parameters = _HEAD.initial_layers(1, rng), neuron.astype(np.float32)
     return training.fit(
-        _through_neuron, parameters, lambda rows: (inputs[rows],), truth, steps=_STEPS, rng=rng
+        _ENGINE, parameters, lambda rows: (inputs[rows],), truth, steps=_STEPS, rng=rng
     )
 
 
@@ -81,6 +82,9 @@ def _through_neuron(parameters: Any, inputs: Any) -> Any:
     layers, neuron = parameters
     feature = inputs @ neuron[:4] + neuron[4]
     return forward(layers, inputs.__array_namespace__().asinh(feature)[:, None])
+
+
+_ENGINE = JaxEngine(_through_neuron)
 
 
 def _highest_auc(neuron: np.ndarray, inputs: np.ndarray, truth: Truth) -> FloatArray:

@@ -22,6 +22,7 @@ from bumpscope.features.inputs.units import Magnitudes, check_units, magnitudes_
 from bumpscope.features.metrics.distributions import Overtraining, overtraining
 from bumpscope.features.metrics.roc import area
 from bumpscope.features.metrics.screening import leak_warning, without_leaks
+from bumpscope.features.models.learner import Learner
 from bumpscope.features.models.network import Network, masked_forward
 from bumpscope.features.models.scaling import Scaling
 from bumpscope.result import Result
@@ -169,10 +170,8 @@ def fit_scorer(
     split: Split | None = None,
 ) -> Scorer:
     """Train on `sample_of(table, labels, weights)`, by default with no test events held out."""
-    from bumpscope.features.models.learner import Learner
-
     split = split or sample.split(rng, test=False)
-    learner = Learner(sample, split, network or Network(), rng)
+    learner = Learner.of(sample, split, network or Network(), rng)
     layers = learner.fit_all()
     weights, biases = (
         tuple(np.asarray(array, np.float64) for array in arrays)

@@ -1,16 +1,18 @@
 """A sample made ready for networks, and the ways to train one on a subset of its features."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
-from bumpscope.features.inputs.sample import Sample, Split
+from bumpscope.features.inputs.sample import Sample, Split, Truth
 from bumpscope.features.inputs.thinning import thinned
 from bumpscope.features.metrics.judge import HeldOutJudge
 from bumpscope.features.models import training
-from bumpscope.features.models.network import Layers, Network, masked_forward
+from bumpscope.features.models.network import FEWEST_STEPS, Layers, Network, masked_forward
+from bumpscope.features.models.numpy_engine import NumpyEngine
 from bumpscope.features.models.scaling import Scaling
 
 # Gives so many masks, each of which says which features an event shows.
@@ -21,33 +23,68 @@ _MANY_VALUES = 50_000_000
 # Weight decay times steps: fewer events get fewer steps, and need the stronger decay.
 _TOTAL_DECAY = 110
 # After so many passes over its events, a classifier mostly learns their noise.
-_PASSES, _FEWEST_STEPS = 40, 350
+_PASSES = 40
+# Weights times steps from which JAX's faster steps repay its import and compilation.
+_WORTH_COMPILING = 25_000_000
+# A short schedule needs a higher learning rate, by up to this factor.
+_FASTEST_PACE = 3.0
 
 
+@dataclass(frozen=True, eq=False)
 class Learner:
-    """Hidden features are masked rather than cut out, so that one compiled network serves all."""
+    """Hidden features are masked rather than cut out, so that one compiled network serves all.
 
-    def __init__(
-        self, sample: Sample, split: Split, network: Network, rng: np.random.Generator
-    ) -> None:
-        self.network = network.sized_for(len(split.train))
-        assert self.network.steps is not None
-        self.steps = self.network.steps
-        self._steps_are_set = network.steps is not None
-        self.features = len(sample.names)
-        self.rng = rng
-        self.scaling = Scaling.fitted(sample, split.train, network.scaling)
-        self._sample = sample
-        self._truth = sample.truth[split.train]
-        many = len(split.train) * self.features > _MANY_VALUES
-        self._values = self.scaled(split.train, np.float16 if many else np.float32)
-        rows, self.held_truth = thinned(
+    `values` and `held_values` are the scaled features of the training and validation events.
+    """
+
+    sample: Sample
+    network: Network
+    steps: int
+    engine: training.Engine
+    scaling: Scaling
+    values: np.ndarray
+    truth: Truth
+    held_values: np.ndarray
+    held_truth: Truth
+    rng: np.random.Generator
+
+    @classmethod
+    def of(
+        cls, sample: Sample, split: Split, network: Network, rng: np.random.Generator
+    ) -> "Learner":
+        sized = network.sized_for(len(split.train))
+        assert sized.steps is not None
+        assert sized.width is not None
+        scaling = Scaling.fitted(sample, split.train, network.scaling)
+        many = len(split.train) * len(sample.names) > _MANY_VALUES
+        weights = sized.width * (2 * len(sample.names) + (sized.depth - 1) * sized.width)
+        engine: training.Engine = NumpyEngine()
+        if many or weights * sized.steps > _WORTH_COMPILING:
+            from bumpscope.features.models.jax_engine import JaxEngine
+
+            engine = JaxEngine(masked_forward)
+        rows, held_truth = thinned(
             sample.truth[split.validation], max(30_000, len(split.validation) // 3), rng
         )
-        self.held_values = self.scaled(split.validation[rows])
+        return cls(
+            sample=sample,
+            network=replace(sized, steps=network.steps),
+            steps=sized.steps,
+            engine=engine,
+            scaling=scaling,
+            values=scaling.apply(sample.columns, split.train, np.float16 if many else np.float32),
+            truth=sample.truth[split.train],
+            held_values=scaling.apply(sample.columns, split.validation[rows]),
+            held_truth=held_truth,
+            rng=rng,
+        )
 
-    def scaled(self, rows: IntArray, dtype: type = np.float32) -> np.ndarray:
-        return self.scaling.apply(self._sample.columns, rows, dtype)
+    @property
+    def features(self) -> int:
+        return len(self.sample.names)
+
+    def scaled(self, rows: IntArray) -> np.ndarray:
+        return self.scaling.apply(self.sample.columns, rows)
 
     def fit(
         self,
@@ -56,7 +93,7 @@ class Learner:
         *,
         share: float = 1.0,
         pace: float = 1.0,
-        model: training.Model = masked_forward,
+        engine: training.Engine | None = None,
         judged_on: Masks | None = None,
     ) -> Any:
         """Train for a `share` of the network's steps, afresh or from the parameters `start`."""
@@ -64,13 +101,13 @@ class Learner:
             start = self.network.initial_layers(2 * self.features, self.rng)
         held_masks = (judged_on or masks)(len(self.held_values))
         return training.fit(
-            model,
+            engine or self.engine,
             start,
-            lambda rows: (self._values.take(rows, axis=0), masks(len(rows))),
-            self._truth,
+            lambda rows: (self.values.take(rows, axis=0), masks(len(rows))),
+            self.truth,
             ((self.held_values, held_masks), self.held_truth),
             steps=max(round(share * self.steps), 1),
-            pace=pace,
+            pace=pace * min(max(training.USUAL_STEPS / self.steps, 1) ** 0.5, _FASTEST_PACE),
             decay=min(_TOTAL_DECAY / self.steps, 0.1),
             rng=self.rng,
         )
@@ -104,9 +141,9 @@ class Learner:
         if it beats a guess, and if its last third has brought no clear gain.
         """
         everything = self.mask(range(self.features))
-        passes = _PASSES / self._truth.squares.sum() / training.BATCH
-        share = max(passes, _FEWEST_STEPS) / self.steps
-        if share < 0.5 and not self._steps_are_set:
+        passes = _PASSES / self.truth.squares.sum() / training.BATCH
+        share = max(passes, FEWEST_STEPS) / self.steps
+        if share < 0.5 and self.network.steps is None:
             general = self.fit_subsets(share)
             refined = self.refine(general, everything, share=share / 2)
             judge = HeldOutJudge(self.held_truth, self.rng)
@@ -118,7 +155,7 @@ class Learner:
 
     def loss(self, judge: HeldOutJudge, layers: Layers, mask: BoolArray) -> FloatArray:
         """The loss on validation events that show the features in `mask`."""
-        return judge.loss(training.predict(masked_forward, layers, self.held_values, mask))
+        return judge.loss(self.engine.predict(layers, self.held_values, mask))
 
     def mask(self, features: Any) -> BoolArray:
         """One row that shows the features with these numbers."""
@@ -126,7 +163,7 @@ class Learner:
 
     def ever_missing(self) -> BoolArray:
         """Which features have gaps among the training events."""
-        return np.isnan(self._values.min(axis=0))
+        return np.isnan(self.values.min(axis=0))
 
     def _random_subsets(self, count: int) -> BoolArray:
         return self._shown(self.rng.random(count))

@@ -16,6 +16,7 @@ Layers = Sequence[tuple[Any, Any]]
 
 # A network could gain without limit by being ever more wrong about an event of negative weight.
 LARGEST_LOGIT = 15.0
+FEWEST_STEPS = 350
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,13 @@ class Network:
 
     def sized_for(self, events: int) -> "Network":
         """These settings, with the open ones filled in for so many training events."""
+        # A wider network, or more passes, would only learn a small sample by heart.
+        width = 96 if events > 50_000 else 64 if events > 20_000 else 32
+        steps = min(14 * events**0.5, max(events / 12, FEWEST_STEPS))
         return replace(
             self,
-            width=self.width or (96 if events > 50_000 else 64),
-            steps=self.steps or max(round(14 * events**0.5), 100),
+            width=self.width or width,
+            steps=self.steps or max(round(steps), 100),
         )
 
     def describe(self) -> str:
@@ -64,7 +68,10 @@ def dense_layer(inputs: int, outputs: int, rng: np.random.Generator) -> tuple[An
 def activation(inputs: Any) -> Any:
     """SiLU, x / (1 + exp(-x)), in a form that cannot overflow."""
     half = inputs / 2
-    return half + half * inputs.__array_namespace__().tanh(half)
+    output = inputs.__array_namespace__().tanh(half)
+    output += 1
+    output *= half
+    return output
 
 
 def forward(layers: Layers, inputs: Any) -> Any:
@@ -81,7 +88,7 @@ def masked_inputs(values: Any, shown: Any) -> Any:
     xp = values.__array_namespace__()
     missing = xp.isnan(values)
     state = xp.where(missing, np.float32(-1), np.float32(1))
-    return xp.concat([xp.where(missing, 0, values) * shown, state * shown], axis=1)
+    return xp.concat([xp.where(missing, 0, values) * shown, state * shown], axis=-1)
 
 
 def masked_forward(layers: Layers, values: Any, shown: Any) -> Any:

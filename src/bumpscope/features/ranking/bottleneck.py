@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from bumpscope.features.metrics.judge import Choice, HeldOutJudge
+from bumpscope.features.models.jax_engine import JaxEngine
 from bumpscope.features.models.learner import Learner, always
-from bumpscope.features.models.network import Layers, forward, masked_forward, masked_inputs
-from bumpscope.features.models.training import predict
+from bumpscope.features.models.network import Layers, forward, masked_inputs
 from bumpscope.features.ranking.task import Outcome, RankingTask
 from bumpscope.progress import progress_bar
 
@@ -16,7 +16,7 @@ _CONTENDERS = 3
 
 
 def run(task: RankingTask) -> Outcome:
-    learner = Learner(task.sample, task.split, task.network, task.rng)
+    learner = Learner.of(task.sample, task.split, task.network, task.rng)
     judge = HeldOutJudge(learner.held_truth, task.rng)
     choices = [Choice(feature) for feature in range(task.kept)]
     with progress_bar(task.size - task.kept, "features") as bar:
@@ -37,18 +37,18 @@ def _next(learner: Learner, judge: HeldOutJudge, chosen: list[int]) -> Choice:
     left = [feature for feature in range(learner.features) if feature not in chosen]
     if len(left) == 1:
         return Choice(left[0])
-    mask = learner.mask(chosen)
+    mask, engine = learner.mask(chosen), JaxEngine(_with_bottleneck)
     start = (
         learner.network.initial_layers(2 * learner.features + 1, learner.rng),
         learner.rng.normal(scale=0.01, size=learner.features).astype(np.float32),
     )
-    layers, neuron = learner.fit(always(mask), start, model=_with_bottleneck)
+    layers, neuron = learner.fit(always(mask), start, engine=engine)
     heaviest = sorted(left, key=lambda feature: -abs(neuron[feature]))[:_CONTENDERS]
 
     # Weights have no errors, so the choice's firmness is judged by the loss without each weight.
     def loss_without(feature: int) -> np.ndarray:
         cut = layers, neuron * ~learner.mask([feature])[0]
-        return judge.loss(predict(_with_bottleneck, cut, learner.held_values, mask))
+        return judge.loss(engine.predict(cut, learner.held_values, mask))
 
     return judge.choice({feature: loss_without(feature) for feature in heaviest}, heaviest[0])
 
@@ -57,4 +57,4 @@ def _retrained(learner: Learner, task: RankingTask, order: list[int]) -> Iterato
     values = learner.scaled(task.scored)
     for count in range(1, len(order) + 1):
         mask = learner.mask(order[:count])
-        yield predict(masked_forward, learner.fit(always(mask)), values, mask)
+        yield learner.engine.predict(learner.fit(always(mask)), values, mask)

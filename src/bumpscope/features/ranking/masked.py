@@ -7,8 +7,7 @@ import numpy as np
 from bumpscope.arrays import BoolArray
 from bumpscope.features.metrics.judge import HeldOutJudge
 from bumpscope.features.models.learner import Learner, always
-from bumpscope.features.models.network import Layers, masked_forward
-from bumpscope.features.models.training import predict
+from bumpscope.features.models.network import Layers
 from bumpscope.features.ranking.greedy import choose
 from bumpscope.features.ranking.task import Outcome, RankingTask
 
@@ -20,7 +19,7 @@ _TUNED_PACE = 0.2
 
 
 def run(task: RankingTask) -> Outcome:
-    learner = Learner(task.sample, task.split, task.network, task.rng)
+    learner = Learner.of(task.sample, task.split, task.network, task.rng)
     general = learner.fit_subsets()
     judge = HeldOutJudge(learner.held_truth, task.rng)
     choices = choose(
@@ -45,4 +44,4 @@ def _scores(
         layers = refined
         if count <= _TUNED_SETS:
             layers = learner.fit(always(mask), refined, share=_TUNED_SHARE, pace=_TUNED_PACE)
-        yield predict(masked_forward, layers, values, mask)
+        yield learner.engine.predict(layers, values, mask)

@@ -8,6 +8,7 @@ from bumpscope.arrays import FloatArray
 from bumpscope.features.inputs.sample import Truth
 from bumpscope.features.metrics.roc import Estimate
 from bumpscope.features.models import training
+from bumpscope.features.models.jax_engine import JaxEngine
 from bumpscope.features.models.network import Network, activation, dense_layer, forward
 
 _IMAGES = 1024
@@ -38,12 +39,13 @@ def image_accuracy(
 
     seen, truth = images(train, _IMAGES)
     start = dense_layer(4, _FILTERS, rng), _HEAD.initial_layers(_FILTERS * (pixels - 1) ** 2, rng)
+    engine = JaxEngine(_convolutional)
     network = training.fit(
-        _convolutional, start, lambda rows: (seen[rows],), truth, steps=100, batch=64, rng=rng
+        engine, start, lambda rows: (seen[rows],), truth, steps=100, batch=64, rng=rng
     )
     resampled = rng.multinomial(test.sum(), test.ravel() / test.sum(), _REPEATS)
     sets = [images(test, _IMAGES)] + [images(counts, _IMAGES // _REPEATS) for counts in resampled]
-    logits = training.predict(_convolutional, network, np.concatenate([each for each, _ in sets]))
+    logits = engine.predict(network, np.concatenate([each for each, _ in sets]))
     right = (logits > 0) == np.concatenate([each.is_signal for _, each in sets])
     spread = right[_IMAGES:].reshape(_REPEATS, -1).mean(axis=1).std(ddof=1)
     return Estimate(float(right[:_IMAGES].mean()), float(spread))

@@ -1,0 +1,78 @@
+"""Any model, differentiated and compiled by JAX. It runs on a GPU when JAX sees one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bumpscope.errors import needs_extra
+from bumpscope.features.models import muon
+from bumpscope.features.models.training import Parameters, Round
+
+with needs_extra("ml"):
+    import jax
+    import jax.numpy as jnp
+
+_BLOCK = 2048
+
+
+@dataclass(frozen=True)
+class JaxEngine:
+    """`model(parameters, *inputs)` gives log odds. It compiles once, as calls have equal shapes."""
+
+    model: Callable[..., Any]
+
+    def predict(self, parameters: Parameters, *inputs: np.ndarray) -> np.ndarray:
+        events = len(inputs[0])
+        parameters = jax.device_put(parameters)
+        blocks = [
+            _apply(self.model, parameters, *(_block(array, start) for array in inputs))
+            for start in range(0, events, _BLOCK)
+        ]
+        return np.concatenate(blocks)[:events]
+
+    def train(
+        self, parameters: Parameters, moments: muon.Moments | None, work: Round
+    ) -> tuple[Parameters, muon.Moments]:
+        # One round runs while the next is drawn; more would pile up in memory.
+        jax.block_until_ready(parameters)
+        moments = moments or muon.at_rest(jax.tree.leaves(parameters))
+        return _train(self.model, parameters, moments, work)
+
+    def fetch(self, parameters: Parameters) -> Parameters:
+        return jax.device_get(parameters)
+
+
+def _block(array: np.ndarray, start: int) -> np.ndarray:
+    part = array if len(array) == 1 else array[start : start + _BLOCK]
+    if len(part) in (1, _BLOCK):
+        return np.broadcast_to(part, (_BLOCK, *part.shape[1:]))
+    return np.resize(part, (_BLOCK, *part.shape[1:]))
+
+
+@partial(jax.jit, static_argnums=0)
+def _apply(model: Callable[..., Any], parameters: Parameters, *inputs: Any) -> Any:
+    return model(parameters, *(x if x.dtype == bool else x.astype(jnp.float32) for x in inputs))
+
+
+@partial(jax.jit, static_argnums=0)
+def _train(
+    model: Callable[..., Any], parameters: Parameters, moments: muon.Moments, work: Round
+) -> tuple[Parameters, muon.Moments]:
+    arrays, nesting = jax.tree.flatten(parameters)
+
+    def loss(arrays: list[Any], inputs: Any, is_signal: Any, negative: Any) -> Any:
+        logits = _apply(model, nesting.unflatten(arrays), *inputs)
+        losses = jax.nn.softplus(jnp.where(is_signal, -logits, logits))
+        return jnp.mean(jnp.where(negative, -losses, losses))
+
+    def step(carried: Any, scanned: Any) -> Any:
+        (arrays, moments), (rate, *batch) = carried, scanned
+        gradients = jax.grad(loss)(arrays, *batch)
+        return muon.step(arrays, gradients, moments, rate, work.momentum, work.decay), None
+
+    batches = work.rates, work.inputs, work.is_signal, work.negative
+    arrays, moments = jax.lax.scan(step, (arrays, moments), batches)[0]
+    return nesting.unflatten(arrays), moments

@@ -1,0 +1,66 @@
+"""One step of the optimiser, on NumPy or JAX arrays.
+
+Muon orthogonalises each matrix's update, and needs far fewer steps than Adam on tables. Vectors
+follow Adam. Both use Nesterov's momentum.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.7750, 2.0315), 3
+_ADAM_MOMENTUM, _ADAM_MEMORY = 0.9, 0.999
+_TINY = 1e-8
+
+
+class Moments(NamedTuple):
+    """The running means of each array's gradient and of its square, over `steps` steps."""
+
+    steps: Any
+    means: Sequence[Any]
+    squares: Sequence[Any]
+
+
+def at_rest(arrays: Sequence[Any]) -> Moments:
+    zeros = [np.zeros(array.shape, np.float32) for array in arrays]
+    return Moments(np.float32(0), zeros, zeros)
+
+
+def step(
+    arrays: Sequence[Any],
+    gradients: Sequence[Any],
+    moments: Moments,
+    rate: Any,
+    momentum: float,
+    decay: float,
+) -> tuple[list[Any], Moments]:
+    """`decay` times the `rate` shrinks the matrices. An array may be a stack of matrices."""
+    count = moments.steps + 1
+    moved, means, squares = [], [], []
+    for array, gradient, mean, square in zip(arrays, gradients, *moments[1:], strict=True):
+        kept = momentum if array.ndim > 1 else _ADAM_MOMENTUM
+        mean = kept * mean + (1 - kept) * gradient
+        ahead = kept / (1 - kept ** (count + 1)) * mean + (1 - kept) / (1 - kept**count) * gradient
+        if array.ndim > 1:
+            rows, columns = array.shape[-2:]
+            update = max(1, columns / rows) ** 0.5 * _orthogonalised(ahead) + decay * array
+        else:
+            square = _ADAM_MEMORY * square + (1 - _ADAM_MEMORY) * gradient**2
+            update = ahead / ((square / (1 - _ADAM_MEMORY**count)) ** 0.5 + _TINY)
+        moved.append(array - rate * update)
+        means.append(mean)
+        squares.append(square)
+    return moved, Moments(count, means, squares)
+
+
+def _orthogonalised(matrix: Any) -> Any:
+    """With its singular values brought near to 1."""
+    if matrix.shape[-2] > matrix.shape[-1]:
+        return _orthogonalised(matrix.mT).mT
+    linear, cubic, quintic = _NEWTON_SCHULZ
+    matrix = matrix / ((matrix**2).sum(axis=(-2, -1), keepdims=True) ** 0.5 + _TINY)
+    for _ in range(_ITERATIONS):
+        gram = matrix @ matrix.mT
+        matrix = linear * matrix + (cubic * gram + quintic * (gram @ gram)) @ matrix
+    return matrix

@@ -1,0 +1,73 @@
+"""The masked network in NumPy. A small one is trained before JAX would have compiled it."""
+
+import numpy as np
+
+from bumpscope.arrays import CACHE_ELEMENTS, BoolArray
+from bumpscope.features.models import muon
+from bumpscope.features.models.network import LARGEST_LOGIT, Layers, forward, masked_inputs
+from bumpscope.features.models.training import Round
+
+
+class NumpyEngine:
+    def predict(self, layers: Layers, *inputs: np.ndarray) -> np.ndarray:
+        values, shown = np.broadcast_arrays(*inputs)
+        size = CACHE_ELEMENTS // (2 * len(layers[0][1]))
+        blocks = (slice(start, start + size) for start in range(0, len(values), size))
+        return np.concatenate([forward(layers, masked_inputs(values[b], shown[b])) for b in blocks])
+
+    def train(
+        self, layers: Layers, moments: muon.Moments | None, work: Round
+    ) -> tuple[Layers, muon.Moments]:
+        arrays = _packed(layers)
+        moments = moments or muon.at_rest(arrays)
+        batches = zip(masked_inputs(*work.inputs), work.is_signal, work.negative, strict=True)
+        for rate, batch in zip(work.rates, batches, strict=True):
+            gradients = _packed(_gradients(_unpacked(*arrays), *batch))
+            arrays, moments = muon.step(arrays, gradients, moments, rate, work.momentum, work.decay)
+        return _unpacked(*arrays), moments
+
+    def fetch(self, layers: Layers) -> Layers:
+        return layers
+
+
+def _gradients(
+    layers: Layers, inputs: np.ndarray, is_signal: BoolArray, negative: BoolArray
+) -> Layers:
+    """Of the mean cross entropy of `forward`, by backpropagation."""
+    outputs, slopes = [inputs], []
+    for weights, biases in layers[:-1]:
+        # SiLU is y = h (1 + tanh h) of h = x / 2, and its slope is y + (1 - y) (1 + tanh h) / 2.
+        half = outputs[-1] @ (weights / 2)
+        half += biases / 2
+        gate = np.tanh(half)
+        gate += 1
+        output = np.multiply(half, gate, out=half)
+        gate *= 0.5
+        gate *= 1 - output
+        gate += output
+        outputs.append(output)
+        slopes.append(gate)
+    weights, bias = layers[-1]
+    bounded = np.tanh((outputs[-1] @ weights + bias) / LARGEST_LOGIT)
+    error = (1 / (1 + np.exp(-LARGEST_LOGIT * bounded)) - is_signal) * (1 - bounded**2)
+    error = np.where(negative, -error, error) / len(error)
+    gradients = [(error @ outputs[-1], error.sum(keepdims=True))]
+    errors, ones = error[:, None] * weights, np.ones_like(error)
+    for index in reversed(range(len(slopes))):
+        errors *= slopes[index]
+        gradients.append((outputs[index].T @ errors, ones @ errors))
+        if index:
+            errors = errors @ layers[index][0].T
+    return gradients[::-1]
+
+
+def _packed(layers: Layers) -> list[np.ndarray]:
+    """The first matrix, a stack of the others, and all vectors in one: few calls a step."""
+    (first, *square, last), biases = zip(*layers, strict=True)
+    stack = np.array(square, np.float32).reshape(-1, len(last), len(last))
+    return [first, stack, np.concatenate([last, *biases])]
+
+
+def _unpacked(first: np.ndarray, stack: np.ndarray, vectors: np.ndarray) -> Layers:
+    last, *biases = vectors[:-1].reshape(-1, first.shape[1])
+    return list(zip([first, *stack, last], [*biases, vectors[-1:]], strict=True))
