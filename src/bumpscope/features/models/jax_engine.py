@@ -71,7 +71,7 @@ def _train(
     def step(carried: Any, scanned: Any) -> Any:
         (arrays, moments), (rate, *batch) = carried, scanned
         gradients = jax.grad(loss)(arrays, *batch)
-        return muon.step(arrays, gradients, moments, rate, work.momentum, work.decay), None
+        return muon.step(arrays, gradients, moments, rate, work.rules), None
 
     batches = work.rates, work.inputs, work.is_signal, work.negative
     arrays, moments = jax.lax.scan(step, (arrays, moments), batches)[0]

@@ -22,6 +22,8 @@ Masks = Callable[[int], BoolArray]
 _MANY_VALUES = 50_000_000
 # Weight decay times steps: fewer events get fewer steps, and need the stronger decay.
 _TOTAL_DECAY = 110
+# The lasso times the events: the fewer, the more a useless feature seems to tell.
+_TOTAL_LASSO = 330
 # After so many passes over its events, a classifier mostly learns their noise.
 _PASSES = 40
 # Weights times steps from which JAX's faster steps repay its import and compilation.
@@ -100,6 +102,7 @@ class Learner:
         if start is None:
             start = self.network.initial_layers(2 * self.features, self.rng)
         held_masks = (judged_on or masks)(len(self.held_values))
+        haste = min(max(training.USUAL_STEPS / self.steps, 1) ** 0.5, _FASTEST_PACE)
         return training.fit(
             engine or self.engine,
             start,
@@ -107,8 +110,9 @@ class Learner:
             self.truth,
             ((self.held_values, held_masks), self.held_truth),
             steps=max(round(share * self.steps), 1),
-            pace=pace * min(max(training.USUAL_STEPS / self.steps, 1) ** 0.5, _FASTEST_PACE),
-            decay=min(_TOTAL_DECAY / self.steps, 0.1),
+            pace=pace * haste,
+            decay=min(_TOTAL_DECAY / self.steps, 0.1) / haste,
+            lasso=min(_TOTAL_LASSO / len(self.truth), 0.06),
             rng=self.rng,
         )
 

@@ -22,6 +22,14 @@ class Moments(NamedTuple):
     squares: Sequence[Any]
 
 
+class Rules(NamedTuple):
+    """Times the learning rate, `decay` shrinks every matrix and `lasso` the first towards zeros."""
+
+    momentum: float
+    decay: float
+    lasso: float
+
+
 def at_rest(arrays: Sequence[Any]) -> Moments:
     zeros = [np.zeros(array.shape, np.float32) for array in arrays]
     return Moments(np.float32(0), zeros, zeros)
@@ -32,25 +40,26 @@ def step(
     gradients: Sequence[Any],
     moments: Moments,
     rate: Any,
-    momentum: float,
-    decay: float,
+    rules: Rules,
 ) -> tuple[list[Any], Moments]:
-    """`decay` times the `rate` shrinks the matrices. An array may be a stack of matrices."""
+    """An array may be a stack of matrices."""
     count = moments.steps + 1
     moved, means, squares = [], [], []
     for array, gradient, mean, square in zip(arrays, gradients, *moments[1:], strict=True):
-        kept = momentum if array.ndim > 1 else _ADAM_MOMENTUM
+        kept = rules.momentum if array.ndim > 1 else _ADAM_MOMENTUM
         mean = kept * mean + (1 - kept) * gradient
         ahead = kept / (1 - kept ** (count + 1)) * mean + (1 - kept) / (1 - kept**count) * gradient
         if array.ndim > 1:
             rows, columns = array.shape[-2:]
-            update = max(1, columns / rows) ** 0.5 * _orthogonalised(ahead) + decay * array
+            update = max(1, columns / rows) ** 0.5 * _orthogonalised(ahead) + rules.decay * array
         else:
             square = _ADAM_MEMORY * square + (1 - _ADAM_MEMORY) * gradient**2
             update = ahead / ((square / (1 - _ADAM_MEMORY**count)) ** 0.5 + _TINY)
         moved.append(array - rate * update)
         means.append(mean)
         squares.append(square)
+    # Muon would move the weights of an input that is noise as far as any others.
+    moved[0] = moved[0] - moved[0].clip(-rate * rules.lasso, rate * rules.lasso)
     return moved, Moments(count, means, squares)
 
 

@@ -23,7 +23,7 @@ class NumpyEngine:
         batches = zip(masked_inputs(*work.inputs), work.is_signal, work.negative, strict=True)
         for rate, batch in zip(work.rates, batches, strict=True):
             gradients = _packed(_gradients(_unpacked(*arrays), *batch))
-            arrays, moments = muon.step(arrays, gradients, moments, rate, work.momentum, work.decay)
+            arrays, moments = muon.step(arrays, gradients, moments, rate, work.rules)
         return _unpacked(*arrays), moments
 
     def fetch(self, layers: Layers) -> Layers:

@@ -8,7 +8,7 @@ import numpy as np
 from bumpscope.arrays import BoolArray, IntArray
 from bumpscope.features.inputs.sample import Truth
 from bumpscope.features.metrics.roc import cross_entropy
-from bumpscope.features.models.muon import Moments
+from bumpscope.features.models.muon import Moments, Rules
 from bumpscope.progress import progress_bar
 from bumpscope.toys.blocks import one_blas_thread
 
@@ -31,8 +31,7 @@ class Round(NamedTuple):
     is_signal: BoolArray
     negative: BoolArray
     rates: np.ndarray
-    momentum: float
-    decay: float
+    rules: Rules
 
 
 class Engine(Protocol):
@@ -61,12 +60,13 @@ def fit(
     rng: np.random.Generator,
     pace: float = 1.0,
     decay: float = 0.0,
+    lasso: float = 0.0,
     batch: int = BATCH,
 ) -> Parameters:
     """Minimise the cross entropy, with both classes given equal weight.
 
     `inputs(rows)` gives the model's inputs for those rows of `truth`. The learning rate, times
-    `pace`, warms up and then falls to zero; `decay` times that rate shrinks the weight matrices.
+    `pace`, warms up and then falls to zero. `decay` and `lasso` are those of `Rules`.
     Returns the parameters that did best on `validation`, or else the last.
     """
     rounds = -(-steps // _ROUND)
@@ -74,7 +74,7 @@ def fit(
     peak = pace * _LEARNING_RATE * min(1, (USUAL_STEPS / steps) ** 0.5)
     rates = (peak * np.minimum(20 * progress, (1 - progress) / 0.95)).reshape(rounds, _ROUND)
     # After a longer step, earlier gradients say less.
-    momentum = _MOMENTUM ** min(max(pace, 1), 2)
+    rules = Rules(_MOMENTUM ** min(max(pace, 1), 2), decay, lasso)
     checks = set(np.linspace(0, rounds, _CHECKS + 1).round().tolist())
 
     def validation_loss(parameters: Parameters) -> float:
@@ -85,7 +85,7 @@ def fit(
         for index, rows in zip(range(rounds), _draws(truth, _ROUND * batch, rng), strict=False):
             arrays = *inputs(rows), truth.is_signal[rows], truth.weights[rows] < 0
             *batches, is_signal, negative = (x.reshape(_ROUND, batch, *x.shape[1:]) for x in arrays)
-            work = Round(batches, is_signal, negative, rates[index], momentum, decay)
+            work = Round(batches, is_signal, negative, rates[index], rules)
             parameters, moments = engine.train(parameters, moments, work)
             if index + 1 in checks and (loss := validation_loss(parameters)) <= least:
                 best, least = parameters, loss
