@@ -43,7 +43,7 @@ x["m"] = np.sqrt(
 )
 x = x[x.m.between(1200, 4000)]
 features = scale(x.filter(regex="pt|mass|tau|deta"))
-network = MLPClassifier((64,) * 4, batch_size=512, early_stopping=True, random_state=0)
+network = MLPClassifier((32,) * 4, batch_size=512, early_stopping=True, random_state=0)
 x["score"] = cross_val_predict(network, features, x.y, cv=3, method="predict_proba")[:, 1]
 data = x[~x.y]
 threshold = HistGradientBoostingRegressor(loss="quantile", quantile=0.9, max_depth=2)

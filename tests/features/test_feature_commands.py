@@ -104,22 +104,26 @@ def test_a_mistake_is_named(line, cause):
 
 WITHOUT_EXTRA = """
 import sys
-sys.modules.update(dict.fromkeys(["jax", "optax", "lightgbm", "sklearn"]))
+sys.modules.update(dict.fromkeys(["jax", "lightgbm", "sklearn"]))
 import numpy as np, bumpscope as bs
 
 events = bs.read_events("flat.parquet", label="label")
 assert bs.load("c.json").score(events).shape == (20_000,)
 assert bs.features.information(events, events.labels).order[0] == "strong"
 assert bs.features.symmetry(events["weak"], events["strong"], network=False).p_value == 1e-4
+small = bs.features.Network(16, 2, 100)
+assert bs.features.rank(events, events.labels, network=small).order[0] == "strong"
 for method in ("masked", "bdt"):
     try:
-        bs.features.rank(events, events.labels, method=method)
+        bs.features.rank(events, events.labels, method=method, network=bs.features.Network(200))
     except ImportError as error:
         print(error)
 """
 
 
-def test_without_the_extra_scoring_works_and_ranking_names_the_install(gaussians, small_network):
+def test_without_the_extra_small_networks_work_and_others_name_the_install(
+    gaussians, small_network
+):
     bs.features.train(*gaussians, network=small_network).save("c.json")
     output = subprocess.check_output([sys.executable, "-c", WITHOUT_EXTRA], text=True)
     assert output.count('pip install ".[ml]"') == 2

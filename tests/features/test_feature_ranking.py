@@ -161,7 +161,7 @@ def test_kept_features_lead_and_a_short_curve_still_rises(gaussians, small_netwo
 
 def test_a_near_tie_is_called_unstable():
     rng = np.random.default_rng(0)
-    judge = HeldOutJudge(Truth(np.arange(640) % 2 == 0, np.ones(640)), rng)
+    judge = HeldOutJudge.of(Truth(np.arange(640) % 2 == 0, np.ones(640)), rng)
     lead = rng.normal(size=64)
     lead += judge.error(lead) / 64 - lead.mean()
     choice = judge.choice({0: np.zeros(64), 1: lead})
@@ -177,7 +177,7 @@ def test_a_wide_table_takes_far_fewer_losses_than_features_squared():
         asked.append(shown)
         return np.full(64, -worth[list(shown)].sum())
 
-    judge = HeldOutJudge(Truth(np.arange(64) % 2 == 0, np.ones(64)), np.random.default_rng(0))
+    judge = HeldOutJudge.of(Truth(np.arange(64) % 2 == 0, np.ones(64)), np.random.default_rng(0))
     choices = choose(loss, judge, features=200, size=200, kept=0)
     assert [choice.feature for choice in choices] == list(np.argsort(-worth))
     assert len(asked) < 4000

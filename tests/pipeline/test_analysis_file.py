@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bumpscope as bs
-from bumpscope.pipeline.analysis_file import settings_of
-from bumpscope.pipeline.normalisation import Loader
+from bumpscope.pipeline.events.normalisation import Loader
 from bumpscope.pipeline.runner import Pipeline
+from bumpscope.pipeline.settings.analysis_file import settings_of
 from bumpscope.pipeline.store import Store
 
 OBJECTS = 'objects = ["j1", "j2"]'
@@ -136,14 +136,14 @@ def test_default_features_are_the_kinematics_and_what_every_file_has(analysis, t
     extra = np.ones(len(tables["signal"]))
     signal = tables["signal"].append_column("truth_pt", [extra]).append_column("weight", [extra])
     pq.write_table(signal, path.with_name("signal.parquet"))
-    inputs = Pipeline(path).inputs
+    inputs = Pipeline.checked(path).inputs
     each_jet = {f"{jet}_{x}" for jet in ("j1", "j2") for x in ("pt", "eta", "mass", "tau21")}
     assert set(inputs.features) == each_jet | {f"j1_j2_{x}" for x in ("pt", "deta", "dphi", "dr")}
     assert "the signal events are weighted by the column 'weight'" in inputs.notes[0]
 
 
 def read(settings):
-    return Loader(Pipeline(settings).inputs, Store(None), None).load()[0]
+    return Loader(Pipeline.checked(settings).inputs, Store(None), None).load()[0]
 
 
 def test_objects_can_be_defined_from_the_lists_of_a_root_file(tmp_path):
@@ -169,7 +169,7 @@ def test_objects_can_be_defined_from_the_lists_of_a_root_file(tmp_path):
     soft = {"j1": "Jet[Jet_pt < 40][0]", "j2": "Jet[Jet_pt < 40 and Jet_eta >= 0][1]"}
     settings |= {"define": {"both": "j1_j2_mass > 0"} | soft, "features": {}}
     assert read(settings)["data"].mass == pytest.approx([(2 * 30 * 9 * (np.cosh(1) - 1)) ** 0.5])
-    assert not {"j1_phi", "j1_mass"} & set(Pipeline(settings).inputs.features)
+    assert not {"j1_phi", "j1_mass"} & set(Pipeline.checked(settings).inputs.features)
 
 
 def test_objects_may_be_numbered_as_in_cms_open_data(tmp_path):
@@ -181,16 +181,16 @@ def test_objects_may_be_numbered_as_in_cms_open_data(tmp_path):
     events = {"data": source, "signal": source, "objects": ["1", "2"], "select": "deta1_2 < 5"}
     settings = {"events": events, "histogram": {"range": [1, 200]}}
     assert read(settings)["data"].mass == pytest.approx([100, 6])
-    assert {"pt1", "eta2", "dr1_2", "Q1"} <= set(Pipeline(settings).inputs.features)
+    assert {"pt1", "eta2", "dr1_2", "Q1"} <= set(Pipeline.checked(settings).inputs.features)
 
 
 def test_text_is_no_feature(tmp_path):
     pq.write_table(pa.table({"m": [1.0], "kind": ["s"], "x": [1]}), tmp_path / "a.parquet")
     events = {"labelled": str(tmp_path / "a.parquet"), "label": "kind", "mass": "m"}
     settings = {"events": events, "histogram": {"range": [1, 2]}}
-    assert Pipeline(settings).inputs.features == ("x",)
+    assert Pipeline.checked(settings).inputs.features == ("x",)
     with pytest.raises(bs.InputError, match="'kind' holds text"):
-        Pipeline(settings | {"features": {"columns": "kind"}})
+        Pipeline.checked(settings | {"features": {"columns": "kind"}})
 
 
 def test_the_manual_lists_every_key():

@@ -10,19 +10,19 @@ from sklearn.linear_model import QuantileRegressor
 import bumpscope as bs
 from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.features.models.network import Network
-from bumpscope.pipeline import classification
-from bumpscope.pipeline.cut import NO_CUT, Cut
-from bumpscope.pipeline.decorrelation import Decorrelation, decorrelate, follows_the_mass
-from bumpscope.pipeline.matching import matched_weights
-from bumpscope.pipeline.normalisation import Simulation
-from bumpscope.pipeline.reading import Recipe
-from bumpscope.pipeline.samples import EventSet, samples_of
-from bumpscope.pipeline.scaling import PowerScaling, candidate_scalings
+from bumpscope.pipeline.cuts import classification
+from bumpscope.pipeline.cuts.choice import NO_CUT, CutChoice
+from bumpscope.pipeline.cuts.selecting import select
+from bumpscope.pipeline.decorrelation.features import Decorrelation, decorrelate, follows_the_mass
+from bumpscope.pipeline.decorrelation.matching import matched_weights
+from bumpscope.pipeline.decorrelation.scaling import PowerScaling, candidate_scalings
+from bumpscope.pipeline.decorrelation.thresholds import Thresholds
+from bumpscope.pipeline.decorrelation.trend import quantile_trend
+from bumpscope.pipeline.events.normalisation import Simulation
+from bumpscope.pipeline.events.reading import Recipe
+from bumpscope.pipeline.events.samples import EventSet, samples_of
 from bumpscope.pipeline.sculpting import judge_sculpting
-from bumpscope.pipeline.selecting import select
-from bumpscope.pipeline.settings import CutSettings, HistogramSettings
-from bumpscope.pipeline.thresholds import Thresholds
-from bumpscope.pipeline.trend import quantile_trend
+from bumpscope.pipeline.settings.tables import CutSettings, HistogramSettings
 
 SPAN = (1000.0, 4000.0)
 BINS = HistogramSettings(SPAN, 60)
@@ -191,7 +191,7 @@ def test_the_gain_is_that_of_two_gaussians_and_a_useless_score_makes_no_cut():
     sets = {"data": falling(80_000, rng), "signal": peaked(5000, rng)}
     samples = samples_of(sets, ["x"], SPAN)
     scores = {role: getattr(samples, role).values[0] for role in ("data", "signal", "background")}
-    cut = Cut(samples, scores)
+    cut = CutChoice.of(samples, scores)
     assert cut.gains((0.1,))[0] == pytest.approx(stats.norm.sf(1.2816 - 2) / 0.1**0.5, rel=0.09)
     assert 0.005 <= cut.best(1)[0][0] <= 0.05
 
@@ -205,7 +205,7 @@ def test_the_gain_is_that_of_two_gaussians_and_a_useless_score_makes_no_cut():
     assert cut.gains(cuts)[0] > max(1.05 * gains[0], max(gains) / 1.03)
 
     noise = {role: rng.random(len(each)) for role, each in scores.items()}
-    assert Cut(samples, noise | {"background": noise["data"]}).best(4)[0] == NO_CUT
+    assert CutChoice.of(samples, noise | {"background": noise["data"]}).best(4)[0] == NO_CUT
 
 
 def test_the_score_is_uniform_in_the_background_at_low_and_at_high_mass():

@@ -163,4 +163,4 @@ def test_events_in_other_units_and_old_results_are_refused(result, files):
 def test_a_generator_weight_is_refused_by_name(files):
     events = {"background": files["qcd"], "signal": files["light"], "mass": "m"}
     with pytest.raises(bs.InputError, match=r"'genWeight'.* with weight, .* with weight = \"1\""):
-        Pipeline({"events": events, "histogram": {"range": [500, 900]}})
+        Pipeline.checked({"events": events, "histogram": {"range": [500, 900]}})

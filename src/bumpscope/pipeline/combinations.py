@@ -14,14 +14,14 @@ from functools import partial
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.features.inputs.labels import effective_events
-from bumpscope.pipeline.decorrelation import Decorrelation
-from bumpscope.pipeline.mixing import FalsePeak, masses_nearby
-from bumpscope.pipeline.samples import Samples
-from bumpscope.pipeline.scaling import MassScaling, PowerScaling
-from bumpscope.pipeline.thresholds import Thresholds, cut_at
-from bumpscope.pipeline.trend import CUBIC
+from bumpscope.pipeline.decorrelation.features import Decorrelation
+from bumpscope.pipeline.decorrelation.mixing import FalsePeak, bells, masses_nearby
+from bumpscope.pipeline.decorrelation.scaling import MassScaling, PowerScaling
+from bumpscope.pipeline.decorrelation.thresholds import Thresholds, cut_at
+from bumpscope.pipeline.decorrelation.trend import CUBIC
+from bumpscope.pipeline.events.samples import Samples
 
 # The log odds of those rows of the data, given their inputs.
 Scoring = Callable[[Mapping[str, np.ndarray], np.ndarray], FloatArray]
@@ -70,14 +70,15 @@ def sliding_combination(
     thresholds = Thresholds.fitted(log_odds, data, samples.span, shares, CUBIC)
     for excess in _excesses(samples, thresholds(log_odds, data.mass), shares):
         part = max(_CARRIED / len(data), (_ENOUGH_Z / excess.z) ** 2 if excess.z > _EXCESS_Z else 0)
-        carrier = partial(_Carrier, samples, decorrelation, scoring, thresholds, excess)
-        whole, few = carrier(part, _THOROUGH), carrier(min(part, 1) / 4, _GLANCE)
+        least = thresholds.log_odds_at(excess.share, excess.mass)
+        carrier = partial(_Carrier.of, samples, decorrelation, scoring, least, excess)
+        many, few = carrier(part, _THOROUGH), carrier(min(part, 1) / 4, _GLANCE)
         directions = filter(None, _directions(decorrelation, few))
-        found = [(*whole.foretold(each), each) for each in directions]
+        found = [(*many.foretold(each), each) for each in directions]
         z, significance, along = max(found, key=lambda each: each[1], default=(0.0, 0.0, {}))
         if significance > _SIGNIFICANT_Z and z > max(_LEAST_Z, _LEAST_PART * excess.z):
             # The peak goes if a feature that it needs is left to the classifier's scaling.
-            left = {n: whole.foretold(along | {n: own[n]})[0] for n in along}
+            left = {n: many.foretold(along | {n: own[n]})[0] for n in along}
             needed = {n: along[n] for n in along if left[n] <= max(z / 2, min(left.values()))}
             return SlidingCombination(needed, FalsePeak(z, excess.mass))
     return None
@@ -105,13 +106,13 @@ def _excesses(samples: Samples, scores: FloatArray, shares: list[float]) -> Iter
     mass, weights, width = samples.data.mass, samples.data.weights, _width(samples)
     edges = np.geomspace(*samples.span, _STEPS + 1)
     masses = np.sqrt(edges[1:] * edges[:-1])
-    bells = np.exp(-((np.log(masses[:, None] / masses) / width) ** 2) / 2)
-    sums, squares = (bells**2 @ np.histogram(mass, edges, weights=weights**n)[0] for n in (1, 2))
+    peaks = bells(_STEPS, (width / np.log(edges[1] / edges[0]),))
+    sums, squares = (peaks**2 @ np.histogram(mass, edges, weights=weights**n)[0] for n in (1, 2))
     squares += 1e-300
     found: list[_Excess] = []
     for share in shares:
         surplus = np.histogram(mass, edges, weights=weights * ((scores > cut_at(share)) - share))[0]
-        z = bells @ surplus / np.sqrt(share * (1 - share) * squares)
+        z = peaks @ surplus / np.sqrt(share * (1 - share) * squares)
         found += map(_Excess, z.tolist(), masses.tolist(), [share] * _STEPS, sums**2 / squares)
     # A component like the signal would bias its limit even where it makes no clear excess.
     place = np.abs(masses - np.quantile(samples.peaks[:, 1], 0.5, method="lower")).argmin()
@@ -125,57 +126,75 @@ def _excesses(samples: Samples, scores: FloatArray, shares: list[float]) -> Iter
 
 
 def _width(samples: Samples) -> float:
-    whole = np.log(samples.span[1] / samples.span[0])
-    return float(np.clip(samples.signal_width, whole / _STEPS, whole / 20))
+    span = np.log(samples.span[1] / samples.span[0])
+    return float(np.clip(samples.signal_width, span / _STEPS, span / 20))
 
 
+@dataclass(frozen=True, eq=False)
 class _Carrier:
-    """That `part` of the data beside an excess, each with a mixed twin at another mass."""
+    """Some `rows` of the data beside an excess, each with a mixed twin at another mass.
 
-    def __init__(
-        self,
+    `masses` are those of the events and of their twins. They pass with log odds above `least`.
+    """
+
+    own: Mapping[str, MassScaling]
+    scoring: Scoring
+    excess: _Excess
+    least: float
+    targets: FloatArray
+    filters: FloatArray
+    rows: IntArray
+    masses: FloatArray
+    weights: FloatArray
+    inputs: dict[str, np.ndarray]
+
+    @classmethod
+    def of(
+        cls,
         samples: Samples,
         decorrelation: Decorrelation,
         scoring: Scoring,
-        thresholds: Thresholds,
+        least: float,
         excess: _Excess,
         part: float,
         stencil: tuple[Sequence[int], FloatArray],
-    ) -> None:
-        self._own, self._scoring = decorrelation.scalings, scoring
-        self._thresholds, self._excess = thresholds, excess
+    ) -> _Carrier:
+        """For that `part` of the data."""
         data, width = samples.data, _width(samples)
-        self._targets, self._filters = (
-            excess.mass * np.exp(np.array(stencil[0]) * width),
-            stencil[1],
-        )
         masses = np.vstack([data.mass, masses_nearby(data.mass, data.weights, samples.span, 1)])
         # Twins go together, so that without a sliding component they are interchangeable.
-        self._rows = np.flatnonzero(
-            np.abs(np.log(masses / excess.mass)).min(axis=0) > _REACH * width
+        rows = np.flatnonzero(np.abs(np.log(masses / excess.mass)).min(axis=0) > _REACH * width)
+        rows = rows[:: max(round(1 / part), 1)]
+        return cls(
+            own=decorrelation.scalings,
+            scoring=scoring,
+            excess=excess,
+            least=least,
+            targets=excess.mass * np.exp(np.array(stencil[0]) * width),
+            filters=stencil[1],
+            rows=rows,
+            masses=masses[:, rows],
+            weights=data.weights[rows],
+            inputs=decorrelation.inputs(data[rows]),
         )
-        self._rows = self._rows[:: max(round(1 / part), 1)]
-        self._masses, self._weights = masses[:, self._rows], data.weights[self._rows]
-        self._inputs = decorrelation.inputs(data[self._rows])
 
     def foretold(self, along: Mapping[str, MassScaling]) -> tuple[float, float]:
         """The false peak in sigma, and how sure it is, with features carried `along` scalings."""
-        if self._weights.sum() <= 0:
+        if self.weights.sum() <= 0:
             return 0.0, 0.0
-        real, mixed = (self._passing(along, mass) for mass in self._masses)
-        differences = self._filters @ (real - mixed) * self._weights
+        real, mixed = (self._passing(along, mass) for mass in self.masses)
+        differences = self.filters @ (real - mixed) * self.weights
         significances = differences.sum(axis=1) / np.sqrt(np.sum(differences**2, axis=1) + 1e-300)
-        height = differences[best := np.argmax(significances)].sum() / self._weights.sum()
-        z = height * np.sqrt(self._excess.events / self._excess.share)
+        height = differences[best := np.argmax(significances)].sum() / self.weights.sum()
+        z = height * np.sqrt(self.excess.events / self.excess.share)
         return float(z), float(significances[best])
 
     def _passing(self, along: Mapping[str, MassScaling], mass: FloatArray) -> FloatArray:
         """(targets, events): 1 where an event of that mass would pass at the target."""
-        own, at_excess = self._own, np.array([self._excess.mass])
-        held = {n: each(own[n].inverse(self._inputs[n], mass), mass) for n, each in along.items()}
-        passing = np.empty((len(self._targets), len(mass)))
-        for row, target in zip(passing, self._targets[:, None], strict=True):
+        own = self.own
+        held = {n: each(own[n].inverse(self.inputs[n], mass), mass) for n, each in along.items()}
+        passing = np.empty((len(self.targets), len(mass)))
+        for row, target in zip(passing, self.targets[:, None], strict=True):
             moved = {n: own[n](along[n].inverse(held[n], target), target) for n in along}
-            scores = self._thresholds(self._scoring(self._inputs | moved, self._rows), at_excess)
-            row[:] = scores > cut_at(self._excess.share)
+            row[:] = self.scoring(self.inputs | moved, self.rows) > self.least
         return passing

@@ -16,12 +16,11 @@ from bumpscope.inference.limits_result import Limits
 from bumpscope.inference.systematics import Systematics
 from bumpscope.inference.upper_limits import limits
 from bumpscope.pipeline.selection import SimulatedSignal
-from bumpscope.pipeline.settings import LimitSettings
+from bumpscope.pipeline.settings.tables import LimitSettings
 from bumpscope.scan.search import search
 from bumpscope.scan.search_result import Search
 from bumpscope.signals import Gaussian, Signal, Template
 from bumpscope.spectrum import Spectrum
-from bumpscope.studies.validation import validate
 from bumpscope.studies.validation_result import Validation
 
 
@@ -48,6 +47,9 @@ def search_spectra(fitted: Fitted, toys: int, seed: int, executor: Executor | No
 def validate_spectrum(
     fitted: Fitted, toys: int, seed: int, executor: Executor | None
 ) -> Validation:
+    # The studies load numba, which a run that skips them can do without.
+    from bumpscope.studies.validation import validate
+
     (spectrum,), model = fitted.spectra, model_from_text(fitted.background)
     widths = fitted.widths or None
     return validate(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,16 +20,17 @@ from bumpscope.inference.limits_result import Limits
 from bumpscope.io.results.provenance import record
 from bumpscope.io.sources import PathName, naming
 from bumpscope.pipeline import fits
-from bumpscope.pipeline.analysis_file import read_settings, settings_of
-from bumpscope.pipeline.classification import construct_feature, rank_inputs, train_safely
-from bumpscope.pipeline.decorrelation import decorrelate
-from bumpscope.pipeline.inputs import Inputs
-from bumpscope.pipeline.normalisation import Loader
+from bumpscope.pipeline.cuts.classification import construct_feature, rank_inputs, train_safely
+from bumpscope.pipeline.cuts.selecting import select
+from bumpscope.pipeline.decorrelation.features import decorrelate
+from bumpscope.pipeline.events.inputs import Inputs
+from bumpscope.pipeline.events.normalisation import Loader
+from bumpscope.pipeline.events.samples import samples_of
 from bumpscope.pipeline.result import AnalysisRun
-from bumpscope.pipeline.samples import samples_of
 from bumpscope.pipeline.sculpting import judge_sculpting
-from bumpscope.pipeline.selecting import select
 from bumpscope.pipeline.selection import Selection
+from bumpscope.pipeline.settings.analysis_file import read_settings, settings_of
+from bumpscope.pipeline.settings.tables import Settings
 from bumpscope.pipeline.store import Listener, Store
 from bumpscope.scan.search_result import Search
 from bumpscope.spectrum import Spectrum
@@ -54,19 +55,26 @@ def run(
     `steps`: by default `NAME-steps` beside the file, and nowhere for a dict or for False. `rng`
     replaces the file's seed. `on_step(name, state)` hears that a step is "kept" or "running".
     """
-    return Pipeline(analysis, steps, rng, on_step).run(executor)
+    return Pipeline.checked(analysis, steps, rng, on_step).run(executor)
 
 
+@dataclass(frozen=True, eq=False)
 class Pipeline:
-    """An analysis whose settings and files have been checked. The arguments are those of `run`."""
+    """An analysis whose settings and files have been checked."""
 
-    def __init__(
-        self,
+    settings: Settings
+    inputs: Inputs
+    store: Store
+
+    @classmethod
+    def checked(
+        cls,
         analysis: PathName | Mapping[str, Any],
         steps: PathName | bool = True,
         rng: Seed = None,
         on_step: Listener | None = None,
-    ) -> None:
+    ) -> Pipeline:
+        """The arguments are those of `run`."""
         if not isinstance(analysis, str | PathLike | Mapping):
             raise InputError(f"expected a TOML file or a dict; got {type(analysis).__name__}")
         path = None if isinstance(analysis, Mapping) else Path(analysis)
@@ -80,16 +88,16 @@ class Pipeline:
             )
             with naming("[search] background"):
                 model_from_text(settings.search.background)
-            self.inputs = Inputs(settings, path.parent if path else Path())
-        self.settings = settings if rng is None else replace(settings, seed=seed_of(rng))
+            inputs = Inputs.opened(settings, path.parent if path else Path())
+        settings = settings if rng is None else replace(settings, seed=seed_of(rng))
         if isinstance(steps, bool):
             folder = path.with_name(f"{path.stem}-steps") if path and steps else None
         else:
             folder = Path(steps)
-        self._store = Store(folder, on_step)
+        return cls(settings, inputs, Store(folder, on_step))
 
     def run(self, executor: Executor | None = None) -> AnalysisRun:
-        settings, step = self.settings, self._store.step
+        settings, step = self.settings, self.store.step
         construction, ranking, selection = self.select()
         toys, seed, skip = settings.search.toys, settings.seed, settings.skip
 
@@ -130,24 +138,24 @@ class Pipeline:
             pseudo=not settings.events.data,
             injected=settings.events.inject,
             settings=dict(_flattened(asdict(settings))),
-            notes=tuple(dict.fromkeys(self.inputs.notes)),
+            notes=self.inputs.notes,
             seed=seed,
             further_validations=tuple(validations[1:]),
         )
         blinded = self.inputs.blinded_paths()
         checksums = {
-            str(p): self._store.checksum(p) for p in self.inputs.paths() if p not in blinded
+            str(p): self.store.checksum(p) for p in self.inputs.paths() if p not in blinded
         }
         return result.with_provenance(replace(record(), inputs=checksums))
 
     def select(self) -> tuple[Construction | None, Ranking | None, Selection]:
         """The steps from the files to the spectra."""
-        settings, inputs, step = self.settings, self.inputs, self._store.step
+        settings, inputs, step = self.settings, self.inputs, self.store.step
         events, features, binning = settings.events, settings.features, settings.histogram
         recipe, seed, matched = inputs.recipe, settings.seed, settings.cut.decorrelate
-        sets, simulation = Loader(inputs, self._store, settings.limits.luminosity).load()
+        sets, simulation = Loader(inputs, self.store, settings.limits.luminosity).load()
         injection = events.inject, events.inject_mass, seed
-        samples = samples_of(sets, recipe.columns, binning.span, *injection, binning.hidden)
+        samples = samples_of(sets, recipe.columns, binning.span, *injection, binning.blinded)
 
         construction = ranking = None
         if inputs.constructs:
@@ -180,7 +188,7 @@ class Pipeline:
         return fits.Fitted(spectra, shares, given.background, given.width)
 
     def _limits(self, selection: Selection, found: Search) -> tuple[Limits, Limits | None]:
-        step, given = self._store.step, self.settings.limits
+        step, given = self.store.step, self.settings.limits
         fitted, peaks = self._fitted(selection.spectra, selection.shares), fits.scanned_peaks(found)
         limits = step("limits", fits.gaussian_limits, fitted, peaks, selection.signals, given)
         if signals := [each for each in selection.signals if each.efficiency > 0]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bumpscope.pipeline.mixing import HARMLESS_Z, FalsePeak
+from bumpscope.pipeline.decorrelation.mixing import HARMLESS_Z, FalsePeak
 from bumpscope.pipeline.selection import Selection
 from bumpscope.result import Result
 from bumpscope.scan.search_result import Excess, Search

@@ -14,14 +14,14 @@ from bumpscope.features.metrics.distributions import Shapes
 from bumpscope.features.metrics.roc import Estimate
 from bumpscope.io.events.tables.stream import open_tables
 from bumpscope.io.sources import Sources, find_sources, naming
-from bumpscope.pipeline.cut import CLEAR_GAIN, FEWEST_DATA, FEWEST_SIMULATED
-from bumpscope.pipeline.mixing import FalsePeak
-from bumpscope.pipeline.scaling import MedianScaling
-from bumpscope.pipeline.selector import TrainedCut
-from bumpscope.pipeline.spectra import Shares, shares
+from bumpscope.pipeline.cuts.choice import CLEAR_GAIN, FEWEST_DATA, FEWEST_SIMULATED
+from bumpscope.pipeline.cuts.trained import TrainedCut, joined
+from bumpscope.pipeline.decorrelation.mixing import FalsePeak
+from bumpscope.pipeline.decorrelation.scaling import MedianScaling
+from bumpscope.pipeline.events.spectra import Shares, shares
 from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
-from bumpscope.summary import Summary, Table, with_error
+from bumpscope.summary import Summary, Table
 
 _BROAD = 0.15
 
@@ -164,7 +164,7 @@ class Selection(Result):
         for source, table in open_tables(find_sources(files), None):
             with naming(source):
                 parts.append(selector.apply(selector.read(table, columns or {}), extrapolate))
-        return {key: np.concatenate([each[key] for each in parts]) for key in parts[0]}
+        return joined(parts)
 
     def kept_selector(self) -> TrainedCut:
         if self.selector is None:
@@ -185,8 +185,8 @@ class Selection(Result):
                 if not isinstance(scaling, MedianScaling):
                     key = f"taken {scaling.describe()}"
                     facts[key] = f"{facts[key]}, {name}" if key in facts else name
-        facts["AUC at like mass"] = with_error(self.auc.value, self.auc.error)
-        facts |= {f"AUC against {n}": with_error(e.value, e.error) for n, e in self.aucs.items()}
+        facts["AUC at like mass"] = self.auc.describe()
+        facts |= {f"AUC against {n}": e.describe() for n, e in self.aucs.items()}
         facts["selected"] = f"{kept:,.0f} of {total:,.0f} events"
         if self.selector and self.features:
             facts["why these cuts"] = self._reason()

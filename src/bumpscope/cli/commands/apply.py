@@ -14,7 +14,7 @@ from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
     from bumpscope.io.events.new_columns import Addition
-    from bumpscope.pipeline.selector import TrainedCut
+    from bumpscope.pipeline.cuts.trained import TrainedCut
     from bumpscope.result import Result
 
 

@@ -47,7 +47,7 @@ def command(
     if example:
         analysis = write_example(example)
         click.echo(f"Wrote {analysis} and its events", err=True)
-    pipeline = Pipeline(analysis, steps or True, seed, _tell)
+    pipeline = Pipeline.checked(analysis, steps or True, seed, _tell)
     declare_inputs(analysis, *pipeline.inputs.paths())
     if check:
         features = listing(pipeline.inputs.features)

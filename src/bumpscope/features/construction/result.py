@@ -65,7 +65,7 @@ class ConstructedFeature(Result):
         self, title: str, verdict: str, facts: dict[str, str], tables: list[Table], notes: list[str]
     ) -> Summary:
         if self.auc_by_mass:
-            rows = [(mass, _shown(auc)) for mass, auc in self.auc_by_mass.items()]
+            rows = [(mass, auc.describe()) for mass, auc in self.auc_by_mass.items()]
             tables.append(Table("Each signal mass", ["Mass", "AUC"], rows))
         if self.incomplete:
             notes.append(f"{self.incomplete:,} events lack an object and were left out.")
@@ -105,7 +105,7 @@ class Construction(ConstructedFeature):
         if self.baseline is not None:
             verdict = (
                 f"{formula} takes the test AUC of {', '.join(self.given)} "
-                f"from {_shown(self.baseline)} to {auc}."
+                f"from {self.baseline.describe()} to {auc}."
             )
         elif self.auc - 0.5 < 3 * self.auc_error:
             verdict = f"No formula tells signal from background: the test AUC is {auc}."
@@ -139,10 +139,10 @@ class QuadraticConstruction(ConstructedFeature):
     def summary(self) -> Summary:
         verdict = (
             f"The quadratic form has a test AUC of {with_error(self.auc, self.auc_error)}, "
-            f"against {_shown(self.mass_auc)} for the invariant mass."
+            f"against {self.mass_auc.describe()} for the invariant mass."
         )
         rounded = ", ".join(map(decimal, self.rounded))
-        facts = {"Rounded": f"({rounded}), with AUC {_shown(self.rounded_auc)}"}
+        facts = {"Rounded": f"({rounded}), with AUC {self.rounded_auc.describe()}"}
         measured = map(with_error, self.coefficients[1:], self.coefficient_errors[1:])
         rows = list(zip(("E²", "px²", "py²", "pz²"), ("1", *measured), strict=True))
         tables = [Table("Coefficients", ["Term", "Coefficient"], rows)]
@@ -161,7 +161,3 @@ class QuadraticConstruction(ConstructedFeature):
             tables.append(Table("AUC of classifiers", header, compared))
         notes = [] if self.signal_is_high else ["Signal has the lower values of this feature."]
         return self._summary("Quadratic feature", verdict, facts, tables, notes)
-
-
-def _shown(estimate: Estimate) -> str:
-    return with_error(estimate.value, estimate.error)

@@ -7,7 +7,7 @@ from itertools import combinations, combinations_with_replacement, product
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.features.construction.beam import Beam, Pick
 from bumpscope.features.construction.regression import regress
@@ -38,16 +38,21 @@ class TermSum:
     terms: tuple[Term, ...]
 
 
+@dataclass(frozen=True, eq=False)
 class _Events:
     """A thinned copy of the training events, and the rows that each regression starts with."""
 
-    def __init__(
-        self, sample: Sample, objects: Objects, base: FloatArray, kept: tuple[IntArray, Truth]
-    ) -> None:
-        rows, self.truth = kept
-        self.base = base[:, rows]
+    truth: Truth
+    base: FloatArray
+    value: Callable[[Quantity], FloatArray]
+
+    @classmethod
+    def of(
+        cls, sample: Sample, objects: Objects, base: FloatArray, size: int, rng: np.random.Generator
+    ) -> "_Events":
+        rows, truth = thinned(sample.truth, size, rng)
         vectors = objects.vectors({name: sample.values(name, rows) for name in sample.names})
-        self.value: Callable[[Quantity], FloatArray] = cache(lambda quantity: quantity.of(vectors))
+        return cls(truth, base[:, rows], cache(lambda quantity: quantity.of(vectors)))
 
     def standardised(self, values: FloatArray) -> tuple[FloatArray, float]:
         """Centred and scaled, with the scale. A term that is undefined somewhere becomes zero."""
@@ -73,8 +78,7 @@ def search(
     """The best sum of each length. It is fitted on top of `offset`, a part of β·x already known."""
     base = np.array([np.ones(len(train.truth))] + ([] if offset is None else [offset]))
     few, many = (
-        _Events(train, objects, base, thinned(train.truth, size, rng))
-        for size in (_SEARCH_EVENTS, _FIT_EVENTS)
+        _Events.of(train, objects, base, size, rng) for size in (_SEARCH_EVENTS, _FIT_EVENTS)
     )
     known = vocabulary(objects.visible, objects.missing, objects.charged)
     quantities = [each for each in known if _usable(each, few)]
@@ -91,8 +95,8 @@ def search(
             beam = few.beam((term.of(few.value) for term in terms), prices)
             for count, pick in enumerate(beam.grow(length, _BEAM_WIDTH)):
                 found = _refitted([terms[row] for row in pick.members], pick, many)
-                if count not in best or pick.cost < best[count][0]:
-                    best[count] = pick.cost, found
+                if count not in best or pick.penalised_loss < best[count][0]:
+                    best[count] = pick.penalised_loss, found
                 bar.update()
     single, *longer = (found for _, found in best.values())
     return [_plainest(single, many) if offset is None else single, *longer]

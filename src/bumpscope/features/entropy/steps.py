@@ -6,6 +6,8 @@ that each total is a lower bound on the information rather than an overfit.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
@@ -14,7 +16,7 @@ from bumpscope.arrays import FloatArray
 from bumpscope.features.inputs.sample import Sample, Truth
 from bumpscope.features.inputs.thinning import fixed_generator
 from bumpscope.features.metrics.binning import joint_codes, quantile_codes
-from bumpscope.features.metrics.roc import information
+from bumpscope.features.metrics.roc import entropy_reduction
 
 _EVENTS = 100_000
 _COARSE = 8
@@ -27,7 +29,7 @@ _NEWTON_STEPS = 10
 def entropy_steps(sample: Sample, order: Sequence[str] | None) -> Iterator[tuple[str, float]]:
     """Each feature and the fall in the label's entropy that it brings; by default, best first."""
     sample = sample.take(fixed_generator().permutation(len(sample.truth))[:_EVENTS])
-    odds = _Odds(sample.truth)
+    odds = _Odds(sample.truth, np.zeros(len(sample.truth)), len(sample.truth) // 2)
     bins = int(np.clip(len(sample.truth) ** (1 / 3), 2, 255))
     left = list(sample.names if order is None else order)
     coarse = {name: quantile_codes(sample.values(name), min(_COARSE, bins)) for name in left}
@@ -51,30 +53,31 @@ def entropy_steps(sample: Sample, order: Sequence[str] | None) -> Iterator[tuple
         yield name, gain
 
 
+@dataclass(eq=False)
 class _Odds:
-    """Each event's log odds for equally common classes, fitted to the first half of the events."""
+    """Each event's log odds for equally common classes, fitted to the first `half` of them."""
 
-    def __init__(self, truth: Truth) -> None:
-        self.logits = np.zeros(len(truth))
-        self._half = len(truth) // 2
-        self._truth, self._held = truth, truth[self._half :]
-        self._update()
+    truth: Truth
+    logits: FloatArray
+    half: int
 
-    def _update(self) -> None:
-        fitted = slice(self._half)
-        chance, weights = expit(self.logits[fitted]), self._truth.balanced[fitted]
-        self._pull = weights * (self._truth.is_signal[fitted] - chance)
-        self._curvature = np.abs(weights) * chance * (1 - chance)
+    @cached_property
+    def _derivatives(self) -> tuple[FloatArray, FloatArray]:
+        """Each fitted event's pull on its log odds, and the curvature of its loss."""
+        fitted = slice(self.half)
+        chance, weights = expit(self.logits[fitted]), self.truth.balanced[fitted]
+        pull = weights * (self.truth.is_signal[fitted] - chance)
+        return pull, np.abs(weights) * chance * (1 - chance)
 
     def table(self, codes: np.ndarray) -> tuple[FloatArray, float]:
         """A Newton step for each cell, and the fall in loss that it promises beyond noise.
 
         Steps shrink by the share of their spread that is noise, to nothing if all of it may be.
         """
-        cells, fitted = int(codes.max()) + 1, codes[: self._half].astype(np.intp)
+        cells, fitted = int(codes.max()) + 1, codes[: self.half].astype(np.intp)
+        pulls, curvatures = self._derivatives
         pull, curvature, noise = (
-            np.bincount(fitted, terms, cells)
-            for terms in (self._pull, self._curvature, self._pull**2)
+            np.bincount(fitted, terms, cells) for terms in (pulls, curvatures, pulls**2)
         )
         stiffness = curvature + 1e-12
         chance_gains = noise / stiffness
@@ -89,9 +92,10 @@ class _Odds:
             if not (step := self.table(codes)[0]).any():
                 break
             self.logits += step[codes]
-            self._update()
+            del self._derivatives
 
     def held_out_information(self) -> float:
-        if self._held.totals.min() <= 0:
+        held = self.truth[self.half :]
+        if held.totals.min() <= 0:
             return 0.0
-        return information(self.logits[self._half :], self._held)
+        return entropy_reduction(self.logits[self.half :], held)

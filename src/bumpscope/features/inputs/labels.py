@@ -74,6 +74,11 @@ def effective_events(weights: FloatArray) -> float:
     return float(weights.sum() ** 2 / np.sum(weights**2))
 
 
+def as_counts(weights: FloatArray) -> FloatArray:
+    """The weights, scaled to sum to their effective number of events."""
+    return weights * weights.sum() / np.sum(weights**2)
+
+
 def class_sums(is_signal: BoolArray, weights: FloatArray) -> FloatArray:
     """The weight of the background, then of the signal."""
     return np.array([weights.sum(where=~is_signal), weights.sum(where=is_signal)])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.features.inputs.sample import Truth
 from bumpscope.features.metrics.roc import cross_entropy
 
@@ -22,17 +22,20 @@ class Choice:
     stability: float = 1.0
 
 
+@dataclass(frozen=True, eq=False)
 class HeldOutJudge:
     """Losses are kept as sums over blocks of events, which a bootstrap then resamples."""
 
-    def __init__(self, truth: Truth, rng: np.random.Generator) -> None:
-        self._truth = truth
-        self._block = truth.event % _BLOCKS
-        self._resamples = rng.multinomial(_BLOCKS, np.full(_BLOCKS, 1 / _BLOCKS), _RESAMPLES)
+    truth: Truth
+    resamples: IntArray
+
+    @classmethod
+    def of(cls, truth: Truth, rng: np.random.Generator) -> "HeldOutJudge":
+        return cls(truth, rng.multinomial(_BLOCKS, np.full(_BLOCKS, 1 / _BLOCKS), _RESAMPLES))
 
     def loss(self, logits: np.ndarray) -> FloatArray:
-        losses = cross_entropy(logits, self._truth.is_signal) * self._truth.balanced
-        return np.bincount(self._block, losses, _BLOCKS).astype(np.float64)
+        losses = cross_entropy(logits, self.truth.is_signal) * self.truth.balanced
+        return np.bincount(self.truth.event % _BLOCKS, losses, _BLOCKS).astype(np.float64)
 
     @staticmethod
     def error(blocks: FloatArray) -> float:
@@ -50,7 +53,7 @@ class HeldOutJudge:
         rivals = [candidate for candidate in ranked if candidate != feature]
         if not rivals:
             return Choice(feature)
-        margins = self._resamples @ np.array([merits[feature] - merits[r] for r in rivals]).T
+        margins = self.resamples @ np.array([merits[feature] - merits[r] for r in rivals]).T
         # An exact tie is a toss of a coin.
         wins = np.all(margins >= 0, axis=1) / (1 + np.sum(margins == 0, axis=1))
         return Choice(feature, rivals[0], float(wins.mean()))

@@ -10,12 +10,16 @@ from bumpscope.errors import InputError
 from bumpscope.features.inputs.labels import class_sums, event_weights, signal_mask
 from bumpscope.features.inputs.sample import Truth
 from bumpscope.features.inputs.table import numbers
+from bumpscope.summary import with_error
 
 
 @dataclass(frozen=True)
 class Estimate:
     value: float
     error: float
+
+    def describe(self) -> str:
+        return with_error(self.value, self.error)
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,7 @@ def log_score(logits: np.ndarray, truth: Truth) -> Area:
     return Area(float(1 - means.mean()), np.bincount(truth.event, pulls).astype(np.float32))
 
 
-def information(logits: np.ndarray, truth: Truth) -> float:
+def entropy_reduction(logits: np.ndarray, truth: Truth) -> float:
     """The label's entropy less the cross entropy, in nats: a lower bound on what the inputs tell.
 
     The logits are for equally common classes, and are shifted to the mix in `truth`.

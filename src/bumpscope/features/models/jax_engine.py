@@ -64,7 +64,7 @@ def _train(
     arrays, nesting = jax.tree.flatten(parameters)
 
     def loss(arrays: list[Any], inputs: Any, is_signal: Any, negative: Any) -> Any:
-        logits = _apply(model, nesting.unflatten(arrays), *inputs)
+        logits = _apply(model, jax.tree.unflatten(nesting, arrays), *inputs)
         losses = jax.nn.softplus(jnp.where(is_signal, -logits, logits))
         return jnp.mean(jnp.where(negative, -losses, losses))
 
@@ -75,4 +75,4 @@ def _train(
 
     batches = work.rates, work.inputs, work.is_signal, work.negative
     arrays, moments = jax.lax.scan(step, (arrays, moments), batches)[0]
-    return nesting.unflatten(arrays), moments
+    return jax.tree.unflatten(nesting, arrays), moments

@@ -11,7 +11,14 @@ from bumpscope.features.inputs.sample import Sample, Split, Truth
 from bumpscope.features.inputs.thinning import thinned
 from bumpscope.features.metrics.judge import HeldOutJudge
 from bumpscope.features.models import training
-from bumpscope.features.models.network import FEWEST_STEPS, Layers, Network, masked_forward
+from bumpscope.features.models.network import (
+    BATCH,
+    FEWEST_STEPS,
+    PASSES,
+    Layers,
+    Network,
+    masked_forward,
+)
 from bumpscope.features.models.numpy_engine import NumpyEngine
 from bumpscope.features.models.scaling import Scaling
 
@@ -24,8 +31,6 @@ _MANY_VALUES = 50_000_000
 _TOTAL_DECAY = 110
 # The lasso times the events: the fewer, the more a useless feature seems to tell.
 _TOTAL_LASSO = 330
-# After so many passes over its events, a classifier mostly learns their noise.
-_PASSES = 40
 # Weights times steps from which JAX's faster steps repay its import and compilation.
 _WORTH_COMPILING = 25_000_000
 # A short schedule needs a higher learning rate, by up to this factor.
@@ -116,9 +121,9 @@ class Learner:
             rng=self.rng,
         )
 
-    def fit_subsets(self, share: float = 1.0) -> Layers:
+    def fit_subsets(self) -> Layers:
         """A network that can work from any subset of the features."""
-        return self.fit(self._random_subsets, share=share)
+        return self.fit(self._random_subsets)
 
     def refine(
         self,
@@ -145,12 +150,12 @@ class Learner:
         if it beats a guess, and if its last third has brought no clear gain.
         """
         everything = self.mask(range(self.features))
-        passes = _PASSES / self.truth.squares.sum() / training.BATCH
-        share = max(passes, FEWEST_STEPS) / self.steps
-        if share < 0.5 and self.network.steps is None:
-            general = self.fit_subsets(share)
-            refined = self.refine(general, everything, share=share / 2)
-            judge = HeldOutJudge(self.held_truth, self.rng)
+        steps = round(max(PASSES / self.truth.squares.sum() / BATCH, FEWEST_STEPS))
+        if steps < self.steps / 2 and self.network.steps is None:
+            short = replace(self, steps=steps)
+            general = short.fit_subsets()
+            refined = short.refine(general, everything, share=0.5)
+            judge = HeldOutJudge.of(self.held_truth, self.rng)
             before, after = (self.loss(judge, each, everything) for each in (general, refined))
             guess = judge.loss(np.zeros(len(self.held_values)))
             if judge.is_clear(guess - after) and not judge.is_clear(before - after):

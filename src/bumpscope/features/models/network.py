@@ -16,7 +16,9 @@ Layers = Sequence[tuple[Any, Any]]
 
 # A network could gain without limit by being ever more wrong about an event of negative weight.
 LARGEST_LOGIT = 15.0
-FEWEST_STEPS = 350
+BATCH = 512
+# After so many passes over its events, a network mostly learns their noise.
+PASSES, FEWEST_STEPS = 42, 350
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,11 @@ class Network:
             if (value := getattr(self, name)) is not None:
                 check_count(name, value, 1, most)
 
-    def sized_for(self, events: int) -> "Network":
-        """These settings, with the open ones filled in for so many training events."""
-        # A wider network, or more passes, would only learn a small sample by heart.
+    def sized_for(self, events: int, passes: float = np.inf) -> "Network":
+        """These settings, with the open ones filled in for at most so many `passes` over events."""
+        # A wider network would only learn a small sample by heart.
         width = 96 if events > 50_000 else 64 if events > 20_000 else 32
-        steps = min(14 * events**0.5, max(events / 12, FEWEST_STEPS))
+        steps = min(14 * events**0.5, max(passes * events / BATCH, FEWEST_STEPS))
         return replace(
             self,
             width=self.width or width,

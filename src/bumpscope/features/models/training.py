@@ -9,6 +9,7 @@ from bumpscope.arrays import BoolArray, IntArray
 from bumpscope.features.inputs.sample import Truth
 from bumpscope.features.metrics.roc import cross_entropy
 from bumpscope.features.models.muon import Moments, Rules
+from bumpscope.features.models.network import BATCH
 from bumpscope.progress import progress_bar
 from bumpscope.toys.blocks import one_blas_thread
 
@@ -16,7 +17,6 @@ from bumpscope.toys.blocks import one_blas_thread
 Parameters = Any
 Inputs = tuple[np.ndarray, ...]
 
-BATCH = 512
 _ROUND = 25
 _CHECKS = 12
 _LEARNING_RATE, _MOMENTUM = 0.02, 0.95

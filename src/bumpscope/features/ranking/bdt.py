@@ -14,7 +14,7 @@ def run(task: RankingTask) -> Outcome:
     sample, split = task.sample, task.split
     trees = fit_trees(sample, split)
     rows, truth = thinned(sample.truth[split.validation], 50_000, task.rng)
-    judge = HeldOutJudge(truth, task.rng)
+    judge = HeldOutJudge.of(truth, task.rng)
     values = matrix(sample, split.validation[rows])
     shuffle = task.rng.permutation(len(values))
 

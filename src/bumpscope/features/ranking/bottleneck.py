@@ -17,7 +17,7 @@ _CONTENDERS = 3
 
 def run(task: RankingTask) -> Outcome:
     learner = Learner.of(task.sample, task.split, task.network, task.rng)
-    judge = HeldOutJudge(learner.held_truth, task.rng)
+    judge = HeldOutJudge.of(learner.held_truth, task.rng)
     choices = [Choice(feature) for feature in range(task.kept)]
     with progress_bar(task.size - task.kept, "features") as bar:
         while len(choices) < task.size:

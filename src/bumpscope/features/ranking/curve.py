@@ -9,7 +9,7 @@ import numpy as np
 from bumpscope.features.inputs.sample import Truth
 from bumpscope.features.metrics.distributions import Overtraining, overtraining
 from bumpscope.features.metrics.reach import Reach, Yields, best_cut, reach_at, stops_at_floor
-from bumpscope.features.metrics.roc import Area, area, information, log_score
+from bumpscope.features.metrics.roc import Area, area, entropy_reduction, log_score
 from bumpscope.features.ranking.task import RankingTask
 from bumpscope.progress import progress_bar
 
@@ -75,7 +75,7 @@ def measure(logits: Iterable[np.ndarray], task: RankingTask, yields: Yields | No
         for scores in logits:
             seen, held, unseen = np.split(scores, np.cumsum([len(train), len(validation)]))
             curve.areas.append(area(unseen, test))
-            curve.information.append(information(unseen, test))
+            curve.information.append(entropy_reduction(unseen, test))
             curve.scored.append((seen.copy(), unseen.copy()))
             if yields is not None:
                 cut = best_cut(held, validation, yields)

@@ -21,7 +21,7 @@ _TUNED_PACE = 0.2
 def run(task: RankingTask) -> Outcome:
     learner = Learner.of(task.sample, task.split, task.network, task.rng)
     general = learner.fit_subsets()
-    judge = HeldOutJudge(learner.held_truth, task.rng)
+    judge = HeldOutJudge.of(learner.held_truth, task.rng)
     choices = choose(
         lambda shown: learner.loss(judge, general, learner.mask(shown)),
         judge,

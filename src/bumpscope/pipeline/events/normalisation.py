@@ -9,9 +9,9 @@ import numpy as np
 
 from bumpscope.errors import InputError
 from bumpscope.io.sources import naming
-from bumpscope.pipeline.inputs import Input, Inputs
-from bumpscope.pipeline.reading import read_sample, sum_weights
-from bumpscope.pipeline.samples import EventSet
+from bumpscope.pipeline.events.inputs import Input, Inputs
+from bumpscope.pipeline.events.reading import read_sample, sum_weights
+from bumpscope.pipeline.events.samples import EventSet
 from bumpscope.pipeline.store import Store
 
 
@@ -75,7 +75,7 @@ class Loader:
 
     def _read(self, sample: Input) -> tuple[EventSet, np.ndarray | None]:
         # The name of a kept step would depend on the blinded events, through the files' checksums.
-        store = self._store.without_folder() if sample.reading.hidden else self._store
+        store = self._store.without_folder() if sample.reading.blinded else self._store
         with naming(sample.place):
             arrays = dict(store.step("events", read_sample, self._inputs.recipe, sample.reading))
         is_signal = arrays.pop("is_signal", None)

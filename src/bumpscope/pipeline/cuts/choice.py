@@ -1,19 +1,20 @@
 """Choosing the cuts on the score, which part the events into categories."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.features.inputs.labels import effective_events
-from bumpscope.pipeline.samples import EventSet, Samples
-from bumpscope.pipeline.spectra import coarse_spectrum, strong_peaks
-from bumpscope.pipeline.thresholds import Thresholds, cut_at
-from bumpscope.pipeline.trend import CUBIC, HIGHEST_DEGREE
+from bumpscope.pipeline.decorrelation.thresholds import Thresholds, categories_of, cut_at
+from bumpscope.pipeline.decorrelation.trend import CUBIC, HIGHEST_DEGREE
+from bumpscope.pipeline.events.samples import Samples
+from bumpscope.pipeline.events.spectra import coarse_spectrum, strong_peaks
 
-# The shares of the background that each cut keeps, from the tightest.
+# Each cut's efficiency, which is the share of the background that it keeps, from the tightest.
 Cuts = tuple[float, ...]
 NO_CUT: Cuts = (1.0,)
 
@@ -28,56 +29,66 @@ FEWEST_DATA, FEWEST_SIMULATED = 500, 300
 CLEAR_GAIN = 1.03
 
 
-class Cut:
-    """`log_odds` has those of each sample, by role. Unless `decorrelate`, thresholds are flat.
+@dataclass(frozen=True, eq=False)
+class CutChoice:
+    """The `log_odds` and `scores` of each sample, by role, and what a cut on them would keep.
 
-    They are exact at the shares that are tried, and at those in `given`.
+    Unless `decorrelate`, the thresholds are flat. A category holds at least `least` of the
+    background.
     """
 
-    def __init__(
-        self,
+    samples: Samples
+    log_odds: Mapping[str, FloatArray]
+    scores: Mapping[str, FloatArray]
+    thresholds: Thresholds
+    decorrelate: bool
+    least: float
+    _kept: dict[float, FloatArray] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
         samples: Samples,
         log_odds: Mapping[str, FloatArray],
         decorrelate: bool = True,
         given: Sequence[float] = (),
-    ) -> None:
-        self.samples, self.decorrelate, self.log_odds = samples, decorrelate, log_odds
+    ) -> "CutChoice":
+        """The thresholds are exact at the efficiencies that are tried, and at those `given`."""
         data, background = (effective_events(e.weights) for e in (samples.data, samples.background))
-        self._least = min(max(FEWEST_DATA / data, FEWEST_SIMULATED / background), 1)
-        self.trials = [each for each in _TRIALS if each >= self._least]
-
+        least = min(max(FEWEST_DATA / data, FEWEST_SIMULATED / background), 1)
         odds, events, span = log_odds["background"], samples.background, samples.span
-        if decorrelate and not samples.simulated and self._least < 1:
+        if decorrelate and not samples.simulated and least < 1:
             # A strong signal would lift the thresholds around itself, so the fit steps over it.
-            share = max(self._least, _SCOUTING)
-            scores = Thresholds.fitted(odds, events, span, [share], CUBIC)(odds, events.mass)
-            rows = events.beside(strong_peaks(events[scores > cut_at(share)], samples))
+            scouting = max(least, _SCOUTING)
+            first = Thresholds.fitted(odds, events, span, [scouting], CUBIC)(odds, events.mass)
+            rows = events.beside(strong_peaks(events[first > cut_at(scouting)], samples))
             odds, events = odds[rows], events[rows]
         room = np.log(span[1] / span[0]) / samples.signal_width / _SIGMAS_PER_DEGREE
         degree = int(np.clip(room, CUBIC, HIGHEST_DEGREE)) if decorrelate else 0
-        self.thresholds = Thresholds.fitted(odds, events, span, [*self.trials, *given], degree)
-        self._scores = {
-            role: self.thresholds(each, self.events(role).mass) for role, each in log_odds.items()
+        thresholds = Thresholds.fitted(odds, events, span, [*_trials(least), *given], degree)
+        scores = {
+            role: thresholds(each, getattr(samples, role).mass) for role, each in log_odds.items()
         }
-        self._under_peaks = _under_peaks(samples)
-        self._kept = cache(self._count)
+        return cls(samples, log_odds, scores, thresholds, decorrelate, least)
 
-    def events(self, role: str) -> EventSet:
-        return getattr(self.samples, role)
+    @property
+    def trials(self) -> list[float]:
+        return _trials(self.least)
 
-    def passes(self, role: str, share: float) -> BoolArray:
+    def passes(self, role: str, efficiency: float) -> BoolArray:
         """Which events of a sample pass the cut that keeps this share of the background."""
-        return (self._scores[role] > cut_at(share)) | (share >= 1)
+        return categories_of(self.scores[role], [efficiency]) > 0
 
     def categories(self, role: str, cuts: Cuts) -> list[BoolArray]:
         """Marks the events of each."""
-        return list(np.diff([self.passes(role, each) for each in cuts], axis=0, prepend=False))
+        numbers = categories_of(self.scores[role], cuts)
+        return [numbers == number for number in range(1, len(cuts) + 1)]
 
     def yields(self, cuts: Cuts) -> tuple[FloatArray, FloatArray]:
         """(categories, signals): the share of each signal, and the background under its core."""
-        signal, background = np.diff(
-            [self._kept(each) for each in cuts], axis=0, prepend=0
-        ).swapaxes(0, 1)
+        self._kept.update({each: self._count(each) for each in cuts if each not in self._kept})
+        kept = [self._kept[each] for each in cuts]
+        signal, background = np.diff(kept, axis=0, prepend=0).swapaxes(0, 1)
         return signal.clip(0), background.clip(0)
 
     def gains(self, cuts: Cuts) -> FloatArray:
@@ -96,7 +107,7 @@ class Cut:
             {
                 cuts: float(self.gains(cuts).mean())
                 for cuts in (each[::-1] for each in combinations(self.trials[count > 1 :], count))
-                if np.diff(cuts, prepend=0).min() >= self._least
+                if np.diff(cuts, prepend=0).min() >= self.least
             }
             for count in range(1, most + 1)
         ]
@@ -108,28 +119,32 @@ class Cut:
             return max(fewest, key=fewest.__getitem__), gains
         return next(cuts for cuts, gain in fewest.items() if gain >= enough), gains
 
-    def _count(self, share: float) -> FloatArray:
-        signal, passing = self.samples.signal, self.passes("signal", share)
+    def _count(self, efficiency: float) -> FloatArray:
+        signal, passing = self.samples.signal, self.passes("signal", efficiency)
         kept = [
             np.average(passing[r], weights=signal.weights[r]) for r in self.samples.points.values()
         ]
-        shares = np.full(len(kept), min(share, 1))
+        shares = np.full(len(kept), min(efficiency, 1))
         if not self.decorrelate:
             # A plain cut keeps far more of the background under the peak than elsewhere.
-            events, passing = self.samples.background, self.passes("background", share)
+            events, passing = self.samples.background, self.passes("background", efficiency)
             for index, (low, _, high) in enumerate(self.samples.peaks):
                 weights = events.weights * ((events.mass >= low) & (events.mass <= high))
-                shares[index] = weights @ passing / weights.sum() if weights.sum() > 0 else share
+                if weights.sum() > 0:
+                    shares[index] = weights @ passing / weights.sum()
         return np.array([kept, shares * self._under_peaks])
 
+    @cached_property
+    def _under_peaks(self) -> FloatArray:
+        """The data within each signal's central 68%, interpolated where they are not used."""
+        spectrum = coarse_spectrum(self.samples.data, self.samples)
+        counts, used = spectrum.counts(), spectrum.usable
+        bridge = np.interp(np.flatnonzero(~used), np.flatnonzero(used), np.log(counts[used] + 0.5))
+        counts[~used] = np.exp(bridge)
+        below = np.append(0, counts.cumsum())
+        low, _, high = np.interp(self.samples.peaks, spectrum.edges, below).T
+        return high - low
 
-def _under_peaks(samples: Samples) -> FloatArray:
-    """The data within each signal's central 68%, interpolated where they are blinded."""
-    spectrum = coarse_spectrum(samples.data, samples)
-    counts, hidden = spectrum.counts(), spectrum.blinded
-    bridge = np.interp(
-        np.flatnonzero(hidden), np.flatnonzero(~hidden), np.log(counts[~hidden] + 0.5)
-    )
-    counts[hidden] = np.exp(bridge)
-    low, _, high = np.interp(samples.peaks, spectrum.edges, np.append(0, counts.cumsum())).T
-    return high - low
+
+def _trials(least: float) -> list[float]:
+    return [each for each in _TRIALS if each >= least]

@@ -12,7 +12,7 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.features.ranking.rank import METHODS
 from bumpscope.io.spectra.bins import tidy
-from bumpscope.pipeline.rules import Rule, number, one_of, whole
+from bumpscope.pipeline.settings.rules import Rule, number, one_of, whole
 from bumpscope.spectrum import MAX_BINS, Spectrum
 
 OPTIONAL_STEPS = ("construct", "rank", "validate", "limits")
@@ -198,7 +198,7 @@ class HistogramSettings:
         return float(self.edges[0]), float(self.edges[-1])
 
     @property
-    def hidden(self) -> tuple[float, float] | None:
+    def blinded(self) -> tuple[float, float] | None:
         """The blinded window and the bins that it touches, with its low end but not its high."""
         if self.blind is None:
             return None

@@ -44,8 +44,8 @@ class EventSet:
     def within(self, span: Sequence[float]) -> EventSet:
         return self[(self.mass >= span[0]) & (self.mass <= span[1])]
 
-    def outside(self, hidden: tuple[float, float] | None) -> EventSet:
-        return self if hidden is None else self[~is_hidden(self.mass, hidden)]
+    def outside(self, blinded: tuple[float, float] | None) -> EventSet:
+        return self if blinded is None else self[~is_blinded(self.mass, blinded)]
 
     def beside(self, ranges: Sequence[tuple[float, float]]) -> BoolArray:
         """Marks the events outside the ranges, or all if that would leave under a third."""
@@ -73,7 +73,7 @@ class Samples:
     """The events within `span`, by role. `background` is the data, unless it is `simulated`.
 
     A signal event's weight is its share of its nominal mass's events, in `span` or not. The data
-    have no events in the `hidden` range.
+    have no events in the `blinded` range.
     """
 
     names: tuple[str, ...]
@@ -81,7 +81,7 @@ class Samples:
     data: EventSet
     signal: EventSet
     background: EventSet
-    hidden: tuple[float, float] | None = None
+    blinded: tuple[float, float] | None = None
 
     @cached_property
     def points(self) -> dict[float, BoolArray]:
@@ -109,8 +109,8 @@ class Samples:
         return dict(zip(self.names, events.values, strict=True))
 
 
-def is_hidden(mass: FloatArray, hidden: tuple[float, float]) -> BoolArray:
-    return (mass >= hidden[0]) & (mass < hidden[1])
+def is_blinded(mass: FloatArray, blinded: tuple[float, float]) -> BoolArray:
+    return (mass >= blinded[0]) & (mass < blinded[1])
 
 
 def quantiles(values: FloatArray, weights: FloatArray, levels: Sequence[float]) -> FloatArray:
@@ -126,7 +126,7 @@ def samples_of(
     inject: int = 0,
     inject_mass: float | None = None,
     seed: int = 0,
-    hidden: tuple[float, float] | None = None,
+    blinded: tuple[float, float] | None = None,
 ) -> Samples:
     """Without data, the background stands in. `inject` signal events move into the data."""
     signal, data = sets["signal"], sets["data" if "data" in sets else "background"]
@@ -134,12 +134,12 @@ def samples_of(
         chosen = _drawn(signal, inject, inject_mass, np.random.default_rng(seed))
         data = EventSet.joined([data, replace(signal[chosen], weights=np.ones(inject))])
         signal = signal[np.delete(np.arange(len(signal)), chosen)]
-    data = _checked("data", data.within(span).outside(hidden), span)
+    data = _checked("data", data.within(span).outside(blinded), span)
     background = data
     if "background" in sets:
         background = _checked("background", sets["background"].within(span), span)
     signal = _checked("signal", _as_shares(signal, span), span)
-    return Samples(tuple(names), span, data, signal, background, hidden)
+    return Samples(tuple(names), span, data, signal, background, blinded)
 
 
 def _checked(role: str, events: EventSet, span: tuple[float, float]) -> EventSet:

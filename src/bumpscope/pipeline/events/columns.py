@@ -1,7 +1,7 @@
 """A table of events with further columns: the user's definitions and the objects' kinematics."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
@@ -12,19 +12,11 @@ import numpy as np
 from bumpscope.errors import InputError
 from bumpscope.expressions.columns import Chunk
 from bumpscope.expressions.language import Expression
-from bumpscope.features.fourvectors import kinematics
+from bumpscope.features.formulas.quantities import Quantity, Vectors
 from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.features.inputs.table import PLACEHOLDERS
 from bumpscope.io.events.tables.table import EventTable
 from bumpscope.io.sources import naming
-
-
-@dataclass(frozen=True)
-class _Quantity:
-    """A function of the four-vectors of some objects."""
-
-    objects: tuple[str, ...]
-    function: Callable[..., Any]
 
 
 def quantity_name(objects: Sequence[str], quantity: str) -> str:
@@ -33,25 +25,28 @@ def quantity_name(objects: Sequence[str], quantity: str) -> str:
     return f"{quantity}{joined}" if joined[:1].isdigit() else f"{joined}_{quantity}"
 
 
-def kinematics_of(objects: Objects) -> dict[str, _Quantity]:
+def kinematics_of(objects: Objects) -> dict[str, Quantity]:
     """By name, such as `j1_pt`, `j1_j2_deta` and `j1_met_mt`."""
-    found: dict[str, _Quantity] = {}
+    found: dict[str, Quantity] = {}
 
-    def add(names: tuple[str, ...], **functions: Callable[..., Any]) -> None:
-        for suffix, function in functions.items():
-            found[quantity_name(names, suffix)] = _Quantity(names, function)
+    def of_sum(group: tuple[str, ...], *kinds: str) -> None:
+        for kind in kinds:
+            found[quantity_name(group, kind.removeprefix("signed_"))] = Quantity(kind, (group,))
+
+    def between(pair: tuple[str, str], *kinds: str) -> None:
+        found.update({quantity_name(pair, k): Quantity(k, (pair[:1], pair[1:])) for k in kinds})
 
     for name in objects.visible:
-        add((name,), pt=lambda a: a.pt, eta=lambda a: a.eta, mass=lambda a: a.mass)
+        of_sum((name,), "pt", "signed_eta", "mass")
     pairs = list(combinations(objects.visible, 2))
     for group in pairs + [objects.visible] * (len(objects.visible) > 2):
-        add(group, mass=lambda *v: kinematics.summed(v).mass, pt=lambda *v: kinematics.summed(v).pt)
+        of_sum(group, "mass", "pt")
     for pair in pairs:
-        add(pair, deta=kinematics.delta_eta, dphi=kinematics.delta_phi, dr=kinematics.delta_r)
+        between(pair, "deta", "dphi", "dr")
     if objects.missing:
-        add((objects.missing,), pt=lambda a: a.pt)
+        of_sum((objects.missing,), "pt")
         for name in objects.visible:
-            add((name, objects.missing), mt=kinematics.transverse_mass, dphi=kinematics.delta_phi)
+            between((name, objects.missing), "mt", "dphi")
     return found
 
 
@@ -71,19 +66,26 @@ def _members(name: str, text: str, kinds: Mapping[str, str]) -> dict[str, str]:
     return members
 
 
+@dataclass(frozen=True, eq=False)
 class VariedTable:
     """A table in which some columns are replaced: each by another column, or by an expression."""
 
-    def __init__(self, table: EventTable, changes: Mapping[str, str]) -> None:
-        self._table, self.rows, self.notes = table, table.rows, table.notes
-        self._renamed = {name: text for name, text in changes.items() if text in table.kinds}
-        self._computed = {
-            name: Expression(text, table.kinds)
-            for name, text in changes.items()
-            if name not in self._renamed
+    rows: int | None
+    notes: Sequence[str]
+    kinds: dict[str, str]
+    _table: EventTable
+    _renamed: dict[str, str]
+    _computed: dict[str, Expression]
+
+    @classmethod
+    def of(cls, table: EventTable, changes: Mapping[str, str]) -> "VariedTable":
+        renamed = {name: text for name, text in changes.items() if text in table.kinds}
+        computed = {
+            n: Expression(text, table.kinds) for n, text in changes.items() if n not in renamed
         }
-        self.kinds = {**table.kinds, **dict.fromkeys(self._computed, "number")}
-        self.kinds |= {name: table.kinds[other] for name, other in self._renamed.items()}
+        kinds = {**table.kinds, **dict.fromkeys(computed, "number")}
+        kinds |= {name: table.kinds[other] for name, other in renamed.items()}
+        return cls(table.rows, table.notes, kinds, table, renamed, computed)
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         computed = {name: self._computed[name] for name in names if name in self._computed}
@@ -95,59 +97,64 @@ class VariedTable:
             }
 
 
+@dataclass(frozen=True, eq=False)
 class ExtendedTable:
     """A table that works out each further column only where it is asked for.
 
     A column of the file wins over a kinematic one of the same name. `members` are the columns of
-    objects that are entries of lists.
+    objects that are entries of lists. `needs` has what each column is made from, which comes first.
     """
 
-    def __init__(self, table: EventTable, definitions: Mapping[str, str], objects: Objects) -> None:
-        self.members = {
-            column: text
-            for name in objects.names
-            if "[" in definitions.get(name, "")
-            for column, text in _members(name, definitions[name], table.kinds).items()
-        }
-        definitions = self.members | {
-            name: text
-            for name, text in definitions.items()
-            if name not in objects.names or "[" not in text
-        }
-        if clashes := [name for name in definitions if name in table.kinds]:
+    rows: int | None
+    notes: Sequence[str]
+    kinds: dict[str, str]
+    members: dict[str, str]
+    object_columns: list[str]
+    massless: list[str]
+    needs: dict[str, Sequence[str]]
+    _table: EventTable
+    _objects: Objects
+    _definitions: dict[str, Expression]
+    _quantities: dict[str, Quantity]
+
+    @classmethod
+    def of(cls, table: EventTable, define: Mapping[str, str], objects: Objects) -> "ExtendedTable":
+        entries = [name for name in objects.names if "[" in define.get(name, "")]
+        members = {c: t for n in entries for c, t in _members(n, define[n], table.kinds).items()}
+        texts = members | {name: text for name, text in define.items() if name not in entries}
+        if clashes := [name for name in texts if name in table.kinds]:
             raise InputError(f"[define] {clashes[0]} is already a column; choose another name")
-        self._table, self._objects = table, objects
-        self.rows, self.notes = table.rows, table.notes
-        self.kinds = {**table.kinds, **dict.fromkeys(definitions, "number")}
+        kinds = {**table.kinds, **dict.fromkeys(texts, "number")}
         with naming("[events] objects"):
-            self.object_columns = objects.columns(list(self.kinds))
-            if lists := [name for name in self.object_columns if self.kinds[name] != "number"]:
+            parts, massless = objects.columns(list(kinds)), objects.massless(list(kinds))
+            if lists := [name for name in parts if kinds[name] != "number"]:
                 raise InputError(
                     f"{lists[0]} is not one number an event; under [define], "
                     'make objects of its entries, as j1 = "Jet[0]" does'
                 )
-            self.massless = objects.massless(list(self.kinds))
-        taken = set(map(str.lower, self.kinds))
-        self._quantities = {
-            name: each for name, each in kinematics_of(objects).items() if name.lower() not in taken
+        taken = set(map(str.lower, kinds))
+        quantities = {
+            n: each for n, each in kinematics_of(objects).items() if n.lower() not in taken
         }
-        self.kinds |= dict.fromkeys(self._quantities, "number")
-        self._definitions = {}
-        for name, text in definitions.items():
+        kinds |= dict.fromkeys(quantities, "number")
+        definitions = {}
+        for name, text in texts.items():
             with naming(f"[define] {name}"):
-                self._definitions[name] = Expression(text, self.kinds)
-        self._needs = dict.fromkeys(self._quantities, self.object_columns)
-        self._needs |= {name: each.columns for name, each in self._definitions.items()}
+                definitions[name] = Expression(text, kinds)
+        needs: dict[str, Sequence[str]] = dict.fromkeys(quantities, parts)
+        needs |= {name: each.columns for name, each in definitions.items()}
         try:
-            self._order = list(TopologicalSorter(self._needs).static_order())
+            needs = {name: needs.get(name, ()) for name in TopologicalSorter(needs).static_order()}
         except CycleError as error:
             raise InputError(f"[define] goes in a circle: {' → '.join(error.args[1])}") from None
+        described = table.rows, table.notes, kinds, members, parts, massless, needs
+        return cls(*described, table, objects, definitions, quantities)
 
     def sources_of(self, names: Sequence[str]) -> set[str]:
         """These columns, and all that they are made from."""
         needed = set(names)
-        for name in reversed(self._order):
-            needed.update(self._needs.get(name, ()) if name in needed else ())
+        for name in reversed(self.needs):
+            needed.update(self.needs[name] if name in needed else ())
         return needed
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
@@ -158,13 +165,13 @@ class ExtendedTable:
 
     @np.errstate(all="ignore")
     def _extended(self, chunk: dict[str, Any], needed: set[str]) -> Chunk:
-        vectors: dict[str, kinematics.FourVector] = {}
-        for name in filter(needed.__contains__, self._order):
+        vectors: Vectors = {}
+        for name in filter(needed.__contains__, self.needs):
             if name in self._definitions:
                 chunk[name] = self._definitions[name](chunk)
             elif quantity := self._quantities.get(name):
                 if not vectors:
                     parts = {column: chunk[column] for column in self.object_columns}
                     vectors = self._objects.read(parts, PLACEHOLDERS)
-                chunk[name] = quantity.function(*map(vectors.get, quantity.objects))
+                chunk[name] = quantity.of(vectors)
         return chunk

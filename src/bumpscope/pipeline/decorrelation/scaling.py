@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.pipeline.trend import MassTrend, quantile_trend
+from bumpscope.pipeline.decorrelation.trend import MassTrend, quantile_trend
 
-_GLANCE = 20_000
+# So many values show what kind a feature is, and with fewer distinct ones it is a flag or a count.
+GLANCE, FEWEST_VALUES = 20_000, 100
 # With this share of the events on one value, the distance from a median would spell out the mass.
 _ATOM = 0.02
-_FEWEST_VALUES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +73,8 @@ def candidate_scalings(
     """The usual one first. A flag, a count or the like can only stay as it is."""
     known = np.isfinite(values)
     values, mass, weights = values[known].astype(float), mass[known], weights[known]
-    counts = np.unique(values[:: 1 + len(values) // _GLANCE], return_counts=True)[1]
-    if len(counts) < _FEWEST_VALUES or weights.sum() <= 0:
+    counts = np.unique(values[:: 1 + len(values) // GLANCE], return_counts=True)[1]
+    if len(counts) < FEWEST_VALUES or weights.sum() <= 0:
         return [PowerScaling()]
     powers: list[MassScaling] = [PowerScaling(power, span[0]) for power in (0, 1, -1)]
     if counts.max() > _ATOM * counts.sum():

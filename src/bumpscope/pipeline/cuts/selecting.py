@@ -11,17 +11,17 @@ from bumpscope.features.metrics.distributions import shapes
 from bumpscope.features.metrics.roc import Estimate, area
 from bumpscope.io.events.histogramming import fill
 from bumpscope.io.sources import naming
-from bumpscope.pipeline.classification import Networks
-from bumpscope.pipeline.cut import NO_CUT, Cut
-from bumpscope.pipeline.matching import matched_weights, training_events
-from bumpscope.pipeline.normalisation import Simulation
-from bumpscope.pipeline.reading import Recipe
-from bumpscope.pipeline.samples import EventSet, Samples
+from bumpscope.pipeline.cuts.choice import NO_CUT, CutChoice
+from bumpscope.pipeline.cuts.classification import Networks
+from bumpscope.pipeline.cuts.trained import TrainedCut
+from bumpscope.pipeline.decorrelation.matching import matched_weights, training_events
+from bumpscope.pipeline.decorrelation.thresholds import cut_at
+from bumpscope.pipeline.events.normalisation import Simulation
+from bumpscope.pipeline.events.reading import Recipe
+from bumpscope.pipeline.events.samples import EventSet, Samples
+from bumpscope.pipeline.events.spectra import histogram, true_edges
 from bumpscope.pipeline.selection import Category, Selection, SimulatedSignal
-from bumpscope.pipeline.selector import TrainedCut
-from bumpscope.pipeline.settings import CutSettings, HistogramSettings
-from bumpscope.pipeline.spectra import histogram, true_edges
-from bumpscope.pipeline.thresholds import cut_at
+from bumpscope.pipeline.settings.tables import CutSettings, HistogramSettings
 from bumpscope.spectrum import Spectrum
 
 # An AUC of a background with fewer events in the range would say nothing.
@@ -42,7 +42,7 @@ def select(
     log_odds["background"] = (
         networks.log_odds(samples.background) if samples.simulated else log_odds["data"]
     )
-    cut = Cut(samples, log_odds, settings.decorrelate, settings.given)
+    cut = CutChoice.of(samples, log_odds, settings.decorrelate, settings.given)
     decorrelation = networks.decorrelation
     cuts, category_gains = (settings.given, []) if settings.given else cut.best(settings.categories)
     cuts = tuple(map(float, cuts)) if decorrelation.scalings else NO_CUT
@@ -54,10 +54,12 @@ def select(
     notes = [_MOVED] * (not np.array_equal(edges, binning.edges))
 
     def spectrum(role: str, chosen: BoolArray | slice = slice(None)) -> Spectrum:
+        events = getattr(samples, role)
         with naming(f"in the {role}"):
-            filled = histogram(cut.events(role)[chosen], edges, label, binning.unit).noted(*notes)
-        is_data = cut.events(role) is samples.data
-        return filled.blind(*samples.hidden) if samples.hidden and is_data else filled
+            filled = histogram(events[chosen], edges, label, binning.unit).noted(*notes)
+        return (
+            filled.blind(*samples.blinded) if samples.blinded and events is samples.data else filled
+        )
 
     signals = _signals(cut, selector, simulation, edges)
     parts = sum(np.sum(each.templates, axis=1) / max(each.efficiency, 1e-9) for each in signals)
@@ -115,7 +117,7 @@ def _magnitudes(samples: Samples, recipe: Recipe) -> dict[str, Magnitudes]:
     return magnitudes_of(sample, np.arange(len(events)))
 
 
-def _at_like_mass(cut: Cut, rows: BoolArray | slice) -> tuple[FloatArray, Truth]:
+def _at_like_mass(cut: CutChoice, rows: BoolArray | slice) -> tuple[FloatArray, Truth]:
     """The log odds of the signal and of those events of the background, with their truth."""
     signal, background = cut.samples.signal, cut.samples.background[rows]
     scores = np.concatenate([cut.log_odds["signal"], cut.log_odds["background"][rows]])
@@ -123,7 +125,7 @@ def _at_like_mass(cut: Cut, rows: BoolArray | slice) -> tuple[FloatArray, Truth]
     return scores, Truth(np.arange(len(scores)) < len(signal), weights)
 
 
-def _aucs(cut: Cut, names: tuple[str, ...]) -> dict[str, Estimate]:
+def _aucs(cut: CutChoice, names: tuple[str, ...]) -> dict[str, Estimate]:
     background = cut.samples.background
     marked = {name: background.origin == number for number, name in enumerate(names)}
     return {
@@ -134,7 +136,7 @@ def _aucs(cut: Cut, names: tuple[str, ...]) -> dict[str, Estimate]:
 
 
 def _signals(
-    cut: Cut, selector: TrainedCut, simulation: Simulation, edges: FloatArray
+    cut: CutChoice, selector: TrainedCut, simulation: Simulation, edges: FloatArray
 ) -> tuple[SimulatedSignal, ...]:
     samples, signals = cut.samples, []
     marked, gains = cut.categories("signal", selector.cuts), cut.gains(selector.cuts)
@@ -163,7 +165,9 @@ def _template(events: EventSet, edges: FloatArray) -> FloatArray:
     return fill(events.mass, edges, events.weights)[1, 1:-2].clip(0)
 
 
-def _changes(cut: Cut, selector: TrainedCut, simulation: Simulation) -> list[dict[str, float]]:
+def _changes(
+    cut: CutChoice, selector: TrainedCut, simulation: Simulation
+) -> list[dict[str, float]]:
     """For each signal, the greatest relative change of its fitted yield from each source.
 
     A fit weighs each category by its s/b, so events that move between categories count too.

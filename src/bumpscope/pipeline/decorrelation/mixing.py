@@ -16,12 +16,16 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.polynomial.polynomial import polyval
+from scipy.linalg import toeplitz
 
-from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.features.inputs.labels import as_counts
 from bumpscope.features.inputs.thinning import fixed_generator
-from bumpscope.pipeline.matching import matched_weights
-from bumpscope.pipeline.samples import Samples
-from bumpscope.pipeline.scaling import MassScaling, MedianScaling
+from bumpscope.pipeline.decorrelation.matching import matched_weights
+from bumpscope.pipeline.decorrelation.scaling import MassScaling, MedianScaling
+from bumpscope.pipeline.events.samples import Samples
 
 # Events mix within each of so many equal parts of the range in ln m.
 _PARTS = 3
@@ -132,17 +136,17 @@ class Mixing:
         edges = np.geomspace(*self.span, _STEPS + 1)
         masses, step = np.sqrt(edges[1:] * edges[:-1]), np.log(edges[1] / edges[0])
         widths = tuple(np.clip(np.array(_PEAK_WIDTHS) * self.signal_width / step, 1, 8))
-        bells, hats = _bells(_STEPS, widths), _hats(_STEPS, widths)
+        peaks, hats = bells(_STEPS, widths), _hats(_STEPS, widths)
         for rows in self._preselections():
             if (rows & used).sum() < _FEWEST_EVENTS:
                 continue
             events = self.data[rows]
-            ratio = _LikelihoodRatio(
+            ratio = _LikelihoodRatio.of(
                 scaling, self.signal, replace(events, weights=self.matched[rows])
             )
             ratios = ratio(events.values, events.mass)
             counts = np.histogram(events.mass, edges, weights=events.weights)[0].clip(0)
-            precisions = bells @ counts / bells.sum(axis=1) / np.sum(hats**2, axis=1)
+            precisions = peaks @ counts / peaks.sum(axis=1) / np.sum(hats**2, axis=1)
             for difference in self._differences(scaling, self.data[rows & used]):
                 moved = ratio(
                     difference.scaling.inverse(difference.centres[:, None], masses), masses
@@ -165,7 +169,9 @@ class Mixing:
             bins = min(_MOST_BINS, len(seen) // _EVENTS_PER_BIN)
             # Rounding must not move the many events that share a value across an edge.
             seen, mixed = seen.astype(np.float32), mixed.astype(np.float32)
-            marks = np.quantile(mixed[0], np.linspace(0, 1, 2 * bins + 1), method="nearest")
+            marks = np.sort(mixed[0])[
+                np.linspace(0, len(seen) - 1, 2 * bins + 1).round().astype(int)
+            ]
             real, fake = (_sums(each, weights, marks[2:-1:2]) for each in (seen[None], mixed))
             variance = (real[1] + fake[1]) / 2 * (1 + 1 / copies)
             yield _Difference(other, marks[1::2].astype(float), real[0] - fake[0], variance)
@@ -184,27 +190,30 @@ class _Difference:
         return filters @ self.excess / np.sqrt(filters**2 @ self.variance + 1e-20)
 
 
+@dataclass(frozen=True, eq=False)
 class _LikelihoodRatio:
     """ln(signal / background) in one scaled feature, from bins of equal content."""
 
-    def __init__(self, scaling: MassScaling, signal: Column, background: Column) -> None:
-        self._scaling = scaling
+    scaling: MassScaling
+    edges: FloatArray
+    logs: FloatArray
+
+    @classmethod
+    def of(cls, scaling: MassScaling, signal: Column, background: Column) -> _LikelihoodRatio:
         scaled = [scaling(each.values, each.mass) for each in (signal, background)]
-        known = scaled[1][np.isfinite(scaled[1])]
+        known = np.sort(scaled[1][np.isfinite(scaled[1])])
         levels = np.linspace(0, 1, _RATIO_BINS + 1)[1:-1]
         # The last bin is for missing values.
-        self._edges = np.append(np.quantile(known, levels) if len(known) else [], np.inf)
+        edges = np.append(np.quantile(known, levels) if len(known) else [], np.inf)
         shares = []
         for values, events in zip(scaled, (signal, background), strict=True):
-            sums = np.bincount(self._bins(values), events.weights, len(self._edges) + 1).clip(0)
+            places = np.searchsorted(edges, values)
+            sums = np.bincount(places, events.weights, len(edges) + 1).clip(0)
             shares.append(sums / max(sums.sum(), 1e-300) + 0.1 / _RATIO_BINS)
-        self._logs = np.log(shares[0] / shares[1])
+        return cls(scaling, edges, np.log(shares[0] / shares[1]))
 
     def __call__(self, values: FloatArray, mass: FloatArray) -> FloatArray:
-        return self._logs[self._bins(self._scaling(values, mass))]
-
-    def _bins(self, scaled: FloatArray) -> IntArray:
-        return np.searchsorted(self._edges, scaled)
+        return self.logs[np.searchsorted(self.edges, self.scaling(values, mass))]
 
 
 def mixings(
@@ -217,15 +226,14 @@ def mixings(
 
     The data serve even where there is a simulation, which may lack a component or its statistics.
     """
-    mass, weights = samples.data.mass, samples.data.weights
-    weights = weights * weights.sum() / np.sum(weights**2)
+    mass, weights = samples.data.mass, as_counts(samples.data.weights)
     matched = matched_weights(samples.signal, samples.data)
     signals = {
         name: Column(signal[name], samples.signal.mass, samples.signal.weights) for name in scalings
     }
     ratios = {}
     for name, (usual, *_) in scalings.items():
-        ratio = _LikelihoodRatio(usual, signals[name], Column(data[name], mass, matched))
+        ratio = _LikelihoodRatio.of(usual, signals[name], Column(data[name], mass, matched))
         ratios[name] = ratio(data[name], mass).astype(np.float32)
     # The other features count as independent.
     total: np.ndarray = sum(ratios.values(), np.zeros(len(mass)))
@@ -256,23 +264,32 @@ def masses_nearby(
 
 def _sums(values: np.ndarray, weights: FloatArray, edges: np.ndarray) -> FloatArray:
     """Of the weights and of their squares in each bin, averaged over the rows of `values`."""
-    places, tiled = np.searchsorted(edges, values.ravel()), np.tile(weights, len(values))
-    return np.array([np.bincount(places, tiled**n, len(edges) + 1) for n in (1, 2)]) / len(values)
+    # Sorting is ten times faster than looking up each value.
+    if np.ptp(weights) == 0:
+        below = np.searchsorted(np.sort(values, axis=None), edges, side="right")
+        sums = np.diff(below, prepend=0, append=values.size) * weights[0] ** np.array([[1], [2]])
+    else:
+        places, tiled = np.searchsorted(edges, values.ravel()), np.tile(weights, len(values))
+        sums = np.array([np.bincount(places, tiled**n, len(edges) + 1) for n in (1, 2)])
+    return sums / len(values)
 
 
-def _bells(count: int, widths: tuple[float, ...]) -> FloatArray:
+def bells(count: int, widths: tuple[float, ...]) -> FloatArray:
     """(widths × count, count): a Gaussian of each width at each place."""
-    places = np.arange(count)
-    return np.vstack([np.exp(-(((places[:, None] - places) / each) ** 2) / 2) for each in widths])
+    return np.vstack([toeplitz(np.exp(-((np.arange(count) / each) ** 2) / 2)) for each in widths])
 
 
 @lru_cache(maxsize=8)
 def _hats(count: int, widths: tuple[float, ...]) -> FloatArray:
     """Those Gaussians less a broad part each, such that a cubic gives nothing."""
-    narrow, wide = _bells(count, widths), _bells(count, tuple(4 * each for each in widths))
+    narrow, wide = bells(count, widths), bells(count, tuple(4 * each for each in widths))
     places = np.arange(count)
     distances = np.vstack([(places[:, None] - places) / each for each in widths])
-    powers = np.polynomial.polynomial.polyvander(distances, 3)
-    broad = powers * wide[..., None]
-    parts = np.linalg.solve(powers.mT @ broad, powers.mT @ narrow[..., None])
-    return narrow - (broad @ parts)[..., 0]
+    moments, terms = [], np.array([wide, narrow])
+    for _ in range(7):
+        moments.append(terms.sum(axis=2))
+        terms *= distances
+    of_wide, of_narrow = np.stack(moments, axis=-1)
+    gram = sliding_window_view(of_wide, 4, axis=1)
+    cubic = np.linalg.solve(gram, of_narrow[:, :4, None]).swapaxes(0, 1)
+    return narrow - wide * polyval(distances, cubic, tensor=False)

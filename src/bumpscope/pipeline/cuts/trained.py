@@ -13,10 +13,10 @@ from bumpscope.expressions.language import Expression
 from bumpscope.features.inputs.table import PLACEHOLDERS
 from bumpscope.features.inputs.units import Magnitudes, check_units
 from bumpscope.io.events.tables.table import EventTable
-from bumpscope.pipeline.classification import Networks
-from bumpscope.pipeline.reading import Recipe
-from bumpscope.pipeline.samples import EventSet
-from bumpscope.pipeline.thresholds import Thresholds, cut_at
+from bumpscope.pipeline.cuts.classification import Networks
+from bumpscope.pipeline.decorrelation.thresholds import Thresholds, categories_of
+from bumpscope.pipeline.events.reading import Recipe
+from bumpscope.pipeline.events.samples import EventSet
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +41,7 @@ class TrainedCut:
         return scores
 
     def categories(self, scores: FloatArray) -> IntArray:
-        """1 for the most signal-like, and 0 for events in none."""
-        passed = sum(
-            ((scores > cut_at(each)) | (each == 1) for each in self.cuts),
-            np.zeros(len(scores), int),
-        )
-        return np.where((passed > 0) & ~np.isnan(scores), len(self.cuts) + 1 - passed, 0)
+        return categories_of(scores, self.cuts)
 
     def read(self, table: EventTable, changes: Mapping[str, str]) -> dict[str, np.ndarray]:
         """What `apply` needs of every event in a file, with `changes` to its columns."""
@@ -61,7 +56,7 @@ class TrainedCut:
         ]
         if not chunks:
             raise InputError("it holds no events")
-        return _joined(chunks)
+        return joined(chunks)
 
     def apply(
         self, columns: Mapping[str, np.ndarray], extrapolate: bool = False
@@ -78,5 +73,5 @@ class TrainedCut:
         return {"score": scores, "category": categories, "mass": events.mass}
 
 
-def _joined(chunks: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+def joined(chunks: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
     return {key: np.concatenate([each[key] for each in chunks]) for key in chunks[0]}

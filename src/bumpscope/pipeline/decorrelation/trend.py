@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import chdtrc, expit
 
 from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.features.inputs.labels import as_counts
 from bumpscope.features.inputs.thinning import fixed_generator
 
 # A cubic cannot follow a peak, so it neither makes one nor hides one.
@@ -53,7 +54,7 @@ def quantile_trend(
     start[0] += offset
     spread = (high - low) / 2 or 1.0
     residuals = (values - design @ start) / spread
-    weights = weights * weights.sum() / np.sum(weights**2)
+    weights = as_counts(weights)
     for degree in range(CUBIC, most + 1):
         used = design[:, : degree + 1]
         step = _least_loss(used, residuals, weights, above)

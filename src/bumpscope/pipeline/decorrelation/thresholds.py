@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bumpscope.arrays import FloatArray
-from bumpscope.pipeline.samples import EventSet, quantiles
-from bumpscope.pipeline.trend import MassTrend, quantile_trend
+from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.pipeline.decorrelation.trend import MassTrend, quantile_trend
+from bumpscope.pipeline.events.samples import EventSet, quantiles
 
 _KNOTS = 1000
 # Curves that would cross are held this far apart.
@@ -68,7 +68,18 @@ class Thresholds:
             lower = upper
         return ndtr(score + np.maximum(levels - lower, 0))
 
+    def log_odds_at(self, efficiency: float, mass: float) -> float:
+        """Those above which an event of this mass passes the cut of that efficiency."""
+        scores = self(self.knots, np.array([mass]))
+        return float(np.interp(cut_at(efficiency), scores, self.knots))
 
-def cut_at(share: float) -> float:
+
+def categories_of(scores: FloatArray, cuts: Sequence[float]) -> IntArray:
+    """Between cuts of rising efficiency: 1 for the most signal-like, and 0 for events in none."""
+    passed = np.sum([scores > (cut_at(each) if each < 1 else -1) for each in cuts], axis=0)
+    return np.where(passed > 0, len(cuts) + 1 - passed, 0)
+
+
+def cut_at(efficiency: float) -> float:
     """The score above which that share of the background lies."""
-    return round(1 - share, 12)
+    return round(1 - efficiency, 12)

@@ -8,7 +8,7 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.events.histogramming import fill
 from bumpscope.io.events.precision import Precision
-from bumpscope.pipeline.samples import EventSet, Samples
+from bumpscope.pipeline.events.samples import EventSet, Samples
 from bumpscope.scan.search import search
 from bumpscope.scan.search_result import Excess, Search
 from bumpscope.spectrum import Spectrum
@@ -36,7 +36,7 @@ def coarse_spectrum(data: EventSet, samples: Samples) -> Spectrum:
     """In bins of its own, so that the user's bins change no training."""
     edges = true_edges(samples.data, np.geomspace(*samples.span, _COARSE_BINS + 1))
     spectrum = histogram(data, edges)
-    return spectrum.blind(*samples.hidden) if samples.hidden else spectrum
+    return spectrum.blind(*samples.blinded) if samples.blinded else spectrum
 
 
 def strong_peaks(data: EventSet, samples: Samples) -> list[tuple[float, float]]:

@@ -14,16 +14,21 @@ from bumpscope.features.formulas.formula import Formula
 from bumpscope.features.inputs.sample import sample_of
 from bumpscope.features.inputs.thinning import fixed_generator
 from bumpscope.features.metrics.screening import leaking_columns
-from bumpscope.pipeline.matching import training_events
-from bumpscope.pipeline.mixing import HARMLESS_Z, FalsePeak, mixings
-from bumpscope.pipeline.samples import EventSet, Samples
-from bumpscope.pipeline.scaling import MassScaling, PowerScaling, candidate_scalings
-from bumpscope.pipeline.spectra import strong_peaks
+from bumpscope.pipeline.decorrelation.matching import training_events
+from bumpscope.pipeline.decorrelation.mixing import HARMLESS_Z, FalsePeak, mixings
+from bumpscope.pipeline.decorrelation.scaling import (
+    FEWEST_VALUES,
+    GLANCE,
+    MassScaling,
+    PowerScaling,
+    candidate_scalings,
+)
+from bumpscope.pipeline.events.samples import EventSet, Samples
+from bumpscope.pipeline.events.spectra import strong_peaks
 from bumpscope.result import Result
 from bumpscope.summary import Summary, Table
 
 CONSTRUCTED = "constructed"
-_GLANCE, _FEWEST_VALUES = 20_000, 100
 # Neighbours in mass differ by less than this share of what strangers do.
 _DETERMINED = 0.1
 
@@ -135,8 +140,8 @@ def unsafe(peak: FalsePeak) -> str:
 def follows_the_mass(values: np.ndarray, mass: FloatArray) -> bool:
     """Whether a feature is little more than a function of the mass."""
     known = np.flatnonzero(np.isfinite(values))
-    known = known[:: 1 + len(known) // _GLANCE]
-    if len(known) < _FEWEST_VALUES:
+    known = known[:: 1 + len(known) // GLANCE]
+    if len(known) < FEWEST_VALUES:
         return False
     ranks = np.searchsorted(np.sort(values[known]), values[known])
     neighbours = np.abs(np.diff(ranks[np.argsort(mass[known])])).mean()

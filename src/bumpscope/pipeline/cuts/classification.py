@@ -15,10 +15,10 @@ from bumpscope.features.models.network import Network
 from bumpscope.features.ranking.rank import Plan, rank_sample
 from bumpscope.features.ranking.result import Ranking
 from bumpscope.pipeline.combinations import Scoring, sliding_combination
-from bumpscope.pipeline.decorrelation import Decorrelation, unsafe
-from bumpscope.pipeline.matching import training_events
-from bumpscope.pipeline.mixing import HARMLESS_Z
-from bumpscope.pipeline.samples import EventSet, Samples
+from bumpscope.pipeline.decorrelation.features import Decorrelation, unsafe
+from bumpscope.pipeline.decorrelation.matching import training_events
+from bumpscope.pipeline.decorrelation.mixing import HARMLESS_Z
+from bumpscope.pipeline.events.samples import EventSet, Samples
 from bumpscope.result import Result
 from bumpscope.summary import Summary
 

@@ -15,8 +15,8 @@ from bumpscope.io.events.tables.stream import open_tables, stream
 from bumpscope.io.events.tables.table import EventTable
 from bumpscope.io.events.weights import checked_weights
 from bumpscope.io.sources import Source, naming
-from bumpscope.pipeline.columns import ExtendedTable, VariedTable
-from bumpscope.pipeline.samples import EventSet, is_hidden
+from bumpscope.pipeline.events.columns import ExtendedTable, VariedTable
+from bumpscope.pipeline.events.samples import EventSet, is_blinded
 
 Arrays = dict[str, np.ndarray]
 Tables = list[tuple[Source, ExtendedTable]]
@@ -37,8 +37,8 @@ class Recipe:
         """`changes` replace definitions, or else columns of the file."""
         defined = {name: text for name, text in changes.items() if name in self.define}
         if stored := {name: text for name, text in changes.items() if name not in defined}:
-            table = VariedTable(table, stored)
-        return ExtendedTable(table, self.define | defined, self.objects)
+            table = VariedTable.of(table, stored)
+        return ExtendedTable.of(table, self.define | defined, self.objects)
 
     def tables(self, sources: Sequence[Source], changes: Mapping[str, str]) -> Tables:
         tables = []
@@ -67,7 +67,7 @@ class Recipe:
 class Reading:
     """The files of one sample. `special` has the expressions of its "weight", "origin" and "label".
 
-    `select` adds to the recipe's, and events with a mass in the range `hidden` are blinded.
+    `select` adds to the recipe's, and events with a mass in the range `blinded` are blinded.
     """
 
     sources: tuple[Source, ...]
@@ -75,7 +75,7 @@ class Reading:
     select: str | None = None
     changes: dict[str, str] = field(default_factory=dict)
     signal_label: str | float | None = None
-    hidden: tuple[float, float] | None = None
+    blinded: tuple[float, float] | None = None
 
 
 def read_sample(recipe: Recipe, reading: Reading) -> Arrays:
@@ -85,13 +85,13 @@ def read_sample(recipe: Recipe, reading: Reading) -> Arrays:
     tables = recipe.tables(reading.sources, reading.changes)
     parts, labels = [], []
     for _, chunk in stream(tables, recipe.expressions() | reading.special, select):
-        if reading.hidden:
-            seen = ~is_hidden(chunk["mass"].astype(float), reading.hidden)
+        if reading.blinded:
+            seen = ~is_blinded(chunk["mass"].astype(float), reading.blinded)
             chunk = {key: values[seen] for key, values in chunk.items()}
         parts.append(recipe.events(chunk))
         labels += [chunk["label"]] if "label" in chunk else []
     if not sum(map(len, parts)):
-        where = " outside the blinded range" * bool(reading.hidden)
+        where = " outside the blinded range" * bool(reading.blinded)
         raise InputError(f"no event{where} passes {select!r}" if select else f"it is empty{where}")
     events = EventSet.joined(parts)
     is_signal = np.ones(len(events), bool)

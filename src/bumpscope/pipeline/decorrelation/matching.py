@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.pipeline.samples import EventSet, Samples
+from bumpscope.pipeline.events.samples import EventSet, Samples
 
 _ENOUGH_BACKGROUND = 1000
 

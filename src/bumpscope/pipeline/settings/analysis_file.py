@@ -11,7 +11,7 @@ from typing import Annotated, Any, get_args, get_origin
 import cattrs
 
 from bumpscope.errors import InputError
-from bumpscope.pipeline.settings import Settings, VariationSettings
+from bumpscope.pipeline.settings.tables import Settings, VariationSettings
 
 MAX_BYTES = 2**20
 

@@ -1,0 +1,1 @@
+"""Training the networks, choosing the cuts on their score, and applying them."""

@@ -1,0 +1,1 @@
+"""Keeping the mass out of the features, the training and the thresholds."""
