@@ -94,16 +94,18 @@ class GaussianProcess(Background):
         low, high = spectrum.edges[[first, last + 1]].tolist()
         shift = max(4 * float(spectrum.widths[first]) - low, 0.0)
         quadrature = Quadrature.of(spectrum.edges, low, high, shift)
-        shape, weights, exposure = None, spectrum.weights, np.ones(len(spectrum))
+        shape = StartingShape(spectrum.widths, np.ones(len(used)), np.zeros(len(used)))
+        grain = noise = shape.dispersions
         if self.template is not None:
             shape = starting_shape(self.template, spectrum, _smoothed)
-            weights, exposure = (
-                weights + shape.noise(spectrum, used),
-                shape.events / spectrum.widths,
-            )
-        bins = Bins(quadrature, spectrum.values() * used, weights, used, exposure)
+            grain, noise = shape.noise(spectrum, used)
+        values, exposure = (
+            (spectrum.values() - grain).clip(0) * used,
+            shape.smooth / spectrum.widths,
+        )
+        bins = Bins(quadrature, values, spectrum.weights + noise, used, exposure)
         kinds, most = _FEATURES[self.features or ("none" if self.kernel else "any")]
-        every = [Declaration.of(*pair, spectrum.edges) for pair in enumerate(known)]
+        every = [Declaration.checked(*pair, spectrum.edges) for pair in enumerate(known)]
         declared = [each for each in every if each.is_within(low, high)]
         notes = [
             f"the known peak at {each.mass:g} lies outside the range, and is not fitted"
@@ -112,6 +114,7 @@ class GaussianProcess(Background):
         ]
         with one_blas_thread():  # The matrices are too small to gain from more.
             tuning = tune(bins, live, self.kernel, kinds, most, declared, self.undersmoothing)
+            tuning = replace(tuning, texture=shape.texture, grain=grain)
             return _tuned(self, spectrum, tuning, shape, notes), tuning.known()
 
     def describe(self) -> str:
@@ -136,17 +139,17 @@ def _tuned(
     model: GaussianProcess,
     spectrum: Spectrum,
     tuning: Tuning,
-    shape: StartingShape | None,
+    shape: StartingShape,
     notes: Sequence[str],
 ) -> Tuned:
     found, basis = tuning.peaks(), tuning.basis(tuning.background)
     peaks = [peak for peak in found if peak.z >= SIGNIFICANT_Z]
     fit = describe_model(model.describe(), spectrum, tuning, basis, [*tuning.known(), *peaks])
-    fit = replace(fit, flags=(*fit.flags, *notes, *(shape.notes if shape else ())))
+    fit = replace(fit, flags=(*fit.flags, *notes, *shape.notes))
     tuned = _TunedProcess(fit, basis, masked=masked_bins(spectrum, model.mask), peaks=peaks)
     tuned.tuning, tuned.weighed = tuning, tuple(found)
     weights = spectrum.weights
-    if shape and shape.dispersions.any():
+    if shape.dispersions.any():
         tuned.variances = fit.expected**2 * shape.dispersions * tuning.scatter
         weights = weights + fit.expected * shape.dispersions
     tuned.weights = spectrum.weights * tuning.scatter
@@ -168,15 +171,21 @@ class _TunedProcess(Tuned):
         return len(self._judge.smoothers)
 
     def adapted(self, values: FloatArray) -> Tuned:
-        return self.changed(_judge=judge_for(self.tuning, values[:_ADAPTING_TOYS], _STUDY_SETTINGS))
+        return self.changed(
+            _judge=judge_for(
+                self.tuning, self.tuning.evened(values[:_ADAPTING_TOYS]), _STUDY_SETTINGS
+            )
+        )
 
     def choose(self, values: FloatArray) -> IntArray:
-        return self._judge.choose(values) if self.settings > 1 else super().choose(values)
+        if self.settings == 1:
+            return super().choose(values)
+        return self._judge.choose(self.tuning.evened(values))
 
     def contested(
         self, values: FloatArray, z: FloatArray, templates: csr_array, where: IntArray
     ) -> FloatArray:
-        return self._judge.contested(values, z, templates, where)
+        return self._judge.contested(self.tuning.evened(values), z, templates, where)
 
     def doubt(self, signal: FloatArray) -> float:
         return self.tuning.doubt(signal, self.replaced_by(csr_array(signal[None]))[0])
@@ -192,6 +201,7 @@ class _TunedProcess(Tuned):
 
     @cached_property
     def _judge(self) -> Judge:
+        known = sum(peak.expected for peak in self.tuning.known())
         return judge_for_background(
-            self.tuning, self.truth + sum(peak.expected for peak in self.tuning.known()), _SETTINGS
+            self.tuning, self.truth / self.tuning.texture + known, _SETTINGS
         )

@@ -8,16 +8,13 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import distance_transform_edt, median_filter
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.errors import InputError
 from bumpscope.spectrum import Spectrum, as_spectrum
 from bumpscope.toys.uncertainty import background_uncertainty
 
-# From this many entries on, a bin needs no help from its neighbours.
-_AMPLE_ENTRIES = 25
-# A smooth fit is never sure that a bin is emptier than this, in entries.
 _LEAST_ENTRIES = 1e-3
 # The ratio of the data to the template is first taken in this many stretches of this many entries.
 _STRETCHES, _STRETCH_ENTRIES = 24, 10
@@ -25,26 +22,35 @@ _STRETCHES, _STRETCH_ENTRIES = 24, 10
 
 @dataclass(frozen=True, eq=False)
 class StartingShape:
-    """A template's `events` in the data's bins, and their squared relative errors."""
+    """A template in the data's bins: a `smooth` fit to it, times its `texture` from bin to bin.
 
-    events: FloatArray
+    `dispersions` are the squared relative errors of their product.
+    """
+
+    smooth: FloatArray
+    texture: FloatArray
     dispersions: FloatArray
-    notes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
 
-    def noise(self, spectrum: Spectrum, used: BoolArray) -> FloatArray:
-        """What its errors add to the weight of each bin of the data, judged before any fit."""
-        seen, events = spectrum.values() * used, self.events * used
+    def noise(self, spectrum: Spectrum, used: BoolArray) -> tuple[FloatArray, FloatArray]:
+        """The texture in the data's events, and what its errors add to each bin's weight.
+
+        Tuning takes these events off the data, and fits the smooth shape. Were they part of the
+        model instead, a broad peak would win just by having none of the template's noise.
+        """
+        seen, smooth = spectrum.values() * used, self.smooth * used
         entries = np.cumsum(seen / spectrum.weights)
         starts = np.linspace(0, len(seen), _STRETCHES, endpoint=False).astype(int)
         starts = starts[np.unique(entries[starts] // _STRETCH_ENTRIES, return_index=True)[1]]
-        data, ours = (np.add.reduceat(each, starts) for each in (seen, events))
+        data, ours = (np.add.reduceat(each, starts) for each in (seen, smooth))
         middles = (starts + np.append(starts[1:], len(seen)) - 1)[ours > 0] / 2
         ratios = (data + spectrum.weights[starts])[ours > 0] / ours[ours > 0]
         # The median passes over a peak, which has none of the template's noise.
         ratio = np.interp(np.arange(len(seen)), middles, median_filter(ratios, 5, mode="mirror"))
-        background = ratio * self.events
+        background = ratio * self.smooth
         total = np.maximum(background, seen - 3 * np.sqrt(seen * spectrum.weights))
-        return background**2 * self.dispersions / total
+        variances = background**2 * self.texture * self.dispersions
+        return background * (self.texture - 1), variances / total
 
 
 def starting_shape(
@@ -58,16 +64,17 @@ def starting_shape(
     if not (events > 0).any():
         raise InputError("the background's template has no events in the range of the data")
     if not variances.any():
-        return StartingShape(_checked_exact(events, spectrum), 0 * events, notes)
+        return StartingShape(_checked_exact(events, spectrum), 1 + variances, variances, notes)
     sample = Spectrum(spectrum.edges, events, variances).clipped()
     entries = sample.counts()
-    # Each bin's true mean has an exponential prior about a smooth fit. So an empty bin neither
-    # forbids events nor counts as one entry, and a full one is taken as it is.
-    usual = entries
-    if entries.min() < _AMPLE_ENTRIES:
-        usual = (smoothed(sample) / sample.weights).clip(_LEAST_ENTRIES)
-    means = (entries + 1) * usual / (usual + 1)
-    return StartingShape(means * sample.weights, 1 / (entries + 1), notes)
+    # No fit knows that the bins just past the last entry are quite empty.
+    least = 2 / (distance_transform_edt(entries == 0) + 1) ** 2
+    usual = np.maximum(smoothed(sample) / sample.weights, least * (entries == 0) + _LEAST_ENTRIES)
+    # Each bin's true mean has an exponential prior about the fit. So an empty bin neither forbids
+    # events nor counts as a whole entry, and a full one is taken as it is.
+    return StartingShape(
+        usual * sample.weights, (entries + 1) / (usual + 1), 1 / (entries + 1), notes
+    )
 
 
 def _part(given: Any, spectrum: Spectrum) -> tuple[FloatArray, FloatArray, list[str]]:

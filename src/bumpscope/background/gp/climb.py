@@ -13,7 +13,13 @@ from bumpscope.arrays import FloatArray
 from bumpscope.background.gp import laplace, priors
 from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.features import Feature
-from bumpscope.background.gp.known import REACH, Declaration, first_guesses
+from bumpscope.background.gp.known import (
+    OTHER_FORMS,
+    REACH,
+    Declaration,
+    first_guess,
+    first_guesses,
+)
 from bumpscope.background.gp.laplace import Component, Model, Point, best_of, guess
 from bumpscope.background.gp.lines import Line
 from bumpscope.background.gp.prominence import prominent_lines
@@ -73,15 +79,23 @@ class Climb:
         windows = [(each.mass, 4.5 * each.sigma) for each in (*known, *lines)]
         beneath = bins.rough_log_density(bins.beside(windows))
         if start is None:
-            point = self.from_scratch(Model((), lines=lines, known=known), beneath)
+            start = Model(tuple(term[0] for term in self.terms), lines=lines, known=known)
+            if known:  # Their shapes come first, or other components would patch them.
+                start = self._with_better_known(self.tidied(self.fit(start, beneath))).model
+            point = self.from_scratch(start, beneath)
         else:
             point = self.grown(self.tidied(self.fit(start, beneath)))
-        return self.exchanged(self._with_better_known(point))
+        if (better := self._with_better_known(point)) is not point:
+            point = self.grown(better)
+        return self.exchanged(point)
 
     def _with_better_known(self, point: Point) -> Point:
         """A known peak may take another form, or the place of a peak that was found near it."""
-        before = point
         for index in range(len(point.model.known)):
+            # On a background that was too stiff, it may have strayed to mend that.
+            if (own := point.model.known[index]).has_strayed:
+                fresh = first_guess(own.declaration, self.bins, point.background)
+                point = self._if_better(point.model.with_known(own, fresh), point)
             for line in point.model.lines:
                 if (own := point.model.known[index]).distance(line) < REACH:
                     model = point.model.without(line).with_known(own, own.in_place_of(line))
@@ -90,11 +104,16 @@ class Climb:
                     if other.evidence + priors.ROOM > point.evidence:
                         point = self.tidied(other)
                         break
-            if point.significance(own := point.model.known[index]) > _TAILS_Z:
-                model = point.model.with_known(own, own.in_other_form())
-                other = self.fit(model, point.log_density, point.evidence)
-                point = self.tidied(other) if other.evidence > point.evidence else point
-        return point if point is before else self.grown(point)
+            own = point.model.known[index]
+            if point.significance(own) > _TAILS_Z:
+                others = (own.in_form(form) for form in OTHER_FORMS if form is not own.form)
+                fits = (self.fit(point.model.with_known(own, o), point.log_density) for o in others)
+                point = best_of([point, *map(self.tidied, fits)])
+        return point
+
+    def _if_better(self, model: Model, point: Point) -> Point:
+        other = self.tidied(self.fit(model, point.log_density))
+        return other if other.evidence > point.evidence else point
 
     def faint_rivals(self, model: Model, residuals: Residuals, signal: FloatArray) -> FloatArray:
         """The log evidence that a weak `signal` owes to features too faint to be in the model.

@@ -31,7 +31,7 @@ def describe_model(
     bins, values = tuning.final.design.bins, spectrum.values()
     inverse_weights = bins.used / bins.weights
     if peaks:
-        alone = Likelihood.fitted(basis, inverse_weights, tuning.final.background)
+        alone = Likelihood.fitted(basis, inverse_weights, tuning.expected)
         whole = Likelihood.fitted(
             with_peaks(basis, alone.coefficients, peaks), inverse_weights, values
         )
@@ -42,7 +42,7 @@ def describe_model(
     flags += [*describe_dead(spectrum, ~tuning.live), *_doubts(spectrum, tuning)]
     fit = describe_fit(spectrum, whole, name, all_parameters(tuning.best.model.kernels), flags)
     expected, own = (
-        tuning.final.background * tuning.live + 1e-80 if peaks else whole.background,
+        tuning.expected * tuning.live + 1e-80 if peaks else whole.background,
         slice(basis.rank),
     )
     tested = inverse_weights * tuning.scatter

@@ -1,7 +1,7 @@
 """A resonance that the analyst declares: a peak that is always in the model, at no price.
 
-Its distribution function is that of a `Line`, with the declared shape's normal score in place of
-the distance d. So it starts as the declared shape, and can grow the tails of any other peak.
+Its mass, width and tails may move from the declared values, and its shape may vary smoothly as
+that of any peak with tails does. If the data prefer it, it takes another line shape altogether.
 """
 
 from __future__ import annotations
@@ -10,58 +10,86 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.gp import lines
 from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.lines import Line
 from bumpscope.errors import InputError
-from bumpscope.signals import Signal, Template
+from bumpscope.signals import CrystalBall, Signal, Template, Voigt
 from bumpscope.spectrum import Spectrum
 
 # The prior of the mass about the declared one, in sigmas, and how far off it may be at most.
 _SHIFT, REACH = 1.5, 4.0
-# The usual κ on top of a declared shape, which leaves that shape nearly as it is.
-_SLIGHT_TAILS = (0.01, 0.01)
-# A shape is tabulated at these distances, as far out as it keeps this share of its events.
-_DISTANCES, _FARTHEST_SHARE = np.sinh(np.linspace(-9, 9, 721)), 1e-9
+# The factor by which the width may differ from the declared one.
+_WIDTHS = 3.0
 # The least yield, in its own errors. A logarithm could not rise again from 0.
 _FEWEST = 0.5
+_LEAST_FREEDOM, _MOST_FREEDOM = 1.0, 10.0
+# For each parameter of a tail: its lower bound, and the prior of the logarithm of its excess.
+_TAILS = {
+    "alpha": (0, 0.5),
+    "n": (1, 1.0),
+    "alpha_high": (0, 0.5),
+    "n_high": (1, 1.0),
+    "natural_width": (0, 0.7),
+}
+_STEP = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
-class Declaration:
-    """The `number`th known resonance. `scores` is Φ⁻¹ of its distribution function, against d."""
+class Form:
+    """A line shape, whose own `mass` and `sigma` lie at the distances 0 and 1."""
 
-    number: int
+    shape: Signal
     mass: float
     sigma: float
-    scores: Any
 
     @staticmethod
-    def of(number: int, shape: Signal, edges: FloatArray) -> Declaration:
-        from scipy.interpolate import PchipInterpolator
-
+    def of(shape: Signal, edges: FloatArray) -> Form:
         mass, width = shape.locate(edges)
+        return Form(shape, mass, width * abs(mass) or float(np.diff(edges).min()))
+
+    @cached_property
+    def tails(self) -> list[str]:
+        """The names of the parameters that shape them."""
+        if isinstance(self.shape, CrystalBall):
+            sides = ["alpha", "n"], ["alpha_high", "n_high"]
+            return [name for side in sides if getattr(self.shape, side[0]) for name in side]
+        return ["natural_width"] if isinstance(self.shape, Voigt) else []
+
+    def shares(self, d: FloatArray, tails: Sequence[float]) -> FloatArray:
+        """With each of `tails` at e, its parameter is one standard deviation up."""
+        changes = {}
+        for name, factor in zip(self.tails, tails, strict=True):
+            least, spread = _TAILS[name]
+            value = least + (getattr(self.shape, name) - least) * factor**spread
+            changes[name] = min(value, 1.0) if name == "natural_width" else value
+        shape = replace(self.shape, **changes) if changes else self.shape  # type: ignore[type-var]
+        return shape.in_bins(self.mass + self.sigma * d)
+
+
+# What a known peak may turn out to be. None is the shape of a peak that the data showed.
+_OTHER_SHAPES = CrystalBall(1, 0.01, 1.5, 3, 2, 5), Voigt(1, 0.01, 0.01)
+OTHER_FORMS = (*(Form.of(shape, np.arange(2.0)) for shape in _OTHER_SHAPES), None)
+
+
+@dataclass(frozen=True, eq=False)
+class Declaration(Form):
+    """The `number`th known resonance."""
+
+    number: int
+
+    @staticmethod
+    def checked(number: int, shape: Signal, edges: FloatArray) -> Declaration:
         if (seen := shape.in_bins(edges)).min() < 0:
             raise InputError(f"a known resonance has no dip; got {shape!r}")
         if isinstance(shape, Template) and shape.edges is None:
-            shape = Template(Spectrum(edges, seen))
-        sigma = width * abs(mass) or float(np.diff(edges).min())
-        shares = shape.in_bins(mass + sigma * _DISTANCES)
-        shares = shares / shares.sum()
-        below, above = shares.cumsum()[:-1], shares[::-1].cumsum()[-2::-1]
-        kept = np.minimum(below, above) > _FARTHEST_SHARE
-        d = _DISTANCES[1:-1][kept]
-        scores = np.where(below < 0.5, ndtri(below.clip(max=1)), -ndtri(above.clip(max=1)))[kept]
-        # Beyond the table it falls as a Gaussian does.
-        far = np.array([1.0, 1e9])
-        d, scores = (np.concatenate([x[0] - far[::-1], x, x[-1] + far]) for x in (d, scores))
-        return Declaration(number, mass, sigma, PchipInterpolator(d, scores))
+            shape = Template(Spectrum(edges, seen), shape.mass)
+        form = Form.of(shape, edges)
+        return Declaration(shape, form.mass, form.sigma, number)
 
     def is_within(self, low: float, high: float) -> bool:
         """From further out only a tail is seen, which is background like any other."""
@@ -70,17 +98,17 @@ class Declaration:
 
 @dataclass(frozen=True, kw_only=True)
 class KnownLine(Line):
-    """Without `is_as_declared` it has the shape of a peak that the data showed."""
+    """With a `form`, `tails` are factors on its parameters. Its yield is at least `fewest`."""
 
     declaration: Declaration
+    form: Form | None
     fewest: float
-    is_as_declared: bool = True
 
     shift_prior = _SHIFT
 
     @property
-    def usual_tails(self) -> tuple[float, float]:
-        return _SLIGHT_TAILS if self.is_as_declared else super().usual_tails
+    def tail_priors(self) -> tuple[tuple[float, ...], tuple[float, float]]:
+        return ((1.0,) * len(self.tails), (0.01, 30.0)) if self.form else super().tail_priors
 
     @cached_property
     def start(self) -> FloatArray:
@@ -89,40 +117,68 @@ class KnownLine(Line):
         start[2] = math.log(self.sigma / self.declaration.sigma) / lines.STRETCH
         return start
 
-    def scores(self, d: FloatArray) -> tuple[FloatArray, FloatArray]:
-        curve = self.declaration.scores
-        return (curve(d), curve(d, 1)) if self.is_as_declared else super().scores(d)
+    @property
+    def has_strayed(self) -> bool:
+        return bool(np.abs(self.start[1:3] * (_SHIFT, 1)).max() > 1.5)
 
-    def moved(self, coefficients: FloatArray, bins: Bins) -> KnownLine:
-        line, declared = super().moved(coefficients, bins), self.declaration
-        reach = (REACH + 1) * max(declared.sigma, line.sigma)
-        mass = min(max(line.mass, declared.mass - reach), declared.mass + reach)
-        return replace(line, mass=mass, events=max(line.events, self.fewest))
+    def shares(self, d: FloatArray) -> tuple[FloatArray, FloatArray]:
+        if self.form is None:
+            return super().shares(d)
+        nudged = [(d - _STEP, self.tails), (d * (1 - _STEP), self.tails)]
+        nudged += [(d, self.tails * (1 + _STEP * row)) for row in np.eye(len(self.tails))]
+        shares = self.form.shares(d, self.tails)
+        slopes = (np.array([self.form.shares(*each) for each in nudged]) - shares) / _STEP
+        return shares, slopes * (shares > 1e-10)
+
+    def moved(self, coefficients: FloatArray, variances: FloatArray, bins: Bins) -> KnownLine:
+        """Its shape also gains the freedom that the data ask for, so no second peak patches it."""
+        line, declared = super().moved(coefficients, variances, bins), self.declaration
+        reach = (REACH + 1) * declared.sigma
+        own = slice(3 + len(self.tails), None)
+        ripples, measured = coefficients[own], np.clip(1 - variances[own], 0, 1).sum()
+        growth = math.sqrt((ripples @ ripples + 1) / (measured + 1))
+        freedom = min(max(self.freedom * growth, _LEAST_FREEDOM), _MOST_FREEDOM)
+        return replace(
+            line,
+            mass=min(max(line.mass, declared.mass - reach), declared.mass + reach),
+            events=max(line.events, self.fewest),
+            ripples=tuple((ripples * self.freedom / freedom).tolist()),
+            freedom=freedom,
+        )
 
     def limits(self, bins: Bins, mass: float) -> tuple[float, float, float]:
         """It may lie outside the range, and be as narrow or as wide as it was declared."""
-        return mass, self.declaration.sigma / 5, self.declaration.sigma * 5
+        return mass, self.declaration.sigma / _WIDTHS, self.declaration.sigma * _WIDTHS
 
-    def in_other_form(self) -> KnownLine:
-        other = replace(self, is_as_declared=not self.is_as_declared)
-        return replace(other, tails=other.usual_tails, ripples=lines.NO_RIPPLES)
+    def in_form(self, form: Form | None) -> KnownLine:
+        tails = (1.0,) * len(form.tails) if form else lines.USUAL_TAILS
+        return replace(self, form=form, tails=tails, ripples=lines.NO_RIPPLES, freedom=1.0)
 
     def distance(self, line: Line) -> float:
         """Of a peak that the data show, in sigmas. One of quite another width is infinitely far."""
         declared = self.declaration
-        is_alike = 1 / 4 < line.sigma / declared.sigma < 4
+        is_alike = 1 / _WIDTHS <= line.sigma / declared.sigma <= _WIDTHS
         apart = abs(line.mass - declared.mass) / max(line.sigma, declared.sigma)
         return apart if is_alike else math.inf
 
     def in_place_of(self, line: Line) -> KnownLine:
-        return replace(self, mass=line.mass, sigma=line.sigma, events=max(line.events, self.fewest))
+        other = replace(
+            self, mass=line.mass, sigma=line.sigma, events=max(line.events, self.fewest)
+        )
+        if line.tails:
+            return replace(other.in_form(None), tails=line.tails, ripples=line.ripples)
+        return other.in_form(self.declaration)
 
 
 def first_guesses(
     declarations: Sequence[Declaration], bins: Bins, prominent: Sequence[Line]
 ) -> tuple[tuple[KnownLine, ...], tuple[Line, ...]]:
     """The known peaks, and those of the `prominent` ones that are none of them."""
-    known = [_from_counts(each, declarations, bins) for each in declarations]
+    if not declarations:
+        return (), tuple(prominent)
+    beside = bins.beside([(each.mass, 3 * each.sigma) for each in declarations])
+    background = np.exp(bins.rough_log_density(beside) + bins.log_weights).sum(axis=1)
+    known = [first_guess(each, bins, background) for each in declarations]
     pairs = [(ours, line) for ours in known for line in prominent]
     taken: dict[KnownLine, Line] = {}
     for ours, line in sorted(pairs, key=lambda pair: pair[0].distance(pair[1])):
@@ -134,14 +190,10 @@ def first_guesses(
     )
 
 
-def _from_counts(own: Declaration, every: Sequence[Declaration], bins: Bins) -> KnownLine:
-    """With the events that stand above a line through the bins beside all known peaks."""
-    line = KnownLine(
-        own.mass, own.sigma, 1.0, _SLIGHT_TAILS, lines.NO_RIPPLES, declaration=own, fewest=0.0
-    )
+def first_guess(own: Declaration, bins: Bins, background: FloatArray) -> KnownLine:
+    """As it was declared, with the events that stand above this background."""
+    line = KnownLine(own.mass, own.sigma, 1.0, declaration=own, form=own, fewest=0.0).in_form(own)
     shares = np.exp(line.shape(bins.edges)[0])
-    log_density = bins.rough_log_density(bins.beside([(d.mass, 3 * d.sigma) for d in every]))
-    background = np.exp(log_density + bins.log_weights).sum(axis=1)
     core = (shares > shares.max() / 4) & bins.used
     seen = max(float(shares @ core), 0.1)
     error = math.sqrt((background + bins.weights) * bins.weights @ (shares > shares.max() / 4))

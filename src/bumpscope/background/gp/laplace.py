@@ -11,6 +11,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -219,13 +220,13 @@ class Point:
         for own in self.design.slices:
             fitted[own][1:] += (1 - share) * (self.design.start - fitted)[own][1:]
         variances, slices = np.vecdot(self.spread, self.spread), iter(self.design.slices)
-        features = [
-            each.moved(fitted[own], variances[own], bins)
-            for each, own in zip(model.features, slices, strict=False)
-        ]
-        known = tuple(each.moved(fitted[next(slices)], bins) for each in model.known)
-        lines = tuple(each.moved(fitted[next(slices)], bins) for each in model.lines)
-        return Model(model.kernels, tuple(features), lines, known)
+
+        def moved(parts: Sequence[Any]) -> tuple[Any, ...]:
+            pairs = zip(parts, slices, strict=False)
+            return tuple(each.moved(fitted[own], variances[own], bins) for each, own in pairs)
+
+        features, known = moved(model.features), moved(model.known)
+        return Model(model.kernels, features, moved(model.lines), known)
 
 
 def guess(bins: Bins, model: Model, log_density: FloatArray, undersmoothing: float = 1.0) -> Point:

@@ -19,8 +19,9 @@ from bumpscope.background.gp.bins import Bins
 
 #: The priors of the logarithm of the yield, of the mass in sigmas, and of the logarithm of sigma.
 HEIGHT, SHIFT, STRETCH = 1.0, 0.7, 0.3
-# The prior of each ln κ, which is higher on the side of radiative tails, and the range of κ.
-_USUAL_TAILS, _TAIL_SPREAD, _TAILS = (0.3, 0.15), 1.0, (0.002, 1.5)
+#: The usual κ, which is higher on the side of radiative tails. The prior of ln κ has a width of 1.
+USUAL_TAILS = 0.3, 0.15
+_TAILS, _ROOT_TWO_PI = (0.01, 1.5), math.sqrt(2 * math.pi)
 # With tails, the logarithm of the shape may also vary as an RBF of this length in asinh(d), whose
 # amplitude grows from the core outwards.
 _LENGTH = 0.8
@@ -33,28 +34,33 @@ NARROWEST, WIDEST, WIDEST_OF_MASS = 0.1, 1 / 9, 0.18
 
 @dataclass(frozen=True)
 class Line:
-    """`tails` are κ below and above the mass, and `ripples` the coefficients of the RBF."""
+    """`tails` are κ below and above the mass, and `ripples` the coefficients of the RBF.
+
+    `freedom` multiplies the RBF's amplitude.
+    """
 
     mass: float
     sigma: float
     events: float
     tails: tuple[float, ...] = ()
     ripples: tuple[float, ...] = ()
+    freedom: float = 1.0
 
     shift_prior: ClassVar[float] = SHIFT
 
     @property
-    def usual_tails(self) -> tuple[float, float]:
-        return _USUAL_TAILS
+    def tail_priors(self) -> tuple[tuple[float, ...], tuple[float, float]]:
+        """The usual value of each of `tails`, and their range."""
+        return USUAL_TAILS[: len(self.tails)], _TAILS
 
     @cached_property
     def start(self) -> FloatArray:
         """The coefficients at which `shape` is this line."""
-        tails = np.log(np.divide(self.tails, self.usual_tails[: len(self.tails)])) / _TAIL_SPREAD
+        tails = np.log(np.divide(self.tails, self.tail_priors[0]))
         return np.concatenate([np.zeros(3), tails, self.ripples])
 
     def with_tails(self) -> Line:
-        return replace(self, sigma=0.85 * self.sigma, tails=_USUAL_TAILS, ripples=NO_RIPPLES)
+        return replace(self, sigma=0.85 * self.sigma, tails=USUAL_TAILS, ripples=NO_RIPPLES)
 
     def alternatives(self) -> list[tuple[Line, ...]]:
         """What else the same events could be: two peaks, or one with no tails."""
@@ -65,10 +71,6 @@ class Line:
         plain = (Line(self.mass, 1.1 * self.sigma, self.events),)
         return [halves, plain] if self.tails else [halves]
 
-    def scores(self, d: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Φ⁻¹ of the distribution function without `tails`, and its slope."""
-        return d, np.ones(1)
-
     def limits(self, bins: Bins, mass: float) -> tuple[float, float, float]:
         """The nearest mass that it may have, and the least and the greatest sigma there."""
         low, high, _ = bins.quadrature.limits
@@ -77,31 +79,36 @@ class Line:
 
     def shape(self, edges: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The logarithm of the events in each bin, and its columns, with unit Gaussian priors."""
-        d = (edges - self.mass) / self.sigma
-        g, steepness = self.scores(d)
-        h, slope, columns = g, np.ones(1), np.empty((len(self.start), len(edges) - 1))
-        if self.tails:
-            kappa = np.where(g < 0, *self.tails)
-            x = kappa * g * g + 1e-12
-            shrink = np.sqrt(np.log1p(x) / x)
-            h, slope = g * shrink, 1 / ((1 + x) * shrink)
-        # Each side from its own tail, so that far bins keep their digits.
-        shares = np.diff(np.copysign(ndtr(-np.abs(h)), -h) + 0.0) + np.diff(~np.signbit(h))
-        density = np.exp(-0.5 * np.minimum(h * h, 200)) / math.sqrt(2 * math.pi)
-        inverse = (shares > 1e-13) / (shares + 1e-100)
-        columns[0] = HEIGHT
-        columns[1] = -self.shift_prior * np.diff(density * slope * steepness) * inverse
-        columns[2] = -STRETCH * np.diff(density * slope * steepness * d) * inverse
-        if self.tails:
-            change = _TAIL_SPREAD * density * (slope * g - h) / 2
-            columns[3:5] = np.diff([change * (g < 0), change * (g > 0)]) * inverse
+        d, first = (edges - self.mass) / self.sigma, 3 + len(self.tails)
+        shares, slopes = self.shares(d)
+        columns = np.empty((len(self.start), len(shares)))
+        columns[0], columns[1:first] = HEIGHT, slopes * ((shares > 1e-13) / (shares + 1e-100))
+        columns[1:3] *= [[self.shift_prior], [STRETCH]]
+        if self.ripples:
             u = (np.arcsinh((d[:-1] + d[1:]) / 2) - _KNOTS[:, None]) / _LENGTH
-            columns[5:] = _FREEDOM[:, None] * np.exp(-np.minimum(u * u, 40))
+            columns[first:] = self.freedom * _FREEDOM[:, None] * np.exp(-np.minimum(u * u, 40))
         logs = np.log(self.events * np.maximum(shares, 1e-40))
-        return logs - self.start[:5] @ columns[:5], columns.T
+        return logs - self.start[:first] @ columns[:first], columns.T
 
-    def moved(self, coefficients: FloatArray, bins: Bins) -> Self:
-        """Centred on its fitted `coefficients`."""
+    def shares(self, d: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Between these distances, and their slopes in the mass, ln sigma and ln `tails`."""
+        h, slope = d, np.ones(1)
+        if self.tails:
+            x = np.where(d < 0, *self.tails) * d * d + 1e-12
+            shrink = np.sqrt(np.log1p(x) / x)
+            h, slope = d * shrink, 1 / ((1 + x) * shrink)
+        # Each side from its own tail, so that far bins keep their digits.
+        below = np.copysign(ndtr(-np.abs(h)), -h) + 0.0
+        signs, density = ~np.signbit(h), np.exp(-0.5 * np.minimum(h * h, 200)) / _ROOT_TWO_PI
+        rates = [-density * slope, -density * slope * d]
+        if self.tails:
+            change = density * (slope * d - h) / 2
+            rates += [change * (d < 0), change * (d > 0)]
+        changes = np.array(rates)
+        return below[1:] - below[:-1] + (signs[1:] ^ signs[:-1]), changes[:, 1:] - changes[:, :-1]
+
+    def moved(self, coefficients: FloatArray, variances: FloatArray, bins: Bins) -> Self:
+        """Centred on its fitted `coefficients`, whose posterior `variances` are given."""
         changes = coefficients - self.start
         height, shift, stretch = (changes[:3] * (HEIGHT, self.shift_prior, STRETCH)).tolist()
         # The logarithm of a Gaussian is a parabola, which these three changes leave a parabola.
@@ -109,14 +116,15 @@ class Line:
         shift = min(max(shift / precision, -1.5), 1.5)
         height += precision * shift**2 / 2 - stretch - math.log(precision) / 2
         mass, least, most = self.limits(bins, self.mass + shift * self.sigma)
-        growth = np.exp(np.clip(_TAIL_SPREAD * changes[3:5], -0.7, 0.7))
+        first = 3 + len(self.tails)
+        growth = np.exp(np.clip(changes[3:first], -0.7, 0.7))
         return replace(
             self,
             mass=mass,
             sigma=min(max(self.sigma / math.sqrt(precision), least), most),
             events=self.events * math.exp(min(max(height, -3), 3)),
-            tails=tuple(np.clip(self.tails * growth, *_TAILS).tolist()),
-            ripples=tuple(coefficients[5:].tolist()),
+            tails=tuple(np.clip(self.tails * growth, *self.tail_priors[1]).tolist()),
+            ripples=tuple(coefficients[first:].tolist()),
         )
 
 

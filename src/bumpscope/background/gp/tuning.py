@@ -50,7 +50,8 @@ class Tuning:
 
     `rivals` has the best model without each of its peaks. `final` is its fit to all bins, with the
     significant peaks alone. Signals are tested on a smooth part that is looser by `undersmoothing`.
-    The bins' variances are multiplied by `scatter`, and only `live` bins hold events.
+    The bins' variances are multiplied by `scatter`, and only `live` bins hold events. A template's
+    noise multiplies the fitted background by `texture`, and `grain` was taken off the data for it.
     """
 
     climb: Climb
@@ -61,6 +62,16 @@ class Tuning:
     scatter: FloatArray
     live: BoolArray
     undersmoothing: float
+    texture: FloatArray | float = 1.0
+    grain: FloatArray | float = 0.0
+
+    @property
+    def expected(self) -> FloatArray:
+        return self.final.background * self.texture
+
+    def evened(self, values: FloatArray) -> FloatArray:
+        """Toys as tuning sees them."""
+        return values - self.grain if np.any(self.grain) else values
 
     def basis(self, model: Model) -> Basis:
         """A background under its prior."""
@@ -104,6 +115,13 @@ class Tuning:
         sizes, axes = principal_axes(np.sqrt(entries)[:, None] * functions)
         functions = functions @ axes[sizes**2 > least].T
         offset = np.where(self.live, offset + bins.level + np.log(bins.exposure), _DEAD_OFFSET)
+        if np.any(self.grain):
+            # Changes add smooth curves, as a signal does. If they carried the template's noise,
+            # every signal would gain from being smoother than they are.
+            root, heights = np.sqrt(entries), np.vecdot(shares, self.final.log_density)
+            fitted = np.linalg.lstsq(root[:, None] * functions, root * heights * self.live)[0]
+            offset += np.log(self.texture) + functions @ fitted * (1 - 1 / self.texture)
+            functions /= np.reshape(self.texture, (-1, 1))
         return Basis(offset, functions, np.ones(functions.shape[1]))
 
     def peaks(self) -> list[FittedPeak]:
@@ -126,15 +144,16 @@ class Tuning:
     def _fitted_known(self, line: KnownLine) -> FittedPeak:
         """With a free yield, and only those changes of its shape that the data could show."""
         peak = self._fitted(line, self.final.significance(line))
+        # The tails with the best evidence leave spurious signal, as the best kernel does.
+        scales = np.full(len(peak.coefficients), self.undersmoothing**0.25)
+        scales[:3] = _FREE_YIELD * max(1 / (peak.z + 0.1), 0.3), 1, 1
+        columns = peak.columns * scales
         whitening = self.final.whitening * peak.expected / self.final.expected
-        sizes, axes = principal_axes(whitening[:, None] * peak.columns[:, 1:])
-        axes, freedom = axes[sizes**2 > _NEGLIGIBLE], _FREE_YIELD * max(1 / (peak.z + 0.1), 0.3)
-        return replace(
-            peak,
-            columns=np.column_stack([freedom * peak.columns[:, 0], peak.columns[:, 1:] @ axes.T]),
-            coefficients=np.append(0, axes @ peak.coefficients[1:]),
-            number=line.declaration.number,
-        )
+        sizes, axes = principal_axes(whitening[:, None] * columns)
+        axes = axes[sizes**2 > _NEGLIGIBLE]
+        coefficients = axes @ (peak.coefficients / scales)
+        number = line.declaration.number
+        return replace(peak, columns=columns @ axes.T, coefficients=coefficients, number=number)
 
     def doubt(self, signal: FloatArray, replaced: BoolArray) -> float:
         """`Climb.faint_rivals`, for a signal that stands for the `replaced` real peaks."""
