@@ -106,6 +106,11 @@ class Spectrum:
             return np.ones(len(self))
         return bin_weights(self.sums, self._variances)
 
+    @cached_property
+    def doubt(self) -> str | None:
+        """Why the values may be no counts, though they are taken as such."""
+        return _doubt_about_counts(self)
+
     def restrict(self, low: float | None = None, high: float | None = None) -> Spectrum:
         """The bins that lie wholly between `low` and `high`."""
         slack = 1e-6 * self.widths.min()
@@ -295,12 +300,12 @@ def checked(spectrum: Spectrum) -> Spectrum:
             f"The weights of {negative} of the bins sum to less than 0, as their errors allow. "
             "Fits take those bins as empty."
         )
-    if doubt := doubt_about_counts(spectrum):
+    if doubt := spectrum.doubt:
         notes.append(doubt)
     return spectrum.noted(*notes)
 
 
-def doubt_about_counts(spectrum: Spectrum) -> str | None:
+def _doubt_about_counts(spectrum: Spectrum) -> str | None:
     """Errors of √n are no better than none: ROOT gives them for weights filled without Sumw2."""
     values, variances = spectrum.sums, spectrum.variances()
     if spectrum.has_variances and not np.allclose(variances, values, rtol=0.01, atol=0):
@@ -320,7 +325,7 @@ def as_data(spectra: Sequence[Spectrum]) -> list[Spectrum]:
     """The channels of one analysis, unless they are scaled counts or differ in their unit."""
     for spectrum in spectra:
         declared = TAKEN_AS_POISSON in spectrum.notes
-        if not declared and doubt_about_counts(spectrum) and (run := common_factor(spectrum.sums)):
+        if not declared and spectrum.doubt and (run := common_factor(spectrum.sums)):
             raise InputError(
                 f"the values from {spectrum.edges[run[1]]:.10g} to "
                 f"{spectrum.edges[run[2] + 1]:.10g} are all multiples of {run[0]:,}, so they are "

@@ -202,6 +202,4 @@ class _TunedProcess(Tuned):
     @cached_property
     def _judge(self) -> Judge:
         known = sum(peak.expected for peak in self.tuning.known())
-        return judge_for_background(
-            self.tuning, self.truth / self.tuning.texture + known, _SETTINGS
-        )
+        return judge_for_background(self.tuning, self.tuning.evened(self.truth) + known, _SETTINGS)

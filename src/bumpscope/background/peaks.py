@@ -12,12 +12,12 @@ from scipy.sparse import csr_array
 from bumpscope.arrays import FloatArray
 from bumpscope.background.fit import Component
 from bumpscope.likelihood.basis import Basis
-from bumpscope.likelihood.hypotheses import Channels
 from bumpscope.likelihood.peaks import Peak
 
 #: A signal whose shape is correlated this much with a peak's is that peak. Two equal Gaussians are,
 #: up to 1.2 sigmas apart, and so are two at one mass whose widths differ by less than 3.8 times.
 SAME = 0.7
+# No rival is worth naming that leaves a peak this significance.
 _BEYOND_DOUBT = 6.0
 
 
@@ -38,18 +38,6 @@ class FittedPeak(Peak):
     ceiling: float = math.inf
     rival: str = ""
     number: int | None = None
-
-    @staticmethod
-    def gaussian(peak: Peak, events: float, channels: Channels) -> FittedPeak:
-        """With its yield, mass and width free."""
-        masses = peak.mass * (1 + 0.01 * peak.width * np.array([0, 1, 0]))
-        shapes = channels.templates(masses, peak.width * np.array([1, 1, 1.003])).toarray()
-        logs = np.log(shapes + 1e-9)
-        columns = np.column_stack([np.ones(shapes.shape[1]), *(100 * (logs[1:] - logs[0]))])
-        place = peak.shifted(-channels.shift)
-        return FittedPeak(
-            place.mass, place.width, peak.z, events * shapes[0], shapes[0], columns, np.zeros(3)
-        )
 
     def component(self) -> Component:
         kind = "peak with tails" if len(self.coefficients) > 3 else "peak"
@@ -80,6 +68,7 @@ def correlations(
     signals: csr_array, peaks: Sequence[FittedPeak], channels: Sequence[slice], weights: FloatArray
 ) -> FloatArray:
     """(signals, peaks), each in its peak's own channels. `weights` are inverse variances."""
+    signals = signals.maximum(0)  # A signed signal stands for the peak under its own.
     found = np.zeros((signals.shape[0], len(peaks)))
     for index, peak in enumerate(peaks):
         own = np.zeros(len(weights))

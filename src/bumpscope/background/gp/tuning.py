@@ -71,7 +71,7 @@ class Tuning:
 
     def evened(self, values: FloatArray) -> FloatArray:
         """Toys as tuning sees them."""
-        return values - self.grain if np.any(self.grain) else values
+        return (values - self.grain).clip(1e-80) if np.any(self.grain) else values
 
     def basis(self, model: Model) -> Basis:
         """A background under its prior."""

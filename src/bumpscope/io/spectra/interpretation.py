@@ -21,7 +21,7 @@ from bumpscope.io.spectra.counts import CountScale, find_scale, refuse_other_qua
 from bumpscope.io.spectra.evidence import is_coarsely_rounded, is_poisson, is_whole
 from bumpscope.io.spectra.series import RawSeries
 from bumpscope.names import label_and_unit
-from bumpscope.spectrum import TAKEN_AS_POISSON, Spectrum, as_data, checked, doubt_about_counts
+from bumpscope.spectrum import TAKEN_AS_POISSON, Spectrum, as_data, checked
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ def _as_events(
 def _checked_data(spectrum: Spectrum, poisson: bool) -> Spectrum:
     """Without errors, data are counts, or a smooth curve that stands in for them."""
     spectrum = checked(spectrum)
-    if not doubt_about_counts(spectrum):
+    if not spectrum.doubt:
         return spectrum
     if poisson:
         return spectrum.noted(TAKEN_AS_POISSON)
