@@ -125,7 +125,7 @@ class KnownLine(Line):
         if self.form is None:
             return super().shares(d)
         nudged = [(d - _STEP, self.tails), (d * (1 - _STEP), self.tails)]
-        nudged += [(d, self.tails * (1 + _STEP * row)) for row in np.eye(len(self.tails))]
+        nudged += [(d, tuple(self.tails * (1 + _STEP * row))) for row in np.eye(len(self.tails))]
         shares = self.form.shares(d, self.tails)
         slopes = (np.array([self.form.shares(*each) for each in nudged]) - shares) / _STEP
         return shares, slopes * (shares > 1e-10)
@@ -134,15 +134,15 @@ class KnownLine(Line):
         """Its shape also gains the freedom that the data ask for, so no second peak patches it."""
         line, declared = super().moved(coefficients, variances, bins), self.declaration
         reach = (REACH + 1) * declared.sigma
-        own = slice(3 + len(self.tails), None)
-        ripples, measured = coefficients[own], np.clip(1 - variances[own], 0, 1).sum()
+        core = 3 + len(self.tails) + np.flatnonzero(lines.IN_CORE)
+        ripples, measured = coefficients[core], np.clip(1 - variances[core], 0, 1).sum()
         growth = math.sqrt((ripples @ ripples + 1) / (measured + 1))
         freedom = min(max(self.freedom * growth, _LEAST_FREEDOM), _MOST_FREEDOM)
         return replace(
             line,
             mass=min(max(line.mass, declared.mass - reach), declared.mass + reach),
             events=max(line.events, self.fewest),
-            ripples=tuple((ripples * self.freedom / freedom).tolist()),
+            ripples=tuple((line.ripples * (self.freedom / freedom) ** lines.IN_CORE).tolist()),
             freedom=freedom,
         )
 

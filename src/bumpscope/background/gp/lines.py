@@ -27,7 +27,7 @@ _TAILS, _ROOT_TWO_PI = (0.01, 1.5), math.sqrt(2 * math.pi)
 _LENGTH = 0.8
 _KNOTS = np.arange(-7, 8) * 0.8 * _LENGTH
 _FREEDOM = 0.04 + 0.06 * _KNOTS**2
-NO_RIPPLES = (0.0,) * len(_KNOTS)
+NO_RIPPLES, IN_CORE = (0.0,) * len(_KNOTS), np.abs(_KNOTS) < 2
 #: The least sigma in bins, and the greatest as a share of the range and of the mass.
 NARROWEST, WIDEST, WIDEST_OF_MASS = 0.1, 1 / 9, 0.18
 
@@ -36,7 +36,7 @@ NARROWEST, WIDEST, WIDEST_OF_MASS = 0.1, 1 / 9, 0.18
 class Line:
     """`tails` are κ below and above the mass, and `ripples` the coefficients of the RBF.
 
-    `freedom` multiplies the RBF's amplitude.
+    `freedom` multiplies the RBF's amplitude within about four sigmas.
     """
 
     mass: float
@@ -86,7 +86,9 @@ class Line:
         columns[1:3] *= [[self.shift_prior], [STRETCH]]
         if self.ripples:
             u = (np.arcsinh((d[:-1] + d[1:]) / 2) - _KNOTS[:, None]) / _LENGTH
-            columns[first:] = self.freedom * _FREEDOM[:, None] * np.exp(-np.minimum(u * u, 40))
+            columns[first:] = (self.freedom**IN_CORE * _FREEDOM)[:, None] * np.exp(
+                -np.minimum(u * u, 40)
+            )
         logs = np.log(self.events * np.maximum(shares, 1e-40))
         return logs - self.start[:first] @ columns[:first], columns.T
 

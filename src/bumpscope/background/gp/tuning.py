@@ -203,11 +203,14 @@ def tune(
                 break
         model = best.model
     scatter = np.repeat(np.maximum(used, scatter), sizes)
+    model = replace(best.model, lines=_significant(best))
+    # The events of a peak that is not significant go to the background.
+    dropped = sum(best.events(line) for line in best.model.lines if line not in model.lines)
+    log_density = best.log_density + np.log1p(dropped / best.background)[:, None]
     positions = groups.quadrature.positions.ravel()
-    guess = np.interp(bins.quadrature.positions, positions, best.log_density.ravel())
+    guess = np.interp(bins.quadrature.positions, positions, log_density.ravel())
     guess += groups.level - bins.level
     # Beside a peak's tails, a loose background could take any shape, and toys would inherit it.
-    model = replace(best.model, lines=_significant(best))
     looser = 1.0 if model.peaks else undersmoothing
 
     def fitted() -> Point:
