@@ -1,6 +1,7 @@
 """A survey is the search of each spectrum, with a true p-value over all of them."""
 
 import json
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 import bumpscope as bs
+from bumpscope.surveys.survey import _Job
 from bumpscope.surveys.trials import ASSURED_P, over_all
 from bumpscope.toys.sequential import sequential_p
 from bumpscope.toys.significance import Significance
@@ -105,6 +107,23 @@ def test_settings_may_be_given_by_name_or_pattern():
     scanned = {name: each.widths[0] for name, each in found.searches.items()}
     assert scanned == {"ee/a": 0.03, "ee/b": 0.04, "jj [GeV]": 0.06}
     assert 300 <= found.searches["jj [GeV]"].mass <= 350
+
+
+def test_known_peaks_and_vetoes_apply_where_they_lie():
+    spectra = {
+        "known": spectrum(0, 3000),
+        "vetoed": spectrum(1, 3000),
+        "beyond": bs.Spectrum(EDGES * 10, spectrum(2).values()),
+    }
+    known, veto = {"kn*": [bs.Gaussian(198, 0.035)]}, {"known": (), "*": (170, 230)}
+    signal = pickle.loads(
+        pickle.dumps(_Job((), {"signal": lambda m: bs.Voigt(m, 0.03, 0.02)}))
+    ).settings["signal"]
+    found = bs.survey(spectra, signal=signal, known=known, veto=veto, toys=60, rng=0)
+    assert (len(found.sound), found.global_p > 0.05) == (3, True)
+    assert "Voigt" in found.searches["beyond"].signal
+    vetoed = [found.searches[name].background.spectrum.vetoed.any() for name in spectra]
+    assert vetoed == [False, True, False]
 
 
 def test_a_list_is_numbered_and_an_entry_may_have_channels():

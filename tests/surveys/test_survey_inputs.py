@@ -62,6 +62,26 @@ def test_the_command_is_the_function():
     assert json.loads(outcome.stdout) == found.to_dict()
 
 
+def test_the_command_takes_shapes_known_peaks_vetoes_and_templates():
+    with uproot.recreate("simulated.root") as file:
+        file["sr/a"], file["sr/b"] = (COUNTS[2], EDGES), (COUNTS[3], EDGES)
+    line = "--width 0.04 --low-tail 1.5 5 --known 150,0.03 --veto 250 260 --toys 60 --json"
+    outcome = run("many.root:sr/?", "--background-template", "simulated.root", *line.split())
+    templates = {"sr/a": (COUNTS[2], EDGES), "sr/b": (COUNTS[3], EDGES)}
+    found = bs.survey(
+        "many.root:sr/?",
+        signal=bs.CrystalBall(1, 0.04, 1.5, 5),
+        background={name: bs.GaussianProcess(template=each) for name, each in templates.items()},
+        known=[bs.Gaussian(150, 0.03)],
+        veto=(250, 260),
+        toys=60,
+        rng=0,
+    )
+    for name, search in json.loads(outcome.stdout)["searches"].items():
+        assert search["local_z"] == pytest.approx(found.searches[name].local_z)
+    assert "template" in found.searches["sr/b"].background.model
+
+
 def events(count=20_000):
     rng, table = np.random.default_rng(0), {}
     for name in ("l1", "l2", "j1"):
@@ -86,7 +106,7 @@ def test_events_fill_each_combination_in_each_category(form, monkeypatch):
     pq.write_table(pa.table(table), "events.parquet")
     given = "events.parquet" if form == "file" else form(table)
     categories = ["flavour", "tagged=tags > 0"]
-    found = fill_spectra(given, ["l1", "l2", "j1"], categories, 0.05, select="l1_pt > 25")
+    found = fill_spectra(given, ["l1", "l2", "j1"], categories, 0.025, select="l1_pt > 25")
     assert len(found.spectra) == 3 * 4
     for name, objects, passes in (
         ("flavour=mu/l1+l2", ("l1", "l2"), table["flavour"] == "mu"),
@@ -103,7 +123,7 @@ def test_events_fill_each_combination_in_each_category(form, monkeypatch):
 
 def test_lists_of_objects_are_taken_by_place(shared_data):
     path = shared_data / "formats" / "nanoAOD_2015_CMS_Open_Data_ttbar.root"
-    found = fill_spectra(path, ["Jet", "Muon[0]"], weight="1", width=0.1)
+    found = fill_spectra(path, ["Jet", "Muon[0]"], step=0.05, weight="1")
     assert {"Jet[0]+Jet[1]", "Jet[0]+Jet[1]+Muon[0]"} < set(found.spectra)
     with uproot.open(path) as file:
         pairs = np.count_nonzero(file["Events/nJet"].array(library="np") >= 2)
@@ -123,6 +143,9 @@ def test_a_resonance_among_events_is_found_in_its_combination_and_category():
     assert (len(found.names), found.names[0]) == (8, "tags=1/l1+j1")
     assert found.searches["tags=1/l1+j1"].mass == pytest.approx(300, abs=15)
     assert found.global_z > 3
+    assert np.diff(
+        np.log(found.searches["tags=0/l1+l2"].background.spectrum.edges)
+    ) == pytest.approx(0.025)
 
 
 @pytest.mark.parametrize(
@@ -135,6 +158,10 @@ def test_a_resonance_among_events_is_found_in_its_combination_and_category():
         ("events.parquet --objects l1,l2 --category l1_pt+1", "needs a comparison"),
         ("events.parquet --objects l1,l2 --select l1_pt<0", "no event"),
         ("events.parquet --objects l1,l2 --rebin 2", "applies to spectra"),
+        ("events.parquet --objects l1,l2 --bin-width 5", "share of the mass"),
+        ("many.root --veto 5 6", "covers no bin"),
+        ("many.root --known one.csv", "takes mass, width"),
+        ("many.root --background-template two.csv", "has no template"),
         ("many.root --category tags", "apply to events"),
         ("many.root:vr/*", "no spectrum matches"),
         ("many.root many.root", "appears twice"),

@@ -65,9 +65,11 @@ def test_merged_shards_equal_one_run():
 
 def test_a_checkpoint_resumes_and_serves_no_other_survey():
     whole = survey(executor=bs.Checkpoint("kept"))
-    assert survey(executor=(again := bs.Checkpoint("kept"))) == whole
-    assert again.reused == 6 + 3
-    survey(width=0.05, executor=(other := bs.Checkpoint("kept")))
+    (closed := ThreadPoolExecutor()).shutdown()
+    assert survey(executor=bs.Checkpoint("kept", closed)) == whole
+    other = bs.Checkpoint("kept")
+    survey(width=lambda mass: 0.04, toys=50, executor=other)
+    survey(width=lambda mass: 0.05, toys=50, executor=other)
     assert other.reused == 0
 
 

@@ -6,6 +6,8 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from numbers import Real
 from typing import Any
 
 import boost_histogram as bh
@@ -16,6 +18,8 @@ from bumpscope.background.channels import as_spectra
 from bumpscope.errors import InputError
 from bumpscope.features.fourvectors.kinematics import summed
 from bumpscope.features.inputs.table import names_of
+from bumpscope.signals.lines import WIDEST, LineShape
+from bumpscope.signals.recipe import Lines
 from bumpscope.spectrum import Spectrum
 from bumpscope.surveys.events import Categories, EventChunk, event_chunks
 from bumpscope.surveys.inputs import Collection
@@ -23,7 +27,7 @@ from bumpscope.surveys.inputs import Collection
 MAX_SPECTRA = 100_000
 _SIZES = (2, 3, 4)
 # Such bins lose half a per cent of a significance. Without a width they are 1% wide.
-_BINS_PER_SIGMA, _USUAL_WIDTH, _NARROWEST = 2, 0.02, 0.001
+_BINS_PER_SIGMA, _USUAL_WIDTH, _FINEST = 2, 0.02, 0.0005
 # The lightest of the events, which trail off over decades of mass, are left out.
 _LOWEST_SHARE = 1e-3
 # A tail is followed by this many empty bins, and ends in a bin with fewer events than this.
@@ -34,14 +38,16 @@ def fill_spectra(
     events: Any,
     objects: Sequence[str] | str,
     categories: Categories = (),
-    width: Any = None,
+    step: float = 0.01,
     **reading: Any,
 ) -> Collection:
-    """Spectra named like "category/l1+l2", in bins that suit the narrowest `width`.
+    """Spectra named like "category/l1+l2", in bins that are `step` wide in ln m.
 
     An event enters every combination whose objects it has. `reading` goes to `event_chunks`.
     """
-    step, found = _narrowest(width) / _BINS_PER_SIGMA, Collection()
+    if not (isinstance(step, Real) and _FINEST <= float(step) <= WIDEST):
+        raise InputError(f"bin_width is a share of the mass, {_FINEST} to {WIDEST}; got {step!r}")
+    found = Collection()
     histograms: dict[str, dict[str, bh.Histogram]] = defaultdict(lambda: defaultdict(_histogram))
     for chunk in event_chunks(events, names_of(objects), categories, found.notes, **reading):
         count = sum(math.comb(len(chunk.vectors), size) for size in _SIZES)
@@ -63,15 +69,22 @@ def fill_spectra(
     return found
 
 
-def _narrowest(width: Any) -> float:
-    given = width.values() if isinstance(width, Mapping) else [width]
-    try:
-        widths = np.hstack([_USUAL_WIDTH if each is None else each for each in given]).astype(float)
-    except (TypeError, ValueError):
-        widths = np.empty(0)
-    if not (len(widths) and np.all((widths > 0) & (widths <= 0.5))):
-        raise InputError(f"width is sigma / mass, above 0 and at most 0.5; got {width}")
-    return max(float(widths.min()), _NARROWEST)
+def step_for(*settings: Any) -> float:
+    """The width of bins, over their mass, that suits the narrowest of these widths or signals."""
+    widths = [each for each in _widths(settings) if 0 < each <= WIDEST]
+    return max(min(widths, default=_USUAL_WIDTH) / _BINS_PER_SIGMA, _FINEST)
+
+
+def _widths(given: Any) -> Iterator[float]:
+    """Those that are plain numbers. A function of the mass has none until the masses are known."""
+    if isinstance(given, Lines | LineShape):
+        yield from _widths(given.width)
+    elif isinstance(given, Mapping | list | tuple) or np.ndim(given):
+        for each in given.values() if isinstance(given, Mapping) else given:
+            yield from _widths(each)
+    else:
+        with suppress(TypeError, ValueError):
+            yield float(given)
 
 
 def _histogram() -> bh.Histogram:

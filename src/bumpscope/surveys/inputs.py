@@ -88,7 +88,9 @@ def read_spectra(files: Sources, decimal: str | None = None, **reading: Any) -> 
                 name = entry.name if is_one_file else f"{source.path}:{entry.name}"
                 name = str(source.path) if is_lone else name
                 with found.trying(name), _naming_cause():
-                    found.spectra[name] = as_spectra(interpret(entry.load(), settings))
+                    spectrum = interpret(entry.load(), settings)
+                    is_data = settings.role == "data"
+                    found.spectra[name] = as_spectra(spectrum) if is_data else Spectra([spectrum])
     return found
 
 

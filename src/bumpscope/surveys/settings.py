@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bumpscope.background.masks import windows
 from bumpscope.errors import InputError
 from bumpscope.names import listing
 from bumpscope.surveys.inputs import Collection, matches
@@ -18,6 +19,15 @@ def by_name(given: Collection, **settings: Any) -> dict[str, dict[str, Any]]:
         values = _spread(given, what, setting) if isinstance(setting, Mapping) else None
         for name in own:
             own[name][what] = setting if values is None else values.get(name)
+    # A veto that misses some spectra is harmless. One that misses all is a mistake.
+    asked, used = set(), set()
+    for name, channels in given.spectra.items():
+        ranges = [(low, high) for low, high in windows(own[name]["veto"], "veto").tolist()]
+        own[name]["veto"] = [r for r in ranges if any(c.overlapping(*r).any() for c in channels)]
+        asked.update(ranges)
+        used.update(own[name]["veto"])
+    for low, high in sorted(asked - used):
+        raise InputError(f"the veto from {low:g} to {high:g} covers no bin of its spectra")
     return own
 
 

@@ -7,6 +7,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from bumpscope.background.channels import Spectra
@@ -16,7 +17,7 @@ from bumpscope.io.sources import first_line
 from bumpscope.scan.search import search
 from bumpscope.scan.search_result import Search
 from bumpscope.surveys.events import Categories
-from bumpscope.surveys.filling import fill_spectra
+from bumpscope.surveys.filling import fill_spectra, step_for
 from bumpscope.surveys.inputs import Collection, collected
 from bumpscope.surveys.result import Survey, has_failed, ranked
 from bumpscope.surveys.settings import by_name
@@ -33,14 +34,18 @@ _BINS_PER_PROCESS = 1500
 
 def survey(
     spectra: Any,
-    width: float | Sequence[float] | Mapping[str, Any] | None = None,
+    width: Any = None,
     *,
+    signal: Any = None,
     background: Any = None,
+    known: Any = None,
+    veto: Any = None,
     mass_range: Any = None,
     objects: Sequence[str] | None = None,
     categories: Categories = (),
     select: str | None = None,
     weight: str | None = None,
+    bin_width: float | None = None,
     toys: int = 10_000,
     rng: Seed = None,
     executor: Executor | None = None,
@@ -49,20 +54,33 @@ def survey(
 
     `spectra` is a dict by name, a list, or the names of files, as "many.root:sr/*". With `objects`
     it is a table or files of events: the mass of every two, three and four of the objects is then
-    filled in each of `categories`, which are cuts, for the events that pass `select`.
+    filled in each of `categories`, which are cuts, for the events that pass `select`. Bins are
+    `bin_width` × mass wide, by default half the narrowest `width`, or 1%.
 
-    `width`, `background` and `mass_range` are those of `search`. Each may be a dict by name, whose
-    keys may hold wildcards. The leading spectra get `toys` toys, and the others only as many as it
-    takes to see that they do not lead. Without an `executor`, the spectra are spread over this
-    machine's cores. A spectrum that cannot be searched is listed in `skipped`, with the reason.
+    `width`, `signal`, `background`, `known`, `veto` and `mass_range` are those of `search`. Each
+    may be a dict by name, whose keys may hold wildcards. The leading spectra get `toys` toys, and
+    the others only as many as it takes to see that they do not lead. Without an `executor`, the
+    spectra are spread over this machine's cores. A spectrum that cannot be searched is listed in
+    `skipped`, with the reason.
     """
     seed, toys = seed_of(rng), checked_count("toys", toys)
     if objects is not None:
-        spectra = fill_spectra(spectra, objects, categories, width, select=select, weight=weight)
-    elif categories or select or weight:
-        raise InputError("categories, select and weight apply to events; name their objects too")
+        step = step_for(width, signal) if bin_width is None else bin_width
+        spectra = fill_spectra(spectra, objects, categories, step, select=select, weight=weight)
+    elif categories or select or weight or bin_width:
+        raise InputError(
+            "categories, select, weight and bin_width apply to events; name their objects too"
+        )
     given = collected(spectra)
-    settings = by_name(given, width=width, background=background, mass_range=mass_range)
+    settings = by_name(
+        given,
+        width=width,
+        signal=signal,
+        background=background,
+        known=known,
+        veto=veto,
+        mass_range=mass_range,
+    )
     jobs = {
         name: _Job(each, settings[name] | {"toys": toys, "rng": named_seed(seed, name)})
         for name, each in given.spectra.items()
@@ -103,6 +121,14 @@ class _Job:
             return str(error)
         except Exception as error:  # Hours of other searches must not be lost to it.
             return f"the search stopped with {type(error).__name__}: {first_line(error)}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that a lambda among the settings reaches any kind of process."""
+        return _unpickled, (cloudpickle.dumps(vars(self)),)
+
+
+def _unpickled(fields: bytes) -> _Job:
+    return _Job(**cloudpickle.loads(fields))
 
 
 def _outcomes(

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import closing
+from dataclasses import is_dataclass
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
@@ -75,7 +76,10 @@ def _names(code: CodeType) -> set[str]:
 
 
 class _StatePickler(pickle.Pickler):
-    """Leaves out cached properties, which fill up only if earlier blocks were computed here."""
+    """Takes objects by their fields and functions by their code, however they would travel.
+
+    It leaves out cached properties, which fill up only if earlier blocks were computed here.
+    """
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, FunctionType) and ("<" in value.__qualname__ or _is_users(value)):
@@ -90,7 +94,8 @@ class _StatePickler(pickle.Pickler):
         if isinstance(value, np.ndarray):
             return str, (f"{value.dtype.str} {value.shape}",), value.tobytes()
         kind = type(value)
-        if not any(isinstance(v, cached_property) for c in kind.__mro__ for v in vars(c).values()):
+        caches = (isinstance(v, cached_property) for c in kind.__mro__ for v in vars(c).values())
+        if not (hasattr(value, "__dict__") and (is_dataclass(kind) or any(caches))):
             return NotImplemented
         fields = vars(value).items()
         kept = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -15,13 +16,15 @@ from bumpscope.cli.options.parameters import (
     weight_option,
     with_parameters,
 )
-from bumpscope.cli.options.signals import scanned_width_option
+from bumpscope.cli.options.signals import line_options
 from bumpscope.cli.options.spectrum import _OPTIONS
 from bumpscope.cli.options.toys import toy_options
 from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
     from bumpscope.result import Result
+    from bumpscope.spectrum import Spectrum
+    from bumpscope.surveys.inputs import Collection
 
 _READING = ("mass_range", "rebin", "values", "gaps", "poisson")
 
@@ -43,27 +46,50 @@ _READING = ("mass_range", "rebin", "values", "gaps", "poisson")
     multiple=True,
     help="Fill them for the events that pass this cut, or for each value of this column.",
 )
+@click.option(
+    "--bin-width",
+    type=float,
+    help="Of the bins to fill, over their mass.  [default: half the narrowest --width, or 0.01]",
+)
 @select_option
 @weight_option
-@scanned_width_option
+@line_options
 @click.option(
     "--scan",
     type=(float, float),
+    multiple=True,
     metavar="LOW HIGH",
-    help="Test only these masses; the background still uses every bin.",
+    help="Test only these masses; the background still uses every bin. May be repeated.",
+)
+@click.option(
+    "--known",
+    multiple=True,
+    metavar="PEAK",
+    help="A known resonance, as MASS,WIDTH or a shape such as voigt:91.2,0.015,0.027.",
+)
+@click.option(
+    "--veto", type=(float, float), multiple=True, metavar="LOW HIGH", help="A range to leave out."
 )
 @click.option("--background", default="gp", metavar="MODEL", help="A model, as for search.")
+@click.option(
+    "--background-template",
+    type=SOURCE,
+    multiple=True,
+    help="A file with a template under each spectrum's name, or one for all. Several are summed.",
+)
 @toy_options(processes=True)
 def command(
     files: tuple[str, ...],
     objects: tuple[str, ...],
     category: tuple[str, ...],
+    bin_width: float | None,
     select: str | None,
     weight: str | None,
     decimal: str | None,
-    width: tuple[float, ...],
-    scan: tuple[float, float] | None,
+    scan: Any,
+    known: tuple[str, ...],
     background: str,
+    background_template: tuple[str, ...],
     **settings: Any,
 ) -> Result:
     """Search many spectra, with one p-value over all of them.
@@ -71,20 +97,43 @@ def command(
     FILE stands for every spectrum in it, and "many.root:sr/*" for those that match. Quote it, so
     that the shell leaves it alone.
     """
-    from bumpscope.background.named import model_from_text
-    from bumpscope.surveys.filling import fill_spectra
+    from bumpscope.background.named import model_from_text, shape_from_text
+    from bumpscope.surveys.filling import fill_spectra, step_for
     from bumpscope.surveys.inputs import read_spectra
     from bumpscope.surveys.survey import survey
 
-    model = model_from_text(background, None)
+    model: Any = model_from_text(background)
     reading = {name.removeprefix("mass_"): settings.pop(name) for name in _READING}
+    settings |= {"known": list(map(shape_from_text, known)), "mass_range": scan or None}
     if objects:
         if unused := [name for name in reading if reading[name]]:
             raise InputError(f"--{unused[0]} applies to spectra; cut events with --select")
         events = {"select": select, "weight": weight, "decimal": decimal}
-        spectra = fill_spectra(files, comma_separated(objects), category, width or None, **events)
-    elif category or select or weight:
-        raise InputError("--category, --select and --weight apply to events; give their --objects")
+        step = step_for(settings["signal"]) if bin_width is None else bin_width
+        spectra = fill_spectra(files, comma_separated(objects), category, step, **events)
+    elif category or bin_width or select or weight:
+        raise InputError(
+            "--category, --bin-width, --select and --weight apply to events; give their --objects"
+        )
     else:
         spectra = read_spectra(files, decimal, **reading)
-    return survey(spectra, width or None, background=model, mass_range=scan, **settings)
+    if background_template:
+        like = {"role": "background", "range": reading["range"], "rebin": reading["rebin"]}
+        templates = {name: read_spectra(name, decimal, **like) for name in background_template}
+        model = {name: _on_templates(model, templates, name) for name in spectra.spectra}
+    return survey(spectra, background=model, **settings)
+
+
+def _on_templates(model: Any, templates: dict[str, Collection], name: str) -> Any:
+    from bumpscope.background.gaussian_process import GaussianProcess
+
+    if not isinstance(model, GaussianProcess):
+        raise InputError("--background-template goes with the background gp")
+    own: list[Spectrum] = []
+    for source, held in templates.items():
+        names = [*held.spectra, *held.skipped]
+        if (key := names[0] if len(names) == 1 else name) not in held.spectra:
+            reason = held.skipped.get(key, "it needs one under each spectrum's name, or one alone")
+            raise InputError(f"{source} has no template for {name!r}: {reason}")
+        own += held.spectra[key]
+    return replace(model, template=own)
