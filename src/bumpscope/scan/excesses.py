@@ -84,9 +84,9 @@ def find_excesses(tuned: Tuned, grid: Hypotheses, weak: int) -> Excesses:
     ranked = np.flatnonzero(free)[np.argsort((grid.penalties - z)[free], kind="stable")]
     ranked = ranked[(z[ranked] >= _LISTED_Z) | (np.arange(len(ranked)) < (not found))]
     while len(ranked):
-        excess = _trial(grid, best := ranked[0], z[best])
+        excess = trial_of(grid, best := ranked[0], z[best])
         if z[best] >= _ALWAYS_LISTED_Z or len(found) < most:
-            excess = _refined(likelihood, tuned, grid, excess)
+            excess = refined(likelihood, tuned, grid, excess)
             found.append(Candidate(excess, float(z[best] - grid.penalties[best])))
         else:
             unlisted += 1
@@ -108,11 +108,13 @@ def _with_unseen_peaks(tuned: Tuned, grid: Hypotheses) -> tuple[Tuned, FloatArra
     """Adds the peaks that tuning could not see: under a mask, or on a fixed background.
 
     Anywhere else, a peak that the Gaussian process did not find is the misfit of a stiffer model.
+    It looks for no dips, though, so the greatest signed signal is held wherever it lies.
     """
     unseen = np.concatenate([each.masked | _is_fixed(each) for each in tuned.channels])
     sizes, positive = abs(grid.templates), grid.templates.maximum(0)
-    may_hold = sizes @ unseen > _UNSEEN * (sizes @ np.ones(len(unseen)))
+    is_unseen = sizes @ unseen > _UNSEEN * (sizes @ np.ones(len(unseen)))
     for added in range(_MOST_HELD + 1):
+        may_hold = is_unseen | (grid.templates.is_signed and not added)
         likelihood = tuned.holding(tuned.peaks)
         z = RatioScan(likelihood, grid.templates).each(tuned.values)
         if (z * may_hold).max() < SIGNIFICANT_Z or added == _MOST_HELD:
@@ -120,8 +122,10 @@ def _with_unseen_peaks(tuned: Tuned, grid: Hypotheses) -> tuple[Tuned, FloatArra
         free = may_hold & ~tuned.replaced_by(positive).any(axis=1)
         if z[best := np.argmax(z * free)] * free[best] < SIGNIFICANT_Z:
             break
-        peak = _refined(likelihood, tuned, grid, _trial(grid, best, z[best]), _SLACK)
-        tuned = tuned.changed(peaks=(*tuned.peaks, _held(peak, grid.channels, likelihood)))
+        peak = refined(likelihood, tuned, grid, trial_of(grid, best, z[best]), _SLACK)
+        tuned = tuned.changed(
+            peaks=(*tuned.peaks, held_peak(peak, grid.channels, likelihood.background))
+        )
     return tuned, z
 
 
@@ -129,11 +133,11 @@ def _is_fixed(channel: Tuned) -> bool:
     return not (channel.alone if isinstance(channel, WithKnown) else channel).basis(0).rank
 
 
-def _held(peak: Trial, channels: Channels, likelihood: Likelihood) -> FittedPeak:
+def held_peak(peak: Trial, channels: Channels, background: FloatArray) -> FittedPeak:
     """With its yield, mass and width free."""
     slopes, place = peak.slopes(channels), peak.shifted(-channels.shift)
     shape = slopes[0]
-    expected = np.maximum(peak.events * shape, -0.9 * likelihood.background)
+    expected = np.maximum(peak.events * shape, -0.9 * background)
     columns = np.divide(slopes, shape, out=np.zeros_like(slopes), where=np.abs(shape) > 1e-9).T
     return FittedPeak(
         place.mass, place.width, peak.z, expected, shape.clip(0), columns, np.zeros(3)
@@ -168,8 +172,8 @@ def _standing_for(
     fitted: FittedPeak, likelihood: Likelihood, tuned: Tuned, grid: Hypotheses, best: int
 ) -> Trial:
     """A signal near hypothesis `best` that stands for the peak, also when `extract` tests it."""
-    channels, start = grid.channels, _trial(grid, best, 0)
-    peak, scanned = fitted.shifted(channels.shift), _refined(likelihood, tuned, grid, start)
+    channels, start = grid.channels, trial_of(grid, best, 0)
+    peak, scanned = fitted.shifted(channels.shift), refined(likelihood, tuned, grid, start)
     own = Trial(peak.mass, peak.width, 0, start.family, peak.width / start.width)
     stretches = own.stretch / _SLACK, min(own.stretch * _SLACK, WIDEST / start.width)
     masses = grid.span_of(start.family, start.mass)
@@ -211,7 +215,7 @@ def _doubted(excess: Candidate, tuned: Tuned, channels: Channels) -> Candidate:
     return replace(excess, scanned=min(math.sqrt(max(square, 0)), excess.scanned))
 
 
-def _trial(grid: Hypotheses, index: Any, z: float) -> Trial:
+def trial_of(grid: Hypotheses, index: Any, z: float) -> Trial:
     return Trial(grid.masses[index], grid.widths[index], z, grid.families[grid.rungs[index]])
 
 
@@ -224,7 +228,7 @@ def _near(
     return np.abs(masses - peak.mass) <= np.maximum(reach, 0.6 * grid.spacings[among])
 
 
-def _refined(
+def refined(
     likelihood: Likelihood, tuned: Tuned, grid: Hypotheses, peak: Trial, slack: float = 1
 ) -> Trial:
     """Between its neighbours on the grid, so that it stays out of any blinded range."""

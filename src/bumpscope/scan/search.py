@@ -12,7 +12,6 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.background.channels import as_spectra
 from bumpscope.background.goodness import goodness_of
-from bumpscope.background.joint import prepare_channels
 from bumpscope.background.masks import Mask
 from bumpscope.background.peaks import is_contested
 from bumpscope.background.signal_input import Shares, as_hypotheses
@@ -76,8 +75,8 @@ def search(
     """
     spectra, seed, toys = as_spectra(spectrum, veto), seed_of(rng), checked_count("toys", toys)
     hypotheses = as_hypotheses(spectra, width, signal, shares, mass_range)
-    scan = Scan(tuned := prepare_channels(spectra, background, known), hypotheses)
-    grid, statistic, excesses = scan.grid, scan.statistic, scan.excesses()
+    scan = Scan.of(spectra, hypotheses, background, known)
+    tuned, grid, statistic, excesses = scan.tuned, scan.grid, scan.statistic, scan.excesses()
     first, observed = excesses.found[0].peak, excesses.found[0].statistic
     significance = calibration(
         statistic,
