@@ -171,7 +171,9 @@ def _holding(tuned: Tuned, again: Tuned, grid: Hypotheses, best: _Contender) -> 
     for channel, model in zip(tuned.channels, best.models, strict=True):
         tuning = _tuning(channel)
         pairs = zip(tuning.best.model.lines, tuning.rivals, strict=True)
-        without: list[Any] = [r for own, r in pairs if abs(own.mass - line.mass) < _NEAR * line.sigma]
+        without: list[Any] = [
+            r for own, r in pairs if abs(own.mass - line.mass) < _NEAR * line.sigma
+        ]
         other = max(without or [tuning.best], key=lambda each: each.evidence)
         gain -= max(other.evidence, _evidence(tuning, model, np.ones(len(tuning.starts))))
         rival = rival or describe_rival(other.model, model, line, tuning.climb.bins)

@@ -121,10 +121,11 @@ def family_options(function: Command) -> Command:
     return line_options(with_parameters(describe_and_run, _OTHER_OPTIONS))
 
 
-def signal_options(function: Command) -> Command:
+def signal_options(function: Command, with_family: bool = False) -> Command:
     """Pass the command `signals` and `shares`. It goes below `spectrum_input(several=True)`.
 
     Without masses, the signals are the templates themselves, or the lines that a search scans.
+    `with_family` also passes `signal`, as `family_options` does.
     """
 
     @functools.wraps(function)
@@ -134,7 +135,7 @@ def signal_options(function: Command) -> Command:
         from bumpscope.background.channels import as_spectra
         from bumpscope.background.signal_input import scanned_signals
 
-        places = list(mass)
+        places, arguments = list(mass), arguments | ({"signal": signal} if with_family else {})
         if masses:
             low, high, count = masses
             places += [low + (high - low) * step / (count - 1) for step in range(count)]
