@@ -9,6 +9,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 from bumpscope.errors import InputError, check_choice
+from bumpscope.style import PlotStyle
 from bumpscope.summary import Summary
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from bumpscope.io.results.provenance import Provenance
 
 Drawing = Callable[["Axes"], object]
+Style = PlotStyle | str | None
 
 
 class Result(ABC):
@@ -42,29 +44,35 @@ class Result(ABC):
 
         return plots_of(self)
 
-    def plot(self, ax: Axes | None = None, kind: str | None = None) -> Axes:
-        """Draw the main plot, or the one of `plots()` that `kind` names."""
-        from bumpscope.plot.figure import draw_as_text, new_axes
+    def plot_style(self) -> PlotStyle:
+        """The result's own settings for its plots, to which a `style` that is given adds."""
+        return PlotStyle()
 
-        drawing = self._drawing(kind)
-        ax = new_axes() if ax is None else ax
-        draw_as_text(drawing, ax)
-        return ax
+    def plot(self, ax: Axes | None = None, kind: str | None = None, *, style: Style = None) -> Axes:
+        """Draw the main plot, or the one of `plots()` that `kind` names.
+
+        `style` is a `PlotStyle`, "atlas" or "cms". Axes that are given keep their own look.
+        """
+        from bumpscope.plot.figure import draw, show
+
+        drawing, style = self._drawing(kind, style)
+        return show(drawing, style) if ax is None else draw(drawing, ax, style)
 
     def save_plot(
-        self, path: str | PathLike[str], kind: str | None = None, *, style: str | None = None
+        self, path: str | PathLike[str], kind: str | None = None, *, style: Style = None
     ) -> None:
-        """Write a plot as PDF, PNG or SVG, by the path's ending. `style` is "atlas" or "cms"."""
+        """Write a plot as PDF, PNG or SVG, by the path's ending."""
         from bumpscope.plot.figure import save_figure
 
-        save_figure(self._drawing(kind), path, style)
+        drawing, style = self._drawing(kind, style)
+        save_figure(drawing, path, style)
 
-    def save_report(self, path: str | PathLike[str], *, style: str | None = None) -> None:
+    def save_report(self, path: str | PathLike[str], *, style: Style = None) -> None:
         """Write one self-contained HTML page: verdict, plots, tables, and how to repeat it."""
         from bumpscope.io.atomic import atomic_path
         from bumpscope.report.html import as_page
 
-        page = as_page(self, style)
+        page = as_page(self, self.plot_style().updated(style))
         with atomic_path(path) as scratch:
             scratch.write_text(page, encoding="utf-8")
 
@@ -86,12 +94,13 @@ class Result(ABC):
         object.__setattr__(other, "_provenance", provenance)
         return other
 
-    def _drawing(self, kind: str | None) -> Drawing:
+    def _drawing(self, kind: str | None, style: Style) -> tuple[Drawing, PlotStyle]:
         if not (plots := self.plots()):
             raise InputError("this result has no plot")
-        kind = next(iter(plots)) if kind is None else kind
+        main, own = next(iter(plots)), self.plot_style()
+        kind = main if kind is None else kind
         check_choice("kind", kind, plots)
-        return plots[kind]
+        return plots[kind], (own if kind == main else own.for_further_plots()).updated(style)
 
     def _repr_html_(self) -> str:
         from bumpscope.report.html import as_fragment

@@ -50,11 +50,11 @@ def draw_tomography(ax: Axes, found: BumpHunt, scanned: Scanned) -> None:
         label = f"log₁₀(local p) of the {len(powers[shown])} most significant windows"
         ax.figure.colorbar(boxes, ax=ax, label=label)
         _frame_plane(ax, scanned)
-        _outline(ax, found, "C3", "Flagged window")
+        _outline(ax, found, "tab:red", "Flagged window")
         return
     ax.hlines(powers, *scanned.ranges.reshape(-1, 2).T, lw=0.6, alpha=0.6, label="Windows")
     if found.interval:
-        ax.hlines(powers[0], *found.interval, color="C3", lw=2.5, label="Most significant")
+        ax.hlines(powers[0], *found.interval, color="tab:red", lw=2.5, label="Most significant")
     _frame_tomography(ax, scanned, powers.min(initial=0))
     ax.legend(loc="lower center", ncols=2, frameon=False)
 
@@ -69,7 +69,7 @@ def draw_channels(ax: Axes, found: BumpHunt) -> None:
             _outline(ax, channel, f"C{index}", f"{channel.name}: local {channel.local_z:.1f}σ")
         if found.interval and found.y_interval:
             shared = _rectangle([*found.interval, *found.y_interval])
-            ax.add_patch(shared).set(color="C3", alpha=0.2, lw=0)
+            ax.add_patch(shared).set(color="tab:red", alpha=0.2, lw=0)
         return
     handles: list[Artist] = []
     labels = []
@@ -80,7 +80,7 @@ def draw_channels(ax: Axes, found: BumpHunt) -> None:
             handles.append(ax.hlines(powers[0], *channel.interval, color=color, lw=3))
             labels.append(channel.name)
     if found.interval:
-        handles.append(ax.axvspan(*found.interval, color="C3", alpha=0.12, lw=0))
+        handles.append(ax.axvspan(*found.interval, color="tab:red", alpha=0.12, lw=0))
         labels.append("Shared interval")
     _frame_tomography(ax, first, min(each.local_log_p for each, _ in scans) / math.log(10))
     ends = [scanned.data.edges[0][[0, -1]] for _, scanned in scans]
@@ -94,7 +94,7 @@ def draw_reach(ax: Axes, reach: BumpHuntReach) -> None:
     ax.fill_between(events, reach.low_z, reach.high_z, alpha=0.3, lw=0, label="Central 68% of toys")
     ax.plot(events, reach.median_z, "o-", markersize=3, label="Median")
     ax.axhline(reach.z, color="0.4", linestyle=":")
-    ax.axvline(reach.events, color="C3", label=f"{reach.z:g}σ at {reach.events:,.4g} events")
+    ax.axvline(reach.events, color="tab:red", label=f"{reach.z:g}σ at {reach.events:,.4g} events")
     ax.set(xlabel="Signal events", ylabel="Global significance", xlim=0, ylim=0)
     ax.legend(loc="upper left", frameon=False)
 

@@ -24,6 +24,7 @@ from bumpscope.plot import (
     toys,
     validation,
 )
+from bumpscope.plot.canvas import WARNING, set_title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,7 +56,7 @@ def _marked(plots: Plots, goodness: Goodness | None) -> Plots:
 
     def draw(drawing: Drawing, ax: Axes) -> None:
         drawing(ax)
-        ax.set_title(f"The model failed: {goodness}", loc="left", fontsize="medium", color="C3")
+        set_title(ax, f"The model failed: {goodness}").set(color="tab:red", gid=WARNING)
 
     return {name: partial(draw, drawing) for name, drawing in plots.items()}
 
@@ -246,8 +247,6 @@ def _analysis(run: bs.AnalysisRun) -> Plots:
     for name, result in run.named_results().items():
         if name not in ("search", "cut"):
             plots[name] = next(iter(plots_of(result).values()))
-    if run.limits:
-        plots["limits"] = partial(pipeline.draw_selected_limits, plots["limits"], run.limits)
     return plots
 
 

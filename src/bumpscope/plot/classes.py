@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 if TYPE_CHECKING:
     from bumpscope.features.metrics.distributions import Overtraining, Shapes
 
-_CLASSES = (("Background", "C0"), ("Signal", "C3"))
+_CLASSES = (("Background", "tab:blue"), ("Signal", "tab:red"))
 
 
 def draw_shapes(shapes: Shapes, name: str, ax: Axes, suffix: str = "") -> None:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from bumpscope.plot.spectrum import draw_spectrum
+from bumpscope.plot.canvas import mark_sigma, set_verdict
+from bumpscope.plot.channels import draw_channel
 from bumpscope.summary import with_error
 
 if TYPE_CHECKING:
@@ -15,21 +16,17 @@ if TYPE_CHECKING:
 
 
 def draw_extraction(ax: Axes, found: Extraction, channel: int) -> None:
-    """The two parts of the joint fit."""
-    fit = found.backgrounds[channel]
-    first = sum(len(each.expected) for each in found.backgrounds[:channel])
-    bins = slice(first, first + len(fit.expected))
-    background, signal = found.joint_background[bins], found.joint_signal[bins]
-    draw_spectrum(ax, fit.spectrum, background, fit.errors, signal=signal)
+    draw_channel(ax, found, channel)
     _title(ax, found)
 
 
 def draw_profile(ax: Axes, extraction: Extraction) -> None:
-    ax.plot(extraction.scanned, extraction.rises, color="C0")
-    ax.axvspan(extraction.low, extraction.high, color="C0", alpha=0.15, lw=0, label="68% interval")
+    ax.plot(extraction.scanned, extraction.rises, color="tab:blue")
+    ax.axvspan(
+        extraction.low, extraction.high, color="tab:blue", alpha=0.15, lw=0, label="68% interval"
+    )
     for sigma in (1, 2):
-        ax.axhline(sigma**2, color="0.7", lw=0.6, ls="--", zorder=0)
-        ax.text(1.01, sigma**2, f"{sigma}σ", va="center", transform=ax.get_yaxis_transform())
+        mark_sigma(ax, sigma**2, sigma)
     ax.set(xlabel="Signal yield [events]", ylabel="Δ(-2 ln L)", ylim=(0, 8))
     ax.legend(loc="upper center", frameon=False)
     _title(ax, extraction)
@@ -40,8 +37,8 @@ def draw_impacts(ax: Axes, extraction: Extraction) -> None:
     pulls = sorted(extraction.pulls, key=lambda each: abs(each.impact_up - each.impact_down))
     places = np.arange(len(pulls))
     impacts = np.array([(each.impact_up, each.impact_down) for each in pulls]).T
-    up = ax.barh(places, impacts[0], 0.6, color="C0", alpha=0.6)
-    down = ax.barh(places, impacts[1], 0.6, color="C1", alpha=0.6)
+    up = ax.barh(places, impacts[0], 0.6, color="tab:blue", alpha=0.6)
+    down = ax.barh(places, impacts[1], 0.6, color="tab:orange", alpha=0.6)
     reach = 1.15 * np.abs(impacts).max() or 1
     ax.set_yticks(places, [each.name.replace("_", " ") for each in pulls])
     ax.set(
@@ -61,6 +58,4 @@ def draw_impacts(ax: Axes, extraction: Extraction) -> None:
 def _title(ax: Axes, extraction: Extraction) -> None:
     where = f"{extraction.mass:.6g} {extraction.background.spectrum.unit}".strip()
     found = f"{with_error(extraction.events, extraction.error)} events"
-    ax.set_title(
-        f"{where}: {found}, {extraction.describe_z()} local", loc="left", fontsize="medium"
-    )
+    set_verdict(ax, f"{where}: {found}, {extraction.describe_z()} local")

@@ -1,98 +1,199 @@
-"""Figures to draw on, with every label kept as text, and saving them."""
+"""Figures in a style, with users' labels kept as text, and saving them."""
 
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib import ticker
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, Tick
 from matplotlib.category import StrCategoryFormatter
+from matplotlib.collections import Collection
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.mathtext import MathTextParser
+from matplotlib.patches import Patch
+from matplotlib.spines import Spine
 from matplotlib.text import Text
 
-from bumpscope.errors import check_choice
+from bumpscope.errors import InputError, check_choice
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.sources import PathName
+from bumpscope.plot.canvas import STYLE, WARNING, PowersOfTen, set_title
+from bumpscope.plot.label import FORMULA, add_label, make_room
+from bumpscope.result import Drawing
+from bumpscope.style import LONGEST_TEXT, PlotStyle
 from bumpscope.summary import printable
 
 FORMATS = ("pdf", "png", "svg")
-STYLES = ("atlas", "cms")
 
 _SIZE = (7.0, 5.0)
-_LONGEST_LINE = 120
+# It comes with matplotlib, and has the exponents and signs that the experiments' fonts lack.
+_FALLBACK_FONT = "DejaVu Sans"
 _NAME_FORMATS = (ticker.FixedFormatter, ticker.FuncFormatter, StrCategoryFormatter)
-_NUMBER_FORMATS = (ticker.ScalarFormatter, ticker.LogFormatter, ticker.LogitFormatter)
+# Any label may come from a user's file. Lines start at these sizes, and then grow with the font.
+_DRAWING: dict = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "lines.linewidth": 1.5,
+    "lines.markersize": 6,
+    "axes.autolimit_mode": "data",
+}
 # Without dates and random names, the same result gives the same file.
 _METADATA = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 _SAVING: dict = {"svg.hashsalt": "bumpscope", "pdf.fonttype": 42, "text.usetex": False}
 
 
-def new_axes() -> Axes:
-    """Through pyplot, so that a notebook or `plt.show()` displays them."""
+def show(drawing: Drawing, style: PlotStyle) -> Axes:
+    """On a new figure of pyplot's, so that a notebook or `plt.show()` displays it."""
     import matplotlib.pyplot as plt
 
-    return plt.subplots(figsize=_SIZE, layout="constrained")[1]
+    look = _look(style)
+    if "mathtext.fontset" in look:  # Custom fonts are looked up only when the figure is displayed.
+        look["mathtext.fontset"] = "stixsans"
+    with mpl.rc_context(look):
+        return draw(drawing, plt.figure(layout="constrained").add_subplot(), style)
 
 
-def draw_as_text(drawing: Callable[[Axes], object], ax: Axes) -> None:
-    """Draw with mathtext and TeX off, as any label may come from a user's file.
-
-    Only the powers of ten that matplotlib itself writes on an axis remain mathtext.
-    """
-    figure = ax.figure
-    earlier = [other for other in figure.axes if other is not ax]
-    for text in ax.findobj(Text):
-        text.set(parse_math=False, usetex=False)
-    with mpl.rc_context({"text.parse_math": False, "text.usetex": False}):
-        drawing(ax)
-        ours = [each for each in figure.axes if each not in earlier]
-        for text in (text for each in ours for text in each.findobj(Text)):
-            text.set(parse_math=False, usetex=False, text=_cleaned(text.get_text()))
-    for axis in (axis for each in ours for axis in each.findobj(Axis)):
-        formatter = axis.get_major_formatter()
-        if isinstance(formatter, _NAME_FORMATS):
-            axis.set_major_formatter(partial(_tick_name, formatter))
-        elif isinstance(formatter, _NUMBER_FORMATS):
-            for text in (text for tick in axis.findobj(Tick) for text in tick.findobj(Text)):
-                text.set_parse_math(True)
-            axis.get_offset_text().set_parse_math(True)
-
-
-def render(drawing: Callable[[Axes], object], format: str, style: str | None = None) -> bytes:
+def render(drawing: Drawing, format: str, style: PlotStyle) -> bytes:
     """The content of a plot's file. It needs no pyplot, and leaves the global style alone."""
     check_choice("a plot's format", format, FORMATS)
     content = io.BytesIO()
-    with mpl.rc_context({**_style(style), **_SAVING}), warnings.catch_warnings():
+    with mpl.rc_context(_look(style) | _SAVING), warnings.catch_warnings():
+        # A user's label may be in a script that no font here has.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         figure = Figure(layout="constrained")
-        draw_as_text(drawing, figure.add_subplot())
+        draw(drawing, figure.add_subplot(), style)
         figure.savefig(content, format=format, dpi=150, metadata=_METADATA[format])
     return content.getvalue()
 
 
-def save_figure(
-    drawing: Callable[[Axes], object], path: PathName, style: str | None = None
-) -> None:
+def save_figure(drawing: Drawing, path: PathName, style: PlotStyle) -> None:
     content = render(drawing, Path(path).suffix.lower().removeprefix("."), style)
     with atomic_path(path) as scratch:
         scratch.write_bytes(content)
 
 
-def _style(style: str | None) -> dict:
-    if style is None:
-        return {"figure.figsize": _SIZE}
-    check_choice("style", style, STYLES)
+def draw(drawing: Drawing, ax: Axes, style: PlotStyle) -> Axes:
+    """Draw, label and finish a plot. What the figure held before stays as it was."""
+    check_titles(style)
+    others = [each for each in ax.figure.axes if each is not ax]
+    earlier = {
+        part for each in (*ax.lines, *ax.collections, *ax.patches) for part in each.findobj()
+    }
+    earlier |= {part for each in (*ax.texts, *ax.artists) for part in each.findobj()}
+    with _drawing_in(style):
+        drawing(ax)
+        panels = [each for each in ax.figure.axes if each not in others]
+        _set_titles(ax, panels, style)
+        add_label(ax, style)
+        _finish([part for each in panels for part in each.findobj() if part not in earlier])
+    for panel in panels:
+        for title in (panel.xaxis.label, panel.yaxis.label, *_titles(panel)):
+            if style.mathtext and "$" in title.get_text():
+                _check_mathtext(title.get_text())
+                title.set_parse_math(True)
+        make_room(panel)
+    return ax
+
+
+def check_titles(style: PlotStyle) -> None:
+    for title in (style.mass_title, style.x_title, style.y_title, style.title):
+        if style.mathtext and title and "$" in title:
+            _check_mathtext(title)
+
+
+def _check_mathtext(title: str) -> None:
+    for line in title.split("\n"):
+        try:
+            if (line.count("$") - line.count(r"\$")) % 2:
+                raise ValueError("a dollar sign has no partner")
+            MathTextParser("path").parse(line)
+        except (ValueError, RecursionError) as error:
+            reason = str(error).strip().splitlines()[-1].split("Exception: ")[-1].split("  ")[0]
+            raise InputError(
+                f"the title {line!r} is not valid mathtext ({printable(reason)}); write formulas "
+                "as in '$m_{jj}$ [GeV]', or turn mathtext off to keep the title as text"
+            ) from None
+
+
+def _look(style: PlotStyle) -> dict:
+    """An experiment's settings, or else the user's own."""
+    look = style.look or (style.experiment or "").lower()
+    if look not in ("atlas", "cms"):
+        chosen = mpl.rcParams["figure.figsize"] != mpl.rcParamsDefault["figure.figsize"]
+        return {} if chosen else {"figure.figsize": _SIZE}
     import mplhep
 
-    settings = dict(getattr(mplhep.style, style.upper()))
-    # Plots give the default colours a meaning, and ATLAS's would draw a signal in yellow.
-    settings.pop("axes.prop_cycle", None)
-    # The experiments' fonts lack some Greek letters and signs.
-    return settings | {"font.family": ["TeX Gyre Heros", "DejaVu Sans"]}
+    # By name, as "sans-serif" would be looked up again when the figure is displayed.
+    return getattr(mplhep.style, look.upper()) | {"font.family": ["TeX Gyre Heros"]}
+
+
+@contextmanager
+def _drawing_in(style: PlotStyle) -> Iterator[None]:
+    token = STYLE.set(style)
+    try:
+        with mpl.rc_context(
+            _DRAWING | {"font.family": _with_fallback(mpl.rcParams["font.family"])}
+        ):
+            yield
+    finally:
+        STYLE.reset(token)
+
+
+def _set_titles(ax: Axes, panels: list[Axes], style: PlotStyle) -> None:
+    if style.x_title is not None:
+        below = [each for each in panels if ax.get_shared_x_axes().joined(ax, each)]
+        (below or [ax])[-1].set_xlabel(style.x_title)
+    if style.y_title is not None:
+        ax.set_ylabel(style.y_title)
+    if style.title is not None and not any(each.get_gid() == WARNING for each in _titles(ax)):
+        ax.set_title("")
+        set_title(ax, style.title)
+
+
+def _titles(ax: Axes) -> list[Text]:
+    return [each for each in ax.get_children() if isinstance(each, Text) and each not in ax.texts]
+
+
+def _finish(parts: list[Artist]) -> None:
+    """Keep labels as text in a font that has their signs, and give lines the weight of the font."""
+    frame = {part for each in parts if isinstance(each, Tick | Spine) for part in each.findobj()}
+    weight = (mpl.rcParams["font.size"] / 10) ** 0.7
+    for each in dict.fromkeys(parts):
+        if isinstance(each, Text):
+            _finish_text(each)
+        elif isinstance(each, Axis):
+            formatter = each.get_major_formatter()
+            if isinstance(formatter, _NAME_FORMATS) and not isinstance(formatter, PowersOfTen):
+                each.set_major_formatter(partial(_tick_name, formatter))
+        elif isinstance(each, Line2D | Patch | Collection) and each not in frame and weight != 1:
+            each.set_linewidth(np.multiply(each.get_linewidth(), weight).tolist())
+            if isinstance(each, Line2D):
+                each.set_markersize(weight * each.get_markersize())
+    for axis in (each for each in parts if isinstance(each, Axis)):
+        formatter = axis.get_major_formatter()
+        numbers = isinstance(formatter, PowersOfTen) or not isinstance(formatter, _NAME_FORMATS)
+        for text in axis.findobj(Text):
+            if text is not axis.label:
+                text.set_parse_math(numbers)
+
+
+def _finish_text(text: Text) -> None:
+    """Text without a dollar sign is safe as it is, and the user may yet replace it by a formula."""
+    text.set(usetex=False, fontfamily=_with_fallback(text.get_fontfamily()))
+    if text.get_gid() != FORMULA:
+        text.set(parse_math="$" not in text.get_text(), text=_cleaned(text.get_text()))
+
+
+def _with_fallback(family: list[str]) -> list[str]:
+    return [*dict.fromkeys([*family, _FALLBACK_FONT])]
 
 
 def _tick_name(formatter: ticker.Formatter, position: float, index: int | None) -> str:
@@ -103,5 +204,5 @@ def _cleaned(text: str) -> str:
     """A control character would make an SVG invalid, and an endless label leave no room."""
     lines = map(printable, text.split("\n"))
     return "\n".join(
-        line if len(line) <= _LONGEST_LINE else f"{line[: _LONGEST_LINE - 1]}…" for line in lines
+        line if len(line) <= LONGEST_TEXT else f"{line[: LONGEST_TEXT - 1]}…" for line in lines
     )

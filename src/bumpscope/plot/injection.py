@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
+from bumpscope.plot.canvas import set_title
 from bumpscope.plot.spectrum import label_mass_axis
-from bumpscope.plot.trials import draw_example, draw_intervals, draw_p_values, set_title
+from bumpscope.plot.trials import draw_example, draw_intervals, draw_p_values
 
 if TYPE_CHECKING:
     from bumpscope.studies.injection_result import Detection, Injection

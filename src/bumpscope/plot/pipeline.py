@@ -8,13 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, PercentFormatter
 
-from bumpscope.arrays import runs
-from bumpscope.plot.spectrum import label_mass_axis
+from bumpscope.plot.spectrum import label_mass_axis, shade_left_out
 
 if TYPE_CHECKING:
-    from bumpscope.inference.limits_result import Limits
     from bumpscope.pipeline.selection import Selection
-    from bumpscope.result import Drawing
 
 
 def draw_efficiency(ax: Axes, selection: Selection) -> None:
@@ -22,20 +19,21 @@ def draw_efficiency(ax: Axes, selection: Selection) -> None:
     inclusive, top = selection.inclusive, 1.3 * selection.efficiency
     control = "Background" if selection.simulated else "Data just below the tightest cut"
     for shares, label, colour, marker in (
-        (selection.control_shares(), control, "C0", "s"),
+        (selection.control_shares(), control, "tab:blue", "s"),
         (selection.data_shares(), "Data", "black", "o"),
     ):
         reach = (shares.high - shares.low) / 2
         style: dict[str, Any] = {"fmt": marker, "color": colour, "ms": 3, "lw": 0.8, "label": label}
         ax.errorbar(shares.low + reach, shares.values, shares.errors, reach, **style)
         top = np.max(shares.values + shares.errors, initial=top)
-    ax.axhline(selection.efficiency, color="C0", lw=1, ls="--", label="Target")
-    ax.axhline(selection.control_efficiency, color="C0", lw=1, ls="--")
+    ax.axhline(selection.efficiency, color="tab:blue", lw=1, ls="--", label="Target")
+    ax.axhline(selection.control_efficiency, color="tab:blue", lw=1, ls="--")
     for index, signal in enumerate(selection.signals):
         ends = signal.mass * (1 - signal.width), signal.mass * (1 + signal.width)
-        ax.axvspan(*ends, color="C3", alpha=0.12, lw=0, label=None if index else "Simulated signal")
-    for index, (low, high) in enumerate(inclusive.edges[runs(inclusive.blinded)]):
-        ax.axvspan(low, high, color="0.88", zorder=0, label=None if index else "Blinded")
+        ax.axvspan(
+            *ends, color="tab:red", alpha=0.12, lw=0, label=None if index else "Simulated signal"
+        )
+    shade_left_out(ax, inclusive)
     ax.set(ylabel="Share of events that pass", xlim=inclusive.edges[[0, -1]], ylim=(0, 1.3 * top))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     label_mass_axis(ax, inclusive)
@@ -43,10 +41,12 @@ def draw_efficiency(ax: Axes, selection: Selection) -> None:
 
 
 def draw_gain(ax: Axes, selection: Selection) -> None:
-    ax.plot(selection.trial_efficiencies, selection.trial_gains, "o-", color="C0", label="One cut")
+    ax.plot(
+        selection.trial_efficiencies, selection.trial_gains, "o-", color="tab:blue", label="One cut"
+    )
     shares = [1 - each.low for each in selection.categories] or [selection.efficiency]
     label = "The cuts together" if len(shares) > 1 else "The cut"
-    ax.plot(shares, [selection.gain] * len(shares), "*-", ms=15, color="C3", label=label)
+    ax.plot(shares, [selection.gain] * len(shares), "*-", ms=15, color="tab:red", label=label)
     ax.axhline(1, color="black", lw=0.6)
     ax.set(
         xscale="log", xlabel="Share of the background kept", ylabel="Expected gain in significance"
@@ -56,10 +56,3 @@ def draw_gain(ax: Axes, selection: Selection) -> None:
     ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set_ylim(0, 1.2 * max(selection.trial_gains.max(), selection.gain))
     ax.legend(loc="lower left", frameon=False)
-
-
-def draw_selected_limits(draw: Drawing, limits: Limits, ax: Axes) -> None:
-    """The limits are on the events that pass, which only a simulated signal can undo."""
-    draw(ax)
-    quantity = "selected events" if limits.quoted()[2] == "events" else "σ × A × ε, selected [fb]"
-    ax.set_ylabel(f"{100 * limits.level:g}% CLs limit on {quantity}")

@@ -9,7 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtr
 
-from bumpscope.plot.spectrum import draw_spectrum, label_mass_axis
+from bumpscope.plot.canvas import set_verdict
+from bumpscope.plot.channels import draw_channel
+from bumpscope.plot.spectrum import label_mass_axis
 
 if TYPE_CHECKING:
     from bumpscope.scan.search_result import Search
@@ -19,17 +21,11 @@ _LAST_P = 10
 
 
 def draw_search(ax: Axes, found: Search, channel: int) -> None:
-    """The joint fit's background, which has absorbed none of the excess, and its signal."""
-    fit = found.backgrounds[channel]
-    first = sum(len(each.expected) for each in found.backgrounds[:channel])
-    bins = slice(first, first + len(fit.expected))
-    background, signal = found.joint_background[bins], found.joint_signal[bins]
-    draw_spectrum(ax, fit.spectrum, background, fit.errors, found.interval, signal, fit.components)
-    ax.set_title(
-        f"{found.mass:.5g} {fit.spectrum.unit}".strip()
+    draw_channel(ax, found, channel, found.interval)
+    set_verdict(
+        ax,
+        f"{found.mass:.5g} {found.background.spectrum.unit}".strip()
         + f": {found.local_z:.1f}σ local, {found.significance.describe_z()} global",
-        loc="left",
-        fontsize="medium",
     )
 
 

@@ -1,33 +1,38 @@
-"""A spectrum with its background, above the significance of each bin."""
+"""A spectrum with its background, above each bin's significance or the subtracted data."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
-from scipy.special import gammaincinv, ndtr
+from matplotlib.ticker import Formatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from bumpscope.arrays import FloatArray, runs
-from bumpscope.poisson import bin_significance
+from bumpscope.arrays import BoolArray, FloatArray, runs
+from bumpscope.plot.bins import FEW_BINS, Shown, vetoed
+from bumpscope.plot.canvas import (
+    current_style,
+    log_heights,
+    shade,
+    steps,
+)
 from bumpscope.spectrum import Spectrum
 
 if TYPE_CHECKING:
     from bumpscope.background.fit import Component, Fit
 
+#: What the line is that residuals are taken against, if it was fitted without a signal or with one.
+ALONE, BESIDE_SIGNAL = "Background-only fit", "B of the S+B fit"
 # Beyond this ratio of the greatest content to the least, the scale is logarithmic.
 _LINEAR_RANGE = 30
-# With more bins than this, error bars would merge into a smear.
-_BARS = 300
-_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def draw_fit(ax: Axes, fit: Fit) -> None:
-    peaks = sum((each.effect for each in fit.peaks), np.zeros(len(fit.expected)))
-    signal = peaks if fit.peaks else None
-    draw_spectrum(ax, fit.spectrum, fit.expected, fit.errors, None, signal, fit.components)
+    known, peaks = split_peaks(fit.components)
+    background, signal = fit.expected + sum(known), np.sum(peaks, axis=0) if peaks else None
+    draw_spectrum(ax, fit.spectrum, background, fit.errors, None, signal, fit.components)
 
 
 def draw_spectrum(
@@ -38,111 +43,221 @@ def draw_spectrum(
     interval: tuple[float, float] | None = None,
     signal: FloatArray | None = None,
     components: Sequence[Component] = (),
+    name: str | None = None,
 ) -> Axes:
-    """Gives the lower panel. `signal` is drawn on top of `expected`; blinded bins show no data."""
-    edges, seen = spectrum.edges, ~spectrum.blinded & (expected > 1e-70)
-    equal = np.ptp(spectrum.widths) < 1e-3 * spectrum.widths[0]
-    scale = np.ones(len(spectrum)) if equal else 1 / spectrum.widths
-    if spectrum.unit:
-        per = f"{spectrum.widths[0]:.4g} {spectrum.unit}" if equal else spectrum.unit
-    else:
-        per = "bin" if equal else "unit of mass"
+    """Gives the lower panel. `expected` includes any known peaks, and `signal` is on top of it.
 
-    _draw_data(ax, spectrum, scale)
-    ax.stairs(expected * scale, edges, baseline=None, color="C0", lw=1.5, label="Background")
-    if errors is not None and errors.any():
-        spread = np.exp(np.minimum(errors / np.maximum(expected, 1e-300), 10))
-        high, low = expected * scale * spread, expected * scale / spread
-        ax.stairs(high, edges, baseline=low, fill=True, color="C0", alpha=0.3, lw=0, label="±1σ")
-    if signal is not None:
-        shows = np.abs(signal) > 1e-2 * np.minimum(np.abs(signal).max(), expected)
-        total = np.where(shows, expected + signal, np.nan)
-        ax.stairs(total * scale, edges, baseline=None, color="C3", lw=1.5, label="With signal")
-    _set_heights(ax, spectrum, expected, scale)
-    _draw_components(ax, components, edges, scale)
-    ax.set(ylabel=f"Events / {per}", xlim=(edges[0], edges[-1]))
+    `name` says what `expected` is. By default it is taken to be fitted together with the signal.
+    """
+    shown = as_shown(spectrum, expected, errors, signal, components)
+    name = name or ("Background" if signal is None else BESIDE_SIGNAL)
+    name_features(ax, components, spectrum.edges)
+    return draw_panels(ax, shown, name, interval)
 
-    lower = _lower_panel(ax)
-    z = np.where(seen, bin_significance(spectrum.values(), expected, spectrum.weights), 0)
-    lower.stairs(z, edges, fill=True, color="0.45")
-    lower.axhline(0, color="black", lw=0.6)
-    lower.set(ylabel="Significance", ylim=(min(-3.5, 1.1 * z.min()), max(3.5, 1.1 * z.max())))
-    lower.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-    label_mass_axis(lower, spectrum)
+
+def as_shown(
+    spectrum: Spectrum,
+    expected: FloatArray,
+    errors: FloatArray | None,
+    signal: FloatArray | None,
+    components: Sequence[Component],
+) -> Shown:
+    known, peaks = split_peaks(components)
+    total = None if signal is None else expected + signal
+    return Shown(spectrum, expected, errors, total, np.sum(known, axis=0) if known else None, peaks)
+
+
+def split_peaks(components: Sequence[Component]) -> tuple[list[FloatArray], list[FloatArray]]:
+    """The events of each known peak, and of each that the data showed."""
+    known = [each.effect for each in components if each.kind == "known peak"]
+    return known, [each.effect for each in components if each.is_peak and each.kind != "known peak"]
+
+
+def draw_panels(
+    ax: Axes, shown: Shown, name: str, interval: tuple[float, float] | None = None
+) -> Axes:
+    """Gives the lower panel, whose residuals are against the line called `name`."""
+    style = current_style()
+    shown, lower = shown.for_display(style.rebin), _lower_panel(ax)
+    draw_events(ax, shown, name)
+    (_draw_subtracted if style.panel == "subtracted" else _draw_significances)(lower, shown)
+    if name == BESIDE_SIGNAL and style.panel != "subtracted":
+        note: dict = {"title": "Against B of the S+B fit", "title_fontsize": _small()}
+        lower.legend([], [], frameon=False, loc="lower right", borderpad=0, labelspacing=0, **note)
+    label_mass_axis(lower, shown.spectrum)
     ax.tick_params(labelbottom=False, which="both")
+    ax.xaxis.offsetText.set_visible(False)
     for panel in (ax, lower):
-        if interval is not None:
-            panel.axvspan(*interval, color="C3", alpha=0.12, lw=0, label="Flagged interval")
-        for index, (low, high) in enumerate(edges[runs(spectrum.blinded)]):
-            panel.axvspan(low, high, color="0.88", zorder=0, label=None if index else "Blinded")
-    third = max(len(spectrum) // 3, 1)
-    rising = (expected * scale)[-third:].mean() > (expected * scale)[:third].mean()
-    ax.legend(loc="upper left" if rising else "upper right", frameon=False, ncols=2)
+        shade_left_out(panel, shown.spectrum)
+        shade(
+            panel, [interval] if interval else [], "Flagged interval", color="tab:red", alpha=0.12
+        )
+    ax.figure.align_ylabels([ax, lower])
+    handles, labels = ax.get_legend_handles_labels()
+    order = np.argsort([label != "Data" for label in labels], kind="stable")
+    ax.legend([handles[i] for i in order], [labels[i] for i in order], **legend_looks(shown))
     return lower
 
 
+def legend_looks(shown: Shown) -> dict:
+    """On the side where the spectrum is lower."""
+    heights = shown.background * shown.per_mass()[0]
+    third = max(len(heights) // 3, 1)
+    side = "left" if heights[-third:].mean() > heights[:third].mean() else "right"
+    return {"loc": f"upper {side}", "frameon": False, "labelspacing": 0.3}
+
+
+def draw_events(ax: Axes, shown: Shown, name: str) -> None:
+    """The data and the curves, with no legend."""
+    edges, (scale, per) = shown.spectrum.edges, shown.per_mass()
+    expected, values = shown.background, shown.spectrum.values()
+    _draw_points(ax, shown, values, values > 0)
+    if shown.total is not None:
+        signal = np.abs(shown.total - expected)
+        total = np.where(signal > 1e-2 * np.minimum(signal.max(), expected), shown.total, np.nan)
+        steps(ax, total * scale, edges, color="tab:red", zorder=2, label="S+B fit")
+    if shown.peaks:
+        for index, events in enumerate(shown.peaks):
+            label = None if index else "Peak alone"
+            steps(ax, events * scale, edges, color="tab:red", lw=0.8, ls="--", label=label)
+    line = np.where(vetoed(shown.spectrum), np.nan, expected * scale)
+    steps(ax, line, edges, color="tab:blue", zorder=1.5, label=name)
+    if shown.errors is not None and shown.errors.any():
+        spread = np.exp(np.minimum(shown.errors / np.maximum(expected, 1e-300), 10))
+        steps(ax, line * spread, edges, line / spread, color="tab:blue", alpha=0.3, label="±1σ")
+    if shown.known is not None:
+        rest = line - shown.known * scale
+        steps(
+            ax,
+            line,
+            edges,
+            rest,
+            color="tab:green",
+            alpha=0.35,
+            zorder=0.4,
+            label="Known peaks in B",
+        )
+    _set_heights(ax, shown)
+    ax.set(ylabel=f"Events / {per}", xlim=(edges[0], edges[-1]))
+
+
 def label_mass_axis(ax: Axes, spectrum: Spectrum) -> None:
-    """Logarithmic if the bins grow with the mass over a wide range."""
+    """Logarithmic if the bins grow with the mass over a wide range, or span a very wide one."""
     edges, widths = spectrum.edges, spectrum.widths
-    ax.set_xlabel(f"{spectrum.label} [{spectrum.unit}]" if spectrum.unit else spectrum.label)
-    if 0 < 5 * edges[0] < edges[-1] and widths[-1] > 2.5 * widths[0]:
+    title = current_style().mass_title
+    own = f"{spectrum.label} [{spectrum.unit}]" if spectrum.unit else spectrum.label
+    ax.set_xlabel(own if title is None else title)
+    grows = np.median(widths[-3:]) > 2.5 * widths[0]
+    if 0 < 5 * edges[0] < edges[-1] and (grows or 20 * widths[0] < edges[0] < edges[-1] / 50):
         ax.set_xscale("log")
-        subs = (1, 2, 3, 5) if edges[-1] < 50 * edges[0] else (1,)
+        decades = np.log10(edges[-1] / edges[0])
+        subs = (1, 2, 3, 5) if decades < 1.2 else (1, 2, 5) if decades < 2.5 else (1,)
         ax.xaxis.set(
             major_locator=LogLocator(subs=subs),
-            major_formatter=ScalarFormatter(),
+            major_formatter=FuncFormatter(lambda mass, _: f"{mass:g}"),
             minor_formatter=NullFormatter(),
         )
-    ax.ticklabel_format(axis="x", useOffset=False)
+    else:
+        ax.ticklabel_format(axis="x", useOffset=False, scilimits=(-5, 6))
+        # Matplotlib's own choice crowds labels of four digits.
+        ax.xaxis.set_major_locator(_Spaced(steps=[1, 2, 5, 10]))
 
 
-def _draw_components(
-    ax: Axes, components: Sequence[Component], edges: FloatArray, scale: FloatArray
-) -> None:
-    """Each peak by itself, and each feature's name at its place."""
-    label: str | None = "Peak alone"
-    for each in components:
-        if each.is_peak:
-            events = each.effect * scale
-            ax.stairs(events, edges, baseline=None, color="C3", lw=0.8, ls="--", label=label)
-            label = None
-        else:
-            place = min(max(each.mass, edges[0]), edges[-1])
-            ax.axvline(place, ymax=0.06, color="C0", lw=1.5)
-            side = "right" if place > edges[-2] else "left"
-            text = ax.text(place, 0.07, each.kind, transform=ax.get_xaxis_transform(), ha=side)
-            text.set(color="C0", fontsize="x-small", rotation=90)
+def shade_left_out(ax: Axes, spectrum: Spectrum) -> None:
+    """Blinded ranges in grey, and vetoed ones hatched."""
+    edges = spectrum.edges
+    shade(ax, edges[runs(spectrum.blinded)], "Blinded", color="0.88")
+    looks = {"facecolor": "#fff6e0", "edgecolor": "#e0b050", "hatch": "//"}
+    shade(ax, edges[runs(vetoed(spectrum) & ~spectrum.blinded)], "Vetoed", **looks)
 
 
-def _draw_data(ax: Axes, spectrum: Spectrum, scale: FloatArray) -> None:
-    """With the central 68% Poisson interval of each bin's effective entries."""
-    shown = spectrum.values() > 0
-    entries, size = spectrum.counts()[shown], (spectrum.weights * scale)[shown]
-    low, high = gammaincinv(entries, ndtr(-1)), gammaincinv(entries + 1, ndtr(1))
-    few = len(spectrum) <= _BARS
-    bars = np.abs([entries - low, high - entries]) * size if few else None
-    masses, heights = spectrum.centres[shown], entries * size
+class _Spaced(MaxNLocator):
+    """As many ticks as leave a gap between their labels."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
+        room = 3 * self.axis.get_tick_space()  # type: ignore[union-attr]
+        for bins in range(9, 1, -1):
+            self.set_params(nbins=bins)
+            ticks = super().tick_values(vmin, vmax)
+            if bins * (0.65 * max(len(f"{each:.10g}") for each in ticks) + 1) <= room:
+                break
+        return ticks
+
+
+def _draw_significances(ax: Axes, shown: Shown) -> None:
+    z = shown.significances()
+    steps(ax, z, shown.spectrum.edges, 0, color="0.45")
+    ax.axhline(0, color="black", lw=0.6)
+    ax.set_ylim(min(-3.5, 1.1 * z.min()), max(3.5, 1.1 * z.max()))
+    ax.set_ylabel("Significance", loc="center", fontsize=mpl.rcParams["ytick.labelsize"])
+    ax.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+
+
+def _draw_subtracted(ax: Axes, shown: Shown) -> None:
+    edges, scale = shown.spectrum.edges, shown.per_mass()[0]
+    rest, (down, up) = (shown.spectrum.values() - shown.background) * shown.fitted, shown.bars()
+    _draw_points(ax, shown, rest, shown.fitted)
+    heights = [(rest - down * shown.fitted) * scale, (rest + up * shown.fitted) * scale]
+    if shown.errors is not None:
+        band = np.where(shown.fitted, shown.errors * scale, np.nan)
+        steps(ax, band, edges, -band, color="tab:blue", alpha=0.3)
+    if shown.total is not None:
+        signal = np.where(vetoed(shown.spectrum), np.nan, shown.total - shown.background) * scale
+        steps(ax, signal, edges, color="tab:red", zorder=2)
+        heights.append(signal)
+    ax.axhline(0, color="tab:blue", lw=1, zorder=1)
+    low, high = np.nanmin(heights, initial=0), np.nanmax(heights, initial=0)
+    margin = 0.08 * (high - low) or 1
+    ax.set_ylim(low - margin, high + margin)
+    ax.set_ylabel("Data − B", loc="center", fontsize=mpl.rcParams["ytick.labelsize"])
+    _plain_numbers(ax, 4)
+
+
+def _draw_points(ax: Axes, shown: Shown, events: FloatArray, where: BoolArray) -> None:
+    scale, few = shown.per_mass()[0][where], len(shown.spectrum) <= FEW_BINS
+    bars = shown.bars()[:, where] * scale if few else None
     dot, layer = (2.5, 3) if few else (1, 0.5)
+    masses, heights = shown.spectrum.centres[where], events[where] * scale
     ax.errorbar(masses, heights, bars, fmt="ko", ms=dot, lw=0.8, zorder=layer, label="Data")
 
 
-def _set_heights(ax: Axes, spectrum: Spectrum, expected: FloatArray, scale: FloatArray) -> None:
+def name_features(ax: Axes, components: Sequence[Component], edges: FloatArray) -> None:
+    """Each at its place, except in a paper's figure."""
+    if current_style().experiment:
+        return
+    for each in components:
+        if not (each.is_peak or each.kind in ("known peak", "template")):
+            place = min(max(each.mass, edges[0]), edges[-1])
+            ax.axvline(place, ymax=0.06, color="tab:blue", lw=1.5)
+            side = "right" if place > edges[-2] else "left"
+            text = ax.text(place, 0.07, each.kind, transform=ax.get_xaxis_transform(), ha=side)
+            text.set(color="tab:blue", fontsize=_small(), rotation=90)
+
+
+def _small() -> float:
+    return 0.75 * mpl.rcParams["font.size"] ** 0.85 * 10**0.15
+
+
+def _set_heights(ax: Axes, shown: Shown) -> None:
+    spectrum, scale = shown.spectrum, shown.per_mass()[0]
     values, entry = spectrum.values(), spectrum.weights
-    top = (np.maximum(values + np.sqrt(values * entry), expected) * scale).max()
-    bottom = (
-        np.maximum(np.minimum(values + spectrum.blinded * expected, expected), entry / 5) * scale
-    ).min()
+    curves = np.array([shown.background, shown.background if shown.total is None else shown.total])
+    curves = np.where(vetoed(spectrum), values, curves)
+    top = (np.maximum(values + shown.bars()[1] * (values > 0), curves.max(axis=0)) * scale).max()
+    least = np.minimum(np.where(spectrum.blinded, np.inf, values), curves.min(axis=0))
+    bottom = (np.maximum(least, entry / 5) * scale).min()
     if top > _LINEAR_RANGE * bottom and (values / entry).max() > _LINEAR_RANGE:
-        ax.set(yscale="log", ylim=(bottom / 2, top * (top / bottom) ** 0.3))
-        # As plain text: starting the mathtext parser takes longer than the search's toys.
-        ax.yaxis.set(major_formatter=FuncFormatter(_power_of_ten), minor_formatter=NullFormatter())
+        log_heights(ax, bottom / 2, top * (top / bottom) ** 0.06)
     else:
         floor = 0 if bottom < top / 2 else bottom - (top - bottom) / 5
-        ax.set_ylim(floor, top + 0.3 * (top - floor) + 1e-300)
+        ax.set_ylim(floor, top + 0.06 * (top - floor) + 1e-300)
+        _plain_numbers(ax, 7)
 
 
-def _power_of_ten(value: float, _: int) -> str:
-    return "10" + str(round(np.log10(value))).translate(_SUPERSCRIPTS)
+def _plain_numbers(ax: Axes, ticks: int) -> None:
+    """A common factor above the axis would run into the label, or into the upper panel."""
+    ax.yaxis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+    ax.yaxis.set_major_formatter(lambda y, _: Formatter.fix_minus(f"{y + 0:.7g}"))
 
 
 def _lower_panel(ax: Axes) -> Axes:

@@ -15,9 +15,9 @@ def draw_toys(ax: Axes, significance: Significance, observed: float, label: str)
     verdict = f"global {significance.state_p()}"
     spread = edges[-1] - edges[0]
     if observed <= edges[0] + _FURTHEST * spread:
-        ax.axvline(observed, color="C3", label=f"Data: {observed:.4g}\n{verdict}")
+        ax.axvline(observed, color="tab:red", label=f"Data: {observed:.4g}\n{verdict}")
     else:
         off_scale = f"Data: {observed:,.4g}, off the scale\n{verdict}"
-        ax.plot(edges[-1] + spread / 4, 1, ">", color="C3", markersize=10, label=off_scale)
+        ax.plot(edges[-1] + spread / 4, 1, ">", color="tab:red", markersize=10, label=off_scale)
     ax.set(xlabel=label, ylabel="Toys", yscale="log", ylim=(0.5, 2 * max(counts.max(), 2) ** 1.35))
     ax.legend(loc="upper right", framealpha=1)

@@ -10,6 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from bumpscope.arrays import FloatArray
+from bumpscope.plot.canvas import set_title
 from bumpscope.plot.spectrum import draw_spectrum, label_mass_axis
 from bumpscope.spectrum import Spectrum
 
@@ -45,10 +46,12 @@ def draw_intervals(
     """Each toy's flagged interval at the height of its p. `place` is where a signal lies."""
     shown = np.isfinite(trials.p) & np.isfinite(trials.intervals[:, 0])
     p, (low, high) = trials.p[shown], trials.intervals[shown].T
-    ax.hlines(p, low, high, colors=np.where(p <= level, "C3", "C0").tolist(), lw=1.5, alpha=0.7)
+    ax.hlines(
+        p, low, high, colors=np.where(p <= level, "tab:red", "tab:blue").tolist(), lw=1.5, alpha=0.7
+    )
     ax.axhline(level, color="0.3", ls="--", lw=1, label=f"p = {level:g}")
     if place is not None:
-        ax.axvspan(*place, color="C2", alpha=0.15, lw=0, label="Injected, ±2σ")
+        ax.axvspan(*place, color="tab:green", alpha=0.15, lw=0, label="Injected, ±2σ")
     bottom = min(p.min(initial=1), level / 10) / 2
     ax.set(ylabel="Global p", yscale="log", ylim=(bottom, 1.5), xlim=truth.edges[[0, -1]])
     label_mass_axis(ax, truth)
@@ -68,13 +71,11 @@ def draw_violins(ax: Axes, injected: Sequence[float], yields: Sequence[FloatArra
     for place, sample in zip(injected, yields, strict=True):
         if np.ptp(sample) > 0:
             parts = ax.violinplot([sample], [place], widths=width, showextrema=False)
-            parts["bodies"][0].set(color="C0", alpha=0.3)  # type: ignore[index]
+            parts["bodies"][0].set(color="tab:blue", alpha=0.3)  # type: ignore[index]
     means, spreads = np.transpose([(np.mean(sample), np.std(sample)) for sample in yields])
-    ax.errorbar(injected, means, spreads, fmt="o", color="C0", capsize=4, label="Mean and spread")
-    ax.plot(injected, injected, "*--", color="C2", lw=1, ms=9, zorder=3, label="Injected")
+    ax.errorbar(
+        injected, means, spreads, fmt="o", color="tab:blue", capsize=4, label="Mean and spread"
+    )
+    ax.plot(injected, injected, "*--", color="tab:green", lw=1, ms=9, zorder=3, label="Injected")
     ax.set(xlabel="Injected events", ylabel="Extracted events")
     ax.legend(frameon=False, loc="upper left")
-
-
-def set_title(ax: Axes, title: str) -> None:
-    ax.set_title(title, loc="left", fontsize="medium")

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
+from bumpscope.plot.canvas import set_title
 from bumpscope.plot.spectrum import label_mass_axis
 from bumpscope.plot.trials import (
     draw_example,
     draw_intervals,
     draw_p_values,
     draw_violins,
-    set_title,
 )
 
 if TYPE_CHECKING:

@@ -12,19 +12,24 @@ from bumpscope.io.results.provenance import record
 from bumpscope.plot.figure import render
 from bumpscope.report.method import describe_method
 from bumpscope.result import Drawing, Result
+from bumpscope.style import PlotStyle
 from bumpscope.summary import printable
 
 # A plot of very many bins or points makes a slow SVG.
 _LARGEST_SVG = 1_000_000
 
 
-def as_page(result: Result, style: str | None = None) -> str:
+def as_page(result: Result, style: PlotStyle) -> str:
+    plots = {
+        name: _image(drawing, style.for_further_plots() if index else style)
+        for index, (name, drawing) in enumerate(result.plots().items())
+    }
     return (
         _templates()
         .get_template("page.html")
         .render(
             summary=result.summary(),
-            plots={name: _image(drawing, style) for name, drawing in result.plots().items()},
+            plots=plots,
             provenance=result.provenance or record(),
             spectra=dict(_spectrum_checksums(result.to_dict())),
             method=describe_method(result),
@@ -34,7 +39,7 @@ def as_page(result: Result, style: str | None = None) -> str:
 
 def as_fragment(result: Result) -> str:
     main = list(result.plots().items())[:1]
-    plots = {name: _image(drawing, None) for name, drawing in main}
+    plots = {name: _image(drawing, result.plot_style()) for name, drawing in main}
     return _templates().get_template("notebook.html").render(summary=result.summary(), plots=plots)
 
 
@@ -50,7 +55,7 @@ def _templates() -> jinja2.Environment:
     )
 
 
-def _image(drawing: Drawing, style: str | None) -> str:
+def _image(drawing: Drawing, style: PlotStyle) -> str:
     """A data URL. As an image, an SVG cannot reach into the page."""
     kind, content = "svg+xml", render(drawing, "svg", style)
     if len(content) > _LARGEST_SVG:

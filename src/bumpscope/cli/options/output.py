@@ -20,7 +20,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +36,7 @@ from bumpscope.cli.options.files import (
 )
 from bumpscope.cli.options.parameters import Command, Decorator, with_parameters
 from bumpscope.errors import InputError
+from bumpscope.style import CHOICES, PlotStyle
 
 if TYPE_CHECKING:
     from bumpscope.result import Result
@@ -49,9 +50,38 @@ _OPTIONS = {
     "all_plots": click.option(
         "--all-plots", is_flag=True, help="Save the other plots too, named after the main one."
     ),
-    "style": click.option("--style", type=click.Choice(["atlas", "cms"]), help="The plots' style."),
     "report": click.option("--report", type=_OUTPUT, help="Write a self-contained HTML report."),
 }
+_POSITIVE = click.FloatRange(0, min_open=True)
+
+
+def _style_option(flag: str, help: str, field: str | None = None, **settings: Any) -> Decorator:
+    field = field or flag[2:].replace("-", "_")
+    if field in CHOICES:
+        settings["type"] = click.Choice(CHOICES[field], case_sensitive=False)
+    return click.option(flag, f"style_{field}", default=None, help=help, **settings)
+
+
+_LUMINOSITY = _style_option("--luminosity", "For the plots' label, in 1/fb.", type=_POSITIVE)
+_STYLE_OPTIONS = (
+    _style_option("--style", "The plots' look.  [default: the experiment's]", "look"),
+    _style_option("--experiment", "For the plots' label, as ATLAS.", metavar="NAME"),
+    _style_option("--status", "For the plots' label, as Preliminary."),
+    _LUMINOSITY,
+    _style_option("--energy", "For the plots' label: sqrt(s) in TeV.", type=_POSITIVE),
+    _style_option("--mass-title", "The title of every mass axis."),
+    _style_option("--x-title", "The title of the main plot's horizontal axis."),
+    _style_option("--y-title", "The title of the main plot's vertical axis."),
+    _style_option("--title", "The main plot's title."),
+    _style_option("--mathtext", "Take $...$ in titles as formulas.", is_flag=True),
+    _style_option("--cross-section-unit", "The unit in which limits are drawn."),
+    _style_option("--fiducial", "The limits include the acceptance: σ × A × B.", is_flag=True),
+    _style_option("--panel", "What is drawn under a spectrum."),
+    _style_option("--plot-rebin", "Draw this many bins as one.", "rebin", type=click.IntRange(1)),
+)
+_STYLE_NAMES = {f"style_{field.name}": field.name for field in fields(PlotStyle)}
+#: The parameters that say how a result is shown, and cannot change its numbers.
+OUTPUT_NAMES = frozenset({*_OPTIONS, *_STYLE_NAMES, "no_plot"})
 _NO_PLOT = click.option("--no-plot", is_flag=True, help="Save no plot unless --plot names one.")
 
 
@@ -61,7 +91,7 @@ def result_output(default_plot: str | None = None) -> Decorator:
     def decorate(function: Command) -> Command:
         @functools.wraps(function)
         def run_and_write(no_plot: bool = False, **arguments: Any) -> None:
-            outputs = {name: arguments.pop(name) for name in _OPTIONS}
+            outputs = {name: arguments.pop(name) for name in OUTPUT_NAMES & arguments.keys()}
             word = None if no_plot else default_plot
             write_result(lambda: _recorded(function(**arguments), **outputs), word, **outputs)
 
@@ -72,7 +102,10 @@ def result_output(default_plot: str | None = None) -> Decorator:
 
 def output_options(function: Command) -> Command:
     """The options alone, for a command that passes their values to `write_result` itself."""
-    return with_parameters(function, _OPTIONS.values())
+    # A command that computes with a luminosity hands it to the plots through its result.
+    has_own = any("--luminosity" in each.opts for each in getattr(function, "__click_params__", ()))
+    styles = [each for each in _STYLE_OPTIONS if not (has_own and each is _LUMINOSITY)]
+    return with_parameters(function, [*_OPTIONS.values(), *styles])
 
 
 def write_result(
@@ -83,9 +116,14 @@ def write_result(
     if outputs["plot"] is None and default_plot:
         outputs["plot"] = _default_plot(default_plot)
     _check_outputs(**outputs)
+    style = PlotStyle(**{field: outputs.pop(name, None) for name, field in _STYLE_NAMES.items()})
+    if style.mathtext:
+        from bumpscope.plot.figure import check_titles
+
+        check_titles(style)
     with redirect_stdout(sys.stderr):
         result = work()
-    _write(result, **outputs)
+    _write(result, style=style, **outputs)
 
 
 def remark(note: str) -> None:
@@ -129,7 +167,7 @@ def _recorded(result: Result, save: Path | None, report: Path | None, **_: Any) 
     from bumpscope.io.results.provenance import record
 
     given = click.get_current_context().params
-    settings = {name: given[name] for name in given if name not in (*_OPTIONS, "no_plot")}
+    settings = {name: given[name] for name in given if name not in OUTPUT_NAMES}
     command = ["bumpscope", *sys.argv[1:]]
     made = record(command, settings, notes=kept("remarks"))
     return result.with_provenance(replace(made, inputs=checksums()))
@@ -141,7 +179,7 @@ def _write(
     save: Path | None,
     plot: Path | None,
     all_plots: bool,
-    style: str | None,
+    style: PlotStyle,
     report: Path | None,
 ) -> None:
     """The numbers go out first, and a file that cannot be written loses no other output."""
@@ -170,7 +208,7 @@ def _write(
         write(plot, result.save_plot, style=style)
         for kind in list(result.plots())[1:] if all_plots else ():
             path = unused(plot.with_stem(f"{plot.stem}-{_slug(kind)}"))
-            write(path, result.save_plot, kind=kind, style=style)
+            write(path, result.save_plot, kind=kind, style=style.for_further_plots())
     if report:
         write(report, result.save_report, style=style)
     if failures:

@@ -1,0 +1,98 @@
+"""The numbers that a spectrum's plot shows: data and curves, in the bins that are displayed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.special import gammaincinv, ndtr
+
+from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.poisson import bin_significance
+from bumpscope.spectrum import Spectrum
+
+#: With more bins than this, error bars would merge into a smear.
+FEW_BINS = 300
+# No page resolves more bins than the first number. Nearly empty ones are merged down to the second.
+_MOST_BINS, _MERGED_BINS, _NEARLY_EMPTY = 2500, 100, 25
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """Events in each bin. `background` includes the `known` peaks, and is uncertain by `errors`.
+
+    `total` is the fit with the signal, and `peaks` are its peaks one by one. Each bin is `merged`
+    from this many of the analysis.
+    """
+
+    spectrum: Spectrum
+    background: FloatArray
+    errors: FloatArray | None = None
+    total: FloatArray | None = None
+    known: FloatArray | None = None
+    peaks: Sequence[FloatArray] = field(default=())
+    merged: int = 1
+
+    @property
+    def fitted(self) -> BoolArray:
+        """The bins that have a residual."""
+        return ~self.spectrum.blinded & ~vetoed(self.spectrum) & (self.background > 1e-70)
+
+    def for_display(self, by: int | None = None) -> Shown:
+        """With every `by` bins merged. By default, as many as hide no peak and make it legible."""
+        if (by := by or self._legible()) == 1:
+            return self
+        starts = np.arange(0, len(self.spectrum), by)
+
+        def summed(events: FloatArray | None) -> FloatArray | None:
+            return None if events is None else np.add.reduceat(events, starts)
+
+        return replace(
+            self,
+            spectrum=self.spectrum.rebin(by).clipped(),
+            background=np.add.reduceat(self.background, starts),
+            errors=summed(self.errors),  # Neighbours' errors are almost fully correlated.
+            total=summed(self.total),
+            known=summed(self.known),
+            peaks=[np.add.reduceat(each, starts) for each in self.peaks],
+            merged=by,
+        )
+
+    def per_mass(self) -> tuple[FloatArray, str]:
+        """The factor from events to heights, and what the heights are counted in."""
+        widths, unit = self.spectrum.widths, self.spectrum.unit
+        whole = widths[:-1] if self.merged > 1 and len(widths) > 1 else widths
+        if np.ptp(whole) >= 1e-3 * whole[0]:
+            return 1 / widths, unit or "unit of mass"
+        per = f"{whole[0]:.4g} {unit}".strip() if unit or self.merged > 1 else "bin"
+        return whole[0] / widths, per
+
+    def bars(self) -> FloatArray:
+        """(2, bins), down and up: the central 68% Poisson interval of the effective entries."""
+        entries = self.spectrum.counts()
+        low = np.where(entries > 0, gammaincinv(np.maximum(entries, 1e-3), ndtr(-1)), 0)
+        high = gammaincinv(entries + 1, ndtr(1))
+        return np.abs([entries - low, high - entries]) * self.spectrum.weights
+
+    def significances(self) -> FloatArray:
+        z = bin_significance(self.spectrum.values(), self.background, self.spectrum.weights)
+        return np.where(self.fitted, z, 0)
+
+    def _legible(self) -> int:
+        bins = len(self.spectrum)
+        by = math.ceil(bins / _MOST_BINS)
+        if bins <= FEW_BINS or (by == 1 and np.median(self.spectrum.counts()) >= _NEARLY_EMPTY):
+            return by
+        signal = None if self.total is None else self.total - self.background
+        peaks = [np.abs(each) for each in (signal, *self.peaks) if each is not None and each.any()]
+        # A Gaussian's sum over its height is 2.5 sigmas.
+        sigmas = [each.sum() / each.max() / 2.5 for each in peaks]
+        most = max(by, int(min([bins / _MERGED_BINS, *sigmas])))
+        round_numbers = np.outer(10 ** np.arange(4), [1, 2, 4, 5]).ravel()
+        return int(round_numbers[round_numbers <= most].max(initial=by))
+
+
+def vetoed(spectrum: Spectrum) -> BoolArray:
+    return getattr(spectrum, "vetoed", spectrum.blinded & False)

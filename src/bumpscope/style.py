@@ -1,0 +1,95 @@
+"""What a figure says and how it looks, beyond the result that it shows."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+from bumpscope.errors import InputError, check_choice
+
+#: The settings that take one of a few words.
+CHOICES = {
+    "look": ("atlas", "cms", "plain"),
+    "cross_section_unit": ("fb", "pb"),
+    "panel": ("significance", "subtracted"),
+}
+_NUMBERS = {"luminosity": "fb⁻¹", "energy": "TeV"}
+_FLAGS = ("mathtext", "fiducial")
+#: Of a title, in characters.
+LONGEST_TEXT = 160
+
+
+@dataclass(frozen=True)
+class PlotStyle:
+    """The `style` of `plot`, `save_plot` and `save_report`. A setting left out keeps its default.
+
+    The label has the `experiment`, its `status`, such as "Preliminary", the `luminosity` in fb⁻¹
+    and the `energy` √s in TeV. `look` is mplhep's "atlas" or "cms" style, or "plain"; by default
+    it is that of the experiment.
+
+    `mass_title` is the title of every mass axis. `x_title`, `y_title` and `title` are for one plot,
+    which in a report is the main one. Titles are plain text unless `mathtext` is true, and then
+    what stands between dollar signs is a formula.
+
+    Limits are drawn in `cross_section_unit`, "fb" or "pb". They are on σ × B if `limits` was given
+    an efficiency, and otherwise on σ × A × ε × B. `fiducial` says that the acceptance was not
+    divided out, so that they are on σ × A × B.
+
+    The `panel` under a spectrum shows each bin's "significance", or the data with the background
+    "subtracted". Every `rebin` bins are drawn as one; by default only very many, or many nearly
+    empty ones, are merged.
+    """
+
+    experiment: str | None = None
+    status: str | None = None
+    luminosity: float | None = None
+    energy: float | None = None
+    look: str | None = None
+    mass_title: str | None = None
+    x_title: str | None = None
+    y_title: str | None = None
+    title: str | None = None
+    mathtext: bool | None = None
+    cross_section_unit: str | None = None
+    fiducial: bool | None = None
+    panel: str | None = None
+    rebin: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in self._given().items():
+            if name in CHOICES:
+                check_choice(name, value, CHOICES[name])
+            elif name in _NUMBERS:
+                if isinstance(value, bool) or not (
+                    isinstance(value, Real) and 0 < float(value) < math.inf
+                ):
+                    raise InputError(
+                        f"{name} must be a number of {_NUMBERS[name]} above 0; got {value!r}"
+                    )
+            elif name == "rebin":
+                if isinstance(value, bool) or not (isinstance(value, Integral) and int(value) >= 1):
+                    raise InputError(f"rebin must be a whole number from 1 up; got {value!r}")
+            elif name in _FLAGS:
+                if not isinstance(value, bool):
+                    raise InputError(f"{name} must be true or false; got {value!r}")
+            elif not isinstance(value, str) or len(value) > LONGEST_TEXT:
+                raise InputError(
+                    f"{name} must be text of at most {LONGEST_TEXT} characters; got {value!r:.60}"
+                )
+
+    def updated(self, other: PlotStyle | str | None) -> PlotStyle:
+        """With the settings that `other` gives. A word is a `look`."""
+        if not isinstance(other, PlotStyle):
+            if other is not None:
+                check_choice("style, unless it is a PlotStyle,", other, CHOICES["look"])
+            other = PlotStyle(look=other)
+        return replace(self, **other._given())
+
+    def for_further_plots(self) -> PlotStyle:
+        """Without the titles that fit only the main plot."""
+        return replace(self, x_title=None, y_title=None, title=None)
+
+    def _given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
