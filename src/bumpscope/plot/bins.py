@@ -38,7 +38,7 @@ class Shown:
     @property
     def fitted(self) -> BoolArray:
         """The bins that have a residual."""
-        return ~self.spectrum.blinded & ~vetoed(self.spectrum) & (self.background > 1e-70)
+        return self.spectrum.usable & (self.background > 1e-70)
 
     def for_display(self, by: int | None = None) -> Shown:
         """With every `by` bins merged. By default, as many as hide no peak and make it legible."""
@@ -92,7 +92,3 @@ class Shown:
         most = max(by, int(min([bins / _MERGED_BINS, *sigmas])))
         round_numbers = np.outer(10 ** np.arange(4), [1, 2, 4, 5]).ravel()
         return int(round_numbers[round_numbers <= most].max(initial=by))
-
-
-def vetoed(spectrum: Spectrum) -> BoolArray:
-    return getattr(spectrum, "vetoed", spectrum.blinded & False)

@@ -10,9 +10,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
-from bumpscope.plot.spectrum import draw_spectrum, label_mass_axis
+from bumpscope.plot.canvas import PowersOfTen
+from bumpscope.plot.spectrum import KNOWN, draw_spectrum, label_mass_axis, shade_left_out
 from bumpscope.poisson import bin_significance
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from bumpscope.scan.hunt.result import BumpHunt, Scanned
 
 _RECTANGLES = 100
-_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def draw_histogram(ax: Axes, found: BumpHunt, scanned: Scanned) -> None:
@@ -28,7 +28,10 @@ def draw_histogram(ax: Axes, found: BumpHunt, scanned: Scanned) -> None:
     cells = scanned.data.cells
     if len(scanned.data.edges) == 1:
         errors = scanned.fit.errors if scanned.fit else scanned.errors
-        draw_spectrum(ax, cells, scanned.expected, errors, found.interval)
+        components = (
+            [each for each in scanned.fit.components if each.kind == KNOWN] if scanned.fit else []
+        )
+        draw_spectrum(ax, cells, scanned.expected, errors, found.interval, None, components)
         return
     z = bin_significance(cells.values(), scanned.expected, cells.weights)
     limit = max(np.abs(z).max(), 3)
@@ -56,7 +59,8 @@ def draw_tomography(ax: Axes, found: BumpHunt, scanned: Scanned) -> None:
     if found.interval:
         ax.hlines(powers[0], *found.interval, color="tab:red", lw=2.5, label="Most significant")
     _frame_tomography(ax, scanned, powers.min(initial=0))
-    ax.legend(loc="lower center", ncols=2, frameon=False)
+    shade_left_out(ax, scanned.data.cells)
+    ax.legend(loc="lower right", frameon=False)
 
 
 def draw_channels(ax: Axes, found: BumpHunt) -> None:
@@ -85,7 +89,7 @@ def draw_channels(ax: Axes, found: BumpHunt) -> None:
     _frame_tomography(ax, first, min(each.local_log_p for each, _ in scans) / math.log(10))
     ends = [scanned.data.edges[0][[0, -1]] for _, scanned in scans]
     ax.set_xlim(np.min(ends), np.max(ends))
-    ax.legend(handles, labels, loc="lower center", ncols=3, frameon=False)
+    ax.legend(handles, labels, loc="lower right", frameon=False)
 
 
 def draw_reach(ax: Axes, reach: BumpHuntReach) -> None:
@@ -102,11 +106,9 @@ def draw_reach(ax: Axes, reach: BumpHuntReach) -> None:
 def _frame_tomography(ax: Axes, scanned: Scanned, lowest: float) -> None:
     """The axis holds the power of ten, since the p-value itself may be too small for a float."""
     edges = scanned.data.edges[0]
-    ax.set(xlim=(edges[0], edges[-1]), ylim=(1.2 * min(lowest, -1), 0), ylabel="Local p")
+    ax.set(xlim=(edges[0], edges[-1]), ylim=(1.05 * min(lowest, -1), 0), ylabel="Local p")
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.yaxis.set_major_formatter(
-        FuncFormatter(lambda y, _: f"10{str(round(y)).translate(_SUPERSCRIPTS)}" if y else "1")
-    )
+    ax.yaxis.set_major_formatter(PowersOfTen(float, probabilities=True))
     label_mass_axis(ax, scanned.data.cells)
 
 

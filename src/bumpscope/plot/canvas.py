@@ -12,32 +12,38 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.offsetbox import AnchoredOffsetbox, OffsetBox, TextArea
 from matplotlib.patches import StepPatch
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from bumpscope.arrays import FloatArray
 from bumpscope.style import PlotStyle
+from bumpscope.summary import printable
 
 #: Set while a plot is drawn, as matplotlib's own settings are.
 STYLE: ContextVar[PlotStyle] = ContextVar("style")
-#: The `gid` of a title that no style may replace, and of a shaded range.
-WARNING, SPAN = "warning", "span"
+#: The `gid` of a title that no style may replace, of a shaded range, and of a figure made here.
+WARNING, SPAN, OURS = "warning", "span", "bumpscope"
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 class PowersOfTen(FuncFormatter):
-    """Tick labels from the power that `exponent` gives for each tick."""
+    """Tick labels from the power that `exponent` gives. No probability is labelled above 1."""
 
-    def __init__(self, exponent: Callable[[float], float]) -> None:
+    def __init__(self, exponent: Callable[[float], float], probabilities: bool = False) -> None:
         # Starting the mathtext parser takes longer than a search's toys, and this font needs none.
         plain = mpl.rcParams["font.sans-serif"][0] == "DejaVu Sans"
-        self._exponent = exponent
+        self._exponent, self._greatest = exponent, 0 if probabilities else np.inf
         self._plain = plain and mpl.rcParams["font.family"][0] in ("sans-serif", "DejaVu Sans")
         super().__init__(self._label)
 
     def _label(self, value: float, _: int | None) -> str:
-        if (power := round(self._exponent(value))) in (0, 1):
+        if (power := round(self._exponent(value))) > self._greatest:
+            return ""
+        if power in (0, 1):
             return str(10**power)
         if self._plain:
             return "10" + str(power).translate(_SUPERSCRIPTS)
@@ -46,6 +52,12 @@ class PowersOfTen(FuncFormatter):
 
 def current_style() -> PlotStyle:
     return STYLE.get(PlotStyle())
+
+
+def own_figure(ax: Axes) -> Figure | None:
+    """Its figure, unless that is the user's."""
+    figure = ax.figure
+    return figure if isinstance(figure, Figure) and figure.get_gid() == OURS else None
 
 
 def set_title(ax: Axes, title: str) -> Text:
@@ -58,10 +70,12 @@ def set_verdict(ax: Axes, verdict: str) -> None:
         set_title(ax, verdict)
 
 
-def log_heights(ax: Axes, low: float, high: float) -> None:
+def log_heights(ax: Axes, low: float, high: float, probabilities: bool = False) -> None:
     """A logarithmic vertical axis."""
     ax.set(yscale="log", ylim=(low, high))
-    ax.yaxis.set(major_formatter=PowersOfTen(np.log10), minor_formatter=NullFormatter())
+    ax.yaxis.set(
+        major_formatter=PowersOfTen(np.log10, probabilities), minor_formatter=NullFormatter()
+    )
 
 
 def steps(
@@ -76,6 +90,25 @@ def shade(ax: Axes, ranges: Iterable[Any], label: str, **looks: Any) -> None:
     """Ranges of mass, behind all else and with one entry in the legend."""
     for index, (low, high) in enumerate(ranges):
         ax.axvspan(low, high, lw=0, zorder=0, gid=SPAN, label=None if index else label, **looks)
+
+
+def small_font() -> float:
+    """In points. It grows a little slower than the style's font."""
+    return 7.5 * (mpl.rcParams["font.size"] / 10) ** 0.85
+
+
+def corner_text(ax: Axes, child: OffsetBox, corner: str, size: float) -> AnchoredOffsetbox:
+    """Clear of any ticks that point inwards. The axis is extended to make room for it."""
+    ticks = mpl.rcParams["ytick.major.size"] * (mpl.rcParams["ytick.direction"] != "out")
+    looks: dict[str, Any] = {"pad": 0, "borderpad": 0.5 + 0.8 * ticks / size, "frameon": False}
+    ax.add_artist(
+        box := AnchoredOffsetbox(corner, child=child, prop=FontProperties(size=size), **looks)
+    )
+    return box
+
+
+def corner_note(ax: Axes, text: str, corner: str, size: float) -> None:
+    corner_text(ax, TextArea(printable(text), textprops={"size": size}), corner, size)
 
 
 def mark_sigma(ax: Axes, height: float, sigma: int) -> None:

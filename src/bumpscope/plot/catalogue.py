@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from bumpscope.plot import (
     bump_hunt,
+    channels,
     classes,
     construction,
     contents,
@@ -24,7 +25,7 @@ from bumpscope.plot import (
     toys,
     validation,
 )
-from bumpscope.plot.canvas import WARNING, set_title
+from bumpscope.plot.canvas import WARNING, set_title, set_verdict
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,11 +62,20 @@ def _marked(plots: Plots, goodness: Goodness | None) -> Plots:
     return {name: partial(draw, drawing) for name, drawing in plots.items()}
 
 
-def _spectra(draw: Callable[..., None], result: bs.Search | bs.Extraction) -> Plots:
-    return {
-        f"spectrum {index + 1}" if index else "spectrum": partial(draw, found=result, channel=index)
-        for index in range(len(result.backgrounds))
-    }
+def _spectra(result: bs.Search | bs.Extraction, verdict: str, interval: Any = None) -> Plots:
+    count, plots = len(result.backgrounds), {}
+    if count > 1:
+        plots["channels"] = partial(channels.draw_overview, found=result)
+        plots["weighted sum"] = partial(channels.draw_weighted_sum, found=result)
+    for index in range(count):
+        name = f"spectrum {index + 1}" if index else "spectrum"
+        plots[name] = partial(channels.draw_channel, found=result, channel=index, interval=interval)
+
+    def draw(drawing: Drawing, ax: Axes) -> None:
+        drawing(ax)
+        set_verdict(ax, verdict)
+
+    return {name: partial(draw, drawing) for name, drawing in plots.items()}
 
 
 def _fit(fit: bs.Fit) -> Plots:
@@ -78,7 +88,7 @@ def _kernel_extraction(found: bs.KernelExtraction) -> Plots:
 
 
 def _search(found: bs.Search) -> Plots:
-    plots = _spectra(search.draw_search, found)
+    plots = _spectra(found, search.verdict(found), found.interval)
     plots["local p"] = partial(search.draw_local_p, search=found)
     plots["toys"] = _toys(found, "Greatest local significance [σ]")
     return _marked(plots, found.goodness)
@@ -111,7 +121,7 @@ def _reach(reach: bs.BumpHuntReach) -> Plots:
 
 
 def _extraction(found: bs.Extraction) -> Plots:
-    plots = _spectra(extraction.draw_extraction, found)
+    plots = _spectra(found, extraction.verdict(found))
     plots["profile"] = partial(extraction.draw_profile, extraction=found)
     if found.pulls:
         plots["impacts"] = partial(extraction.draw_impacts, extraction=found)

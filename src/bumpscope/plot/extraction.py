@@ -8,16 +8,15 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bumpscope.plot.canvas import mark_sigma, set_verdict
-from bumpscope.plot.channels import draw_channel
 from bumpscope.summary import with_error
 
 if TYPE_CHECKING:
     from bumpscope.inference.extraction_result import Extraction
 
 
-def draw_extraction(ax: Axes, found: Extraction, channel: int) -> None:
-    draw_channel(ax, found, channel)
-    _title(ax, found)
+def verdict(found: Extraction) -> str:
+    where = f"{found.mass:.6g} {found.background.spectrum.unit}".strip()
+    return f"{where}: {with_error(found.events, found.error)} events, {found.describe_z()} local"
 
 
 def draw_profile(ax: Axes, extraction: Extraction) -> None:
@@ -29,7 +28,7 @@ def draw_profile(ax: Axes, extraction: Extraction) -> None:
         mark_sigma(ax, sigma**2, sigma)
     ax.set(xlabel="Signal yield [events]", ylabel="Δ(-2 ln L)", ylim=(0, 8))
     ax.legend(loc="upper center", frameon=False)
-    _title(ax, extraction)
+    set_verdict(ax, verdict(extraction))
 
 
 def draw_impacts(ax: Axes, extraction: Extraction) -> None:
@@ -53,9 +52,3 @@ def draw_impacts(ax: Axes, extraction: Extraction) -> None:
     upper.set(xlabel="Pull [σ]", xlim=(-reach, reach))
     names = ["Impact of +1σ", "Impact of -1σ", "Pull"]
     upper.legend([up, down, points], names, loc="lower center", ncols=3, fontsize="small")
-
-
-def _title(ax: Axes, extraction: Extraction) -> None:
-    where = f"{extraction.mass:.6g} {extraction.background.spectrum.unit}".strip()
-    found = f"{with_error(extraction.events, extraction.error)} events"
-    set_verdict(ax, f"{where}: {found}, {extraction.describe_z()} local")

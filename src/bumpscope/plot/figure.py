@@ -25,8 +25,9 @@ from matplotlib.text import Text
 from bumpscope.errors import InputError, check_choice
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.sources import PathName
-from bumpscope.plot.canvas import STYLE, WARNING, PowersOfTen, set_title
-from bumpscope.plot.label import FORMULA, add_label, make_room
+from bumpscope.plot.canvas import OURS, STYLE, WARNING, PowersOfTen, own_figure, set_title
+from bumpscope.plot.label import FORMULA, add_label
+from bumpscope.plot.room import fit_titles, make_room
 from bumpscope.result import Drawing
 from bumpscope.style import LONGEST_TEXT, PlotStyle
 from bumpscope.summary import printable
@@ -58,7 +59,7 @@ def show(drawing: Drawing, style: PlotStyle) -> Axes:
     if "mathtext.fontset" in look:  # Custom fonts are looked up only when the figure is displayed.
         look["mathtext.fontset"] = "stixsans"
     with mpl.rc_context(look):
-        return draw(drawing, plt.figure(layout="constrained").add_subplot(), style)
+        return draw(drawing, plt.figure(layout="constrained", gid=OURS).add_subplot(), style)
 
 
 def render(drawing: Drawing, format: str, style: PlotStyle) -> bytes:
@@ -68,7 +69,7 @@ def render(drawing: Drawing, format: str, style: PlotStyle) -> bytes:
     with mpl.rc_context(_look(style) | _SAVING), warnings.catch_warnings():
         # A user's label may be in a script that no font here has.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure = Figure(layout="constrained")
+        figure = Figure(layout="constrained", gid=OURS)
         draw(drawing, figure.add_subplot(), style)
         figure.savefig(content, format=format, dpi=150, metadata=_METADATA[format])
     return content.getvalue()
@@ -94,11 +95,15 @@ def draw(drawing: Drawing, ax: Axes, style: PlotStyle) -> Axes:
         _set_titles(ax, panels, style)
         add_label(ax, style)
         _finish([part for each in panels for part in each.findobj() if part not in earlier])
+    titles = {each: [each.xaxis.label, each.yaxis.label, *_titles(each)] for each in panels}
+    for title in (title for each in titles.values() for title in each):
+        if style.mathtext and "$" in title.get_text():
+            _check_mathtext(title.get_text())
+            title.set_parse_math(True)
+    if (figure := own_figure(ax)) and (engine := figure.get_layout_engine()):
+        engine.execute(figure)
     for panel in panels:
-        for title in (panel.xaxis.label, panel.yaxis.label, *_titles(panel)):
-            if style.mathtext and "$" in title.get_text():
-                _check_mathtext(title.get_text())
-                title.set_parse_math(True)
+        fit_titles(panel, titles[panel])
         make_room(panel)
     return ax
 

@@ -9,8 +9,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtr
 
-from bumpscope.plot.canvas import set_verdict
-from bumpscope.plot.channels import draw_channel
 from bumpscope.plot.spectrum import label_mass_axis
 
 if TYPE_CHECKING:
@@ -20,13 +18,9 @@ if TYPE_CHECKING:
 _LAST_P = 10
 
 
-def draw_search(ax: Axes, found: Search, channel: int) -> None:
-    draw_channel(ax, found, channel, found.interval)
-    set_verdict(
-        ax,
-        f"{found.mass:.5g} {found.background.spectrum.unit}".strip()
-        + f": {found.local_z:.1f}σ local, {found.significance.describe_z()} global",
-    )
+def verdict(found: Search) -> str:
+    where = f"{found.mass:.5g} {found.background.spectrum.unit}".strip()
+    return f"{where}: {found.local_z:.1f}σ local, {found.significance.describe_z()} global"
 
 
 def draw_local_p(ax: Axes, search: Search) -> None:

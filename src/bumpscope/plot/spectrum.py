@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import matplotlib as mpl
 import numpy as np
@@ -11,11 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import Formatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from bumpscope.arrays import BoolArray, FloatArray, runs
-from bumpscope.plot.bins import FEW_BINS, Shown, vetoed
+from bumpscope.plot.bins import FEW_BINS, Shown
 from bumpscope.plot.canvas import (
+    corner_note,
     current_style,
     log_heights,
     shade,
+    small_font,
     steps,
 )
 from bumpscope.spectrum import Spectrum
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 #: What the line is that residuals are taken against, if it was fitted without a signal or with one.
 ALONE, BESIDE_SIGNAL = "Background-only fit", "B of the S+B fit"
+KNOWN = "peak (known)"
 # Beyond this ratio of the greatest content to the least, the scale is logarithmic.
 _LINEAR_RANGE = 30
 
@@ -69,8 +72,8 @@ def as_shown(
 
 def split_peaks(components: Sequence[Component]) -> tuple[list[FloatArray], list[FloatArray]]:
     """The events of each known peak, and of each that the data showed."""
-    known = [each.effect for each in components if each.kind == "known peak"]
-    return known, [each.effect for each in components if each.is_peak and each.kind != "known peak"]
+    known = [each.effect for each in components if each.kind == KNOWN]
+    return known, [each.effect for each in components if each.is_peak and each.kind != KNOWN]
 
 
 def draw_panels(
@@ -82,8 +85,7 @@ def draw_panels(
     draw_events(ax, shown, name)
     (_draw_subtracted if style.panel == "subtracted" else _draw_significances)(lower, shown)
     if name == BESIDE_SIGNAL and style.panel != "subtracted":
-        note: dict = {"title": "Against B of the S+B fit", "title_fontsize": _small()}
-        lower.legend([], [], frameon=False, loc="lower right", borderpad=0, labelspacing=0, **note)
+        corner_note(lower, "Against B of the S+B fit", "lower right", small_font())
     label_mass_axis(lower, shown.spectrum)
     ax.tick_params(labelbottom=False, which="both")
     ax.xaxis.offsetText.set_visible(False)
@@ -95,16 +97,21 @@ def draw_panels(
     ax.figure.align_ylabels([ax, lower])
     handles, labels = ax.get_legend_handles_labels()
     order = np.argsort([label != "Data" for label in labels], kind="stable")
-    ax.legend([handles[i] for i in order], [labels[i] for i in order], **legend_looks(shown))
+    ax.legend(
+        [handles[i] for i in order],
+        [labels[i] for i in order],
+        loc=free_corner(shown),
+        frameon=False,
+        labelspacing=0.3,
+    )
     return lower
 
 
-def legend_looks(shown: Shown) -> dict:
+def free_corner(shown: Shown) -> Literal["upper left", "upper right"]:
     """On the side where the spectrum is lower."""
     heights = shown.background * shown.per_mass()[0]
     third = max(len(heights) // 3, 1)
-    side = "left" if heights[-third:].mean() > heights[:third].mean() else "right"
-    return {"loc": f"upper {side}", "frameon": False, "labelspacing": 0.3}
+    return "upper left" if heights[-third:].mean() > heights[:third].mean() else "upper right"
 
 
 def draw_events(ax: Axes, shown: Shown, name: str) -> None:
@@ -120,7 +127,7 @@ def draw_events(ax: Axes, shown: Shown, name: str) -> None:
         for index, events in enumerate(shown.peaks):
             label = None if index else "Peak alone"
             steps(ax, events * scale, edges, color="tab:red", lw=0.8, ls="--", label=label)
-    line = np.where(vetoed(shown.spectrum), np.nan, expected * scale)
+    line = np.where(shown.spectrum.vetoed, np.nan, expected * scale)
     steps(ax, line, edges, color="tab:blue", zorder=1.5, label=name)
     if shown.errors is not None and shown.errors.any():
         spread = np.exp(np.minimum(shown.errors / np.maximum(expected, 1e-300), 10))
@@ -168,7 +175,7 @@ def shade_left_out(ax: Axes, spectrum: Spectrum) -> None:
     edges = spectrum.edges
     shade(ax, edges[runs(spectrum.blinded)], "Blinded", color="0.88")
     looks = {"facecolor": "#fff6e0", "edgecolor": "#e0b050", "hatch": "//"}
-    shade(ax, edges[runs(vetoed(spectrum) & ~spectrum.blinded)], "Vetoed", **looks)
+    shade(ax, edges[runs(spectrum.vetoed & ~spectrum.blinded)], "Vetoed", **looks)
 
 
 class _Spaced(MaxNLocator):
@@ -202,7 +209,7 @@ def _draw_subtracted(ax: Axes, shown: Shown) -> None:
         band = np.where(shown.fitted, shown.errors * scale, np.nan)
         steps(ax, band, edges, -band, color="tab:blue", alpha=0.3)
     if shown.total is not None:
-        signal = np.where(vetoed(shown.spectrum), np.nan, shown.total - shown.background) * scale
+        signal = np.where(shown.spectrum.vetoed, np.nan, shown.total - shown.background) * scale
         steps(ax, signal, edges, color="tab:red", zorder=2)
         heights.append(signal)
     ax.axhline(0, color="tab:blue", lw=1, zorder=1)
@@ -226,23 +233,19 @@ def name_features(ax: Axes, components: Sequence[Component], edges: FloatArray) 
     if current_style().experiment:
         return
     for each in components:
-        if not (each.is_peak or each.kind in ("known peak", "template")):
+        if not each.is_peak:
             place = min(max(each.mass, edges[0]), edges[-1])
             ax.axvline(place, ymax=0.06, color="tab:blue", lw=1.5)
             side = "right" if place > edges[-2] else "left"
             text = ax.text(place, 0.07, each.kind, transform=ax.get_xaxis_transform(), ha=side)
-            text.set(color="tab:blue", fontsize=_small(), rotation=90)
-
-
-def _small() -> float:
-    return 0.75 * mpl.rcParams["font.size"] ** 0.85 * 10**0.15
+            text.set(color="tab:blue", fontsize=small_font(), rotation=90)
 
 
 def _set_heights(ax: Axes, shown: Shown) -> None:
     spectrum, scale = shown.spectrum, shown.per_mass()[0]
     values, entry = spectrum.values(), spectrum.weights
     curves = np.array([shown.background, shown.background if shown.total is None else shown.total])
-    curves = np.where(vetoed(spectrum), values, curves)
+    curves = np.where(spectrum.vetoed, values, curves)
     top = (np.maximum(values + shown.bars()[1] * (values > 0), curves.max(axis=0)) * scale).max()
     least = np.minimum(np.where(spectrum.blinded, np.inf, values), curves.min(axis=0))
     bottom = (np.maximum(least, entry / 5) * scale).min()

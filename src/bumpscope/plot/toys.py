@@ -2,6 +2,7 @@
 
 from matplotlib.axes import Axes
 
+from bumpscope.plot.canvas import SPAN, log_heights
 from bumpscope.toys.significance import Significance
 
 # Further out than this many times the toys' range, the data would squeeze them into a line.
@@ -11,13 +12,21 @@ _FURTHEST = 4
 def draw_toys(ax: Axes, significance: Significance, observed: float, label: str) -> None:
     """`label` names the statistic."""
     edges, counts = significance.edges, significance.counts
-    ax.stairs(counts, edges, fill=True, alpha=0.6, label=f"{significance.toys:,} background toys")
+    ax.stairs(
+        counts,
+        edges,
+        fill=True,
+        color="tab:blue",
+        alpha=0.6,
+        label=f"{significance.toys:,} background toys",
+    )
     verdict = f"global {significance.state_p()}"
     spread = edges[-1] - edges[0]
     if observed <= edges[0] + _FURTHEST * spread:
-        ax.axvline(observed, color="tab:red", label=f"Data: {observed:.4g}\n{verdict}")
+        ax.axvline(observed, color="tab:red", gid=SPAN, label=f"Data: {observed:.4g}\n{verdict}")
     else:
         off_scale = f"Data: {observed:,.4g}, off the scale\n{verdict}"
         ax.plot(edges[-1] + spread / 4, 1, ">", color="tab:red", markersize=10, label=off_scale)
-    ax.set(xlabel=label, ylabel="Toys", yscale="log", ylim=(0.5, 2 * max(counts.max(), 2) ** 1.35))
-    ax.legend(loc="upper right", framealpha=1)
+    ax.set(xlabel=label, ylabel="Toys")
+    log_heights(ax, 0.5, 2 * max(counts.max(), 5))
+    ax.legend(loc="upper right", frameon=False)

@@ -10,7 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from bumpscope.arrays import FloatArray
-from bumpscope.plot.canvas import set_title
+from bumpscope.plot.canvas import log_heights, set_title, shade
 from bumpscope.plot.spectrum import draw_spectrum, label_mass_axis
 from bumpscope.spectrum import Spectrum
 
@@ -51,9 +51,10 @@ def draw_intervals(
     )
     ax.axhline(level, color="0.3", ls="--", lw=1, label=f"p = {level:g}")
     if place is not None:
-        ax.axvspan(*place, color="tab:green", alpha=0.15, lw=0, label="Injected, ±2σ")
+        shade(ax, [place], "Injected, ±2σ", color="tab:green", alpha=0.15)
     bottom = min(p.min(initial=1), level / 10) / 2
-    ax.set(ylabel="Global p", yscale="log", ylim=(bottom, 1.5), xlim=truth.edges[[0, -1]])
+    ax.set(ylabel="Global p", xlim=truth.edges[[0, -1]])
+    log_heights(ax, bottom, 1.5, probabilities=True)
     label_mass_axis(ax, truth)
     ax.legend(fontsize="small", loc="lower right")
 

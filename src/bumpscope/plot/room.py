@@ -1,0 +1,89 @@
+"""Room for legends, labels and titles beside what is drawn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import Collection, QuadMesh
+from matplotlib.lines import Line2D
+from matplotlib.offsetbox import AnchoredOffsetbox
+from matplotlib.patches import Patch
+from matplotlib.text import Text
+from matplotlib.transforms import Bbox
+
+from bumpscope.arrays import FloatArray
+from bumpscope.plot.canvas import SPAN
+
+# As shares of the axes' height: the gap under a legend, and the least that is left for the data.
+_GAP, _LEAST_ROOM = 0.02, 0.4
+_LEAST_FONT = 0.5
+
+
+def make_room(ax: Axes) -> None:
+    """Extend the vertical axis until nothing drawn lies under the legend or the label."""
+    boxes = [each for each in ax.artists if isinstance(each, AnchoredOffsetbox)]
+    if is_image(ax) or not (ax.get_legend() or boxes):
+        return
+    limits = ax.get_ylim()
+    (x, y), scale = _points(ax).T, ax.yaxis.get_transform()
+    low, high = scale.transform(np.array(limits))
+    least, most = 0.0, 1.0
+    for each in filter(None, [ax.get_legend(), *boxes]):
+        box = extent(ax, each).padded(_GAP)
+        _shorten_spans(ax, box)
+        under = y[(x >= box.x0) & (x <= box.x1)]
+        if box.y1 > 0.85 and len(under):
+            most = max(most, least + (min(under.max(), 1) - least) / max(box.y0, _LEAST_ROOM))
+        elif box.y0 < 0.15 and len(under):
+            least = min(least, most - (most - max(under.min(), 0)) / max(1 - box.y1, _LEAST_ROOM))
+    if (least, most) != (0, 1):
+        ends = scale.inverted().transform(low + (high - low) * np.array([least, most]))
+        ax.set_ylim(*ends.clip(1e-307 if ax.get_yscale() == "log" else -1e307, 1e307))
+
+
+def fit_titles(ax: Axes, titles: Iterable[Text]) -> None:
+    """Shrink each that is longer than the side of the frame along which it runs."""
+    for title in filter(Text.get_text, titles):
+        box = extent(ax, title)
+        length = box.height if title.get_rotation() == 90 else box.width
+        if length > 1:
+            title.set_fontsize(max(1 / length, _LEAST_FONT) * float(title.get_fontsize()))
+
+
+def _shorten_spans(ax: Axes, box: Bbox) -> None:
+    """A shaded range, or a vertical line, ends where the box begins."""
+    for span in (*ax.patches, *ax.lines):
+        if span.get_gid() == SPAN and box.overlaps(old := extent(ax, span)):
+            low, high = (old.y0, box.y0) if box.y1 > 0.85 else (box.y1, old.y1)
+            if isinstance(span, Line2D):
+                span.set_ydata([low, high])
+            else:
+                span.set(y=low, height=max(high - low, 0))
+
+
+def is_image(ax: Axes) -> bool:
+    return bool(ax.images) or any(
+        isinstance(each, QuadMesh) or each.get_array() is not None for each in ax.collections
+    )
+
+
+def extent(ax: Axes, artist: Artist) -> Bbox:
+    return artist.get_window_extent().transformed(ax.transAxes.inverted())
+
+
+def _points(ax: Axes) -> FloatArray:
+    """The corners of all that stands at a height of the data, in shares of the axes."""
+    found = [np.empty((0, 2))]
+    for each in ax.get_children():
+        if isinstance(each, Line2D | Patch | Collection) and each is not ax.patch:
+            transform = each.get_transform()
+            if transform.contains_branch_seperately(ax.transData)[1]:
+                paths = each.get_paths() if isinstance(each, Collection) else [each.get_path()]
+                for part in [np.concatenate([path.vertices for path in paths])] if paths else []:
+                    points = (transform - ax.transAxes).transform(part)
+                    found += [points, (points[1:] + points[:-1]) / 2]
+    points = np.concatenate(found)
+    return points[np.isfinite(points).all(axis=1)]
