@@ -5,7 +5,7 @@ A colour with a meaning is given by name, as "tab:red", since "C3" is yellow in 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -19,7 +19,7 @@ from matplotlib.patches import StepPatch
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.style import PlotStyle
 from bumpscope.summary import printable
 
@@ -84,6 +84,15 @@ def steps(
     """As `ax.stairs`, filled if there is a `baseline`, but without its slow search for limits."""
     looks = ({"fill": False, "lw": 1.5} if baseline is None else {"lw": 0}) | looks
     ax.add_artist(StepPatch(values, edges, baseline=baseline, **looks))
+
+
+def broken(values: FloatArray, parts: Sequence[IntArray]) -> FloatArray:
+    """These parts of `values` end to end, with a NaN after each so that a line breaks there."""
+    return np.concatenate([[], *(np.append(values[each], np.nan) for each in parts)])[:-1]
+
+
+def ladder_colours(count: int) -> list[Any]:
+    return ["black"] if count == 1 else [*mpl.colormaps["viridis"](np.linspace(0, 0.85, count))]
 
 
 def shade(ax: Axes, ranges: Iterable[Any], label: str, **looks: Any) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from bumpscope.plot import (
     bump_hunt,
     channels,
@@ -16,9 +18,9 @@ from bumpscope.plot import (
     information,
     injection,
     limits,
+    local_p,
     pipeline,
     ranking,
-    search,
     spectrum,
     survey,
     symmetry,
@@ -88,8 +90,10 @@ def _kernel_extraction(found: bs.KernelExtraction) -> Plots:
 
 
 def _search(found: bs.Search) -> Plots:
-    plots = _spectra(found, search.verdict(found), found.interval)
-    plots["local p"] = partial(search.draw_local_p, search=found)
+    where = f"{found.mass:.5g} {found.background.spectrum.unit}".strip()
+    verdict = f"{where}: {found.local_z:.1f}σ local, {found.significance.describe_z()} global"
+    plots = _spectra(found, verdict, found.interval)
+    plots["local p"] = partial(local_p.draw_search, search=found)
     plots["toys"] = _toys(found, "Greatest local significance [σ]")
     return _marked(plots, found.goodness)
 
@@ -134,6 +138,8 @@ def _limits(found: bs.Limits) -> Plots:
     if len(bands) > 1:
         plots["limits"] = partial(limits.draw_widths, limits=found)
         plots |= {f"width {number}": drawing for number, drawing in enumerate(bands, 1)}
+    if found.local_z is not None and len(found.masses) > 1 and not np.isnan(found.local_z).all():
+        plots["local p"] = partial(local_p.draw_limits, limits=found)
     return _marked(plots, found.goodness)
 
 

@@ -35,9 +35,9 @@ def make_room(ax: Axes) -> None:
         box = extent(ax, each).padded(_GAP)
         _shorten_spans(ax, box)
         under = y[(x >= box.x0) & (x <= box.x1)]
-        if box.y1 > 0.85 and len(under):
+        if _middle(box) > 0.55 and len(under):
             most = max(most, least + (min(under.max(), 1) - least) / max(box.y0, _LEAST_ROOM))
-        elif box.y0 < 0.15 and len(under):
+        elif _middle(box) < 0.45 and len(under):
             least = min(least, most - (most - max(under.min(), 0)) / max(1 - box.y1, _LEAST_ROOM))
     if (least, most) != (0, 1):
         ends = scale.inverted().transform(low + (high - low) * np.array([least, most]))
@@ -53,11 +53,15 @@ def fit_titles(ax: Axes, titles: Iterable[Text]) -> None:
             title.set_fontsize(max(1 / length, _LEAST_FONT) * float(title.get_fontsize()))
 
 
+def _middle(box: Bbox) -> float:
+    return (box.y0 + box.y1) / 2
+
+
 def _shorten_spans(ax: Axes, box: Bbox) -> None:
     """A shaded range, or a vertical line, ends where the box begins."""
     for span in (*ax.patches, *ax.lines):
         if span.get_gid() == SPAN and box.overlaps(old := extent(ax, span)):
-            low, high = (old.y0, box.y0) if box.y1 > 0.85 else (box.y1, old.y1)
+            low, high = (old.y0, box.y0) if _middle(box) > 0.5 else (box.y1, old.y1)
             if isinstance(span, Line2D):
                 span.set_ydata([low, high])
             else:
@@ -76,9 +80,9 @@ def extent(ax: Axes, artist: Artist) -> Bbox:
 
 def _points(ax: Axes) -> FloatArray:
     """The corners of all that stands at a height of the data, in shares of the axes."""
-    found = [np.empty((0, 2))]
+    found, frame = [np.empty((0, 2))], [ax.patch, *ax.spines.values()]
     for each in ax.get_children():
-        if isinstance(each, Line2D | Patch | Collection) and each is not ax.patch:
+        if isinstance(each, Line2D | Patch | Collection) and each not in frame:
             transform = each.get_transform()
             if transform.contains_branch_seperately(ax.transData)[1]:
                 paths = each.get_paths() if isinstance(each, Collection) else [each.get_path()]

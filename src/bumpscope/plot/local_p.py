@@ -1,0 +1,78 @@
+"""The local p-value against mass, from a search or from limits."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy.special import ndtr
+
+from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.inference.vetoes import stretches
+from bumpscope.plot.canvas import broken, ladder_colours, log_heights, mark_sigma
+from bumpscope.plot.spectrum import label_mass_axis, shade_left_out
+from bumpscope.spectrum import Spectrum
+
+if TYPE_CHECKING:
+    from bumpscope.inference.limits_result import Limits
+    from bumpscope.scan.search_result import Search
+
+# Past this significance the plot shows Z itself, as a p-value would flatten all else.
+_LAST_P = 10
+
+
+def draw_search(ax: Axes, search: Search) -> None:
+    spectra = [fit.spectrum for fit in search.backgrounds]
+    curves = {}
+    for width in np.unique(search.widths):
+        rows = np.flatnonzero(search.widths == width)
+        masses = search.masses[rows]
+        steps = np.diff(np.log(masses + search.shift))
+        gaps = steps > 3 * np.maximum(search.widths[rows][1:], np.roll(steps, 1))
+        gaps |= np.diff(stretches(spectra, masses)) > 0
+        curves[f"{width:.2%}"] = np.split(rows, np.flatnonzero(gaps) + 1)
+    _draw(ax, spectra[0], search.masses, search.local_zs, curves)
+
+
+def draw_limits(ax: Axes, limits: Limits) -> None:
+    assert limits.local_z is not None
+    curves = {limits_width(limits, rows): limits.stretches(rows) for rows in limits.curves()}
+    _draw(ax, limits.backgrounds[0].spectrum, limits.masses, limits.local_z, curves)
+
+
+def limits_width(limits: Limits, rows: IntArray) -> str:
+    """One width, or the range of those that change with the mass."""
+    widths = limits.widths[rows]
+    return " to ".join(dict.fromkeys(f"{each:.2%}" for each in (widths.min(), widths.max())))
+
+
+def _draw(
+    ax: Axes,
+    spectrum: Spectrum,
+    masses: FloatArray,
+    zs: FloatArray,
+    curves: Mapping[str, Sequence[IntArray]],
+) -> None:
+    """A deficit is drawn at p = 1/2, as the test is for an excess."""
+    zs, top = np.maximum(zs, 0), np.nanmax(zs, initial=0)
+    heights = zs if top > _LAST_P else ndtr(-zs)
+    for (label, parts), colour in zip(curves.items(), ladder_colours(len(curves)), strict=True):
+        lone = [each[0] for each in parts if len(each) == 1]
+        ax.plot(broken(masses, parts), broken(heights, parts), color=colour, lw=1.2, label=label)
+        ax.plot(masses[lone], heights[lone], ".", color=colour)
+    shade_left_out(ax, spectrum)
+    label_mass_axis(ax, spectrum)
+    if np.ptp(masses):
+        ax.set_xlim(masses.min(), masses.max())
+    if top > _LAST_P:
+        ax.set(ylabel="Local significance [σ]", ylim=(0, 1.1 * top))
+    else:
+        last = max(int(top) + 1, 3)
+        for sigma in range(1 if last < 7 else 2, last + 1):
+            mark_sigma(ax, ndtr(-sigma), sigma)
+        ax.set_ylabel("Local p")
+        log_heights(ax, ndtr(-last - 0.3), 1, probabilities=True)
+    looks: dict = {"ncols": 1 + len(curves) // 5, "frameon": False, "labelspacing": 0.3}
+    ax.legend(title="Width", loc="upper right" if top > _LAST_P else "lower right", **looks)
