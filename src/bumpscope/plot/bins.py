@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import gammaincinv, ndtr
@@ -23,16 +23,17 @@ _MOST_BINS, _MERGED_BINS, _NEARLY_EMPTY = 2500, 100, 25
 class Shown:
     """Events in each bin. `background` includes the `known` peaks, and is uncertain by `errors`.
 
-    `total` is the fit with the signal, and `peaks` are its peaks one by one. Each bin is `merged`
-    from this many of the analysis.
+    `total` is the fit with the `signal`, whose own background may be another, and `peaks` are its
+    peaks one by one. Each bin is `merged` from this many of the analysis.
     """
 
     spectrum: Spectrum
     background: FloatArray
     errors: FloatArray | None = None
+    signal: FloatArray | None = None
     total: FloatArray | None = None
     known: FloatArray | None = None
-    peaks: Sequence[FloatArray] = field(default=())
+    peaks: Sequence[FloatArray] = ()
     merged: int = 1
 
     @property
@@ -54,6 +55,7 @@ class Shown:
             spectrum=self.spectrum.rebin(by).clipped(),
             background=np.add.reduceat(self.background, starts),
             errors=summed(self.errors),  # Neighbours' errors are almost fully correlated.
+            signal=summed(self.signal),
             total=summed(self.total),
             known=summed(self.known),
             peaks=[np.add.reduceat(each, starts) for each in self.peaks],
@@ -85,8 +87,9 @@ class Shown:
         by = math.ceil(bins / _MOST_BINS)
         if bins <= FEW_BINS or (by == 1 and np.median(self.spectrum.counts()) >= _NEARLY_EMPTY):
             return by
-        signal = None if self.total is None else self.total - self.background
-        peaks = [np.abs(each) for each in (signal, *self.peaks) if each is not None and each.any()]
+        peaks = [
+            np.abs(each) for each in (self.signal, *self.peaks) if each is not None and each.any()
+        ]
         # A Gaussian's sum over its height is 2.5 sigmas.
         sigmas = [each.sum() / each.max() / 2.5 for each in peaks]
         most = max(by, int(min([bins / _MERGED_BINS, *sigmas])))

@@ -60,7 +60,7 @@ def draw_tomography(ax: Axes, found: BumpHunt, scanned: Scanned) -> None:
         ax.hlines(powers[0], *found.interval, color="tab:red", lw=2.5, label="Most significant")
     _frame_tomography(ax, scanned, powers.min(initial=0))
     shade_left_out(ax, scanned.data.cells)
-    ax.legend(loc="lower right", frameon=False)
+    ax.legend(loc="lower right")
 
 
 def draw_channels(ax: Axes, found: BumpHunt) -> None:
@@ -89,7 +89,7 @@ def draw_channels(ax: Axes, found: BumpHunt) -> None:
     _frame_tomography(ax, first, min(each.local_log_p for each, _ in scans) / math.log(10))
     ends = [scanned.data.edges[0][[0, -1]] for _, scanned in scans]
     ax.set_xlim(np.min(ends), np.max(ends))
-    ax.legend(handles, labels, loc="lower right", frameon=False)
+    ax.legend(handles, labels, loc="lower right")
 
 
 def draw_reach(ax: Axes, reach: BumpHuntReach) -> None:
@@ -100,7 +100,7 @@ def draw_reach(ax: Axes, reach: BumpHuntReach) -> None:
     ax.axhline(reach.z, color="0.4", linestyle=":")
     ax.axvline(reach.events, color="tab:red", label=f"{reach.z:g}σ at {reach.events:,.4g} events")
     ax.set(xlabel="Signal events", ylabel="Global significance", xlim=0, ylim=0)
-    ax.legend(loc="upper left", frameon=False)
+    ax.legend(loc="upper left")
 
 
 def _frame_tomography(ax: Axes, scanned: Scanned, lowest: float) -> None:
@@ -108,7 +108,7 @@ def _frame_tomography(ax: Axes, scanned: Scanned, lowest: float) -> None:
     edges = scanned.data.edges[0]
     ax.set(xlim=(edges[0], edges[-1]), ylim=(1.05 * min(lowest, -1), 0), ylabel="Local p")
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.yaxis.set_major_formatter(PowersOfTen(float, probabilities=True))
+    ax.yaxis.set_major_formatter(PowersOfTen(probabilities=True, exponents=True))
     label_mass_axis(ax, scanned.data.cells)
 
 

@@ -5,7 +5,7 @@ A colour with a meaning is given by name, as "tab:red", since "C3" is yellow in 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -17,7 +17,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.offsetbox import AnchoredOffsetbox, OffsetBox, TextArea
 from matplotlib.patches import StepPatch
 from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import Formatter, NullFormatter
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.style import PlotStyle
@@ -27,21 +27,33 @@ from bumpscope.summary import printable
 STYLE: ContextVar[PlotStyle] = ContextVar("style")
 #: The `gid` of a title that no style may replace, of a shaded range, and of a figure made here.
 WARNING, SPAN, OURS = "warning", "span", "bumpscope"
+#: It comes with matplotlib, and has the exponents and signs that the experiments' fonts lack.
+FALLBACK_FONT = "DejaVu Sans"
+# A logarithmic axis that spans less than this ratio is labelled at 1, 2 and 5.
+_NARROW = 300
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-class PowersOfTen(FuncFormatter):
-    """Tick labels from the power that `exponent` gives. No probability is labelled above 1."""
+class PowersOfTen(Formatter):
+    """For a logarithmic axis, or one that holds the `exponents`. No probability is above 1."""
 
-    def __init__(self, exponent: Callable[[float], float], probabilities: bool = False) -> None:
+    def __init__(self, probabilities: bool = False, exponents: bool = False) -> None:
+        self._greatest, self._exponents = 0 if probabilities else np.inf, exponents
         # Starting the mathtext parser takes longer than a search's toys, and this font needs none.
-        plain = mpl.rcParams["font.sans-serif"][0] == "DejaVu Sans"
-        self._exponent, self._greatest = exponent, 0 if probabilities else np.inf
-        self._plain = plain and mpl.rcParams["font.family"][0] in ("sans-serif", "DejaVu Sans")
-        super().__init__(self._label)
+        family = mpl.rcParams["font.family"][0]
+        self._plain = (
+            mpl.rcParams["font.sans-serif"][0] if family == "sans-serif" else family
+        ) == FALLBACK_FONT
 
-    def _label(self, value: float, _: int | None) -> str:
-        if (power := round(self._exponent(value))) > self._greatest:
+    def __call__(self, value: float, pos: int | None = None) -> str:
+        exponent = value if self._exponents else np.log10(value)
+        if exponent > self._greatest + 1e-9:
+            return ""
+        if self.axis and not self._exponents:
+            low, high = sorted(self.axis.get_view_interval())
+            if low > 1e-3 and high < min(_NARROW * low, 1e5):
+                return f"{value:g}" * (f"{value:e}"[0] in "125")
+        if abs(exponent - (power := round(exponent))) > 1e-9:
             return ""
         if power in (0, 1):
             return str(10**power)
@@ -73,8 +85,9 @@ def set_verdict(ax: Axes, verdict: str) -> None:
 def log_heights(ax: Axes, low: float, high: float, probabilities: bool = False) -> None:
     """A logarithmic vertical axis."""
     ax.set(yscale="log", ylim=(low, high))
-    ax.yaxis.set(
-        major_formatter=PowersOfTen(np.log10, probabilities), minor_formatter=NullFormatter()
+    ax.yaxis.set_major_formatter(PowersOfTen(probabilities))
+    ax.yaxis.set_minor_formatter(
+        PowersOfTen(probabilities) if high < _NARROW * low else NullFormatter()
     )
 
 

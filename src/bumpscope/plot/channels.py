@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import numpy as np
 from matplotlib.axes import Axes
 
 from bumpscope.arrays import FloatArray
@@ -112,8 +111,7 @@ def _spares_a_peak(fit: Fit) -> bool:
 
 def _weights(found: Search | Extraction) -> FloatArray:
     shown = [_joint(found, channel) for channel in range(len(found.backgrounds))]
-    signals = np.split(found.joint_signal, np.cumsum([len(each.spectrum) for each in shown])[:-1])
-    return channel_weights(shown, signals, found.mass, found.width * abs(found.mass))
+    return channel_weights(shown, found.mass, found.width * abs(found.mass))
 
 
 def _joint(found: Search | Extraction, channel: int) -> Shown:

@@ -27,7 +27,7 @@ def draw_profile(ax: Axes, extraction: Extraction) -> None:
     for sigma in (1, 2):
         mark_sigma(ax, sigma**2, sigma)
     ax.set(xlabel="Signal yield [events]", ylabel="Δ(-2 ln L)", ylim=(0, 8))
-    ax.legend(loc="upper center", frameon=False)
+    ax.legend(loc="upper center")
     set_verdict(ax, verdict(extraction))
 
 

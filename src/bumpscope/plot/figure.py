@@ -25,7 +25,7 @@ from matplotlib.text import Text
 from bumpscope.errors import InputError, check_choice
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.sources import PathName
-from bumpscope.plot.canvas import OURS, STYLE, WARNING, PowersOfTen, own_figure, set_title
+from bumpscope.plot.canvas import FALLBACK_FONT, OURS, STYLE, WARNING, own_figure, set_title
 from bumpscope.plot.label import FORMULA, add_label
 from bumpscope.plot.room import fit_titles, make_room
 from bumpscope.result import Drawing
@@ -35,8 +35,6 @@ from bumpscope.summary import printable
 FORMATS = ("pdf", "png", "svg")
 
 _SIZE = (7.0, 5.0)
-# It comes with matplotlib, and has the exponents and signs that the experiments' fonts lack.
-_FALLBACK_FONT = "DejaVu Sans"
 _NAME_FORMATS = (ticker.FixedFormatter, ticker.FuncFormatter, StrCategoryFormatter)
 # Any label may come from a user's file. Lines start at these sizes, and then grow with the font.
 _DRAWING: dict = {
@@ -45,6 +43,9 @@ _DRAWING: dict = {
     "lines.linewidth": 1.5,
     "lines.markersize": 6,
     "axes.autolimit_mode": "data",
+    "legend.frameon": False,
+    "legend.labelspacing": 0.3,
+    "legend.columnspacing": 1,
 }
 # Without dates and random names, the same result gives the same file.
 _METADATA = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
@@ -143,10 +144,12 @@ def _look(style: PlotStyle) -> dict:
 @contextmanager
 def _drawing_in(style: PlotStyle) -> Iterator[None]:
     token = STYLE.set(style)
+    fonts: dict = {
+        "font.family": _with_fallback(mpl.rcParams["font.family"]),
+        "legend.title_fontsize": mpl.rcParams["legend.fontsize"],
+    }
     try:
-        with mpl.rc_context(
-            _DRAWING | {"font.family": _with_fallback(mpl.rcParams["font.family"])}
-        ):
+        with mpl.rc_context(_DRAWING | fonts):
             yield
     finally:
         STYLE.reset(token)
@@ -176,7 +179,7 @@ def _finish(parts: list[Artist]) -> None:
             _finish_text(each)
         elif isinstance(each, Axis):
             formatter = each.get_major_formatter()
-            if isinstance(formatter, _NAME_FORMATS) and not isinstance(formatter, PowersOfTen):
+            if isinstance(formatter, _NAME_FORMATS):
                 each.set_major_formatter(partial(_tick_name, formatter))
         elif isinstance(each, Line2D | Patch | Collection) and each not in frame and weight != 1:
             each.set_linewidth(np.multiply(each.get_linewidth(), weight).tolist())
@@ -184,7 +187,7 @@ def _finish(parts: list[Artist]) -> None:
                 each.set_markersize(weight * each.get_markersize())
     for axis in (each for each in parts if isinstance(each, Axis)):
         formatter = axis.get_major_formatter()
-        numbers = isinstance(formatter, PowersOfTen) or not isinstance(formatter, _NAME_FORMATS)
+        numbers = not isinstance(formatter, _NAME_FORMATS)
         for text in axis.findobj(Text):
             if text is not axis.label:
                 text.set_parse_math(numbers)
@@ -198,7 +201,7 @@ def _finish_text(text: Text) -> None:
 
 
 def _with_fallback(family: list[str]) -> list[str]:
-    return [*dict.fromkeys([*family, _FALLBACK_FONT])]
+    return [*dict.fromkeys([*family, FALLBACK_FONT])]
 
 
 def _tick_name(formatter: ticker.Formatter, position: float, index: int | None) -> str:

@@ -97,7 +97,7 @@ def draw_injected(ax: Axes, injection: Injection, found: Detection) -> None:
         ax.set_yscale("log")
     ax.set(ylabel=f"Expected events / {truth.unit or 'unit of mass'}", xlim=edges[[0, -1]])
     label_mass_axis(ax, truth)
-    ax.legend(frameon=False)
+    ax.legend()
     set_title(ax, f"Signal at {found.label}")
 
 

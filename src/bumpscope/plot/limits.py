@@ -35,7 +35,7 @@ def draw_bands(ax: Axes, limits: Limits, rows: IntArray) -> None:
     ax.fill_between(masses, bands[0], bands[4], color=_YELLOW, lw=0, label="±2σ")
     _finish(ax, limits, masses, np.append(bands, seen))
     title = f"Width {limits_width(limits, rows)}"
-    ax.legend(title=title, frameon=False, loc="upper right", alignment="left", labelspacing=0.3)
+    ax.legend(title=title, loc="upper right", alignment="left")
 
 
 def draw_widths(ax: Axes, limits: Limits) -> None:
@@ -48,7 +48,7 @@ def draw_widths(ax: Axes, limits: Limits) -> None:
         ax.plot(masses, broken(expected[:, 2], parts), color=colour, ls="--", lw=0.8)
     ax.plot([], [], color="0.4", ls="--", lw=0.8, label="Expected")
     _finish(ax, limits, limits.masses, np.append(observed, expected[:, 2]))
-    ax.legend(title="Width", frameon=False, ncols=2, loc="upper right", labelspacing=0.3)
+    ax.legend(title="Width", ncols=2, loc="upper right")
 
 
 def _quoted(limits: Limits) -> tuple[FloatArray, FloatArray]:
@@ -79,14 +79,17 @@ def _quantity(limits: Limits) -> str:
 
 def _finish(ax: Axes, limits: Limits, masses: FloatArray, heights: FloatArray) -> None:
     spectrum = limits.backgrounds[0].spectrum
+    low, high = heights[np.isfinite(heights)].min(), heights[np.isfinite(heights)].max()
     if limits.theory is not None:
-        theory = limits.theory[0], _factor(limits) * limits.theory[1]
-        ax.plot(*theory, color="tab:red", zorder=5, label="Theory")
+        # It stops at the height of the limits, which leaves the top free for the label.
+        places = np.union1d(limits.theory[0], np.linspace(*limits.theory[0, [0, -1]], 500))
+        logs = np.interp(places, limits.theory[0], np.log(_factor(limits) * limits.theory[1]))
+        theory = np.where(logs < max(np.log(2 * high), logs.min() + 1), np.exp(logs), np.nan)
+        ax.plot(places, theory, color="tab:red", zorder=5, label="Theory")
     shade_left_out(ax, spectrum)
     label_mass_axis(ax, spectrum)
     if (first := np.nanmin(masses)) < (last := np.nanmax(masses)):
         ax.set_xlim(first, last)
-    low, high = heights[np.isfinite(heights)].min(), heights[np.isfinite(heights)].max()
     ax.set_ylabel(f"{100 * limits.level:g}% CL limit on {_quantity(limits)}")
     if high > 10 * low:
         log_heights(ax, low / 1.5, 1.5 * high)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -59,6 +59,7 @@ def _draw(
     zs, top = np.maximum(zs, 0), np.nanmax(zs, initial=0)
     heights = zs if top > _LAST_P else ndtr(-zs)
     for (label, parts), colour in zip(curves.items(), ladder_colours(len(curves)), strict=True):
+        label = f"Width {label}" if len(curves) == 1 else label
         lone = [each[0] for each in parts if len(each) == 1]
         ax.plot(broken(masses, parts), broken(heights, parts), color=colour, lw=1.2, label=label)
         ax.plot(masses[lone], heights[lone], ".", color=colour)
@@ -74,5 +75,8 @@ def _draw(
             mark_sigma(ax, ndtr(-sigma), sigma)
         ax.set_ylabel("Local p")
         log_heights(ax, ndtr(-last - 0.3), 1, probabilities=True)
-    looks: dict = {"ncols": 1 + len(curves) // 5, "frameon": False, "labelspacing": 0.3}
-    ax.legend(title="Width", loc="upper right" if top > _LAST_P else "lower right", **looks)
+    corner: Any = "upper right" if top > _LAST_P else "lower right"
+    if len(curves) == 1:
+        ax.legend(loc=corner)
+    else:
+        ax.legend(title="Width", loc=corner, ncols=1 + len(curves) // 4, handlelength=1)

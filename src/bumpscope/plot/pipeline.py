@@ -37,7 +37,7 @@ def draw_efficiency(ax: Axes, selection: Selection) -> None:
     ax.set(ylabel="Share of events that pass", xlim=inclusive.edges[[0, -1]], ylim=(0, 1.3 * top))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     label_mass_axis(ax, inclusive)
-    ax.legend(loc="upper center", ncols=2, framealpha=0.9)
+    ax.legend(loc="upper center", ncols=2)
 
 
 def draw_gain(ax: Axes, selection: Selection) -> None:
@@ -55,4 +55,4 @@ def draw_gain(ax: Axes, selection: Selection) -> None:
     ax.set_xticks(ticks, [f"{100 * each:.3g}%" for each in ticks])
     ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set_ylim(0, 1.2 * max(selection.trial_gains.max(), selection.gain))
-    ax.legend(loc="lower left", frameon=False)
+    ax.legend(loc="lower left")

@@ -19,6 +19,8 @@ from bumpscope.plot.canvas import SPAN
 
 # As shares of the axes' height: the gap under a legend, and the least that is left for the data.
 _GAP, _LEAST_ROOM = 0.02, 0.4
+# What lies higher than this is left off the scale.
+_FURTHEST = 1.3
 _LEAST_FONT = 0.5
 
 
@@ -27,16 +29,17 @@ def make_room(ax: Axes) -> None:
     boxes = [each for each in ax.artists if isinstance(each, AnchoredOffsetbox)]
     if is_image(ax) or not (ax.get_legend() or boxes):
         return
-    limits = ax.get_ylim()
     (x, y), scale = _points(ax).T, ax.yaxis.get_transform()
-    low, high = scale.transform(np.array(limits))
+    low, high = scale.transform(np.array(ax.get_ylim()))
     least, most = 0.0, 1.0
     for each in filter(None, [ax.get_legend(), *boxes]):
         box = extent(ax, each).padded(_GAP)
         _shorten_spans(ax, box)
         under = y[(x >= box.x0) & (x <= box.x1)]
         if _middle(box) > 0.55 and len(under):
-            most = max(most, least + (min(under.max(), 1) - least) / max(box.y0, _LEAST_ROOM))
+            most = max(
+                most, least + (min(under.max(), _FURTHEST) - least) / max(box.y0, _LEAST_ROOM)
+            )
         elif _middle(box) < 0.45 and len(under):
             least = min(least, most - (most - max(under.min(), 0)) / max(1 - box.y1, _LEAST_ROOM))
     if (least, most) != (0, 1):
@@ -78,16 +81,20 @@ def extent(ax: Axes, artist: Artist) -> Bbox:
     return artist.get_window_extent().transformed(ax.transAxes.inverted())
 
 
+def _corners(artist: Line2D | Patch | Collection) -> FloatArray:
+    """With a NaN between its separate paths."""
+    paths = artist.get_paths() if isinstance(artist, Collection) else [artist.get_path()]
+    gap = np.full((1, 2), np.nan)
+    return np.concatenate([gap, *(part for path in paths for part in (path.vertices, gap))])
+
+
 def _points(ax: Axes) -> FloatArray:
-    """The corners of all that stands at a height of the data, in shares of the axes."""
-    found, frame = [np.empty((0, 2))], [ax.patch, *ax.spines.values()]
-    for each in ax.get_children():
-        if isinstance(each, Line2D | Patch | Collection) and each not in frame:
-            transform = each.get_transform()
-            if transform.contains_branch_seperately(ax.transData)[1]:
-                paths = each.get_paths() if isinstance(each, Collection) else [each.get_path()]
-                for part in [np.concatenate([path.vertices for path in paths])] if paths else []:
-                    points = (transform - ax.transAxes).transform(part)
-                    found += [points, (points[1:] + points[:-1]) / 2]
+    """Points along all that stands at a height of the data, in shares of the axes."""
+    found = [np.empty((0, 2))]
+    for each in (*ax.lines, *ax.patches, *ax.collections):
+        if (transform := each.get_transform()).contains_branch_seperately(ax.transData)[1]:
+            points = (transform - ax.transAxes).transform(_corners(each))
+            between = np.linspace(0, 1, 2 + 200 // len(points))[1:-1]
+            found += [points, *(points[:-1] + share * np.diff(points, axis=0) for share in between)]
     points = np.concatenate(found)
     return points[np.isfinite(points).all(axis=1)]

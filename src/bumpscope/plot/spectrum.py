@@ -67,7 +67,9 @@ def as_shown(
 ) -> Shown:
     known, peaks = split_peaks(components)
     total = None if signal is None else expected + signal
-    return Shown(spectrum, expected, errors, total, np.sum(known, axis=0) if known else None, peaks)
+    return Shown(
+        spectrum, expected, errors, signal, total, np.sum(known, axis=0) if known else None, peaks
+    )
 
 
 def split_peaks(components: Sequence[Component]) -> tuple[list[FloatArray], list[FloatArray]]:
@@ -101,8 +103,6 @@ def draw_panels(
         [handles[i] for i in order],
         [labels[i] for i in order],
         loc=free_corner(shown),
-        frameon=False,
-        labelspacing=0.3,
     )
     return lower
 
@@ -119,19 +119,16 @@ def draw_events(ax: Axes, shown: Shown, name: str) -> None:
     edges, (scale, per) = shown.spectrum.edges, shown.per_mass()
     expected, values = shown.background, shown.spectrum.values()
     _draw_points(ax, shown, values, values > 0)
-    if shown.total is not None:
-        signal = np.abs(shown.total - expected)
-        total = np.where(signal > 1e-2 * np.minimum(signal.max(), expected), shown.total, np.nan)
-        steps(ax, total * scale, edges, color="tab:red", zorder=2, label="S+B fit")
-    if shown.peaks:
-        for index, events in enumerate(shown.peaks):
-            label = None if index else "Peak alone"
-            steps(ax, events * scale, edges, color="tab:red", lw=0.8, ls="--", label=label)
-    line = np.where(shown.spectrum.vetoed, np.nan, expected * scale)
-    steps(ax, line, edges, color="tab:blue", zorder=1.5, label=name)
-    if shown.errors is not None and shown.errors.any():
-        spread = np.exp(np.minimum(shown.errors / np.maximum(expected, 1e-300), 10))
-        steps(ax, line * spread, edges, line / spread, color="tab:blue", alpha=0.3, label="±1σ")
+    vetoed, width = shown.spectrum.vetoed, 1.5 if len(values) <= FEW_BINS else 0.7
+    if shown.signal is not None and shown.total is not None:
+        size = np.abs(shown.signal) * ~vetoed
+        total = np.where(size > 1e-2 * np.minimum(size.max(), expected), shown.total, np.nan)
+        steps(ax, total * scale, edges, color="tab:red", lw=width, zorder=2, label="S+B fit")
+    for index, events in enumerate(shown.peaks):
+        label = None if index else "Peak alone"
+        steps(ax, events * scale, edges, color="tab:red", lw=0.8, ls="--", label=label)
+    line = np.where(vetoed, np.nan, expected * scale)
+    steps(ax, line, edges, color="tab:blue", lw=width, zorder=1.5, label=name)
     if shown.known is not None:
         rest = line - shown.known * scale
         steps(
@@ -142,8 +139,11 @@ def draw_events(ax: Axes, shown: Shown, name: str) -> None:
             color="tab:green",
             alpha=0.35,
             zorder=0.4,
-            label="Known peaks in B",
+            label="of which known peaks",
         )
+    if shown.errors is not None and shown.errors.any():
+        spread = np.exp(np.minimum(shown.errors / np.maximum(expected, 1e-300), 10))
+        steps(ax, line * spread, edges, line / spread, color="tab:blue", alpha=0.3, label="±1σ")
     _set_heights(ax, shown)
     ax.set(ylabel=f"Events / {per}", xlim=(edges[0], edges[-1]))
 
@@ -208,8 +208,8 @@ def _draw_subtracted(ax: Axes, shown: Shown) -> None:
     if shown.errors is not None:
         band = np.where(shown.fitted, shown.errors * scale, np.nan)
         steps(ax, band, edges, -band, color="tab:blue", alpha=0.3)
-    if shown.total is not None:
-        signal = np.where(shown.spectrum.vetoed, np.nan, shown.total - shown.background) * scale
+    if shown.signal is not None:
+        signal = np.where(shown.spectrum.vetoed, np.nan, shown.signal) * scale
         steps(ax, signal, edges, color="tab:red", zorder=2)
         heights.append(signal)
     ax.axhline(0, color="tab:blue", lw=1, zorder=1)
@@ -223,7 +223,7 @@ def _draw_subtracted(ax: Axes, shown: Shown) -> None:
 def _draw_points(ax: Axes, shown: Shown, events: FloatArray, where: BoolArray) -> None:
     scale, few = shown.per_mass()[0][where], len(shown.spectrum) <= FEW_BINS
     bars = shown.bars()[:, where] * scale if few else None
-    dot, layer = (2.5, 3) if few else (1, 0.5)
+    dot, layer = (2.5, 3) if few else (1.2, 0.5)
     masses, heights = shown.spectrum.centres[where], events[where] * scale
     ax.errorbar(masses, heights, bars, fmt="ko", ms=dot, lw=0.8, zorder=layer, label="Data")
 

@@ -33,7 +33,7 @@ def draw_p_values(ax: Axes, trials: Mapping[str, Trials], label: str) -> None:
         top = max(top, shares.max())
     handles.append(ax.axhline(edges[1], color="0.3", ls="--", lw=1))
     ax.set(xlabel=label, ylabel="Share of pseudo-experiments", xlim=(0, 1), ylim=(0, 1.3 * top))
-    ax.legend(handles, [*trials, "Flat"], frameon=False, fontsize="small", loc="upper center")
+    ax.legend(handles, [*trials, "Flat"], fontsize="small", loc="upper center")
 
 
 def draw_intervals(
@@ -79,4 +79,4 @@ def draw_violins(ax: Axes, injected: Sequence[float], yields: Sequence[FloatArra
     )
     ax.plot(injected, injected, "*--", color="tab:green", lw=1, ms=9, zorder=3, label="Injected")
     ax.set(xlabel="Injected events", ylabel="Extracted events")
-    ax.legend(frameon=False, loc="upper left")
+    ax.legend(loc="upper left")

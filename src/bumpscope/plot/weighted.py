@@ -14,16 +14,14 @@ from bumpscope.spectrum import Spectrum
 _CORE = 0.1587, 0.8413
 
 
-def channel_weights(
-    channels: Sequence[Shown], signals: Sequence[FloatArray], mass: float, sigma: float
-) -> FloatArray:
-    """S/(S+B) in the central 68% of each one's `signals`, scaled to leave their sum as it is.
+def channel_weights(channels: Sequence[Shown], mass: float, sigma: float) -> FloatArray:
+    """S/(S+B) in the central 68% of each one's signal, scaled to leave their sum as it is.
 
     Only what lies within five `sigma` of `mass` counts as the signal, and a dip counts as a peak.
     """
     sizes, purities = np.zeros((2, len(channels)))
-    for index, (shown, signal) in enumerate(zip(channels, signals, strict=True)):
-        spectrum = shown.spectrum
+    for index, shown in enumerate(channels):
+        spectrum, signal = shown.spectrum, 0 if shown.signal is None else shown.signal
         near = spectrum.overlapping(mass - 5 * sigma, mass + 5 * sigma)
         summed = _cumulative(np.abs(signal) * near)
         if size := summed[-1]:
@@ -62,6 +60,7 @@ def weighted_sum(channels: Sequence[Shown], weights: FloatArray) -> Shown:
         Spectrum(edges, values, variances, **names),
         summed("background"),
         summed("errors", 2),
+        summed("signal"),
         summed("total"),
         known if known.any() else None,
     )
