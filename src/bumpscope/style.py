@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
@@ -15,7 +14,8 @@ CHOICES = {
     "cross_section_unit": ("fb", "pb"),
     "panel": ("significance", "subtracted"),
 }
-_NUMBERS = {"luminosity": "fb⁻¹", "energy": "TeV"}
+# With their units and bounds. An energy beyond any collider's was meant in GeV.
+_NUMBERS = {"luminosity": ("fb⁻¹", 1e6), "energy": ("TeV", 150)}
 _FLAGS = ("mathtext", "fiducial")
 #: Of a title, in characters.
 LONGEST_TEXT = 160
@@ -62,11 +62,12 @@ class PlotStyle:
             if name in CHOICES:
                 check_choice(name, value, CHOICES[name])
             elif name in _NUMBERS:
-                if isinstance(value, bool) or not (
-                    isinstance(value, Real) and 0 < float(value) < math.inf
-                ):
+                unit, most = _NUMBERS[name]
+                is_number = isinstance(value, Real) and not isinstance(value, bool)
+                if not (is_number and 0 < value <= most):
                     raise InputError(
-                        f"{name} must be a number of {_NUMBERS[name]} above 0; got {value!r}"
+                        f"{name} must be a number of {unit} above 0 and at most {most:,.0f}; "
+                        f"got {value!r}"
                     )
             elif name == "rebin":
                 if isinstance(value, bool) or not (isinstance(value, Integral) and int(value) >= 1):

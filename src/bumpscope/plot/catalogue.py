@@ -140,7 +140,9 @@ def _limits(found: bs.Limits) -> Plots:
         plots |= {f"width {number}": drawing for number, drawing in enumerate(bands, 1)}
     if found.local_z is not None and len(found.masses) > 1 and not np.isnan(found.local_z).all():
         plots["local p"] = partial(local_p.draw_limits, limits=found)
-    return _marked(plots, found.goodness)
+    return _marked(
+        {n: partial(limits.labelled, found, d) for n, d in plots.items()}, found.goodness
+    )
 
 
 def _validation(study: bs.Validation) -> Plots:

@@ -25,7 +25,15 @@ from matplotlib.text import Text
 from bumpscope.errors import InputError, check_choice
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.sources import PathName
-from bumpscope.plot.canvas import FALLBACK_FONT, OURS, STYLE, WARNING, own_figure, set_title
+from bumpscope.plot.canvas import (
+    FALLBACK_FONT,
+    OURS,
+    STYLE,
+    WARNING,
+    current_style,
+    own_figure,
+    set_title,
+)
 from bumpscope.plot.label import FORMULA, add_label
 from bumpscope.plot.room import fit_titles, make_room
 from bumpscope.result import Drawing
@@ -94,7 +102,7 @@ def draw(drawing: Drawing, ax: Axes, style: PlotStyle) -> Axes:
         drawing(ax)
         panels = [each for each in ax.figure.axes if each not in others]
         _set_titles(ax, panels, style)
-        add_label(ax, style)
+        add_label(ax, current_style())
         _finish([part for each in panels for part in each.findobj() if part not in earlier])
     titles = {each: [each.xaxis.label, each.yaxis.label, *_titles(each)] for each in panels}
     for title in (title for each in titles.values() for title in each):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,16 +11,18 @@ from matplotlib.axes import Axes
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.errors import InputError
-from bumpscope.plot.canvas import broken, current_style, ladder_colours, log_heights
+from bumpscope.plot.canvas import STYLE, broken, current_style, ladder_colours, log_heights
 from bumpscope.plot.local_p import limits_width
 from bumpscope.plot.spectrum import label_mass_axis, shade_left_out
 
 if TYPE_CHECKING:
     from bumpscope.inference.limits_result import Limits
+    from bumpscope.result import Drawing
 
 _GREEN, _YELLOW = "#5cb85c", "#ffe14d"
 # With more masses than this, markers would hide the line.
 _MARKED = 40
+_ROUNDING = 0.05
 
 
 def draw_bands(ax: Axes, limits: Limits, rows: IntArray) -> None:
@@ -49,6 +53,19 @@ def draw_widths(ax: Axes, limits: Limits) -> None:
     ax.plot([], [], color="0.4", ls="--", lw=0.8, label="Expected")
     _finish(ax, limits, limits.masses, np.append(observed, expected[:, 2]))
     ax.legend(title="Width", ncols=2, loc="upper right")
+
+
+def labelled(limits: Limits, drawing: Drawing, ax: Axes) -> None:
+    """A label gives the luminosity of the limits, and may round it but not contradict it."""
+    style, own = current_style(), limits.luminosity
+    if own and style.luminosity and not math.isclose(own, style.luminosity, rel_tol=_ROUNDING):
+        raise InputError(
+            f"these limits were computed for {own:g} fb⁻¹, so they cannot be labelled with "
+            f"{style.luminosity:g}; leave the label's luminosity out"
+        )
+    if own and not style.luminosity and (style.experiment or style.status or style.energy):
+        STYLE.set(replace(style, luminosity=own))
+    drawing(ax)
 
 
 def _quoted(limits: Limits) -> tuple[FloatArray, FloatArray]:
@@ -82,7 +99,9 @@ def _finish(ax: Axes, limits: Limits, masses: FloatArray, heights: FloatArray) -
     low, high = heights[np.isfinite(heights)].min(), heights[np.isfinite(heights)].max()
     if limits.theory is not None:
         # It stops at the height of the limits, which leaves the top free for the label.
-        places = np.union1d(limits.theory[0], np.linspace(*limits.theory[0, [0, -1]], 500))
+        places = np.union1d(
+            limits.theory[0], np.linspace(limits.theory[0, 0], limits.theory[0, -1], 500)
+        )
         logs = np.interp(places, limits.theory[0], np.log(_factor(limits) * limits.theory[1]))
         theory = np.where(logs < max(np.log(2 * high), logs.min() + 1), np.exp(logs), np.nan)
         ax.plot(places, theory, color="tab:red", zorder=5, label="Theory")

@@ -91,7 +91,8 @@ def _corners(artist: Line2D | Patch | Collection) -> FloatArray:
 def _points(ax: Axes) -> FloatArray:
     """Points along all that stands at a height of the data, in shares of the axes."""
     found = [np.empty((0, 2))]
-    for each in (*ax.lines, *ax.patches, *ax.collections):
+    drawn: list[Line2D | Patch | Collection] = [*ax.lines, *ax.patches, *ax.collections]
+    for each in drawn:
         if (transform := each.get_transform()).contains_branch_seperately(ax.transData)[1]:
             points = (transform - ax.transAxes).transform(_corners(each))
             between = np.linspace(0, 1, 2 + 200 // len(points))[1:-1]

@@ -9,6 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import betaincinv, ndtr
 
+from bumpscope.plot.canvas import set_title, set_verdict
+
 if TYPE_CHECKING:
     from bumpscope.result import Drawing
     from bumpscope.surveys.result import Survey
@@ -43,21 +45,23 @@ def draw_p_values(ax: Axes, found: Survey) -> None:
         ax.stairs(high, steps, baseline=low, fill=True, color=colour, lw=0, label=label)
     ax.stairs(quantile(0), steps, baseline=None, color="0.4", lw=0.8, label="Chance, median")
     shown = p >= _LEAST_P
-    ax.plot(ranks[shown], p[shown], "o", color="C0", ms=3.5, label="Spectra")
+    ax.plot(ranks[shown], p[shown], "o", color="tab:blue", ms=3.5, label="Spectra")
     if not shown.all():
-        ax.plot(ranks[~shown], p[~shown].clip(_LEAST_P), "^", color="C3", label="Off the scale")
+        ax.plot(
+            ranks[~shown], p[~shown].clip(_LEAST_P), "^", color="tab:red", label="Off the scale"
+        )
     line = ndtr(-3) / len(found.names)
-    ax.axhline(line, color="C3", lw=0.8, ls="--", label="3σ over all spectra")
+    ax.axhline(line, color="tab:red", lw=0.8, ls="--", label="3σ over all spectra")
     least = max(p[0], _LEAST_P)
     ax.set(xscale="log", yscale="log", xlim=(0.7, len(p) + 1), ylim=(1.3, min(least, line) / 30))
     ax.set(xlabel="Rank", ylabel="Global p of the spectrum alone")
     ax.legend(loc="upper right", fontsize="small", ncols=2, framealpha=1)
     title = f"First is {found.names[0]}: {found.significance.describe_z()} over all spectra"
-    ax.set_title(title, loc="left", fontsize="medium")
+    set_verdict(ax, title)
 
 
 def draw_fit(ax: Axes, found: Survey, name: str) -> None:
     """A search's main plot, under its name."""
     next(iter(found.searches[name].plots().values()))(ax)
     whole = f", {found.over_all(name).describe_z()} over all spectra" * (name in found.sound)
-    ax.set_title(f"{name}{whole}\n{ax.get_title('left')}", loc="left", fontsize="medium")
+    set_title(ax, f"{name}{whole}\n{verdict}" if (verdict := ax.get_title("left")) else name)

@@ -17,6 +17,7 @@ from bumpscope.summary import printable
 
 # A plot of very many bins or points makes a slow SVG.
 _LARGEST_SVG = 1_000_000
+_MOST_CHECKSUMS = 20
 
 
 def as_page(result: Result, style: PlotStyle) -> str:
@@ -31,7 +32,7 @@ def as_page(result: Result, style: PlotStyle) -> str:
             summary=result.summary(),
             plots=plots,
             provenance=result.provenance or record(),
-            spectra=dict(_spectrum_checksums(result.to_dict())),
+            spectra=_checksums(result),
             method=describe_method(result),
         )
     )
@@ -61,6 +62,17 @@ def _image(drawing: Drawing, style: PlotStyle) -> str:
     if len(content) > _LARGEST_SVG:
         kind, content = "png", render(drawing, "png", style)
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _checksums(result: Result) -> dict[str, str]:
+    """A result from files has their checksums already."""
+    if result.provenance and result.provenance.inputs:
+        return {}
+    each = dict(_spectrum_checksums(result.to_dict()))
+    if len(each) <= _MOST_CHECKSUMS:
+        return each
+    together = hashlib.sha256("".join(sorted(each)).encode()).hexdigest()
+    return {together: f"the sorted checksums of {len(each):,} spectra, joined"}
 
 
 def _spectrum_checksums(value: Any) -> Iterator[tuple[str, str]]:
