@@ -10,7 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from bumpscope.plot.canvas import PowersOfTen
 from bumpscope.plot.spectrum import KNOWN, draw_spectrum, label_mass_axis, shade_left_out
@@ -107,7 +107,7 @@ def _frame_tomography(ax: Axes, scanned: Scanned, lowest: float) -> None:
     """The axis holds the power of ten, since the p-value itself may be too small for a float."""
     edges = scanned.data.edges[0]
     ax.set(xlim=(edges[0], edges[-1]), ylim=(1.05 * min(lowest, -1), 0), ylabel="Local p")
-    ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.yaxis.set(major_locator=MaxNLocator(integer=True), minor_locator=NullLocator())
     ax.yaxis.set_major_formatter(PowersOfTen(probabilities=True, exponents=True))
     label_mass_axis(ax, scanned.data.cells)
 
@@ -121,7 +121,7 @@ def _outline(ax: Axes, found: BumpHunt, color: str, label: str) -> None:
     if found.interval and found.y_interval:
         box = _rectangle([*found.interval, *found.y_interval])
         ax.add_patch(box).set(fill=False, edgecolor=color, linewidth=2, label=label)
-        ax.legend(loc="upper right")
+        ax.legend(loc="upper right", frameon=True)
 
 
 def _rectangle(ranges: list[float]) -> Rectangle:

@@ -25,8 +25,8 @@ from bumpscope.summary import printable
 
 #: Set while a plot is drawn, as matplotlib's own settings are.
 STYLE: ContextVar[PlotStyle] = ContextVar("style")
-#: The `gid` of a title that no style may replace, of a shaded range, and of a figure made here.
-WARNING, SPAN, OURS = "warning", "span", "bumpscope"
+#: The `gid` of a title that no style may replace, and of a figure made here.
+WARNING, OURS = "warning", "bumpscope"
 #: It comes with matplotlib, and has the exponents and signs that the experiments' fonts lack.
 FALLBACK_FONT = "DejaVu Sans"
 # A logarithmic axis that spans less than this ratio is labelled at 1, 2 and 5.
@@ -111,7 +111,7 @@ def ladder_colours(count: int) -> list[Any]:
 def shade(ax: Axes, ranges: Iterable[Any], label: str, **looks: Any) -> None:
     """Ranges of mass, behind all else and with one entry in the legend."""
     for index, (low, high) in enumerate(ranges):
-        ax.axvspan(low, high, lw=0, zorder=0, gid=SPAN, label=None if index else label, **looks)
+        ax.axvspan(low, high, lw=0, zorder=0, label=None if index else label, **looks)
 
 
 def small_font() -> float:

@@ -186,7 +186,7 @@ def _injection(study: bs.Injection) -> Plots:
 def _contents(found: bs.Contents) -> Plots:
     read = {each.name: each.spectrum for each in found.spectra if each.spectrum is not None}
     return {
-        name: partial(contents.draw_spectrum, spectrum=each, title=name)
+        name: partial(contents.draw_contents, spectrum=each, title=name)
         for name, each in list(read.items())[:_MOST_SPECTRA]
     }
 

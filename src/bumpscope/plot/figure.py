@@ -99,9 +99,13 @@ def draw(drawing: Drawing, ax: Axes, style: PlotStyle) -> Axes:
     }
     earlier |= {part for each in (*ax.texts, *ax.artists) for part in each.findobj()}
     with _drawing_in(style):
+        ax.set_xmargin(mpl.rcParamsDefault["axes.xmargin"])
         drawing(ax)
         panels = [each for each in ax.figure.axes if each not in others]
         _set_titles(ax, panels, style)
+        if mpl.rcParams["xtick.direction"] == "in":  # The first labels of the two axes would touch.
+            for panel in panels:
+                panel.tick_params("x", pad=0.5 * mpl.rcParams["font.size"])
         add_label(ax, current_style())
         _finish([part for each in panels for part in each.findobj() if part not in earlier])
     titles = {each: [each.xaxis.label, each.yaxis.label, *_titles(each)] for each in panels}

@@ -73,8 +73,10 @@ def _put_inside(ax: Axes, rows: VPacker, size: float) -> bool:
     if is_image(ax) or (legend := ax.get_legend()) is None:
         return False
     taken = extent(ax, legend)
-    edge = "lower" if taken.y0 < 1 - taken.y1 else "upper"
-    side = "right" if taken.x0 < 1 - taken.x1 - 0.05 else "left"
+    is_low = taken.y0 < 1 - taken.y1
+    edge = "lower" if is_low and ax.get_ylim()[0] else "upper"  # An axis from 0 cannot go lower.
+    is_opposite = is_low == (edge == "lower") and taken.x0 < 1 - taken.x1 - 0.05
+    side = "right" if is_opposite else "left"
     box = corner_text(ax, rows, f"{edge} {side}", size)
     if not (fits := not extent(ax, box).overlaps(taken)):
         box.remove()

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, PercentFormatter
 
+from bumpscope.plot.canvas import shade
 from bumpscope.plot.spectrum import label_mass_axis, shade_left_out
 
 if TYPE_CHECKING:
@@ -28,11 +29,8 @@ def draw_efficiency(ax: Axes, selection: Selection) -> None:
         top = np.max(shares.values + shares.errors, initial=top)
     ax.axhline(selection.efficiency, color="tab:blue", lw=1, ls="--", label="Target")
     ax.axhline(selection.control_efficiency, color="tab:blue", lw=1, ls="--")
-    for index, signal in enumerate(selection.signals):
-        ends = signal.mass * (1 - signal.width), signal.mass * (1 + signal.width)
-        ax.axvspan(
-            *ends, color="tab:red", alpha=0.12, lw=0, label=None if index else "Simulated signal"
-        )
+    ends = [(s.mass * (1 - s.width), s.mass * (1 + s.width)) for s in selection.signals]
+    shade(ax, ends, "Simulated signal", color="tab:red", alpha=0.12)
     shade_left_out(ax, inclusive)
     ax.set(ylabel="Share of events that pass", xlim=inclusive.edges[[0, -1]], ylim=(0, 1.3 * top))
     ax.yaxis.set_major_formatter(PercentFormatter(1))

@@ -15,7 +15,6 @@ from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
 from bumpscope.arrays import FloatArray
-from bumpscope.plot.canvas import SPAN
 
 # As shares of the axes' height: the gap under a legend, and the least that is left for the data.
 _GAP, _LEAST_ROOM = 0.02, 0.4
@@ -63,7 +62,7 @@ def _middle(box: Bbox) -> float:
 def _shorten_spans(ax: Axes, box: Bbox) -> None:
     """A shaded range, or a vertical line, ends where the box begins."""
     for span in (*ax.patches, *ax.lines):
-        if span.get_gid() == SPAN and box.overlaps(old := extent(ax, span)):
+        if _follows_data(ax, span) == (True, False) and box.overlaps(old := extent(ax, span)):
             low, high = (old.y0, box.y0) if _middle(box) > 0.5 else (box.y1, old.y1)
             if isinstance(span, Line2D):
                 span.set_ydata([low, high])
@@ -81,6 +80,12 @@ def extent(ax: Axes, artist: Artist) -> Bbox:
     return artist.get_window_extent().transformed(ax.transAxes.inverted())
 
 
+def _follows_data(ax: Axes, artist: Artist) -> tuple[bool, bool]:
+    """Whether its x, and its y, are in the units of the data."""
+    x, y = artist.get_transform().contains_branch_seperately(ax.transData)
+    return x, y
+
+
 def _corners(artist: Line2D | Patch | Collection) -> FloatArray:
     """With a NaN between its separate paths."""
     paths = artist.get_paths() if isinstance(artist, Collection) else [artist.get_path()]
@@ -93,8 +98,8 @@ def _points(ax: Axes) -> FloatArray:
     found = [np.empty((0, 2))]
     drawn: list[Line2D | Patch | Collection] = [*ax.lines, *ax.patches, *ax.collections]
     for each in drawn:
-        if (transform := each.get_transform()).contains_branch_seperately(ax.transData)[1]:
-            points = (transform - ax.transAxes).transform(_corners(each))
+        if _follows_data(ax, each)[1]:
+            points = (each.get_transform() - ax.transAxes).transform(_corners(each))
             between = np.linspace(0, 1, 2 + 200 // len(points))[1:-1]
             found += [points, *(points[:-1] + share * np.diff(points, axis=0) for share in between)]
     points = np.concatenate(found)

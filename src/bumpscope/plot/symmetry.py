@@ -8,6 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
+from bumpscope.plot.canvas import set_title
+
 if TYPE_CHECKING:
     from bumpscope.features.symmetries.result import Symmetry
 
@@ -21,7 +23,7 @@ def draw_asymmetry(check: Symmetry, ax: Axes) -> None:
     ax.figure.colorbar(mesh, ax=ax, label="Excess over the mirrored cell [σ]")
     ax.plot(check.edges, check.edges, color="gray", linewidth=0.8)
     ax.set(xlabel=check.names[0], ylabel=check.names[1], aspect="equal")
-    ax.set_title(check.describe_p(check.p_value))
+    set_title(ax, check.describe_p(check.p_value))
 
 
 def draw_image(check: Symmetry, ax: Axes) -> None:
@@ -37,7 +39,8 @@ def draw_angles(check: Symmetry, ax: Axes) -> None:
     ax.axhspan(*band, color="gray", alpha=0.3, lw=0, label="Uniform, ± 1σ")
     ax.stairs(counts, np.linspace(-180, 180, len(counts) + 1), baseline=None, label="Events")
     ax.set(xlabel=f"φ of ({', '.join(check.names)}) [degrees]", ylabel="Events", xlim=(-180, 180))
-    ax.set(xticks=range(-180, 181, 90), title=check.describe_p(check.rotation.p_value))
+    ax.set_xticks(range(-180, 181, 90))
+    set_title(ax, check.describe_p(check.rotation.p_value))
     ax.legend()
 
 

@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from bumpscope.plot.canvas import SPAN, log_heights
+from bumpscope.plot.canvas import log_heights
 from bumpscope.toys.significance import Significance
 
 # Further out than this many times the toys' range, the data would squeeze them into a line.
@@ -23,7 +23,7 @@ def draw_toys(ax: Axes, significance: Significance, observed: float, label: str)
     verdict = f"global {significance.state_p()}"
     spread = edges[-1] - edges[0]
     if observed <= edges[0] + _FURTHEST * spread:
-        ax.axvline(observed, color="tab:red", gid=SPAN, label=f"Data: {observed:.4g}\n{verdict}")
+        ax.axvline(observed, color="tab:red", label=f"Data: {observed:.4g}\n{verdict}")
     else:
         off_scale = f"Data: {observed:,.4g}, off the scale\n{verdict}"
         ax.plot(edges[-1] + spread / 4, 1, ">", color="tab:red", markersize=10, label=off_scale)

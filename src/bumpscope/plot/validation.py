@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bumpscope.plot.canvas import set_title
+from bumpscope.plot.contents import draw_contents
 from bumpscope.plot.spectrum import label_mass_axis
 from bumpscope.plot.trials import (
     draw_example,
@@ -90,12 +91,7 @@ def draw_run_example(ax: Axes, validation: Validation, run: Run) -> None:
 
 
 def draw_truth(ax: Axes, validation: Validation) -> None:
-    truth = validation.truth
-    density = np.where(truth.values() > 0, truth.values() / truth.widths, np.nan)
-    ax.stairs(density, truth.edges, baseline=None, lw=1.5)
-    ax.set(ylabel=f"Expected events / {truth.unit or 'unit of mass'}", yscale="log")
-    _mass_axis(ax, validation)
-    set_title(ax, "The truth of the pseudo-experiments")
+    draw_contents(ax, validation.truth, "The truth of the pseudo-experiments", "Expected events")
 
 
 def _mass_axis(ax: Axes, validation: Validation) -> None:
