@@ -26,13 +26,14 @@ _LAST_P = 10
 def draw_search(ax: Axes, search: Search) -> None:
     spectra = [fit.spectrum for fit in search.backgrounds]
     curves = {}
-    for width in np.unique(search.widths):
-        rows = np.flatnonzero(search.widths == width)
+    for label, marked in search.curves().items():
+        rows = np.flatnonzero(marked)
         masses = search.masses[rows]
         steps = np.diff(np.log(masses + search.shift))
         gaps = steps > 3 * np.maximum(search.widths[rows][1:], np.roll(steps, 1))
         gaps |= np.diff(stretches(spectra, masses)) > 0
-        curves[f"{width:.2%}"] = np.split(rows, np.flatnonzero(gaps) + 1)
+        gaps |= np.diff(np.searchsorted([high for _, high in search.ranges], masses)) > 0
+        curves[label] = np.split(rows, np.flatnonzero(gaps) + 1)
     _draw(ax, spectra[0], search.masses, search.local_zs, curves)
 
 
