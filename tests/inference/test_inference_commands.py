@@ -55,7 +55,7 @@ def test_limits_are_saved_drawn_and_loaded(run, tmp_path):
     found = bs.load(tmp_path / "l.json")
     assert found.observed_cross_section == pytest.approx(found.observed / 18)
     assert found.expected.shape == (12, 5)
-    assert list(found.plots()) == ["limits", "width 1", "width 2"]
+    assert list(found.plots()) == ["limits", "width 1", "width 2", "local p"]
     assert repr(found) in done.stdout
     assert "excluded at width 3.00%" in done.stdout
 
