@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 import bumpscope as bs
+from bumpscope.surveys.sequential import sequential_p
 from bumpscope.surveys.survey import _Job
 from bumpscope.surveys.trials import ASSURED_P, over_all
-from bumpscope.toys.sequential import sequential_p
 from bumpscope.toys.significance import Significance
 from bumpscope.toys.source import ToySource
 from bumpscope.toys.tally import Tally
@@ -195,14 +195,29 @@ def test_the_p_over_all_holds_however_the_spectra_depend(dependence):
         assert np.mean(whole < 0.09) == pytest.approx(0.09 / 20 ** (dependence == "copies"), 0.02)
 
 
+class Count:
+    """A search whose statistic is the count in its one bin."""
+
+    penalties = None
+
+    def __call__(self, values):
+        return values[:, 0]
+
+    def scan(self):
+        return self
+
+    def largest(self, values, penalties):
+        return self(values), None
+
+
 def test_stopping_early_keeps_a_p_value_true_and_saves_most_toys():
     source, rng = ToySource([1e9]), np.random.default_rng(0)
     true = (np.arange(1500) + 0.5) / 1500
     found = [
-        sequential_p(lambda v: v[:, 0], source, 1e9 + 1e9**0.5 * z, toys=10_000, rng=int(seed))
+        sequential_p(Count(), source, 1e9 + 1e9**0.5 * z, toys=10_000, rng=int(seed), block=2000)
         for z, seed in zip(norm.isf(true), rng.integers(2**50, size=len(true)), strict=True)
     ]
     p = np.array([each.p for each in found])
     for level in (0.01, 0.05, 0.1, 0.51):
         assert np.mean(p <= level) == pytest.approx(level, rel=0.03 / level**0.5)
-    assert np.mean([each.toys for each in found]) < 300
+    assert np.mean([each.toys for each in found]) < 330

@@ -20,10 +20,10 @@ from bumpscope.surveys.events import Categories
 from bumpscope.surveys.filling import fill_spectra, step_for
 from bumpscope.surveys.inputs import Collection, collected
 from bumpscope.surveys.result import Survey, has_failed, ranked
+from bumpscope.surveys.sequential import sequential_p
 from bumpscope.surveys.settings import by_name
 from bumpscope.toys.engine import checked_count, run_grid
 from bumpscope.toys.seeds import Seed, named_seed, seed_of
-from bumpscope.toys.sequential import sequential_p
 from bumpscope.toys.significance import global_p
 
 # So many of the most significant spectra get every toy, whatever their p-values.
