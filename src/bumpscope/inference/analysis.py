@@ -3,31 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, IntArray, batches
-from bumpscope.background.channels import as_spectra, in_order
+from bumpscope.background.channels import Spectra, as_spectra, in_order
 from bumpscope.background.goodness import Goodness, goodness_of
-from bumpscope.background.joint import Shares, as_channels
 from bumpscope.background.masks import Mask
 from bumpscope.background.model import Tuned
 from bumpscope.background.peaks import SAME
-from bumpscope.background.support import dead_bins
+from bumpscope.background.signal_input import Shares, as_channels
+from bumpscope.binning import coarse_notes
 from bumpscope.errors import InputError
-from bumpscope.inference.backgrounds import Envelope, branch_of, prepare_models, unblinded_weights
-from bumpscope.inference.cls import BANDS
+from bumpscope.inference.backgrounds import Envelope, branch_of, prepare_models
+from bumpscope.inference.mass_scale import loose_scales
+from bumpscope.inference.null_model import NullModel
 from bumpscope.inference.profile import Profile
-from bumpscope.inference.signal_model import SignalModel, as_shapes, describe, locate
+from bumpscope.inference.signal_model import SignalModel, describe
 from bumpscope.inference.systematics import as_systematics
 from bumpscope.inference.vetoes import in_veto
-from bumpscope.likelihood.hypotheses import Hypotheses
-from bumpscope.likelihood.poisson import Likelihood
-from bumpscope.spectrum import Spectrum
+from bumpscope.likelihood.hypotheses import Channels
+from bumpscope.signals.signal import Shapes, as_shapes
 from bumpscope.summary import span
 
 MAX_SIGNALS = 20_000
@@ -36,16 +36,27 @@ _HIDDEN = 0.1
 # One with more than this share in vetoed bins gets no result at all.
 _VETOED = 0.6
 _LEAST_SEEN = 1e-3
+_ALL = slice(None)
 
 
+@dataclass(frozen=True, eq=False)
 class Analysis:
     """The inputs that `search`, `extract`, `limits` and the exports share, checked.
 
-    `background` may already be tuned. The signals' masses have `shift` added.
+    `model` holds all `signals`. `background` may already be tuned.
     """
 
-    def __init__(
-        self,
+    spectra: Spectra
+    channels: Channels
+    signals: Sequence[Shapes]
+    model: SignalModel
+    background: Any
+    known: Any
+    has_shares: bool
+
+    @classmethod
+    def of(
+        cls,
         spectrum: Any,
         signals: Sequence[Any],
         background: Any,
@@ -54,47 +65,59 @@ class Analysis:
         shift: float = 0.0,
         known: Any = None,
         veto: Mask = None,
-    ) -> None:
+    ) -> Analysis:
+        """The signals' masses have `shift` added."""
         if not 0 < len(signals) <= MAX_SIGNALS:
             raise InputError(f"expected 1 to {MAX_SIGNALS:,} signals; got {len(signals):,}")
-        self.spectra, self.background, self.known = as_spectra(spectrum, veto), background, known
-        self.channels = as_channels(self.spectra, shares, shift)
-        listed = (in_order(self.spectra, signal, "signal") for signal in signals)
-        self.signals = [as_shapes(signal, len(self.spectra)) for signal in listed]
-        self.systematics = as_systematics(systematics)
-        places = [locate(shapes, self.channels) for shapes in self.signals]
-        self.masses, self.widths = np.transpose(places)
-        self.values = np.concatenate([each.values() for each in self.spectra])
-        self.blinded = np.concatenate([each.blinded for each in self.spectra])
+        spectra = as_spectra(spectrum, veto)
+        channels = as_channels(spectra, shares, shift)
+        shapes = [as_shapes(in_order(spectra, each, "signal"), len(spectra)) for each in signals]
+        model = SignalModel.of(shapes, channels, as_systematics(systematics))
+        return cls(spectra, channels, shapes, model, background, known, shares is not None)
 
-    @classmethod
-    def of(cls, *arguments: Any, **options: Any) -> Analysis:
-        return cls(*arguments, **options)
+    @cached_property
+    def values(self) -> FloatArray:
+        return np.concatenate([each.values() for each in self.spectra])
+
+    @cached_property
+    def blinded(self) -> BoolArray:
+        return np.concatenate([each.blinded & ~each.vetoed for each in self.spectra])
+
+    @cached_property
+    def hidden(self) -> BoolArray:
+        """Marks the signals that lie in a blinded range."""
+        inside, whole = self._shares_in(self.blinded)
+        return inside > _HIDDEN * whole
 
     @cached_property
     def vetoed(self) -> BoolArray:
         """Marks the signals whose mass, or most of whose events, lie in a veto."""
-        marked = in_veto(self.spectra, self.masses - self.channels.shift)
-        if (bins := np.concatenate([each.vetoed for each in self.spectra])).any():
-            for part in batches(np.arange(len(marked)), len(bins), MEMORY_ELEMENTS):
-                sizes = np.abs(self._model(part).nominal)
-                marked[part] |= sizes @ bins > _VETOED * sizes.sum(axis=1)
-        return marked
+        inside, whole = self._shares_in(np.concatenate([each.vetoed for each in self.spectra]))
+        masses = self.model.masses - self.channels.shift
+        return in_veto(self.spectra, masses) | (inside > _VETOED * whole)
 
     def check_not_vetoed(self) -> None:
         if self.vetoed.all():
-            which = (
-                f"the signal at {self.masses[0]:.6g}" if len(self.masses) == 1 else "every signal"
-            )
+            mass, *others = self.model.masses
             raise InputError(
-                f"{which} lies in a vetoed range, whose data no fit uses; test another mass, or "
-                "take the veto away and declare what lies there as known"
+                f"{'every signal' if others else f'the signal at {mass:.6g}'} lies in a vetoed "
+                "range, whose data no fit uses; test another mass, or take the veto away and "
+                "declare what lies there as known"
             )
 
-    def profiles(
+    def check_seen(self, chosen: IntArray, profile: Profile) -> None:
+        """The profile of the `chosen` signals has the blinded bins in use."""
+        if len(lost := chosen[np.abs(profile.seen).sum(axis=1) < _LEAST_SEEN]):
+            edges = np.concatenate(self.channels.edges)
+            raise InputError(
+                f"the signal {describe(self.signals[lost[0]])} has no events where there is "
+                f"a background; the spectrum runs from {span((edges.min(), edges.max()))}"
+            )
+
+    def null_models(
         self, freed: bool = True, same: float = SAME, wanted: BoolArray | None = None
-    ) -> Iterator[tuple[IntArray, Profile]]:
-        """The signals' numbers, a batch at a time, and their profile.
+    ) -> Iterator[tuple[IntArray, NullModel]]:
+        """The numbers of the signals that stand for the same peaks, and what they are tested on.
 
         Yields and limits take the background `freed`, and significances take it with its prior.
         A signal stands for each peak that it is correlated with by more than `same`.
@@ -105,7 +128,6 @@ class Analysis:
         ]
         # The models' likelihoods can be compared only on the same bins.
         common = np.min([tuned.inverse_weights for tuned, _ in models], axis=0)
-        size = len(BANDS) * elements_per_fit([tuned.holding(tuned.peaks) for tuned, _ in models])
         replaced = [each > same for each in self.correlations]
         patterns = np.unique(np.hstack(replaced), axis=0, return_inverse=True)[1]
         wanted = np.ones(len(patterns), bool) if wanted is None else wanted
@@ -115,18 +137,21 @@ class Analysis:
             branches = [branch_of(t, own[group[0]], penalty=penalty) for (t, penalty), own in pairs]
             if len(branches) > 1:
                 branches = [replace(b, likelihood=b.likelihood.on_bins(common)) for b in branches]
-            for chosen in batches(group, size, MEMORY_ELEMENTS):
-                model = self._model(chosen)
-                self._check_seen(model, unblinded_weights(branches[0]))
-                values = np.broadcast_to(self.values, model.nominal.shape)
-                yield chosen, Profile(branches, model, np.arange(len(chosen)), values)
+            yield group, NullModel(branches, self.values)
 
-    def goodness(self, profile: Profile) -> Goodness:
-        """With the signal that the data favour most, of those that are not blinded."""
+    def profiles(self, freed: bool = True) -> Iterator[tuple[IntArray, Profile]]:
+        """The signals' numbers, a batch at a time, and their profile on all bins."""
+        for group, null in self.null_models(freed):
+            for chosen in batches(group, null.elements, MEMORY_ELEMENTS):
+                model = self.model.rows(chosen)
+                self.check_seen(chosen, null.unblinded.profile(model))
+                yield chosen, null.profile(model)
+
+    def goodness(self, profile: Profile, is_hidden: bool = False) -> Goodness:
+        """With the signal of a profile's only row, if the data favour it."""
         best = profile.best
-        gains = (profile.null.nll - best.nll) * (best.events > 0) * ~self.hidden(profile)
-        branch, row = profile.branches[best.branch[gains.argmax()]], gains.argmax()
-        signal = profile.signal(best)[row] if gains[row] > 0 else None
+        branch, is_favoured = profile.branches[best.branch[0]], best.events[0] > 0
+        signal = profile.signal(best)[0] if is_favoured and not is_hidden else None
         return goodness_of(branch.tuned.holding(branch.peaks), self.values, signal)
 
     @cached_property
@@ -137,87 +162,55 @@ class Analysis:
     def _models(self) -> list[Tuned]:
         return prepare_models(self.spectra, self.background, self.known)
 
-    def _model(self, chosen: IntArray) -> SignalModel:
-        signals = [self.signals[index] for index in chosen.tolist()]
-        return SignalModel(signals, self.channels, self.systematics)
-
     @cached_property
     def correlations(self) -> list[FloatArray]:
         """For each model, (signals, peaks)."""
-        if not any(tuned.peaks for tuned in self._models):
-            return [np.zeros((len(self.signals), 0))] * len(self._models)
-        parts = batches(np.arange(len(self.signals)), len(self.values), MEMORY_ELEMENTS)
-        shapes = vstack([csr_array(self._model(part).nominal) for part in parts], format="csr")
-        return [tuned.correlations(shapes, tuned.peaks) for tuned in self._models]
+        found = [np.zeros((len(self.signals), len(tuned.peaks))) for tuned in self._models]
+        if any(tuned.peaks for tuned in self._models):
+            for chosen, shapes, starts in self._merged(np.zeros(len(self.values), bool)):
+                is_single = np.diff(starts, append=len(self.values)) == 1
+                bulk = csr_array(shapes * is_single)
+                parts = bulk.data, starts[bulk.indices], bulk.indptr
+                bulk = csr_array(parts, shape=(len(chosen), len(self.values)))
+                for own, tuned in zip(found, self._models, strict=True):
+                    own[chosen] = tuned.correlations(bulk, tuned.peaks)
+        return found
 
-    def hidden(self, profile: Profile) -> BoolArray:
-        """Marks the rows whose signal lies in a blinded range."""
-        nominal = profile.model.nominal[profile.which]
-        return nominal @ self.blinded > _HIDDEN * nominal.sum(axis=1)
-
-    def unblinded(self, profile: Profile) -> Profile:
-        """With the blinded bins in use, and holding the background that the rest predicts."""
-        if not self.blinded.any():
-            return profile
-        first = profile.branches[int(np.bincount(profile.null.branch).argmax())]
-        inverse_weights = unblinded_weights(profile.branches[0])
-        branches = [
-            replace(each, likelihood=each.likelihood.on_bins(inverse_weights))
-            for each in profile.branches
-        ]
-        values = np.where(self.blinded, first.typical, profile.values)
-        return replace(profile, branches=branches, values=values)
-
-    def efficiencies(self, profile: Profile) -> FloatArray:
-        """The share of each significance that the background's freedom and the edges leave."""
-        branch, nominal = profile.branches[0], profile.model.nominal
-        likelihood = branch.likelihood.on_bins(unblinded_weights(branch))
-        if self.blinded.any():
-            likelihood = Likelihood.fitted(
-                likelihood.basis, likelihood.inverse_weights, branch.typical
+    def notes(self, null: NullModel, rows: IntArray | slice = _ALL) -> list[str]:
+        """What the readers and the fits have to say, and whether bins are too coarse for `rows`."""
+        model = self.model
+        notes = [*coarse_notes(self.channels.edges, model.masses[rows], model.widths[rows])]
+        if len(self.spectra) > 1 and not self.has_shares:
+            notes.append(
+                "no shares were given, so each channel is assumed to get an equal part of the "
+                "signal"
             )
-        # At a yield of one entry, so that an empty bin at the signal's foot does not set the scale.
-        entry = 1 / (nominal @ likelihood.inverse_weights)
-        expected = likelihood.background + entry[:, None] * nominal
-        ideal = nominal**2 / expected @ likelihood.inverse_weights
-        return np.sqrt(likelihood.response(nominal, entry)[1] / ideal * nominal.sum(axis=1))
-
-    def notes(self, profile: Profile) -> list[str]:
-        """What the readers and the background fits have to say; here no peak is left out."""
-        notes = []
-        for branch in profile.branches:
+        for branch in null.branches:
             for number, fit in enumerate(branch.tuned.fits, 1):
                 channel = f"channel {number}: " if len(self.spectra) > 1 else ""
-                model = f"{fit.model}: " if len(profile.branches) > 1 else ""
+                name = f"{fit.model}: " if len(null.branches) > 1 else ""
                 notes += [channel + note for note in fit.spectrum.notes]
-                notes += [channel + model + flag for flag in fit.flags if "a peak" not in flag]
-        if profile.model.scale_starts():
+                notes += [channel + name + flag for flag in fit.flags if "a peak" not in flag]
+        if loose_scales(self.model):
             notes.append(
                 "the mass scale can move the peak by more than half its width, so the fit tries "
                 "several masses, and a significance is not wholly local"
             )
-        for peak in max((branch.peaks for branch in profile.branches), key=len):
+        for peak in max((branch.peaks for branch in null.branches), key=len):
             where = f"{peak.mass:.5g} {self.spectra[0].unit}".strip()
             notes.append(f"the peak at {where} stays in the fit when another mass is tested")
         return list(dict.fromkeys(notes))
 
-    def _check_seen(self, model: SignalModel, inverse_weights: FloatArray) -> None:
-        if len(lost := np.flatnonzero(model.nominal @ (inverse_weights > 0) < _LEAST_SEEN)):
-            edges = np.concatenate(self.channels.edges)
-            raise InputError(
-                f"the signal {describe(model.signals[lost[0]])} has no events where there is "
-                f"a background; the spectrum runs from {span((edges.min(), edges.max()))}"
-            )
+    def _shares_in(self, marked: BoolArray) -> FloatArray:
+        """Each signal's share in the `marked` bins, and in all. A dip counts as a peak does."""
+        found = np.zeros((2, len(self.signals)))
+        if marked.any():
+            for chosen, shapes, starts in self._merged(np.diff(marked, prepend=False)):
+                found[:, chosen] = np.abs(shapes) @ marked[starts], np.abs(shapes).sum(axis=1)
+        return found
 
-
-def scan_points(spectra: Sequence[Spectrum], widths: Sequence[float]) -> list[tuple[float, float]]:
-    """(mass, width) half a sigma apart, wherever a peak lies mostly in bins that are in use."""
-    channels = as_channels(spectra, None)
-    live = ~np.concatenate([dead_bins(spectrum) | spectrum.vetoed for spectrum in spectra])
-    grid = Hypotheses.grid(channels, widths).testable(live, (0, np.inf))
-    return list(zip(grid.masses.tolist(), grid.widths.tolist(), strict=True))
-
-
-def elements_per_fit(likelihoods: Sequence[Likelihood]) -> int:
-    shapes = [each.basis.functions.shape for each in likelihoods]
-    return max(max(bins * (rank + 4), 2048) for bins, rank in shapes)
+    def _merged(self, cuts: BoolArray) -> Iterator[tuple[IntArray, FloatArray, IntArray]]:
+        """Signals' numbers, their shares in groups of bins, and the first bin of each group."""
+        for chosen in self.model.neighbours(np.arange(len(self.signals)), 1):
+            model, starts = self.model.rows(chosen).merged(cuts)
+            yield chosen, model.nominal, starts

@@ -22,8 +22,8 @@ from bumpscope.spectrum import Spectrum
 # A fixed background's errors get a parameter in this many bins, the emptiest. In the rest they
 # widen the Poisson spread, which is as good while the signal is small against the background.
 _BINS_WITH_PARAMETERS = 100
-# In bins with more entries, the modes of a freed background add to its fit.
-_FILLED = 10
+#: In bins with more entries, the modes of a freed background add to its fit.
+FILLED = 10
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def branch_of(tuned: Tuned, replaced: BoolArray, setting: int = 0, penalty: floa
     likelihood = _with_errors(tuned, tuned.holding(peaks, setting))
     # Where a background can mimic the signal, the exponential's curvature makes false minima.
     adds = np.concatenate([np.full(len(c.truth), c.is_free) for c in tuned.channels])
-    adds &= likelihood.background * likelihood.inverse_weights > _FILLED
+    adds &= likelihood.background * likelihood.inverse_weights > FILLED
     if adds.any() and likelihood.basis.is_exponential:
         basis = likelihood.basis.adding_in(adds, likelihood.coefficients)
         likelihood = likelihood.in_basis(basis)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
@@ -18,17 +19,18 @@ from bumpscope.roots import crossing
 BANDS = np.arange(-2.0, 3.0)
 
 
+@dataclass(frozen=True, eq=False)
 class Observed:
     """CLs for the data of each row, by exact sums in the rows marked `exact`.
 
     Elsewhere it comes from the statistic q̃ and the formulae of Cowan, Cranmer, Gross and Vitells.
     """
 
-    def __init__(self, profile: Profile, exact: BoolArray) -> None:
-        self._profile, self._exact, self._asimov = profile, exact, profile.asimov
+    profile: Profile
+    exact: BoolArray
 
     def log_cls(self, events: FloatArray, rows: IntArray) -> FloatArray:
-        profile, exact = self._profile, self._exact[rows]
+        profile, exact = self.profile, self.exact[rows]
         point, log_cls = profile.at(events, rows), np.empty(len(rows))
         if exact.any():
             log_cls[exact] = _summed(profile, point, rows, exact)
@@ -37,27 +39,31 @@ class Observed:
             fitted = profile.best.events[rows]
             least = np.where(fitted < 0, profile.null.nll[rows], profile.best.nll[rows])
             seen = sigmas(point.nll[~exact] - least) * (fitted < events)
-            ideal = _separation(self._asimov, events, rows) + 1e-100
+            ideal = _separation(profile.asimov, events, rows) + 1e-100
             seen = np.where(seen > ideal, (seen**2 + ideal**2) / (2 * ideal), seen).clip(0, 1e6)
             log_cls[~exact] = log_ndtr(-seen) - log_ndtr(ideal - seen)
         return log_cls
 
-    def limits(self, level: float) -> FloatArray:
-        """The yield at which CLs falls to 1 - `level`."""
-        profile = self._profile
+    def limits(self, level: float, rows: IntArray | None = None) -> FloatArray:
+        """The yield at which CLs falls to 1 - `level`, in these rows or in all."""
+        profile, rows = self.profile, self.profile.rows if rows is None else rows
         error = rough_error(profile, profile.best)
-        z = np.maximum(profile.best.events / error, -6)
-        start = np.maximum(error * _gaussian_limit(z, level), _empty_limit(profile, level))
+        z, excess = np.maximum(profile.best.events / error, -6), profile.best.events.clip(0)
+        start, unit = _guess(_gaussian_limit(z, level) - z.clip(0), error, one_entry(profile))
+        start = np.maximum(start + excess, _empty_limit(profile, level))
 
-        def beyond(events: FloatArray, rows: IntArray) -> FloatArray:
-            return _beyond(self.log_cls(events, rows), level)
+        def beyond(events: FloatArray, left: IntArray) -> FloatArray:
+            return _beyond(self.log_cls(events, rows[left]), level)
 
-        return crossing(beyond, start, error)
+        return crossing(beyond, start[rows], unit[rows])
 
 
-def expected_limits(asimov: Profile, exact: BoolArray, level: float) -> FloatArray:
+def expected_limits(
+    asimov: Profile, exact: BoolArray, level: float, rows: IntArray | None = None
+) -> FloatArray:
     """The quantiles of the limit without a signal, from -2σ to +2σ: (rows, 5)."""
-    every_row, every_band = np.repeat(asimov.rows, len(BANDS)), np.tile(BANDS, len(asimov.rows))
+    rows = asimov.rows if rows is None else rows
+    every_row, every_band = np.repeat(rows, len(BANDS)), np.tile(BANDS, len(rows))
     wanted = _gaussian_limit(every_band, level)
 
     def beyond(events: FloatArray, left: IntArray) -> FloatArray:
@@ -71,8 +77,9 @@ def expected_limits(asimov: Profile, exact: BoolArray, level: float) -> FloatArr
         return excess
 
     error = rough_error(asimov, asimov.null)[every_row]
-    start = np.maximum(wanted * error, _empty_limit(asimov, level)[every_row])
-    return np.maximum.accumulate(crossing(beyond, start, error).reshape(-1, len(BANDS)), axis=1)
+    start, unit = _guess(wanted, error, one_entry(asimov)[every_row])
+    start = np.maximum(start, _empty_limit(asimov, level)[every_row])
+    return np.maximum.accumulate(crossing(beyond, start, unit).reshape(-1, len(BANDS)), axis=1)
 
 
 def _summed(
@@ -94,6 +101,13 @@ def _separation(asimov: Profile, events: FloatArray, rows: IntArray) -> FloatArr
 def _gaussian_limit(z: FloatArray, level: float) -> FloatArray:
     """In standard deviations, for a yield measured `z` of them above 0."""
     return z - ndtri((1 - level) * ndtr(z))
+
+
+def _guess(
+    sigmas: FloatArray, error: FloatArray, entry: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """The rise of a yield by these `sigmas`, and by one more, with its own Poisson spread."""
+    return sigmas * (error + sigmas * entry / 3), error + 2 * sigmas * entry / 3
 
 
 def _empty_limit(profile: Profile, level: float) -> FloatArray:

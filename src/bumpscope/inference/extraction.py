@@ -10,13 +10,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.joint import Shares
 from bumpscope.background.masks import Mask
 from bumpscope.background.peaks import is_contested
+from bumpscope.background.signal_input import Shares
 from bumpscope.errors import InputError, check_choice
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.extraction_result import Extraction, ModelFit, Pull
-from bumpscope.inference.measurement import interval, local_z, symmetric_error
+from bumpscope.inference.measurement import efficiencies, interval, local_z, symmetric_error
 from bumpscope.inference.method import METHODS, needs_exact
 from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import describe
@@ -54,10 +54,12 @@ def extract(
         spectrum, [signal], background, shares, systematics, known=known, veto=veto
     )
     analysis.check_not_vetoed()
-    ((_, profile),) = analysis.profiles()
-    if analysis.hidden(profile)[0]:
+    ((chosen, null),), model = analysis.null_models(), analysis.model
+    profile, unblinded = null.profile(model), null.unblinded.profile(model)
+    analysis.check_seen(chosen, unblinded)
+    if analysis.hidden[0]:
         raise InputError(
-            f"the signal at {analysis.masses[0]:.6g} lies in a blinded range, so it cannot be "
+            f"the signal at {model.masses[0]:.6g} lies in a blinded range, so it cannot be "
             "measured; limits gives its expected limit"
         )
     ((_, tested),) = analysis.profiles(freed=False)
@@ -77,20 +79,20 @@ def extract(
         local_p=p_from_log_p(float(log_p_from_z(z))),
         method="exact" if exact[0] else "asymptotic",
         signal=describe(analysis.signals[0]),
-        mass=float(analysis.masses[0]),
-        width=float(analysis.widths[0]),
-        efficiency=float(analysis.efficiencies(profile)[0]),
+        mass=float(model.masses[0]),
+        width=float(model.widths[0]),
+        efficiency=float(efficiencies(unblinded)[0]),
         pulls=_pulls(profile),
         models=_models(profile),
         background=tuned.fit,
         further_backgrounds=tuned.fits[1:],
-        joint_background=np.where(analysis.blinded, tuned.truth, best.expected[0] - signal_events),
+        joint_background=np.where(analysis.blinded, tuned.truth, best.background[0]),
         joint_signal=signal_events,
         scanned=scanned,
         rises=rises,
-        shares=tuple(analysis.channels.shares),
+        shares=tuple(model.shares[0].tolist()),
         converged=bool(best.converged[0] and profile.null.converged[0]),
-        notes=(*analysis.notes(profile), *_contested(profile)),
+        notes=(*analysis.notes(null), *_contested(profile)),
         goodness=analysis.goodness(profile),
         names=tuple(analysis.spectra.names),
     )

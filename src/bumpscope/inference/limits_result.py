@@ -63,16 +63,8 @@ class Limits(Result):
         return self.observed_cross_section, self.expected_cross_section, "fb"
 
     def curves(self) -> list[IntArray]:
-        """The signals' numbers by rising mass; where masses repeat, one list for each width."""
-        order = np.lexsort((self.widths, self.masses))
-        widths, repeated = self.widths[order], np.diff(self.masses[order]) == 0
-        if not repeated.any():
-            return [order]
-        if len(np.unique(widths)) <= len(order) / 2:
-            return [order[widths == width] for width in np.unique(widths)]
-        # Widths that drift with the mass, as those of templates do, are told apart by rank.
-        ranks = np.arange(len(order)) - np.searchsorted(self.masses[order], self.masses[order])
-        return [order[ranks == rank] for rank in np.unique(ranks)]
+        """The signals' numbers by rising mass: one list for each width, or family of signals."""
+        return curves(self.masses, self.widths)
 
     def stretches(self, rows: IntArray) -> list[IntArray]:
         """One of `curves()` without its vetoed signals, and cut wherever it crosses a veto."""
@@ -166,6 +158,22 @@ class Limits(Result):
         if not self.converged.all():
             notes.append(f"the fit did not converge at {self._where(~self.converged)}")
         return notes
+
+
+def curves(masses: FloatArray, widths: FloatArray) -> list[IntArray]:
+    order = np.lexsort((widths, masses))
+    kinds, is_repeated = np.unique(widths), (np.diff(masses[order]) == 0).any()
+    are_mixed = is_repeated or np.count_nonzero(np.diff(widths[order])) >= len(kinds)
+    if are_mixed and len(kinds) <= len(order) / 2:
+        return [order[widths[order] == width] for width in kinds]
+    # Widths that drift with the mass are told apart by where the masses start again, or by rank.
+    parts = np.split(np.arange(len(order)), np.flatnonzero(np.diff(masses) <= 0) + 1)
+    if min(map(len, parts)) > len(parts) and all(
+        masses[p[0]] < masses[parts[0][-1]] for p in parts
+    ):
+        return parts
+    ranks = np.arange(len(order)) - np.searchsorted(masses[order], masses[order])
+    return [order[ranks == rank] for rank in np.unique(ranks)]
 
 
 def _above_zero(masses: FloatArray, margin: FloatArray) -> list[tuple[float, float]]:

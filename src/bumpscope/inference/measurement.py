@@ -45,6 +45,16 @@ def local_z(profile: Profile, exact: BoolArray) -> FloatArray:
     return np.sign(best.events) * z + 0.0
 
 
+def efficiencies(profile: Profile) -> FloatArray:
+    """The share of each significance that the background's freedom and the edges leave."""
+    likelihood, nominal = profile.branches[0].likelihood, profile.model.nominal
+    # At a yield of one entry, so that an empty bin at the signal's foot does not set the scale.
+    entry = one_entry(profile)
+    ideal = nominal**2 / (likelihood.background + entry[:, None] * nominal.clip(0))
+    ratios = likelihood.response(nominal, entry)[1] / (ideal @ profile.inverse_weights)
+    return np.sqrt(ratios * np.abs(nominal).sum(axis=1))
+
+
 def sigmas(rise: FloatArray) -> FloatArray:
     """The square root of twice a rise in -ln L."""
     return np.sqrt(np.maximum(2 * rise, 0))

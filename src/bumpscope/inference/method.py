@@ -26,7 +26,7 @@ def exact_share(profile: Profile, method: str) -> FloatArray:
     if method != "auto":
         return np.full(len(profile.which), float(method == "exact"))
     entries = profile.null.expected * profile.inverse_weights
-    signal = profile.model.nominal[profile.which] * profile.inverse_weights
+    signal = np.abs(profile.model.nominal)[profile.which] * profile.inverse_weights
     limit = 2 / np.sqrt(np.sum(signal**2 / (entries + 0.01), axis=1) + 1e-200)
     weights = np.log1p((limit + one_entry(profile))[:, None] * signal / (entries + 1e-100))
     variances = entries * weights**2
@@ -38,14 +38,17 @@ def exact_share(profile: Profile, method: str) -> FloatArray:
 
 def one_entry(profile: Profile) -> FloatArray:
     """The yield that puts one entry into the fitted bins."""
-    return 1 / np.maximum(profile.model.nominal @ profile.inverse_weights, 1e-30)[profile.which]
+    entries = np.abs(profile.model.nominal) @ profile.inverse_weights
+    return 1 / np.maximum(entries, 1e-30)[profile.which]
 
 
 def ratio_to_null(
     profile: Profile, point: ProfilePoint, rows: IntArray, chosen: BoolArray
 ) -> Ratio:
     """For the `chosen` ones of a fit of `rows`."""
-    null, rows, inverse = profile.null, rows[chosen], profile.inverse_weights
-    means = np.array([null.expected[rows], point.expected[chosen]]) * inverse
-    pulls = np.array([null.pulls[rows], point.pulls[chosen]])
-    return Ratio(means, pulls, profile.values[rows] * inverse)
+    rows, inverse = rows[chosen], profile.inverse_weights
+    # Two models of an envelope have different parameters, so the null is that of the fit's own.
+    expected, pulls = profile.null_of(point.branch[chosen], rows)
+    means = np.array([expected, point.expected[chosen]]) * inverse
+    pulls = np.array([pulls, point.pulls[chosen]])
+    return Ratio.of(means, pulls, profile.values[rows] * inverse)

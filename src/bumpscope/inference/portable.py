@@ -9,13 +9,14 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.goodness import Goodness
-from bumpscope.background.joint import Shares
 from bumpscope.background.masks import Mask
+from bumpscope.background.signal_input import Shares
 from bumpscope.errors import InputError
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.backgrounds import Envelope
 from bumpscope.inference.cls import Observed, expected_limits
 from bumpscope.inference.method import needs_exact
+from bumpscope.inference.null_model import whitening
 from bumpscope.inference.profile import Profile
 from bumpscope.inference.systematics import Systematics
 
@@ -101,21 +102,22 @@ def portable(
         spectrum, [signal], background, shares, systematics, known=known, veto=veto
     )
     analysis.check_not_vetoed()
-    ((_, measured),) = analysis.profiles()
-    profile = analysis.unblinded(measured)
+    ((chosen, whole),) = analysis.null_models()
+    measured, profile = whole.profile(analysis.model), whole.unblinded.profile(analysis.model)
+    analysis.check_seen(chosen, profile)
     inverse, null, formulae = profile.inverse_weights, profile.null, np.zeros(1, bool)
     expected, observed = expected_limits(profile.asimov, formulae, 0.95)[0], None
-    if not analysis.hidden(profile)[0]:
+    if not analysis.hidden[0]:
         observed = float(Observed(profile, formulae).limits(0.95)[0])
     unit = float(f"{expected[2]:.0e}")
-    notes = analysis.notes(profile)
+    notes = analysis.notes(whole)
     if analysis.blinded.any():
         notes.append("blinded bins hold the fitted background in place of data")
     if needs_exact(profile, "auto")[0]:
         notes.append("the counts are too low for asymptotic formulae, so limits uses exact sums")
     limit = max(expected[-1], observed or 0)
     model = Portable(
-        channels=[np.flatnonzero(inverse[bins]) + bins.start for bins in profile.model.bins],
+        channels=[np.flatnonzero(inverse[bins]) + bins.start for bins in whole.best.tuned.bins],
         data=profile.values[0] * inverse,
         background=null.background[0] * inverse,
         modes=_modes(profile, limit),
@@ -125,7 +127,7 @@ def portable(
         observed=observed,
         expected=expected,
         notes=notes,
-        goodness=analysis.goodness(measured),
+        goodness=analysis.goodness(measured, analysis.hidden[0]),
     )
     _add_systematics(model, profile, inverse)
     return model
@@ -135,10 +137,7 @@ def _modes(profile: Profile, limit: float) -> Modes:
     """Worked out in units of the background's own errors, with a signal of up to `limit`."""
     likelihood, null = profile.branches[0].likelihood, profile.null
     basis, background, signal = likelihood.basis, null.background[0], profile.model.nominal[0]
-    curvature = likelihood.curvature(null.background, null.expected)[0]
-    scale = 1 / np.sqrt(np.diag(curvature) + 1e-300)
-    sizes, axes = np.linalg.eigh(curvature * np.outer(scale, scale))
-    root = scale[:, None] * axes[:, sizes > 1e-14] / np.sqrt(sizes[sizes > 1e-14])
+    root = whitening(likelihood.curvature(null.background, null.expected)[0])
     changes = (basis.functions @ root).T * basis.slope(background) / background
     scaled = signal * profile.inverse_weights / null.expected[0]
     mimic = changes @ (scaled * background)

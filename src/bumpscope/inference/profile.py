@@ -9,12 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
-from bumpscope.inference.backgrounds import Branch
+from bumpscope.inference.backgrounds import FILLED, Branch
+from bumpscope.inference.mass_scale import ScaleScreen, loose_scales
 from bumpscope.inference.point import ProfilePoint
 from bumpscope.inference.signal_model import SignalModel
-from bumpscope.inference.systematics import Systematics
 from bumpscope.inference.tested_signal import TestedSignal
-from bumpscope.likelihood.poisson import solve
+from bumpscope.likelihood.poisson import TOLERANCE, solve
 
 #: The values of the parameters that are not free, by their number.
 Held = dict[int, FloatArray | float]
@@ -22,6 +22,10 @@ Held = dict[int, FloatArray | float]
 # A signal's tails are the bins with less than this share of its fullest bin, or with less than
 # this share of the mean background under it.
 _CORE, _THIN = 0.05, 0.2
+# The share of a thin background that a dip may take.
+_DEEPEST = 0.9
+# The ln L still to be gained at which a fit with a held yield stops.
+_HELD_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +81,7 @@ class Profile:
         """
         basis, seen = self.branches[0].likelihood.basis, self.seen[self.which]
         binding = self.is_core[self.which] & (True if basis.tangent is None else ~basis.tangent)
+        binding &= seen > 0
         room = np.divide(self.null.expected, seen, out=np.full(seen.shape, np.inf), where=binding)
         return -room.min(axis=1) * (1 - 1e-6)
 
@@ -88,9 +93,18 @@ class Profile:
     @cached_property
     def is_core(self) -> BoolArray:
         typical = self.branches[0].likelihood.background
-        bulk = self.seen > _CORE * self.seen.max(axis=1, keepdims=True)
-        mean = (self.seen * bulk) @ typical / (np.vecdot(self.seen, bulk) + 1e-300)
+        sizes = np.abs(self.seen)
+        bulk = sizes > _CORE * sizes.max(axis=1, keepdims=True)
+        mean = (sizes * bulk) @ typical / (np.vecdot(sizes, bulk) + 1e-300)
         return bulk & (typical > _THIN * mean[:, None])
+
+    def null_of(self, branches: IntArray, rows: IntArray) -> tuple[FloatArray, FloatArray]:
+        """The expected events and the pulls of these rows without a signal, each by its model."""
+        null = self.null
+        if (branches == null.branch[rows]).all():
+            return null.expected[rows], null.pulls[rows]
+        own = self.fit(rows, [each[rows] for each in null.each], {0: 0.0}, True, branches)
+        return own.expected, own.pulls
 
     def at(self, events: FloatArray, rows: IntArray) -> ProfilePoint:
         """The fits of these rows with the yield held."""
@@ -113,9 +127,14 @@ class Profile:
         return point
 
     def fit(
-        self, rows: IntArray, starts: Sequence[FloatArray], held: Held, is_null: bool = False
+        self,
+        rows: IntArray,
+        starts: Sequence[FloatArray],
+        held: Held,
+        is_null: bool = False,
+        taken: IntArray | None = None,
     ) -> ProfilePoint:
-        """From each model's `starts` for these rows."""
+        """From each model's `starts` for these rows. The best model counts, or that `taken`."""
         signal, fits = self._signal(rows, list(held), is_null), []
         for index, branch in enumerate(self.branches):
             start, parameters = np.hsplit(starts[index].copy(), [branch.likelihood.basis.rank])
@@ -129,12 +148,13 @@ class Profile:
                     yields=parameters,
                     curved=signal,
                     centres=centres,
+                    tolerance=_HELD_TOLERANCE if 0 in held and not is_null else TOLERANCE,
                 )
             )
         penalties = np.array([[branch.penalty] for branch in self.branches])
         nlls = np.array([fit.nll for fit in fits])
         nlls += penalties if self.offsets is None else self.offsets[:, rows]
-        chosen = nlls.argmin(axis=0), np.arange(len(rows))
+        chosen = nlls.argmin(axis=0) if taken is None else taken, np.arange(len(rows))
         each = [np.hstack([fit.coefficients, fit.yields]) for fit in fits]
         pulls, backgrounds = [], []
         for index, (branch, fit) in enumerate(zip(self.branches, fits, strict=True)):
@@ -159,19 +179,58 @@ class Profile:
 
     def _explored(self, rows: IntArray, starts: Sequence[FloatArray], held: Held) -> ProfilePoint:
         """A mass scale that is less certain than the peak is wide has several minima."""
-        point = self.fit(rows, starts, held)
-        for column, alpha in self.model.scale_starts():
-            other = self.fit(rows, self.fit(rows, starts, held | {column: alpha}).each, held)
-            # Limits are measured from the best signal, so a deficit elsewhere does not compete.
-            rival = point.nll if held else np.where(point.events < 0, self.null.nll, point.nll)
-            better = np.flatnonzero((other.nll < rival - 1e-6) & (other.events > 0))
-            point = point.with_rows(better, other, better)
+        if not self.screens:
+            return self.fit(rows, starts, held)
+        seen, means = np.array([self.values[rows], self.null.expected[rows]]) * self.inverse_weights
+        events = None if not held else np.asarray(held[0])
+        minima = [each.minima(self.which[rows], seen, means, events) for each in self.screens]
+
+        def fitted(chosen: IntArray, rival: int | None) -> ProfilePoint:
+            moved = [each[chosen] for each in starts]
+            for index, (screen, found) in enumerate(zip(self.screens, minima, strict=True)):
+                alphas, yields = (each[int(index == rival), chosen] for each in found)
+                for start, branch in zip(moved, self.branches, strict=True):
+                    has_one, rank = ~np.isnan(alphas), branch.likelihood.basis.rank
+                    start[has_one, rank + screen.column] = alphas[has_one]
+                    start[has_one, rank] = yields[has_one]
+            return self.fit(rows[chosen], moved, {} if events is None else {0: events[chosen]})
+
+        point = fitted(np.arange(len(rows)), None)
+        for index, (alphas, _) in enumerate(minima):
+            if len(chosen := np.flatnonzero(~np.isnan(alphas[1]))):
+                other = fitted(chosen, index)
+                better = np.flatnonzero((other.nll < point.nll[chosen] - 1e-6) & (other.events > 0))
+                point = point.with_rows(chosen[better], other, better)
         return point
 
+    @cached_property
+    def screens(self) -> list[ScaleScreen]:
+        likelihood, loose = self.branches[0].likelihood, loose_scales(self.model)
+        return [ScaleScreen.of(self.model, likelihood, *each) for each in loose.items()]
+
     def _signal(self, rows: IntArray, held: list[int], is_null: bool = False) -> TestedSignal:
+        floor = self._floor(self.branches[0].likelihood.background) if is_null else self._least
+        precision = np.append(0.0, np.ones(len(self.model.nuisances)))
+        precision[held] = 0
+        used = self.inverse_weights > 0
+        return TestedSignal(self.model, self.which[rows], held, precision, floor[rows], used)
+
+    @cached_property
+    def _least(self) -> FloatArray:
         typical = self.branches[0].likelihood.background
-        least = typical if is_null else np.minimum(typical, self.null.background[rows]).clip(0)
-        return TestedSignal(self, rows, held, least)
+        return self._floor(np.minimum(typical, self.null.background).clip(0))
+
+    def _floor(self, background: FloatArray) -> FloatArray:
+        """The least that each row's signal may add to each bin.
+
+        In its tails a negative signal takes at most half of `background`. Otherwise one nearly
+        empty bin far from the peak would keep the yield from going below 0. The dip of a signed
+        signal likewise stops short of emptying a bin. Well-filled bins need no such floor, and
+        with one the profile would gain a false, narrow minimum.
+        """
+        is_core, is_dip = self.is_core[self.which], self.seen[self.which] < 0
+        is_free = (is_core & ~is_dip) | (background * self.inverse_weights > FILLED)
+        return np.where(is_free, -np.inf, -background * np.where(is_core, _DEEPEST, 0.5))
 
     def _typical(self) -> list[FloatArray]:
         size = 1 + len(self.model.nuisances)
@@ -211,8 +270,7 @@ class Profile:
     def without_systematics(self) -> Profile:
         if not self.model.nuisances:
             return self
-        model = SignalModel(self.model.signals, self.model.channels, Systematics())
-        return replace(self, model=model)
+        return replace(self, model=replace(self.model, nuisances=()))
 
     def of_rows(self, rows: IntArray) -> Profile:
         """Some of the rows of a profile of the data."""

@@ -48,13 +48,13 @@ class Systematics:
                     f"got {len(given)}"
                 )
             for index, size in enumerate(given):
-                each = [size(mass) if callable(size) else size for mass in masses.tolist()]
-                sizes = np.array([_checked(source, value) for value in each])
+                each = map(size, masses.tolist()) if callable(size) else [size]
+                sizes = np.broadcast_to([_checked(source, value) for value in each], masses.shape)
                 shared = len(given) == 1
                 name = source if shared else f"{source}_{index + 1}"
                 if callable(size) or sizes.any():
                     acts = (np.arange(channels) == index) | shared
-                    found.append(Nuisance(name, source, acts, sizes))
+                    found.append(Nuisance(name, source, acts, sizes.copy()))
         return found
 
 

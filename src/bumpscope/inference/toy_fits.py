@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,16 +10,17 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, batches
-from bumpscope.background.joint import as_channels
 from bumpscope.background.model import Tuned
-from bumpscope.inference.analysis import elements_per_fit
+from bumpscope.background.signal_input import Shares, as_channels
 from bumpscope.inference.backgrounds import branch_of
 from bumpscope.inference.cls import Observed
 from bumpscope.inference.measurement import interval, symmetric_error
 from bumpscope.inference.method import needs_exact
+from bumpscope.inference.null_model import elements_per_fit
 from bumpscope.inference.profile import Profile
-from bumpscope.inference.signal_model import SignalModel, as_shapes
+from bumpscope.inference.signal_model import SignalModel
 from bumpscope.inference.systematics import Systematics, as_systematics
+from bumpscope.signals.signal import as_shapes
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ def fit_toys(
     limits: bool = True,
     true_events: float | None = None,
     level: float = 0.95,
-    shares: Sequence[float] | None = None,
+    shares: Shares = None,
     systematics: Systematics | None = None,
 ) -> ToyFits:
     """Re-tune the background on each of `values` (toys, bins), and fit the signal's yield.
@@ -57,13 +57,13 @@ def fit_toys(
     """
     channels = as_channels([fit.spectrum for fit in tuned.fits], shares)
     shapes = as_shapes(signal, len(tuned.fits))
-    model = SignalModel([shapes], channels, as_systematics(systematics))
+    model = SignalModel.of([shapes], channels, as_systematics(systematics))
     events, error, limit = np.empty((3, len(values)))
     ends, (converged, covered) = np.empty((2, len(values))), np.ones((2, len(values)), bool)
     (replaced,) = tuned.replaced_by(csr_array(model.nominal))
     for setting, group in tuned.groups(values):
         branches = [branch_of(tuned, replaced, setting)]
-        size = elements_per_fit([branches[0].likelihood])
+        size = elements_per_fit(*branches[0].likelihood.basis.functions.shape)
         for rows in batches(group, size, MEMORY_ELEMENTS):
             profile = Profile(branches, model, np.zeros(len(rows), np.int64), values[rows])
             events[rows], converged[rows] = profile.best.events, profile.best.converged

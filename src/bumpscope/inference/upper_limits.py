@@ -3,35 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bumpscope.arrays import BoolArray, FloatArray
-from bumpscope.background.channels import as_spectra, in_order
-from bumpscope.background.fit import Fit
-from bumpscope.background.joint import Shares
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.background.channels import Spectra, as_spectra, in_order
 from bumpscope.background.masks import Mask
 from bumpscope.background.peaks import SAME
+from bumpscope.background.signal_input import Shares, scanned_signals
 from bumpscope.errors import InputError, check_choice
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.cls import BANDS, Observed, expected_limits
-from bumpscope.inference.limits_result import Limits
-from bumpscope.inference.measurement import local_z
+from bumpscope.inference.limits_result import Limits, curves
+from bumpscope.inference.measurement import efficiencies, local_z
 from bumpscope.inference.method import METHODS, exact_share, needs_exact
-from bumpscope.inference.profile import Profile
+from bumpscope.inference.null_model import NullModel
 from bumpscope.inference.signal_model import describe
 from bumpscope.inference.systematics import Systematics
 from bumpscope.poisson import log_p_from_z, p_from_log_p
-from bumpscope.progress import progress_bar
+from bumpscope.signals.recipe import Lines
+from bumpscope.toys.blocks import one_blas_thread
+from bumpscope.toys.engine import run_grid
 
 Efficiency = ArrayLike | Callable[[float], float]
 
 # A signal that is correlated less than this with a peak is tested beside that peak alone.
 _UNLIKE = 0.45
+_SIX = 1 + len(BANDS)
 
 
+@one_blas_thread()
 def limits(
     spectrum: Any,
     signals: Any,
@@ -39,6 +44,7 @@ def limits(
     background: Any = None,
     known: Any = None,
     veto: Mask = None,
+    mass_range: Any = None,
     systematics: Systematics | None = None,
     shares: Shares = None,
     luminosity: float | Sequence[float] | Mapping[str, float] | None = None,
@@ -48,6 +54,9 @@ def limits(
     method: str = "auto",
 ) -> Limits:
     """CLs upper limits on the total yield of each of `signals`, observed and expected.
+
+    In place of a list of signals it takes a function of the mass, or a width (sigma / mass), or a
+    list of either. It then tests the masses that `search` scans, or those within `mass_range`.
 
     `background`, `known`, `veto`, `systematics` and `shares` are as in `extract`. A signal in a
     veto gets NaN. `method` is "asymptotic", "exact", or "auto" for exact sums wherever the
@@ -65,92 +74,130 @@ def limits(
     luminosities = _luminosities(in_order(spectra, luminosity, "luminosity value"), len(spectra))
     if shares is None and len(luminosities) > 1:
         shares = luminosities
-    is_several = isinstance(signals, Iterable) and not isinstance(signals, Mapping)
-    listed = list(signals) if is_several else [signals]
+    listed = _listed(spectra, signals, mass_range)
     analysis = Analysis.of(spectra, listed, background, shares, systematics, known=known)
     analysis.check_not_vetoed()
-    exposure = _exposure(luminosities, efficiency, analysis.masses)
-    curve = _theory(theory)
+    model, wanted = analysis.model, ~analysis.vetoed
+    exposure, curve = _exposure(luminosities, efficiency, model.masses), _theory(theory)
 
-    count = len(listed)
-    found, efficiencies = np.full((count, 1 + len(BANDS)), np.nan), np.full(count, np.nan)
-    exact, converged = np.zeros(count, bool), np.ones(count, bool)
-    fits: tuple[Fit, ...] = ()
-    notes, goodness = [], []
-    with progress_bar(count, "limits") as bar:
-        for chosen, profile in analysis.profiles(wanted=~analysis.vetoed):
-            found[chosen], exact[chosen] = _limits_of(analysis, profile, method, level)
-            converged[chosen] = profile.null.converged
-            efficiencies[chosen] = analysis.efficiencies(profile)
-            main = profile.branches[int(np.bincount(profile.null.branch).argmax())]
-            fits = fits or main.tuned.fits
-            notes += analysis.notes(profile)
-            goodness.append(analysis.goodness(profile))
-            bar.update(len(chosen))
+    nulls = list(analysis.null_models(wanted=wanted))
+    solve = partial(_limits_of, analysis, method, level)
+    found, (exact, converged, kept, gains) = np.vsplit(_gathered(solve, analysis, nulls), [_SIX])
     # As a signal nears a peak, its limit passes over to that of a signal which stands for the peak.
     likeness = np.hstack(analysis.correlations)
     nearness = np.where(likeness > SAME, 0, (likeness - _UNLIKE) / (SAME - _UNLIKE))
     nearness = nearness.max(axis=1, initial=0)
-    for chosen, profile in analysis.profiles(
-        same=_UNLIKE, wanted=(nearness > 0) & ~analysis.vetoed
-    ):
-        instead = _limits_of(analysis, profile, method, level)[0]
+    if (near := (nearness > 0) & wanted).any():
+        others = analysis.null_models(same=_UNLIKE, wanted=near)
+        instead = _gathered(solve, analysis, others)[:_SIX]
         # A peak that is left out lifts the background, which must not strengthen a limit.
-        instead[:, 0] = np.maximum(instead[:, 0], found[chosen, 0])
-        found[chosen] = _between(found[chosen], instead, nearness[chosen])
-    observed, expected = found[:, 0].copy(), found[:, 1:].copy()
-    z = np.full(count, np.nan)
-    for chosen, profile in analysis.profiles(freed=False, wanted=~np.isnan(observed)):
-        z[chosen] = local_z(profile, needs_exact(profile, method))
-    nuisances = analysis.systematics.nuisances(analysis.masses, len(spectra))
+        instead[0] = np.maximum(instead[0], found[0])
+        found[:, near] = _between(found, instead, nearness)[:, near]
+    z = np.full(len(wanted), np.nan)
+    if (seen := wanted & ~analysis.hidden).any():
+        with_prior = analysis.null_models(freed=False, wanted=seen)
+        (z,) = _gathered(partial(_local_z, analysis, method), analysis, with_prior)
+    goodness = []
+    for group, null in nulls:
+        row = group[[gains[group].argmax()]]
+        goodness.append(analysis.goodness(null.profile(model.rows(row)), analysis.hidden[row[0]]))
+    observed, expected, first = found[0].copy(), found[1:].T.copy(), nulls[0][1]
+    widest = curves(model.masses, model.widths)[-1]  # Narrower ones may be the rungs of a ladder.
     return Limits(
-        masses=analysis.masses,
-        widths=analysis.widths,
+        masses=model.masses,
+        widths=model.widths,
         observed=observed,
         expected=expected,
         observed_cross_section=None if exposure is None else observed / exposure,
         expected_cross_section=None if exposure is None else expected / exposure[:, None],
         level=float(level),
-        exact=exact,
+        exact=exact == 1,
         signals=tuple(map(describe, analysis.signals)),
-        efficiencies=efficiencies,
+        efficiencies=kept,
         luminosity=sum(luminosities) or None,
         theory=curve,
-        systematics={each.name: each.sizes for each in nuisances},
-        models=tuple(branch.tuned.fit.model for branch in profile.branches),
-        backgrounds=fits,
-        shares=tuple(analysis.channels.shares),
-        converged=converged,
-        notes=tuple(dict.fromkeys(notes)),
+        systematics={each.name: each.sizes for each in model.nuisances},
+        models=tuple(branch.tuned.fit.model for branch in first.branches),
+        backgrounds=first.best.tuned.fits,
+        shares=tuple(model.shares.mean(axis=0).tolist()),
+        converged=converged != 0,
+        notes=tuple(
+            dict.fromkeys(note for _, null in nulls for note in analysis.notes(null, widest))
+        ),
         goodness=min(goodness, key=lambda each: each.chi2 - each.ndf),
         local_z=z,
         local_p=np.array([p_from_log_p(float(each)) for each in log_p_from_z(z)]),
     )
 
 
+def _listed(spectra: Spectra, given: Any, mass_range: Any) -> list[Any]:
+    is_several = isinstance(given, Iterable) and not isinstance(given, Mapping | str)
+    listed = list(given) if is_several else [given]
+    parts = list(given.values()) if isinstance(given, Mapping) else listed
+    if parts and all(isinstance(each, Real | str) for each in parts):
+        return scanned_signals(spectra, Lines(listed), mass_range=mass_range)
+    if isinstance(given, Lines) or (parts and all(map(callable, parts))):
+        return scanned_signals(spectra, listed if is_several else given, mass_range=mass_range)
+    if mass_range is not None:
+        raise InputError(
+            "mass_range goes with a function of the mass or a width; these signals have their "
+            "own masses"
+        )
+    return listed
+
+
+def _gathered(
+    work: Callable[[IntArray, NullModel], FloatArray],
+    analysis: Analysis,
+    nulls: Iterable[tuple[IntArray, NullModel]],
+) -> FloatArray:
+    """What `work` finds for batches of signals, on all cores: (quantities, signals), else NaN."""
+    tasks = [(part, null) for group, null in nulls for part in null.batches(analysis.model, group)]
+    works = [lambda *_, task=task: work(*task) for task in tasks]
+    parts = np.hstack([each for _, each in run_grid(works, 1, block=1, rng=0, unit="batches")])
+    found = np.full((len(parts), len(analysis.signals)), np.nan)
+    found[:, np.concatenate([chosen for chosen, _ in tasks])] = parts
+    return found
+
+
 def _limits_of(
-    analysis: Analysis, profile: Profile, method: str, level: float
-) -> tuple[FloatArray, BoolArray]:
-    """The observed and the five expected limits of each row, and whether exact sums gave them."""
+    analysis: Analysis, method: str, level: float, chosen: IntArray, null: NullModel
+) -> FloatArray:
+    """The observed and the five expected limits of each signal, and four facts about them.
 
-    def solved(part: Profile, asimov: Profile, summed: BoolArray) -> FloatArray:
-        observed = np.full(len(summed), np.nan)
-        if len(seen := np.flatnonzero(~analysis.hidden(part))):
-            observed[seen] = Observed(part.of_rows(seen), summed[seen]).limits(level)
-        return np.column_stack([observed, expected_limits(asimov, summed, level)])
+    Those are whether exact sums gave them, whether the fit converged, the signal's efficiency, and
+    what an excess adds to ln L.
+    """
+    model, is_seen = analysis.model.rows(chosen), ~analysis.hidden[chosen]
+    profile = null.condensed(model)
+    unblinded = profile if null.unblinded is null else null.unblinded.condensed(model)
+    analysis.check_seen(chosen, unblinded)
+    seen, asimov = profile.of_rows(np.flatnonzero(is_seen)), unblinded.asimov
 
-    asimov = analysis.unblinded(profile).asimov
-    shares = exact_share(asimov, method)
-    found = solved(profile, asimov, shares == 1)
-    if len(rows := np.flatnonzero((shares > 0) & (shares < 1))):
-        part = profile.of_rows(rows)
-        summed = solved(part, analysis.unblinded(part).asimov, np.ones(len(rows), bool))
-        found[rows] = _between(found[rows], summed, shares[rows])
-    return found, shares == 1
+    def solved(rows: BoolArray, summed: BoolArray) -> FloatArray:
+        found = np.full((_SIX, len(rows)), np.nan)
+        found[1:, rows] = expected_limits(asimov, summed, level, np.flatnonzero(rows)).T
+        if (rows & is_seen).any():
+            observed = Observed(seen, summed[is_seen])
+            found[0, rows & is_seen] = observed.limits(level, np.flatnonzero(rows[is_seen]))
+        return found
+
+    shares, gains = exact_share(asimov, method), np.zeros(len(chosen))
+    found = solved(shares >= 0, shares == 1)
+    if (fading := (shares > 0) & (shares < 1)).any():
+        found[:, fading] = _between(found, solved(fading, fading), shares)[:, fading]
+    if is_seen.any():
+        gains[is_seen] = (seen.null.nll - seen.best.nll) * (seen.best.events > 0)
+    return np.vstack([found, shares == 1, unblinded.null.converged, efficiencies(unblinded), gains])
+
+
+def _local_z(analysis: Analysis, method: str, chosen: IntArray, null: NullModel) -> FloatArray:
+    profile = null.condensed(analysis.model.rows(chosen))
+    return local_z(profile, needs_exact(profile, method))[None]
 
 
 def _between(start: FloatArray, end: FloatArray, shares: FloatArray) -> FloatArray:
-    return start ** (1 - shares[:, None]) * end ** shares[:, None]
+    return start ** (1 - shares) * end**shares
 
 
 def _luminosities(given: float | Sequence[float] | None, channels: int) -> list[float]:

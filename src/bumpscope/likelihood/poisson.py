@@ -18,7 +18,7 @@ _FEW, _FEW_BINS = 30, 200
 # A quick fit, or one of a curved signal or a linear basis, then goes over to Newton's method.
 _SCORING_STEPS = 4
 # The ln L still to be gained at which a fit stops. A quick fit then adds it as an estimate.
-_TOLERANCE, _QUICK_TOLERANCE = 1e-9, 3e-3
+TOLERANCE, _QUICK_TOLERANCE = 1e-9, 3e-3
 # A fit that takes this long is creeping towards an empty bin's bound, and gains no digits.
 # It stops at this share of its -ln L.
 _CREEPING_STEPS, _CREEPING_TOLERANCE = 15, 1e-6
@@ -27,11 +27,15 @@ _CREEPING_STEPS, _CREEPING_TOLERANCE = 15, 1e-6
 class Curved(Protocol):
     """A signal that is not linear in its parameters, which take the place of the yields."""
 
-    #: The inverse variance of each parameter's Gaussian constraint, and 0 for a free one.
-    precision: FloatArray
+    @property
+    def precision(self) -> FloatArray:
+        """The inverse variance of each parameter's Gaussian constraint, and 0 for a free one."""
 
-    def __call__(self, rows: IntArray, parameters: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The events (rows, bins) and their slopes (rows, parameters, bins) in these problems."""
+    def __call__(self, rows: IntArray, parameters: FloatArray) -> tuple[FloatArray, ...]:
+        """The events (rows, bins) and their slopes (rows, parameters, bins) in these problems.
+
+        The second derivative by each parameter may follow. The fit is then by Newton's method.
+        """
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,7 @@ class Likelihood:
         quick: bool = False,
         curved: Curved | None = None,
         centres: FloatArray | None = None,
+        tolerance: float = TOLERANCE,
     ) -> Optimum:
         """Fit the background and the yields of `signals` by Fisher scoring.
 
@@ -139,8 +144,8 @@ class Likelihood:
                 )
                 self._advance(batch, precision, curved, shared, newton)
                 is_creeping = curved is not None and taken > _CREEPING_STEPS
-                tolerance = _CREEPING_TOLERANCE * (batch.nll + 30) if is_creeping else _TOLERANCE
-                done = batch.gain < (_QUICK_TOLERANCE if quick else tolerance)
+                least = _CREEPING_TOLERANCE * (batch.nll + 30) if is_creeping else tolerance
+                done = batch.gain < (_QUICK_TOLERANCE if quick else least)
                 found[batch.rows] = batch.point + batch.step if quick else batch.point
                 nll[batch.rows] = batch.nll - batch.gain if quick else batch.nll
                 converged[batch.rows] = done
@@ -176,8 +181,11 @@ class Likelihood:
         Gives the fall of θ for one more event of signal, (problems, rank), and the inverse
         variance of the yield with the background free, (problems,).
         """
-        expected = self.background + np.reshape(yields, (-1, 1)) * signals
-        scaled = signals * self.inverse_weights / expected
+        scaled = np.reshape(yields, (-1, 1)) * signals
+        np.maximum(scaled, 0, out=scaled)  # A dip could empty a bin.
+        scaled += self.background
+        np.divide(signals, scaled, out=scaled)
+        scaled *= self.inverse_weights
         overlap = scaled @ (self.basis.slope(self.background)[:, None] * self.basis.functions)
         pull, ideal = overlap @ self.covariance, np.vecdot(scaled, signals)
         return pull, np.maximum(ideal - np.vecdot(pull, overlap), 1e-12 * ideal + 1e-300)
@@ -189,7 +197,7 @@ class Likelihood:
         optimum.
         """
         seen = signals * (self.inverse_weights > 0)
-        excess, below = np.vecdot(seen, values - self.background), seen @ self.background
+        excess, below = np.vecdot(seen, values - self.background), np.abs(seen) @ self.background
         return np.where(excess > below, excess / (np.vecdot(seen, seen) + 1e-300), 0)
 
     def _advance(
@@ -204,8 +212,9 @@ class Likelihood:
         rank, trial = self.basis.rank, batch.point + batch.step
         coefficients, has_signals = trial[:, :rank], trial.shape[1] > rank
         expected = background = self.basis.expected(coefficients)
+        bends: list[FloatArray] = []
         if curved is not None:
-            events, batch.signals = curved(batch.rows, trial[:, rank:])
+            events, batch.signals, *bends = curved(batch.rows, trial[:, rank:])
             expected = expected + events
         elif has_signals:
             expected = expected + np.einsum("pk,pkb->pb", trial[:, rank:], batch.signals)
@@ -227,6 +236,7 @@ class Likelihood:
         gradient = np.empty_like(trial)
         excess *= self.inverse_weights
         gradient[:, rank:] = np.vecdot(excess[:, None], batch.signals)
+        bent = [np.vecdot(excess[:, None], each) for each in bends]
         if not is_plain and not self.basis.linear:
             excess *= self.basis.slope(background)
         gradient[:, :rank] = excess @ self.basis.functions
@@ -238,8 +248,10 @@ class Likelihood:
             curvature[:, rank:, rank:] += np.diag(precision[rank:])
             curvature[~better] = np.eye(trial.shape[1])
             step = solve(curvature, gradient[..., None])[..., 0]
-            if newton:
-                curvature += self._beyond_fisher(batch, background, expected)
+            if newton or bent:
+                curvature += self._beyond_fisher(batch, background, expected) if newton else 0
+                for each in bent:
+                    curvature[:, rank:, rank:] -= each[:, None] * np.eye(each.shape[1])
                 curvature[~better] = np.eye(trial.shape[1])
                 exact = solve(curvature, gradient[..., None])[..., 0]
                 step = np.where(np.vecdot(gradient, exact)[:, None] > 0, exact, step)

@@ -13,8 +13,8 @@ import numpy as np
 import uproot
 
 from bumpscope.arrays import FloatArray, IntArray
-from bumpscope.background.joint import Shares
 from bumpscope.background.masks import Mask
+from bumpscope.background.signal_input import Shares
 from bumpscope.errors import InputError
 from bumpscope.inference.portable import Portable, portable
 from bumpscope.inference.systematics import Systematics

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
-from bumpscope.background.joint import Shares
 from bumpscope.background.masks import Mask
+from bumpscope.background.signal_input import Shares
 from bumpscope.errors import needs_extra
 from bumpscope.inference.portable import Portable, portable
 from bumpscope.inference.systematics import Systematics

@@ -1,0 +1,214 @@
+"""The data and their background, condensed for the signals of one neighbourhood.
+
+A signal touches few bins. The others only measure the background, and their likelihood is nearly
+quadratic in its coefficients. So they are merged into a few groups, which stay Poisson counts, and
+what the groups lose of them joins the coefficients' Gaussian constraint. Modes of the background
+that the signal cannot move are then fixed. A fit costs the same however long the spectrum is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bumpscope.arrays import (
+    MEMORY_ELEMENTS,
+    BoolArray,
+    FloatArray,
+    IntArray,
+    batches,
+    principal_axes,
+)
+from bumpscope.inference.backgrounds import Branch, unblinded_weights
+from bumpscope.inference.cls import BANDS
+from bumpscope.inference.profile import Profile
+from bumpscope.inference.signal_model import SignalModel
+from bumpscope.likelihood.basis import Basis
+from bumpscope.likelihood.poisson import Likelihood, solve
+
+# Within a group, one standard deviation of the fit changes the background's shape by at most this.
+_GROUP = 0.1
+# A mode is fixed if the signals' bins hold less than this share of what is known about it.
+_UNMOVED = 1e-6
+# Beyond this many standard deviations, a signal's pull on a bin is no fluctuation.
+_PULLED = 4
+# Up to this many elements, a likelihood is cheaper as it is.
+_SMALL = 4000
+# About the most modes that a signal moves.
+_MOVED = 30
+
+
+@dataclass(frozen=True, eq=False)
+class NullModel:
+    """The data `values`, and the background models that signals are tested on."""
+
+    branches: Sequence[Branch]
+    values: FloatArray
+
+    @property
+    def rank(self) -> int:
+        return max(branch.likelihood.basis.rank for branch in self.branches)
+
+    @property
+    def is_small(self) -> bool:
+        return len(self.values) * (self.rank + 4) <= _SMALL
+
+    @property
+    def elements(self) -> int:
+        """In the arrays of one signal's fits on all bins."""
+        return elements_per_fit(len(self.values), self.rank)
+
+    def batches(self, model: SignalModel, chosen: IntArray) -> list[IntArray]:
+        """The `chosen` signals, in batches to be `condensed`."""
+        if self.is_small:
+            return batches(chosen, len(BANDS) * self.elements, MEMORY_ELEMENTS)
+        return list(model.neighbours(chosen, min(self.rank, _MOVED) + 4))
+
+    @cached_property
+    def unblinded(self) -> NullModel:
+        """With the blinded bins in use, and holding the background that the rest predicts."""
+        inverse_weights = unblinded_weights(self.branches[0])
+        if not (opened := inverse_weights != self.branches[0].likelihood.inverse_weights).any():
+            return self
+        branches = [
+            replace(b, likelihood=Likelihood.fitted(b.likelihood.basis, inverse_weights, b.typical))
+            for b in self.branches
+        ]
+        return NullModel(branches, np.where(opened, self.best.typical, self.values))
+
+    @property
+    def best(self) -> Branch:
+        """The model that fits best without a signal."""
+        if len(self.branches) == 1:
+            return self.branches[0]
+        return min(self._expansions, key=lambda each: each.nll).branch
+
+    def profile(self, model: SignalModel) -> Profile:
+        """On all bins."""
+        values = np.broadcast_to(self.values, model.nominal.shape)
+        return Profile(self.branches, model, np.arange(len(values)), values)
+
+    def condensed(self, model: SignalModel) -> Profile:
+        if self.is_small:
+            return self.profile(model)
+        expansions, inverse = self._expansions, self.branches[0].likelihood.inverse_weights
+        merged, starts = model.merged(np.any([each.cuts for each in expansions], axis=0))
+        # Entries add up. A group's weight is that of its background.
+        expected, weights = expansions[0].expected, np.where(inverse > 0, inverse, 1)
+        mean = np.add.reduceat(expected * weights, starts) / np.add.reduceat(expected, starts)
+        weights = weights / np.repeat(mean, np.diff(starts, append=len(weights)))
+        groups = _Groups(starts, weights, mean * (inverse[starts] > 0))
+        values, window = groups.summed(self.values), model.window
+        branches = [each.condensed(groups, values, window, merged.nominal) for each in expansions]
+        return NullModel(branches, values).profile(merged)
+
+    @cached_property
+    def _expansions(self) -> list[_Expansion]:
+        return [_Expansion.of(branch, self.values) for branch in self.branches]
+
+
+@dataclass(frozen=True, eq=False)
+class _Groups:
+    """They begin at `starts`, and a bin's events count in them with `weights`."""
+
+    starts: IntArray
+    weights: FloatArray
+    inverse_weights: FloatArray
+
+    def summed(self, events: FloatArray) -> FloatArray:
+        return np.add.reduceat(events * self.weights, self.starts, axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Expansion:
+    """A model about its fit without a signal, in coordinates whose errors are 1 and independent.
+
+    That fit has `nll` and `expected` events, which change by `slopes` (rank, bins). The model's
+    own background lies at `typical`. A group starts at each of `cuts`, and a peak that the signal
+    stands for has `pulled` some bins too far for any expansion.
+    """
+
+    branch: Branch
+    nll: float
+    expected: FloatArray
+    slopes: FloatArray
+    typical: FloatArray
+    cuts: BoolArray
+    pulled: BoolArray
+
+    @classmethod
+    def of(cls, branch: Branch, values: FloatArray) -> _Expansion:
+        likelihood = branch.likelihood
+        basis, used = likelihood.basis, likelihood.inverse_weights > 0
+        best = likelihood.maximise(values[None])
+        expected = basis.expected(best.coefficients)
+        curvature = likelihood.curvature(expected, expected)[0]
+        root, expected = whitening(curvature), expected[0]
+        slopes = (basis.functions @ root).T * basis.slope(expected)
+        shapes = slopes / expected * used
+        errors = np.linalg.norm(shapes, axis=0) + 1e-300
+        changes = np.abs(likelihood.background / expected - 1) * used
+        pulled = (changes > _PULLED * errors) & (changes**2 > _GROUP**2 * errors)
+        path = np.linalg.norm(np.diff(shapes, prepend=shapes[:, :1]), axis=0).cumsum()
+        labels = [path // _GROUP, used, pulled * np.arange(1, len(used) + 1)]
+        labels += [] if basis.tangent is None else [basis.tangent]
+        cuts = np.count_nonzero(np.diff(labels, prepend=-1), axis=0) > 0
+        typical = (likelihood.coefficients - best.coefficients[0]) @ curvature @ root
+        return cls(branch, best.nll[0] + branch.penalty, expected, slopes, typical, cuts, pulled)
+
+    def condensed(
+        self, groups: _Groups, values: FloatArray, window: BoolArray, signals: FloatArray
+    ) -> Branch:
+        """For `signals` (signals, groups) whose bulk lies in the bins marked `window`."""
+        inverse, expected = groups.inverse_weights, groups.summed(self.expected)
+        slopes, scale = groups.summed(self.slopes).T, np.sqrt(inverse / expected)[:, None]
+        # The signals' tails pull on the background from outside the window.
+        whitened, tails = slopes * scale, signals * scale.T
+        tails /= np.linalg.norm(tails, axis=1, keepdims=True) + 1e-300
+        near = whitened[(window | self.pulled)[groups.starts]]
+        sizes, axes = principal_axes(np.vstack([near, tails @ whitened]))
+        axes = axes[sizes**2 > _UNMOVED]
+        shares, rotation = principal_axes(whitened @ axes.T)
+        axes, precision = rotation @ axes, np.maximum(1 - shares**2, 1e-12)
+        slopes = slopes @ axes.T
+        # At the fit, the constraint balances the pull of the groups.
+        fitted = (values / expected - 1) * inverse @ slopes / precision * (precision > 1e-9)
+        basis = self._basis(expected, slopes, precision, fitted, groups.starts)
+        typical = fitted + axes @ self.typical
+        if (background := basis.expected(typical)).min() <= 0:
+            typical, background = fitted, expected
+        likelihood = Likelihood(basis, inverse, typical, background, unit := np.eye(len(axes)))
+        curvature = likelihood.curvature(background[None], background[None])[0]
+        likelihood = replace(likelihood, covariance=solve(curvature, unit))
+        own = likelihood.maximise(values[None], start=fitted).nll[0]
+        return replace(self.branch, likelihood=likelihood, penalty=self.nll - own)
+
+    def _basis(
+        self,
+        expected: FloatArray,
+        slopes: FloatArray,
+        precision: FloatArray,
+        fitted: FloatArray,
+        starts: IntArray,
+    ) -> Basis:
+        """Of the model's own kind, with these events and slopes at the coefficients `fitted`."""
+        whole = self.branch.likelihood.basis
+        if whole.linear:
+            return Basis(expected - slopes @ fitted, slopes, precision, linear=True)
+        functions = slopes / expected[:, None]
+        basis = Basis(np.log(expected) - functions @ fitted, functions, precision)
+        return basis if whole.tangent is None else basis.adding_in(whole.tangent[starts], fitted)
+
+
+def elements_per_fit(bins: int, rank: int) -> int:
+    return max(bins * (rank + 4), 2048)
+
+
+def whitening(curvature: FloatArray) -> FloatArray:
+    """Columns of coefficients, each of which changes the fit by an independent error."""
+    scale = 1 / np.sqrt(np.diag(curvature) + 1e-300)
+    sizes, axes = np.linalg.eigh(curvature * np.outer(scale, scale))
+    return scale[:, None] * axes[:, sizes > 1e-14] / np.sqrt(sizes[sizes > 1e-14])
