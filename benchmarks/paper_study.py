@@ -21,9 +21,9 @@ from shapes import Shape, bins, reference
 import bumpscope as bs
 from bumpscope.studies.batches import Part, run_parts
 from bumpscope.studies.placement import Placement
-from bumpscope.studies.truth import draw
 from bumpscope.summary import with_error
 from bumpscope.toys.engine import usable_cores
+from bumpscope.toys.source import ToySource
 
 WIDTH, SCALE = 0.05, 3000 / 36.1
 EDGES = bins(200, 1700, 100)
@@ -120,7 +120,7 @@ def injections(case: Scenario, folder: Path, **run) -> None:
 
 
 def kernel_yields(kernel, expected: bs.Spectrum, generator, toys: int) -> dict[str, np.ndarray]:
-    return {"events": kernel.split(draw(expected, generator, toys)).events}
+    return {"events": kernel.split(ToySource(expected.values()).draw(generator, toys)).events}
 
 
 def extraction(case: Scenario, folder: Path, toys: int, rng: int, executor) -> None:
@@ -149,7 +149,9 @@ def extraction(case: Scenario, folder: Path, toys: int, rng: int, executor) -> N
     header = ["s/√b", "Injected", "Signal kernel", "Default", "Its pulls: mean, width"]
     print_table(f"Mean yield ± spread at {place.mass:g} GeV, {case.name}", header, rows)
     figures.save_violins(ours, theirs, folder, case.name)
-    data = case.truth.with_values(draw(truths[5], np.random.default_rng(rng), 1)[0])
+    data = case.truth.with_values(
+        ToySource(truths[5].values()).draw(np.random.default_rng(rng), 1)[0]
+    )
     example = recipe.extract(data, place.mass, WIDTH)
     figures.save_all(example, folder, f"{case.name} signal kernel")
 

@@ -9,8 +9,11 @@ from paper_study import LHC
 from shapes import SHAPES, sample
 
 import bumpscope as bs
+from bumpscope.background.channels import as_spectra
+from bumpscope.background.signal_input import as_hypotheses
+from bumpscope.studies.experiment import Experiment
 from bumpscope.studies.finders import PeakFinder
-from bumpscope.studies.injection import batched_toys, whole_toys
+from bumpscope.studies.injection import injecting
 from bumpscope.studies.placement import Placement
 
 
@@ -63,11 +66,14 @@ def batches_against_whole(toys: int) -> None:
     """The same toys both ways, so that the two counts differ only where the methods do."""
     rows, points = [], [(250, 11), (300, 7), (800, 3), (1400, 3.4), (250, 20)]
     for mass, strength, width in [*((*point, 0.05) for point in points), (800, 7, 0.15)]:
-        finder = PeakFinder(bs.GaussianProcess(), (width,))
-        null = batched_toys(finder, LHC, np.random.default_rng(0), 3000)["statistic"]
+        setting = Experiment.of(as_spectra(LHC), None, None), PeakFinder(as_hypotheses(LHC, width))
         signal, counts = Placement.of(bs.Gaussian(mass, width), LHC), []
-        for work, count in (batched_toys, max(toys, 1000)), (whole_toys, toys):
-            found = work(finder, signal.added_to(LHC, strength), np.random.default_rng(1), count)
+        null = injecting(*setting, signal.added(0), 3000).work(np.random.default_rng(0), 3000)[
+            "statistic"
+        ]
+        for whole, count in (False, max(toys, 1000)), (True, toys):
+            part = injecting(*setting, signal.added(strength), count, whole)
+            found = part.work(np.random.default_rng(1), count)
             passed = found["statistic"] > np.quantile(null, 0.9)
             counts.append(np.sum((passed & signal.holds(found["interval"]))[:toys]))
         rows.append([signal.label, strength, *counts])

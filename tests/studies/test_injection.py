@@ -6,8 +6,11 @@ from scipy import stats
 from shapes import sample
 
 import bumpscope as bs
+from bumpscope.background.channels import as_spectra
+from bumpscope.background.signal_input import as_hypotheses
+from bumpscope.studies.experiment import Experiment
 from bumpscope.studies.finders import PeakFinder
-from bumpscope.studies.injection import batched_toys, whole_toys
+from bumpscope.studies.injection import injecting
 from bumpscope.studies.placement import Placement
 
 FLAT = bs.Spectrum(np.arange(100, 161), np.full(60, 10_000.0))
@@ -48,7 +51,8 @@ def test_single_bins_give_the_rates_of_sixty_independent_tests(false_alarm):
 
     np.testing.assert_allclose(found.rates[0, :5], list(map(rate, range(1, 6))), atol=0.04)
     assert rate(found.half_strengths[0]) == pytest.approx(0.5, abs=0.04)
-    assert detection.rates_anywhere[0] == pytest.approx(false_alarm, rel=0.02)
+    # Counts are whole, so toys tie at the threshold, and those are no alarms.
+    assert 0.9 * false_alarm < detection.rates_anywhere[0] <= false_alarm
     assert found.quoted_false_alarm == pytest.approx(false_alarm, rel=0.25)
 
 
@@ -85,10 +89,11 @@ def test_the_default_beats_the_papers_recipe_and_meets_its_goals(reference):
 def test_batches_agree_with_whole_searches_in_the_turn_on(reference):
     """There, tuning may follow a signal, which toys tuned on the truth alone would not show."""
     placement = Placement.of(bs.Gaussian(300, 0.05), reference)
-    arguments = PeakFinder(bs.GaussianProcess(), (0.05,)), placement.added_to(reference, 7)
+    finder = PeakFinder(as_hypotheses(reference, 0.05))
+    arguments = Experiment.of(as_spectra(reference), None, None), finder, placement.added(7), 25
     batched, whole = (
-        work(*arguments, np.random.default_rng(0), 25)["statistic"]
-        for work in (batched_toys, whole_toys)
+        injecting(*arguments, whole).work(np.random.default_rng(0), 25)["statistic"]
+        for whole in (False, True)
     )
     assert abs(np.mean(batched - whole)) < 0.25
     assert np.median(np.abs(batched - whole)) < 0.35

@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,10 +10,13 @@ from scipy import stats
 from shapes import SHAPES, sample
 
 import bumpscope as bs
+from bumpscope.background.channels import as_spectra
 from bumpscope.background.fixed import Fixed
-from bumpscope.studies.experiments import distance_from_flat, ks_p, whole_searches
-from bumpscope.studies.finders import PeakFinder, p_values
-from bumpscope.studies.truth import draw
+from bumpscope.background.signal_input import as_hypotheses
+from bumpscope.studies.analyses import WHOLE, distance_from_flat, ks_p, whole_search
+from bumpscope.studies.experiment import Experiment
+from bumpscope.studies.finders import PeakFinder
+from bumpscope.studies.power import Null
 
 SIGNAL = bs.Gaussian(2000, 0.03)
 QUICK = {"signals": SIGNAL, "strengths": [5], "searches": 10, "toys": 200, "rng": 0}
@@ -155,9 +159,10 @@ def test_failed_fits_are_counted_and_fail_the_model(dijet):
 
 
 def test_a_whole_search_gives_the_p_of_search(reference):
-    finder = PeakFinder(bs.GaussianProcess(), (0.05,))
-    ours = whole_searches(finder, reference, np.random.default_rng(3), 4)["p"]
-    for p, values in zip(ours, draw(reference, np.random.default_rng(3), 4), strict=True):
+    experiment = Experiment.of(as_spectra(reference), None, None)
+    analysis = partial(whole_search, PeakFinder(as_hypotheses(reference, 0.05)))
+    ours = experiment.part(analysis, WHOLE, 4, "whole").work(np.random.default_rng(3), 4)["p"]
+    for p, values in zip(ours, experiment.draw(np.random.default_rng(3), 4), strict=True):
         real = bs.search(reference.with_values(values), 0.05, toys=2000, rng=0).global_p
         assert p == pytest.approx(real, abs=0.02 + 3 * np.sqrt(real * (1 - real) / 200))
 
@@ -187,7 +192,7 @@ def test_the_distance_from_flat_is_kolmogorovs(levels):
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=30), st.integers(-1, 6))
 def test_a_p_value_counts_ties_and_failed_toys_against_the_data(null, seen):
     reached = sum(each >= seen for each in null) + 1
-    (p,) = p_values(np.array([float(seen)]), np.array([*null, np.nan]))
+    (p,) = Null(np.array([*null, np.nan])).p(np.array([float(seen)]))
     assert p == pytest.approx((reached + 1) / (len(null) + 2))
 
 

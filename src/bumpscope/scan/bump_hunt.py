@@ -85,7 +85,7 @@ def bump_hunt(
     with one_blas_thread():
         scans = [scanner.observe(scanner.grid.cells.values()) for scanner in scanners]
     bests = [scan.best for scan in scans]
-    statistics = [float(hunters[0].combined(bests)[0])]
+    statistics = [float(hunters[0].statistic(bests)[0])]
     statistics += [float(t[0]) for t, _ in bests if len(scanners) > 1]
     found = count_toys(
         hunters[0].sample,
@@ -104,8 +104,7 @@ def bump_hunt(
     own = [_channel_result(*each, seed) for each in parts]
     if len(own) == 1:
         return own[0]
-    winners = [int(winner[0]) for _, winner in bests]
-    region = hunters[0].shared_region(winners) if statistics[0] > 0 else []
+    region = hunters[0].regions(bests)[0].tolist() if statistics[0] > 0 else []
     return BumpHunt(
         **_figures(region, statistics[0], hunters[0].local_log_p(statistics[0]), found[0]),
         observed=sum(each.observed for each in own) if region else 0.0,
@@ -129,7 +128,7 @@ def _channel_result(
     region, statistic, observed, expected, scale = [], 0.0, 0.0, 0.0, 1.0
     if (winner := int(windows.best[1][0])) >= 0:
         box, statistic = scanner.boxes[winner : winner + 1], float(windows.statistics[winner])
-        region = [(low, high) for low, high in grid.ranges(box).reshape(-1, 2).tolist()]
+        region = grid.ranges(box).reshape(-1, 2).tolist()
         values = grid.cells.values()[None]
         background = scanner.expected(values)[0]
         sums = scanner.sums(np.array([values[0], background, background / grid.cells.weights]))
@@ -162,11 +161,11 @@ def _channel_result(
 
 
 def _figures(
-    region: Sequence[tuple[float, float]], statistic: float, log_p: float, found: Significance
+    region: Sequence[Sequence[float]], statistic: float, log_p: float, found: Significance
 ) -> dict[str, Any]:
     return {
-        "interval": region[0] if region else None,
-        "y_interval": region[1] if len(region) == 2 else None,
+        "interval": tuple(region[0]) if region else None,
+        "y_interval": tuple(region[1]) if len(region) == 2 else None,
         "statistic": statistic,
         "local_p": p_from_log_p(log_p),
         "local_log_p": log_p,

@@ -12,9 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.model import Tuned
 from bumpscope.errors import InputError
-from bumpscope.spectrum import Spectrum
 from bumpscope.toys.engine import checked_count, run_grid
 
 #: Named arrays. Batches are joined along the first axis.
@@ -23,13 +21,9 @@ Key = TypeVar("Key", bound=Hashable)
 
 #: What a fit to an unlucky pseudo-experiment may raise. `InputError` is among them.
 FIT_ERRORS = (ArithmeticError, RuntimeError, ValueError)
-#: Whole analyses in one batch, which then takes about a second.
-WHOLE_BATCH = 10
 # Every pseudo-experiment's figures are held in memory.
 MAX_TOYS, MAX_TOYS_IN_ALL = 100_000, 30_000_000
 _FEWEST_TOYS = 10
-# Toys × bins in one seeded batch. Another value would change every seeded result.
-_BATCH_ELEMENTS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -60,21 +54,10 @@ def run_parts(
     batches = defaultdict(list)
     for index, records in run_grid(works, 1, block=1, rng=seed, executor=executor, unit="batches"):
         batches[keys[index]].append(records)
-    return {key: joined(each) for key, each in batches.items()}
-
-
-def joined(batches: list[Records]) -> Records:
-    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
-
-
-def ready_for(tuned: Tuned, values: FloatArray) -> Tuned:
-    """A lone toy was tuned from scratch; a batch needs the settings that its toys would pick."""
-    return tuned.adapted(values) if len(values) > 1 else tuned
-
-
-def batch_size(truth: Spectrum, most: int = 1000) -> int:
-    """Large, since each batch tunes the model anew."""
-    return int(np.clip(_BATCH_ELEMENTS // len(truth), 20, most))
+    return {
+        key: {name: np.concatenate([batch[name] for batch in each]) for name in each[0]}
+        for key, each in batches.items()
+    }
 
 
 def checked_toys(name: str, toys: Any) -> int:

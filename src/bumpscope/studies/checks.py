@@ -12,10 +12,11 @@ from scipy.special import chdtr
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.spectrum import Spectrum
+from bumpscope.studies.analyses import distance_from_flat
 from bumpscope.studies.batches import Records
 from bumpscope.studies.criteria import Check, Criteria
-from bumpscope.studies.experiments import distance_from_flat
-from bumpscope.studies.yields import NORMAL_ENTRIES, YieldPoint
+from bumpscope.studies.placement import NORMAL_ENTRIES
+from bumpscope.studies.yields import YieldPoint
 from bumpscope.summary import span
 
 #: A value, its error, and where it was measured.
@@ -61,17 +62,16 @@ class Checker:
         label, most = "distance of the p-values from uniform", self.criteria.flatness
         return self._worst("flatness", label, [figure], most=most, of_several=True)
 
-    def of_clustering(self, truth: Spectrum, flagged: FloatArray, ideal: FloatArray) -> Check:
+    def of_clustering(
+        self, truth: Sequence[Spectrum], flagged: FloatArray, ideal: FloatArray
+    ) -> Check:
         """`ideal` are the intervals, (toys, 2), that are flagged when the background is known."""
-        seen, fair = _cover(truth, flagged), _cover(truth, ideal)
+        edges = np.unique(np.concatenate([each.edges for each in truth]))
+        seen, fair = _cover(edges, flagged), _cover(edges, ideal)
         excess, worst = seen - fair, int(np.argmax(seen - fair))
         at_limit = min(fair[worst] + self.criteria.clustering, 0.5)
         error = math.hypot(_binomial(at_limit, len(flagged)), _binomial(fair[worst], len(ideal)))
-        figure = (
-            float(excess[worst]),
-            error,
-            span(truth.edges[worst : worst + 2].tolist(), truth.unit),
-        )
+        figure = float(excess[worst]), error, span(edges[worst : worst + 2].tolist(), truth[0].unit)
         label, most = "extra share of bumps found at one mass", self.criteria.clustering
         return self._worst("clustering", label, [figure], most=most, of_several=True, is_share=True)
 
@@ -166,9 +166,10 @@ def _binomial(share: float, count: int) -> float:
     return math.sqrt(share * (1 - share) / count)
 
 
-def _cover(truth: Spectrum, intervals: FloatArray) -> FloatArray:
+def _cover(edges: FloatArray, intervals: FloatArray) -> FloatArray:
     """The share of `intervals` that hold each bin. NaN sorts last, and so holds none."""
-    begun, ended = (np.searchsorted(np.sort(ends), truth.centres) for ends in intervals.T)
+    centres = (edges[:-1] + edges[1:]) / 2
+    begun, ended = (np.searchsorted(np.sort(ends), centres) for ends in intervals.T)
     return (begun - ended) / len(intervals)
 
 

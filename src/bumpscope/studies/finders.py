@@ -1,102 +1,122 @@
-"""The two searches that a study puts to the test, on batches of pseudo-experiments."""
+"""The two searches that a study puts to the test, on batches of pseudo-experiments.
+
+Each gives every toy's "statistic" and the "interval" that it flags, which is NaN if it has none.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray, IntArray
-from bumpscope.background.model import Background, Tuned
-from bumpscope.likelihood.hypotheses import Channels
+from bumpscope.arrays import FloatArray
+from bumpscope.background.fixed import Fixed
+from bumpscope.background.model import Tuned
+from bumpscope.likelihood.hypotheses import Hypotheses
 from bumpscope.scan.hunt.expectation import Expectation
-from bumpscope.scan.hunt.grid import as_grid
-from bumpscope.scan.hunt.scanner import Scanner
+from bumpscope.scan.hunt.grid import Grid, as_grid
+from bumpscope.scan.hunt.hunter import Hunter
+from bumpscope.scan.hunt.scanner import Best, Scanner
 from bumpscope.scan.hunt.settings import HuntSettings
 from bumpscope.scan.scanning import Scan
-from bumpscope.spectrum import Spectrum
+from bumpscope.signals.signal import describe_kind
+from bumpscope.studies.batches import Records
+from bumpscope.studies.experiment import Experiment
 
-#: Each toy's statistic, (toys,), and the interval that it flags, (toys, 2). NaN where it has none.
-Found = tuple[FloatArray, FloatArray]
+#: The shapes of what is found in one toy.
+FOUND = {"statistic": (), "interval": (2,)}
 
 # Sizes of window beyond this many add time and nothing else.
 _MOST_SIZES = 25
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PeakFinder:
-    """`search`: the greatest likelihood ratio among Gaussians of these widths."""
+    """`search`: the greatest likelihood ratio among the `hypotheses`."""
 
-    model: Background
-    widths: tuple[float, ...]
+    hypotheses: Hypotheses
 
-    def prepare(self, spectrum: Spectrum) -> Tuned:
-        return self.model.prepare(spectrum)
-
-    def find(self, tuned: Tuned, values: FloatArray) -> Found:
-        scan = self._scan(tuned)
+    def find(self, tuned: Tuned, values: FloatArray, _: Any = None) -> Records:
+        scan = Scan(tuned, self.hypotheses)
         statistic, grid = scan.statistic, scan.grid
         batches = np.split(values, range(statistic.block, len(values), statistic.block))
         z, best = map(np.concatenate, zip(*map(statistic.best, batches), strict=True))
-        return z, grid.masses[best, None] * (1 + grid.widths[best, None] * [-1, 1])
+        return self._found(z, grid.masses[best, None] * (1 + grid.widths[best, None] * [-1, 1]))
 
-    def observed(self, tuned: Tuned) -> Found:
-        """Of the spectrum that it was tuned on, as `search` judges data."""
-        first = self._scan(tuned).excesses(weak=1).found[0]
-        return np.array([first.statistic]), np.array([first.peak.window(1)])
+    #: From the model's own toys, as `search` quotes its p-value.
+    quoted = find
 
-    def quoted(self, tuned: Tuned, generator: np.random.Generator, toys: int) -> Found:
-        """The toys from which the search quotes its p-value."""
-        return self.find(tuned, tuned.source().draw(generator, toys))
+    def observed(self, tuned: Tuned, *_: Any) -> Records:
+        """In the spectrum that it was tuned on, as `search` judges data."""
+        first = Scan(tuned, self.hypotheses).excesses(weak=1).found[0]
+        return self._found(np.array([first.statistic]), np.array([first.peak.window(1)]))
 
     def describe(self) -> str:
-        low, high = (f"{100 * width:.3g}%" for width in (self.widths[0], self.widths[-1]))
-        return f"search, width {low}" if low == high else f"search, widths {low} to {high}"
+        grid = self.hypotheses
+        low, high = (f"{100 * end(grid.widths):.3g}%" for end in (np.min, np.max))
+        widths = f"width {low}" if low == high else f"widths {low} to {high}"
+        kind = describe_kind(grid.signal(len(grid.masses) // 2))
+        return f"search{f' for {kind}' * (kind != 'Gaussian')}, {widths}"
 
-    def _scan(self, tuned: Tuned) -> Scan:
-        return Scan(tuned, Channels([tuned.fit.spectrum.edges]), self.widths)
+    def _found(self, z: FloatArray, intervals: FloatArray) -> Records:
+        return {"statistic": z, "interval": intervals - self.hypotheses.channels.shift}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class WindowFinder:
-    """BumpHunter: the least probable excess over the refitted background."""
+    """BumpHunter: the least probable window. Each channel's background is `refitted`, or fixed.
 
-    model: Background
+    Channels combine as in `bump_hunt`, unless a bump in any one `alone` is to count.
+    """
+
+    grids: Sequence[Grid]
+    refitted: Sequence[bool]
     settings: HuntSettings
+    alone: bool = False
 
     @classmethod
-    def of(cls, model: Background, truth: Spectrum, bins: Any) -> WindowFinder:
+    def of(cls, experiment: Experiment, bins: Any, alone: bool = False) -> WindowFinder:
         """By default windows have from 2 bins to a tenth of the range, and up to 10 at least."""
+        count = min(map(len, experiment.truth))
         if bins is None:
-            bins = min(2, len(truth)), max(len(truth) // 10, min(10, len(truth) // 2), 2)
+            bins = min(2, count), max(count // 10, min(10, count // 2), 2)
         ((least, most),) = HuntSettings.checked(1, bins=bins).limits
-        step = int((min(most, len(truth)) - least) // _MOST_SIZES) + 1
-        return cls(model, HuntSettings.checked(1, bins=bins, width_step=max(step, 1)))
+        step = max(int((min(most, count) - least) // _MOST_SIZES) + 1, 1)
+        refitted = [bool(experiment.known) or not isinstance(m, Fixed) for m in experiment.models]
+        settings = HuntSettings.checked(1, bins=bins, width_step=step)
+        return cls(list(map(as_grid, experiment.truth)), refitted, settings, alone)
 
-    def prepare(self, spectrum: Spectrum) -> Tuned:
-        return self.model.prepare(spectrum)
+    def find(
+        self, tuned: Tuned, values: FloatArray, _: Any = None, refits: FloatArray | None = None
+    ) -> Records:
+        """A caller that has refitted the toys already passes the `refits`."""
+        hunter = self.hunter(tuned)
+        return self._found(hunter, hunter.bests(values, refits))
 
-    def find(self, tuned: Tuned, values: FloatArray, refits: FloatArray | None = None) -> Found:
-        scanner = self._scanner(tuned, refitted=True)
-        return _flagged(tuned, scanner, *scanner.best(values, refits))
+    def quoted(self, tuned: Tuned, values: FloatArray, generator: np.random.Generator) -> Records:
+        """As many toys about the fit held fixed, from which a p-value is commonly quoted."""
+        hunter = replace(self, refitted=[False] * len(self.grids)).hunter(tuned)
+        return self._found(hunter, [s.sample(generator, len(values)) for s in hunter.scanners])
 
-    def observed(self, tuned: Tuned) -> Found:
-        return self.find(tuned, tuned.values[None])
-
-    def quoted(self, tuned: Tuned, generator: np.random.Generator, toys: int) -> Found:
-        """Toys about the fit held fixed, from which BumpHunter's p-value is commonly quoted."""
-        scanner = self._scanner(tuned, refitted=False)
-        return _flagged(tuned, scanner, *scanner.sample(generator, toys))
+    observed = find
 
     def describe(self) -> str:
         return "BumpHunter, windows of {:g} to {:g} bins".format(*self.settings.limits[0])
 
-    def _scanner(self, tuned: Tuned, refitted: bool) -> Scanner:
-        hidden, expected = tuned.inverse_weights == 0, tuned.fit.expected
-        truth, model = np.where(hidden, 0, expected), tuned if refitted else None
-        expectation = Expectation(truth, expected, hidden, tuned.variances, model)
-        return Scanner.of(as_grid(tuned.fit.spectrum), expectation, self.settings)
+    def hunter(self, tuned: Tuned) -> Hunter:
+        parts = zip(self.grids, map(Expectation.fitted, tuned.channels, self.refitted), strict=True)
+        return Hunter([Scanner.of(grid, each, self.settings) for grid, each in parts])
+
+    def _found(self, hunter: Hunter, bests: Sequence[Best]) -> Records:
+        if not self.alone:
+            return {"statistic": hunter.statistic(bests), "interval": hunter.regions(bests)[:, 0]}
+        pairs = zip(hunter.scanners, bests, strict=True)
+        intervals = np.array([Hunter([scanner]).regions([own])[:, 0] for scanner, own in pairs])
+        statistics = np.array([t for t, _ in bests])
+        best = statistics.argmax(axis=0), np.arange(statistics.shape[1])
+        return {"statistic": statistics[best], "interval": intervals[best]}
 
 
 Finder = PeakFinder | WindowFinder
@@ -109,19 +129,3 @@ def check_usable(tuned: Tuned, *finders: Finder) -> None:
     """
     for finder in finders:
         finder.find(tuned, tuned.values[None])
-
-
-def p_values(statistics: FloatArray, null: FloatArray, ties: Any = 1.0) -> FloatArray:
-    """The share of `null` at or above each statistic, which counts as one more toy.
-
-    `ties` is the part of the equal ones that counts. A failed toy, NaN, counts as above.
-    """
-    null = np.sort(np.where(np.isnan(null), np.inf, null))
-    first, end = (np.searchsorted(null, statistics, side) for side in ("left", "right"))
-    p = (len(null) - end + ties * (end - first + 1)) / (len(null) + 1)
-    return np.where(np.isnan(statistics), np.nan, p)
-
-
-def _flagged(tuned: Tuned, scanner: Scanner, best: FloatArray, winners: IntArray) -> Found:
-    intervals = tuned.fit.spectrum.edges[scanner.boxes[winners, :2]]
-    return best, np.where(winners[:, None] < 0, np.nan, intervals)

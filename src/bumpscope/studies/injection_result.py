@@ -18,9 +18,9 @@ from bumpscope.summary import Summary, Table, with_error
 class Detection:
     """One signal, which has `events` in all at strength 1 and `shares` of them in each bin.
 
-    The other arrays start with strength 0. `rates` ± `errors` count the toys that are flagged
-    within `place`, and `rates_anywhere` all that are flagged. `quoted_rates` are the `rates` if the
-    method's own p-values are taken at face value.
+    Those are the first channel's bins. The other arrays start with strength 0. `rates` ± `errors`
+    count the toys that are flagged within `place`, and `rates_anywhere` all that are flagged.
+    `quoted_rates` are the `rates` if the method's own p-values are taken at face value.
     """
 
     label: str
@@ -45,7 +45,7 @@ class Injection(Result):
     Half are found at `half_strengths`, which is infinite if no strength tried is enough. The
     threshold is passed by `false_alarm` of `null_toys` signal-free toys. `quoted_false_alarm` is
     the share that the method's own p-value would flag. `failed` fits count as not found, or as
-    alarms if there is no signal.
+    alarms if there is no signal. `truth` is the first channel's, and `further_truths` the others'.
     """
 
     truth: Spectrum
@@ -63,6 +63,8 @@ class Injection(Result):
     toys: int
     null_toys: int
     seed: int
+    further_truths: tuple[Spectrum, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def describe_half(self, signal: int, scale: float = 1.0) -> str:
         """Such as "2.93 ± 0.04" or "> 30", times `scale`."""
@@ -110,7 +112,7 @@ class Injection(Result):
         return Summary("Signal injection", verdict, facts, tables, self._notes())
 
     def _notes(self) -> list[str]:
-        notes = list(self.truth.notes)
+        notes = [*self.truth.notes, *self.notes]
         spread = math.sqrt(2 * self.false_alarm / self.null_toys)
         if self.quoted_false_alarm > 1.3 * self.false_alarm + 3 * spread:
             notes.append(

@@ -3,61 +3,86 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.background.channels import Spectra, in_order
+from bumpscope.background.signal_input import Shares, as_channels, as_hypotheses
 from bumpscope.errors import InputError
-from bumpscope.signals import Gaussian, Signal, Template
+from bumpscope.likelihood.hypotheses import Hypotheses
+from bumpscope.signals import Signal, Template
+from bumpscope.signals.signal import Shapes, as_shapes, describe_kind
 from bumpscope.spectrum import Spectrum
 
 MAX_SIGNALS, MAX_STRENGTHS = 300, 100
+#: With fewer entries than this within ±1 sigma, a yield is too skewed for its pull to be normal.
+NORMAL_ENTRIES = 20
 # Just short of 2, so that a bin which only borders on the range is left out.
 _PLACE_SIGMAS = np.array([-1, 1]) * (2 - 1e-6)
+# Default masses lie this many sigmas apart or more, and as far from the ends of the range.
+_SPACING, _CANDIDATES, _MOST_MASSES, _INJECTED_MASSES = 2, 200, 24, 5
 
 
 @dataclass(frozen=True, eq=False)
 class Placement:
     """At strength 1, s = √b within ±1 sigma of the mass, and the signal has `events` in all.
 
-    `shares` is its part in each bin. The background has `entries` effective entries within
-    ±1 sigma, and `place` is the bins that ±2 sigma touch.
+    Channels add their s/√b in quadrature, and s counts the events of a dip as well. `parts` is the
+    signal's part in each channel, and `shares` that in each bin. The background has `entries`
+    effective entries within ±1 sigma, and `place` is the bins that ±2 sigma touch.
     """
 
-    signal: Signal
+    signal: Shapes
     label: str
     mass: float
     width: float
+    parts: list[float]
     shares: FloatArray
     events: float
     entries: float
     place: tuple[float, float]
 
     @classmethod
-    def of(cls, signal: Signal, truth: Spectrum) -> Placement:
-        edges = truth.edges
-        mass, width = signal.locate(edges)
-        label = f"{mass:.4g} {truth.unit}".strip() + f", {100 * width:.3g}%"
-        label += "" if isinstance(signal, Gaussian) else f" {type(signal).__name__}"
-        sigma = max(abs(mass) * width, 1e-9 * truth.widths.min())
-        core = np.clip([mass - sigma, mass + sigma], edges[0], edges[-1])
-        shares = signal.in_bins(edges) * (truth.values() > 0)
-        variance = within(edges, truth.values() * truth.weights, core)
-        # A template that is a plain array is known only in whole bins.
-        is_array = isinstance(signal, Template) and signal.edges is None
-        inside = within(edges, shares, core) if is_array else signal.in_bins(core)[0]
-        if not (variance > 0 and inside > 0):
-            raise InputError(f"the signal at {label} has no background under it in {truth}")
-        first, last = np.searchsorted(edges[1:-1], mass + sigma * _PLACE_SIGMAS)
-        place = float(edges[first]), float(edges[last + 1])
-        events, entries = float(math.sqrt(variance) / inside), within(edges, truth.counts(), core)
-        return cls(signal, label, mass, width, shares, events, entries, place)
+    def of(cls, signal: Any, truth: Spectrum | Spectra, shares: Shares = None) -> Placement:
+        spectra: Any = [truth] if isinstance(truth, Spectrum) else truth
+        shapes = as_shapes(in_order(truth, signal, "signal"), len(spectra))
+        masses, widths = np.transpose(
+            [s.locate(t.edges) for s, t in zip(shapes, spectra, strict=True)]
+        )
+        mass, width = float(masses[0]), float(widths.max())
+        label = f"{mass:.4g} {spectra[0].unit}".strip() + f", {100 * width:.3g}%"
+        label += f" {describe_kind(shapes).split('(')[0]}".removesuffix(" Gaussian")
+        parts = as_channels(spectra, shares).shares_at([mass])[0].tolist()
+        in_bins, squares, entries, places = [], 0.0, 0.0, []
+        for shape, each, part, at, own in zip(shapes, spectra, parts, masses, widths, strict=True):
+            sigma = max(abs(at) * own, 1e-9 * each.widths.min())
+            in_bins.append(part * shape.in_bins(each.edges) * (each.values() > 0))
+            inside, variance, count = _in_core(shape, each, at - sigma, at + sigma)
+            if part * inside * variance > 0:
+                squares, entries = squares + (part * inside) ** 2 / variance, entries + count
+                first, last = np.searchsorted(each.edges[1:-1], at + sigma * _PLACE_SIGMAS)
+                places += each.edges[[first, last + 1]].tolist()
+        if not places:
+            raise InputError(
+                f"the signal at {label} has no background under it in {spectra[0]}, or is vetoed"
+            )
+        place = min(places), max(places)
+        return cls(
+            shapes, label, mass, width, parts, np.hstack(in_bins), squares**-0.5, entries, place
+        )
+
+    def added(self, strength: float) -> FloatArray:
+        """Events in each bin."""
+        return strength * self.events * self.shares
 
     def added_to(self, truth: Spectrum, strength: float) -> Spectrum:
-        return truth.with_values(truth.values() + strength * self.events * self.shares)
+        return truth.with_values(truth.values() + self.added(strength))
 
     def holds(self, intervals: FloatArray) -> BoolArray:
         """Marks the flagged intervals, (toys, 2), whose centres lie in the right place."""
@@ -65,22 +90,76 @@ class Placement:
         return (centres >= self.place[0] - slack) & (centres <= self.place[1] + slack)
 
 
-def within(edges: FloatArray, contents: FloatArray, window: FloatArray) -> float:
-    """The sum of `contents` in a window, with a bin that it cuts counted in part."""
-    return float(np.diff(np.clip(edges, *window)) / np.diff(edges) @ contents)
+def _in_core(shape: Signal, truth: Spectrum, low: float, high: float) -> tuple[float, ...]:
+    """The signal's share, the background's variance and its entries, in the bins that are used."""
+    edges = truth.edges
+    covered = np.diff(np.clip(edges, low, high)) / truth.widths * truth.usable
+    # A template that is a plain array is known only in whole bins.
+    inside = np.abs(shape.in_bins(edges)) @ covered
+    if covered.any() and not (isinstance(shape, Template) and shape.edges is None):
+        fine = np.linspace(max(low, edges[0]), min(high, edges[-1]), 41)
+        used = truth.usable[np.searchsorted(edges[1:-1], (fine[1:] + fine[:-1]) / 2)]
+        inside = np.abs(shape.in_bins(fine)) @ used
+    return (
+        float(inside),
+        float(truth.values() * truth.weights @ covered),
+        float(truth.counts() @ covered),
+    )
 
 
-def placed(signals: Any, truth: Spectrum) -> list[Placement]:
-    """One signal, or any number of them."""
-    signals = list(signals) if isinstance(signals, Iterable) else [signals]
-    if not signals or not all(isinstance(each, Signal) for each in signals):
-        got = next((type(s).__name__ for s in signals if not isinstance(s, Signal)), "none")
+def placed(
+    signals: Any, truth: Spectra, width: Any, signal: Any, shares: Shares, mass_range: Any
+) -> list[Placement]:
+    """`signals` are shapes, or masses for the search's signal; by default some across the range."""
+    is_one = isinstance(signals, Mapping) or not isinstance(signals, Iterable)
+    listed = [signals] if is_one else list(signals)
+    are_masses = all(isinstance(each, Real) for each in listed)
+    if not listed or (are_masses and width is None and signal is None):
         raise InputError(
-            f"expected signals such as Gaussian(mass, width) or Template(events); got {got}"
+            "expected signals such as Gaussian(mass, width), or masses together with a width or a "
+            f"signal; got {type(listed[0]).__name__ if listed else 'none'}"
         )
-    if len(signals) > MAX_SIGNALS:
-        raise InputError(f"a study takes up to {MAX_SIGNALS} signals; got {len(signals):,}")
-    return [Placement.of(signal, truth) for signal in signals]
+    if signals is None or are_masses:
+        grid = as_hypotheses(truth, width, signal, shares, mass_range, may_shift=False)
+        if signals is None:
+            return _spread(grid, truth, shares)
+        listed = [family.at(mass) for family in grid.families for mass in listed]
+    if len(listed) > MAX_SIGNALS:
+        raise InputError(f"a study takes up to {MAX_SIGNALS} signals; got {len(listed):,}")
+    return [Placement.of(each, truth, shares) for each in listed]
+
+
+def injected_among(placements: Sequence[Placement], signals: Any) -> list[int]:
+    """All that a user gave, and a few of the default ones."""
+    return _evenly(len(placements), _INJECTED_MASSES if signals is None else len(placements))
+
+
+def _spread(grid: Hypotheses, truth: Spectra, shares: Shares) -> list[Placement]:
+    """The search's middle signal, wherever there are events to fit on both sides of it."""
+    family, masses = grid.families[(len(grid.families) - 1) // 2], np.unique(grid.masses)
+    found, ranks = [], []
+    for mass in masses[_evenly(len(masses), _CANDIDATES)].clip(*family.span).tolist():
+        with suppress(InputError):
+            found.append(each := Placement.of(family.at(mass), truth, shares))
+            window = mass * (1 + _PLACE_SIGMAS * each.width)
+            ranks.append(
+                (any(_is_filled(t, *window) for t in truth), min(each.entries, NORMAL_ENTRIES))
+            )
+    if not (found := [each for each, rank in zip(found, ranks, strict=True) if rank == max(ranks)]):
+        raise InputError(f"no mass that the search tests has a background under it in {truth[0]}")
+    sigmas = math.log(found[-1].mass / found[0].mass) / np.median([each.width for each in found])
+    return [found[i] for i in _evenly(len(found), min(int(sigmas / _SPACING) + 1, _MOST_MASSES))]
+
+
+def _is_filled(truth: Spectrum, low: float, high: float) -> bool:
+    is_inside = truth.edges[0] <= low and high <= truth.edges[-1]
+    return bool(is_inside and (truth.values() * truth.usable)[truth.overlapping(low, high)].all())
+
+
+def _evenly(length: int, count: int) -> list[int]:
+    """Up to `count` indices from the first to the last, or the middle one."""
+    places = np.linspace(0, length - 1, count) if count > 1 else [(length - 1) / 2]
+    return np.unique(np.rint(places)).astype(int).tolist()
 
 
 def checked_strengths(strengths: Any) -> tuple[float, ...]:

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.spectrum import Spectrum
-from bumpscope.studies import experiments
-from bumpscope.studies.batches import WHOLE_BATCH, Part, Records, batch_size
+from bumpscope.studies import analyses
+from bumpscope.studies.batches import Part, Records
 from bumpscope.studies.checks import Checker
-from bumpscope.studies.finders import PeakFinder, WindowFinder, p_values
+from bumpscope.studies.experiment import Experiment, Toys
+from bumpscope.studies.finders import PeakFinder, WindowFinder
 from bumpscope.studies.placement import Placement
-from bumpscope.studies.trials import Example, Trials
+from bumpscope.studies.power import Null
+from bumpscope.studies.trials import Trials, example
 from bumpscope.studies.validation_result import Run
 from bumpscope.studies.yields import YieldPoint
 
@@ -35,7 +36,7 @@ class ValidationPlan:
     name: str
     maker: str
     counts: bool
-    truth: Spectrum
+    experiment: Experiment
     ndf: float
     approximate: bool
     peaks: PeakFinder
@@ -45,18 +46,17 @@ class ValidationPlan:
     strengths: tuple[float, ...]
 
     def parts(self, toys: int, searches: int) -> dict[Any, Part]:
-        batch, both = batch_size(self.truth), (self.peaks, self.windows, self.truth)
-        model, own = self.peaks.model, partial(experiments.own_toys, *both)
-        spurious = partial(experiments.yield_fits, model, self.truth, self.placements, 0.0)
-        whole = partial(experiments.whole_searches, self.peaks, self.truth)
+        part = replace(self.experiment, hypotheses=self.peaks.hypotheses).part
+        both = self.peaks, self.windows
+        own, whole = partial(analyses.own_toys, *both), partial(analyses.whole_search, self.peaks)
         return {
-            "spurious": Part(spurious, toys, batch),
-            "fits": Part(partial(experiments.background_fits, *both), toys, batch),
-            "own": Part(own, _OWN_RATIO * toys, batch_size(self.truth, 2500)),
-            "whole": Part(whole, searches, WHOLE_BATCH),
+            "spurious": self._yields(self.placements, 0, toys),
+            "fits": part(partial(analyses.background_fits, *both), analyses.FITS, toys),
+            "own": part(own, analyses.OWN, _OWN_RATIO * toys, "own", most=2500),
+            "whole": part(whole, analyses.WHOLE, searches, "whole"),
         } | {
-            point: Part(self._injecting(experiments.yield_fits, *point), toys, batch)
-            for point in product(self.injected, self.strengths)
+            (index, strength): self._yields([self.placements[index]], strength, toys)
+            for index, strength in product(self.injected, self.strengths)
         }
 
     def confirmations(
@@ -67,18 +67,19 @@ class ValidationPlan:
         Near an edge, a strong signal changes the tuning more than a batch can follow.
         """
         failing = judge.failing_injections(self._points(records)) if self.approximate else []
-        works = {
-            ("whole", *point): self._injecting(experiments.whole_yield_fits, *point)
-            for point in ((each.signal, each.strength) for each in failing)
+        return {
+            ("whole", each.signal, each.strength): self._yields(
+                [self.placements[each.signal]], each.strength, searches, "whole"
+            )
+            for each in failing
         }
-        return {key: Part(work, searches, WHOLE_BATCH) for key, work in works.items()}
 
     def run(self, records: Mapping[Any, Records], judge: Checker, seed: int) -> Run:
         fits, own, whole = records["fits"], records["own"], records["whole"]
         # Few events give few values of a statistic; ties are broken at random to keep p flat.
         ties = np.random.default_rng(seed).random(len(fits["z"]))
-        search_p, hunt_p = (p_values(fits[name], own[name], ties) for name in ("z", "t"))
-        fixed_p = p_values(fits["t"], own["fixed_t"])
+        search_p, hunt_p = (Null(own[name]).p(fits[name], ties) for name in ("z", "t"))
+        fixed_p = (fixed := Null(own["fixed_t"])).p(fits["t"])
         points = self._points(records)
         failures = {
             "background fits": (int(np.isnan(fits["z"]).sum()), len(fits["z"])),
@@ -92,12 +93,10 @@ class ValidationPlan:
             judge.of_false_alarms("search_alarms", "search: global", search_p, len(own["z"])),
             judge.of_false_alarms("whole_alarms", "whole searches: global", whole["p"], math.inf),
             judge.of_flatness(whole["p"]),
-            judge.of_clustering(self.truth, fits["window"], own["fixed_window"]),
+            judge.of_clustering(self.experiment.truth, fits["window"], own["fixed_window"]),
             *judge.of_yields(points),
             judge.of_failures(failures),
         )
-        values, expected = fits["example"][0]
-        example = Example(values, expected, fits["window"][0], float(fixed_p[0]))
         return Run(
             model=self.name,
             truth=self.maker,
@@ -108,13 +107,16 @@ class ValidationPlan:
             whole=Trials.of(whole["p"], whole["peak"]),
             hunt=Trials.of(fixed_p, fits["window"]),
             yields=tuple(points),
-            example=None if math.isnan(example.p) else example,
+            example=example(self.experiment, self.windows, fixed, seed),
         )
 
-    def _injecting(self, work: Any, index: int, strength: float) -> Any:
-        signal = self.placements[index]
-        expected = signal.added_to(self.truth, strength)
-        return partial(work, self.peaks.model, expected, [signal], strength * signal.events)
+    def _yields(
+        self, signals: list[Placement], strength: float, toys: int, kind: Toys = "batch"
+    ) -> Part:
+        """The first of `signals` is injected at this strength."""
+        fits = partial(analyses.yield_fits, signals, strength * signals[0].events)
+        shapes = dict.fromkeys(analyses.YIELDS, (len(signals),))
+        return self.experiment.part(fits, shapes, toys, kind, signals[0].added(strength))
 
     def _points(self, records: Mapping[Any, Records]) -> list[YieldPoint]:
         points = [

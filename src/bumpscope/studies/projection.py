@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.channels import named, naming
 from bumpscope.background.functions.exponentials import Dijet
+from bumpscope.background.masks import Mask
 from bumpscope.errors import InputError
 from bumpscope.spectrum import MAX_BINS, Spectrum
 from bumpscope.studies.truth import as_truth
@@ -30,18 +33,36 @@ def project(
     tail_from: float | None = None,
     sqrt_s: float = 13000,
     smooth: bool | None = None,
-) -> Spectrum:
+    background: Any = None,
+    known: Any = None,
+    veto: Mask = None,
+) -> Any:
     """The expected events with `scale` times the luminosity, as a truth for the other studies.
 
-    Data are smoothed first, as in `validate`. With `extend_to`, bins are added up to that mass.
-    They follow p0 (1 - x)^p1 x^p2, with x = m / `sqrt_s`, fitted from `tail_from` up (by default
-    to the upper half of the range) and joined on without a step or a kink, which would be a bump.
+    It is a `Spectrum`, or for a list or dict of channels, a list or dict of those. Data are
+    smoothed first, as in `validate`: beside the `known` resonances, which are scaled too, and on
+    the template of `background`, if that has one. The ranges in `veto` stay vetoed.
+
+    With `extend_to`, bins are added up to that mass. They follow p0 (1 - x)^p1 x^p2, with
+    x = m / `sqrt_s`, fitted from `tail_from` up (by default to the upper half of the range) and
+    joined on without a step or a kink, which would be a bump.
     """
     if not (isinstance(scale, Real) and 0 < scale < math.inf):
         raise InputError(f"scale is new over old luminosity, a number above 0; got {scale!r}")
     if extend_to is None and tail_from is not None:
         raise InputError("tail_from is for extending the tail, so give extend_to as well")
-    truth, _ = as_truth(spectrum, smooth)
+    truths, projected = as_truth(spectrum, smooth, background, known, veto)[0], []
+    for name, truth in named(truths).items():
+        with naming(name):
+            projected.append(_projected(truth, scale, extend_to, tail_from, sqrt_s))
+    if isinstance(spectrum, Mapping):
+        return dict(zip(spectrum, projected, strict=True))
+    return projected if truths.names[0] else projected[0]
+
+
+def _projected(
+    truth: Spectrum, scale: float, extend_to: float | None, tail_from: float | None, sqrt_s: float
+) -> Spectrum:
     edges, values = truth.edges, truth.values()
     notes = [*truth.notes, f"projected to {scale:.4g} times the luminosity"]
     if extend_to is not None:
@@ -55,9 +76,9 @@ def project(
         )
     weights = np.pad(truth.weights, (0, len(values) - len(truth)), "edge")
     variances = scale * values * weights if truth.has_variances else None
-    return Spectrum(
-        edges, scale * values, variances, label=truth.label, unit=truth.unit, notes=notes
-    )
+    kept: dict[str, Any] = {"label": truth.label, "unit": truth.unit, "notes": notes}
+    vetoed = np.pad(truth.vetoed, (0, len(values) - len(truth)))
+    return Spectrum(edges, scale * values, variances, vetoed=vetoed, **kept)
 
 
 def _further_edges(edges: FloatArray, end: Any) -> FloatArray:
@@ -76,11 +97,14 @@ def _further_edges(edges: FloatArray, end: Any) -> FloatArray:
 
 def _continued(tail: Spectrum, added: FloatArray, sqrt_s: float) -> FloatArray:
     """A fit predicts its blinded bins, so the new ones enter as such."""
-    if not tail.values()[-2:].all():
-        raise InputError("the last bins expect no events, so there is no tail to extend")
+    if not (tail.values() * tail.usable)[-2:].all():
+        raise InputError(
+            "the last bins expect no events or are vetoed, so there is no tail to extend"
+        )
     new = np.arange(len(tail) + len(added)) >= len(tail)
     values = np.pad(tail.values(), (0, len(added)))
-    whole = Spectrum(np.append(tail.edges, added), values, unit=tail.unit, blinded=new)
+    hidden = new | np.pad(tail.vetoed, (0, len(added)))
+    whole = Spectrum(np.append(tail.edges, added), values, unit=tail.unit, blinded=hidden)
     expected = Dijet(_TAIL_PARAMETERS, sqrt_s).fit(whole).expected
     density = (expected / whole.widths)[len(tail) - 1 :]
     if (rising := np.flatnonzero(np.diff(density) > 0)).size:

@@ -3,34 +3,61 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtri, kl_div
 
-from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.arrays import FloatArray
+from bumpscope.background.channels import Spectra, as_spectra, by_channel, naming
 from bumpscope.background.fit import Fit
 from bumpscope.background.gaussian_process import GaussianProcess
+from bumpscope.background.known import known_by_channel, prepare_beside
+from bumpscope.background.masks import Mask
+from bumpscope.background.model import Tuned
 from bumpscope.errors import InputError
+from bumpscope.signals import Signal
 from bumpscope.spectrum import Spectrum, as_spectrum
-from bumpscope.toys.source import ToySource
 from bumpscope.toys.uncertainty import background_uncertainty
 
 # Noise sets a fit this far from the smoothed data in all but this share of data sets.
 _NOISE_TAIL = 0.05
 
 
-def as_truth(given: Any, smooth: bool | None = None) -> tuple[Spectrum, Fit | None]:
-    """A `Fit` or a histogram of expected events as it is, and data smoothed first.
+def as_truth(
+    given: Any, smooth: bool | None, background: Any, known: Any, veto: Mask
+) -> tuple[Spectra, list[Fit | None]]:
+    """For each channel, a `Fit` or expected events as they are, and data smoothed first.
 
-    Also gives the fit that smoothed it, if one did.
+    Also gives the fits that smoothed them, beside `known` peaks and on `background`'s template.
     With `smooth=None`, data are what has variances, blinded bins, or whole numbers that scatter.
     """
+    inputs, spectra = by_channel(given, background, "background"), {}
+    for name, histogram, _ in inputs:
+        with naming(name):
+            spectra[name] = as_spectrum(
+                histogram.spectrum if isinstance(histogram, Fit) else histogram
+            )
+    # Expected events need not look like counts, so only their bins are checked as data.
+    bins = as_spectra({name: s.with_values(0 * s.values()) for name, s in spectra.items()}, veto)
+    found = []
+    for (name, histogram, model), marked, own in zip(
+        inputs, bins, known_by_channel(bins, known), strict=True
+    ):
+        fields: dict[str, Any] = spectra[name].to_dict() | {"vetoed": marked.vetoed}
+        spectrum = Spectrum(**fields).clipped()
+        with naming(name):
+            found.append(_truth(histogram, spectrum, smooth, getattr(model, "template", None), own))
+    return alike(bins, (truth for truth, _ in found)), [fit for _, fit in found]
+
+
+def _truth(
+    given: Any, spectrum: Spectrum, smooth: bool | None, template: Any, known: Sequence[Signal]
+) -> tuple[Spectrum, Fit | None]:
     if isinstance(given, Fit):
-        note = f"the truth is the fit by {given.model}"
-        return like(given.spectrum, given.expected, [note]), None
-    spectrum = as_spectrum(given)
+        expected = given.expected + sum(p.effect for p in given.peaks if "known" in p.kind)
+        return like(spectrum, expected, [f"the truth is the fit by {given.model}"]), None
     if not spectrum.values().any():
         raise InputError("the truth has no events to draw pseudo-experiments from")
     if smooth is None:
@@ -40,7 +67,7 @@ def as_truth(given: Any, smooth: bool | None = None) -> tuple[Spectrum, Fit | No
             raise InputError("a truth with blinded bins must be smoothed, which fills them in")
         return spectrum, None
     # Undersmoothing would leave more of the data's noise in the truth.
-    tuned = GaussianProcess(undersmoothing=1).prepare(spectrum)
+    tuned = prepare_beside(GaussianProcess(undersmoothing=1, template=template), spectrum, known)
     notes = ["the truth is the input, smoothed by a Gaussian process", *tuned.fit.flags]
     if spectrum.blinded.any():
         notes.append("in the blinded range the truth is interpolated from the bins around it")
@@ -48,28 +75,37 @@ def as_truth(given: Any, smooth: bool | None = None) -> tuple[Spectrum, Fit | No
     return like(spectrum, tuned.truth * live, notes), tuned.fit
 
 
-def without_noise(truth: Spectrum, fit: Fit, parameters: float, blinded: BoolArray) -> Spectrum:
-    """`truth` moved towards a model's `fit` to it, by as much as noise may have set them apart.
+def without_noise(tuned: Tuned, smoothing: Fit | None, parameters: float) -> Spectrum:
+    """The truth that a model was `tuned` on, moved towards its fit as far as noise explains.
 
     A truth that took `parameters` from data holds their noise, and a stiffer model would be blamed
     for not following it: the very function that made the data would fail most of the time.
     """
-    if (spare := parameters - fit.effective_dof) <= 0:
+    truth, values, fitted = tuned.fit.spectrum, tuned.values, fitted_truth(tuned).values()
+    taken = 0 if smoothing is None else min(parameters, smoothing.effective_dof)
+    if smoothing is None or (spare := taken - tuned.fit.effective_dof) <= 0:
         return truth
-    values = truth.values()
-    deviances = 2 * kl_div(values, fit.expected) / truth.weights
-    distance = deviances[(values > 0) & ~blinded].sum()
+    distance = np.sum((2 * kl_div(values, fitted) / truth.weights)[smoothing.spectrum.usable])
     share = min(math.sqrt(chdtri(max(spare, 1), _NOISE_TAIL) / max(distance, 1e-9)), 1)
-    return like(truth, (values + share * (fit.expected - values)) * (values > 0))
+    return like(truth, values + share * (fitted - values))
+
+
+def fitted_truth(tuned: Tuned) -> Spectrum:
+    """One channel's fit with its known peaks, wherever the spectrum itself has events."""
+    expected = tuned.fit.expected + sum(peak.expected for peak in tuned.known)
+    return like(tuned.fit.spectrum, expected * (tuned.values > 0))
 
 
 def like(spectrum: Spectrum, expected: FloatArray, notes: Sequence[str] = ()) -> Spectrum:
-    """Expected events in the same bins and with the same weights. No bin stays blinded."""
+    """Expected events with the same weights. Vetoed bins keep theirs, and none stays blinded."""
+    expected = np.where(spectrum.vetoed, spectrum.values(), expected)
     variances = expected * spectrum.weights if spectrum.has_variances else None
-    names: dict[str, Any] = {"label": spectrum.label, "unit": spectrum.unit}
-    return Spectrum(spectrum.edges, expected, variances, notes=(*spectrum.notes, *notes), **names)
+    kept: dict[str, Any] = {name: getattr(spectrum, name) for name in ("label", "unit", "vetoed")}
+    return Spectrum(spectrum.edges, expected, variances, notes=(*spectrum.notes, *notes), **kept)
 
 
-def draw(expected: Spectrum, generator: np.random.Generator, toys: int) -> FloatArray:
-    """Pseudo-experiments, (toys, bins)."""
-    return ToySource(expected.values(), expected.weights).draw(generator, toys)
+def alike(channels: Spectra, spectra: Iterable[Spectrum]) -> Spectra:
+    """Other spectra under the same names."""
+    others = Spectra(spectra)
+    others.names = channels.names
+    return others

@@ -5,39 +5,44 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 from scipy.special import chdtrc
 
-from bumpscope.background.fit import Fit
-from bumpscope.background.fixed import as_background
-from bumpscope.background.model import Background
+from bumpscope.background.channels import Spectra, by_channel, named
+from bumpscope.background.goodness import pearson_chi2
+from bumpscope.background.masks import Mask
+from bumpscope.background.model import Tuned
+from bumpscope.background.signal_input import Shares, as_hypotheses
 from bumpscope.errors import InputError
-from bumpscope.likelihood.hypotheses import Channels, ladder
-from bumpscope.spectrum import Spectrum
 from bumpscope.studies.batches import Part, Records, checked_toys, run_parts
 from bumpscope.studies.checks import Checker
 from bumpscope.studies.criteria import Criteria
+from bumpscope.studies.experiment import Experiment
 from bumpscope.studies.finders import PeakFinder, WindowFinder, check_usable
-from bumpscope.studies.placement import checked_strengths, placed
+from bumpscope.studies.placement import Placement, checked_strengths, injected_among, placed
 from bumpscope.studies.plan import ValidationPlan
-from bumpscope.studies.truth import as_truth, like, without_noise
+from bumpscope.studies.truth import alike, as_truth, fitted_truth, without_noise
 from bumpscope.studies.validation_result import GIVEN, Run, Validation
-from bumpscope.studies.yields import evenly, spread_over
 from bumpscope.toys.seeds import Seed, child_seed, seed_of
 
 _TOYS_PER_SEARCH, _FEWEST_SEARCHES = 10, 10
-_INJECTED_MASSES = 5
 # A model's truth holds others to account only if the input does not rule it out.
 _PLAUSIBLE_P = 0.01
 
 
 def validate(
     truth: Any,
-    width: float | Sequence[float] | None = None,
+    width: Any = None,
     *,
+    signal: Any = None,
     background: Any = None,
+    known: Any = None,
+    veto: Mask = None,
+    mass_range: Mask = None,
+    shares: Shares = None,
     signals: Any = None,
     strengths: Sequence[float] = (3, 10),
     bins: Any = None,
@@ -52,12 +57,14 @@ def validate(
     """Test a background on pseudo-experiments, against `criteria`.
 
     `truth` is a histogram of expected events, a `Fit`, or data, which are smoothed first; `smooth`
-    overrides that choice. `background` is a model, expected events to hold fixed, or a list or dict
-    of those. With `cross`, each of several is also tested on the others' fits to the truth.
+    overrides that choice. A list or dict of those are channels. The arguments from `width` to
+    `shares` are those of the `search` to be tested, and `bins` is as for `bump_hunt`. `background`
+    may also be a list or dict of several to compare. With `cross`, each of those is also tested on
+    the others' fits to the truth.
 
-    `width` is as for `search`, and `bins` as for `bump_hunt`. The yield of each of `signals` is
-    fitted without a signal, and with it at each of `strengths` (s/√b). The default is Gaussians
-    across the range, of which five are injected. Each of these tests has `toys` toys, re-tuned in
+    The yield of each of `signals` is fitted without a signal, and with it at each of `strengths`
+    (s/√b). They are shapes, or masses for the search's own signal. The default is that signal
+    across the range, injected at five masses. Each of these tests has `toys` toys, re-tuned in
     batches. Another `searches`, by default a tenth as many, are each searched from scratch, and
     as many are fitted from scratch to confirm an injection that fails.
     """
@@ -67,38 +74,43 @@ def validate(
     searches, strengths = checked_toys("searches", searches), checked_strengths(strengths)
     if not isinstance(criteria := Criteria() if criteria is None else criteria, Criteria):
         raise InputError(f"criteria must be a Criteria, as in Criteria(bias=0.3); got {criteria!r}")
-    names, models = _models(background)
-    truth, smoothing = as_truth(truth, smooth)
-    widths = ladder(Channels([truth.edges]), width)
-    prepared = [model.prepare(truth) for model in models]
-    fits = [tuned.fit for tuned in prepared]
-    names = names or _distinct([fit.model for fit in fits])
-    if chosen := signals is None:
-        signals = spread_over(truth, widths[(len(widths) - 1) // 2])
-    signals = [placement.signal for placement in placed(signals, truth)]
-    injected = evenly(len(signals), _INJECTED_MASSES if chosen else len(signals))
+    names, models = _models(background, list(named(truth)))
+    # A truth with a template's noise in it would be unfair to a model that has no template.
+    smoother = models[0] if all(_has_template(truth, each) for each in models) else None
+    truth, smoothings = as_truth(truth, smooth, smoother, known, veto)
+    peaks = PeakFinder(as_hypotheses(truth, width, signal, shares, mass_range))
+    shapes = placed(signals, truth, width, signal, shares, mass_range)
+    experiments = [Experiment.of(truth, model, known) for model in models]
+    prepared = [each.tuned() for each in experiments]
+    names = names or _distinct(
+        [" + ".join(dict.fromkeys(f.model for f in t.fits)) for t in prepared]
+    )
 
-    truths = _truths(truth, dict(zip(names, fits, strict=True)) if cross else {})
-    plans = []
-    for name, model, tuned in zip(names, models, prepared, strict=True):
-        peaks, windows = PeakFinder(model, widths), WindowFinder.of(model, truth, bins)
-        check_usable(tuned, peaks, windows)
-        traits = tuned.fit.ndf, tuned.adapted(tuned.values[None]) is not tuned, peaks, windows
+    truths = _truths(truth, dict(zip(names, prepared, strict=True)) if cross else {})
+    plans, smoothed = [], any(each is not None for each in smoothings)
+    for name, experiment, tuned in zip(names, experiments, prepared, strict=True):
+        check_usable(tuned, peaks, windows := WindowFinder.of(experiment, bins, alone=True))
+        approximate = any(c.adapted(c.values[None]) is not c for c in tuned.channels)
+        traits = sum(fit.ndf for fit in tuned.fits), approximate, peaks, windows
         for maker in (maker for maker in truths if maker != name):
             made, parameters, counts = truths[maker]
-            if smoothing is not None:
-                noise = min(parameters, smoothing.effective_dof), smoothing.spectrum.blinded
-                made = without_noise(made, model.prepare(made).fit, *noise)
-            yields = placed(signals, made), injected, strengths
-            plans.append(ValidationPlan(name, maker, counts, made, *(traits + yields)))
+            if smoothed:
+                channels = replace(experiment, truth=made).tuned().channels
+                made = alike(truth, map(without_noise, channels, smoothings, parameters))
+            placements = [Placement.of(each.signal, made, shares) for each in shapes]
+            yields = placements, injected_among(placements, signals), strengths
+            on_it = replace(experiment, truth=made)
+            plans.append(ValidationPlan(name, maker, counts, on_it, *(traits + yields)))
     runs = _carried_out(plans, Checker(criteria), toys, searches, seed, executor)
     verdicts = {n: all(r.passed for r in runs if r.model == n and r.counts) for n in names}
     return Validation(
         passed=all(verdicts.values()),
         verdicts=verdicts,
         runs=runs,
-        truth=truth,
-        smoothed=smoothing is not None,
+        truth=truth[0],
+        further_truths=truth[1:],
+        notes=max((each.notes(shares) for each in experiments), key=len),
+        smoothed=smoothed,
         criteria=criteria,
         methods=(plans[0].peaks.describe(), plans[0].windows.describe()),
         toys=toys,
@@ -127,25 +139,41 @@ def _carried_out(
     return tuple(plan.run(records[plan], judge, child_seed(seed, 2)) for plan in plans)
 
 
-def _truths(given: Spectrum, fits: Mapping[str, Fit]) -> dict[str, tuple[Spectrum, float, bool]]:
-    """Each maker's truth, the number of parameters that went into it, and whether it counts."""
-    live = given.values() > 0
-    return {GIVEN: (given, math.inf, True)} | {
-        name: (like(given, fit.expected * live), fit.effective_dof, _is_plausible(fit))
-        for name, fit in fits.items()
+def _truths(
+    given: Spectra, fitted: Mapping[str, Tuned]
+) -> dict[str, tuple[Spectra, list[float], bool]]:
+    """Each maker's truth, the parameters that went into each channel, and whether it counts."""
+    return {GIVEN: (given, [math.inf] * len(given), True)} | {
+        name: (
+            alike(given, map(fitted_truth, tuned.channels)),
+            [fit.effective_dof for fit in tuned.fits],
+            all(map(_is_plausible, tuned.channels)),
+        )
+        for name, tuned in fitted.items()
     }
 
 
-def _models(background: Any) -> tuple[list[str], list[Background]]:
-    """The names, if they are given, and the models. A list of numbers is one fixed background."""
-    names: list[str] = []
-    if isinstance(background, Mapping):
-        names, background = _distinct(list(map(str, background))), list(background.values())
-    elif not isinstance(background, list | tuple) or any(isinstance(x, Real) for x in background):
-        background = [background]
-    if not background:
+def _models(background: Any, channels: list[str]) -> tuple[list[str], list[Any]]:
+    """The names, if they are given, and the backgrounds to compare.
+
+    A list of numbers is one fixed background, and so is one entry for each of several channels.
+    """
+    if isinstance(background, Mapping) and sorted(map(str, background)) != sorted(channels):
+        names, models = _distinct(list(map(str, background))), list(background.values())
+    else:
+        is_listed = isinstance(background, list | tuple) and not 1 < len(channels) == len(
+            background
+        )
+        is_several = is_listed and not any(isinstance(each, Real) for each in background)
+        names, models = [], list(background) if is_several else [background]
+    if not models:
         raise InputError("background must be a model, or a list or dict of them; got none")
-    return names, list(map(as_background, background))
+    return names, models
+
+
+def _has_template(truth: Any, background: Any) -> bool:
+    models = (model for _, _, model in by_channel(truth, background, "background"))
+    return any(getattr(model, "template", None) is not None for model in models)
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -153,6 +181,9 @@ def _distinct(names: list[str]) -> list[str]:
     return [f"{n}: {name}" for n, name in enumerate(names, 1)] if clashing else names
 
 
-def _is_plausible(fit: Fit) -> bool:
+def _is_plausible(tuned: Tuned) -> bool:
     """The truth has no noise, so the χ² of a fit to it is what data would add to their ndf."""
-    return bool(chdtrc(fit.ndf, fit.ndf + fit.chi2) > _PLAUSIBLE_P)
+    entries = (
+        each * tuned.inverse_weights for each in (tuned.values, fitted_truth(tuned).values())
+    )
+    return bool(chdtrc(tuned.fit.ndf, tuned.fit.ndf + pearson_chi2(*entries)[0]) > _PLAUSIBLE_P)

@@ -56,6 +56,7 @@ class Validation(Result):
 
     `runs` has each model on `truth`, and after it on the truths that the others made. If the
     truth was `smoothed` from data, a model is not blamed for what their noise can explain.
+    `truth` is the first channel's, and `further_truths` the others'.
     """
 
     passed: bool
@@ -68,6 +69,8 @@ class Validation(Result):
     toys: int
     searches: int
     seed: int
+    further_truths: tuple[Spectrum, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def main_runs(self) -> list[Run]:
@@ -77,10 +80,12 @@ class Validation(Result):
     def summary(self) -> Summary:
         first = self.runs[0]
         facts = {"background": first.model} if len(self.runs) == 1 else {}
-        truth = self.truth
-        bins = f"{len(truth):,} bins from {span(truth.edges[[0, -1]].tolist(), truth.unit)}"
         facts |= {
-            "truth": f"{describe_events(truth.values().sum())} events in {bins}",
+            "truth": "; ".join(
+                f"{describe_events(each.values().sum())} events in {len(each):,} bins "
+                f"from {span(each.edges[[0, -1]].tolist(), each.unit)}"
+                for each in (self.truth, *self.further_truths)
+            ),
             "scans": "; ".join(self.methods),
             "toys": f"{self.toys:,} for each test, and {self.searches:,} whole searches, "
             f"each tuned from scratch (seed {self.seed})",
@@ -129,7 +134,7 @@ class Validation(Result):
         return Table("Each model on each truth", ("model", "truth", "verdict", "failed"), rows)
 
     def _notes(self) -> list[str]:
-        notes = list(self.truth.notes)
+        notes = [*self.truth.notes, *self.notes]
         if self.smoothed and any(self.verdicts.values()):
             notes.append(
                 "the truth was smoothed from data, whose noise can hide a bias of up to about "

@@ -8,16 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.signals import Gaussian
-from bumpscope.spectrum import Spectrum
 from bumpscope.studies.batches import Records
-from bumpscope.studies.placement import Placement, within
+from bumpscope.studies.placement import Placement
 
 _QUANTILES = (np.arange(50) + 0.5) / 50
-# Default masses lie this many sigmas apart or more, and as far from the ends of the range.
-_STEP, _MARGIN, _MOST_MASSES = 2, 2, 24
-#: With fewer entries than this within ±1 sigma, a yield is too skewed for its pull to be normal.
-NORMAL_ENTRIES = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,24 +84,3 @@ class YieldPoint:
         """`mean` - `injected` in units of `error`, and the statistical error of that."""
         error = max(self.error, 1e-100)
         return (self.mean - self.injected) / error, self.mean_error / error
-
-
-def spread_over(truth: Spectrum, width: float) -> list[Gaussian]:
-    """Gaussians from one end of the range to the other, wherever there are events to fit."""
-    filled = np.flatnonzero((truth.values() > 0) & (truth.edges[:-1] > 0))
-    low, high = truth.edges[[filled[0], filled[-1] + 1]] if len(filled) else truth.edges[-2:]
-    candidates = np.geomspace(
-        low / (1 - min(_MARGIN * width, 0.5)), high / (1 + _MARGIN * width), 200
-    )
-    candidates = np.sort(candidates.clip(low, high))
-    windows = candidates[:, None] * [1 - width, 1 + width]
-    entries = np.array([within(truth.edges, truth.counts(), window) for window in windows])
-    candidates = candidates[entries >= min(NORMAL_ENTRIES, entries.max())]
-    count = min(int(math.log(candidates[-1] / candidates[0]) / (_STEP * width)) + 1, _MOST_MASSES)
-    return [Gaussian(mass, width) for mass in candidates[evenly(len(candidates), count)]]
-
-
-def evenly(length: int, count: int) -> list[int]:
-    """Up to `count` indices from the first to the last, or the middle one."""
-    places = np.linspace(0, length - 1, count) if count > 1 else [(length - 1) / 2]
-    return np.unique(np.rint(places)).astype(int).tolist()

@@ -8,7 +8,8 @@ import click
 from bumpscope.cli.options.background import background_option
 from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.spectrum import channel_names, spectrum_input
+from bumpscope.cli.options.spectrum import spectrum_input
+from bumpscope.cli.options.studies import as_named
 from bumpscope.cli.options.toys import toy_options
 from bumpscope.cli.options.windows import window_options
 
@@ -39,5 +40,4 @@ def command(spectra: "list[Spectrum]", veto_range: Any, **options: Any) -> "Resu
     from bumpscope.background.channels import as_spectra
     from bumpscope.scan.bump_hunt import bump_hunt
 
-    data = spectra[0] if len(spectra) == 1 else dict(zip(channel_names(), spectra, strict=True))
-    return bump_hunt(as_spectra(data, veto_range), **options)
+    return bump_hunt(as_spectra(as_named(spectra), veto_range), **options)

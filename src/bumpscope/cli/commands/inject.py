@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from bumpscope.cli.options.background import background_option
+from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.signals import signal_options
 from bumpscope.cli.options.spectrum import spectrum_input
-from bumpscope.cli.options.studies import smooth_option, window_bins_option
+from bumpscope.cli.options.studies import as_named, scan_option, smooth_option, window_bins_option
 from bumpscope.cli.options.toys import toy_options
 from bumpscope.errors import InputError
 
@@ -22,7 +24,8 @@ if TYPE_CHECKING:
 @click.command("inject")
 @result_output(default_plot="inject")
 @spectrum_input(several=True)
-@signal_options
+@known_options
+@partial(signal_options, with_family=True)
 @click.option(
     "--strength",
     type=float,
@@ -43,6 +46,12 @@ if TYPE_CHECKING:
     multiple=True,
     help="Sigma / mass that the search scans; may be repeated.  [default: a ladder]",
 )
+@click.option(
+    "--scan-signal",
+    is_flag=True,
+    help="The search scans the injected shape at every mass, in place of Gaussians.",
+)
+@scan_option
 @window_bins_option
 @click.option("--false-alarm", default=0.1, help="The share of signal-free toys that is flagged.")
 @click.option("--whole", is_flag=True, help="Tune each toy from scratch, which is slow.")
@@ -50,26 +59,26 @@ if TYPE_CHECKING:
 def command(
     spectra: list[Spectrum],
     signals: list[Any],
-    shares: Any,
+    signal: Any,
     strength: tuple[float, ...],
     method: str,
     scan_width: tuple[float, ...],
+    scan_signal: bool,
     **settings: Any,
 ) -> Result:
     """Measure how often injected signals are found.
 
-    FILE holds a smooth truth, or data, which are smoothed first.
+    FILE holds a smooth truth, or data, which are smoothed first. Several are channels.
     """
     from bumpscope.studies.injection import STRENGTHS, inject
 
     given = click.get_current_context().params
-    if len(spectra) > 1 or shares:
-        raise InputError("inject takes one spectrum, and so no --share")
     if not (given["mass"] or given["masses"] or given["template"]):
         raise InputError("say what to inject: --mass or --masses with --width, or a --template")
     return inject(
-        spectra[0],
-        [each[0] if isinstance(each, tuple) else each for each in signals],
+        as_named(spectra),
+        signals,
+        signal=signal if scan_signal else None,
         strengths=strength or STRENGTHS,
         method=method.replace("-", "_"),
         width=scan_width or None,

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from bumpscope.cli.options.files import check_output
+from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.spectrum import spectrum_input
+from bumpscope.cli.options.parameters import SOURCE
+from bumpscope.cli.options.spectrum import read_alike, spectrum_input
 from bumpscope.cli.options.studies import smooth_option
+from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
     from bumpscope.result import Result
@@ -19,7 +23,8 @@ if TYPE_CHECKING:
 
 @click.command("project")
 @result_output()
-@spectrum_input()
+@spectrum_input(several=True)
+@known_options
 @click.option("--scale", type=float, required=True, help="New luminosity over the input's.")
 @click.option("--extend-to", type=float, metavar="MASS", help="Add bins up to this mass.")
 @click.option(
@@ -31,15 +36,37 @@ if TYPE_CHECKING:
 @click.option("--sqrt-s", default=13000.0, help="The tail's function is of x = mass / this.")
 @smooth_option
 @click.option(
+    "--background-template",
+    type=SOURCE,
+    multiple=True,
+    help="Smooth the data on this simulation or control region. Several are summed.",
+)
+@click.option(
     "--output",
     type=click.Path(dir_okay=False, path_type=Path),
     required=True,
-    help="The CSV file to write, for validate and inject.",
+    multiple=True,
+    help="The CSV file to write, for validate and inject; one for each channel.",
 )
-def command(spectrum: Spectrum, output: Path, **settings: Any) -> Result:
-    """Project a spectrum to another luminosity."""
+def command(
+    spectra: list[Spectrum], output: list[Path], background_template: list[str], **settings: Any
+) -> Result:
+    """Project a spectrum, or several channels, to another luminosity."""
+    from bumpscope.background.gaussian_process import GaussianProcess
     from bumpscope.io.export.columns import export_columns
     from bumpscope.studies.projection import project
 
-    check_output(output)
-    return export_columns(output, project(spectrum, **settings))
+    if len(output) != len(spectra):
+        raise InputError(
+            f"give an --output for each of the {len(spectra)} channels; got {len(output)}"
+        )
+    for path in output:
+        check_output(path)
+    templates = (
+        [read_alike(t, channel) for t in background_template] for channel in range(len(spectra))
+    )
+    models = [GaussianProcess(template=each or None) for each in templates]
+    written = list(map(export_columns, output, project(spectra, background=models, **settings)))
+    notes = [note for each in written for note in each.notes]
+    notes += ["a CSV file holds no vetoes, so give them to a study again"] * bool(settings["veto"])
+    return replace(written[0], files=tuple(map(str, output)), notes=tuple(dict.fromkeys(notes)))

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bumpscope.cli.options.background import backgrounds_option
+from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.signals import scanned_width_option
+from bumpscope.cli.options.signals import family_options
 from bumpscope.cli.options.spectrum import spectrum_input
-from bumpscope.cli.options.studies import smooth_option, window_bins_option
+from bumpscope.cli.options.studies import as_named, scan_option, smooth_option, window_bins_option
 from bumpscope.cli.options.toys import toy_options
 from bumpscope.errors import InputError, check_choice
 
@@ -22,18 +23,20 @@ if TYPE_CHECKING:
 
 @click.command("validate")
 @result_output(default_plot="validate")
-@spectrum_input()
+@spectrum_input(several=True)
+@known_options
 @backgrounds_option
 @click.option(
     "--cross/--no-cross", default=True, help="Test each model on the others' truths as well."
 )
 @smooth_option
-@scanned_width_option
+@family_options
+@scan_option
 @click.option(
     "--mass",
     type=float,
     multiple=True,
-    help="Test the yield here, at each --width; may be repeated.  [default: across the range]",
+    help="Test the signal's yield here; may be repeated.  [default: across the range]",
 )
 @click.option(
     "--strength",
@@ -58,30 +61,30 @@ if TYPE_CHECKING:
 )
 @toy_options(toys=500)
 def command(
-    spectrum: Spectrum,
+    spectra: list[Spectrum],
     backgrounds: dict[str, Any],
-    width: tuple[float, ...],
+    signal: Any,
     mass: tuple[float, ...],
     criterion: tuple[tuple[str, float], ...],
     **settings: Any,
 ) -> Result:
     """Test background models on pseudo-experiments.
 
-    FILE holds a smooth truth, or data, which are smoothed first.
+    FILE holds a smooth truth, or data, which are smoothed first. Several are channels.
     """
-    from bumpscope.signals import Gaussian
+    from bumpscope.signals.recipe import Lines
     from bumpscope.studies.criteria import Criteria
     from bumpscope.studies.validation import validate
 
-    if mass and not width:
+    if mass and isinstance(signal, Lines) and not signal.has_width:
         raise InputError("--mass needs the signal's --width")
     for name, _ in criterion:
         check_choice("a criterion", name, [field.name for field in fields(Criteria)])
     return validate(
-        spectrum,
-        width or None,
+        as_named(spectra),
+        signal=signal,
         background=backgrounds if len(backgrounds) > 1 else list(backgrounds.values()),
-        signals=[Gaussian(at, each) for each in width for at in mass] or None,
+        signals=mass or None,
         criteria=Criteria(**dict(criterion)),
         **settings,
     )

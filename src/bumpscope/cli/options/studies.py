@@ -1,6 +1,10 @@
 """The options that the studies share."""
 
+from typing import Any
+
 import click
+
+from bumpscope.cli.options.spectrum import channel_names
 
 smooth_option = click.option(
     "--smooth/--no-smooth",
@@ -13,3 +17,17 @@ window_bins_option = click.option(
     metavar="LEAST MOST",
     help="The size of BumpHunter's windows.  [default: 2 to a tenth of the range, or to 10]",
 )
+scan_option = click.option(
+    "--scan",
+    "mass_range",
+    type=(float, float),
+    multiple=True,
+    callback=lambda _, __, ranges: ranges or None,
+    metavar="LOW HIGH",
+    help="The search tests only these masses. May be repeated.",
+)
+
+
+def as_named(spectra: list[Any]) -> Any:
+    """A lone spectrum, or a dict of channels."""
+    return spectra[0] if len(spectra) == 1 else dict(zip(channel_names(), spectra, strict=True))

@@ -33,12 +33,13 @@ class Expectation:
     scale: float = 1.0
 
     @classmethod
-    def fitted(cls, tuned: Tuned) -> Expectation:
+    def fitted(cls, tuned: Tuned, refitted: bool = True) -> Expectation:
         """Known resonances are part of it, and a template's errors are its variances."""
-        source, hidden = tuned.source(), tuned.inverse_weights == 0
+        hidden, flags = tuned.inverse_weights == 0, tuned.fit.flags
         shown = tuned.fit.expected + sum(peak.expected for peak in tuned.known)
-        variances = None if tuned.variances is None else source.dispersions * source.expected**2
-        return cls(source.expected, shown, hidden, variances, tuned, tuned.fit.flags)
+        truth = tuned.source().expected if refitted else shown * ~hidden
+        variances = None if tuned.variances is None else tuned.source().dispersions * truth**2
+        return cls(truth, shown, hidden, variances, tuned if refitted else None, flags)
 
 
 def expectation_of(

@@ -10,11 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.arrays import FloatArray
 from bumpscope.poisson import log_p_deficit, log_p_from_z
 from bumpscope.scan.hunt.coincidence import Coincidence, Placed
 from bumpscope.scan.hunt.scan import Boxes
-from bumpscope.scan.hunt.scanner import Scanner
+from bumpscope.scan.hunt.scanner import Best, Scanner
 from bumpscope.scan.hunt.tilts import Response, WindowTilts
 from bumpscope.scan.hunt.windows import sizes
 from bumpscope.toys.blocks import one_blas_thread
@@ -71,21 +71,31 @@ class Hunter:
 
     def __call__(self, values: FloatArray) -> FloatArray:
         """The statistic of events, (toys, cells), with the channels end to end."""
-        ends = np.cumsum([len(scanner.source) for scanner in self.scanners])
-        parts = np.split(values, ends[:-1], axis=1)
-        return self.combined(list(map(Scanner.best, self.scanners, parts)))
+        return self.statistic(self.bests(values))
+
+    def bests(self, values: FloatArray, refits: FloatArray | None = None) -> list[Best]:
+        """Each channel's `Scanner.best`."""
+        ends = np.cumsum([len(scanner.source) for scanner in self.scanners])[:-1]
+        given = (np.split(each, ends, axis=1) for each in (values, refits) if each is not None)
+        return list(map(Scanner.best, self.scanners, *given))
 
     def sample(self, generator: np.random.Generator, toys: int) -> FloatArray:
         """The statistic of new toys, (1, toys). For several channels, each one's row follows."""
         found = [scanner.sample(generator, toys) for scanner in self.scanners]
         own = [best for best, _ in found]
-        return np.array(own if len(own) == 1 else [self.combined(found), *own])
+        return np.array(own if len(own) == 1 else [self.statistic(found), *own])
 
-    def shared_region(self, winners: Sequence[int]) -> list[tuple[float, float]]:
-        """Along each axis, what one window of each channel has in common with the rest."""
-        boxes = np.array([places[at] for places, at in zip(self.places, winners, strict=True)])
-        lows, highs = boxes[:, ::2].max(axis=0), boxes[:, 1::2].min(axis=0)
-        return [(float(e[lows[axis]]), float(e[highs[axis]])) for axis, e in enumerate(self.edges)]
+    def statistic(self, bests: Sequence[Best]) -> FloatArray:
+        if len(bests) == 1:
+            return bests[0][0]
+        (lows, highs), best = self._overlaps(bests), np.array([t for t, _ in bests])
+        return best.sum(axis=0) * ((lows < highs).all(axis=1) & best.all(axis=0))
+
+    def regions(self, bests: Sequence[Best]) -> FloatArray:
+        """What the channels' windows have in common: (toys, axes, 2), and NaN if nothing."""
+        lows, highs = self._overlaps(bests)
+        ends = [[e[lows[:, axis]], e[highs[:, axis]]] for axis, e in enumerate(self.edges)]
+        return np.where(self.statistic(bests) > 0, ends, np.nan).transpose(2, 0, 1)
 
     def local_log_p(self, statistic: float) -> float:
         """Fisher's combination, since a product of p-values is not itself one."""
@@ -122,16 +132,11 @@ class Hunter:
         with one_blas_thread():
             return list(map(Response.of, self.scanners))
 
-    def combined(self, found: Sequence[tuple[FloatArray, IntArray]]) -> FloatArray:
-        """The statistic, from each channel's `Scanner.best`."""
-        if len(found) == 1:
-            return found[0][0]
+    def _overlaps(self, bests: Sequence[Best]) -> tuple[Boxes, Boxes]:
         boxes = np.array(
-            [p.take(at, axis=0) for p, (_, at) in zip(self.places, found, strict=True)]
+            [p.take(at, axis=0) for p, (_, at) in zip(self.places, bests, strict=True)]
         )
-        lows, highs, best = boxes.max(axis=0), boxes.min(axis=0), np.array([t for t, _ in found])
-        overlap = (lows[:, 0] < highs[:, 1]) & (lows[:, 2] < highs[:, 3]) & best.all(axis=0)
-        return best.sum(axis=0) * overlap
+        return boxes.max(axis=0)[:, ::2], boxes.min(axis=0)[:, 1::2]
 
     def _proposal(self, level: float) -> Proposal | None:
         """A window is much like as many others as it has cells."""

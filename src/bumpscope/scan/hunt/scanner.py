@@ -21,6 +21,9 @@ from bumpscope.scan.hunt.windows import find_windows
 from bumpscope.toys.source import ToySource
 from bumpscope.toys.tables import LANES, table_counts, table_residuals
 
+#: Each toy's largest t, and its window or −1.
+Best = tuple[FloatArray, IntArray]
+
 # Toys are drawn this many cells at a time, so that they are still in the cache when scanned.
 _CELLS_AT_ONCE = 1 << 19
 # A window's fluctuation must fit an int32.
@@ -36,7 +39,7 @@ class Windows(NamedTuple):
     statistics: FloatArray
 
     @property
-    def best(self) -> tuple[FloatArray, IntArray]:
+    def best(self) -> Best:
         """As `Scanner.best` gives it for one toy."""
         top = self.statistics.max(keepdims=True)
         return top, np.where(top > 0, np.argmax(self.statistics >= top * (1 - TIE)), -1)
@@ -96,13 +99,8 @@ class Scanner:
             return self.source.expected[None]
         return np.where(self.expectation.hidden, 0, self.tuned.refit(values))
 
-    def best(
-        self, values: FloatArray, expected: FloatArray | None = None
-    ) -> tuple[FloatArray, IntArray]:
-        """For events, (toys, cells): each toy's largest t, and its window or −1.
-
-        A caller that has refitted the toys already passes that as `expected`.
-        """
+    def best(self, values: FloatArray, expected: FloatArray | None = None) -> Best:
+        """Of events, (toys, cells). A caller that has refitted them passes that as `expected`."""
         expected = self.expected(values) if expected is None else expected
         return self._scan(self._entries(values), self._entries(expected))
 
@@ -127,16 +125,14 @@ class Scanner:
             statistics[redo] = exact * (counts[redo] > means[redo] * growth)
         return windows
 
-    def sample(self, generator: np.random.Generator, toys: int) -> tuple[FloatArray, IntArray]:
+    def sample(self, generator: np.random.Generator, toys: int) -> Best:
         """`best` of new background toys."""
         at_once = max(_CELLS_AT_ONCE // (len(self.source) * LANES), 1) * LANES
         counts = (min(at_once, toys - done) for done in range(0, toys, at_once))
         parts = [part for count in counts for part in self._sample(generator, count)]
         return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
 
-    def _sample(
-        self, generator: np.random.Generator, toys: int
-    ) -> Iterator[tuple[FloatArray, IntArray]]:
+    def _sample(self, generator: np.random.Generator, toys: int) -> Iterator[Best]:
         source, groups = self.source, -(-toys // LANES)
         if self._lines is not None:
             best, winners = np.empty(groups * LANES), np.empty(groups * LANES, np.int64)
@@ -167,9 +163,7 @@ class Scanner:
             events, np.where(self.expectation.hidden, np.inf, self.source.weights), order="C"
         )
 
-    def _scan(
-        self, counts: FloatArray, means: FloatArray, each: FloatArray | None = None
-    ) -> tuple[FloatArray, IntArray]:
+    def _scan(self, counts: FloatArray, means: FloatArray, each: FloatArray | None = None) -> Best:
         source, settings = self.source, self.settings
         options = 1 in settings.signs, -1 in settings.signs, settings.veto, settings.normalise
         best, winners = np.empty(len(counts)), np.empty(len(counts), np.int64)

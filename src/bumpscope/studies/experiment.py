@@ -1,0 +1,198 @@
+"""The experiment that a study repeats: what its toys are drawn from, and what is fitted to them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.background.channels import Spectra, by_channel, naming
+from bumpscope.background.fixed import as_background
+from bumpscope.background.gaussian_process import GaussianProcess
+from bumpscope.background.joint import prepare_channels
+from bumpscope.background.known import known_by_channel, prepare_beside
+from bumpscope.background.model import Background, Tuned
+from bumpscope.background.template import _part
+from bumpscope.likelihood.hypotheses import Hypotheses
+from bumpscope.scan.scanning import Scan
+from bumpscope.signals import Signal
+from bumpscope.spectrum import Spectrum
+from bumpscope.studies.batches import FIT_ERRORS, Part, Records
+from bumpscope.studies.truth import alike, like
+from bumpscope.toys.source import ToySource
+
+#: The figures of toys, (toys, bins), to which a model has been tuned.
+Analysis = Callable[[Tuned, FloatArray, np.random.Generator], Records]
+#: Toys of the truth are re-tuned in a "batch", or each "whole" from scratch. The model's "own" toys
+#: come from its fit to the truth.
+Toys = Literal["batch", "whole", "own"]
+
+EQUAL_SHARES = "no shares were given, so each channel is assumed to get an equal part of the signal"
+# Toys × bins in one seeded batch, which is large since each tunes the model anew. Another value
+# would change every seeded result.
+_BATCH_ELEMENTS = 2_000_000
+# Whole analyses in one batch, which then takes about a second.
+_WHOLE_BATCH = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """Each channel's `truth` and model, beside the `known` resonances.
+
+    Arrays have the channels end to end. A template with errors is one draw of many: `samples` holds
+    its expectation, which the channel's model then has as its template. Whole toys draw it anew.
+    A batch shares one model, so its toys take the template's noise themselves, as `variances`.
+    """
+
+    truth: Spectra
+    models: Sequence[Any]
+    known: Sequence[Sequence[Signal]] = ()
+    samples: Mapping[int, Spectrum] = field(default_factory=dict)
+    variances: FloatArray | None = None
+    #: Those of a search, since a signed signal has a say in how `search` tunes.
+    hypotheses: Hypotheses | None = None
+
+    @classmethod
+    def of(cls, truth: Spectra, background: Any, known: Any) -> Experiment:
+        shapes, models, samples, variances = known_by_channel(truth, known), [], {}, []
+        for index, (name, spectrum, given) in enumerate(
+            by_channel(truth, background, "background")
+        ):
+            model, noise = as_background(given), np.zeros(len(spectrum))
+            with naming(name):
+                if found := _expected_template(model, spectrum, shapes[index]):
+                    model, samples[index], noise = found
+            models.append(model)
+            variances.append(noise)
+        by_peak = list(map(list, zip(*shapes, strict=True)))
+        return cls(truth, models, by_peak, samples, np.hstack(variances) if samples else None)
+
+    @property
+    def expected(self) -> FloatArray:
+        return np.hstack([each.values() for each in self.truth])
+
+    def notes(self, shares: Any) -> tuple[str, ...]:
+        """What a result says besides the notes of its first channel's truth."""
+        others = zip(self.truth.names[1:], self.truth[1:], strict=True)
+        notes = [
+            f"{name}: {n}"
+            for name, each in others
+            for n in each.notes
+            if n not in self.truth[0].notes
+        ]
+        if self.samples:
+            notes.append("the template fluctuates by its errors from toy to toy")
+        if len(self.truth) > 1:
+            notes.append(f"all {len(self.truth)} channels are analysed, and plots show the first")
+            notes += [EQUAL_SHARES] * (shares is None)
+        return tuple(notes)
+
+    def tuned(self, signal: FloatArray | float = 0.0) -> Tuned:
+        """To the truth itself, with these events added."""
+        return self._tuned(np.maximum(self.expected + signal, 0), self.models)
+
+    def draw(
+        self, generator: np.random.Generator, toys: int, signal: FloatArray | float = 0.0
+    ) -> FloatArray:
+        """Events, (toys, bins). A dip empties a bin at most."""
+        weights = np.hstack([each.weights for each in self.truth])
+        source = ToySource(np.maximum(self.expected + signal, 0), weights, self.variances)
+        return source.draw(generator, toys)
+
+    def part(
+        self,
+        analysis: Analysis,
+        shapes: Mapping[str, tuple[int, ...]],
+        toys: int,
+        kind: Toys = "batch",
+        signal: FloatArray | float = 0.0,
+        most: int = 1000,
+    ) -> Part:
+        """`shapes` are those of one toy's figures, which are NaN where a fit fails."""
+        batch = int(np.clip(_BATCH_ELEMENTS // len(self.expected), 20, most))
+        work = partial(self._analysed, analysis, shapes, kind, signal)
+        return Part(work, toys, _WHOLE_BATCH if kind == "whole" else batch)
+
+    def _analysed(
+        self,
+        analysis: Analysis,
+        shapes: Mapping[str, tuple[int, ...]],
+        kind: Toys,
+        signal: FloatArray | float,
+        generator: np.random.Generator,
+        toys: int,
+    ) -> Records:
+        records = {name: np.full((toys, *shape), np.nan) for name, shape in shapes.items()}
+
+        def record(rows: slice, tuned: Tuned, values: FloatArray) -> None:
+            if all(fit.converged for fit in tuned.fits):
+                for name, figures in analysis(tuned, values, generator).items():
+                    records[name][rows] = figures
+
+        if kind == "whole":
+            for row, values in enumerate(
+                replace(self, variances=None).draw(generator, toys, signal)
+            ):
+                with suppress(*FIT_ERRORS):
+                    tuned = self._tuned(values, list(self._drawn_models(generator)))
+                    record(slice(row, row + 1), tuned, values[None])
+            return records
+        with suppress(*FIT_ERRORS):
+            tuned = self.tuned(signal)
+            if kind == "own":
+                record(slice(None), tuned, tuned.source().draw(generator, toys))
+            else:
+                values = self.draw(generator, toys, signal)
+                record(slice(None), tuned.adapted(values), values)
+        return records
+
+    def _tuned(self, values: FloatArray, models: Sequence[Any]) -> Tuned:
+        parts = np.split(values, np.cumsum(list(map(len, self.truth)))[:-1])
+        spectra = alike(self.truth, map(Spectrum.with_values, self.truth, parts))
+        background = list(models) if len(models) > 1 else models[0]
+        if self.hypotheses is None:
+            return prepare_channels(spectra, background, self.known)
+        return Scan.of(spectra, self.hypotheses, background, self.known).tuned
+
+    def _drawn_models(self, generator: np.random.Generator) -> Iterator[Background]:
+        for index, model in enumerate(self.models):
+            if (sample := self.samples.get(index)) is not None:
+                (drawn,) = ToySource(sample.values(), sample.weights).draw(generator, 1)
+                model = replace(model, template=sample.with_values(drawn))
+            yield model
+
+
+def _expected_template(
+    model: Background, truth: Spectrum, known: Sequence[Signal]
+) -> tuple[Background, Spectrum, FloatArray] | None:
+    """The model on its template's expectation; that; and the variances which it gives the truth.
+
+    The template as given has noise of its own, which must not count on top of the toys'. So it is
+    fitted as the truth times a smooth ratio, and keeps only what differs by less than noise would.
+    """
+    if not isinstance(model, GaussianProcess) or model.template is None:
+        return None
+    if not (sample := summed(model.template, truth)).has_variances:
+        return None
+    shape = truth.values()
+    if known:
+        tuned = prepare_beside(model, truth, known)
+        shape = shape * tuned.fit.expected / tuned.truth.clip(1e-80)
+    unused = truth.vetoed | (shape == 0)
+    sample = Spectrum(truth.edges, sample.values(), sample.variances(), vetoed=unused)
+    fit = GaussianProcess(undersmoothing=1, template=shape).fit(sample)
+    smooth = fit.expected + sum(peak.effect for peak in fit.peaks)
+    kept = max(1 - fit.chi2_with_peaks / fit.ndf, 0)
+    sample = like(sample, smooth + kept * (sample.values() - smooth))
+    return replace(model, template=sample), sample, shape**2 / (sample.counts() + 1)
+
+
+def summed(template: Any, truth: Spectrum) -> Spectrum:
+    is_sum = isinstance(template, list) and not all(np.isscalar(x) for x in template)
+    parts = [_part(each, truth)[:2] for each in (template if is_sum else [template])]
+    return Spectrum(truth.edges, *np.sum(parts, axis=0)).clipped()

@@ -1,0 +1,196 @@
+"""The size of signal at which a bump hunt reaches a given global significance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.background.channels import Spectra, by_channel
+from bumpscope.background.fixed import Fixed, as_background
+from bumpscope.errors import InputError
+from bumpscope.poisson import log_p_from_z, z_from_log_p
+from bumpscope.result import Result
+from bumpscope.scan.hunt.channels import prepare_scanners
+from bumpscope.scan.hunt.grid import checked_cells
+from bumpscope.scan.hunt.hunter import Hunter
+from bumpscope.scan.hunt.scanner import Scanner
+from bumpscope.scan.hunt.settings import HuntSettings
+from bumpscope.signals import Signal
+from bumpscope.spectrum import Spectrum
+from bumpscope.studies.batches import run_parts
+from bumpscope.studies.experiment import Experiment
+from bumpscope.studies.finders import WindowFinder
+from bumpscope.studies.injection import injecting
+from bumpscope.studies.power import Null, half_strength
+from bumpscope.summary import Summary, Table, with_error
+from bumpscope.toys.engine import checked_count, run_blocks
+from bumpscope.toys.seeds import Seed, child_seed, seed_of
+
+MAX_Z = 10.0
+_POINTS, _LEAST_NULL_TOYS = 13, 1000
+# The strength grows by this factor, with these few toys, until this share of them is found.
+_FACTOR, _STEPS, _STEP_TOYS, _CLEAR_RATE = 1.5, 40, 128, 0.7
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class BumpHuntReach(Result):
+    """Half of all experiments reach the global significance `z` at `strength` × the signal.
+
+    That is `events` ± `events_error` signal events, of the `signal_events` given. For each of the
+    `strengths`, `median_z` is the median global significance, and `low_z` and `high_z` bound the
+    central 68%. Significances below 0 are given as 0.
+    """
+
+    z: float
+    strength: float
+    events: float
+    events_error: float
+    signal_events: float
+    strengths: FloatArray
+    median_z: FloatArray
+    low_z: FloatArray
+    high_z: FloatArray
+    settings: HuntSettings
+    toys: int
+    signal_toys: int
+    seed: int
+    notes: tuple[str, ...]
+
+    def summary(self) -> Summary:
+        events = with_error(self.events, self.events_error)
+        verdict = f"Half of all experiments reach a global {self.z:g}σ with {events} signal events."
+        facts = {
+            "strength": f"{self.strength:.3g} × the signal given",
+            "toys": f"{self.toys:,} of the background, {self.signal_toys:,} at each strength",
+            "seed": str(self.seed),
+        }
+        points = zip(self.strengths, self.median_z, self.low_z, self.high_z, strict=True)
+        rows = [
+            (f"{s:.4g}", f"{s * self.signal_events:,.4g}", f"{z:.2f}", f"{low:.2f} to {high:.2f}")
+            for s, z, low, high in points
+        ]
+        table = Table("Global significance", ("strength", "events", "median", "central 68%"), rows)
+        return Summary("BumpHunter reach", verdict, facts, [table], self.notes)
+
+
+def bump_hunt_reach(
+    truth: Any,
+    signal: Any,
+    background: Any = None,
+    *,
+    known: Any = None,
+    z: float = 5.0,
+    toys: int = 10_000,
+    signal_toys: int = 1000,
+    rng: Seed = None,
+    executor: Executor | None = None,
+    **windows: Any,
+) -> BumpHuntReach:
+    """Inject `signal` into toys, and find the strength at which their median global Z is `z`.
+
+    `truth` is a histogram of the expected background, or one for each channel. It is held fixed and
+    exact, unless `background` gives what `bump_hunt` would be given: a model, which is fitted to
+    `truth` and refitted in every toy, or a histogram with variances. `signal` is an array of events
+    per bin, a histogram, or a shape such as `Gaussian`, which stands for one event.
+    With `mode="deficit"` a positive signal is subtracted.
+    `known` and `windows`, from `bins` to `tail`, are the keywords of `bump_hunt`.
+    """
+    if not (isinstance(z, int | float | np.number) and 0 < z <= MAX_Z):
+        raise InputError(f"z must be above 0 and at most {MAX_Z:g}; got {z!r}")
+    toys, signal_toys = checked_count("toys", toys), checked_count("signal_toys", signal_toys)
+    seed = seed_of(rng)
+    channels = prepare_scanners(truth, background, known, are_expected=True, **windows)
+    hunter, experiment = Hunter(list(channels.values())), _experiment(channels, background, known)
+    signals = [given for _, _, given in by_channel(truth, signal, "signal")]
+    if not (shape := np.hstack(list(map(_signal_events, hunter.scanners, signals)))).any():
+        raise InputError("the signal has no events in the bins that are scanned")
+    settings = hunter.scanners[0].settings
+    shape *= -1 if settings.mode == "deficit" and shape.sum() > 0 else 1
+    grids, refitted = zip(*((s.grid, s.tuned is not None) for s in hunter.scanners), strict=True)
+    finder, false_alarm = WindowFinder(grids, refitted, settings), math.exp(log_p_from_z(z))
+
+    count = max(toys, _LEAST_NULL_TOYS)
+    plain = run_blocks(hunter.sample, count, block=hunter.block, rng=seed, executor=executor)
+    null = Null(np.hstack([block[0] for block in plain])).extended(
+        lambda level, step: hunter.tail(level, child_seed(seed, _STEPS + step), executor),
+        float(log_p_from_z(z + 3)),
+    )
+    if null.log_p[-1] > log_p_from_z(z):
+        raise InputError(
+            f"this scan's toys reach only {z_from_log_p(null.log_p[-1]):.1f}σ; lower z"
+        )
+
+    def statistics(strengths: Sequence[float], toys: int, stage: int) -> list[FloatArray]:
+        parts = {each: injecting(experiment, finder, each * shape, toys) for each in strengths}
+        found = run_parts(parts, child_seed(seed, stage), executor)
+        return [found[each]["statistic"] for each in strengths]
+
+    for step, enough in enumerate(tried := _growing(hunter, shape), 1):
+        if null.rate(statistics([enough], _STEP_TOYS, step)[0], false_alarm)[0] > _CLEAR_RATE:
+            break
+    else:
+        raise InputError(
+            "no strength of this signal reaches the significance; check that the windows "
+            "can hold it, or lower z"
+        )
+    strengths = np.linspace(0, min(1.2 * enough, tried[-1]), _POINTS)
+    found = statistics(strengths.tolist(), signal_toys, 0)
+    rates, errors = np.transpose([null.rate(each, false_alarm) for each in found])
+    strength, error = half_strength(strengths.tolist(), rates, errors, signal_toys)
+    quantiles = np.quantile(np.nan_to_num(found), [0.16, 0.5, 0.84], axis=1)
+    shown = (quantiles[-1] <= null.levels[-1]) | (strengths == 0)
+    low, median, high = np.maximum(z_from_log_p(np.log(null.p(quantiles[:, shown]))), 0)
+    total = float(abs(shape.sum()) or np.abs(shape).sum())
+    notes = tuple(note for scanner in hunter.scanners for note in scanner.expectation.notes)
+    figures = float(z), strength, strength * total, error * total, total, strengths[shown]
+    return BumpHuntReach(*figures, median, low, high, settings, toys, signal_toys, seed, notes)
+
+
+def _experiment(channels: dict[str, Scanner], background: Any, known: Any) -> Experiment:
+    """Toys about each channel's background, with the cells of a plane in one row."""
+    truth = Spectra(s.grid.cells.with_values(s.source.expected) for s in channels.values())
+    truth.names, models = list(channels), []
+    for scanner, (_, cells, given) in zip(
+        channels.values(), by_channel(truth, background, "background"), strict=True
+    ):
+        variances = scanner.expectation.variances
+        fixed = (
+            cells.values()
+            if variances is None
+            else Spectrum(cells.edges, cells.values(), variances)
+        )
+        models.append(as_background(given) if scanner.tuned else Fixed(fixed))
+    variances = np.hstack([s.source.dispersions * s.source.expected**2 for s in channels.values()])
+    return replace(
+        Experiment.of(truth, models if len(models) > 1 else models[0], known), variances=variances
+    )
+
+
+def _growing(hunter: Hunter, signal: FloatArray) -> list[float]:
+    """Strengths from about one sigma up. A deficit ends where it has emptied its fullest bin."""
+    expected, weights, dispersions = (
+        np.hstack([getattr(scanner.source, name) for scanner in hunter.scanners])
+        for name in ("expected", "weights", "dispersions")
+    )
+    noise, deepest = (expected + weights) * weights + dispersions * expected**2, signal.argmin()
+    most = expected[deepest] / -signal[deepest] if signal.max() <= 0 else 1e12 / signal.max()
+    steps = _FACTOR ** np.arange(1, _STEPS + 1) / math.sqrt(np.sum(signal**2 / noise))
+    return np.unique(steps.clip(max=most)).tolist()
+
+
+def _signal_events(scanner: Scanner, signal: Any) -> FloatArray:
+    grid = scanner.grid
+    if isinstance(signal, Signal):
+        if len(grid.edges) > 1:
+            raise InputError("a 2D signal is an array of events per cell, or a histogram")
+        signal = signal.in_bins(grid.edges[0])
+    elif hasattr(signal, "axes") and hasattr(signal, "variances"):
+        signal = signal.values()
+    events = checked_cells("signal value", signal, grid.shape, signed=True)
+    return np.where(scanner.source.expected > 0, events, 0)
