@@ -106,7 +106,9 @@ class Climb:
                         break
             own = point.model.known[index]
             if point.significance(own) > _TAILS_Z:
-                others = (own.in_form(form) for form in OTHER_FORMS if form is not own.form)
+                mass, sigma = own.as_seen(point.coefficients[point.own(own)])
+                seen = replace(own, mass=mass, sigma=sigma)
+                others = (seen.in_form(form) for form in OTHER_FORMS if form is not own.form)
                 fits = (self.fit(point.model.with_known(own, o), point.log_density) for o in others)
                 point = best_of([point, *map(self.tidied, fits)])
         return point

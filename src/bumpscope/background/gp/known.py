@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtr
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.gp import lines
@@ -19,6 +20,7 @@ from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.lines import Line
 from bumpscope.errors import InputError
 from bumpscope.signals import CrystalBall, Signal, Template, Voigt
+from bumpscope.signals.lines import LineShape
 from bumpscope.spectrum import Spectrum
 
 # The prior of the mass about the declared one, in sigmas, and how far off it may be at most.
@@ -35,8 +37,24 @@ _TAILS = {
     "alpha_high": (0, 0.5),
     "n_high": (1, 1.0),
     "natural_width": (0, 0.7),
+    "outer_events": (0, 1.0),
+    "outer_width": (1, 0.5),
+    "outer_place": (0, 0.5),
 }
 _STEP = 1e-4
+
+
+@dataclass(frozen=True)
+class _TwoGaussians(LineShape):
+    """A mixture of two resolutions. The outer one lies ln `outer_place` sigmas above the inner."""
+
+    outer_events: float = 0.2
+    outer_width: float = 2.0
+    outer_place: float = 1.0
+
+    def _below(self, distance: FloatArray, sigma: FloatArray | float) -> FloatArray:
+        outer = ndtr((distance / sigma - math.log(self.outer_place)) / self.outer_width)
+        return (ndtr(distance / sigma) + self.outer_events * outer) / (1 + self.outer_events)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +73,8 @@ class Form:
     @cached_property
     def tails(self) -> list[str]:
         """The names of the parameters that shape them."""
+        if isinstance(self.shape, _TwoGaussians):
+            return ["outer_events", "outer_width", "outer_place"]
         if isinstance(self.shape, CrystalBall):
             sides = ["alpha", "n"], ["alpha_high", "n_high"]
             return [name for side in sides if getattr(self.shape, side[0]) for name in side]
@@ -72,7 +92,7 @@ class Form:
 
 
 # What a known peak may turn out to be. None is the shape of a peak that the data showed.
-_OTHER_SHAPES = CrystalBall(1, 0.01, 1.5, 3, 2, 5), Voigt(1, 0.01, 0.01)
+_OTHER_SHAPES = CrystalBall(1, 0.01, 1.5, 3, 2, 5), Voigt(1, 0.01, 0.01), _TwoGaussians(1, 0.01)
 OTHER_FORMS = (*(Form.of(shape, np.arange(2.0)) for shape in _OTHER_SHAPES), None)
 
 
@@ -150,9 +170,20 @@ class KnownLine(Line):
         """It may lie outside the range, and be as narrow or as wide as it was declared."""
         return mass, self.declaration.sigma / _WIDTHS, self.declaration.sigma * _WIDTHS
 
+    def as_seen(self, coefficients: FloatArray) -> tuple[float, float]:
+        """Its mass and sigma from where it has half its height, since ripples can shift both."""
+        edges = self.mass + self.sigma * np.linspace(-6, 6, 601)
+        offset, columns = self.shape(edges)
+        logs = offset + columns @ coefficients
+        first, last = np.flatnonzero(logs > logs.max() - math.log(2))[[0, -1]]
+        low, high = edges[[first, last + 1]].tolist()
+        return (low + high) / 2, (high - low) / lines.FWHM
+
     def in_form(self, form: Form | None) -> KnownLine:
         tails = (1.0,) * len(form.tails) if form else lines.USUAL_TAILS
-        return replace(self, form=form, tails=tails, ripples=lines.NO_RIPPLES, freedom=1.0)
+        return replace(
+            self, form=form, tails=tails, ripples=lines.NO_RIPPLES, freedom=1.0, fitted=()
+        )
 
     def distance(self, line: Line) -> float:
         """Of a peak that the data show, in sigmas. One of quite another width is infinitely far."""

@@ -96,7 +96,11 @@ class Design:
         #: The coefficients up to here are the background's and the known peaks'.
         self.null_rank = ends[len(local) + len(model.known)]
         self.line_slices = self.slices[len(local) :]
-        self.start = np.concatenate([np.zeros(self.rank), *starts])
+        #: The coefficients at which each peak is as it says, and those that a fit starts from.
+        self.centre = np.concatenate([np.zeros(self.rank), *starts])
+        self.start = np.concatenate(
+            [np.zeros(self.rank), *(p.fitted or p.start for p in model.peaks)]
+        )
 
 
 class Point:
@@ -214,11 +218,21 @@ class Point:
     def model(self) -> Model:
         return self.design.model
 
+    def remembered(self) -> Point:
+        """The same fit, whose peaks start any later fit from where this one ended."""
+        if self.model.peaks:
+            known, lines = (
+                tuple(replace(p, fitted=tuple(self.coefficients[self.own(p)].tolist())) for p in ps)
+                for ps in (self.model.known, self.model.lines)
+            )
+            self.design.model = replace(self.model, known=known, lines=lines)  # type: ignore[arg-type]
+        return self
+
     def centred(self, share: float = 1.0) -> Model:
         """The model with each component moved this `share` of the way to its fit."""
         model, bins, fitted = self.model, self.design.bins, self.coefficients.copy()
         for own in self.design.slices:
-            fitted[own][1:] += (1 - share) * (self.design.start - fitted)[own][1:]
+            fitted[own][1:] += (1 - share) * (self.design.centre - fitted)[own][1:]
         variances, slices = np.vecdot(self.spread, self.spread), iter(self.design.slices)
 
         def moved(parts: Sequence[Any]) -> tuple[Any, ...]:
@@ -272,7 +286,7 @@ def fit(bins: Bins, model: Model, log_density: FloatArray, rival: float = -np.in
         best = moved if gain > 0 else best
         if not gain > max(0.15, 0.01 * (best.cost - len(bins)), (rival - best.evidence) / 8):
             break
-    return best
+    return best.remembered()
 
 
 def best_of(points: Sequence[Point]) -> Point:

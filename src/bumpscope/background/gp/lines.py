@@ -28,6 +28,7 @@ _LENGTH = 0.8
 _KNOTS = np.arange(-7, 8) * 0.8 * _LENGTH
 _FREEDOM = 0.04 + 0.06 * _KNOTS**2
 NO_RIPPLES, IN_CORE = (0.0,) * len(_KNOTS), np.abs(_KNOTS) < 2
+FWHM = math.sqrt(8 * math.log(2))
 #: The least sigma in bins, and the greatest as a share of the range and of the mass.
 NARROWEST, WIDEST, WIDEST_OF_MASS = 0.1, 1 / 9, 0.18
 
@@ -36,7 +37,8 @@ NARROWEST, WIDEST, WIDEST_OF_MASS = 0.1, 1 / 9, 0.18
 class Line:
     """`tails` are κ below and above the mass, and `ripples` the coefficients of the RBF.
 
-    `freedom` multiplies the RBF's amplitude within about four sigmas.
+    `freedom` multiplies the RBF's amplitude within about four sigmas. The next fit starts from
+    the `fitted` coefficients, if there are any.
     """
 
     mass: float
@@ -45,6 +47,7 @@ class Line:
     tails: tuple[float, ...] = ()
     ripples: tuple[float, ...] = ()
     freedom: float = 1.0
+    fitted: tuple[float, ...] = ()
 
     shift_prior: ClassVar[float] = SHIFT
 
@@ -60,7 +63,9 @@ class Line:
         return np.concatenate([np.zeros(3), tails, self.ripples])
 
     def with_tails(self) -> Line:
-        return replace(self, sigma=0.85 * self.sigma, tails=USUAL_TAILS, ripples=NO_RIPPLES)
+        return replace(
+            self, sigma=0.85 * self.sigma, tails=USUAL_TAILS, ripples=NO_RIPPLES, fitted=()
+        )
 
     def alternatives(self) -> list[tuple[Line, ...]]:
         """What else the same events could be: two peaks, or one with no tails."""
@@ -127,6 +132,7 @@ class Line:
             events=self.events * math.exp(min(max(height, -3), 3)),
             tails=tuple(np.clip(self.tails * growth, *self.tail_priors[1]).tolist()),
             ripples=tuple(coefficients[first:].tolist()),
+            fitted=(),
         )
 
 

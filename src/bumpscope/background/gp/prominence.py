@@ -11,11 +11,10 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.gp.bins import Bins
-from bumpscope.background.gp.lines import Line, sigma_range
+from bumpscope.background.gp.lines import FWHM, Line, sigma_range
 
 # A top must be this many times higher than the valleys on both sides, and this many sigmas.
 _RATIO, _SIGMAS = 1.5, 6
-_FWHM = math.sqrt(8 * math.log(2))
 
 
 def prominent_lines(bins: Bins, most: int) -> tuple[Line, ...]:
@@ -35,7 +34,7 @@ def prominent_lines(bins: Bins, most: int) -> tuple[Line, ...]:
                 for side, step in zip(sides, (-1, 1), strict=True)
                 for first in [int(np.argmax(side < half))]
             ]
-            mass, sigma = float(np.mean(ends)), float(np.ptp(ends)) / _FWHM
+            mass, sigma = float(np.mean(ends)), float(np.ptp(ends)) / FWHM
             if sigma < 1.5 * (widest := sigma_range(bins, mass)[1]):
                 height = (density[top] - valley) * bins.exposure[used[top]]
                 events = height * sigma * math.sqrt(2 * math.pi)

@@ -152,7 +152,8 @@ class Tuning:
         sizes, axes = principal_axes(whitening[:, None] * columns)
         axes = axes[sizes**2 > _NEGLIGIBLE]
         coefficients = axes @ (peak.coefficients / scales)
-        number = line.declaration.number
+        (mass, sigma), number = line.as_seen(peak.coefficients), line.declaration.number
+        peak = replace(peak, mass=mass, width=sigma / max(abs(mass), 1e-9 * sigma))
         return replace(peak, columns=columns @ axes.T, coefficients=coefficients, number=number)
 
     def doubt(self, signal: FloatArray, replaced: BoolArray) -> float:
