@@ -57,6 +57,7 @@ from .studies.injection_result import Injection as Injection
 from .studies.projection import project as project
 from .studies.validation import validate as validate
 from .studies.validation_result import Validation as Validation
+from .style import PlotStyle as PlotStyle
 from .surveys.result import Survey as Survey
 from .surveys.survey import survey as survey
 from .toys.checkpoint import Checkpoint as Checkpoint

@@ -68,14 +68,15 @@ def correlations(
     signals: csr_array, peaks: Sequence[FittedPeak], channels: Sequence[slice], weights: FloatArray
 ) -> FloatArray:
     """(signals, peaks), each in its peak's own channels. `weights` are inverse variances."""
-    signals = signals.maximum(0)  # A signed signal stands for the peak under its own.
+    positive = signals.maximum(0)  # A signed signal stands for the peak under its own.
     found = np.zeros((signals.shape[0], len(peaks)))
     for index, peak in enumerate(peaks):
         own = np.zeros(len(weights))
         for bins in channels:
             own[bins] = weights[bins] * peak.core[bins].any()
-        sizes = (signals**2 @ own) * (peak.core**2 @ own)
-        found[:, index] = signals @ (peak.core * own) / np.sqrt(sizes + 1e-300)
+        shapes = signals if peak.core.min() < 0 else positive
+        sizes = (shapes**2 @ own) * (peak.core**2 @ own)
+        found[:, index] = shapes @ (peak.core * own) / np.sqrt(sizes + 1e-300)
     return found
 
 

@@ -56,16 +56,12 @@ class StartingShape:
 def starting_shape(
     template: Any, spectrum: Spectrum, smoothed: Callable[[Spectrum], FloatArray]
 ) -> StartingShape:
-    """`template` is a histogram, exact events per bin, or a list of those to be summed."""
-    is_sum = isinstance(template, list) and not all(isinstance(x, Real) for x in template)
-    parts = [_part(each, spectrum) for each in (template if is_sum else [template])]
-    events, variances = np.sum([part[:2] for part in parts], axis=0)
-    notes = tuple(dict.fromkeys(note for part in parts for note in part[2]))
-    if not (events > 0).any():
-        raise InputError("the background's template has no events in the range of the data")
-    if not variances.any():
-        return StartingShape(_checked_exact(events, spectrum), 1 + variances, variances, notes)
-    sample = Spectrum(spectrum.edges, events, variances).clipped()
+    sample = summed(template, spectrum)
+    if not sample.has_variances:
+        ones = np.ones(len(sample))
+        return StartingShape(
+            _checked_exact(sample.values(), spectrum), ones, 0 * ones, sample.notes
+        )
     entries = sample.counts()
     # No fit knows that the bins just past the last entry are quite empty.
     least = 2 / (distance_transform_edt(entries == 0) + 1) ** 2
@@ -73,8 +69,20 @@ def starting_shape(
     # Each bin's true mean has an exponential prior about the fit. So an empty bin neither forbids
     # events nor counts as a whole entry, and a full one is taken as it is.
     return StartingShape(
-        usual * sample.weights, (entries + 1) / (usual + 1), 1 / (entries + 1), notes
+        usual * sample.weights, (entries + 1) / (usual + 1), 1 / (entries + 1), sample.notes
     )
+
+
+def summed(template: Any, spectrum: Spectrum) -> Spectrum:
+    """A histogram, exact events per bin, or the sum of a list of those, in the data's bins."""
+    is_sum = isinstance(template, list) and not all(isinstance(each, Real) for each in template)
+    parts = [_part(each, spectrum) for each in (template if is_sum else [template])]
+    events, variances = np.sum([part[:2] for part in parts], axis=0)
+    if not (events > 0).any():
+        raise InputError("the background's template has no events in the range of the data")
+    notes = list(dict.fromkeys(note for part in parts for note in part[2]))
+    given = variances if variances.any() else None
+    return Spectrum(spectrum.edges, events, given, notes=notes).clipped()
 
 
 def _part(given: Any, spectrum: Spectrum) -> tuple[FloatArray, FloatArray, list[str]]:

@@ -183,7 +183,9 @@ class Point:
         """The logarithm of the evidence times the model's prior, if this is the maximum."""
         occam = np.log(np.abs(self.solved[1].diagonal())).sum()
         bins = self.design.bins
-        prices = self.background_price + priors.company_price(self.model.lines, bins)
+        prices = self.background_price + priors.company_price(self.model.peaks, bins) * bool(
+            self.model.lines
+        )
         for line in self.model.lines:
             prices += priors.line_price(line, self.events(line), self.expected, bins)
         return float(min(self.solved[2], _SETTLED) - self.cost - occam - prices)
