@@ -10,15 +10,16 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.special import softmax
 
-from bumpscope.arrays import CACHE_ELEMENTS, FloatArray, IntArray, batches
+from bumpscope.arrays import CACHE_ELEMENTS, BoolArray, FloatArray, IntArray, batches
 from bumpscope.background.model import Tuned
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.likelihood.templates import Templates
 from bumpscope.roots import crossing
 from bumpscope.toys.blocks import one_blas_thread
 
-_MAX_ELEMENTS = 4_000_000
+_MAX_ELEMENTS, _FEWEST = 4_000_000, 64
 _ITERATIONS = 6
 _SETTLED_SIGMA = 0.9
 _USABLE_Z = 0.7
@@ -28,29 +29,43 @@ _MAX_Z = 20.0
 
 
 def likeliest_fluctuations(
-    tuned: Tuned, templates: Templates, penalties: FloatArray, level: float
-) -> FloatArray:
-    """Changes of the expected events, (hypotheses, bins), that give Z less its penalty = `level`.
+    tuned: Tuned, templates: Templates, penalties: FloatArray, level: float, rows: IntArray
+) -> tuple[FloatArray, IntArray]:
+    """Changes of the expected events, (changes, bins), that give Z less its penalty = `level`.
 
-    There is one for each template under each setting, since a toy may be tuned to any of them.
+    There is one for each of these `rows` of the templates under each setting, since a toy may be
+    tuned to any of them. With the changes comes the row of each.
     """
-    count, bins = templates.shape
-    stride = math.ceil(count * bins * tuned.settings / _MAX_ELEMENTS)
-    truth, found = tuned.source().expected, []
+    bins, truth, found = templates.shape[1], tuned.source().expected, []
+    # Where there are too many, the settings take turns.
+    stride = min(math.ceil(len(rows) * tuned.settings / most_fluctuations(bins)), tuned.settings)
     with one_blas_thread():
         for setting in range(tuned.settings):
-            # Where there are too many, the settings take turns, and so leave no mass uncovered.
-            rows = np.arange(setting % stride, count, stride)
-            for part in batches(rows, bins, CACHE_ELEMENTS):
+            for part in batches(rows[setting % stride :: stride], bins, CACHE_ELEMENTS):
                 signals, z = templates[part].toarray(), min(level, _MAX_Z) + penalties[part]
-                found.append(_likeliest(tuned.likelihood(setting), truth, signals, z) - truth)
-    return np.vstack(found)
+                values, is_reached = _likeliest(tuned.likelihood(setting), truth, signals, z)
+                found.append((values[is_reached] - truth, part[is_reached]))
+    changes, origins = zip(*found, strict=True)
+    return np.vstack(changes), np.concatenate(origins)
+
+
+def most_fluctuations(bins: int) -> int:
+    return max(_MAX_ELEMENTS // bins, _FEWEST)
+
+
+def sampled(penalties: FloatArray, level: float, size: int) -> FloatArray:
+    """How many hypotheses each one stands for in a stratified sample, and 0 if it is not in it."""
+    chances = softmax(-((min(level, _MAX_Z) + penalties) ** 2) / 2)
+    # Evenly spaced picks could keep step with the bins.
+    places = (np.arange(size) + np.random.default_rng(0).random(size)) / size
+    picks = np.bincount(np.searchsorted(chances.cumsum()[:-1], places), minlength=len(chances))
+    return picks / (size * np.maximum(chances, 1e-300))
 
 
 def _likeliest(
     likelihood: Likelihood, truth: FloatArray, signals: FloatArray, z: FloatArray
-) -> FloatArray:
-    """Leaves out the signals that cannot be brought to their `z`."""
+) -> tuple[FloatArray, BoolArray]:
+    """The counts for each signal, and whether they bring it to its `z`."""
     basis, inverse = likelihood.basis, likelihood.inverse_weights
     signals = signals * (inverse > 0)
     yields = z / np.sqrt(likelihood.response(signals)[1]) + z**2 / (
@@ -88,7 +103,7 @@ def _likeliest(
         rows, values = rows[going], following[going]
         if not len(rows):
             break
-    return kept[is_kept]
+    return kept, is_kept
 
 
 def _tilted(

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +12,8 @@ from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.model import Tuned
 from bumpscope.likelihood.ratio import RatioScan
 from bumpscope.likelihood.templates import Templates
-from bumpscope.scan.fluctuations import likeliest_fluctuations
+from bumpscope.scan.fluctuations import likeliest_fluctuations, most_fluctuations, sampled
+from bumpscope.toys.sampled import SampledDirections
 
 # Elements in a block of toys, which should be large against NumPy's cost per call, yet fit memory.
 _BLOCK_ELEMENTS, _MOST_ELEMENTS = 200_000, 5_000_000
@@ -48,9 +51,18 @@ class SearchStatistic:
             z[high] = self.tuned.contested(values[high], z[high], self.templates, where[high])
         return z, where
 
-    def directions(self, observed: float) -> FloatArray:
-        """For importance sampling: how the background fakes each signal, under each setting."""
-        return likeliest_fluctuations(self.tuned, self.templates, self.penalties, observed)
+    def directions(self, observed: float) -> Any:
+        """For importance sampling: how the background fakes each signal, or a sample of them."""
+        (count, bins), penalties = self.templates.shape, self.penalties
+        aim = partial(likeliest_fluctuations, self.tuned, self.templates, penalties, observed)
+        if count <= most_fluctuations(bins):
+            return aim(np.arange(count))[0]
+        counts = sampled(penalties, observed, most_fluctuations(bins))
+        shifts, rows = aim(np.flatnonzero(counts))
+        return SampledDirections(shifts, counts[rows], partial(self._credit, counts))
+
+    def _credit(self, counts: FloatArray, values: FloatArray) -> FloatArray:
+        return counts[self.best(values)[1]]
 
     def scan(self, setting: int = 0) -> RatioScan:
         if setting not in self._scans:

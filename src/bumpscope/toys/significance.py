@@ -17,8 +17,15 @@ from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.poisson import p_from_log_p, z_from_log_p
 from bumpscope.summary import LEAST_P, with_error
 from bumpscope.toys.engine import run_blocks
-from bumpscope.toys.far_tail import TRUSTED_ERROR, Statistic, TailEstimate, tail_probability
+from bumpscope.toys.far_tail import (
+    TRUSTED_ERROR,
+    Proposal,
+    Statistic,
+    TailEstimate,
+    tail_probability,
+)
 from bumpscope.toys.mixture import DenseTilts, Mixture
+from bumpscope.toys.sampled import SampledDirections, SampledMixture
 from bumpscope.toys.seeds import Seed, child_seed, seed_of
 from bumpscope.toys.source import ToySource
 from bumpscope.toys.tally import Tally
@@ -126,7 +133,7 @@ def global_p(
     toys: int,
     rng: Seed,
     executor: Executor | None = None,
-    directions: Callable[[], FloatArray] | None = None,
+    directions: Callable[[], FloatArray | SampledDirections] | None = None,
     block: int = 500,
 ) -> Significance:
     """The probability that the background gives a statistic of at least `observed`.
@@ -143,14 +150,17 @@ def global_p(
     (found,) = count_toys(sample, [observed], toys=toys, block=block, rng=seed, executor=executor)
     if directions is None or not found.needs_far_tail or not len(shifts := directions()):
         return found
-    tilts = DenseTilts.along(source, shifts)
+    if isinstance(shifts, SampledDirections):
+        tilts, counts = DenseTilts.along(source, shifts.shifts), shifts.counts
+        proposal: Proposal = SampledMixture(Mixture.of(tilts, 1 / counts, [1]), shifts.credit)
+    else:
+        tilts, counts = DenseTilts.along(source, shifts), np.ones(1)
+        proposal = Mixture.of(tilts)
     if 2 * tilts.divergences.min() <= _FURTHEST_SAMPLED**2:
-        estimate = tail_probability(
-            statistic, Mixture.of(tilts), observed, child_seed(seed, 0), executor
-        )
+        estimate = tail_probability(statistic, proposal, observed, child_seed(seed, 0), executor)
         found = found.refined(estimate)
     # The sum of the Chernoff bounds on reaching each hypothesis.
-    return found.bounded(float(special.logsumexp(-tilts.divergences)))
+    return found.bounded(float(special.logsumexp(np.log(counts) - tilts.divergences)))
 
 
 def count_toys(
