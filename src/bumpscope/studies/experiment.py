@@ -17,7 +17,7 @@ from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.background.joint import prepare_channels
 from bumpscope.background.known import known_by_channel, prepare_beside
 from bumpscope.background.model import Background, Tuned
-from bumpscope.background.template import _part
+from bumpscope.background.template import summed
 from bumpscope.likelihood.hypotheses import Hypotheses
 from bumpscope.scan.scanning import Scan
 from bumpscope.signals import Signal
@@ -51,7 +51,7 @@ class Experiment:
 
     truth: Spectra
     models: Sequence[Any]
-    known: Sequence[Sequence[Signal]] = ()
+    known: Any = None
     samples: Mapping[int, Spectrum] = field(default_factory=dict)
     variances: FloatArray | None = None
     #: Those of a search, since a signed signal has a say in how `search` tunes.
@@ -69,8 +69,13 @@ class Experiment:
                     model, samples[index], noise = found
             models.append(model)
             variances.append(noise)
-        by_peak = list(map(list, zip(*shapes, strict=True)))
-        return cls(truth, models, by_peak, samples, np.hstack(variances) if samples else None)
+        return cls(
+            truth,
+            models,
+            known if any(shapes) else None,
+            samples,
+            np.hstack(variances) if samples else None,
+        )
 
     @property
     def expected(self) -> FloatArray:
@@ -190,9 +195,3 @@ def _expected_template(
     kept = max(1 - fit.chi2_with_peaks / fit.ndf, 0)
     sample = like(sample, smooth + kept * (sample.values() - smooth))
     return replace(model, template=sample), sample, shape**2 / (sample.counts() + 1)
-
-
-def summed(template: Any, truth: Spectrum) -> Spectrum:
-    is_sum = isinstance(template, list) and not all(np.isscalar(x) for x in template)
-    parts = [_part(each, truth)[:2] for each in (template if is_sum else [template])]
-    return Spectrum(truth.edges, *np.sum(parts, axis=0)).clipped()

@@ -84,7 +84,9 @@ class WindowFinder:
             bins = min(2, count), max(count // 10, min(10, count // 2), 2)
         ((least, most),) = HuntSettings.checked(1, bins=bins).limits
         step = max(int((min(most, count) - least) // _MOST_SIZES) + 1, 1)
-        refitted = [bool(experiment.known) or not isinstance(m, Fixed) for m in experiment.models]
+        refitted = [
+            experiment.known is not None or not isinstance(m, Fixed) for m in experiment.models
+        ]
         settings = HuntSettings.checked(1, bins=bins, width_step=step)
         return cls(list(map(as_grid, experiment.truth)), refitted, settings, alone)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from itertools import product
@@ -74,6 +74,7 @@ def inject(
     if not (strengths := checked_strengths(strengths)):
         raise InputError("inject needs at least one strength above 0")
     toys, seed = checked_toys("toys", toys), seed_of(rng)
+    known = list(known) if isinstance(known, Iterator) else known
     truth, _ = as_truth(truth, smooth, background, known, veto)
     placements = placed(signals, truth, width, signal, shares, mass_range)
     placements = [placements[index] for index in injected_among(placements, signals)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import Any
@@ -105,6 +105,7 @@ def bump_hunt_reach(
         raise InputError(f"z must be above 0 and at most {MAX_Z:g}; got {z!r}")
     toys, signal_toys = checked_count("toys", toys), checked_count("signal_toys", signal_toys)
     seed = seed_of(rng)
+    known = list(known) if isinstance(known, Iterator) else known
     channels = prepare_scanners(truth, background, known, are_expected=True, **windows)
     hunter, experiment = Hunter(list(channels.values())), _experiment(channels, background, known)
     signals = [given for _, _, given in by_channel(truth, signal, "signal")]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from numbers import Real
@@ -74,6 +74,7 @@ def validate(
     searches, strengths = checked_toys("searches", searches), checked_strengths(strengths)
     if not isinstance(criteria := Criteria() if criteria is None else criteria, Criteria):
         raise InputError(f"criteria must be a Criteria, as in Criteria(bias=0.3); got {criteria!r}")
+    known = list(known) if isinstance(known, Iterator) else known
     names, models = _models(background, list(named(truth)))
     # A truth with a template's noise in it would be unfair to a model that has no template.
     smoother = models[0] if all(_has_template(truth, each) for each in models) else None

@@ -64,6 +64,7 @@ def command(
     method: str,
     scan_width: tuple[float, ...],
     scan_signal: bool,
+    scan: Any,
     **settings: Any,
 ) -> Result:
     """Measure how often injected signals are found.
@@ -82,5 +83,6 @@ def command(
         strengths=strength or STRENGTHS,
         method=method.replace("-", "_"),
         width=scan_width or None,
+        mass_range=scan or None,
         **settings,
     )

@@ -66,6 +66,7 @@ def command(
     signal: Any,
     mass: tuple[float, ...],
     criterion: tuple[tuple[str, float], ...],
+    scan: Any,
     **settings: Any,
 ) -> Result:
     """Test background models on pseudo-experiments.
@@ -86,5 +87,6 @@ def command(
         background=backgrounds if len(backgrounds) > 1 else list(backgrounds.values()),
         signals=mass or None,
         criteria=Criteria(**dict(criterion)),
+        mass_range=scan or None,
         **settings,
     )

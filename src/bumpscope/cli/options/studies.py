@@ -19,10 +19,8 @@ window_bins_option = click.option(
 )
 scan_option = click.option(
     "--scan",
-    "mass_range",
     type=(float, float),
     multiple=True,
-    callback=lambda _, __, ranges: ranges or None,
     metavar="LOW HIGH",
     help="The search tests only these masses. May be repeated.",
 )

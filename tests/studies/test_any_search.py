@@ -1,0 +1,177 @@
+"""Studies of searches with other shapes, known peaks, vetoes, templates and channels."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.figure import Figure
+
+import bumpscope as bs
+from bumpscope.background.channels import as_spectra
+from bumpscope.background.signal_input import as_hypotheses
+from bumpscope.cli.main import main
+from bumpscope.studies.experiment import Experiment
+from bumpscope.studies.finders import FOUND, PeakFinder
+from bumpscope.studies.placement import Placement
+
+EDGES = np.linspace(60, 160, 51)
+FALLING = 4000 * np.exp(-np.arange(50) / 20)
+TRUTH = bs.Spectrum(EDGES, FALLING)
+Z = 30_000 * bs.Gaussian(91, 0.025).in_bins(EDGES)
+KNOWN = [bs.Gaussian(90.5, 0.03)]
+LINE = bs.Gaussian(130, 0.02)
+QUICK = {"strengths": [5], "searches": 10, "toys": 200, "rng": 0}
+
+
+def tailed(mass):
+    return bs.CrystalBall(mass, 0.01 + 1.2 / mass, 1.0, 3)
+
+
+def interfering(mass):
+    return bs.Interference(mass, 0.015, 0.03, np.pi / 2)
+
+
+def drawn(expected, seed=0, edges=EDGES):
+    return bs.Spectrum(edges, np.random.default_rng(seed).poisson(expected))
+
+
+@pytest.mark.parametrize("signal", [tailed, interfering])
+def test_a_toy_gets_the_statistic_that_search_gives_it(signal):
+    truth = as_spectra({"a": TRUTH.with_values(FALLING + Z), "b": TRUTH.rebin(2)}, [(150, 154)])
+    known, shares = [{"a": KNOWN[0], "b": bs.Gaussian(90, 0.04)}], {"b": 1, "a": "m / 50"}
+    hypotheses = as_hypotheses(truth, None, signal, shares, (100, 160))
+    experiment = Experiment.of(truth, None, known)
+    experiment = replace(experiment, hypotheses=hypotheses)
+    added = Placement.of(signal(130), truth, shares).added(4)
+    part = experiment.part(PeakFinder(hypotheses).observed, FOUND, 1, "whole", added)
+    found = part.work(np.random.default_rng(0), 1)
+    (toy,) = experiment.draw(np.random.default_rng(0), 1, added)
+    data = {"a": bs.Spectrum(EDGES, toy[:50]), "b": bs.Spectrum(EDGES[::2], toy[50:])}
+    settings = {"known": known, "shares": shares, "veto": [(150, 154)], "mass_range": (100, 160)}
+    real = bs.search(data, signal=signal, toys=1, rng=0, **settings)
+    assert found["statistic"][0] == pytest.approx(real.statistic)
+    assert found["interval"].mean() == pytest.approx(real.mass)
+
+
+def test_the_right_signed_shape_needs_less_signal_than_a_gaussian():
+    settings = {"background": FALLING, "strengths": [1, 2, 3, 4, 6], "toys": 300, "rng": 0}
+    right = bs.inject(TRUTH, [120], signal=interfering, **settings)
+    wrong = bs.inject(TRUTH, interfering(120), width=0.02, **settings)
+    assert right.half_strengths[0] < 0.85 * wrong.half_strengths[0]
+    assert "Interference" in right.method
+
+
+@pytest.mark.parametrize("signal", [tailed, interfering])
+def test_yields_of_any_shape_have_textbook_pulls(signal):
+    (run,) = bs.validate(TRUTH, signal=signal, signals=[120], background=FALLING, **QUICK).runs
+    assert run.passed
+    assert [point.pull_width for point in run.yields] == pytest.approx([1, 1], abs=0.15)
+
+
+@pytest.mark.parametrize("settings", [{"known": KNOWN}, {"veto": [(80, 102)]}])
+def test_a_resonance_in_the_data_stays_in_the_truth_and_raises_no_alarm(settings):
+    model = bs.ExpPolynomial(1)
+    found = bs.validate(
+        drawn(FALLING + Z), 0.02, background=model, signals=LINE, **QUICK | settings
+    )
+    assert found.passed
+    np.testing.assert_allclose(found.truth.values(), FALLING + Z, rtol=0.06)
+
+
+def test_default_signals_keep_out_of_vetoes():
+    settings = QUICK | {"strengths": (), "toys": 10, "veto": (80, 102)}
+    (run,) = bs.validate(TRUTH, 0.02, background=FALLING, **settings).runs
+    masses = np.array([point.mass for point in run.yields])
+    assert np.all((masses * 1.04 <= 80.01) | (masses * 0.96 >= 101.99))
+    assert (masses.min() < 65, masses.max() > 150) == (True, True)
+
+
+@given(st.floats(0.05, 0.95))
+def test_channels_add_their_strengths_in_quadrature(share):
+    both = Placement.of(LINE, as_spectra([TRUTH, TRUTH]), [share, 1 - share])
+    alone = Placement.of(LINE, TRUTH)
+    assert both.events == pytest.approx(alone.events / np.hypot(share, 1 - share))
+
+
+def test_two_halves_of_a_spectrum_find_what_the_whole_does(tmp_path):
+    settings = {"width": 0.02, "strengths": [2, 3, 4], "toys": 500, "rng": 0}
+    half = TRUTH.with_values(FALLING / 2)
+    whole = bs.inject(TRUTH, LINE, background=FALLING, **settings)
+    halves = bs.inject({"ee": half, "μμ": half}, LINE, background=[FALLING / 2] * 2, **settings)
+    assert halves.detections[0].events == pytest.approx(whole.detections[0].events)
+    assert halves.half_strengths == pytest.approx(whole.half_strengths, abs=0.2)
+    assert "equal part" in repr(halves)
+    halves.save(tmp_path / "halves.json")
+    assert bs.load(tmp_path / "halves.json") == halves
+    assert all(halves.plot(Figure().add_subplot(), kind).has_data() for kind in halves.plots())
+
+
+def test_a_fault_in_the_second_channel_is_found():
+    coarse, wrong = TRUTH.rebin(2), TRUTH.rebin(2).values() - 300 * np.eye(25)[17]
+    settings = QUICK | {"signals": LINE, "shares": lambda mass: [100, mass]}
+    models = {"right": [FALLING, coarse.values()], "wrong": [FALLING, wrong]}
+    found = bs.validate([TRUTH, coarse], 0.02, background=models, cross=False, **settings)
+    assert found.verdicts == {"right": True, "wrong": False}
+    assert {"hunt", "clustering", "spurious"} <= set(found.runs[1].failures)
+    assert "equal part" not in repr(found)
+
+
+def test_a_template_fluctuates_once_and_only_once():
+    """As large as the data, it doubles the variance, in batches and from scratch."""
+    sample = drawn(FALLING * np.linspace(0.9, 1.1, 50), 3).values()
+    model = bs.GaussianProcess(template=bs.Spectrum(EDGES, sample, sample))
+    settings = QUICK | {"signals": LINE, "strengths": (), "toys": 400}
+    noisy, exact = (
+        bs.validate(TRUTH, 0.02, background=each, **settings)
+        for each in (model, bs.GaussianProcess(template=FALLING))
+    )
+    assert noisy.passed
+    assert "template fluctuates" in repr(noisy)
+    ours, plain = noisy.runs[0].yields[0], exact.runs[0].yields[0]
+    assert ours.spread / plain.spread == pytest.approx(np.sqrt(2), rel=0.15)
+    assert ours.pull_width == pytest.approx(1, abs=0.12)
+
+    def pulls(tuned, values, _):
+        return {"pulls": (values - tuned.truth) / np.sqrt(FALLING)}
+
+    part = Experiment.of(as_spectra(TRUTH), model, None).part(pulls, {"pulls": (50,)}, 10, "whole")
+    found = part.work(np.random.default_rng(0), 10)["pulls"]
+    assert found.var(axis=0, ddof=1).mean() == pytest.approx(1.9, rel=0.2)
+
+
+def test_a_projection_keeps_known_peaks_vetoes_and_a_templates_ripple():
+    ripple = FALLING * (1 + 0.1 * np.sin(2 * np.arange(50)))
+    data, models = (
+        {"z": drawn(FALLING + Z), "ripple": drawn(ripple + Z)},
+        [None, bs.GaussianProcess(template=ripple)],
+    )
+    more = bs.project(data, 10, known=KNOWN, veto=(150, 154), background=models, extend_to=170)
+    np.testing.assert_allclose(more["z"].values()[:45], 10 * (FALLING + Z)[:45], rtol=0.04)
+    np.testing.assert_allclose(more["ripple"].values()[:45], 10 * (ripple + Z)[:45], rtol=0.04)
+    assert np.flatnonzero(more["z"].vetoed).tolist() == [45, 46]
+
+
+def test_the_commands_take_all_of_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, scale in ("a.csv", 1), ("b.csv", 2):
+        table = np.c_[EDGES[:-1], EDGES[1:], scale * (FALLING + Z), FALLING]
+        np.savetxt(name, table, delimiter=",", header="low,high,events,simulated", comments="")
+    model = "a.csv b.csv --known 91,0.03 --veto 150 154 --background-template simulated"
+    signal = "--mass 130 --width 0.01+1.2/m --low-tail 1 3 --share 1 --share m/50 --scan 100 150"
+
+    def run(line):
+        outcome = CliRunner().invoke(main, f"{line} --json".split(), catch_exceptions=False)
+        assert outcome.exit_code == 0, outcome.stderr
+        return json.loads(outcome.stdout)
+
+    rest = f"{model} {signal} --strength 8 --toys 20 --no-plot"
+    found = run(f"inject {rest} --scan-signal")
+    assert found["rates"][0][0] > 0.9
+    assert "CrystalBall" in found["method"]
+    assert run(f"validate {rest}")["passed"]
+    run(f"project {model} --scale 3 --output c.csv --output d.csv")
+    np.testing.assert_allclose(bs.read_spectrum("d.csv").values(), 6 * (FALLING + Z))
