@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import gammaincinv, ndtr
@@ -13,6 +14,11 @@ from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.poisson import bin_significance
 from bumpscope.spectrum import Spectrum
 
+if TYPE_CHECKING:
+    from bumpscope.background.fit import Component, Fit
+
+#: The kind of a component that the analyst declared.
+KNOWN = "peak (known)"
 #: With more bins than this, error bars would merge into a smear.
 FEW_BINS = 300
 # No page resolves more bins than the first number. Nearly empty ones are merged down to the second.
@@ -24,7 +30,8 @@ class Shown:
     """Events in each bin. `background` includes the `known` peaks, and is uncertain by `errors`.
 
     `total` is the fit with the `signal`, whose own background may be another, and `peaks` are its
-    peaks one by one. Each bin is `merged` from this many of the analysis.
+    peaks one by one. `features` are the background's turn-ons, kinks and so on. Each bin is
+    `merged` from this many of the analysis.
     """
 
     spectrum: Spectrum
@@ -34,7 +41,32 @@ class Shown:
     total: FloatArray | None = None
     known: FloatArray | None = None
     peaks: Sequence[FloatArray] = ()
+    features: Sequence[Component] = ()
     merged: int = 1
+
+    @staticmethod
+    def of(
+        spectrum: Spectrum,
+        background: FloatArray,
+        errors: FloatArray | None = None,
+        signal: FloatArray | None = None,
+        components: Sequence[Component] = (),
+    ) -> Shown:
+        total = None if signal is None else background + signal
+        known, peaks = _known(components), [c.effect for c in components if _is_found(c)]
+        features = [each for each in components if not each.is_peak]
+        return Shown(spectrum, background, errors, signal, total, known, peaks, features)
+
+    @staticmethod
+    def of_fit(
+        fit: Fit, background: FloatArray | None = None, signal: FloatArray | None = None
+    ) -> Shown:
+        """By default with its own background, and the peaks that it found as the signal."""
+        if background is None:
+            background = fit.expected + sum(c.effect for c in fit.peaks if not _is_found(c))
+            peaks = [each.effect for each in fit.peaks if _is_found(each)]
+            signal = np.sum(peaks, axis=0) if peaks else None
+        return Shown.of(fit.spectrum, background, fit.errors, signal, fit.components)
 
     @property
     def fitted(self) -> BoolArray:
@@ -95,3 +127,12 @@ class Shown:
         most = max(by, int(min([bins / _MERGED_BINS, *sigmas])))
         round_numbers = np.outer(10 ** np.arange(4), [1, 2, 4, 5]).ravel()
         return int(round_numbers[round_numbers <= most].max(initial=by))
+
+
+def _is_found(component: Component) -> bool:
+    return component.is_peak and component.kind != KNOWN
+
+
+def _known(components: Sequence[Component]) -> FloatArray | None:
+    events = [each.effect for each in components if each.kind == KNOWN]
+    return np.sum(events, axis=0) if events else None

@@ -12,8 +12,9 @@ from matplotlib.collections import PatchCollection
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from bumpscope.plot.bins import KNOWN
 from bumpscope.plot.canvas import PowersOfTen
-from bumpscope.plot.spectrum import KNOWN, draw_spectrum, label_mass_axis, shade_left_out
+from bumpscope.plot.spectrum import draw_spectrum, label_mass_axis, shade_left_out
 from bumpscope.poisson import bin_significance
 
 if TYPE_CHECKING:

@@ -10,7 +10,6 @@ import numpy as np
 
 from bumpscope.plot import (
     bump_hunt,
-    channels,
     classes,
     construction,
     contents,
@@ -21,13 +20,14 @@ from bumpscope.plot import (
     local_p,
     pipeline,
     ranking,
+    search,
     spectrum,
     survey,
     symmetry,
     toys,
     validation,
 )
-from bumpscope.plot.canvas import WARNING, set_title, set_verdict
+from bumpscope.plot.canvas import WARNING, set_title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -64,22 +64,6 @@ def _marked(plots: Plots, goodness: Goodness | None) -> Plots:
     return {name: partial(draw, drawing) for name, drawing in plots.items()}
 
 
-def _spectra(result: bs.Search | bs.Extraction, verdict: str, interval: Any = None) -> Plots:
-    count, plots = len(result.backgrounds), {}
-    if count > 1:
-        plots["channels"] = partial(channels.draw_overview, found=result)
-        plots["weighted sum"] = partial(channels.draw_weighted_sum, found=result)
-    for index in range(count):
-        name = f"spectrum {index + 1}" if index else "spectrum"
-        plots[name] = partial(channels.draw_channel, found=result, channel=index, interval=interval)
-
-    def draw(drawing: Drawing, ax: Axes) -> None:
-        drawing(ax)
-        set_verdict(ax, verdict)
-
-    return {name: partial(draw, drawing) for name, drawing in plots.items()}
-
-
 def _fit(fit: bs.Fit) -> Plots:
     return {"spectrum": partial(spectrum.draw_fit, fit=fit)}
 
@@ -90,9 +74,7 @@ def _kernel_extraction(found: bs.KernelExtraction) -> Plots:
 
 
 def _search(found: bs.Search) -> Plots:
-    where = f"{found.mass:.5g} {found.background.spectrum.unit}".strip()
-    verdict = f"{where}: {found.local_z:.1f}σ local, {found.significance.describe_z()} global"
-    plots = _spectra(found, verdict, found.interval)
+    plots = search.of_search(found).plots()
     plots["local p"] = partial(local_p.draw_search, search=found)
     plots["toys"] = _toys(found, "Greatest local significance [σ]")
     return _marked(plots, found.goodness)
@@ -125,7 +107,7 @@ def _reach(reach: bs.BumpHuntReach) -> Plots:
 
 
 def _extraction(found: bs.Extraction) -> Plots:
-    plots = _spectra(found, extraction.verdict(found))
+    plots = search.of_fit(found, extraction.verdict(found)).plots()
     plots["profile"] = partial(extraction.draw_profile, extraction=found)
     if found.pulls:
         plots["impacts"] = partial(extraction.draw_impacts, extraction=found)

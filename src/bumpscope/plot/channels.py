@@ -1,82 +1,114 @@
-"""The spectra of a fit with a signal: one channel, all of them, and their weighted sum."""
+"""The spectra of a fit with a signal: each channel, their weighted sum, and all side by side."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from bumpscope.arrays import FloatArray
 from bumpscope.plot.bins import Shown
-from bumpscope.plot.canvas import corner_note, current_style, own_figure, small_font
+from bumpscope.plot.canvas import corner_note, current_style, own_figure, set_verdict, small_font
 from bumpscope.plot.spectrum import (
-    ALONE,
     BESIDE_SIGNAL,
-    as_shown,
     draw_events,
     draw_panels,
     free_corner,
     label_mass_axis,
-    name_features,
     shade_left_out,
 )
 from bumpscope.plot.weighted import channel_weights, weighted_sum
+from bumpscope.spectrum import Spectrum
 
 if TYPE_CHECKING:
-    from bumpscope.background.fit import Fit
-    from bumpscope.inference.extraction_result import Extraction
-    from bumpscope.scan.search_result import Search
+    from bumpscope.result import Drawing
 
-# Channels in one column of the overview, until there would be more than three columns.
-_ROWS = 4
+_LONGEST_NAME = 24
 
 
-def draw_channel(
-    ax: Axes, found: Search | Extraction, channel: int, interval: tuple[float, float] | None = None
-) -> None:
-    """Significances are against the background-only fit, wherever the model has one.
+@dataclass(frozen=True, eq=False)
+class FittedChannels:
+    """Each channel's part of the fit with a signal, which has this `mass` and `sigma`.
 
-    The background of a fit with a signal sinks under it, which makes any excess look greater.
+    Significances are taken against `without`, the fit without the signal, where there is one: the
+    background of a fit with a signal sinks under it, which makes any excess look greater.
     """
-    fit, (shown, name) = found.backgrounds[channel], _curves(found, [channel])
-    name_features(ax, fit.components, fit.spectrum.edges)
-    draw_panels(ax, shown[0], name, interval)
+
+    shown: Sequence[Shown]
+    names: Sequence[str]
+    mass: float
+    sigma: float
+    verdict: str
+    interval: tuple[float, float] | None = None
+    without: Sequence[FloatArray] | None = None
+    without_name: str = "Background-only fit"
+
+    def plots(self) -> dict[str, Drawing]:
+        plots: dict[str, Drawing] = {}
+        if len(self.shown) > 1:
+            plots = {"channels": self._draw_all, "weighted sum": self._draw_sum}
+        for index in range(len(self.shown)):
+            plots[f"spectrum {index + 1}" if index else "spectrum"] = partial(self._draw, index)
+        return plots
+
+    def _draw(self, index: int, ax: Axes) -> None:
+        shown, name = self._curves()
+        draw_panels(ax, shown[index], name, self.interval)
+        set_verdict(ax, f"{self._name(index)}; " * (len(shown) > 1) + self.verdict)
+
+    def _draw_sum(self, ax: Axes) -> None:
+        shown, name = self._curves()
+        draw_panels(ax, weighted_sum(shown, self._weights()), name)
+        ax.set_ylabel(ax.get_ylabel().replace("Events", "S/(S+B) weighted events", 1))
+        set_verdict(ax, self.verdict)
+
+    def _draw_all(self, ax: Axes) -> None:
+        (shown, name), count = self._curves(), len(self.shown)
+        panels, rows = _beside(ax, count)
+        self._draw_sum(ax)
+        for index, (panel, weight) in enumerate(zip(panels, self._weights(), strict=True)):
+            is_lowest = index % rows == rows - 1 or index == count - 1
+            title = f"{self._name(index)}, weight {weight:.2f}"
+            _draw_small(panel, shown[index], name, title, is_lowest)
+
+    def _curves(self) -> tuple[Sequence[Shown], str]:
+        """And what their background is. That which is subtracted is the one under the signal."""
+        if self.without is None or current_style().panel == "subtracted":
+            return self.shown, BESIDE_SIGNAL
+        pairs = zip(self.shown, self.without, strict=True)
+        return [replace(each, background=line) for each, line in pairs], self.without_name
+
+    def _weights(self) -> FloatArray:
+        return channel_weights(self.shown, self.mass, self.sigma)
+
+    def _name(self, index: int) -> str:
+        return self.names[index][:_LONGEST_NAME] if self.names else f"channel {index + 1}"
 
 
-def draw_weighted_sum(ax: Axes, found: Search | Extraction) -> None:
-    shown, name = _curves(found, range(len(found.backgrounds)))
-    draw_panels(ax, weighted_sum(shown, _weights(found)), name)
-    ax.set_ylabel(ax.get_ylabel().replace("Events", "S/(S+B) weighted events", 1))
+def by_channel(spectra: Sequence[Spectrum], joined: FloatArray) -> list[FloatArray]:
+    """Of an array with the channels' bins end to end."""
+    return np.split(joined, np.cumsum([len(each) for each in spectra])[:-1])
 
 
-def draw_overview(ax: Axes, found: Search | Extraction) -> None:
-    """The weighted sum, and beside it each channel with its weight."""
-    count = len(found.backgrounds)
-    columns = max(min(math.ceil(count / _ROWS), 3), math.ceil(math.sqrt(count / 3)))
+def _beside(ax: Axes, count: int) -> tuple[list[Axes], int]:
+    """So many small axes to the right, column by column, and how many a column has."""
+    columns = math.ceil(math.sqrt(count / 3.5))
     rows = math.ceil(count / columns)
+    cells = [(index % rows, index // rows) for index in range(count)]
     if figure := own_figure(ax):
-        figure.set_figwidth((1 + 0.55 * columns) * figure.get_figwidth())
+        figure.set_size_inches(figure.get_size_inches() * (1 + 0.55 * columns, max(rows / 4, 1)))
     if (place := ax.get_subplotspec()) is None:
-        cells = [
-            (1.2 + k // rows / 2, 1 - (k % rows + 1) / rows, 0.35, 0.8 / rows) for k in range(count)
-        ]
-        panels = [ax.inset_axes(cell) for cell in cells]
-    else:
-        halves = place.subgridspec(1, 2, width_ratios=(1, 0.5 * columns))
-        grid = halves[1].subgridspec(rows, columns)
-        ax.set_subplotspec(halves[0])
-        panels = [ax.figure.add_subplot(grid[k % rows, k // rows]) for k in range(count)]
-    draw_weighted_sum(ax, found)
-    shown, name = _curves(found, range(count))
-    names = getattr(found, "names", ()) or [f"channel {number + 1}" for number in range(count)]
-    for index, (panel, weight) in enumerate(zip(panels, _weights(found), strict=True)):
-        is_lowest = index % rows == rows - 1 or index == count - 1
-        _draw_small(
-            panel, shown[index], name, f"{names[index][:30]}, weight {weight:.2f}", is_lowest
-        )
+        boxes = [(1.2 + j / 2, 1 - (i + 1) / rows, 0.35, 0.8 / rows) for i, j in cells]
+        return [ax.inset_axes(box) for box in boxes], rows
+    halves = place.subgridspec(1, 2, width_ratios=(1, 0.5 * columns))
+    grid = halves[1].subgridspec(rows, columns)
+    ax.set_subplotspec(halves[0])
+    return [ax.figure.add_subplot(grid[cell]) for cell in cells], rows
 
 
 def _draw_small(ax: Axes, shown: Shown, name: str, title: str, is_lowest: bool) -> None:
@@ -88,35 +120,3 @@ def _draw_small(ax: Axes, shown: Shown, name: str, title: str, is_lowest: bool) 
     ax.set_xlabel(ax.get_xlabel() * is_lowest, fontsize=1.1 * size, labelpad=size / 3)
     ax.set_ylabel(ax.get_ylabel(), fontsize=size, labelpad=size / 3)
     corner_note(ax, title, free_corner(shown), size)
-
-
-def _curves(found: Search | Extraction, channels: Sequence[int]) -> tuple[list[Shown], str]:
-    """Of these channels, and what their background is. A model with a peak has no other fit."""
-    shown = [_joint(found, channel) for channel in channels]
-    fits = [found.backgrounds[channel] for channel in channels]
-    if current_style().panel == "subtracted" or any(map(_spares_a_peak, fits)):
-        return shown, BESIDE_SIGNAL
-    alone = [
-        replace(each, background=fit.expected + (0 if each.known is None else each.known))
-        for each, fit in zip(shown, fits, strict=True)
-    ]
-    return alone, ALONE if any(fit.effective_dof for fit in fits) else "Background"
-
-
-def _spares_a_peak(fit: Fit) -> bool:
-    """By holding it as a component, or by leaving its bins out."""
-    is_flagged = any(flag.endswith("no part of the background") for flag in fit.flags)
-    return is_flagged or "masked" in fit.model
-
-
-def _weights(found: Search | Extraction) -> FloatArray:
-    shown = [_joint(found, channel) for channel in range(len(found.backgrounds))]
-    return channel_weights(shown, found.mass, found.width * abs(found.mass))
-
-
-def _joint(found: Search | Extraction, channel: int) -> Shown:
-    fit = found.backgrounds[channel]
-    first = sum(len(each.expected) for each in found.backgrounds[:channel])
-    bins = slice(first, first + len(fit.expected))
-    background, signal = found.joint_background[bins], found.joint_signal[bins]
-    return as_shown(fit.spectrum, background, fit.errors, signal, fit.components)

@@ -64,7 +64,7 @@ def labelled(limits: Limits, drawing: Drawing, ax: Axes) -> None:
             f"{style.luminosity:g}; leave the label's luminosity out"
         )
     if own and not style.luminosity and (style.experiment or style.status or style.energy):
-        STYLE.set(replace(style, luminosity=own))
+        STYLE.set(replace(style, luminosity=own))  # Until this plot is finished.
     drawing(ax)
 
 

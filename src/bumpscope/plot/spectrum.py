@@ -25,17 +25,14 @@ from bumpscope.spectrum import Spectrum
 if TYPE_CHECKING:
     from bumpscope.background.fit import Component, Fit
 
-#: What the line is that residuals are taken against, if it was fitted without a signal or with one.
-ALONE, BESIDE_SIGNAL = "Background-only fit", "B of the S+B fit"
-KNOWN = "peak (known)"
+#: The name of a background that was fitted together with a signal.
+BESIDE_SIGNAL = "B of the S+B fit"
 # Beyond this ratio of the greatest content to the least, the scale is logarithmic.
 _LINEAR_RANGE = 30
 
 
 def draw_fit(ax: Axes, fit: Fit) -> None:
-    known, peaks = split_peaks(fit.components)
-    background, signal = fit.expected + sum(known), np.sum(peaks, axis=0) if peaks else None
-    draw_spectrum(ax, fit.spectrum, background, fit.errors, None, signal, fit.components)
+    draw_panels(ax, Shown.of_fit(fit))
 
 
 def draw_spectrum(
@@ -46,45 +43,21 @@ def draw_spectrum(
     interval: tuple[float, float] | None = None,
     signal: FloatArray | None = None,
     components: Sequence[Component] = (),
-    name: str | None = None,
 ) -> Axes:
-    """Gives the lower panel. `expected` includes any known peaks, and `signal` is on top of it.
-
-    `name` says what `expected` is. By default it is taken to be fitted together with the signal.
-    """
-    shown = as_shown(spectrum, expected, errors, signal, components)
-    name = name or ("Background" if signal is None else BESIDE_SIGNAL)
-    name_features(ax, components, spectrum.edges)
-    return draw_panels(ax, shown, name, interval)
-
-
-def as_shown(
-    spectrum: Spectrum,
-    expected: FloatArray,
-    errors: FloatArray | None,
-    signal: FloatArray | None,
-    components: Sequence[Component],
-) -> Shown:
-    known, peaks = split_peaks(components)
-    total = None if signal is None else expected + signal
-    return Shown(
-        spectrum, expected, errors, signal, total, np.sum(known, axis=0) if known else None, peaks
-    )
-
-
-def split_peaks(components: Sequence[Component]) -> tuple[list[FloatArray], list[FloatArray]]:
-    """The events of each known peak, and of each that the data showed."""
-    known = [each.effect for each in components if each.kind == KNOWN]
-    return known, [each.effect for each in components if each.is_peak and each.kind != KNOWN]
+    """Gives the lower panel. `expected` includes any known peaks, and `signal` is on top of it."""
+    return draw_panels(ax, Shown.of(spectrum, expected, errors, signal, components), None, interval)
 
 
 def draw_panels(
-    ax: Axes, shown: Shown, name: str, interval: tuple[float, float] | None = None
+    ax: Axes, shown: Shown, name: str | None = None, interval: tuple[float, float] | None = None
 ) -> Axes:
-    """Gives the lower panel, whose residuals are against the line called `name`."""
+    """Gives the lower panel, whose residuals are against the line that the legend calls `name`."""
+    name = name or ("Background" if shown.signal is None else BESIDE_SIGNAL)
     style = current_style()
     shown, lower = shown.for_display(style.rebin), _lower_panel(ax)
     draw_events(ax, shown, name)
+    if not style.experiment:
+        _name_features(ax, shown)
     (_draw_subtracted if style.panel == "subtracted" else _draw_significances)(lower, shown)
     if name == BESIDE_SIGNAL and style.panel != "subtracted":
         corner_note(lower, "Against B of the S+B fit", "lower right", small_font())
@@ -228,17 +201,14 @@ def _draw_points(ax: Axes, shown: Shown, events: FloatArray, where: BoolArray) -
     ax.errorbar(masses, heights, bars, fmt="ko", ms=dot, lw=0.8, zorder=layer, label="Data")
 
 
-def name_features(ax: Axes, components: Sequence[Component], edges: FloatArray) -> None:
-    """Each at its place, except in a paper's figure."""
-    if current_style().experiment:
-        return
-    for each in components:
-        if not each.is_peak:
-            place = min(max(each.mass, edges[0]), edges[-1])
-            ax.axvline(place, ymax=0.06, color="tab:blue", lw=1.5)
-            side = "right" if place > edges[-2] else "left"
-            text = ax.text(place, 0.07, each.kind, transform=ax.get_xaxis_transform(), ha=side)
-            text.set(color="tab:blue", fontsize=small_font(), rotation=90)
+def _name_features(ax: Axes, shown: Shown) -> None:
+    edges = shown.spectrum.edges
+    for each in shown.features:
+        place = min(max(each.mass, edges[0]), edges[-1])
+        ax.axvline(place, ymax=0.06, color="tab:blue", lw=1.5)
+        side = "right" if place > edges[-2] else "left"
+        text = ax.text(place, 0.07, each.kind, transform=ax.get_xaxis_transform(), ha=side)
+        text.set(color="tab:blue", fontsize=small_font(), rotation=90)
 
 
 def _set_heights(ax: Axes, shown: Shown) -> None:
