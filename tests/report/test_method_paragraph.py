@@ -35,3 +35,32 @@ def test_a_saved_result_is_not_given_a_later_method():
     assert "global p-value" in text
     assert "evidence" not in text
     assert describe_method(bs.load(SAVED / "ranking.json")) == ""
+
+
+def test_known_peaks_vetoes_and_shapes_are_stated():
+    settings = {"known": [SIGNAL], "veto": [(1100, 1200)], "toys": 10, "rng": 0}
+    text = describe_method(bs.search(DATA, signal=lambda m: bs.CrystalBall(m, 0.03), **settings))
+    assert "from 1100 to 1200 GeV are vetoed" in text
+    assert "Known resonances, fitted at" in text
+    assert "the shape CrystalBall(" in text
+    assert "Gaussian signal" not in text
+    plain = describe_method(bs.limits(DATA, bs.Voigt(900, 0.02, 0.02)))
+    assert "the shape Voigt." in plain
+    assert not any(word in plain for word in ("vetoed", "Known", "template"))
+
+
+def test_a_template_is_stated():
+    model = bs.GaussianProcess(template=bs.demo_spectrum(0, rng=1).restrict(600, 1400))
+    text = describe_method(bs.extract(DATA, SIGNAL, background=model))
+    assert "a template times a smooth correction" in text
+    assert "logarithm of the background's density" not in text
+
+
+def test_a_survey_states_its_trials_and_one_checksum(tmp_path, monkeypatch):
+    monkeypatch.setattr("bumpscope.report.html._MOST_CHECKSUMS", 1)
+    monkeypatch.setattr("bumpscope.report.html._image", lambda *_: "")
+    spectra = {f"s{k}": bs.demo_spectrum(0, rng=k).restrict(600, 1400) for k in range(2)}
+    bs.survey(spectra, 0.04, rng=0).save_report(path := tmp_path / "report.html")
+    page = path.read_text(encoding="utf-8")
+    assert "Each of the 2 spectra was searched" in page
+    assert "checksums of 2 spectra" in page

@@ -53,7 +53,8 @@ class Shown:
         components: Sequence[Component] = (),
     ) -> Shown:
         total = None if signal is None else background + signal
-        known, peaks = _known(components), [c.effect for c in components if _is_found(c)]
+        known = _summed([each for each in components if each.kind == KNOWN])
+        peaks = [each.effect for each in found_peaks(components)]
         features = [each for each in components if not each.is_peak]
         return Shown(spectrum, background, errors, signal, total, known, peaks, features)
 
@@ -63,9 +64,8 @@ class Shown:
     ) -> Shown:
         """By default with its own background, and the peaks that it found as the signal."""
         if background is None:
-            background = fit.expected + sum(c.effect for c in fit.peaks if not _is_found(c))
-            peaks = [each.effect for each in fit.peaks if _is_found(each)]
-            signal = np.sum(peaks, axis=0) if peaks else None
+            background = fit.expected + sum(c.effect for c in fit.peaks if c.kind == KNOWN)
+            signal = _summed(found_peaks(fit.components))
         return Shown.of(fit.spectrum, background, fit.errors, signal, fit.components)
 
     @property
@@ -129,10 +129,10 @@ class Shown:
         return int(round_numbers[round_numbers <= most].max(initial=by))
 
 
-def _is_found(component: Component) -> bool:
-    return component.is_peak and component.kind != KNOWN
+def found_peaks(components: Sequence[Component]) -> list[Component]:
+    """Those that the data showed."""
+    return [each for each in components if each.is_peak and each.kind != KNOWN]
 
 
-def _known(components: Sequence[Component]) -> FloatArray | None:
-    events = [each.effect for each in components if each.kind == KNOWN]
-    return np.sum(events, axis=0) if events else None
+def _summed(peaks: Sequence[Component]) -> FloatArray | None:
+    return np.sum([each.effect for each in peaks], axis=0) if peaks else None

@@ -1,13 +1,25 @@
 """The statistical method behind a result, as a paragraph for its report."""
 
+import re
 from collections.abc import Iterator, Sequence
 
+from bumpscope.arrays import runs
 from bumpscope.background.fit import FAILED_P, Fit
 from bumpscope.inference.extraction_result import Extraction
 from bumpscope.inference.limits_result import Limits
+from bumpscope.plot.bins import KNOWN
 from bumpscope.result import Result
 from bumpscope.scan.search_result import Search
+from bumpscope.spectrum import Spectrum
+from bumpscope.summary import span
+from bumpscope.surveys.result import Survey
+from bumpscope.surveys.trials import ASSURED_P
 
+_PROCESS, _ON_TEMPLATE = "Gaussian process", "Gaussian process (on a template)"
+_LEFT_OUT = {
+    "vetoed": "they enter no fit, scan or limit",
+    "blinded": "their data were discarded, and the background there is predicted",
+}
 _WAYS = {
     "toys": "counting them",
     "importance sampling": "importance sampling",
@@ -16,15 +28,23 @@ _WAYS = {
 
 
 def describe_method(result: Result) -> str:
-    """Of a search, a yield or limits, or of a result that holds some. Empty for any other."""
-    parts = result, getattr(result, "search", None), getattr(result, "limits", None)
-    known = [each for each in parts if isinstance(each, Search | Extraction | Limits)]
-    if not known:
+    """Of a search, a survey, a yield or limits, or of a result that holds some. Else empty."""
+    parts = [result, getattr(result, "search", None), getattr(result, "limits", None)]
+    if isinstance(result, Survey):
+        parts = [result.searches[result.names[0]]]
+    fitted = [each for each in parts if isinstance(each, Search | Extraction | Limits)]
+    if not fitted:
         return ""
-    sentences = list(_model(known[0]))
-    for each in known:
-        sentences += _search(each) if isinstance(each, Search) else _measurement(each)
-    if known[0].goodness:
+    sentences = list(_model(fitted[0]))
+    for each in fitted:
+        sentences += _search(each) if isinstance(each, Search) else _inference(each)
+    if isinstance(result, Survey):
+        sentences = [
+            f"This describes the search of {result.names[0]}.",
+            *sentences,
+            _survey(result),
+        ]
+    if fitted[0].goodness:
         sentences.append(
             "The goodness of fit is Pearson's χ² with the signal in the model and sparse bins "
             f"merged. Below p = {FAILED_P:.5f} the model has failed, and nothing is claimed."
@@ -39,28 +59,73 @@ def _is_process(fits: Sequence[Fit]) -> bool:
 
 def _model(result: Search | Extraction | Limits) -> Iterator[str]:
     fits = result.backgrounds
-    yield "The likelihood is a product of Poisson probabilities, one for each bin."
-    if any(fit.spectrum.has_variances for fit in fits):
-        yield "Weighted events are counted as effective entries."
-    names = {fit.model: None for fit in fits}
+    yield from _data([fit.spectrum for fit in fits])
+    if len(fits) > 1:
+        yield f"The {len(fits)} channels have a background each, and one signal."
+        if not isinstance(result, Limits):
+            shares = ", ".join(f"{each:.1%}" for each in result.shares)
+            yield f"At the signal's mass their shares of it are {shares}."
+    names = [fit.model for fit in fits]
     if isinstance(result, Limits):
-        names = dict.fromkeys(result.models)
+        names = list(result.models)
     elif isinstance(result, Extraction) and len(result.models) > 1:
-        names = {each.model: None for each in result.models}
-    if _is_process(fits) and list(names) == ["Gaussian process"]:
+        names = [each.model for each in result.models]
+    yield from _background(list(dict.fromkeys(names)), _is_process(fits))
+    if any(
+        fit.template_variances is not None for fit in fits if hasattr(fit, "template_variances")
+    ):
+        yield "The template's statistical errors count in the fit and in any pseudo-experiments."
+    if known := [f"{c.mass:.4g}" for fit in fits for c in fit.components if c.kind == KNOWN]:
+        where = f"{', '.join(dict.fromkeys(known))} {fits[0].spectrum.unit}".strip()
         yield (
-            "The logarithm of the background's density is a Gaussian process, plus any turn-ons, "
-            "thresholds, kinks, steps or cut-offs that the data need. These features, the "
-            "process's length and any peaks on top of the background are chosen by their Bayesian "
-            "evidence, without regard to the signal that is tested."
+            f"Known resonances, fitted at {where}, are part of the background, with or without a "
+            "signal. Their yields are free, and their masses, widths and tails may move from the "
+            "declared ones."
         )
-    else:
+
+
+def _data(spectra: Sequence[Spectrum]) -> Iterator[str]:
+    yield "The likelihood is a product of Poisson probabilities, one for each bin."
+    if any(each.has_variances for each in spectra):
+        yield "Weighted events are counted as effective entries."
+    for mark, consequence in _LEFT_OUT.items():
+        ranges = [
+            span(ends, each.unit)
+            for each in spectra
+            for ends in each.edges[runs(getattr(each, mark))]
+        ]
+        if where := " and from ".join(dict.fromkeys(ranges)):
+            yield f"The bins from {where} are {mark}: {consequence}."
+
+
+def _background(names: Sequence[str], is_process: bool) -> Iterator[str]:
+    if not (is_process and set(names) <= {_PROCESS, _ON_TEMPLATE}):
         yield f"The background is given by: {'; '.join(names)}."
+        return
+    subject = "the background's density"
+    if _ON_TEMPLATE in names:
+        where = "" if len(names) == 1 else "In some channels "
+        yield f"{where}the background is a template times a smooth correction.".capitalize()
+        subject = (
+            "that correction" if len(names) == 1 else "that correction, or else of the density,"
+        )
+    yield (
+        f"The logarithm of {subject} is a Gaussian process, plus any turn-ons, thresholds, kinks, "
+        "steps or cut-offs that the data need. These features, the process's length and any peaks "
+        "on top of the background are chosen by their Bayesian evidence, without regard to the "
+        "signal that is tested."
+    )
 
 
 def _search(found: Search) -> Iterator[str]:
+    shape = "a Gaussian signal" if found.signal == "Gaussian" else f"the shape {found.signal}"
+    ranges = " and ".join(span(each, found.background.spectrum.unit) for each in found.ranges)
+    widths = f", for each of {count} widths or shapes" if (count := len(found.curves())) > 1 else ""
+    yield f"The search fits {shape} at each mass{f' from {ranges}' * bool(ranges)}{widths}."
+    if found.joint_signal.min() < 0 < found.joint_signal.max():
+        yield "The signal has a dip, and its yield is the sum of the events gained and lost."
     yield (
-        "The search fits a Gaussian signal at each mass and width. The local significance comes "
+        "The local significance comes "
         "from the ratio of the likelihoods with and without the signal, each maximised over the "
         "background's parameters."
     )
@@ -76,7 +141,16 @@ def _search(found: Search) -> Iterator[str]:
     )
 
 
-def _measurement(result: Extraction | Limits) -> Iterator[str]:
+def _survey(survey: Survey) -> str:
+    return (
+        f"Each of the {len(survey.names):,} spectra was searched in this way, and its toys stopped "
+        "early where its p-value was plainly large. The p-value over all spectra is their number "
+        "times the smallest p-value (Bonferroni), which holds whatever events they share; above "
+        f"{ASSURED_P:g} it is the value for independent spectra (Šidák)."
+    )
+
+
+def _inference(result: Extraction | Limits) -> Iterator[str]:
     if _is_process(result.backgrounds):
         yield (
             "For yields and limits, every mode of the background that the data can measure is "
@@ -84,9 +158,12 @@ def _measurement(result: Extraction | Limits) -> Iterator[str]:
         )
     if isinstance(result, Extraction):
         systematics = bool(result.pulls)
-        yield "The yield and its interval come from the profile likelihood."
+        yield f"The yield of {result.signal} and its interval come from the profile likelihood."
     else:
         systematics = bool(result.systematics)
+        kinds = dict.fromkeys(re.findall(r"(\w+)\(", " ".join(result.signals)))
+        if kinds:
+            yield f"The signals have the shape {' or '.join(kinds)}."
         ways = [
             *["asymptotic formulae"] * (not result.exact.all()),
             *["exact sums over the Poisson counts"] * bool(result.exact.any()),
