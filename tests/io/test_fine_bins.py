@@ -103,3 +103,9 @@ def test_a_command_sums_files_of_events_in_bins_that_suit_its_width():
     assert not found["further_backgrounds"]
     values = found["background"]["spectrum"]["values"]
     assert (len(values), sum(values)) == (200, 800)
+
+
+def test_a_signed_template_keeps_its_dip():
+    shape = {"low": range(6), "high": range(1, 7), "signal": [0.1, 2.5, 0.3, -2.0, -0.7, -0.1]}
+    pd.DataFrame(shape).to_csv("signed.csv", index=False)
+    assert bs.read_spectrum("signed.csv", role="signed template").sums.tolist() == shape["signal"]

@@ -17,7 +17,7 @@ from bumpscope.cli.options.parameters import (
     with_parameters,
 )
 from bumpscope.cli.options.signals import line_options
-from bumpscope.cli.options.spectrum import _OPTIONS
+from bumpscope.cli.options.spectrum import READING_OPTIONS
 from bumpscope.cli.options.toys import toy_options
 from bumpscope.errors import InputError
 
@@ -32,7 +32,7 @@ _READING = ("mass_range", "rebin", "values", "gaps", "poisson")
 @click.command("survey")
 @result_output(default_plot="survey")
 @click.argument("files", type=SOURCE, nargs=-1, required=True, metavar="FILE...")
-@(lambda function: with_parameters(function, [_OPTIONS[name] for name in _READING]))
+@(lambda function: with_parameters(function, [READING_OPTIONS[name] for name in _READING]))
 @decimal_option
 @click.option(
     "--objects",

@@ -51,7 +51,7 @@ class _Binning(CountOrEdges):
         return value if value == "auto" else super().convert(value, param, ctx)
 
 
-_OPTIONS = {
+READING_OPTIONS = {
     "column": click.option(
         "--column",
         metavar="NAME",
@@ -97,7 +97,7 @@ def spectrum_input(several: bool = False, required: bool = True) -> Decorator:
     def decorate(function: Command) -> Command:
         @functools.wraps(function)
         def read_and_run(files: tuple[str, ...], **arguments: Any) -> Any:
-            settings = {name: arguments.pop(name) for name in _OPTIONS}
+            settings = {name: arguments.pop(name) for name in READING_OPTIONS}
             spectra = _read(files, **settings) if files else []
             kept("channels")[:] = spectra
             if several:
@@ -114,7 +114,7 @@ def spectrum_input(several: bool = False, required: bool = True) -> Decorator:
             required=required,
             metavar=metavar if required else f"[{metavar}]",
         )
-        return with_parameters(read_and_run, [files, *_OPTIONS.values()])
+        return with_parameters(read_and_run, [files, *READING_OPTIONS.values()])
 
     return decorate
 
@@ -132,14 +132,15 @@ def channel_names() -> list[str]:
     return [f"channel {number}" for number in range(1, len(channels) + 1)]
 
 
-def read_alike(name: str, channel: int = 0, whole: bool = False) -> Spectrum:
+def read_alike(name: str, channel: int = 0, whole: bool = False, signed: bool = False) -> Spectrum:
     """A file, or a column of that channel's file, in the running command's range and binning.
 
-    `whole` leaves the range and binning as the file has them, as a signal's template needs.
+    `whole` leaves the range and binning as the file has them, as a signal's template needs,
+    which may be `signed`.
     No result carries what the reader decided about it, so that is remarked here.
     """
     try:
-        spectrum = _read_alike(name, channel, whole)
+        spectrum = _read_alike(name, channel, whole, signed)
     except InputError as error:
         advice = re.sub(
             r"--(values|gaps|decimal) (\w+|[.,])", lambda o: f"{name},{o[1]}={o[2]}", str(error)
@@ -162,12 +163,12 @@ def _is_unblinded(spectrum: Spectrum, data: Spectrum) -> bool:
     return False
 
 
-def _read_alike(name: str, channel: int, whole: bool) -> Spectrum:
+def _read_alike(name: str, channel: int, whole: bool, signed: bool) -> Spectrum:
     from bumpscope.io.sources import Source, find_source, split_options
     from bumpscope.io.spectra.reading import read_spectrum
 
     given = click.get_current_context().params
-    read = functools.partial(read_spectrum, role="template")
+    read = functools.partial(read_spectrum, role="signed template" if signed else "template")
     if not whole:
         data = kept("channels")[channel] if given["files"] else None
         like = {"range": given["mass_range"], "rebin": given["rebin"], "data": data}

@@ -51,7 +51,7 @@ def find_scale(
     per_bin = stated is not None and np.allclose(widths, stated, rtol=1e-3)
     says_density = not per_bin and (stated is not None or _DENSITY.search(title) is not None)
     equal = np.allclose(widths, widths[0], rtol=1e-3)
-    seen, whole, is_shape = values > 0, is_whole(values), role == "template"
+    seen, whole, is_shape = values > 0, is_whole(values), role.endswith("template")
     pers = list(dict.fromkeys([stated or 1, 1]))
 
     def as_density(per: float, evidence: str) -> CountScale:

@@ -39,7 +39,7 @@ class Interpretation:
     unit: str | None = None
 
     def __post_init__(self) -> None:
-        check_choice("role", self.role, ("data", "background", "template"))
+        check_choice("role", self.role, ("data", "background", "template", "signed template"))
         if self.gaps is not None:
             check_choice("gaps", self.gaps, ("empty", "blind"))
         if self.values is not None:
@@ -49,7 +49,7 @@ class Interpretation:
 @np.errstate(all="ignore")
 def interpret(series: RawSeries, reading: Interpretation, notes: Sequence[str] = ()) -> Spectrum:
     """Decide what a series means, from the bins that are in the range and not blinded."""
-    notes, is_shape = [*notes, *series.notes], reading.role == "template"
+    notes, is_shape = [*notes, *series.notes], reading.role.endswith("template")
     try:
         grid, contents, variances, holes = _open_bins(series, reading, notes)
     except InputError:
@@ -72,7 +72,11 @@ def interpret(series: RawSeries, reading: Interpretation, notes: Sequence[str] =
     data = reading.data and (reading.data.in_unit(unit) if reading.unit else reading.data)
     scale = find_scale(contents, variances, own, series, reading.values, reading.role, data)
     notes += [scale.note] if scale.note else []
-    if is_shape:
+    if reading.role == "signed template":
+        # A Spectrum takes negative bins that lie within their errors of 0.
+        events = contents * scale.factor
+        variances = events**2
+    elif is_shape:
         events, variances = without_slight_negatives(contents * scale.factor), None
     else:
         events, variances = _as_events(contents, variances, scale, notes)

@@ -48,8 +48,9 @@ def read_spectrum(
     the file lacks; `decimal` ("." or ","). `poisson` takes the values as Poisson counts, whatever
     their errors. A name may carry its own, and a unit to convert to: `fit.csv,gaps=empty,unit=GeV`.
 
-    Only the `role` "data" needs counts or errors. A "template" may have any normalisation. A
-    "background" holds expected events, and the total of its `data` can show it to be a density.
+    Only the `role` "data" needs counts or errors. A "template" may have any normalisation, and a
+    "signed template" negative bins too. A "background" holds expected events, and the total of its
+    `data` can show it to be a density.
 
     If the source lists events, `histogram_events` fills the spectrum of `column`, in `bins` or else
     in fine ones that suit `width`. With `bins`, any source is taken to list events.
@@ -83,7 +84,7 @@ def _picked(
 ) -> Spectrum:
     entry, notes = pick(entries, part, column)
     counts = [each for each in entries if each.default]
-    lacks_data = reading.data is None and reading.role != "template"
+    lacks_data = reading.data is None and not reading.role.endswith("template")
     if lacks_data and len(counts) == 1 and not entry.default:
         with suppress(InputError):  # A fit that stands beside its data has their total.
             observed = interpret(counts[0].load(), replace(reading, values=None, role="data"))
