@@ -39,6 +39,11 @@ def test_true_parameters_are_found_without_starts(function, shape, truth):
     assert {name: found[name] for name in truth} == pytest.approx(truth, rel=1e-3)
 
 
+def test_a_polynomial_in_large_masses_needs_no_start():
+    own, built_in = bs.Function("exp(a*m + b*m^2 + c*m^3)"), bs.ExpPolynomial(3)
+    assert own.fit(DIJET).chi2 == pytest.approx(built_in.fit(DIJET).chi2, rel=1e-3)
+
+
 def test_a_start_that_leads_nowhere_is_left():
     start = {"a": 1, "b": 1e-3, "c": 1, "d": 1e-3}
     fit = bs.Function("a*exp(-m/b) + c*exp(-m/d)", start).fit(TWO_SLOPES)

@@ -10,7 +10,7 @@ from scipy.special import chdtrc
 from bumpscope.arrays import FloatArray
 from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
-from bumpscope.summary import Summary, Table, state_p
+from bumpscope.summary import Summary, Table, state_p, with_error
 
 #: A fit whose p-value is below this has failed.
 FAILED_P = 1e-5
@@ -41,7 +41,8 @@ class Fit(Result):
     variation of it. `chi2` has `ndf` degrees of freedom, and `p_value` is the goodness of fit.
     `flags` say what is doubtful about the fit, and are empty for a sound one. `components` are
     the model's local features and peaks. The peaks are no part of `expected` or `chi2`;
-    `whole_chi2` is the χ² with them.
+    `whole_chi2` is the χ² with them. A function's `parameters` have a `parameter_covariance`, in
+    their order, from the curvature of the likelihood.
     """
 
     spectrum: Spectrum
@@ -57,6 +58,15 @@ class Fit(Result):
     flags: tuple[str, ...]
     components: tuple[Component, ...] = ()
     whole_chi2: float | None = None
+    parameter_covariance: FloatArray | None = None
+
+    @property
+    def parameter_errors(self) -> dict[str, float]:
+        """0 for a parameter on its bound, and infinite for one that the data do not fix."""
+        if self.parameter_covariance is None:
+            return {}
+        errors = np.sqrt(np.diag(self.parameter_covariance))
+        return dict(zip(self.parameters, errors.tolist(), strict=True))
 
     @property
     def covariance(self) -> FloatArray:
@@ -89,7 +99,9 @@ class Fit(Result):
         if count := len(self.peaks):
             subject += f", with {'a peak' if count == 1 else f'{count} peaks'} on top of it,"
             facts["without the peaks"] = self.goodness()
-        facts |= {name: f"{value:.4g}" for name, value in self.parameters.items()}
+        errors = self.parameter_errors
+        for name, value in self.parameters.items():
+            facts[name] = with_error(value, errors[name]) if errors.get(name) else f"{value:.4g}"
         notes = (*self.spectrum.notes, *self.flags)
         verdict = f"{subject} {verb} the data."
         return Summary("Background fit", verdict, facts, self.tables(), notes)

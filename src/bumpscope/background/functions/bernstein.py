@@ -47,5 +47,9 @@ def _curve(domain: Domain, degree: int) -> Curve:
     terms = [math.comb(degree, k) * weights @ (rising[k] * falling[~k]) for k in range(degree + 1)]
     columns = np.transpose(terms * half * domain.live)
     curve = fit_linear(domain, columns, half)
-    coefficients = np.linalg.lstsq(columns, curve.likelihood.background)[0].tolist()
-    return replace(curve, parameters={f"b{k}": each for k, each in enumerate(coefficients)})
+    likelihood = curve.likelihood
+    slopes = likelihood.basis.slope(likelihood.background)[:, None] * likelihood.basis.functions
+    own = np.linalg.lstsq(columns, np.column_stack([likelihood.background, slopes]))[0]
+    parameters = {f"b{k}": each for k, each in enumerate(own[:, 0].tolist())}
+    covariance = own[:, 1:] @ likelihood.covariance @ own[:, 1:].T
+    return replace(curve, parameters=parameters, covariance=covariance)

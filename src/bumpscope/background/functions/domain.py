@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,13 +13,15 @@ from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import describe_fit
 from bumpscope.background.left_out import LeftOut
-from bumpscope.background.model import usable_inverse_weights
+from bumpscope.background.model import Tuned, usable_inverse_weights
 from bumpscope.background.quadrature import Quadrature
 from bumpscope.background.support import dead_bins, describe_dead
 from bumpscope.likelihood.poisson import Likelihood
 
 #: The logarithm of what a bin that is cut off expects.
 LOG_NOTHING = -200.0
+#: The -2 ln L of a fitted background, together with whatever stands beside it.
+Deviance = Callable[[Likelihood], float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +34,14 @@ class Domain:
     live: BoolArray
 
     @staticmethod
-    def of(left_out: LeftOut) -> Domain:
+    def of(left_out: LeftOut, events: FloatArray | None = None) -> Domain:
+        """With the spectrum's events, unless others are given."""
         spectrum = left_out.spectrum
         live = ~dead_bins(spectrum)
         inverse_weights = usable_inverse_weights(spectrum) * (live & ~left_out.bins)
-        return Domain(spectrum.edges, spectrum.values(), inverse_weights, live)
+        return Domain(
+            spectrum.edges, spectrum.values() if events is None else events, inverse_weights, live
+        )
 
     def part(self, first: int, end: int) -> Domain:
         bins = slice(first, end)
@@ -80,16 +85,24 @@ class Domain:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """A function at the maximum of its `likelihood`, whose basis follows it near there."""
+    """A function at the maximum of its `likelihood`, whose basis follows it near there.
+
+    `covariance` is that of the `parameters`.
+    """
 
     likelihood: Likelihood
     parameters: dict[str, float] = field(default_factory=dict)
     flags: tuple[str, ...] = ()
+    covariance: FloatArray | None = None
 
     def describe(self, left_out: LeftOut, domain: Domain, name: str, flags: Sequence[str]) -> Fit:
         flags = [*unused_flags(left_out, domain), *self.flags, *flags]
         spectrum, tested = left_out.spectrum, tested_inverse_weights(left_out, domain)
-        return describe_fit(spectrum, self.likelihood, name, self.parameters, flags, tested)
+        fit = describe_fit(spectrum, self.likelihood, name, self.parameters, flags, tested)
+        return replace(fit, parameter_covariance=self.covariance)
+
+    def tuned(self, fit: Fit, left_out: LeftOut, domain: Domain) -> Tuned:
+        return Tuned(fit, self.likelihood.basis, **bins_for_scans(left_out, domain))
 
 
 def unused_flags(left_out: LeftOut, domain: Domain) -> list[str]:

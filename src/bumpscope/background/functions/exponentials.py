@@ -27,8 +27,8 @@ class LogLinear(Family):
         """Well-conditioned functions that span ln(density): (bins, points, parameters)."""
 
     @abstractmethod
-    def named(self, domain: Domain, log_density: FloatArray, order: int, unit: str) -> FloatArray:
-        """The formula's own parameters."""
+    def terms(self, domain: Domain, order: int, unit: str, points: slice) -> FloatArray:
+        """What the formula's own parameters multiply, (points, parameters)."""
 
     def curves(self, domain: Domain, orders: range, unit: str) -> Callable[[int], Curve]:
         return partial(self._curve, domain, unit)
@@ -36,8 +36,14 @@ class LogLinear(Family):
     def _curve(self, domain: Domain, unit: str, order: int) -> Curve:
         columns = self.columns(domain, order, unit)
         likelihood, coefficients = fit_log_linear(domain, columns)
-        first, *rest = self.named(domain, columns @ coefficients, order, unit).tolist()
-        return Curve(likelihood, {"ln p0": first} | {f"p{k}": p for k, p in enumerate(rest, 1)})
+        # The two sets span the same functions, so a few hundred points settle their relation.
+        sample = slice(None, None, max(domain.masses.size // 200, 1))
+        terms = self.terms(domain, order, unit, sample)
+        sizes, logs = np.linalg.norm(terms, axis=0), columns.reshape(-1, len(coefficients))[sample]
+        own = np.linalg.lstsq(terms / sizes, logs @ coefficients, rcond=1e-15)[0] / sizes[:, None]
+        parameters = {f"p{k}" if k else "ln p0": p for k, p in enumerate(own[:, 0].tolist())}
+        covariance = own[:, 1:] @ likelihood.covariance @ own[:, 1:].T
+        return Curve(likelihood, parameters, covariance=covariance)
 
 
 @dataclass(frozen=True)
@@ -72,10 +78,9 @@ class Dijet(LogLinear):
             columns[..., -1] = own.reshape(x.shape) / size
         return columns
 
-    def named(self, domain: Domain, log_density: FloatArray, order: int, unit: str) -> FloatArray:
-        x = self._fractions(domain, unit)
-        terms = [np.log(x) ** power for power in range(order - 1)]
-        return _coefficients([terms[0], np.log1p(-x), *terms[1:]], log_density)
+    def terms(self, domain: Domain, order: int, unit: str, points: slice) -> FloatArray:
+        x = self._fractions(domain, unit).ravel()[points]
+        return np.insert(np.vander(np.log(x), order - 1, True), 1, np.log1p(-x), axis=1)
 
     def _fractions(self, domain: Domain, unit: str) -> FloatArray:
         energy = self.sqrt_s / 1000 if unit == "TeV" and self.sqrt_s > _MOST_TEV else self.sqrt_s
@@ -106,14 +111,5 @@ class ExpPolynomial(LogLinear):
     def columns(self, domain: Domain, order: int, unit: str) -> FloatArray:
         return np.asarray(chebvander(2 * domain.scaled(domain.masses) - 1, order), float)
 
-    def named(self, domain: Domain, log_density: FloatArray, order: int, unit: str) -> FloatArray:
-        t = domain.scaled(domain.masses)
-        return _coefficients([t**power for power in range(order + 1)], log_density)
-
-
-def _coefficients(terms: list[FloatArray], log_density: FloatArray) -> FloatArray:
-    """The relation is exact, so a few hundred points settle it."""
-    stride = max(log_density.size // 200, 1)
-    matrix = np.column_stack([term.ravel()[::stride] for term in terms])
-    sizes = np.linalg.norm(matrix, axis=0)
-    return np.linalg.lstsq(matrix / sizes, log_density.ravel()[::stride], rcond=1e-15)[0] / sizes
+    def terms(self, domain: Domain, order: int, unit: str, points: slice) -> FloatArray:
+        return np.vander(domain.scaled(domain.masses.ravel()[points]), order + 1, True)

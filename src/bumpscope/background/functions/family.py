@@ -12,14 +12,14 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.fit import Fit
-from bumpscope.background.functions.domain import Curve, Domain, bins_for_scans
+from bumpscope.background.functions.domain import Curve, Deviance, Domain, bins_for_scans
 from bumpscope.background.functions.orders import TESTS, OrderTest
 from bumpscope.background.left_out import LeftOut
 from bumpscope.background.masks import Mask, windows
 from bumpscope.background.model import Background, Tuned, check_fittable
 from bumpscope.errors import InputError, check_choice
 from bumpscope.likelihood.basis import Basis
-from bumpscope.spectrum import as_spectrum
+from bumpscope.spectrum import Spectrum, as_spectrum
 
 Order = int | str
 
@@ -88,12 +88,23 @@ class Family(Background):
         left_out = LeftOut.with_peaks(as_spectrum(spectrum), self.mask, self.least_bins)
         return _TunedFamily(_Ladder(self, left_out))
 
+    def fitted_to(self, spectrum: Spectrum, events: FloatArray, deviance: Deviance | None) -> Tuned:
+        """Fitted to the background's share of the `events`. `deviance` judges each order's fit."""
+        ladder = _Ladder(self, LeftOut.only(spectrum, None), events, deviance)
+        return ladder.curve(ladder.index).tuned(ladder.fit, ladder.left_out, ladder.domain)
+
 
 class _Ladder:
     """The fits of one spectrum at each of `orders`, made when asked for; `index` is the chosen."""
 
-    def __init__(self, family: Family, left_out: LeftOut) -> None:
-        self.left_out, self.domain = left_out, Domain.of(left_out)
+    def __init__(
+        self,
+        family: Family,
+        left_out: LeftOut,
+        events: FloatArray | None = None,
+        deviance: Deviance | None = None,
+    ) -> None:
+        self.left_out, self.domain, self._deviance = left_out, Domain.of(left_out, events), deviance
         self.test, spectrum = OrderTest(family.test, family.level), left_out.spectrum
         auto, lowest, extra = family.order == "auto", family.lowest_order, family.extra_parameters
         check_fittable(spectrum, self.domain.inverse_weights, family.least_bins)
@@ -123,7 +134,8 @@ class _Ladder:
         return self._curves[index]
 
     def deviance(self, index: int) -> float:
-        return 2 * self.curve(index).likelihood.nll
+        likelihood = self.curve(index).likelihood
+        return self._deviance(likelihood) if self._deviance else 2 * likelihood.nll
 
 
 class _TunedFamily(Tuned):

@@ -2,16 +2,14 @@
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import FloatArray, principal_axes
 from bumpscope.background.functions.domain import LOG_NOTHING, Curve, Domain
 from bumpscope.background.functions.tangent import tangent_basis, whitened
 from bumpscope.likelihood.basis import Basis
-from bumpscope.likelihood.poisson import Likelihood, solve
+from bumpscope.likelihood.poisson import Likelihood
 
 # Entries lent to each bin that has none, in turn: a barrier that keeps it off 0 on the way.
 _BARRIERS = (0.3, 1e-2, 1e-4, 1e-6)
-_MAX_STEPS = 100
-_STEP_LENGTHS = 0.5 ** np.arange(8)
 # A toy may carry a bin to 0 if it is fewer than this many of its errors away.
 _SAFE_ERRORS = 4
 
@@ -34,7 +32,10 @@ def fit_linear(domain: Domain, columns: FloatArray, positive: FloatArray) -> Cur
     earlier, share = expected, np.minimum(positive * inverse_weights.max(), 1)
     for barrier in _BARRIERS if (entries == 0).any() else (0,):
         lent = np.where(entries == 0, barrier * share, entries)
-        earlier, expected = expected, _newton(functions, expected, lent, inverse_weights)
+        # A bin that is left out leans on the barrier too, and otherwise stays where it is.
+        weights = np.where(inverse_weights > 0, inverse_weights, lent / expected)
+        about = Basis(expected, functions, np.zeros(functions.shape[1]), linear=True)
+        earlier, expected = expected, Likelihood.fitted(about, weights, lent / weights).background
     # Only a bin that rests on the barrier sinks with it.
     touching = (entries == 0) & (expected < earlier / 3)
 
@@ -64,25 +65,5 @@ def _keeping_still(rows: FloatArray) -> FloatArray:
     if not len(rows):
         return np.eye(rows.shape[1])
     unit = rows / np.linalg.norm(rows, axis=1, keepdims=True)
-    _, strengths, axes = np.linalg.svd(np.linalg.qr(unit, mode="r"))
+    strengths, axes = principal_axes(unit)
     return axes[min(np.count_nonzero(strengths > 1e-6), len(axes) - 1) :].T
-
-
-def _newton(
-    functions: FloatArray, expected: FloatArray, entries: FloatArray, inverse_weights: FloatArray
-) -> FloatArray:
-    """Fisher scoring is slow far from the data and near 0, so this takes the true curvature."""
-    enough = min(1e-7, 1e-2 * entries.min())
-    for _ in range(_MAX_STEPS):
-        ratios = entries / expected
-        gradient = (ratios - inverse_weights) @ functions
-        curvature = functions.T * (ratios / expected) @ functions
-        step = solve(curvature, gradient[:, None])[:, 0]
-        if gradient @ step < max(enough, 1e-11):
-            break
-        change = functions @ step / expected
-        lengths = _STEP_LENGTHS / max(1, -change.min() / 0.95)
-        gains = np.log1p(np.outer(lengths, change)) @ entries
-        gains -= lengths * (change * expected @ inverse_weights)
-        expected = expected * (1 + lengths[gains.argmax()] * change)
-    return expected

@@ -15,7 +15,10 @@ _PRECISION = 1e-9
 
 
 def fit_log_linear(domain: Domain, columns: FloatArray) -> tuple[Likelihood, FloatArray]:
-    """The maximum for ln(density) = `columns` (bins, points, rank) · p, and those p."""
+    """The maximum for ln(density) = `columns` (bins, points, rank) · p.
+
+    With it come p and then its slope by each of the likelihood's coefficients, (rank, 1 + rank).
+    """
     used, widths = domain.used, np.diff(domain.edges)
     # Least squares on the logarithm gives a start, and axes on which the curvature is near 1.
     roots = np.sqrt(domain.entries[used] + 0.5)
@@ -35,7 +38,7 @@ def fit_log_linear(domain: Domain, columns: FloatArray) -> tuple[Likelihood, Flo
         exact = integrals(domain, centre + whitened @ moved)
         if (exact - likelihood.background) ** 2 @ (domain.inverse_weights / exact) < _SLIP:
             break
-    return likelihood, whitening @ (start + moved)
+    return likelihood, np.column_stack([whitening @ (start + moved), whitening])
 
 
 def integrals(domain: Domain, log_density: FloatArray) -> FloatArray:

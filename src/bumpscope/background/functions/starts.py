@@ -42,6 +42,9 @@ def _guesses(domain: Domain, start: FloatArray, bounds: FloatArray) -> FloatArra
     guesses *= np.exp(generator.normal(0, 1.1, shape)) * generator.choice([1, 1, 1, -1], shape)
     places = low + (high - low) * generator.random(shape) ** 3
     guesses = np.where(generator.random(shape) < 0.15, places, guesses)
+    # The terms of a polynomial in an exponent overflow unless all are small at once.
+    powers = max(high, -low) ** -np.random.default_rng(1).integers(1, 5, shape).astype(float)
+    guesses[::20] = np.copysign(powers, guesses)[::20]
     nearby = start * np.exp(generator.normal(0, 0.5, shape))
     guesses = np.where(np.isnan(start) | (generator.random(shape) < 0.5), guesses, nearby)
     inside = bounds[0] + (bounds[1] - bounds[0]) * generator.random(shape)
@@ -72,7 +75,10 @@ class _Outline:
     def descend(
         self, points: FloatArray, steps: int, bounds: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
-        """Levenberg-Marquardt in each parameter's own size, so that none leaps off to infinity."""
+        """Levenberg-Marquardt in each parameter's own size, so that none leaps off to infinity.
+
+        The likelihood's fitter, which only halves its steps, misses optima that this finds.
+        """
         (count, size), costs = points.shape, self.costs(points)
         damping, floor = np.full(count, 0.1), np.abs(points) / 100 + 1e-30
         nudges = _DIFFERENCE * np.vstack([np.zeros(size), np.eye(size)])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import FloatArray, principal_axes
 from bumpscope.background.functions.domain import LOG_NOTHING, Domain
 from bumpscope.likelihood.basis import Basis
 
@@ -12,7 +12,7 @@ _FARTHEST = 3.0
 
 def tangent_basis(domain: Domain, expected: FloatArray, slopes: FloatArray) -> Basis:
     """`slopes` are of ln(`expected`), by parameters with unit errors. Both cover the live bins."""
-    turned = slopes @ np.linalg.svd(np.linalg.qr(slopes, mode="r"))[2].T
+    turned = slopes @ principal_axes(slopes)[1].T
     precision = np.maximum((np.abs(turned).max(axis=0) / _FARTHEST) ** 2 - 1, 0)
     offset = np.full(len(domain.live), LOG_NOTHING)
     functions = np.zeros((len(offset), len(precision)))
@@ -26,7 +26,6 @@ def whitened(columns: FloatArray, scale: FloatArray, redundant: float = 1e-13) -
     Combinations weaker than `redundant` times the strongest are dropped.
     """
     columns = columns / (np.linalg.norm(columns * scale[:, None], axis=0) + 1e-100)
-    triangle = np.linalg.qr(columns * scale[:, None], mode="r")
-    _, strengths, axes = np.linalg.svd(triangle, full_matrices=False)
+    strengths, axes = principal_axes(columns * scale[:, None])
     kept = strengths > redundant * strengths[0]
     return columns @ (axes[kept].T / strengths[kept])

@@ -9,11 +9,10 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.arrays import BoolArray, FloatArray, principal_axes
 from bumpscope.background.fit import Fit
-from bumpscope.background.functions.domain import LOG_NOTHING, Curve, Domain, bins_for_scans
+from bumpscope.background.functions.domain import LOG_NOTHING, Curve, Deviance, Domain
 from bumpscope.background.functions.formula import DensityFormula
 from bumpscope.background.functions.optimum import Objective
 from bumpscope.background.functions.tangent import tangent_basis, whitened
@@ -21,11 +20,9 @@ from bumpscope.background.left_out import LeftOut
 from bumpscope.background.masks import Mask, windows
 from bumpscope.background.model import Background, Tuned, check_fittable
 from bumpscope.errors import InputError
-from bumpscope.likelihood.hypotheses import Channels
-from bumpscope.likelihood.peaks import shapes
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.likelihood.ratio import joint_fits
-from bumpscope.spectrum import as_spectrum
+from bumpscope.spectrum import Spectrum, as_spectrum
 
 _DIFFERENCE = 1e-5
 # A combination of parameters this much weaker than the strongest only repeats the others.
@@ -67,18 +64,22 @@ class Function(Background):
         if not found.peaks:
             return plain
         # A peak that the function describes, such as a known resonance, is background.
-        templates = csr_array(shapes(Channels([spectrum.edges]), found.peaks))
+        templates = np.array([peak.core for peak in found.peaks])
         z = joint_fits(plain.likelihood(), spectrum.values(), templates)[0]
         peaks = tuple(compress(found.peaks, z > _UNDESCRIBED_Z))
         return self._fitted(replace(found, peaks=peaks)) if peaks else plain
 
-    def _fitted(self, left_out: LeftOut) -> Tuned:
-        domain, (start, bounds) = Domain.of(left_out), self._settings()
+    def fitted_to(self, spectrum: Spectrum, events: FloatArray, _: Deviance | None) -> Tuned:
+        """Fitted to the background's share of the `events`."""
+        return self._fitted(LeftOut.only(spectrum, None), events)
+
+    def _fitted(self, left_out: LeftOut, events: FloatArray | None = None) -> Tuned:
+        domain, (start, bounds) = Domain.of(left_out, events), self._settings()
         check_fittable(left_out.spectrum, domain.inverse_weights, len(start) + 2)
         objective = Objective(self._formula, domain, bounds)
         curve = _curve(objective, objective.best(start))
         fit = curve.describe(left_out, domain, f"function {self._formula.label}", ())
-        return Tuned(fit, curve.likelihood.basis, **bins_for_scans(left_out, domain))
+        return curve.tuned(fit, left_out, domain)
 
     @cached_property
     def _formula(self) -> DensityFormula:
@@ -126,7 +127,21 @@ def _curve(objective: Objective, best: FloatArray) -> Curve:
             "the function's parameters run off or merge, so the background is the nearest fit "
             "beyond their reach; try a start, bounds or fewer parameters"
         )
-    return Curve(likelihood, _reported(objective, best, slopes), tuple(flags))
+    parameters, slopes = _reported(objective, best, slopes)
+    free = np.append(np.ones(len(parameters) - len(names), bool), ~pinned)
+    covariance = np.zeros((len(free), len(free)))
+    covariance[np.ix_(free, free)] = _covariance(slopes[:, free] * roots[:, None])
+    return Curve(likelihood, parameters, tuple(flags), covariance)
+
+
+def _covariance(pulls: FloatArray) -> FloatArray:
+    """From each bin's pull by each parameter. Those that others can stand in for are not fixed."""
+    lengths = np.linalg.norm(pulls, axis=0) + 1e-100
+    sizes, axes = principal_axes(pulls / lengths)
+    is_fixed = sizes > _REDUNDANT
+    root = axes[is_fixed] / sizes[is_fixed, None] / lengths
+    is_loose = np.linalg.norm(axes[~is_fixed], axis=0) > 1e-3
+    return root.T @ root + np.diag(np.where(is_loose, np.inf, 0))
 
 
 def _slopes(objective: Objective, best: FloatArray) -> FloatArray:
@@ -150,14 +165,18 @@ def _slopes(objective: Objective, best: FloatArray) -> FloatArray:
     return slopes
 
 
-def _reported(objective: Objective, best: FloatArray, slopes: FloatArray) -> dict[str, float]:
-    """The parameters, which take in the normalisation if they can."""
+def _reported(
+    objective: Objective, best: FloatArray, slopes: FloatArray
+) -> tuple[dict[str, float], FloatArray]:
+    """The parameters, which take in the normalisation if they can, and the slopes by those."""
     names, integrals = objective.formula.names, objective.integrals(best)
     norm, ones = objective.norm(integrals), np.ones(len(slopes))
     powers = np.rint(np.linalg.lstsq(slopes * best, ones, rcond=1e-9)[0]).clip(-1, 1)
     shifts = np.rint(np.linalg.lstsq(slopes, ones, rcond=1e-9)[0]).clip(-1, 1)
-    for moved in (best * norm**powers, best + np.log(norm) * shifts):
+    for factors, steps in ((norm**powers, 0), (1, np.log(norm) * shifts)):
+        moved = best * factors + steps
         inside = np.all((objective.bounds[0] <= moved) & (moved <= objective.bounds[1]))
         if inside and np.allclose(objective.integrals(moved), norm * integrals, 1e-9, 0):
-            return dict(zip(names, moved.tolist(), strict=True))
-    return {"overall factor": norm} | dict(zip(names, best.tolist(), strict=True))
+            return dict(zip(names, moved.tolist(), strict=True)), slopes / factors
+    parameters = {"overall factor": norm} | dict(zip(names, best.tolist(), strict=True))
+    return parameters, np.column_stack([ones / norm, slopes])

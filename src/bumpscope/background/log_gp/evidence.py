@@ -23,7 +23,8 @@ _TOLERANCE, _ROUGH_TOLERANCE = 1e-6, 1e-2
 def invert(matrix: FloatArray, root: FloatArray) -> float:
     """Replace `matrix` by its inverse, and give half its log determinant, or inf if it has none.
 
-    `root` becomes the inverse of its Cholesky factor. At these sizes LAPACK takes thrice as long.
+    `root` becomes the inverse of its Cholesky factor. With NumPy's linear algebra in its place, a
+    toy takes 1.6 to 2 times as long, and compiling four times.
     """
     size, half_log = len(matrix), 0.0
     for i in range(size):

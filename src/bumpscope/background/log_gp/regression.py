@@ -15,7 +15,7 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 from scipy.linalg import qr
 
-from bumpscope.arrays import CACHE_ELEMENTS, BoolArray, FloatArray, batches
+from bumpscope.arrays import CACHE_ELEMENTS, BoolArray, FloatArray, batches, principal_axes
 from bumpscope.background.log_gp.careful import maximise_carefully
 from bumpscope.background.log_gp.evidence import compress, maximise
 from bumpscope.background.log_gp.rbf import rbf, rbf_factor
@@ -106,9 +106,8 @@ class LogRegression:
         """The posterior's independent variations of ln y, (rank, bins), and their data share."""
         factor = rbf_factor(self.positions, point, _UNSEEN / self.precisions.sum())
         whitened = factor[self.used] * np.sqrt(self.precisions)[:, None]
-        _, sizes, axes = np.linalg.svd(np.linalg.qr(whitened, mode="r"))
-        sizes = np.pad(sizes, (0, len(axes) - len(sizes))) ** 2
-        return axes @ factor.T / np.sqrt(1 + sizes)[:, None], sizes / (1 + sizes)
+        sizes, axes = principal_axes(whitened)
+        return axes @ factor.T / np.hypot(1, sizes)[:, None], sizes**2 / (1 + sizes**2)
 
     def _solve(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
         targets, precisions = self.transform(values)

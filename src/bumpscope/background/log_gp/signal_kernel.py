@@ -48,11 +48,13 @@ class SignalKernel:
         if not 0 < width <= 0.5:
             raise InputError(f"width is sigma / mass, above 0 and at most 0.5; got {width}")
         self.lengths = lengths
-        self._regression = regression = LogRegression(spectrum, ~spectrum.blinded, factors, lengths)
+        self._regression = regression = LogRegression(spectrum, spectrum.usable, factors, lengths)
         positions, centre = regression.positions[regression.used], math.log(mass)
         near = np.exp(-(((positions - centre) / width) ** 2))
         if near.max() < 0.1:
-            raise InputError(f"no bin centre outside the blinded ranges is near the mass {mass:g}")
+            raise InputError(
+                f"no bin centre outside the blinded and vetoed ranges is near the mass {mass:g}"
+            )
         bounds = [
             np.log(_AMPLITUDES),
             np.log(_LENGTHS) + math.log(width),
