@@ -31,6 +31,8 @@ from .io.inspection import Contents as Contents
 from .io.inspection import inspect as inspect
 from .io.results.saved import load as load
 from .io.spectra.reading import read_spectrum as read_spectrum
+from .measurement.measure import measure as measure
+from .measurement.result import Measurement as Measurement
 from .pipeline.example import write_example as write_example
 from .pipeline.result import AnalysisRun as AnalysisRun
 from .pipeline.runner import run as run
