@@ -15,7 +15,9 @@ from bumpscope.errors import InputError
 from bumpscope.spectrum import Spectrum, as_spectrum
 from bumpscope.toys.uncertainty import background_uncertainty
 
-_LEAST_ENTRIES = 1e-3
+# A bin that expects this many entries is taken halfway between its content and the smooth fit.
+# So a full bin is taken as it is, and an empty one does not forbid events.
+_HALF_TRUSTED, _LEAST_ENTRIES = 10, 1e-3
 # The ratio of the data to the template is first taken in this many stretches of this many entries.
 _STRETCHES, _STRETCH_ENTRIES = 24, 10
 
@@ -49,7 +51,7 @@ class StartingShape:
         ratio = np.interp(np.arange(len(seen)), middles, median_filter(ratios, 5, mode="mirror"))
         background = ratio * self.smooth
         total = np.maximum(background, seen - 3 * np.sqrt(seen * spectrum.weights))
-        variances = background**2 * self.texture * self.dispersions
+        variances = (background * self.texture) ** 2 * self.dispersions
         return background * (self.texture - 1), variances / total
 
 
@@ -66,11 +68,10 @@ def starting_shape(
     # No fit knows that the bins just past the last entry are quite empty.
     least = 2 / (distance_transform_edt(entries == 0) + 1) ** 2
     usual = np.maximum(smoothed(sample) / sample.weights, least * (entries == 0) + _LEAST_ENTRIES)
-    # Each bin's true mean has an exponential prior about the fit. So an empty bin neither forbids
-    # events nor counts as a whole entry, and a full one is taken as it is.
-    return StartingShape(
-        usual * sample.weights, (entries + 1) / (usual + 1), 1 / (entries + 1), sample.notes
-    )
+    trust = usual / (usual + _HALF_TRUSTED)
+    texture = 1 + trust * (entries / usual - 1)
+    dispersions = (trust / texture) ** 2 / usual
+    return StartingShape(usual * sample.weights, texture, dispersions, sample.notes)
 
 
 def summed(template: Any, spectrum: Spectrum) -> Spectrum:
