@@ -17,6 +17,7 @@ from bumpscope.likelihood.templates import Templates
 _RIVALS, _NEGLIGIBLE_Z = 2, 0.1
 # The fewest toys that are worth NumPy's cost per call in the screen.
 _FEWEST_SCREENED = 16
+_SURE_STEP = 10
 # Multiplications that one step of a scan's exact fits may take;
 # weaker signals keep their screened value.
 _EXACT_WORK = 200_000_000
@@ -37,32 +38,44 @@ class RatioScan:
     def screen(self) -> Screen:
         return Screen.of(self.likelihood, self.templates)
 
-    def largest(self, values: FloatArray, penalties: FloatArray) -> tuple[FloatArray, IntArray]:
-        """The greatest Z less its penalty in each of `values` (toys, bins), and its signal."""
-        likelihood = self.likelihood
-        null = likelihood.maximise(values, quick=True)
+    def largest(
+        self, values: FloatArray, penalties: FloatArray, level: float | None = None
+    ) -> tuple[FloatArray, IntArray]:
+        """The greatest Z less its penalty in each of `values` (toys, bins), and its signal.
+
+        With a `level`, a toy that is clearly above or below it keeps the screen's estimate.
+        """
+        likelihood, screen = self.likelihood, self.screen
+        null = likelihood.maximise(values, start=self._first_step(values), quick=True)
         expected = likelihood.basis.expected(null.coefficients)
         each = min(len(penalties), CACHE_ELEMENTS // _FEWEST_SCREENED)
         pieces = (batches(whole, each, CACHE_ELEMENTS) for whole in (values, expected))
         parts = [self._leaders(seen, fit, penalties) for seen, fit in zip(*pieces, strict=True)]
         leaders, hopes, counts = (np.hstack(each) for each in zip(*parts, strict=True))
-        best, where = np.zeros(len(values)), leaders[0].copy()
-        rows = np.arange(len(values))
-        for place in range(len(leaders)):
-            if place and not len(rows := rows[hopes[place, rows] > best[rows] + _NEGLIGIBLE_Z]):
-                break
-            chosen = leaders[place, rows]
-            yields = counts[place, rows] * self.screen.yield_per_count[chosen]
+        best, where = np.maximum(hopes[0], 0, dtype=float), leaders[0].copy()
+        for place, (signals, hope) in enumerate(zip(leaders, hopes, strict=True)):
+            wanted = hope > best + _NEGLIGIBLE_Z if place else np.ones(len(best), bool)
+            if level is not None:
+                slack = screen.slack[signals]
+                wanted &= (hope + slack > level) & (best < level + (0 if place else slack))
+            if not len(rows := np.flatnonzero(wanted)):
+                continue
+            chosen = signals[rows]
+            shapes = self.templates[chosen].toarray()
+            yields = counts[place, rows] * screen.yield_per_count[chosen]
+            if screen.skews is not None:  # No fit can start from a bin below 0.
+                yields /= np.maximum(-1.5 * yields * (shapes / expected[rows]).min(axis=1), 1)
             fitted = likelihood.maximise(
                 values[rows],
-                self.templates[chosen].toarray()[:, None],
+                shapes[:, None],
                 start=null.coefficients[rows],
                 yields=yields[:, None],
                 quick=True,
             )
             found = _significance(null.nll[rows], fitted) - penalties[chosen]
-            where[rows] = np.where(found > best[rows], chosen, where[rows])
-            best[rows] = np.maximum(best[rows], found)
+            before = best[rows] if place else 0
+            where[rows] = np.where(found > before, chosen, where[rows])
+            best[rows] = np.maximum(before, found)
         return best, where
 
     def each(self, values: FloatArray, most: int | None = None) -> FloatArray:
@@ -78,6 +91,19 @@ class RatioScan:
         chosen = np.argsort(-z)[: min(most, np.count_nonzero(z))]
         z[chosen] = joint_fits(self.likelihood, values, self.templates.rows(chosen), null)[0]
         return z
+
+    def _first_step(self, values: FloatArray) -> FloatArray:
+        """All toys start from one fit, so the first step of theirs is one matrix product."""
+        likelihood, basis = self.likelihood, self.likelihood.basis
+        if not basis.is_exponential:  # The step could empty a bin.
+            return likelihood.coefficients
+        gradient = (values - likelihood.background) @ (
+            basis.functions.T * likelihood.inverse_weights
+        ).T
+        step = (gradient - likelihood.coefficients * basis.precision) @ likelihood.covariance
+        # Far from the typical fit, as in a nearly empty spectrum, it may be no step forward.
+        reach = np.abs(step) @ np.abs(basis.functions).max(axis=0, initial=0)
+        return likelihood.coefficients + step * (reach < _SURE_STEP)[:, None]
 
     def _leaders(
         self, values: FloatArray, expected: FloatArray, penalties: FloatArray

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,13 +24,15 @@ class Screen:
     the share of it that the background absorbs.
 
     `weights` are (cells, signals), and `sizes` their absolute values. `summing` (bins, cells) is
-    None if the cells are the bins. `efficiency` is the share of a signal's significance that
+    None if the cells are the bins. A signed count has only `skews` times a Poisson count's skew.
+    `efficiency` is the share of a signal's significance that
     survives the background's freedom, and `margin` what an exact fit may add to the estimate.
     """
 
     summing: Any
     weights: Any
     sizes: Any
+    skews: FloatArray | None
     efficiency: FloatArray
     yield_per_count: FloatArray
     gain: FloatArray
@@ -55,7 +58,9 @@ class Screen:
         absorbed = np.vecdot(overlap @ likelihood.covariance, overlap) / counted
         efficiency = np.sqrt(np.clip(1 - absorbed, 1e-8, 1))
         per_yield = templates.with_heights(logs * heights) @ inverse
-        summing = None
+        summing = skews = None
+        if templates.is_signed:
+            skews = (weights**3 @ entries / (abs(weights) ** 3 @ entries + 1e-200)).astype("f4")
         if templates.are_bins:
             logs *= templates.under(inverse)
         else:
@@ -67,12 +72,21 @@ class Screen:
             summing,
             matrix,
             abs(matrix) if templates.is_signed else matrix,
+            skews,
             efficiency,
             1 / np.maximum(per_yield, 1e-30),
             np.where(seen > 1e-6 * inverse.max(), 2 / efficiency**2, 0).astype(np.float32),
             # The screen's error grows as the background under a signal thins out.
             np.minimum(0.6 / np.sqrt(counted), 1.5).astype(np.float32),
         )
+
+    @cached_property
+    def slack(self) -> FloatArray:
+        """An exact fit differs from the estimate by less than this, in all but a few toys in 1,000.
+
+        Where the background absorbs most of a signal, its curvature matters at any count.
+        """
+        return 0.03 + 3 * self.margin / self.efficiency + 4 * np.maximum(0.5 - self.efficiency, 0)
 
     def __call__(self, values: FloatArray, expected: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The estimated Z and the weighted excess count, each (toys, signals)."""
@@ -81,7 +95,8 @@ class Screen:
         counted += 1e-12
         np.maximum(excess, 0, out=excess)
         # 2 [(1 + x) ln(1 + x) - x] / x², which has no digits left in float32 below the floor.
-        share = np.maximum(excess / counted, 0.005)
+        share = excess / counted if self.skews is None else excess / counted * self.skews
+        np.maximum(share, 0.005, out=share)
         z = np.log1p(share)
         z += z / share
         z -= 1

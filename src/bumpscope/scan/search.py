@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -79,7 +80,7 @@ def search(
     tuned, grid, statistic, excesses = scan.tuned, scan.grid, scan.statistic, scan.excesses()
     first, observed = excesses.found[0].peak, excesses.found[0].statistic
     significance = calibration(
-        statistic,
+        replace(statistic, level=observed),
         tuned.source(),
         observed,
         toys=toys,

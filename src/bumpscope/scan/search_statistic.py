@@ -23,12 +23,16 @@ _UNCONTESTED_Z = 2.5
 
 @dataclass(frozen=True, eq=False)
 class SearchStatistic:
-    """Maps toys, (toys, bins), to their greatest Z among `templates`, less its penalty."""
+    """Maps toys, (toys, bins), to their greatest Z among `templates`, less its penalty.
+
+    Given the `level` that they are compared with, it is exact only for the toys near that.
+    """
 
     tuned: Tuned
     templates: Templates
     penalties: FloatArray
-    _scans: dict[int, RatioScan] = field(default_factory=dict, init=False, repr=False)
+    level: float | None = None
+    _scans: dict[int, RatioScan] = field(default_factory=dict, repr=False)
 
     @property
     def block(self) -> int:
@@ -46,7 +50,8 @@ class SearchStatistic:
         """Each toy's greatest Z, and the template that gives it."""
         z, where = np.empty(len(values)), np.empty(len(values), np.int64)
         for setting, rows in self.tuned.groups(values):
-            z[rows], where[rows] = self.scan(setting).largest(values[rows], self.penalties)
+            scan = self.scan(setting)
+            z[rows], where[rows] = scan.largest(values[rows], self.penalties, self.level)
         if len(high := np.flatnonzero(z > _UNCONTESTED_Z)):
             z[high] = self.tuned.contested(values[high], z[high], self.templates, where[high])
         return z, where

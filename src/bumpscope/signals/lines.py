@@ -16,8 +16,8 @@ from bumpscope.signals.signal import Signal
 
 _FWHM = math.sqrt(8 * math.log(2))
 # A Cauchy variable is a normal one over |Y|, with Y normal. The trapezoid rule in ln Y then gives
-# the Voigt distribution function to 1e-5.
-_MIXTURE_NODES = np.exp(np.arange(-13, 1.7, 0.4))
+# the Voigt distribution function to 1e-7.
+_MIXTURE_NODES = np.exp(np.arange(-15, 1.8, 0.3))
 _MIXTURE_WEIGHTS = _MIXTURE_NODES * np.exp(-(_MIXTURE_NODES**2) / 2)
 _MIXTURE_WEIGHTS /= _MIXTURE_WEIGHTS.sum()
 #: The greatest sigma / mass of a line.
@@ -119,8 +119,16 @@ class Voigt(LineShape):
         return self.mass, _core(self.width, self.natural_width)
 
     def _below(self, distance: FloatArray, sigma: FloatArray | float) -> FloatArray:
-        sigmas = np.hypot(np.expand_dims(sigma, -1), self.natural_width / 2 / _MIXTURE_NODES)
-        return ndtr(distance[..., None] / sigmas) @ _MIXTURE_WEIGHTS
+        distance, sigma = np.broadcast_arrays(distance, sigma)
+        # Far from the pole, the smearing of the Breit-Wigner's arctangent is a short series.
+        z = distance + 0.5j * self.natural_width
+        u = (sigma / z) ** 2
+        series = u * (1 / 2 + u * (3 / 4 + u * (5 / 2 + u * 105 / 8)))
+        below = 1 - (np.angle(z) - series.imag) / math.pi
+        near = distance**2 + self.natural_width**2 / 4 < (7 * sigma) ** 2
+        sigmas = np.sqrt(sigma[near, None] ** 2 + (self.natural_width / 2 / _MIXTURE_NODES) ** 2)
+        below[near] = ndtr(distance[near, None] / sigmas) @ _MIXTURE_WEIGHTS
+        return below
 
 
 @dataclass(frozen=True)
