@@ -14,8 +14,8 @@ from scipy import stats
 from shapes import SHAPES
 
 import bumpscope as bs
-from bumpscope.background.joint import as_channels, prepare_channels
-from bumpscope.likelihood.hypotheses import Hypotheses
+from bumpscope.background.joint import prepare_channels
+from bumpscope.background.signal_input import as_hypotheses
 from bumpscope.scan.hunt.channels import prepare_scanners
 from bumpscope.scan.hunt.hunter import Hunter
 from bumpscope.scan.search_statistic import SearchStatistic
@@ -100,8 +100,8 @@ def search(case, toys, shape, events, ranks=RANKS):
     truth, widths = SHAPES[shape].spectrum(events), [SHAPES[shape].width]
     data = truth.with_values(np.random.default_rng(0).poisson(truth.values()).astype(float))
     tuned = prepare_channels([data], None)
-    grid = Hypotheses.grid(as_channels([data], None), widths)
-    grid = grid.testable(tuned.inverse_weights > 0, (0, np.inf))
+    grid = as_hypotheses(data, widths)
+    grid = grid.testable(tuned.inverse_weights > 0)
     statistic, source = SearchStatistic(tuned, grid.templates, grid.penalties), tuned.source()
 
     def tail(level):

@@ -51,9 +51,9 @@ def test_a_sample_of_the_signals_gives_the_far_tail_of_all(monkeypatch):
 
 def test_memory_grows_as_the_bins():
     peaks = []
-    for count in (2000, 8000):
+    for count in (1000, 4000):
         tracemalloc.start()
-        bs.search(spectrum(count), toys=1, rng=0)
+        bs.search(spectrum(count), toys=20, rng=0)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < min(5 * peaks[0], 160e6)
+    assert peaks[1] < min(5 * peaks[0], 100e6)

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from scipy import integrate, special
 from shapes import SHAPES, bins, sample
 
 import bumpscope as bs
+from bumpscope.background.fixed import Fixed
 from bumpscope.background.signal_input import as_hypotheses
 from bumpscope.cli.main import main
 from bumpscope.likelihood.ratio import joint_fits
@@ -75,7 +77,6 @@ def test_a_search_returns_the_mass_and_yield_of_its_own_shape(shape, signal):
     assert all(each.local_z < 2 for each in found.others)
 
 
-@pytest.mark.xfail(raises=bs.InputError)
 @pytest.mark.parametrize("signal", [dip, filled(dip, (300, 500, 900))])
 @pytest.mark.parametrize("events", [500, 5000])
 def test_a_peak_and_a_dip_on_a_known_background(signal, events):
@@ -85,6 +86,29 @@ def test_a_peak_and_a_dip_on_a_known_background(signal, events):
     assert found.local_z == pytest.approx(ideal**0.5, rel=0.005)
     assert (found.mass, found.events) == pytest.approx((611, events), rel=0.01)
     assert not found.others
+
+
+@pytest.mark.parametrize(("phase", "channels"), [(np.pi / 2, 1), (-1, 2), (np.pi, 1)])
+def test_a_clear_peak_and_dip_is_not_taken_for_a_step(phase, channels):
+    def shape(mass):
+        return bs.Interference(mass, 0.02, 0.03, phase)
+
+    data = [sample(with_signal(shape(611.0), 4000), seed) for seed in range(channels)]
+    found = search(data, signal=shape)
+    assert found.mass == pytest.approx(611, abs=3 * found.mass_error)
+    assert found.events == pytest.approx(4000 * channels, abs=3 * found.error)
+    assert 4 < found.statistic < found.local_z - 3
+    assert [each.kind for each in found.background.components] == ["peak and dip"]
+    assert all(each.local_z < 3.5 for each in found.others)
+    assert found.goodness.p_value > 0.001
+
+
+def test_a_step_is_not_taken_for_a_peak_and_dip():
+    for seed, size in enumerate((0.05, 0.1, 0.4)):
+        truth = TRUTH.with_values(
+            TRUTH.values() * (1 - size * special.ndtr((TRUTH.centres - 500) / 10))
+        )
+        assert search(sample(truth, seed), signal=dip, toys=300).global_z < 3
 
 
 def test_a_width_is_one_family_of_signals():
@@ -136,6 +160,31 @@ def test_the_fast_toys_agree_with_exact_fits(signal, events):
     difference = scan.statistic(toys) - exact
     assert abs(difference.mean()) < 0.04
     assert np.quantile(np.abs(difference), 0.9) < 0.12
+
+
+def test_toys_far_from_the_data_need_no_exact_fit():
+    data = sample(SHAPES["dijet"].spectrum(1e4), 0)
+    statistic = Scan(bs.GaussianProcess().prepare(data), as_hypotheses(data)).statistic
+    toys = statistic.tuned.source().draw(np.random.default_rng(0), 3000)
+    exact = statistic(toys)
+    for level in (2.0, 3.0):
+        assert np.sum((replace(statistic, level=level)(toys) > level) != (exact > level)) <= 3
+
+
+def test_the_error_of_the_mass_is_its_scatter():
+    truth, grid = with_signal(ball(611.0), 1200), as_hypotheses(TRUTH, None, ball, None, (570, 650))
+    tunings = (Fixed(TRUTH.values()).prepare(sample(truth, seed)) for seed in range(100))
+    found = [Scan(each, grid).excesses(weak=1).found[0].peak for each in tunings]
+    pulls = [(each.mass - 611) / each.mass_error for each in found]
+    assert abs(np.mean(pulls)) < 0.25
+    assert 0.85 < np.std(pulls) < 1.15
+
+
+def test_a_stiff_functions_misfit_is_not_held_as_peaks():
+    data = sample(SHAPES["dijet, erf turn-on"].spectrum(1e6), 0)
+    found = search(data, 0.05, background=bs.Dijet(3))
+    assert found.goodness.failed
+    assert found.goodness.chi2 > 0.3 * found.background.chi2
 
 
 def test_channels_take_their_own_widths_and_shares_at_each_mass():
@@ -225,6 +274,7 @@ def test_bad_signals_name_their_cause(options, message):
     [
         ("--width 0.02+3/m --low-tail 1 3", ball),
         ("--sigma 10,20", lambda m: [bs.Gaussian(m, 10 / m), bs.Gaussian(m, 20 / m)]),
+        ("--width 0.02 --natural-width 0.03 --phase pi/2", dip),
         ("--template a --template b --template-mass 300 --template-mass 900", None),
     ],
 )

@@ -6,8 +6,8 @@ from scipy import stats
 from shapes import SHAPES, sample
 
 import bumpscope as bs
-from bumpscope.background.joint import as_channels, prepare_channels
-from bumpscope.likelihood.hypotheses import Hypotheses
+from bumpscope.background.joint import prepare_channels
+from bumpscope.background.signal_input import as_hypotheses
 from bumpscope.scan.search_statistic import SearchStatistic
 from bumpscope.toys.significance import global_p
 
@@ -17,7 +17,7 @@ SHAPE = SHAPES["exponential"]
 def statistic_of(events):
     data = sample(SHAPE.spectrum(events), 0)
     tuned = prepare_channels([data], None)
-    grid = Hypotheses.grid(as_channels([data], None), [SHAPE.width])
+    grid = as_hypotheses(data, SHAPE.width)
     return SearchStatistic(tuned, grid.templates, grid.penalties)
 
 

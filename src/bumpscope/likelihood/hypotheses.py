@@ -155,7 +155,7 @@ class Hypotheses:
         trials = np.ptp(np.log(self.masses)) * counts[self.rungs] / (_STEP * totals[self.rungs])
         return np.log(np.maximum(trials / max(trials.min(), _FAIR_TRIALS), 1)) / 3
 
-    def testable(self, used: BoolArray, _: Any = None) -> Hypotheses:
+    def testable(self, used: BoolArray) -> Hypotheses:
         """Those that lie mostly in `used` bins."""
         sizes = abs(self.templates)
         seen, whole = (sizes @ np.column_stack([used, np.ones(len(used))])).T

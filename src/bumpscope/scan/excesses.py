@@ -100,8 +100,8 @@ def find_excesses(tuned: Tuned, grid: Hypotheses, weak: int) -> Excesses:
 def stands_for(
     tuned: Tuned, signals: FloatArray, peaks: Sequence[FittedPeak] | None = None
 ) -> BoolArray:
-    """(signals, peaks). A signed signal stands for the peak under its positive part."""
-    return tuned.replaced_by(csr_array(np.maximum(signals, 0)), peaks)
+    """(signals, peaks), from their shares in each bin."""
+    return tuned.replaced_by(csr_array(signals), peaks)
 
 
 def _with_unseen_peaks(tuned: Tuned, grid: Hypotheses) -> tuple[Tuned, FloatArray]:
@@ -111,7 +111,7 @@ def _with_unseen_peaks(tuned: Tuned, grid: Hypotheses) -> tuple[Tuned, FloatArra
     It looks for no dips, though, so the greatest signed signal is held wherever it lies.
     """
     unseen = np.concatenate([each.masked | _is_fixed(each) for each in tuned.channels])
-    sizes, positive = abs(grid.templates), grid.templates.maximum(0)
+    sizes = abs(grid.templates)
     is_unseen = sizes @ unseen > _UNSEEN * (sizes @ np.ones(len(unseen)))
     for added in range(_MOST_HELD + 1):
         may_hold = is_unseen | (grid.templates.is_signed and not added)
@@ -119,7 +119,7 @@ def _with_unseen_peaks(tuned: Tuned, grid: Hypotheses) -> tuple[Tuned, FloatArra
         z = RatioScan(likelihood, grid.templates).each(tuned.values)
         if (z * may_hold).max() < SIGNIFICANT_Z or added == _MOST_HELD:
             break
-        free = may_hold & ~tuned.replaced_by(positive).any(axis=1)
+        free = may_hold & ~tuned.replaced_by(grid.templates).any(axis=1)
         if z[best := np.argmax(z * free)] * free[best] < SIGNIFICANT_Z:
             break
         peak = refined(likelihood, tuned, grid, trial_of(grid, best, z[best]), _SLACK)
@@ -139,9 +139,7 @@ def held_peak(peak: Trial, channels: Channels, background: FloatArray) -> Fitted
     shape = slopes[0]
     expected = np.maximum(peak.events * shape, -0.9 * background)
     columns = np.divide(slopes, shape, out=np.zeros_like(slopes), where=np.abs(shape) > 1e-9).T
-    return FittedPeak(
-        place.mass, place.width, peak.z, expected, shape.clip(0), columns, np.zeros(3)
-    )
+    return FittedPeak(place.mass, place.width, peak.z, expected, shape, columns, np.zeros(3))
 
 
 def _resonances(
@@ -153,7 +151,7 @@ def _resonances(
     """
     if not tuned.peaks:
         return
-    likeness = tuned.correlations(grid.templates.maximum(0), tuned.peaks)
+    likeness = tuned.correlations(grid.templates, tuned.peaks)
     homes = np.array([[peak.core[bins].any() for bins in tuned.bins] for peak in tuned.peaks])
     left = np.ones(len(tuned.peaks), bool)
     for index in np.argsort([-peak.z for peak in tuned.peaks], kind="stable").tolist():

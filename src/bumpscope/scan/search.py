@@ -162,7 +162,7 @@ def _measured(
     candidates, channels = excesses.found, grid.channels
     measured, shift, edges = {}, channels.shift, channels.positive_edges()
     signals = [each.peak.signal for each in candidates]
-    shares = channels.shares_at([candidates[0].peak.mass])[0]
+    shares = channels.by_mass or channels.shares
     analysis = Analysis.of(spectra, signals, excesses.tuned, shares, None, shift)
     for chosen, profile in analysis.profiles(freed=False):
         best, errors = profile.best, profile.errors(profile.best)[:, 0]

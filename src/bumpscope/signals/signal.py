@@ -96,15 +96,20 @@ def describe_kind(shapes: Shapes) -> str:
 def _kind(shape: Signal) -> str:
     if isinstance(shape, _Changed):
         return _kind(shape.signal)
+    name, _, text = repr(shape).partition("(")
+    if not name.isidentifier():  # A user's class need have no repr.
+        name = type(shape).__name__
     settings: dict[str, Any] = (
-        {f.name: getattr(shape, f.name) for f in fields(shape)} if is_dataclass(shape) else {}
+        {f.name: getattr(shape, f.name) for f in fields(shape)}
+        if "width=" in text and is_dataclass(shape)
+        else {}
     )
     for alpha, power in ("alpha", "n"), ("alpha_high", "n_high"):
         if settings.get(alpha, 0) is None:
             settings.pop(power, None)
     shown = ", ".join(
-        f"{name}={value:.4g}"
-        for name, value in settings.items()
-        if isinstance(value, float) and name not in ("mass", "width")
+        f"{key}={value:.4g}"
+        for key, value in settings.items()
+        if isinstance(value, float) and key not in ("mass", "width")
     )
-    return type(shape).__name__ + f"({shown})" * bool(shown)
+    return name + f"({shown})" * bool(shown)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.counting import without_slight_negatives
 from bumpscope.errors import InputError
 from bumpscope.signals.signal import Signal
@@ -59,7 +59,12 @@ class Template(Signal):
         Each quantile moves linearly with the mass, so a peak slides instead of splitting in two.
         Templates that are plain arrays need the data's `edges`.
         """
-        return Morphing(templates, edges)(mass)
+        between = Morphing(templates, edges)(mass)
+        # Their bins may leave a gap, through which the peak has to slide.
+        bins = (each._own_edges(edges) for each in templates)
+        merged = np.unique(np.concatenate([between.quantiles[::10], *bins]))
+        shares, is_signed = between.in_bins(merged), min(t.shares.min() for t in templates) < 0
+        return Template((shares if is_signed else shares.clip(0), merged), mass, signed=True)
 
     def in_bins(
         self,
@@ -79,13 +84,17 @@ class Template(Signal):
         return shares if self.shares.min() < 0 else np.maximum(shares, 0)
 
     def locate(self, edges: FloatArray) -> tuple[float, float]:
-        own, shares = self._own_edges(edges), self.shares
-        # Of a peak and a dip, the larger one sets the width.
-        lobe = np.maximum(np.copysign(1, shares.sum()) * shares, 0)
-        low, high = _quantiles(own, lobe / lobe.sum() if shares.min() < 0 else shares, [0.25, 0.75])
-        median = float(_quantiles(own, shares, 0.5))
-        width = (high - low) / _QUARTILES / max(abs(median), high - low)
-        return median if self.mass is None else self.mass, float(width)
+        own = self._own_edges(edges)
+        median = float(_quantiles(own, self.shares, 0.5))
+        return median if self.mass is None else self.mass, _width(self._sigma(own), median)
+
+    def _sigma(self, own: FloatArray) -> float:
+        """Of a peak and a dip, the larger one sets it."""
+        shares = self.shares
+        if shares.min() < 0:
+            lobe = np.maximum(np.copysign(1, shares.sum()) * shares, 0)
+            shares = lobe / lobe.sum()
+        return float(np.ptp(_quantiles(own, shares, [0.25, 0.75])) / _QUARTILES)
 
     def _own_edges(self, edges: FloatArray | None) -> FloatArray:
         own = np.asarray(edges if self.edges is None else self.edges, float)
@@ -116,29 +125,60 @@ class Morphing:
             raise InputError("interpolation needs two or more templates, each at its own mass")
         return masses
 
-    def __call__(self, mass: float) -> Template:
-        masses, order = self.masses, np.argsort(self.masses)
-        if not masses.min() <= mass <= masses.max():
-            raise InputError(
-                f"the templates cover {masses.min():g} to {masses.max():g}; got {mass:g}"
-            )
-        above = max(int(np.searchsorted(masses[order], mass)), 1)
-        pair = [self.templates[index] for index in order[above - 1 : above + 1]]
-        bins = [each._own_edges(self.edges) for each in pair]
-        part = float(np.interp(mass, masses[order][above - 1 : above + 1], [0, 1]))
-        low, high = map(_matched, bins, pair)
+    def __call__(self, mass: float) -> _Morphed:
+        masses, order = np.sort(self.masses), np.argsort(self.masses)
+        if not masses[0] <= mass <= masses[-1]:
+            raise InputError(f"the templates cover {masses[0]:g} to {masses[-1]:g}; got {mass:g}")
+        above = max(int(np.searchsorted(masses, mass)), 1)
+        part = (mass - masses[above - 1]) / (masses[above] - masses[above - 1])
+        (low, narrow), (high, wide) = (self._curves[each] for each in order[above - 1 : above + 1])
         quantiles, below = (1 - part) * low + part * high
-        # Their bins may leave a gap, through which the peak has to slide.
-        merged = np.unique(np.concatenate([quantiles[::10], *bins]))
-        shares = np.diff(np.interp(merged, quantiles, below))
-        is_signed = any(each.shares.min() < 0 for each in pair)
-        return Template((shares if is_signed else shares.clip(0), merged), mass, signed=True)
+        return _Morphed(mass, (1 - part) * narrow + part * wide, quantiles, below)
+
+    @cached_property
+    def _curves(self) -> list[tuple[FloatArray, float]]:
+        """For each template its quantiles and its signed share below each, and its sigma."""
+        curves = []
+        for each in self.templates:
+            own = each._own_edges(self.edges)
+            quantiles = _quantiles(own, each.shares, _LEVELS)
+            below = _distribution(own, each.shares)(quantiles)
+            below = below if each.shares.min() < 0 else np.maximum.accumulate(below)
+            curves.append((np.array([quantiles, below]), each._sigma(own)))
+        return curves
 
 
-def _matched(edges: FloatArray, template: Template) -> FloatArray:
-    """Two rows: the quantiles of its absolute value, and its signed share below each."""
-    quantiles = _quantiles(edges, template.shares, _LEVELS)
-    return np.array([quantiles, _distribution(edges, template.shares)(quantiles)])
+@dataclass(frozen=True, eq=False, repr=False)
+class _Morphed(Signal):
+    """A template between two others. It has the signed share `below` each of its `quantiles`."""
+
+    mass: float
+    sigma: float
+    quantiles: FloatArray
+    below: FloatArray
+
+    def in_bins(
+        self,
+        edges: FloatArray,
+        scale: FloatArray | float = 1.0,
+        resolution: FloatArray | float = 1.0,
+    ) -> FloatArray:
+        median = self.quantiles[len(_LEVELS) // 2]
+        moved = median + (np.asarray(edges, float) / scale - median) / resolution
+        return np.diff(np.interp(moved, self.quantiles, self.below))
+
+    def in_groups(self, edges: FloatArray, borders: IntArray) -> FloatArray:
+        return self.in_bins(edges[borders])
+
+    def locate(self, edges: FloatArray) -> tuple[float, float]:
+        return self.mass, _width(self.sigma, self.quantiles[len(_LEVELS) // 2])
+
+    def __repr__(self) -> str:
+        return f"Template(mass={self.mass:g})"
+
+
+def _width(sigma: float, median: float) -> float:
+    return float(sigma / max(abs(median), _QUARTILES * sigma))
 
 
 def _unsigned(given: Any) -> tuple[FloatArray, FloatArray | None]:

@@ -17,13 +17,6 @@ if TYPE_CHECKING:
     from bumpscope.signals.recipe import Lines
     from bumpscope.spectrum import Spectrum
 
-scanned_width_option = click.option(
-    "--width",
-    type=float,
-    multiple=True,
-    help="Sigma / mass to scan; may be repeated.  [default: a ladder from one bin up]",
-)
-
 _TAIL: dict[str, Any] = {"type": (str, str), "metavar": "ALPHA N"}
 _MASS_OPTIONS = (
     click.option("--mass", type=float, multiple=True, help="The signal's mass; may be repeated."),
