@@ -42,7 +42,7 @@ from bumpscope.summary import printable
 
 FORMATS = ("pdf", "png", "svg")
 
-_SIZE = (7.0, 5.0)
+_SIZE, _DPI = (7.0, 5.0), 150
 _NAME_FORMATS = (ticker.FixedFormatter, ticker.FuncFormatter, StrCategoryFormatter)
 # Any label may come from a user's file. Lines start at these sizes, and then grow with the font.
 _DRAWING: dict = {
@@ -78,9 +78,10 @@ def render(drawing: Drawing, format: str, style: PlotStyle) -> bytes:
     with mpl.rc_context(_look(style) | _SAVING), warnings.catch_warnings():
         # A user's label may be in a script that no font here has.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure = Figure(layout="constrained", gid=OURS)
+        figure = Figure(layout="constrained", gid=OURS, dpi=_DPI)
         draw(drawing, figure.add_subplot(), style)
-        figure.savefig(content, format=format, dpi=150, metadata=_METADATA[format])
+        figure.set_layout_engine(None)  # It is laid out, which is half of the cost of saving.
+        figure.savefig(content, format=format, dpi=_DPI, metadata=_METADATA[format])
     return content.getvalue()
 
 
@@ -94,10 +95,8 @@ def draw(drawing: Drawing, ax: Axes, style: PlotStyle) -> Axes:
     """Draw, label and finish a plot. What the figure held before stays as it was."""
     check_titles(style)
     others = [each for each in ax.figure.axes if each is not ax]
-    earlier = {
-        part for each in (*ax.lines, *ax.collections, *ax.patches) for part in each.findobj()
-    }
-    earlier |= {part for each in (*ax.texts, *ax.artists) for part in each.findobj()}
+    held = *ax.lines, *ax.collections, *ax.patches, *ax.texts, *ax.artists
+    earlier = {part for each in held for part in each.findobj()}
     with _drawing_in(style):
         ax.set_xmargin(mpl.rcParamsDefault["axes.xmargin"])
         drawing(ax)
@@ -113,11 +112,13 @@ def draw(drawing: Drawing, ax: Axes, style: PlotStyle) -> Axes:
         if style.mathtext and "$" in title.get_text():
             _check_mathtext(title.get_text())
             title.set_parse_math(True)
-    if (figure := own_figure(ax)) and (engine := figure.get_layout_engine()):
-        engine.execute(figure)
+    _lay_out(ax)
+    room = _room_for_ticks(panels)
     for panel in panels:
         fit_titles(panel, titles[panel])
         make_room(panel)
+    if _room_for_ticks(panels) != room:
+        _lay_out(ax)
     return ax
 
 
@@ -176,6 +177,21 @@ def _set_titles(ax: Axes, panels: list[Axes], style: PlotStyle) -> None:
     if style.title is not None and not any(each.get_gid() == WARNING for each in _titles(ax)):
         ax.set_title("")
         set_title(ax, style.title)
+
+
+def _lay_out(ax: Axes) -> None:
+    if (figure := own_figure(ax)) and (engine := figure.get_layout_engine()):
+        engine.execute(figure)
+
+
+def _room_for_ticks(panels: list[Axes]) -> list[tuple[int, str]]:
+    """The longest label on each vertical axis, and any factor above it."""
+    axes = [panel.yaxis for panel in panels]
+    labels = [axis.get_ticklabels(which="both") for axis in axes]
+    longest = [max((len(each.get_text()) for each in own), default=0) for own in labels]
+    return list(
+        zip(longest, (axis.get_major_formatter().get_offset() for axis in axes), strict=True)
+    )
 
 
 def _titles(ax: Axes) -> list[Text]:
