@@ -19,6 +19,7 @@ _NUMBERS = {"luminosity": ("fb⁻¹", 1e6), "energy": ("TeV", 150)}
 _FLAGS = ("mathtext", "fiducial")
 #: Of a title, in characters.
 LONGEST_TEXT = 160
+_LONGEST_LABEL = 32
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,12 @@ class PlotStyle:
             elif name in _FLAGS:
                 if not isinstance(value, bool):
                     raise InputError(f"{name} must be true or false; got {value!r}")
-            elif not isinstance(value, str) or len(value) > LONGEST_TEXT:
-                raise InputError(
-                    f"{name} must be text of at most {LONGEST_TEXT} characters; got {value!r:.60}"
-                )
+            else:
+                most = _LONGEST_LABEL if name in ("experiment", "status") else LONGEST_TEXT
+                if not isinstance(value, str) or len(value) > most:
+                    raise InputError(
+                        f"{name} must be text of at most {most} characters; got {value!r:.60}"
+                    )
 
     def updated(self, other: PlotStyle | str | None) -> PlotStyle:
         """With the settings that `other` gives. A word is a `look`."""

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import bumpscope as bs
+from bumpscope import PlotStyle
 from bumpscope.cli.main import main
-from bumpscope.style import PlotStyle
 
 DATA = bs.demo_spectrum(0).restrict(600, 1400)
 SIGNALS = [bs.Gaussian(mass, 0.04) for mass in (800, 1000, 1200)]

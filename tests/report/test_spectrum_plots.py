@@ -89,6 +89,13 @@ def test_curves_break_at_a_veto_and_between_ranges():
     assert drawn[np.isfinite(drawn)] == pytest.approx(np.minimum(limits.local_p, 0.5))
 
 
+def test_limits_join_no_masses_far_apart_and_skip_a_vetoed_width():
+    signals = [bs.Gaussian(mass, 0.02) for mass in (700, 720, 740, 1400, 1420, 1440)]
+    signals += [bs.Gaussian(900, width) for width in (0.02, 0.05)]
+    assert not crosses(panels(bs.limits(DATA, signals[:6]))[0].lines[0], 1000)
+    assert list(bs.limits(DATA, signals, veto=[(800, 1000)]).plots()) == ["limits", "local p"]
+
+
 def test_known_peaks_are_background():
     found = bs.search(DATA, 0.04, known=[bs.Gaussian(900, 0.04)], toys=10, rng=0)
     upper, lower = panels(found)

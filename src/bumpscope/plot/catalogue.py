@@ -116,7 +116,8 @@ def _extraction(found: bs.Extraction) -> Plots:
 
 
 def _limits(found: bs.Limits) -> Plots:
-    bands = [partial(limits.draw_bands, limits=found, rows=rows) for rows in found.curves()]
+    curves = local_p.limits_curves(found)
+    bands = [partial(limits.draw_bands, limits=found, rows=rows) for rows in curves]
     plots: Plots = {"limits": bands[0]}
     if len(bands) > 1:
         plots["limits"] = partial(limits.draw_widths, limits=found)

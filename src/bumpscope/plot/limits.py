@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.errors import InputError
 from bumpscope.plot.canvas import STYLE, broken, current_style, ladder_colours, log_heights
-from bumpscope.plot.local_p import limits_width
+from bumpscope.plot.local_p import limits_curves, limits_parts, limits_width
 from bumpscope.plot.spectrum import label_mass_axis, shade_left_out
 
 if TYPE_CHECKING:
@@ -26,14 +26,15 @@ _ROUNDING = 0.05
 
 
 def draw_bands(ax: Axes, limits: Limits, rows: IntArray) -> None:
-    (observed, expected), parts = _quoted(limits), limits.stretches(rows)
-    masses, bands = broken(limits.masses, parts), [broken(each, parts) for each in expected.T]
+    (observed, expected), parts = _quoted(limits), limits_parts(limits, rows)
     if np.isfinite(seen := broken(observed, parts)).any():
-        marker = "o" if len(rows) <= _MARKED else ""
-        ax.plot(masses, seen, color="black", marker=marker, ms=3, zorder=4, label="Observed")
-    if len(masses) == 1:  # One mass has no extent to fill.
-        masses = masses + np.array([-0.02, 0.02]) * max(abs(masses[0]), 1)
-        bands = [np.repeat(each, 2) for each in bands]
+        looks: dict = {"marker": "o" if len(rows) <= _MARKED else "", "ms": 3, "zorder": 4}
+        ax.plot(broken(limits.masses, parts), seen, color="black", label="Observed", **looks)
+    # A lone mass has no extent to fill, so it gets a sigma on each side.
+    doubled = [np.repeat(each, 2) if len(each) == 1 else each for each in parts]
+    sides = [[-1, 1, 0] if len(each) == 1 else np.zeros(len(each) + 1) for each in parts]
+    masses, bands = broken(limits.masses, doubled), [broken(each, doubled) for each in expected.T]
+    masses += np.concatenate(sides)[:-1] * broken(np.abs(limits.masses * limits.widths), doubled)
     ax.plot(masses, bands[2], color="black", ls="--", lw=1, zorder=3, label="Expected")
     ax.fill_between(masses, bands[1], bands[3], color=_GREEN, lw=0, zorder=2, label="±1σ")
     ax.fill_between(masses, bands[0], bands[4], color=_YELLOW, lw=0, label="±2σ")
@@ -44,9 +45,9 @@ def draw_bands(ax: Axes, limits: Limits, rows: IntArray) -> None:
 
 def draw_widths(ax: Axes, limits: Limits) -> None:
     """The observed and the median expected limit of each width."""
-    (observed, expected), curves = _quoted(limits), limits.curves()
+    (observed, expected), curves = _quoted(limits), limits_curves(limits)
     for rows, colour in zip(curves, ladder_colours(len(curves)), strict=True):
-        parts, label = limits.stretches(rows), f"{np.median(limits.widths[rows]):.2%}"
+        parts, label = limits_parts(limits, rows), f"{np.median(limits.widths[rows]):.2%}"
         masses, marker = broken(limits.masses, parts), "o" * (len(rows) == 1)
         ax.plot(masses, broken(observed, parts), color=colour, marker=marker, label=label)
         ax.plot(masses, broken(expected[:, 2], parts), color=colour, ls="--", lw=0.8)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # Past this significance the plot shows Z itself, as a p-value would flatten all else.
 _LAST_P = 10
+_GAP = 3
 
 
 def draw_search(ax: Axes, search: Search) -> None:
@@ -29,24 +30,46 @@ def draw_search(ax: Axes, search: Search) -> None:
     for label, marked in search.curves().items():
         rows = np.flatnonzero(marked)
         masses = search.masses[rows]
-        steps = np.diff(np.log(masses + search.shift))
-        gaps = steps > 3 * np.maximum(search.widths[rows][1:], np.roll(steps, 1))
-        gaps |= np.diff(stretches(spectra, masses)) > 0
-        gaps |= np.diff(np.searchsorted([high for _, high in search.ranges], masses)) > 0
-        curves[label] = np.split(rows, np.flatnonzero(gaps) + 1)
+        pieces = stretches(spectra, masses) + np.searchsorted([r[1] for r in search.ranges], masses)
+        parts = np.split(rows, np.flatnonzero(np.diff(pieces)) + 1)
+        curves[label] = _cut_at_gaps(parts, search.masses + search.shift, search.widths)
     _draw(ax, spectra[0], search.masses, search.local_zs, curves)
 
 
 def draw_limits(ax: Axes, limits: Limits) -> None:
     assert limits.local_z is not None
-    curves = {limits_width(limits, rows): limits.stretches(rows) for rows in limits.curves()}
+    curves = {
+        limits_width(limits, rows): limits_parts(limits, rows) for rows in limits_curves(limits)
+    }
     _draw(ax, limits.backgrounds[0].spectrum, limits.masses, limits.local_z, curves)
+
+
+def limits_curves(limits: Limits) -> list[IntArray]:
+    """Those that are not wholly vetoed."""
+    return [rows for rows in limits.curves() if limits.stretches(rows)]
+
+
+def limits_parts(limits: Limits, rows: IntArray) -> list[IntArray]:
+    """The pieces of one of `limits.curves()` that a line may join."""
+    return _cut_at_gaps(limits.stretches(rows), limits.masses, limits.widths)
 
 
 def limits_width(limits: Limits, rows: IntArray) -> str:
     """One width, or the range of those that change with the mass."""
     widths = limits.widths[rows]
     return " to ".join(dict.fromkeys(f"{each:.2%}" for each in (widths.min(), widths.max())))
+
+
+def _cut_at_gaps(
+    parts: Sequence[IntArray], masses: FloatArray, widths: FloatArray
+) -> list[IntArray]:
+    """Where no mass was tested for much longer than on both sides, and than the signal is wide."""
+    pieces = []
+    for rows in parts:
+        steps = np.diff(masses[rows])
+        usual = np.max([steps[:-2], steps[2:], np.abs(masses * widths)[rows[2:-1]]], axis=0)
+        pieces += np.split(rows, np.flatnonzero(steps[1:-1] > _GAP * usual) + 2)
+    return pieces
 
 
 def _draw(

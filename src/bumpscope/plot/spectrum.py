@@ -222,7 +222,7 @@ def _set_heights(ax: Axes, shown: Shown) -> None:
     if top > _LINEAR_RANGE * bottom and (values / entry).max() > _LINEAR_RANGE:
         log_heights(ax, bottom / 2, top * (top / bottom) ** 0.06)
     else:
-        floor = 0 if bottom < top / 2 else bottom - (top - bottom) / 5
+        floor = bottom - (top - bottom) / 5 if top / 2 < bottom < top else 0
         ax.set_ylim(floor, top + 0.06 * (top - floor) + 1e-300)
         _plain_numbers(ax, 7)
 
@@ -230,7 +230,7 @@ def _set_heights(ax: Axes, shown: Shown) -> None:
 def _plain_numbers(ax: Axes, ticks: int) -> None:
     """A common factor above the axis would run into the label, or into the upper panel."""
     ax.yaxis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
-    ax.yaxis.set_major_formatter(lambda y, _: Formatter.fix_minus(f"{y + 0:.7g}"))
+    ax.yaxis.set_major_formatter(lambda y, _: Formatter.fix_minus(f"{y + 0:.10g}"))
 
 
 def _lower_panel(ax: Axes) -> Axes:
