@@ -42,7 +42,9 @@ class Fit(Result):
     `flags` say what is doubtful about the fit, and are empty for a sound one. `components` are
     the model's local features and peaks. The peaks are no part of `expected` or `chi2`;
     `whole_chi2` is the χ² with them. A function's `parameters` have a `parameter_covariance`, in
-    their order, from the curvature of the likelihood.
+    their order, from the curvature of the likelihood. `template` has the events of the template
+    that the background started from, and `template_variances` what its statistical errors give the
+    variance of `expected`.
     """
 
     spectrum: Spectrum
@@ -59,6 +61,8 @@ class Fit(Result):
     components: tuple[Component, ...] = ()
     whole_chi2: float | None = None
     parameter_covariance: FloatArray | None = None
+    template: FloatArray | None = None
+    template_variances: FloatArray | None = None
 
     @property
     def parameter_errors(self) -> dict[str, float]:

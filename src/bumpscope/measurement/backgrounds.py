@@ -22,7 +22,7 @@ from bumpscope.background.model import Background, Tuned
 from bumpscope.background.peaks import SAME
 from bumpscope.inference.backgrounds import Branch, branch_of
 from bumpscope.likelihood.poisson import Likelihood
-from bumpscope.measurement.fitting import JointFit
+from bumpscope.measurement.fitting import WEAK, JointFit
 from bumpscope.measurement.modes import with_needed_modes
 from bumpscope.measurement.peaks import MovingPeak, Peaks
 from bumpscope.signals import Signal
@@ -62,7 +62,9 @@ def fit_over(
     if found[1].goodness.p_value > _DOUBTFUL:
         return found
     # A known peak is supple and has no price, so it may have taken the place of a turn-on.
-    return min(found, over([]), key=lambda each: each[1].goodness.chi2)
+    other = over([])
+    is_better = other[1].goodness.chi2 < found[1].goodness.chi2
+    return other if is_better and other[1].significances.min() > WEAK else found
 
 
 def _masking(model: Any, spectrum: Spectrum, signed: Sequence[MovingPeak]) -> Any:
