@@ -32,6 +32,7 @@ FRESH = {
     "crowded": lambda: bs.search(
         DATA.blind(1400, 1500), known=[bs.Gaussian(900, 0.04)], veto=[(1100, 1200)], toys=20, rng=0
     ),
+    "measured": lambda: bs.measure(DATA, [bs.Gaussian(900, 0.04)], background=bs.Dijet(3)),
     "survey": lambda: bs.survey({"one": DATA}, 0.04, toys=20, rng=0),
 }
 

@@ -64,3 +64,10 @@ def test_a_survey_states_its_trials_and_one_checksum(tmp_path, monkeypatch):
     page = path.read_text(encoding="utf-8")
     assert "Each of the 2 spectra was searched" in page
     assert "checksums of 2 spectra" in page
+
+
+def test_measured_peaks_state_what_was_free():
+    text = describe_method(bs.measure(DATA, [SIGNAL], free=("mass",), background=bs.Dijet(3)))
+    assert "parameters free: events, mass." in text
+    assert "dijet function of 3 parameters" in text
+    assert "Gaussian process" not in text

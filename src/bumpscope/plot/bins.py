@@ -23,6 +23,7 @@ KNOWN = "peak (known)"
 FEW_BINS = 300
 # No page resolves more bins than the first number. Nearly empty ones are merged down to the second.
 _MOST_BINS, _MERGED_BINS, _NEARLY_EMPTY = 2500, 100, 25
+_SMALLER_UNITS = {"TeV": "GeV", "GeV": "MeV", "MeV": "keV"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +101,10 @@ class Shown:
         whole = widths[:-1] if self.merged > 1 and len(widths) > 1 else widths
         if np.ptp(whole) >= 1e-3 * whole[0]:
             return 1 / widths, unit or "unit of mass"
-        per = f"{whole[0]:.4g} {unit}".strip() if unit or self.merged > 1 else "bin"
+        size = whole[0]
+        if size < 0.1 and unit in _SMALLER_UNITS:
+            size, unit = 1000 * size, _SMALLER_UNITS[unit]
+        per = f"{size:.4g} {unit}".strip() if unit or self.merged > 1 else "bin"
         return whole[0] / widths, per
 
     def bars(self) -> FloatArray:

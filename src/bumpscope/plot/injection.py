@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from bumpscope.plot.canvas import set_title
 from bumpscope.plot.spectrum import label_mass_axis
-from bumpscope.plot.trials import draw_example, draw_intervals, draw_p_values
+from bumpscope.plot.trials import draw_example, draw_intervals, draw_p_values, first_channel
 
 if TYPE_CHECKING:
     from bumpscope.studies.injection_result import Detection, Injection
@@ -80,7 +80,7 @@ def draw_signal_intervals(ax: Axes, injection: Injection, found: Detection) -> N
 
 def draw_signal_example(ax: Axes, injection: Injection, found: Detection) -> None:
     assert found.example is not None
-    draw_example(ax, found.example, injection.truth, _describe(found))
+    draw_example(ax, found.example, injection.truth, _describe(found) + first_channel(injection))
 
 
 def draw_injected(ax: Axes, injection: Injection, found: Detection) -> None:
@@ -98,7 +98,7 @@ def draw_injected(ax: Axes, injection: Injection, found: Detection) -> None:
     ax.set(ylabel=f"Expected events / {truth.unit or 'unit of mass'}", xlim=edges[[0, -1]])
     label_mass_axis(ax, truth)
     ax.legend()
-    set_title(ax, f"Signal at {found.label}")
+    set_title(ax, f"Signal at {found.label}{first_channel(injection)}")
 
 
 def _shown(injection: Injection, found: Detection) -> int:

@@ -82,9 +82,9 @@ def draw_panels(
 
 def free_corner(shown: Shown) -> Literal["upper left", "upper right"]:
     """On the side where the spectrum is lower."""
-    heights = shown.background * shown.per_mass()[0]
-    third = max(len(heights) // 3, 1)
-    return "upper left" if heights[-third:].mean() > heights[:third].mean() else "upper right"
+    heights = np.maximum(shown.background, shown.spectrum.values()) * shown.per_mass()[0]
+    side = max(int(0.4 * len(heights)), 1)
+    return "upper left" if heights[-side:].max() > 1.2 * heights[:side].max() else "upper right"
 
 
 def draw_events(ax: Axes, shown: Shown, name: str) -> None:

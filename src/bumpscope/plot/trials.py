@@ -15,7 +15,9 @@ from bumpscope.plot.spectrum import draw_spectrum, label_mass_axis
 from bumpscope.spectrum import Spectrum
 
 if TYPE_CHECKING:
+    from bumpscope.studies.injection_result import Injection
     from bumpscope.studies.trials import Example, Trials
+    from bumpscope.studies.validation_result import Validation
 
 
 def draw_p_values(ax: Axes, trials: Mapping[str, Trials], label: str) -> None:
@@ -64,6 +66,11 @@ def draw_example(ax: Axes, example: Example, truth: Spectrum, title: str) -> Non
     interval = (low, high) if np.isfinite(low) else None
     draw_spectrum(ax, truth.with_values(example.values), example.expected, interval=interval)
     set_title(ax, f"{title}: global p = {example.p:.2g}")
+
+
+def first_channel(study: Injection | Validation) -> str:
+    """What a title must add, as a study's plots of a spectrum show only one."""
+    return " (first channel)" * bool(study.further_truths)
 
 
 def draw_violins(ax: Axes, injected: Sequence[float], yields: Sequence[FloatArray]) -> None:

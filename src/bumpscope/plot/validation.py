@@ -15,6 +15,7 @@ from bumpscope.plot.trials import (
     draw_intervals,
     draw_p_values,
     draw_violins,
+    first_channel,
 )
 
 if TYPE_CHECKING:
@@ -87,11 +88,13 @@ def draw_run_intervals(ax: Axes, validation: Validation, run: Run) -> None:
 
 def draw_run_example(ax: Axes, validation: Validation, run: Run) -> None:
     assert run.example is not None
-    draw_example(ax, run.example, validation.truth, run.model)
+    draw_example(ax, run.example, validation.truth, run.model + first_channel(validation))
 
 
 def draw_truth(ax: Axes, validation: Validation) -> None:
-    draw_contents(ax, validation.truth, "The truth of the pseudo-experiments", "Expected events")
+    draw_contents(
+        ax, validation.truth, f"The toys' truth{first_channel(validation)}", "Expected events"
+    )
 
 
 def _mass_axis(ax: Axes, validation: Validation) -> None:

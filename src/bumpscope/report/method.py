@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from bumpscope.arrays import runs
-from bumpscope.background.fit import FAILED_P, Fit
+from bumpscope.background.fit import FAILED_P, Component, Fit
 from bumpscope.inference.extraction_result import Extraction
 from bumpscope.inference.limits_result import Limits
+from bumpscope.measurement.result import Measurement
 from bumpscope.plot.bins import KNOWN
 from bumpscope.result import Result
 from bumpscope.scan.search_result import Search
@@ -16,6 +17,15 @@ from bumpscope.surveys.result import Survey
 from bumpscope.surveys.trials import ASSURED_P
 
 _PROCESS, _ON_TEMPLATE = "Gaussian process", "Gaussian process (on a template)"
+_PAGES: dict[type, str] = {Measurement: "measure", Survey: "survey"}
+_FREED = (
+    "To measure a signal or set a limit, every mode of the background that the data can measure "
+    "is left nearly free, so that the prior does not bias the result."
+)
+_GOODNESS = (
+    "The goodness of fit is Pearson's χ² with the signal in the model and sparse bins merged. "
+    f"Below p = {FAILED_P:.5f} the model has failed, and nothing is claimed."
+)
 _LEFT_OUT = {
     "vetoed": "they enter no fit, scan or limit",
     "blinded": "their data were discarded, and the background there is predicted",
@@ -28,28 +38,30 @@ _WAYS = {
 
 
 def describe_method(result: Result) -> str:
-    """Of a search, a survey, a yield or limits, or of a result that holds some. Else empty."""
-    parts = [result, getattr(result, "search", None), getattr(result, "limits", None)]
-    if isinstance(result, Survey):
-        parts = [result.searches[result.names[0]]]
-    fitted = [each for each in parts if isinstance(each, Search | Extraction | Limits)]
-    if not fitted:
+    """Of a search, a survey, a yield, limits or measured peaks, or a result that holds some."""
+    if not (sentences := list(_sentences(result))):
         return ""
-    sentences = list(_model(fitted[0]))
-    for each in fitted:
-        sentences += _search(each) if isinstance(each, Search) else _inference(each)
+    page = _PAGES.get(type(result), "method")
+    return " ".join([*sentences, f"The manual's page docs/{page}.md gives the details."])
+
+
+def _sentences(result: Result) -> Iterator[str]:
     if isinstance(result, Survey):
-        sentences = [
-            f"This describes the search of {result.names[0]}.",
-            *sentences,
-            _survey(result),
-        ]
-    if fitted[0].goodness:
-        sentences.append(
-            "The goodness of fit is Pearson's χ² with the signal in the model and sparse bins "
-            f"merged. Below p = {FAILED_P:.5f} the model has failed, and nothing is claimed."
-        )
-    return " ".join([*sentences, "The manual's page docs/method.md gives the details."])
+        yield f"The first spectrum, {result.names[0]}, was searched as follows."
+        yield from _sentences(result.searches[result.names[0]])
+        yield _survey(result)
+        return
+    if isinstance(result, Measurement):
+        yield from _measurement(result)
+        yield _GOODNESS
+        return
+    parts = result, getattr(result, "search", None), getattr(result, "limits", None)
+    if fitted := [each for each in parts if isinstance(each, Search | Extraction | Limits)]:
+        yield from _model(fitted[0])
+        for each in fitted:
+            yield from _search(each) if isinstance(each, Search) else _inference(each)
+        if fitted[0].goodness:
+            yield _GOODNESS
 
 
 def _is_process(fits: Sequence[Fit]) -> bool:
@@ -70,13 +82,21 @@ def _model(result: Search | Extraction | Limits) -> Iterator[str]:
         names = list(result.models)
     elif isinstance(result, Extraction) and len(result.models) > 1:
         names = [each.model for each in result.models]
-    yield from _background(list(dict.fromkeys(names)), _is_process(fits))
+    yield from _background(
+        list(dict.fromkeys(names)),
+        _is_process(fits),
+        "without regard to the signal that is tested.",
+    )
     if any(
         fit.template_variances is not None for fit in fits if hasattr(fit, "template_variances")
     ):
         yield "The template's statistical errors count in the fit and in any pseudo-experiments."
-    if known := [f"{c.mass:.4g}" for fit in fits for c in fit.components if c.kind == KNOWN]:
-        where = f"{', '.join(dict.fromkeys(known))} {fits[0].spectrum.unit}".strip()
+    yield from _known([each for fit in fits for each in fit.components], fits[0].spectrum.unit)
+
+
+def _known(components: Sequence[Component], unit: str) -> Iterator[str]:
+    if masses := [f"{each.mass:.4g}" for each in components if each.kind == KNOWN]:
+        where = f"{', '.join(dict.fromkeys(masses))} {unit}".strip()
         yield (
             f"Known resonances, fitted at {where}, are part of the background, with or without a "
             "signal. Their yields are free, and their masses, widths and tails may move from the "
@@ -98,7 +118,7 @@ def _data(spectra: Sequence[Spectrum]) -> Iterator[str]:
             yield f"The bins from {where} are {mark}: {consequence}."
 
 
-def _background(names: Sequence[str], is_process: bool) -> Iterator[str]:
+def _background(names: Sequence[str], is_process: bool, ending: str) -> Iterator[str]:
     if not (is_process and set(names) <= {_PROCESS, _ON_TEMPLATE}):
         yield f"The background is given by: {'; '.join(names)}."
         return
@@ -112,9 +132,8 @@ def _background(names: Sequence[str], is_process: bool) -> Iterator[str]:
     yield (
         f"The logarithm of {subject} is a Gaussian process, plus any turn-ons, thresholds, kinks, "
         "steps or cut-offs that the data need. These features, the process's length and any peaks "
-        "on top of the background are chosen by their Bayesian evidence, without regard to the "
-        "signal that is tested."
-    )
+        "on top of the background are chosen by their Bayesian evidence, "
+    ) + ending
 
 
 def _search(found: Search) -> Iterator[str]:
@@ -150,12 +169,25 @@ def _survey(survey: Survey) -> str:
     )
 
 
+def _measurement(found: Measurement) -> Iterator[str]:
+    yield from _data(found.spectra)
+    yield from _background(list(found.models), True, "beside the peaks that are measured.")
+    known = [each for channel in getattr(found, "known", ()) for each in channel]
+    yield from _known(known, found.spectra[0].unit)
+    if any(name.startswith(_PROCESS) for name in found.models):
+        yield f"{_FREED} It gains a polynomial factor as well, if the data ask for one."
+    shapes = " and ".join(dict.fromkeys(each.shape for each in found.peaks))
+    free = dict.fromkeys(name.replace("_", " ") for _, name in found.names)
+    yield (
+        f"Peaks of the shape {shapes} are fitted together with the background, with these "
+        f"parameters free: {', '.join(free)}. Each interval ends where the profile of -2 ln L has "
+        "risen by 1, and the correlations come from its curvature. The errors are statistical."
+    )
+
+
 def _inference(result: Extraction | Limits) -> Iterator[str]:
     if _is_process(result.backgrounds):
-        yield (
-            "For yields and limits, every mode of the background that the data can measure is "
-            "left nearly free, so that the prior does not bias the result."
-        )
+        yield _FREED
     if isinstance(result, Extraction):
         systematics = bool(result.pulls)
         yield f"The yield of {result.signal} and its interval come from the profile likelihood."
