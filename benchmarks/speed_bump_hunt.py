@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyBumpHunter
-from harness import BUMPSCOPE, Comparison, call, command, print_table, write_csv
+from harness import BUMPSCOPE, Comparison, Cost, call, command, print_table, write_csv
 
 import bumpscope as bs
 
@@ -133,8 +133,22 @@ def commands():
             yield Comparison(f"`bump-hunt`, {task}", cost, "pyBumpHunter, 10,000 toys", theirs)
 
 
+def many_bins():
+    """The default background and windows, up to the limit on bins, with 256 of the 10,000 toys."""
+    costs = {}
+    with TemporaryDirectory() as folder:
+        for bins in (10_000, 100_000):
+            edges, counts, _ = falling(bins)
+            write_csv(path := Path(folder, f"{bins}.csv"), edges + bins / 10, count=counts)
+            line = BUMPSCOPE, "bump-hunt", path, "--toys", 256, "--workers", 1, "--no-plot"
+            costs[bins] = command(*line)
+    tenfold = Cost(10 * costs[10_000].seconds)
+    task = "`bump-hunt`, refitted, 100,000 bins, 256 toys"
+    yield Comparison(task, costs[100_000], "bumpscope, ten times 10,000 bins", tenfold)
+
+
 def comparisons():
-    for group in (toys, cores, reach, commands):
+    for group in (toys, cores, reach, commands, many_bins):
         yield from group()
 
 

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 import bumpscope as bs
 
 TOYS = 1000
+KNOWN = [bs.Gaussian(695, 0.035)]
 PEER = "scikit-learn + pyBumpHunter"
 
 
@@ -25,16 +26,19 @@ def peer_toy(truth: bs.Spectrum, hunt_toys: int) -> Cost:
         hunt(truth.edges, counts, fit(truth.edges, counts), hunt_toys)
 
     with threadpool_limits(1):
-        return call(lambda: [analyse() for _ in range(3)], repeats=2).per(3)
+        count = 3 if len(truth) <= 100 else 1
+        return call(lambda: [analyse() for _ in range(count)], repeats=2).per(count)
+
+
+def timed(study, *arguments, toys=TOYS, **settings) -> Cost:
+    with ThreadPoolExecutor(1) as executor:
+        return call(lambda: study(*arguments, toys=toys, rng=0, executor=executor, **settings), 1)
 
 
 def ours(study, *arguments, **settings) -> Cost:
-    def run(toys):
-        with ThreadPoolExecutor(1) as executor:
-            study(*arguments, toys=toys, rng=0, executor=executor, **settings)
-
-    run(10)
-    return call(lambda: run(TOYS), repeats=1)
+    """After a short run, which loads and compiles what it needs."""
+    timed(study, *arguments, toys=10, **settings)
+    return timed(study, *arguments, **settings)
 
 
 def comparisons():
@@ -60,6 +64,41 @@ def comparisons():
         )
         if count == 100:
             yield from validations(truth, recipe, Cost(peer_toy(truth, 1000).seconds * TOYS))
+    yield from abilities()
+
+
+def abilities():
+    """The peers have none of these, and are timed on the plain spectrum of each channel."""
+    for count in (100, 1000):
+        truth = Shape(reference, bins(500, 1700, count), 0.05).spectrum(268_000)
+        peak = truth.with_values(truth.values() + 1e5 * bs.Gaussian(700, 0.03).in_bins(truth.edges))
+        sample = np.random.default_rng(0).poisson(truth.values())
+        template = bs.GaussianProcess(template=bs.Spectrum(truth.edges, sample, sample))
+        scanned = peer_toy(truth, hunt_toys=1).seconds
+        for name, truths, settings in (
+            ("a Crystal Ball", [truth], {"signal": tailed}),
+            ("a known peak and a veto", [peak], {"known": KNOWN, "veto": (1400, 1500)}),
+            ("a template", [truth], {"background": template}),
+            ("three channels", [truth] * 3, {"shares": lambda mass: [1000, 1000, mass]}),
+        ):
+            settings |= {"strengths": (2, 3, 5)} | ({} if "signal" in settings else {"width": 0.05})
+            yield Comparison(
+                f"inject, {name}, {count:,} bins, 3 strengths × {TOYS:,} toys",
+                timed(bs.inject, truths, [1000], **settings),
+                PEER,
+                Cost(scanned * len(truths) * TOYS * (3 + 5)),
+            )
+        together = {"signal": tailed, "known": KNOWN, "background": template, "signals": [1000]}
+        yield Comparison(
+            f"validate, all of those in two channels, {count:,} bins, 100 toys",
+            timed(bs.validate, [peak] * 2, toys=100, veto=(1400, 1500), **together),
+            f"{PEER}, 3 criteria",
+            Cost(peer_toy(truth, 1000).seconds * 2 * 100),
+        )
+
+
+def tailed(mass: float) -> bs.CrystalBall:
+    return bs.CrystalBall(mass, 0.03 + 20 / mass, 1.5, 5)
 
 
 def validations(truth: bs.Spectrum, recipe: bs.LogGP, theirs: Cost):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -23,6 +23,7 @@ from bumpscope.scan.scanning import Scan
 from bumpscope.signals import Signal
 from bumpscope.spectrum import Spectrum
 from bumpscope.studies.batches import FIT_ERRORS, Part, Records
+from bumpscope.studies.placement import Placement
 from bumpscope.studies.truth import alike, like
 from bumpscope.toys.source import ToySource
 
@@ -32,7 +33,6 @@ Analysis = Callable[[Tuned, FloatArray, np.random.Generator], Records]
 #: come from its fit to the truth.
 Toys = Literal["batch", "whole", "own"]
 
-EQUAL_SHARES = "no shares were given, so each channel is assumed to get an equal part of the signal"
 # Toys × bins in one seeded batch, which is large since each tunes the model anew. Another value
 # would change every seeded result.
 _BATCH_ELEMENTS = 2_000_000
@@ -44,58 +44,53 @@ _WHOLE_BATCH = 10
 class Experiment:
     """Each channel's `truth` and model, beside the `known` resonances.
 
-    Arrays have the channels end to end. A template with errors is one draw of many: `samples` holds
-    its expectation, which the channel's model then has as its template. Whole toys draw it anew.
-    A batch shares one model, so its toys take the template's noise themselves, as `variances`.
+    Arrays have the channels end to end. A template with errors is one draw of many, so here a model
+    holds its expectation, from which whole toys draw it anew. A batch shares one model, so its toys
+    take the template's noise themselves, as `variances`.
     """
 
     truth: Spectra
     models: Sequence[Any]
     known: Any = None
-    samples: Mapping[int, Spectrum] = field(default_factory=dict)
-    variances: FloatArray | None = None
+    variances: FloatArray | float = 0.0
     #: Those of a search, since a signed signal has a say in how `search` tunes.
     hypotheses: Hypotheses | None = None
 
     @classmethod
     def of(cls, truth: Spectra, background: Any, known: Any) -> Experiment:
-        shapes, models, samples, variances = known_by_channel(truth, known), [], {}, []
-        for index, (name, spectrum, given) in enumerate(
-            by_channel(truth, background, "background")
-        ):
-            model, noise = as_background(given), np.zeros(len(spectrum))
+        shapes, inputs = known_by_channel(truth, known), by_channel(truth, background, "background")
+        found = []
+        for (name, spectrum, given), own in zip(inputs, shapes, strict=True):
             with naming(name):
-                if found := _expected_template(model, spectrum, shapes[index]):
-                    model, samples[index], noise = found
-            models.append(model)
-            variances.append(noise)
-        return cls(
-            truth,
-            models,
-            known if any(shapes) else None,
-            samples,
-            np.hstack(variances) if samples else None,
-        )
+                found.append(_on_expected_template(as_background(given), spectrum, own))
+        models, variances = zip(*found, strict=True)
+        return cls(truth, models, known if any(shapes) else None, np.hstack(variances))
 
     @property
     def expected(self) -> FloatArray:
         return np.hstack([each.values() for each in self.truth])
 
+    @property
+    def weights(self) -> FloatArray:
+        return np.hstack([each.weights for each in self.truth])
+
     def notes(self, shares: Any) -> tuple[str, ...]:
         """What a result says besides the notes of its first channel's truth."""
         others = zip(self.truth.names[1:], self.truth[1:], strict=True)
-        notes = [
-            f"{name}: {n}"
-            for name, each in others
-            for n in each.notes
-            if n not in self.truth[0].notes
-        ]
-        if self.samples:
+        said = self.truth[0].notes
+        notes = [f"{name}: {n}" for name, each in others for n in each.notes if n not in said]
+        if np.any(self.variances):
             notes.append("the template fluctuates by its errors from toy to toy")
         if len(self.truth) > 1:
             notes.append(f"all {len(self.truth)} channels are analysed, and plots show the first")
-            notes += [EQUAL_SHARES] * (shares is None)
+        if len(self.truth) > 1 and shares is None:
+            notes.append("no shares were given, so each channel gets an equal part of the signal")
         return tuple(notes)
+
+    def entries(self, signal: Placement) -> float:
+        """The effective entries under a signal, which a template's noise makes fewer."""
+        under, counting = np.abs(signal.shares), self.expected * self.weights
+        return float(signal.entries * (under @ counting) / (under @ (counting + self.variances)))
 
     def tuned(self, signal: FloatArray | float = 0.0) -> Tuned:
         """To the truth itself, with these events added."""
@@ -105,8 +100,7 @@ class Experiment:
         self, generator: np.random.Generator, toys: int, signal: FloatArray | float = 0.0
     ) -> FloatArray:
         """Events, (toys, bins). A dip empties a bin at most."""
-        weights = np.hstack([each.weights for each in self.truth])
-        source = ToySource(np.maximum(self.expected + signal, 0), weights, self.variances)
+        source = ToySource(np.maximum(self.expected + signal, 0), self.weights, self.variances)
         return source.draw(generator, toys)
 
     def part(
@@ -140,11 +134,10 @@ class Experiment:
                     records[name][rows] = figures
 
         if kind == "whole":
-            for row, values in enumerate(
-                replace(self, variances=None).draw(generator, toys, signal)
-            ):
+            drawn = replace(self, variances=0.0).draw(generator, toys, signal)
+            for row, values in enumerate(drawn):
                 with suppress(*FIT_ERRORS):
-                    tuned = self._tuned(values, list(self._drawn_models(generator)))
+                    tuned = self._tuned(values, [_redrawn(each, generator) for each in self.models])
                     record(slice(row, row + 1), tuned, values[None])
             return records
         with suppress(*FIT_ERRORS):
@@ -164,26 +157,30 @@ class Experiment:
             return prepare_channels(spectra, background, self.known)
         return Scan.of(spectra, self.hypotheses, background, self.known).tuned
 
-    def _drawn_models(self, generator: np.random.Generator) -> Iterator[Background]:
-        for index, model in enumerate(self.models):
-            if (sample := self.samples.get(index)) is not None:
-                (drawn,) = ToySource(sample.values(), sample.weights).draw(generator, 1)
-                model = replace(model, template=sample.with_values(drawn))
-            yield model
+
+def describe_models(tuned: Tuned) -> str:
+    return " + ".join(dict.fromkeys(fit.model for fit in tuned.fits))
 
 
-def _expected_template(
+def _redrawn(model: Any, generator: np.random.Generator) -> Any:
+    if not (isinstance(mean := getattr(model, "template", None), Spectrum) and mean.has_variances):
+        return model
+    (drawn,) = ToySource(mean.values(), mean.weights).draw(generator, 1)
+    return replace(model, template=mean.with_values(drawn))
+
+
+def _on_expected_template(
     model: Background, truth: Spectrum, known: Sequence[Signal]
-) -> tuple[Background, Spectrum, FloatArray] | None:
-    """The model on its template's expectation; that; and the variances which it gives the truth.
+) -> tuple[Background, FloatArray]:
+    """The model on its template's expectation, and the variances which its errors give the truth.
 
     The template as given has noise of its own, which must not count on top of the toys'. So it is
     fitted as the truth times a smooth ratio, and keeps only what differs by less than noise would.
     """
     if not isinstance(model, GaussianProcess) or model.template is None:
-        return None
+        return model, np.zeros(len(truth))
     if not (sample := summed(model.template, truth)).has_variances:
-        return None
+        return model, np.zeros(len(truth))
     shape = truth.values()
     if known:
         tuned = prepare_beside(model, truth, known)
@@ -194,4 +191,4 @@ def _expected_template(
     smooth = fit.expected + sum(peak.effect for peak in fit.peaks)
     kept = max(1 - fit.chi2_with_peaks / fit.ndf, 0)
     sample = like(sample, smooth + kept * (sample.values() - smooth))
-    return replace(model, template=sample), sample, shape**2 / (sample.counts() + 1)
+    return replace(model, template=sample), shape**2 / (sample.counts() + 1)

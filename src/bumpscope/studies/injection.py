@@ -17,7 +17,7 @@ from bumpscope.background.masks import Mask
 from bumpscope.background.signal_input import Shares, as_hypotheses
 from bumpscope.errors import InputError, check_choice
 from bumpscope.studies.batches import Part, Records, checked_toys, run_parts
-from bumpscope.studies.experiment import Experiment
+from bumpscope.studies.experiment import Experiment, describe_models
 from bumpscope.studies.finders import FOUND, Finder, PeakFinder, WindowFinder, check_usable
 from bumpscope.studies.injection_result import Detection, Injection
 from bumpscope.studies.placement import Placement, checked_strengths, injected_among, placed
@@ -136,7 +136,7 @@ def inject(
         truth=truth[0],
         further_truths=truth[1:],
         notes=experiment.notes(shares),
-        model=" + ".join(dict.fromkeys(fit.model for fit in tuned.fits)),
+        model=describe_models(tuned),
         method=finder.describe(),
         strengths=np.array(strengths),
         rates=np.array([each.rates[1:] for each in detections]),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class Null:
 
     def p(self, observed: FloatArray, ties: Any = 1.0) -> FloatArray:
         """Each counts as one more toy. `ties` is the part of the equal ones that counts."""
-        null = np.sort(np.where(np.isnan(self.statistics), np.inf, self.statistics))
+        null = self._sorted
         first, end = (np.searchsorted(null, observed, side) for side in ("left", "right"))
         p = (len(null) - end + ties * (end - first + 1)) / (len(null) + 1)
         if self.levels:
@@ -41,7 +42,7 @@ class Null:
 
     def extended(self, tail: Callable[[float, int], TailEstimate | None], log_p: float) -> Null:
         """Down to `log_p`, or as far as `tail(level, step)` is sound."""
-        first = np.sort(self.statistics)[[-_LEAST_EXCEEDING]]
+        first = self._sorted[[-_LEAST_EXCEEDING]]
         levels, logs, rise = first.tolist(), np.log(self.p(first)).tolist(), _LOG_P_STEP
         while logs[-1] >= log_p and len(levels) <= _MAX_STEPS:
             estimate = tail(levels[-1] + rise, len(levels))
@@ -67,6 +68,10 @@ class Null:
         return rate, math.hypot(
             math.sqrt(max(rate * (1 - rate), 1 / len(p)) / len(p)), (high - low) / 2
         )
+
+    @cached_property
+    def _sorted(self) -> FloatArray:
+        return np.sort(np.where(np.isnan(self.statistics), np.inf, self.statistics))
 
 
 def half_strength(

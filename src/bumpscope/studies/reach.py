@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.channels import Spectra, by_channel
-from bumpscope.background.fixed import Fixed, as_background
 from bumpscope.errors import InputError
 from bumpscope.poisson import log_p_from_z, z_from_log_p
 from bumpscope.result import Result
@@ -23,7 +22,7 @@ from bumpscope.scan.hunt.scanner import Scanner
 from bumpscope.scan.hunt.settings import HuntSettings
 from bumpscope.signals import Signal
 from bumpscope.spectrum import Spectrum
-from bumpscope.studies.batches import run_parts
+from bumpscope.studies.batches import MAX_TOYS_IN_ALL, run_parts
 from bumpscope.studies.experiment import Experiment
 from bumpscope.studies.finders import WindowFinder
 from bumpscope.studies.injection import injecting
@@ -104,6 +103,8 @@ def bump_hunt_reach(
     if not (isinstance(z, int | float | np.number) and 0 < z <= MAX_Z):
         raise InputError(f"z must be above 0 and at most {MAX_Z:g}; got {z!r}")
     toys, signal_toys = checked_count("toys", toys), checked_count("signal_toys", signal_toys)
+    if max(toys, _POINTS * signal_toys) > MAX_TOYS_IN_ALL:
+        raise InputError(f"a study takes up to {MAX_TOYS_IN_ALL:,} toys; use fewer")
     seed = seed_of(rng)
     known = list(known) if isinstance(known, Iterator) else known
     channels = prepare_scanners(truth, background, known, are_expected=True, **windows)
@@ -132,7 +133,7 @@ def bump_hunt_reach(
         found = run_parts(parts, child_seed(seed, stage), executor)
         return [found[each]["statistic"] for each in strengths]
 
-    for step, enough in enumerate(tried := _growing(hunter, shape), 1):
+    for step, enough in enumerate(tried := _growing(experiment, shape), 1):
         if null.rate(statistics([enough], _STEP_TOYS, step)[0], false_alarm)[0] > _CLEAR_RATE:
             break
     else:
@@ -157,29 +158,18 @@ def _experiment(channels: dict[str, Scanner], background: Any, known: Any) -> Ex
     """Toys about each channel's background, with the cells of a plane in one row."""
     truth = Spectra(s.grid.cells.with_values(s.source.expected) for s in channels.values())
     truth.names, models = list(channels), []
-    for scanner, (_, cells, given) in zip(
-        channels.values(), by_channel(truth, background, "background"), strict=True
-    ):
-        variances = scanner.expectation.variances
-        fixed = (
-            cells.values()
-            if variances is None
-            else Spectrum(cells.edges, cells.values(), variances)
-        )
-        models.append(as_background(given) if scanner.tuned else Fixed(fixed))
-    variances = np.hstack([s.source.dispersions * s.source.expected**2 for s in channels.values()])
-    return replace(
-        Experiment.of(truth, models if len(models) > 1 else models[0], known), variances=variances
-    )
+    variances = [s.source.dispersions * s.source.expected**2 for s in channels.values()]
+    inputs = by_channel(truth, background, "background")
+    for scanner, own, (_, cells, given) in zip(channels.values(), variances, inputs, strict=True):
+        fixed = Spectrum(cells.edges, cells.values(), own) if own.any() else cells.values()
+        models.append(given if scanner.tuned else fixed)
+    return Experiment(truth, models, known, np.hstack(variances))
 
 
-def _growing(hunter: Hunter, signal: FloatArray) -> list[float]:
+def _growing(experiment: Experiment, signal: FloatArray) -> list[float]:
     """Strengths from about one sigma up. A deficit ends where it has emptied its fullest bin."""
-    expected, weights, dispersions = (
-        np.hstack([getattr(scanner.source, name) for scanner in hunter.scanners])
-        for name in ("expected", "weights", "dispersions")
-    )
-    noise, deepest = (expected + weights) * weights + dispersions * expected**2, signal.argmin()
+    expected, weights, deepest = experiment.expected, experiment.weights, signal.argmin()
+    noise = (expected + weights) * weights + experiment.variances
     most = expected[deepest] / -signal[deepest] if signal.max() <= 0 else 1e12 / signal.max()
     steps = _FACTOR ** np.arange(1, _STEPS + 1) / math.sqrt(np.sum(signal**2 / noise))
     return np.unique(steps.clip(max=most)).tolist()

@@ -45,8 +45,7 @@ def as_truth(
     for (name, histogram, model), marked, own in zip(
         inputs, bins, known_by_channel(bins, known), strict=True
     ):
-        fields: dict[str, Any] = spectra[name].to_dict() | {"vetoed": marked.vetoed}
-        spectrum = Spectrum(**fields).clipped()
+        spectrum = _changed(spectra[name], vetoed=marked.vetoed)
         with naming(name):
             found.append(_truth(histogram, spectrum, smooth, getattr(model, "template", None), own))
     return alike(bins, (truth for truth, _ in found)), [fit for _, fit in found]
@@ -65,7 +64,9 @@ def _truth(
     if not smooth:
         if spectrum.blinded.any():
             raise InputError("a truth with blinded bins must be smoothed, which fills them in")
-        return spectrum, None
+        # Expected events are not meant to be whole numbers.
+        notes = [note for note in spectrum.notes if note != spectrum.doubt]
+        return _changed(spectrum, notes=notes), None
     # Undersmoothing would leave more of the data's noise in the truth.
     tuned = prepare_beside(GaussianProcess(undersmoothing=1, template=template), spectrum, known)
     notes = ["the truth is the input, smoothed by a Gaussian process", *tuned.fit.flags]
@@ -109,3 +110,7 @@ def alike(channels: Spectra, spectra: Iterable[Spectrum]) -> Spectra:
     others = Spectra(spectra)
     others.names = channels.names
     return others
+
+
+def _changed(spectrum: Spectrum, **fields: Any) -> Spectrum:
+    return Spectrum(**spectrum.to_dict() | fields).clipped()

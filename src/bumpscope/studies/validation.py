@@ -20,7 +20,7 @@ from bumpscope.errors import InputError
 from bumpscope.studies.batches import Part, Records, checked_toys, run_parts
 from bumpscope.studies.checks import Checker
 from bumpscope.studies.criteria import Criteria
-from bumpscope.studies.experiment import Experiment
+from bumpscope.studies.experiment import Experiment, describe_models
 from bumpscope.studies.finders import PeakFinder, WindowFinder, check_usable
 from bumpscope.studies.placement import Placement, checked_strengths, injected_among, placed
 from bumpscope.studies.plan import ValidationPlan
@@ -83,9 +83,7 @@ def validate(
     shapes = placed(signals, truth, width, signal, shares, mass_range)
     experiments = [Experiment.of(truth, model, known) for model in models]
     prepared = [each.tuned() for each in experiments]
-    names = names or _distinct(
-        [" + ".join(dict.fromkeys(f.model for f in t.fits)) for t in prepared]
-    )
+    names = names or _distinct(list(map(describe_models, prepared)))
 
     truths = _truths(truth, dict(zip(names, prepared, strict=True)) if cross else {})
     plans, smoothed = [], any(each is not None for each in smoothings)
@@ -98,9 +96,10 @@ def validate(
             if smoothed:
                 channels = replace(experiment, truth=made).tuned().channels
                 made = alike(truth, map(without_noise, channels, smoothings, parameters))
-            placements = [Placement.of(each.signal, made, shares) for each in shapes]
-            yields = placements, injected_among(placements, signals), strengths
             on_it = replace(experiment, truth=made)
+            placements = [Placement.of(each.signal, made, shares) for each in shapes]
+            placements = [replace(each, entries=on_it.entries(each)) for each in placements]
+            yields = placements, injected_among(placements, signals), strengths
             plans.append(ValidationPlan(name, maker, counts, on_it, *(traits + yields)))
     runs = _carried_out(plans, Checker(criteria), toys, searches, seed, executor)
     verdicts = {n: all(r.passed for r in runs if r.model == n and r.counts) for n in names}
@@ -162,10 +161,9 @@ def _models(background: Any, channels: list[str]) -> tuple[list[str], list[Any]]
     if isinstance(background, Mapping) and sorted(map(str, background)) != sorted(channels):
         names, models = _distinct(list(map(str, background))), list(background.values())
     else:
-        is_listed = isinstance(background, list | tuple) and not 1 < len(channels) == len(
-            background
+        is_several = isinstance(background, list | tuple) and not (
+            1 < len(channels) == len(background) or any(isinstance(x, Real) for x in background)
         )
-        is_several = is_listed and not any(isinstance(each, Real) for each in background)
         names, models = [], list(background) if is_several else [background]
     if not models:
         raise InputError("background must be a model, or a list or dict of them; got none")
@@ -184,7 +182,6 @@ def _distinct(names: list[str]) -> list[str]:
 
 def _is_plausible(tuned: Tuned) -> bool:
     """The truth has no noise, so the χ² of a fit to it is what data would add to their ndf."""
-    entries = (
-        each * tuned.inverse_weights for each in (tuned.values, fitted_truth(tuned).values())
-    )
-    return bool(chdtrc(tuned.fit.ndf, tuned.fit.ndf + pearson_chi2(*entries)[0]) > _PLAUSIBLE_P)
+    fit, inverse = tuned.fit, tuned.inverse_weights
+    chi2 = pearson_chi2(tuned.values * inverse, fitted_truth(tuned).values() * inverse)[0]
+    return bool(chdtrc(fit.ndf, fit.ndf + chi2) > _PLAUSIBLE_P)

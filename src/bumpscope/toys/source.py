@@ -38,7 +38,7 @@ class ToySource:
             )
         #: The squared relative uncertainty of each expectation.
         self.dispersions: FloatArray = np.zeros_like(self.expected)
-        if variances is not None:
+        if variances is not None and np.any(variances):
             squares = self.expected**2
             np.divide(variances, squares, out=self.dispersions, where=squares > 0)
 
