@@ -175,3 +175,31 @@ def test_the_commands_take_all_of_it(tmp_path, monkeypatch):
     assert run(f"validate {rest}")["passed"]
     run(f"project {model} --scale 3 --output c.csv --output d.csv")
     np.testing.assert_allclose(bs.read_spectrum("d.csv").values(), 6 * (FALLING + Z))
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"signals": tailed}, "as signal="),
+        ({"signals": [130]}, "together with a width"),
+        ({"signals": range(1000), "width": 0.02}, "up to 300 signals"),
+        ({"veto": (120, 140)}, "is vetoed"),
+        ({"truth": [TRUTH, TRUTH.with_values(0 * FALLING)]}, "channel 2: the truth has no events"),
+        ({"truth": [TRUTH, TRUTH], "shares": [1]}, "2 numbers"),
+    ],
+)
+def test_bad_input_is_refused(settings, cause):
+    with pytest.raises(bs.InputError, match=cause):
+        bs.inject(**{"truth": TRUTH, "signals": LINE} | settings)
+
+
+@pytest.mark.parametrize("shape", [(36,), (6, 6)])
+def test_a_background_as_uncertain_as_the_data_needs_root_two_the_signal(shape):
+    edges, flat = [np.arange(count + 1.0) for count in shape], np.full(shape, 1e5)
+    kind, signal = bs.Spectrum if len(shape) == 1 else bs.Spectrum2D, np.eye(36)[20].reshape(shape)
+    settings = {"z": 3, "bins": 1, "toys": 1000, "signal_toys": 400, "rng": 0}
+    exact, uncertain = (
+        bs.bump_hunt_reach(kind(*edges, flat), signal, background, **settings).events
+        for background in (None, kind(*edges, flat, flat))
+    )
+    assert uncertain / exact == pytest.approx(np.sqrt(2), rel=0.06)

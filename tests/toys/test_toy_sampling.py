@@ -27,12 +27,21 @@ def test_tables_are_poisson(mean):
     assert fit_p(counts[:, 0], stats.poisson(mean)) > 1e-3
 
 
+@pytest.mark.parametrize("mean", [150.0, 3333.3])
+def test_many_toys_are_poisson(mean):
+    counts = ToySource([mean, 2.5, 0, mean]).draw(np.random.default_rng(1), 2_000_000)
+    assert fit_p(counts[:, 0], stats.poisson(mean)) > 1e-3
+    assert fit_p(counts[:, 1], stats.poisson(2.5)) > 1e-3
+    assert not counts[:, 2].any()
+
+
 @pytest.mark.parametrize("mean", [1e9, 1e12, 1e15])
 def test_huge_means_keep_their_spread(mean):
     generator = np.random.default_rng(2)
     for counts in (
         from_tables([mean], generator, 10**5),
         ToySource([mean]).draw(generator, 10**5),
+        ToySource([mean]).draw(generator, 10**4),
     ):
         assert stats.kstest((counts[:, 0] - mean) / np.sqrt(mean), "norm").pvalue > 1e-3
 

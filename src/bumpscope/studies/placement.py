@@ -119,13 +119,16 @@ def placed(
             "expected signals such as Gaussian(mass, width), or masses together with a width or a "
             f"signal; got {type(listed[0]).__name__ if listed else 'none'}"
         )
+    if callable(listed[0]):
+        raise InputError("give a function of the mass as signal=, and the masses as signals")
     if signals is None or are_masses:
         grid = as_hypotheses(truth, width, signal, shares, mass_range, may_shift=False)
         if signals is None:
             return _spread(grid, truth, shares)
+    if (count := len(listed) * (len(grid.families) if are_masses else 1)) > MAX_SIGNALS:
+        raise InputError(f"a study takes up to {MAX_SIGNALS} signals; got {count:,}")
+    if are_masses:
         listed = [family.at(mass) for family in grid.families for mass in listed]
-    if len(listed) > MAX_SIGNALS:
-        raise InputError(f"a study takes up to {MAX_SIGNALS} signals; got {len(listed):,}")
     return [Placement.of(each, truth, shares) for each in listed]
 
 

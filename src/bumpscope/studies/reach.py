@@ -105,6 +105,10 @@ def bump_hunt_reach(
     toys, signal_toys = checked_count("toys", toys), checked_count("signal_toys", signal_toys)
     if max(toys, _POINTS * signal_toys) > MAX_TOYS_IN_ALL:
         raise InputError(f"a study takes up to {MAX_TOYS_IN_ALL:,} toys; use fewer")
+    if known and background is None:
+        raise InputError(
+            "a truth that is held fixed has its known peaks in it; to fit them, give a background"
+        )
     seed = seed_of(rng)
     known = list(known) if isinstance(known, Iterator) else known
     channels = prepare_scanners(truth, background, known, are_expected=True, **windows)

@@ -1,7 +1,7 @@
 """Poisson counts from tables built once, a few processor cycles each.
 
 Small means have an alias table each (Walker's method). Large means share one table of the normal
-law, which the expansion of the Poisson quantile then bends (Giles, ACM TOMS 42, 7 (2016)).
+law, which the expansion of the Poisson quantile then bends.
 """
 
 from __future__ import annotations
@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from bumpscope.arrays import MEMORY_ELEMENTS, FloatArray, IntArray, batches
 from bumpscope.compiled import kernel
+from bumpscope.toys.source import LARGE_MEAN, quantile_terms
 
 #: Toys that are drawn, and scanned, side by side in vector registers.
 LANES = 128
 
-_LARGE_MEAN = 150.0
 _NORMAL_BITS = 10
 _NORMAL_STEP = 1 / 64
 _JITTER_BITS = 20
@@ -52,10 +52,10 @@ def table_counts(
 
 
 @lru_cache(maxsize=16)
-def _tables(packed_means: bytes) -> tuple[Words, IntArray, IntArray]:
+def _tables(packed_means: bytes) -> tuple[Words, IntArray, IntArray, NDArray[np.float32]]:
     """Built in each process, since tables are far larger than the means that travel to it."""
     means = np.frombuffer(packed_means).copy()
-    small = means < _LARGE_MEAN
+    small = means < LARGE_MEAN
     bits = np.where(small, np.ceil(np.log2(means + 7.5 * np.sqrt(means) + 12)), 0).astype(np.int64)
     ends = (1 << _NORMAL_BITS) + np.cumsum(small << bits)
     starts = np.where(small, ends - (1 << bits), 0)
@@ -64,7 +64,7 @@ def _tables(packed_means: bytes) -> tuple[Words, IntArray, IntArray]:
     # The jitter within a step adds this much variance back.
     _fill_aliases(table, 0, np.exp(-(z**2) / (2 * (1 - _NORMAL_STEP**2 / 12))))
     _fill_poisson_aliases(table, means, starts, bits)
-    return table, starts, bits
+    return table, starts, bits, quantile_terms(means)
 
 
 @kernel
@@ -72,7 +72,7 @@ def _fill_poisson_aliases(
     table: Words, means: FloatArray, starts: IntArray, bits: IntArray
 ) -> None:
     for index, mean in enumerate(means):
-        if mean < _LARGE_MEAN:
+        if mean < LARGE_MEAN:
             chances = np.empty(1 << bits[index])
             chances[0] = math.exp(-mean)
             for count in range(1, len(chances)):
@@ -117,6 +117,7 @@ def _fill(
     table: Words,
     starts: IntArray,
     bits: IntArray,
+    terms: NDArray[np.float32],
 ) -> None:
     words, cells = np.empty(LANES, np.uint64), np.empty(LANES, np.int32)
     counter = _u64(0)
@@ -130,19 +131,17 @@ def _fill(
                 state[2 * LANES + lane] = ((c << _u64(24)) | (c >> _u64(40))) + word
             # A word's lowest bits choose the cell, and its highest are held to the threshold.
             start = _u64(starts[index])
-            mask = _u64((1 << bits[index]) - 1) if mean < _LARGE_MEAN else _ALIAS_MASK
+            mask = _u64((1 << bits[index]) - 1) if mean < LARGE_MEAN else _ALIAS_MASK
             for lane in range(LANES):
                 cell = words[lane] & mask
                 entry = table[start + cell]
                 cells[lane] = cell if words[lane] < entry else entry & _ALIAS_MASK
             floor = math.floor(mean)
-            if mean < _LARGE_MEAN:
+            if mean < LARGE_MEAN:
                 for lane in range(LANES):
                     residuals[batch, index, lane] = cells[lane] - floor
                 continue
-            root = math.sqrt(mean)
-            c0, c1 = _f32(mean - floor + 1 / 3 - 8 / 405 / mean), _f32(root - 1 / 36 / root)
-            c2, c3, c4 = _f32(1 / 6 + 7 / 810 / mean), _f32(-1 / 72 / root), _f32(1 / 270 / mean)
+            c0, c1, c2, c3, c4 = terms[:, index]
             for lane in range(LANES):
                 jitter = np.int32((words[lane] >> _u64(_NORMAL_BITS)) % _u64(1 << _JITTER_BITS))
                 steps = (cells[lane] - (1 << _NORMAL_BITS) // 2 << _JITTER_BITS) + jitter
