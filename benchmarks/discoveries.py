@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from unseen_backgrounds import UNSEEN
 
 import bumpscope as bs
-from bumpscope.likelihood.hypotheses import Channels, ladder
+from bumpscope.background.signal_input import as_hypotheses
 from bumpscope.scan.scanning import Scan
 
 GROUPS = {"plain": PLAIN, "featured": FEATURED, "unseen": UNSEEN}
@@ -50,9 +50,9 @@ def counted_p(scan, statistic, seed):
 def false_alarm(family, seed):
     """The global p with the width given, and with the ladder."""
     spectrum, case, _ = generated(family, seed)
-    tuned, channels, found = bs.GaussianProcess().prepare(spectrum), Channels([case.edges]), []
+    tuned, found = bs.GaussianProcess().prepare(spectrum), []
     for width in (case.width, None):
-        scan = Scan(tuned, channels, ladder(channels, width))
+        scan = Scan(tuned, as_hypotheses(spectrum, width))
         statistic = scan.excesses(weak=1).found[0].statistic
         if statistic > FAR:
             with ThreadPoolExecutor(1) as serial:
@@ -69,7 +69,7 @@ def false_alarm(family, seed):
 def is_found(strength, family, seed):
     """Whether the greatest excess is within two sigmas of the signal, at a global p below 0.01."""
     spectrum, case, mass = generated(family, seed, strength)
-    scan = Scan(bs.GaussianProcess().prepare(spectrum), Channels([case.edges]), [case.width])
+    scan = Scan(bs.GaussianProcess().prepare(spectrum), as_hypotheses(spectrum, case.width))
     first = scan.excesses(weak=1).found[0]
     if abs(np.log(first.peak.mass / mass)) > 2 * case.width:
         return False

@@ -294,3 +294,22 @@ def test_the_command_searches_as_python_does(options, signal, tmp_path):
         data, signal=signal, shares=lambda m: [m, 500], mass_range=[(300, 400), (500, 900)]
     )
     assert json.loads(outcome.stdout)["local_zs"] == pytest.approx(found.local_zs, abs=1e-3)
+
+
+def test_the_command_reads_signed_templates(tmp_path):
+    columns = {f"m{mass}": dip(float(mass)).in_bins(EDGES) for mass in (400, 700)}
+    data = sample(with_signal(dip(611.0), 4000), 0)
+    write_csv(tmp_path / "data.csv", EDGES, count=data.values(), **columns)
+    words = "--column count --template m400 --template m700 --template-mass 400 --template-mass 700"
+    line = ["search", str(tmp_path / "data.csv"), *words.split(), "--toys", "20", "--no-plot"]
+    assert "negative" in CliRunner().invoke(main, line).stderr
+    printed = json.loads(CliRunner().invoke(main, [*line, "--signed", "--json"]).stdout)
+    assert printed["mass"] == pytest.approx(611, abs=3 * printed["mass_error"])
+    assert printed["signal"] == "Template"
+
+
+def test_a_peak_far_broader_than_the_signal_claims_less():
+    data = with_signal(bs.Gaussian(600, 0.045), 2500)
+    right, narrow = (search(data, width) for width in (0.045, 0.015))
+    assert narrow.width == pytest.approx(0.045, rel=0.05)
+    assert narrow.statistic**2 < right.statistic**2 - 8

@@ -9,13 +9,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.errors import InputError
 from bumpscope.likelihood.templates import Templates
 from bumpscope.signals.family import Family, Sliding
-from bumpscope.signals.lines import Gaussian
 from bumpscope.signals.signal import Shapes
 
 #: Ranges of mass, (low, high), that are in order and apart.
@@ -29,6 +27,8 @@ _FAIR_TRIALS = 400
 _WIDEST = 1 / 11
 # The masses at which a family's width is looked up, to space its grid.
 _PROBES = 17
+# At this significance on a known background, a dip takes at most half of any bin.
+_DEEPEST_Z = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +64,6 @@ class Channels:
         """Sigma / mass in each channel."""
         return [shape.locate(edges)[1] for shape, edges in zip(signal, self.edges, strict=True)]
 
-    def templates(self, masses: FloatArray, widths: FloatArray) -> csr_array:
-        pairs = zip(masses.tolist(), widths.tolist(), strict=True)
-        signals = [(Gaussian(mass, min(width, 0.5)),) * len(self.edges) for mass, width in pairs]
-        return csr_array(self.in_bins(signals, masses))
-
     @cached_property
     def _positive_edges(self) -> FloatArray:
         kept = np.empty(0)
@@ -103,13 +98,9 @@ class Hypotheses:
 
     @classmethod
     def grid(
-        cls, channels: Channels, families: Sequence[Any], ranges: Ranges = ((0, math.inf),)
+        cls, channels: Channels, families: Sequence[Family], ranges: Ranges = ((0, math.inf),)
     ) -> Hypotheses:
         """Masses half a sigma apart."""
-        count = len(channels.edges)
-        families = [
-            f if isinstance(f, Family) else Sliding((Gaussian(1, f),) * count) for f in families
-        ]
         masses = [_masses(channels, family, ranges) for family in families]
         widths = [
             _widths(channels, *pair).max(axis=1) for pair in zip(families, masses, strict=True)
@@ -155,6 +146,18 @@ class Hypotheses:
         trials = np.ptp(np.log(self.masses)) * counts[self.rungs] / (_STEP * totals[self.rungs])
         return np.log(np.maximum(trials / max(trials.min(), _FAIR_TRIALS), 1)) / 3
 
+    def over(self, background: FloatArray, inverse_weights: FloatArray) -> Hypotheses:
+        """Those that can be tested on a `background`, with no dip too deep for it.
+
+        Otherwise one nearly empty bin in a dip's tail would forbid any yield.
+        """
+        grid = self.testable(inverse_weights > 0)
+        if not (templates := grid.templates).is_signed:
+            return grid
+        errors = (templates**2 @ (inverse_weights**2 / (background * inverse_weights + 1))) ** -0.5
+        floor = -templates.under(background) / templates.spread(2 * _DEEPEST_Z * errors)
+        return replace(grid, templates=templates.maximum(np.minimum(floor, 0)))
+
     def testable(self, used: BoolArray) -> Hypotheses:
         """Those that lie mostly in `used` bins."""
         sizes = abs(self.templates)
@@ -167,13 +170,8 @@ class Hypotheses:
         return replace(self, templates=self.templates.rows(kept), **fields)
 
 
-def ladder(channels: Channels, width: Any = None) -> tuple[float, ...]:
+def ladder(channels: Channels) -> tuple[float, ...]:
     """The widths to scan if none is given: from about one bin up."""
-    if width is not None:
-        widths = np.unique(np.asarray(width, float))
-        if not len(widths) or not np.all((widths > 0) & (widths <= 0.5)):
-            raise InputError(f"width is sigma / mass, above 0 and at most 0.5; got {width}")
-        return tuple(widths.tolist())
     bins = np.diff(np.log(channels.positive_edges()))
     widest = min(bins.sum() * _WIDEST, 0.15)
     narrowest = min(0.6 * np.quantile(bins, 0.1), widest)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.likelihood.hypotheses import Channels
+from bumpscope.likelihood.hypotheses import Channels, Hypotheses
 from bumpscope.likelihood.poisson import Likelihood, solve
 from bumpscope.likelihood.ratio import joint_fits
-from bumpscope.signals.family import Family
+from bumpscope.signals.family import Family, Sliding
+from bumpscope.signals.lines import WIDEST
 from bumpscope.signals.signal import Shapes
 
 #: A peak of this local significance is taken as real, and kept out of the background.
@@ -73,12 +74,6 @@ class Trial(Peak):
         moved = [tuple(each.changed(*nudge) for each in signal) for nudge in nudges]
         shape, shifted, narrowed = channels.in_bins(moved, [self.mass] * 3)
         return np.array([shape, (shifted - shape) / _NUDGE, (shape - narrowed) / _NUDGE])
-
-
-def shapes(channels: Channels, peaks: Sequence[Peak]) -> FloatArray:
-    """Of Gaussians like these peaks, (peaks, bins)."""
-    masses, widths = (np.array([getattr(p, name) for p in peaks]) for name in ("mass", "width"))
-    return channels.templates(masses, widths).toarray()
 
 
 def refine(
@@ -146,3 +141,22 @@ def _mass_error(
     curvature = likelihood.curvature(background[None], expected[None], slopes[None])[0]
     variance = solve(curvature, np.eye(len(curvature))[:, [rank + 1]])[rank + 1, 0]
     return float(trial.width * math.sqrt(abs(variance)) / max(trial.events, 1e-100))
+
+
+def trial_of(grid: Hypotheses, index: Any, z: float) -> Trial:
+    return Trial(grid.masses[index], grid.widths[index], z, grid.families[grid.rungs[index]])
+
+
+def refined(
+    likelihood: Likelihood, values: FloatArray, grid: Hypotheses, peak: Trial, slack: float = 1
+) -> Trial:
+    """Between its neighbours on the grid, so that it stays out of any blinded range."""
+    distances = np.abs(grid.masses - peak.mass)
+    near = grid.masses[distances <= np.maximum(2 * peak.width * peak.mass, 1.01 * grid.spacings)]
+    low, high = np.clip([near.min(), near.max()], *grid.span_of(peak.family, peak.mass))
+    least = most = 1.0
+    if isinstance(peak.family, Sliding):  # On a ladder, any width between the rungs will do.
+        widths = grid.widths[np.array([isinstance(f, Sliding) for f in grid.families])[grid.rungs]]
+        least, most = max(widths.min() / peak.width, 0.5), min(widths.max() / peak.width, 2)
+    stretches = least / slack, min(most * slack, max(WIDEST / peak.width, 1))
+    return refine(likelihood, values, grid.channels, peak, (low, high), stretches)

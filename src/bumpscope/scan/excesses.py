@@ -12,11 +12,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.background.absorbed import held_peak
 from bumpscope.background.known import WithKnown
 from bumpscope.background.model import Tuned
 from bumpscope.background.peaks import SAME, FittedPeak
 from bumpscope.likelihood.hypotheses import Channels, Hypotheses
-from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Peak, Trial, refine
+from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Peak, Trial, refine, refined, trial_of
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.likelihood.ratio import RatioScan, joint_fits
 from bumpscope.signals.family import Sliding
@@ -26,6 +27,8 @@ _LISTED_Z, _ALWAYS_LISTED_Z = 2.0, 4.0
 # A significant peak takes its own width, within this factor, if that adds this much to Z².
 _SLACK, _OWN_WIDTH = 3, 9
 _BROADEST = 4
+# How far a real peak's width strays above the widest that is scanned, in its logarithm.
+_WIDTH_SPREAD = 0.35
 # More peaks than this are a misfit, which holding them all in the fit would only hide.
 _MOST_HELD = 12
 # Peaks that no other model brings below this rank by their own significance.
@@ -86,12 +89,12 @@ def find_excesses(tuned: Tuned, grid: Hypotheses, weak: int) -> Excesses:
     while len(ranked):
         excess = trial_of(grid, best := ranked[0], z[best])
         if z[best] >= _ALWAYS_LISTED_Z or len(found) < most:
-            excess = refined(likelihood, tuned, grid, excess)
+            excess = refined(likelihood, tuned.values, grid, excess)
             found.append(Candidate(excess, float(z[best] - grid.penalties[best])))
         else:
             unlisted += 1
         ranked = ranked[1:][~_near(grid, excess, 2.5, 2, ranked[1:])]
-    found = _contested(found, model, grid.channels)
+    found = _contested(found, model, grid)
     found.sort(key=lambda each: (min(each.statistic, _CLEAR_Z), each.peak.z), reverse=True)
     found[0] = _doubted(found[0], model, grid.channels)
     return Excesses(tuned, found, unlisted, local_zs)
@@ -122,7 +125,7 @@ def _with_unseen_peaks(tuned: Tuned, grid: Hypotheses) -> tuple[Tuned, FloatArra
         free = may_hold & ~tuned.replaced_by(grid.templates).any(axis=1)
         if z[best := np.argmax(z * free)] * free[best] < SIGNIFICANT_Z:
             break
-        peak = refined(likelihood, tuned, grid, trial_of(grid, best, z[best]), _SLACK)
+        peak = refined(likelihood, tuned.values, grid, trial_of(grid, best, z[best]), _SLACK)
         tuned = tuned.changed(
             peaks=(*tuned.peaks, held_peak(peak, grid.channels, likelihood.background))
         )
@@ -131,15 +134,6 @@ def _with_unseen_peaks(tuned: Tuned, grid: Hypotheses) -> tuple[Tuned, FloatArra
 
 def _is_fixed(channel: Tuned) -> bool:
     return not (channel.alone if isinstance(channel, WithKnown) else channel).basis(0).rank
-
-
-def held_peak(peak: Trial, channels: Channels, background: FloatArray) -> FittedPeak:
-    """With its yield, mass and width free."""
-    slopes, place = peak.slopes(channels), peak.shifted(-channels.shift)
-    shape = slopes[0]
-    expected = np.maximum(peak.events * shape, -0.9 * background)
-    columns = np.divide(slopes, shape, out=np.zeros_like(slopes), where=np.abs(shape) > 1e-9).T
-    return FittedPeak(place.mass, place.width, peak.z, expected, shape, columns, np.zeros(3))
 
 
 def _resonances(
@@ -171,7 +165,7 @@ def _standing_for(
 ) -> Trial:
     """A signal near hypothesis `best` that stands for the peak, also when `extract` tests it."""
     channels, start = grid.channels, trial_of(grid, best, 0)
-    peak, scanned = fitted.shifted(channels.shift), refined(likelihood, tuned, grid, start)
+    peak, scanned = fitted.shifted(channels.shift), refined(likelihood, tuned.values, grid, start)
     own = Trial(peak.mass, peak.width, 0, start.family, peak.width / start.width)
     stretches = own.stretch / _SLACK, min(own.stretch * _SLACK, WIDEST / start.width)
     masses = grid.span_of(start.family, start.mass)
@@ -185,17 +179,17 @@ def _standing_for(
     return refine(likelihood, tuned.values, channels, plain, (peak.mass, peak.mass), (1, 1))
 
 
-def _contested(found: Sequence[Candidate], tuned: Tuned, channels: Channels) -> list[Candidate]:
+def _contested(found: Sequence[Candidate], tuned: Tuned, grid: Hypotheses) -> list[Candidate]:
     """Each channel adds no more to Z² than its best model without the peak leaves."""
     if not any(channel.weighed for channel in tuned.channels):
         return list(found)
-    signals = np.array([each.peak.in_bins(channels) for each in found])
+    signals = np.array([each.peak.in_bins(grid.channels) for each in found])
     squares, rivals = np.zeros(len(found)), [""] * len(found)
     is_contested = np.zeros((len(tuned.channels), len(found)), bool)
     for number, (channel, bins) in enumerate(zip(tuned.channels, tuned.bins, strict=True)):
         for row, index in np.argwhere(stands_for(channel, signals[:, bins], channel.weighed)):
             if not is_contested[number, row]:
-                squares[row] += channel.weighed[index].ceiling ** 2
+                squares[row] += _claim(channel.weighed[index], grid)
                 rivals[row], is_contested[number, row] = channel.weighed[index].rival, True
     rows = np.flatnonzero(is_contested.any(axis=0))
     for number, (channel, bins) in enumerate(zip(tuned.channels, tuned.bins, strict=True)):
@@ -208,13 +202,19 @@ def _contested(found: Sequence[Candidate], tuned: Tuned, channels: Channels) -> 
     ]
 
 
+def _claim(fitted: FittedPeak, grid: Hypotheses) -> float:
+    """The square of its ceiling, less a price if it earned that at a width not asked for."""
+    peak = fitted.shifted(grid.channels.shift)
+    near = _near(grid, peak, 1)
+    # Inside one bin a width is not measured.
+    asked = np.maximum(grid.widths, grid.spacings / grid.masses)[near].max(initial=0)
+    excess = math.log(peak.width / asked) if 0 < asked < peak.width else 0.0
+    return max(fitted.ceiling**2 - (excess / _WIDTH_SPREAD) ** 2, 0)
+
+
 def _doubted(excess: Candidate, tuned: Tuned, channels: Channels) -> Candidate:
     square = max(excess.scanned, 0) ** 2 - tuned.doubt(excess.peak.in_bins(channels))
     return replace(excess, scanned=min(math.sqrt(max(square, 0)), excess.scanned))
-
-
-def trial_of(grid: Hypotheses, index: Any, z: float) -> Trial:
-    return Trial(grid.masses[index], grid.widths[index], z, grid.families[grid.rungs[index]])
 
 
 def _near(
@@ -224,18 +224,3 @@ def _near(
     masses = grid.masses[among]
     reach = np.maximum(sigmas * peak.width * peak.mass, own_sigmas * grid.widths[among] * masses)
     return np.abs(masses - peak.mass) <= np.maximum(reach, 0.6 * grid.spacings[among])
-
-
-def refined(
-    likelihood: Likelihood, tuned: Tuned, grid: Hypotheses, peak: Trial, slack: float = 1
-) -> Trial:
-    """Between its neighbours on the grid, so that it stays out of any blinded range."""
-    distances = np.abs(grid.masses - peak.mass)
-    near = grid.masses[distances <= np.maximum(2 * peak.width * peak.mass, 1.01 * grid.spacings)]
-    low, high = np.clip([near.min(), near.max()], *grid.span_of(peak.family, peak.mass))
-    least = most = 1.0
-    if isinstance(peak.family, Sliding):  # On a ladder, any width between the rungs will do.
-        widths = grid.widths[np.array([isinstance(f, Sliding) for f in grid.families])[grid.rungs]]
-        least, most = max(widths.min() / peak.width, 0.5), min(widths.max() / peak.width, 2)
-    stretches = least / slack, min(most * slack, max(WIDEST / peak.width, 1))
-    return refine(likelihood, tuned.values, grid.channels, peak, (low, high), stretches)

@@ -167,7 +167,7 @@ def _templates(
     """For each name, its template in each channel."""
     from bumpscope.signals import Template
 
-    read = functools.partial(read_alike, whole=True)
+    read = functools.partial(read_alike, whole=True, signed=signed)
     return [
         tuple(Template(read(name, channel), mass, signed=signed) for channel in range(channels))
         for name, mass in itertools.zip_longest(names, masses)

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.channels import Spectra
 from bumpscope.background.fit import Component
 from bumpscope.background.goodness import pearson_chi2
 from bumpscope.background.gp import laplace, priors
@@ -22,13 +23,13 @@ from bumpscope.background.gp.laplace import Model
 from bumpscope.background.gp.lines import Line
 from bumpscope.background.gp.rivals import describe_rival
 from bumpscope.background.gp.tuning import Tuning
-from bumpscope.background.joint import Joint
+from bumpscope.background.joint import Joint, prepare_channels
 from bumpscope.background.known import WithKnown
 from bumpscope.background.model import Tuned
-from bumpscope.likelihood.hypotheses import Hypotheses
-from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Trial
+from bumpscope.background.peaks import FittedPeak
+from bumpscope.likelihood.hypotheses import Channels, Hypotheses
+from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Trial, refined, trial_of
 from bumpscope.likelihood.ratio import RatioScan
-from bumpscope.scan.excesses import held_peak, refined, trial_of
 from bumpscope.spectrum import Spectrum
 
 # A component may stand in for a signal whose mass is this many sigmas away, or for part of one
@@ -51,7 +52,21 @@ class _Contender:
     evidence: float
 
 
-def with_absorbed_signal(
+def prepare_for(spectra: Spectra, hypotheses: Hypotheses, background: Any, known: Any) -> Tuned:
+    """`prepare_channels`, for a scan of these `hypotheses`. Only signed ones have a say in it."""
+
+    def prepare(given: Sequence[Spectrum]) -> Tuned:
+        named = Spectra(given)
+        named.names = spectra.names
+        return prepare_channels(named, background, known)
+
+    tuned = prepare(spectra)
+    if not hypotheses.templates.is_signed:
+        return tuned
+    return _with_absorbed(tuned, hypotheses.over(tuned.truth, tuned.inverse_weights), prepare)
+
+
+def _with_absorbed(
     tuned: Tuned, grid: Hypotheses, prepare: Callable[[list[Spectrum]], Tuned]
 ) -> Tuned:
     """The model with one of the `grid`'s signals in place of some components, if that is better.
@@ -122,7 +137,7 @@ def _fitted(
     """The best signal near `mass` on the `other` background, judged on the groups of `tuned`."""
     likelihood, rows = other.holding(other.peaks), np.flatnonzero(_near(grid, mass))
     z = RatioScan(likelihood, grid.templates.rows(rows)).each(tuned.values, most=len(rows))
-    trial = refined(likelihood, other, grid, trial_of(grid, rows[z.argmax()], z.max()))
+    trial = refined(likelihood, tuned.values, grid, trial_of(grid, rows[z.argmax()], z.max()))
     if not trial.z > 0:
         return None
     events = trial.events * trial.in_bins(grid.channels)
@@ -228,3 +243,12 @@ def _changed(channel: Tuned, **attributes: Any) -> Tuned:
 
 def _joined(channels: Sequence[Tuned]) -> Tuned:
     return Joint(channels) if len(channels) > 1 else channels[0]
+
+
+def held_peak(peak: Trial, channels: Channels, background: FloatArray) -> FittedPeak:
+    """With its yield, mass and width free."""
+    slopes, place = peak.slopes(channels), peak.shifted(-channels.shift)
+    shape = slopes[0]
+    expected = np.maximum(peak.events * shape, -0.9 * background)
+    columns = np.divide(slopes, shape, out=np.zeros_like(slopes), where=np.abs(shape) > 1e-9).T
+    return FittedPeak(place.mass, place.width, peak.z, expected, shape, columns, np.zeros(3))
