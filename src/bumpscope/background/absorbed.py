@@ -19,7 +19,7 @@ from bumpscope.background.channels import Spectra
 from bumpscope.background.fit import Component
 from bumpscope.background.goodness import pearson_chi2
 from bumpscope.background.gp import laplace, priors
-from bumpscope.background.gp.laplace import Model
+from bumpscope.background.gp.design import Model
 from bumpscope.background.gp.lines import Line
 from bumpscope.background.gp.rivals import describe_rival
 from bumpscope.background.gp.tuning import Tuning
@@ -169,7 +169,7 @@ def _evidence(tuning: Tuning, model: Model, factor: FloatArray) -> float:
     """With the background in each group multiplied by `factor`."""
     groups = tuning.climb.bins
     changed = replace(groups, exposure=groups.exposure * factor)
-    start = tuning.best.log_density + groups.level - changed.level - np.log(factor)[:, None]
+    start = tuning.best.log_density + groups.level - changed.level - np.log(factor)
     return laplace.fit(changed, model, start).evidence
 
 

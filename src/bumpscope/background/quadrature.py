@@ -41,13 +41,12 @@ class Quadrature:
         return np.log((np.clip(masses, low, high) + shift) / (low + shift))
 
     def factor(self, covariance: Covariance) -> tuple[FloatArray, FloatArray]:
-        """F, (bins, points, rank), with F Fᵀ the covariance, and each column's greatest square."""
+        """F, (rank, points × bins), with Fᵀ F the covariance, and each row's greatest square."""
         if covariance not in self._factors:
-            factor = covariance.factor(self.positions.ravel())
+            factor = covariance.factor(self.positions.T.ravel())
             variances = np.max(factor**2, axis=0, initial=0)
             order = np.argsort(-variances)
-            factor = factor[:, order].reshape(*self.positions.shape, len(order))
-            self._factors[covariance] = factor, variances[order]
+            self._factors[covariance] = np.ascontiguousarray(factor.T[order]), variances[order]
         return self._factors[covariance]
 
     def tangent(self, log_density: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -46,14 +46,30 @@ class Bins:
         return self.values / self.weights * self.used
 
     @cached_property
+    def log_entries(self) -> FloatArray:
+        return np.log(np.maximum(self.entries, 1e-300))
+
+    @cached_property
+    def fitted(self) -> FloatArray:
+        """`used` as 1 and 0."""
+        return self.used.astype(float)
+
+    @cached_property
     def sizes(self) -> FloatArray:
         """The events in each bin for a density of 1."""
         return np.diff(self.edges) * self.exposure
 
     @cached_property
+    def positions(self) -> FloatArray:
+        """Of the quadrature, (points, bins), since sums over the points are then quickest."""
+        return np.ascontiguousarray(self.quadrature.positions.T)
+
+    @cached_property
     def log_weights(self) -> FloatArray:
         """The logarithm of the events at each point of the quadrature, for a density at `level`."""
-        return self.quadrature.log_weights + (np.log(self.exposure) + self.level)[:, None]
+        return (
+            np.ascontiguousarray(self.quadrature.log_weights.T) + np.log(self.exposure) + self.level
+        )
 
     @cached_property
     def trusted(self) -> tuple[FloatArray, FloatArray]:
@@ -88,7 +104,7 @@ class Bins:
     def rough_log_density(self, known: BoolArray) -> FloatArray:
         """The data in the `known` bins, at every point of the quadrature, less `level`."""
         heights = self._log_densities[known] - self.level
-        return np.interp(self.quadrature.positions, self.centres[known], heights)
+        return np.interp(self.positions, self.centres[known], heights)
 
     def beside(self, windows: Sequence[tuple[float, float]]) -> BoolArray:
         """The bins in use outside each (mass, reach), unless hardly any are."""

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.gp import laplace, priors
 from bumpscope.background.gp.bins import Bins
+from bumpscope.background.gp.design import Component, Model
 from bumpscope.background.gp.features import Feature
 from bumpscope.background.gp.known import (
     OTHER_FORMS,
@@ -20,7 +22,7 @@ from bumpscope.background.gp.known import (
     first_guess,
     first_guesses,
 )
-from bumpscope.background.gp.laplace import Component, Model, Point, best_of, guess
+from bumpscope.background.gp.laplace import Point, best_of, guess
 from bumpscope.background.gp.lines import Line
 from bumpscope.background.gp.prominence import prominent_lines
 from bumpscope.background.gp.proposals import Catalogue
@@ -141,7 +143,7 @@ class Climb:
         """From the stiffest kernel, and the components of `kept`."""
         stiffest = replace(kept, kernels=tuple(term[0] for term in self.terms))
         first = self.grown(self.tidied(self.fit(stiffest, log_density)))
-        if self._stiffer(first.model, 4).kernels == stiffest.kernels:
+        if self._stiffer(first.model, 4) == stiffest.kernels:
             return first
         # A flexible kernel can stand in for several components, so that none pays alone.
         pairs = zip(self.terms, first.model.kernels, strict=True)
@@ -226,8 +228,13 @@ class Climb:
         """
         best = rival or point
         # A flexible kernel hides much of what a component would explain.
-        stiffer = dict.fromkeys(self._stiffer(point.model, steps) for steps in (0, 2, 5))
-        bases = [point, *(guess(self.bins, each, best.log_density) for each in list(stiffer)[1:])]
+        _, *stiffer = dict.fromkeys(self._stiffer(point.model, steps) for steps in (0, 2, 5))
+        near = (
+            guess(self.bins, point.model, best.log_density)
+            if best is not point and stiffer
+            else point
+        )
+        bases = [point, *map(near.under, stiffer)]
         for offers in zip(*(self._offers(base, old) for base in bases), strict=True):
             ranked = sorted(itertools.chain(*offers), key=lambda offer: -offer[0])
             tried: list[Component] = []
@@ -238,6 +245,9 @@ class Climb:
                     tried.append(component)
                     larger = self.fit(base.model.adding(component), best.log_density, best.evidence)
                     new = larger.model.lines[len(base.model.lines) :]
+                    added = new[0] if new else larger.model.features[-1]
+                    if larger.evidence < best.evidence and _idlest(larger) == (added, True):
+                        continue  # Tidying would only find the way back.
                     larger = self.tidied(best_of([larger, *self._with_tails(larger, new)]))
                     best = best_of([best, larger])
                     yield larger
@@ -256,8 +266,8 @@ class Climb:
         """With the kernel tuned again, and without what has become needless."""
         point = self._retuned(point)
         while len(point.model.components) > 1:
-            needs = {each: _need(point, each) for each in point.model.components}
-            if needs[idle := min(needs, key=needs.__getitem__)] > 1:
+            idle, is_needless = _idlest(point)
+            if not is_needless:
                 break
             smaller = self.fit(point.model.without(idle), point.log_density)
             if smaller.evidence < point.evidence:
@@ -274,8 +284,7 @@ class Climb:
             is_ladder = all(isinstance(kernel, RBF) for kernel in term)
             for picks in (term[:start][::-1], term[start + 1 :]):
                 for kernel in picks if best is before or not is_ladder else ():
-                    model = before.model.with_kernel(index, kernel)
-                    other = guess(self.bins, model, point.log_density)
+                    other = point.under(before.model.with_kernel(index, kernel).kernels)
                     if is_ladder and other.hope < best.hope - 1:
                         break
                     best = other if other.hope > best.hope else best
@@ -283,17 +292,20 @@ class Climb:
             return point
         return best_of([point, self.fit(best.model, point.log_density)])
 
-    def _stiffer(self, model: Model, steps: int) -> Model:
-        kernels = tuple(
-            term[max(term.index(kernel) - steps, 0)]
-            for term, kernel in zip(self.terms, model.kernels, strict=True)
-        )
-        return replace(model, kernels=kernels)
+    def _stiffer(self, model: Model, steps: int) -> tuple[Covariance, ...]:
+        pairs = zip(self.terms, model.kernels, strict=True)
+        return tuple(term[max(term.index(kernel) - steps, 0)] for term, kernel in pairs)
 
     def fit(self, model: Model, log_density: FloatArray, rival: float = -np.inf) -> Point:
         point = laplace.fit(self.bins, model, log_density, rival)
         self.tried.append(Tried(point.evidence, point.model, point.log_density))
         return point
+
+
+def _idlest(point: Point) -> tuple[Component, bool]:
+    """The component that the fit needs least, and whether it may well do without it."""
+    needs = [_need(point, each) for each in point.model.components]
+    return point.model.components[needs.index(min(needs))], min(needs) <= 1
 
 
 def _need(point: Point, component: Component) -> float:
@@ -303,8 +315,8 @@ def _need(point: Point, component: Component) -> float:
         z, lines = point.significance(component), point.model.lines
         price = priors.line_price(component, point.events(component), point.expected, bins)
         return z**2 / 2 - np.log1p(z) - price + priors.ROOM * (len(lines) == 1)
-    root = laplace.triangle_of(point.spread[own].T)
-    pulls = np.linalg.solve(root.T, point.coefficients[own])
+    root = point.root_of(component)
+    pulls = lapack.dtrtrs(root, point.coefficients[own], trans=1)[0]
     return float(
         pulls @ pulls / 2
         + np.log(np.abs(root.diagonal())).sum()

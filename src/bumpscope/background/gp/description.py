@@ -64,7 +64,11 @@ def _features(tuning: Tuning) -> Iterator[Component]:
     low, _, shift = final.design.bins.quadrature.limits
     for feature in final.model.features:
         own = final.own(feature)
-        logs = (final.design.columns[..., own] @ final.coefficients[own]).mean(axis=1)
+        logs = (
+            (final.coefficients[own] @ final.design.columns[own])
+            .reshape(-1, len(final.expected))
+            .mean(axis=0)
+        )
         stretch = (low + shift) * np.exp(feature.place)
         reach = 0.0 if feature.kind == JUMP else float(stretch * feature.scale)
         factors = np.exp(np.clip(logs, -100, 100))

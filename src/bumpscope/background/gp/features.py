@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import erfcx, expit, log_expit, log_ndtr, ndtr
+from scipy.special import ndtr
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.gp.bins import Bins
@@ -23,6 +23,7 @@ Curve = Callable[[FloatArray], tuple[FloatArray, FloatArray]]
 _SHIFT, _STRETCH = 0.7, 0.35
 # The drift is an RBF of this length in asinh(d), by its first Taylor terms.
 _DRIFT_LENGTH, _DRIFT_TERMS = 2.5, 6
+_TAYLOR = 1 / np.sqrt(np.arange(1.0, _DRIFT_TERMS + 1).cumprod())
 LEAST_DRIFT, FIRST_DRIFT, _MOST_DRIFT = 0.1, 0.2, 0.4
 #: The greatest scale, as a share of the range.
 WIDEST = 0.2
@@ -43,13 +44,15 @@ def _kink(d: FloatArray) -> tuple[FloatArray, FloatArray]:
 
 def _turn_on(d: FloatArray) -> tuple[FloatArray, FloatArray]:
     """The logarithm of an error function."""
-    d = np.clip(d, -30, 30)
-    return log_ndtr(d), math.sqrt(2 / math.pi) / erfcx(-d / math.sqrt(2))
+    d = np.minimum(np.maximum(d, -30), 30)
+    below = ndtr(d)
+    return np.log(below), np.exp(d * d * -0.5) / (math.sqrt(2 * math.pi) * below)
 
 
 def _logistic(d: FloatArray) -> tuple[FloatArray, FloatArray]:
     """The logarithm of a logistic curve that is as steep as the error function."""
-    return log_expit(1.7 * d), 1.7 * expit(-1.7 * d)
+    odds = np.exp(-1.7 * np.minimum(np.abs(d), 100))
+    return 1.7 * np.minimum(d, 0) - np.log1p(odds), 1.7 * np.where(d < 0, 1, odds) / (1 + odds)
 
 
 def _threshold(d: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -100,42 +103,55 @@ class Feature:
     drift: float = FIRST_DRIFT
 
     def columns(self, positions: FloatArray) -> FloatArray:
-        """(*positions.shape, columns), each with a unit Gaussian prior on its coefficient."""
+        """(columns, positions), each with a unit Gaussian prior on its coefficient."""
         d = self.kind.facing * (positions - self.place) / self.scale
-        return abs(self.amplitude) * columns(self.kind, d, self.drift)
+        return with_drifts(*changes(self.kind, d), self.drift, abs(self.amplitude))
 
     def moved(self, coefficients: FloatArray, variances: FloatArray, bins: Bins) -> Feature:
         """Centred on its fitted `coefficients`, whose posterior `variances` are given."""
         size, shift, stretch = coefficients[:3].tolist()
         size = math.copysign(min(max(abs(size), 0.3), 3), size)
-        measured = np.clip(1 - variances[3:], 0, 1).sum()
+        measured = max(_DRIFT_TERMS - sum(variances[3:].tolist()), 0)
         growth = math.sqrt((coefficients[3:] @ coefficients[3:] + 0.3) / (measured + 0.3))
         drift = min(max(self.drift * growth / abs(size), self.kind.least_drift), _MOST_DRIFT)
-        changed = replace(self, amplitude=abs(self.amplitude) * size, drift=drift)
+        amplitude = abs(self.amplitude) * size
         if self.kind == JUMP:
-            return changed
+            return Feature(self.kind, self.place, self.scale, amplitude, drift)
         place = self.place + self.kind.facing * self.scale * _limited(_SHIFT * shift / size, 1)
         scale = self.scale * math.exp(_limited(_STRETCH * stretch / size, 0.5))
         place = min(max(place, -WIDEST * bins.span), (1 + WIDEST) * bins.span)
         scale = min(max(scale, self.kind.finest * bins.width_at(place)), WIDEST * bins.span)
-        return replace(changed, place=place, scale=scale)
+        return Feature(self.kind, place, scale, amplitude, drift)
 
 
-def columns(kind: Kind, d: FloatArray, drift: float) -> FloatArray:
-    """For an amplitude of 1: the curve, its changes with place and scale, and its drifts."""
-    found = np.empty((3 + _DRIFT_TERMS, *d.shape))
+def changes(kind: Kind, d: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
+    """The curve, its slopes in the place and in ln scale, and the d that its drift follows."""
     if kind == JUMP:
         # The cut may lie inside a bin, and the slope may change a little with it.
-        found[0], found[1], found[2] = d > 0, _SHIFT * (np.abs(d - 0.5) < 0.5), 0
-        d = d / 30
-    else:
-        found[0], slope = kind.curve(d)
-        found[1], found[2] = -_SHIFT * slope, -_STRETCH * slope * d
+        return (d > 0) * 1.0, (np.abs(d - 0.5) < 0.5) * -1.0, 0 * d, d / 30
+    curve, slope = kind.curve(d)
+    return curve, slope, slope * d, d
+
+
+def with_drifts(
+    curve: FloatArray,
+    slope: FloatArray,
+    stretch: FloatArray,
+    d: FloatArray,
+    drift: float,
+    size: FloatArray | float,
+) -> FloatArray:
+    """(columns, *d.shape): those of `changes` for an amplitude of `size`, and then the drifts."""
+    found = np.empty((3 + _DRIFT_TERMS, *d.shape))
+    np.multiply(curve, size, out=found[0])
+    np.multiply(slope, -_SHIFT * size, out=found[1])
+    np.multiply(stretch, -_STRETCH * size, out=found[2])
     u = np.arcsinh(d) / _DRIFT_LENGTH
-    drifting = drift * found[0] * np.exp(-u * u / 2)
-    for power in range(1, _DRIFT_TERMS + 1):
-        drifting = np.multiply(drifting, u / math.sqrt(power), out=found[2 + power])
-    return found.transpose(*range(1, found.ndim), 0)
+    drifting = found[0] * np.exp(u * u * -0.5) * drift
+    for row in found[3:]:
+        drifting = np.multiply(drifting, u, out=row)
+    found[3:] *= _TAYLOR.reshape(-1, *[1] * d.ndim)
+    return found
 
 
 def _limited(value: float, most: float) -> float:

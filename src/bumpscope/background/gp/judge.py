@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.gp import priors
 from bumpscope.background.gp.climb import Climb
-from bumpscope.background.gp.laplace import Model
+from bumpscope.background.gp.design import Model
 from bumpscope.background.gp.priors import ROOM
 from bumpscope.background.gp.residuals import Residuals
 
@@ -112,8 +112,10 @@ class Judge:
     def _residuals(self, values: FloatArray) -> FloatArray:
         if values.shape[1] > len(self.starts):
             values = np.add.reduceat(values, self.starts, axis=1)
-        residuals = (values - self.expected) * self.whitening
+        residuals = ((values - self.expected) * self.whitening).astype(np.float32)
         # A few events in a sparse bin are not the many sigmas that a Gaussian makes of them.
-        skew = 1 / (3 * self.expected * self.whitening + 1e-100)
-        far = np.maximum(residuals - 2, 0)
-        return (np.minimum(residuals, 2) + far / np.sqrt(1 + far * skew)).astype(np.float32)
+        high = np.flatnonzero(residuals > 2)
+        skew = 1 / (3 * self.expected * self.whitening + 1e-100)[high % len(self.expected)]
+        far = residuals.flat[high] - 2
+        residuals.flat[high] = 2 + far / np.sqrt(1 + far * skew)
+        return residuals

@@ -36,7 +36,7 @@ _TAILS = {
     "n": (1, 1.0),
     "alpha_high": (0, 0.5),
     "n_high": (1, 1.0),
-    "natural_width": (0, 0.7),
+    "natural_width": (0, 0.5),
     "outer_events": (0, 1.0),
     "outer_width": (1, 0.5),
     "outer_place": (0, 0.5),
@@ -128,7 +128,7 @@ class KnownLine(Line):
 
     @property
     def tail_priors(self) -> tuple[tuple[float, ...], tuple[float, float]]:
-        return ((1.0,) * len(self.tails), (0.01, 30.0)) if self.form else super().tail_priors
+        return ((1.0,) * len(self.tails), (0.01, 10.0)) if self.form else super().tail_priors
 
     @cached_property
     def start(self) -> FloatArray:
@@ -208,7 +208,7 @@ def first_guesses(
     if not declarations:
         return (), tuple(prominent)
     beside = bins.beside([(each.mass, 3 * each.sigma) for each in declarations])
-    background = np.exp(bins.rough_log_density(beside) + bins.log_weights).sum(axis=1)
+    background = np.exp(bins.rough_log_density(beside) + bins.log_weights).sum(axis=0)
     known = [first_guess(each, bins, background) for each in declarations]
     pairs = [(ours, line) for ours in known for line in prominent]
     taken: dict[KnownLine, Line] = {}

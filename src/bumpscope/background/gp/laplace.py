@@ -7,10 +7,10 @@ Every part is the exponential of a linear model whose coefficients have unit Gau
 
 from __future__ import annotations
 
-import itertools
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -19,94 +19,26 @@ from scipy.linalg import lapack
 from bumpscope.arrays import FloatArray
 from bumpscope.background.gp import priors
 from bumpscope.background.gp.bins import Bins
-from bumpscope.background.gp.features import Feature
-from bumpscope.background.gp.known import KnownLine
+from bumpscope.background.gp.design import Component, Design, Model
 from bumpscope.background.gp.lines import Line
-from bumpscope.kernels import Covariance, Trend
+from bumpscope.kernels import Covariance
 
 _MAX_STEPS, _MAX_CENTRINGS = 30, 8
-_SETTLED = 0.03
-# A mode is dropped if the data could have no more than this share of its prior's information.
-_NEGLIGIBLE = 1e-4
+_SETTLED, _SHORTENING, _SHORTEST_STEP = 0.03, 0.4, 1e-3
 _LOG_LIMIT = 150
+# What a point keeps when only its kernels change.
+_SHARED = (
+    *("log_density", "_pieces", "background", "expected", "peaks", "_peaks_price"),
+    *("misfit", "whitening", "residuals", "linearised"),
+)
 # The curvature up to which the prior's share of it is well above the rounding.
 _EXACT = 1e12
-
-Component = Feature | Line
-
-
-@dataclass(frozen=True)
-class Model:
-    """One alternative for each term of the kernel, the local components, and the known peaks."""
-
-    kernels: tuple[Covariance, ...]
-    features: tuple[Feature, ...] = ()
-    lines: tuple[Line, ...] = ()
-    known: tuple[KnownLine, ...] = ()
-
-    @property
-    def peaks(self) -> tuple[Line, ...]:
-        return *self.known, *self.lines
-
-    @property
-    def components(self) -> tuple[Component, ...]:
-        """Those that the data chose."""
-        return *self.features, *self.lines
-
-    def adding(self, component: Component) -> Model:
-        if isinstance(component, Line):
-            return replace(self, lines=(*self.lines, component))
-        return replace(self, features=(*self.features, component))
-
-    def with_kernel(self, term: int, kernel: Covariance) -> Model:
-        return replace(self, kernels=(*self.kernels[:term], kernel, *self.kernels[term + 1 :]))
-
-    def with_known(self, old: KnownLine, new: KnownLine) -> Model:
-        return replace(self, known=tuple(new if each is old else each for each in self.known))
-
-    def without(self, component: Component) -> Model:
-        features = tuple(each for each in self.features if each is not component)
-        lines = tuple(each for each in self.lines if each is not component)
-        return Model(self.kernels, features, lines, self.known)
-
-
-class Design:
-    """A model's columns on some bins. `undersmoothing` multiplies the kernels."""
-
-    def __init__(self, bins: Bins, model: Model, undersmoothing: float = 1.0) -> None:
-        self.bins, self.model = bins, model
-        most = bins.entries.sum() + len(bins)
-        smooth = []
-        for kernel in model.kernels:
-            factor, variances = bins.quadrature.factor(kernel)
-            # A trend is free already. Any looser, and its parabola could be a Gaussian peak.
-            looser = 1.0 if isinstance(kernel, Trend) else undersmoothing
-            rank = np.count_nonzero(looser * variances * most > _NEGLIGIBLE)
-            smooth.append(factor[..., :rank] * looser**0.5)
-        local = [each.columns(bins.quadrature.positions) for each in model.features]
-        #: (bins, points, coefficients of the background)
-        self.columns = np.concatenate(smooth + local, axis=2)
-        self.shapes = [each.shape(bins.edges) for each in model.peaks]
-        sizes = [sum(each.shape[2] for each in smooth), *(each.shape[2] for each in local)]
-        starts = [each.start for each in model.peaks]
-        ends = list(itertools.accumulate(sizes + [len(start) for start in starts]))
-        #: The coefficients of each feature and peak.
-        self.slices = [slice(*pair) for pair in itertools.pairwise(ends)]
-        self.rank, self.size = self.columns.shape[2], ends[-1]
-        #: The coefficients up to here are the background's and the known peaks'.
-        self.null_rank = ends[len(local) + len(model.known)]
-        self.line_slices = self.slices[len(local) :]
-        #: The coefficients at which each peak is as it says, and those that a fit starts from.
-        self.centre = np.concatenate([np.zeros(self.rank), *starts])
-        self.start = np.concatenate(
-            [np.zeros(self.rank), *(p.fitted or p.start for p in model.peaks)]
-        )
 
 
 class Point:
     """The expectation at some coefficients, and the likelihood linearised there.
 
-    `log_density`, (bins, points), stands in for the background's coefficients in a first guess.
+    `log_density`, (points, bins), stands in for the background's coefficients in a first guess.
     """
 
     def __init__(
@@ -114,81 +46,103 @@ class Point:
     ) -> None:
         self.design, self.coefficients, bins = design, coefficients, design.bins
         if log_density is None:
-            log_density = design.columns @ coefficients[: design.rank]
+            log_density = (coefficients[: design.rank] @ design.columns).reshape(-1, len(bins))
         self.log_density = log_density
         self._pieces = _exp(log_density + bins.log_weights)
-        self.background = self.expected = self._pieces.sum(axis=1)
-        self.peaks = []
-        for (offset, columns), own in zip(design.shapes, design.line_slices, strict=True):
-            self.peaks.append(_exp(offset + columns @ coefficients[own]))
+        self.background = self.expected = np.add.reduce(self._pieces)
+        self.peaks, first = [], design.rank
+        for offset, columns in design.shapes:
+            own = coefficients[first : (first := first + len(columns))]
+            self.peaks.append(_exp(offset + own @ columns))
             self.expected = self.expected + self.peaks[-1]
         means, entries = self.expected / bins.weights, bins.entries
         near = np.minimum(np.maximum(means, bins.trusted[0]), bins.trusted[1])
         gap, excess = np.log(means / near), entries - near
-        terms = entries * np.log(np.maximum(entries / near, 1e-300)) - excess
-        #: -ln L from the saturated model, with the prior's share.
-        self.cost = float((terms + gap * (near * gap / 2 - excess)) @ bins.used)
-        self.cost += float(coefficients @ coefficients) / 2
+        pulls = excess - near * gap
+        terms = entries * (bins.log_entries - np.log(near)) - excess - gap * (excess + pulls) / 2
+        #: -ln L from the saturated model.
+        self.misfit = float(terms @ bins.fitted)
+        root = np.sqrt(near)
         #: Turns a change of ln μ into standard deviations.
-        self.whitening = np.sqrt(near) * bins.used
-        self.residuals = self.whitening * (excess / near - gap)
+        self.whitening = root * bins.fitted
+        self.residuals = pulls / root * bins.fitted
+
+    @property
+    def cost(self) -> float:
+        """The misfit with the prior's share."""
+        return self.misfit + float(self.coefficients @ self.coefficients) / 2
+
+    def under(self, kernels: tuple[Covariance, ...]) -> Point:
+        """The same expectation, as a first guess for other kernels."""
+        model, own = self.model, self.design
+        design = Design.of(own.bins, Model(kernels, model.features, model.lines, model.known))
+        smooth = design.blocks[: len(kernels)]
+        other = object.__new__(Point)
+        vars(other).update((name, getattr(self, name)) for name in _SHARED)
+        other.design = design
+        other.coefficients = np.concatenate([np.zeros(design.rank), self.coefficients[own.rank :]])
+        changes = self._integrated(np.concatenate(smooth)) * (self.whitening / self.expected)
+        other.jacobian = np.concatenate([changes, self.jacobian[own.ends[0] :]])
+        return other
 
     def slopes(self) -> FloatArray:
-        """dμ/dθ, (bins, coefficients)."""
-        design = self.design
-        slopes = np.empty((len(self.expected), design.size))
-        slopes[:, : design.rank] = (self._pieces[:, None] @ design.columns)[:, 0]
-        for (_, columns), own, part in zip(
-            design.shapes, design.line_slices, self.peaks, strict=True
-        ):
-            slopes[:, own] = part[:, None] * columns
-        return slopes
+        """dμ/dθ, (coefficients, bins)."""
+        slopes = self._integrated(self.design.columns)
+        peaks = zip(self.design.shapes, self.peaks, strict=True)
+        parts = [columns * events for (_, columns), events in peaks]
+        return np.concatenate([slopes, *parts]) if parts else slopes
+
+    def _integrated(self, columns: FloatArray) -> FloatArray:
+        return np.einsum("cpb,pb->cb", columns.reshape(-1, *self._pieces.shape), self._pieces)
 
     @cached_property
     def jacobian(self) -> FloatArray:
-        return self.slopes() * (self.whitening / self.expected)[:, None]
+        return self.slopes() * (self.whitening / self.expected)
 
     @cached_property
     def linearised(self) -> FloatArray:
-        """The data, as the linear model `jacobian` · θ sees them."""
-        rank, scale = self.design.rank, self.whitening / self.expected
-        held = np.vecdot(self._pieces, self.log_density) * scale
-        return self.residuals + held + self.jacobian[:, rank:] @ self.coefficients[rank:]
+        """The data, as the linear model θ · `jacobian` sees them."""
+        rank, held = self.design.rank, np.add.reduce(self._pieces * self.log_density)
+        data = self.residuals + held * self.whitening / self.expected
+        return data + self.coefficients[rank:] @ self.jacobian[rank:] if self.peaks else data
 
     @cached_property
     def solved(self) -> tuple[FloatArray, FloatArray, float]:
         """Gauss and Newton's next coefficients, the root of the curvature, and the cost to gain."""
-        jacobian, data, size = self.jacobian, self.linearised, self.design.size
-        curvature = jacobian.T @ jacobian
-        curvature.flat[:: size + 1] += 1
-        if curvature.trace() < _EXACT:
-            root = lapack.dpotrf(curvature)[0]
-            target = lapack.dpotrs(root, data @ jacobian)[0]
+        jacobian, data, size = self.jacobian, self.linearised, self.design.ends[-1]
+        curvature = jacobian @ jacobian.T
+        diagonal = curvature.ravel()[:: size + 1]
+        diagonal += 1
+        if np.add.reduce(diagonal) < _EXACT:
+            root, target, _ = lapack.dposv(curvature.T, jacobian @ data, overwrite_a=True)
         else:  # Orthogonalising keeps the digits that the normal equations would lose.
-            system = np.block([[jacobian, data[:, None]], [np.eye(size), np.zeros((size, 1))]])
-            triangle = triangle_of(system)
+            system = np.zeros((size + 1, len(data) + size))
+            system[:size, : len(data)], system[size, : len(data)] = jacobian, data
+            np.fill_diagonal(system[:size, len(data) :], 1)
+            triangle = lapack.dgeqrf(system.T, overwrite_a=True)[0]
             root = triangle[:size, :size]
             target = lapack.dtrtrs(root, triangle[:size, size])[0]
-        left = data - jacobian @ target
+        left = data - target @ jacobian
         now = self.residuals @ self.residuals + self.coefficients @ self.coefficients
         return target, root, float(now - left @ left - target @ target) / 2
 
     @cached_property
     def spread(self) -> FloatArray:
         """S, with S Sᵀ the covariance of the coefficients."""
-        return lapack.dtrtri(self.solved[1])[0]
+        return lapack.dtrtri(self.solved[1])[0] * _upper(self.design.ends[-1])
 
     @cached_property
     def evidence(self) -> float:
         """The logarithm of the evidence times the model's prior, if this is the maximum."""
         occam = np.log(np.abs(self.solved[1].diagonal())).sum()
-        bins = self.design.bins
-        prices = self.background_price + priors.company_price(self.model.peaks, bins) * bool(
-            self.model.lines
-        )
-        for line in self.model.lines:
-            prices += priors.line_price(line, self.events(line), self.expected, bins)
+        prices = self.background_price + self._peaks_price
         return float(min(self.solved[2], _SETTLED) - self.cost - occam - prices)
+
+    @cached_property
+    def _peaks_price(self) -> float:
+        bins, lines = self.design.bins, self.model.lines
+        prices = (priors.line_price(line, self.events(line), self.expected, bins) for line in lines)
+        return sum(prices) + priors.company_price(self.model.peaks, bins) if lines else 0.0
 
     @property
     def hope(self) -> float:
@@ -212,9 +166,13 @@ class Point:
 
     def significance(self, line: Line) -> float:
         """Its yield over the error, at a fixed shape."""
-        spread = self.spread[self.own(line)]
-        information = np.linalg.inv(triangle_of(spread.T))[0]
-        return float(np.sqrt(max(information @ information - 1, 0)))
+        first = lapack.dtrtri(self.root_of(line))[0][0]
+        return math.sqrt(max(first @ first - 1, 0))
+
+    def root_of(self, component: Component) -> FloatArray:
+        """R, with Rᵀ R the covariance of its coefficients."""
+        spread = self.spread[self.own(component)]
+        return lapack.dgeqrf(spread.T)[0][: len(spread)] * _upper(len(spread))
 
     @property
     def model(self) -> Model:
@@ -233,8 +191,9 @@ class Point:
     def centred(self, share: float = 1.0) -> Model:
         """The model with each component moved this `share` of the way to its fit."""
         model, bins, fitted = self.model, self.design.bins, self.coefficients.copy()
-        for own in self.design.slices:
-            fitted[own][1:] += (1 - share) * (self.design.centre - fitted)[own][1:]
+        back = (1 - share) * (self.design.centre - fitted)
+        for own in self.design.slices if share < 1 else ():
+            fitted[own][1:] += back[own][1:]
         variances, slices = np.vecdot(self.spread, self.spread), iter(self.design.slices)
 
         def moved(parts: Sequence[Any]) -> tuple[Any, ...]:
@@ -247,7 +206,7 @@ class Point:
 
 def guess(bins: Bins, model: Model, log_density: FloatArray, undersmoothing: float = 1.0) -> Point:
     """The model linearised about this background."""
-    design = Design(bins, model, undersmoothing)
+    design = Design.of(bins, model, undersmoothing)
     return Point(design, design.start, log_density)
 
 
@@ -255,17 +214,20 @@ def maximise(start: Point) -> Point:
     """The best coefficients, from a `guess`."""
     design, first = start.design, start.solved[0].copy()
     # A line's logarithm is far from linear in the data, so it starts with a cautious step.
-    change = first[design.rank :] - design.start[design.rank :]
+    change = first[design.rank :] - start.coefficients[design.rank :]
     first[design.rank :] -= change * (1 - 1 / max(np.abs(change).max(initial=0), 1))
-    point = Point(design, first)
+    point, share = Point(design, first), 1.0
     for _ in range(_MAX_STEPS):
         target, _, gain = point.solved
         if gain < (enough := _SETTLED + 0.02 * max(point.cost - len(point.expected), 0)):
             break
-        for share in 0.4 ** np.arange(8):
+        # A step that had to be short is followed by another.
+        share = min(share / _SHORTENING, 1)
+        while share > _SHORTEST_STEP:
             trial = Point(design, point.coefficients + share * (target - point.coefficients))
             if trial.cost < point.cost:
                 break
+            share *= _SHORTENING
         else:
             break
         point, gained = trial, point.cost - trial.cost
@@ -295,9 +257,10 @@ def best_of(points: Sequence[Point]) -> Point:
     return max(points, key=lambda point: point.evidence)
 
 
-def triangle_of(matrix: FloatArray) -> FloatArray:
-    """R, with Rᵀ R = matrixᵀ matrix."""
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
+@cache
+def _upper(size: int) -> FloatArray:
+    """LAPACK leaves other numbers below the diagonal of a triangle."""
+    return np.triu(np.ones((size, size)))
 
 
 def _exp(exponents: FloatArray) -> FloatArray:

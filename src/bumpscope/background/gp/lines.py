@@ -7,7 +7,7 @@ has its own κ. It is a Gaussian for κ = 0, and falls as a Breit-Wigner does fo
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -47,7 +47,7 @@ class Line:
     tails: tuple[float, ...] = ()
     ripples: tuple[float, ...] = ()
     freedom: float = 1.0
-    fitted: tuple[float, ...] = ()
+    fitted: tuple[float, ...] = field(default=(), compare=False)
 
     shift_prior: ClassVar[float] = SHIFT
 

@@ -35,6 +35,14 @@ class Proposals:
     #: Those of one scale are together, and begin here.
     levels: IntArray
 
+    @cached_property
+    def squares(self) -> FloatArray:
+        return self.curves**2
+
+    @cached_property
+    def level_of(self) -> IntArray:
+        return np.searchsorted(self.levels, np.arange(len(self.places)), side="right") - 1
+
 
 class Catalogue:
     """Every feature of these `kinds` and every peak, on grids as fine as the bins."""
@@ -48,20 +56,26 @@ class Catalogue:
 
     def features(self, residuals: Residuals) -> list[tuple[float, Feature]]:
         """The best of each kind with its gain in log evidence, best first."""
-        whitening, found = residuals.per_log, []
+        parts, looked = [], []
         for trials in self._trials:
             amplitudes, prices, gains = self._screened(trials, residuals)
-            tops = np.sort(np.maximum.reduceat(gains, trials.levels))[-_SCALES:]
-            best = np.flatnonzero(np.isin(gains, tops[tops > -_HOPEFUL]))
+            tops = np.maximum.reduceat(gains, trials.levels)
+            least = max(np.sort(tops)[-_SCALES:][0], -_HOPEFUL)
+            best = np.flatnonzero((gains == tops[trials.level_of]) & (gains >= least))
+            places, scales = trials.places[best], trials.scales[best]
+            d = (self.bins.centres - places[:, None]) / scales[:, None]
             for kind in trials.kinds if len(best) else ():
-                places, scales = trials.places[best], trials.scales[best]
-                d = kind.facing * (self.bins.centres - places[:, None]) / scales[:, None]
-                sizes = np.abs(amplitudes[best, None]) * whitening
-                columns = features.columns(kind, d, features.FIRST_DRIFT) * sizes[..., None]
-                full = residuals.gains(columns) - prices[best]
-                top = best[full.argmax()]
-                chosen = trials.places[top], trials.scales[top], amplitudes[top]
-                found.append((float(full.max()), Feature(kind, *map(float, chosen))))
+                parts.append(features.changes(kind, kind.facing * d))
+                looked.append((kind, places, scales, amplitudes[best], prices[best]))
+        if not parts:
+            return []
+        sizes = np.abs(np.concatenate([each[3] for each in looked]))[:, None] * residuals.per_log
+        columns = features.with_drifts(*np.concatenate(parts, axis=1), features.FIRST_DRIFT, sizes)
+        gains, found = residuals.gains(columns.swapaxes(0, 1)), []
+        for kind, *numbers, prices in looked:
+            full, gains = gains[: len(prices)] - prices, gains[len(prices) :]
+            top = full.argmax()
+            found.append((float(full[top]), Feature(kind, *(float(each[top]) for each in numbers))))
         return sorted(found, key=lambda pair: -pair[0])
 
     def log_odds(self, residuals: Residuals) -> FloatArray:
@@ -71,7 +85,7 @@ class Catalogue:
 
     def _screened(self, trials: Proposals, residuals: Residuals) -> tuple[FloatArray, ...]:
         """Each plain curve's amplitude, its price, and its gain in log evidence."""
-        amplitudes, z, _ = residuals.measure(trials.curves, residuals.per_log)
+        amplitudes, z, _ = residuals.measure(trials.curves, trials.squares, residuals.per_log)
         kind = trials.kinds[0]
         prices = priors.curve_price(kind, trials.places, trials.scales, amplitudes, self.bins)
         gains = np.where(kind.empties and amplitudes < 0, -np.inf, z * z - np.log1p(z * z))
@@ -80,9 +94,8 @@ class Catalogue:
     def line(self, residuals: Residuals, broad: Line | None = None) -> tuple[float, Line]:
         """The best peak with its gain in log evidence, much narrower than any `broad` one."""
         masses, sigmas, shapes = self.peaks
-        events, z, whole = residuals.measure(shapes, residuals.per_event)
-        prices = priors.place_price(masses, sigmas, self.bins)
-        prices += priors.strength_price(np.abs(events) * np.sqrt(whole))
+        events, z, whole = residuals.measure(shapes, self._squares, residuals.per_event)
+        prices = self._place_prices + priors.strength_price(np.abs(events) * np.sqrt(whole))
         gains = np.where(z > 0, z**2 / 2 - priors.gaussian_occam(z), -1e3) - prices
         best = np.argmax(
             gains if broad is None else np.where(sigmas < broad.sigma / 2, gains, -1e9)
@@ -107,6 +120,14 @@ class Catalogue:
         shapes = np.diff(ndtr((bins.edges - masses[:, None]) / sigmas[:, None]))
         seen = shapes @ bins.used > 0.4
         return masses[seen], sigmas[seen], np.where(shapes > 1e-12, shapes, 0)[seen]
+
+    @cached_property
+    def _squares(self) -> FloatArray:
+        return self.peaks[2] ** 2
+
+    @cached_property
+    def _place_prices(self) -> FloatArray:
+        return priors.place_price(*self.peaks[:2], self.bins)
 
     @cached_property
     def _trials(self) -> list[Proposals]:

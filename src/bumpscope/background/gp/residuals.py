@@ -28,8 +28,8 @@ class Residuals:
         # The data stand in for a fit that is far from them, and no bin counts as quite empty.
         seen = (point.whitening**2 + 0.2) * point.design.bins.weights
         return Residuals(
-            left=point.linearised - point.jacobian @ point.solved[0],
-            hat=point.jacobian @ point.spread,
+            left=point.linearised - point.solved[0] @ point.jacobian,
+            hat=point.jacobian.T @ point.spread,
             per_log=point.whitening * point.background / point.expected,
             per_event=point.whitening / seen,
         )
@@ -43,20 +43,24 @@ class Residuals:
         left = self.left - np.multiply.outer(self.left @ whitened / size, column)
         return replace(self, left=left, hat=np.column_stack([self.hat, column]))
 
-    def measure(self, curves: FloatArray, whitening: FloatArray) -> tuple[FloatArray, ...]:
-        """Each curve's best amplitude, its Z, and its information on a known background."""
+    def measure(
+        self, curves: FloatArray, squares: FloatArray, whitening: FloatArray
+    ) -> tuple[FloatArray, ...]:
+        """Each curve's best amplitude, its Z, and its information on a known background.
+
+        `squares` are those of `curves`, (curves, bins).
+        """
         absorbed = curves @ (self.hat * whitening[:, None])
-        whole = np.einsum("tb,tb,b->t", curves, curves, whitening**2)
+        whole = squares @ whitening**2
         information = np.maximum(whole - np.vecdot(absorbed, absorbed), 1e-13 * whole) + 1e-100
         overlaps = (self.left * whitening) @ curves.T
         return overlaps / information, overlaps / np.sqrt(information), whole
 
     def gains(self, columns: FloatArray) -> FloatArray:
-        """In log evidence, from adding each set of whitened `columns`, (sets, bins, columns)."""
-        absorbed = self.hat.T @ columns
-        information = columns.mT @ columns
+        """In log evidence, from adding each set of whitened `columns`, (sets, columns, bins)."""
+        absorbed, information = columns @ self.hat, columns @ columns.mT
         ridge = 1 + 1e-12 * information.trace(axis1=1, axis2=2)[:, None, None]
-        information += ridge * np.eye(columns.shape[2]) - absorbed.mT @ absorbed
-        pulls = self.left @ columns
+        information += ridge * np.eye(columns.shape[1]) - absorbed @ absorbed.mT
+        pulls = columns @ self.left
         fitted = np.linalg.solve(information, pulls[..., None])[..., 0]
         return (np.vecdot(pulls, fitted) - np.linalg.slogdet(information)[1]) / 2

@@ -9,8 +9,9 @@ import numpy as np
 
 from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.climb import GAIN, MAX_COMPONENTS, Climb
+from bumpscope.background.gp.design import Model
 from bumpscope.background.gp.features import Feature
-from bumpscope.background.gp.laplace import Model, Point, best_of
+from bumpscope.background.gp.laplace import Point, best_of
 from bumpscope.background.gp.lines import Line
 from bumpscope.kernels import RBF, Covariance
 from bumpscope.likelihood.peaks import SIGNIFICANT_Z

@@ -39,7 +39,7 @@ def fitted_scatter(point: Point, bins: Bins) -> FloatArray:
     if len(full) < _SHORTEST:
         return scatter
     squares = 4 * (np.sqrt(np.maximum(bins.entries, 0) + 3 / 8) - np.sqrt(means + 1 / 8)) ** 2
-    free = 1 - np.sum((point.jacobian @ point.spread) ** 2, axis=1)
+    free = 1 - np.sum((point.jacobian.T @ point.spread) ** 2, axis=1)
     cuts = np.linspace(0, len(full), min(2 * len(full) // _SHORTEST, _PLACES) + 1).astype(int)
     chi2, ndf = (np.append(0, each[full].cumsum())[cuts] for each in (squares, free))
     ndf = np.maximum(ndf - ndf[:, None], 1)

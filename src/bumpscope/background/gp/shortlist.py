@@ -12,8 +12,9 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.background.gp import lines, priors
 from bumpscope.background.gp.climb import Tried
+from bumpscope.background.gp.design import Model
 from bumpscope.background.gp.judge import TYPICAL_Z, Judge, Smoother
-from bumpscope.background.gp.laplace import Model, Point, guess, maximise
+from bumpscope.background.gp.laplace import Point, guess, maximise
 from bumpscope.background.gp.tuning import Tuning
 
 _PILOT_TOYS = 64
@@ -126,7 +127,7 @@ def _signals(tuning: Tuning, point: Point) -> Iterator[tuple[FloatArray, ...]]:
 
 def _smoother(point: Point, judge: Judge, signals: FloatArray, prices: FloatArray) -> Smoother:
     rank, count = point.design.null_rank, len(judge.expected)
-    columns = point.slopes()[:, :rank] * judge.whitening[:, None]
+    columns = point.slopes()[:rank].T * judge.whitening[:, None]
     hat, triangle = np.linalg.qr(np.vstack([columns, np.eye(rank)]))
     null = point.background + sum(map(point.events, point.model.known))
     pulls = (judge.expected - null) * judge.whitening

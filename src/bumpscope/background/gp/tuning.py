@@ -14,9 +14,10 @@ from bumpscope.arrays import BoolArray, FloatArray, IntArray, principal_axes
 from bumpscope.background.gp import laplace, priors
 from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.climb import Climb, Tried
+from bumpscope.background.gp.design import Design, Model
 from bumpscope.background.gp.features import LEAST_DRIFT, Kind
 from bumpscope.background.gp.known import Declaration, KnownLine
-from bumpscope.background.gp.laplace import Design, Model, Point
+from bumpscope.background.gp.laplace import Point
 from bumpscope.background.gp.lines import Line
 from bumpscope.background.gp.proposals import Catalogue
 from bumpscope.background.gp.residuals import Residuals
@@ -75,7 +76,7 @@ class Tuning:
 
     def basis(self, model: Model) -> Basis:
         """A background under its prior."""
-        design = Design(
+        design = Design.of(
             self.final.design.bins, Model(model.kernels, model.features), self.undersmoothing
         )
         return self._leading(design.columns, _NEGLIGIBLE)
@@ -91,13 +92,13 @@ class Tuning:
         # With few events, free modes would follow single ones, and errors would jump about.
         boldness = min(bins.entries.sum() / _AMPLE_ENTRIES, 1)
         loose = tuple(replace(each, drift=max(each.drift, LEAST_DRIFT)) for each in model.features)
-        design = Design(bins, Model(model.kernels, loose), self.undersmoothing)
+        design = Design.of(bins, Model(model.kernels, loose), self.undersmoothing)
         for own in design.slices:
-            design.columns[..., own] *= self.undersmoothing ** (boldness / 2)
+            design.columns[own] *= self.undersmoothing ** (boldness / 2)
         # A signal can fill in a fall at an edge, which tuning then has no reason to model.
-        shares = bins.quadrature.positions / bins.span
+        shares = bins.positions.ravel() / bins.span
         edges = (_EDGE_SIZE * np.exp(-each / _EDGE_REACH) for each in (shares, 1 - shares))
-        basis = self._leading(np.dstack([design.columns, *edges]), _FREE)
+        basis = self._leading(np.vstack([design.columns, *edges]), _FREE)
         filled = basis.functions[self.final.background / bins.weights > _FILLED_ENTRIES]
         widening = np.clip(_MOST_CHANGE / np.abs(filled).max(axis=0, initial=1e-9), 1, _WIDENING)
         return replace(basis, functions=basis.functions * widening**boldness)
@@ -109,8 +110,10 @@ class Tuning:
     def _leading(self, columns: FloatArray, least: float) -> Basis:
         """The modes of which the data know at least this share of what their prior does."""
         bins = self.final.design.bins
-        offset, shares = bins.quadrature.tangent(self.final.log_density)
-        functions = (shares[:, None] @ columns)[:, 0] * self.live[:, None]
+        offset, shares = bins.quadrature.tangent(self.final.log_density.T)
+        functions = np.einsum(
+            "cpb,pb->bc", columns.reshape(-1, *shares.T.shape), shares.T * self.live
+        )
         entries = self.final.background / bins.weights + _FLOOR_ENTRIES
         sizes, axes = principal_axes(np.sqrt(entries)[:, None] * functions)
         functions = functions @ axes[sizes**2 > least].T
@@ -118,7 +121,7 @@ class Tuning:
         if np.any(self.grain):
             # Changes add smooth curves, as a signal does. If they carried the template's noise,
             # every signal would gain from being smoother than they are.
-            root, heights = np.sqrt(entries), np.vecdot(shares, self.final.log_density)
+            root, heights = np.sqrt(entries), np.vecdot(shares, self.final.log_density.T)
             fitted = np.linalg.lstsq(root[:, None] * functions, root * heights * self.live)[0]
             offset += np.log(self.texture) + functions @ fitted * (1 - 1 / self.texture)
             functions /= np.reshape(self.texture, (-1, 1))
@@ -207,9 +210,9 @@ def tune(
     model = replace(best.model, lines=_significant(best))
     # The events of a peak that is not significant go to the background.
     dropped = sum(best.events(line) for line in best.model.lines if line not in model.lines)
-    log_density = best.log_density + np.log1p(dropped / best.background)[:, None]
-    positions = groups.quadrature.positions.ravel()
-    guess = np.interp(bins.quadrature.positions, positions, log_density.ravel())
+    log_density = best.log_density + np.log1p(dropped / best.background)
+    positions = groups.positions.T.ravel()
+    guess = np.interp(bins.positions, positions, log_density.T.ravel())
     guess += groups.level - bins.level
     # Beside a peak's tails, a loose background could take any shape, and toys would inherit it.
     looser = 1.0 if model.peaks else undersmoothing
