@@ -41,8 +41,6 @@ from .pipeline.selection import Selection as Selection
 from .result import Result as Result
 from .scan.bump_hunt import BumpHunt as BumpHunt
 from .scan.bump_hunt import bump_hunt as bump_hunt
-from .scan.bump_hunt_reach import BumpHuntReach as BumpHuntReach
-from .scan.bump_hunt_reach import bump_hunt_reach as bump_hunt_reach
 from .scan.hunt.grid import Spectrum2D as Spectrum2D
 from .scan.search import search as search
 from .scan.search_result import Search as Search
@@ -57,6 +55,8 @@ from .studies.criteria import Criteria as Criteria
 from .studies.injection import inject as inject
 from .studies.injection_result import Injection as Injection
 from .studies.projection import project as project
+from .studies.reach import BumpHuntReach as BumpHuntReach
+from .studies.reach import bump_hunt_reach as bump_hunt_reach
 from .studies.validation import validate as validate
 from .studies.validation_result import Validation as Validation
 from .style import PlotStyle as PlotStyle

@@ -82,9 +82,12 @@ class GaussianProcess(Background):
         return self.prepare_beside(as_spectrum(spectrum), ())[0]
 
     def prepare_beside(
-        self, spectrum: Spectrum, known: Sequence[Signal]
+        self, spectrum: Spectrum, known: Sequence[Signal], as_declared: int = 0
     ) -> tuple[Tuned, Sequence[FittedPeak]]:
-        """The background under these known resonances, and the fit of each that is in range."""
+        """The background under these known resonances, and the fit of each that is in range.
+
+        The first `as_declared` of them take no other line shape.
+        """
         masked = masked_bins(spectrum, self.mask)
         check_fittable(spectrum, spectrum.usable & ~masked, MIN_BINS)
         live = ~dead_bins(spectrum)
@@ -105,7 +108,10 @@ class GaussianProcess(Background):
         )
         bins = Bins(quadrature, values, spectrum.weights + noise, used, exposure)
         kinds, most = _FEATURES[self.features or ("none" if self.kernel else "any")]
-        every = [Declaration.checked(*pair, spectrum.edges) for pair in enumerate(known)]
+        every = [
+            Declaration.checked(number, shape, spectrum.edges, number >= as_declared)
+            for number, shape in enumerate(known)
+        ]
         declared = [each for each in every if each.is_within(low, high)]
         notes = [
             f"the known peak at {each.mass:g} lies outside the range, and is not fitted"
@@ -146,6 +152,9 @@ def _tuned(
     peaks = [peak for peak in found if peak.z >= SIGNIFICANT_Z]
     fit = describe_model(model.describe(), spectrum, tuning, basis, [*tuning.known(), *peaks])
     fit = replace(fit, flags=(*fit.flags, *notes, *shape.notes))
+    if model.template is not None:
+        variances = fit.expected**2 * shape.dispersions
+        fit = replace(fit, template=shape.smooth * shape.texture, template_variances=variances)
     tuned = _TunedProcess(fit, basis, masked=masked_bins(spectrum, model.mask), peaks=peaks)
     tuned.tuning, tuned.weighed = tuning, tuple(found)
     weights = spectrum.weights

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,9 @@ from bumpscope.likelihood.hypotheses import Channels
 from bumpscope.spectrum import Spectrum
 
 Shares = Sequence[float] | Mapping[str, float] | None
+# Toys pick among at most this many combinations of the channels' settings: those most often
+# picked by this many.
+_MOST_SETTINGS, _PILOT_TOYS = 36, 512
 
 
 class Joint(Tuned):
@@ -47,21 +52,35 @@ class Joint(Tuned):
 
     @property
     def settings(self) -> int:
-        return math.prod(self._radices)
+        return len(self._combinations)
 
-    @property
-    def _radices(self) -> list[int]:
-        return [channel.settings for channel in self.channels]
+    @cached_property
+    def _combinations(self) -> IntArray:
+        """(settings, channels), with the data's first."""
+        return self._usual_combinations(None)
+
+    def _usual_combinations(self, toys: FloatArray | None) -> IntArray:
+        counts = [channel.settings for channel in self.channels]
+        if math.prod(counts) <= _MOST_SETTINGS:
+            return np.array(list(itertools.product(*map(range, counts))))
+        if toys is None:
+            toys = self.source().draw(np.random.default_rng(0), _PILOT_TOYS)
+        picks, times = np.unique(self._picks(toys[:_PILOT_TOYS]), axis=0, return_counts=True)
+        picks = picks[np.argsort(-times, kind="stable")]
+        return np.vstack([0 * picks[:1], picks[picks.any(axis=1)]])[:_MOST_SETTINGS]
+
+    def _picks(self, values: FloatArray) -> IntArray:
+        return np.column_stack([channel.choose(part) for channel, part in self._split(values)])
 
     def choose(self, values: FloatArray) -> IntArray:
-        picks = tuple(channel.choose(part) for channel, part in self._split(values))
-        return np.asarray(np.ravel_multi_index(picks, self._radices))
+        """The combination that agrees with the most channels."""
+        return (self._picks(values)[:, None] == self._combinations).sum(axis=2).argmax(axis=1)
 
     def basis(self, setting: int) -> Basis:
         if not setting:
             return self._basis
-        picks = zip(self.channels, np.unravel_index(setting, self._radices), strict=True)
-        return Basis.joined([channel.basis(int(pick)) for channel, pick in picks])
+        picks = zip(self.channels, self._combinations[setting].tolist(), strict=True)
+        return Basis.joined([channel.basis(pick) for channel, pick in picks])
 
     def doubt(self, signal: FloatArray) -> float:
         pairs = zip(self.channels, self.bins, strict=True)
@@ -77,7 +96,9 @@ class Joint(Tuned):
         return Joint([channel.without_known(numbers) for channel in self.channels])
 
     def adapted(self, values: FloatArray) -> Tuned:
-        return Joint([channel.adapted(part) for channel, part in self._split(values)])
+        other = Joint([channel.adapted(part) for channel, part in self._split(values)])
+        other._combinations = other._usual_combinations(values)
+        return other
 
     def _split(self, values: FloatArray) -> Iterator[tuple[Tuned, FloatArray]]:
         return zip(self.channels, (values[:, bins] for bins in self.bins), strict=True)
@@ -92,10 +113,13 @@ def as_channels(spectra: Sequence[Spectrum], shares: Shares, shift: float = 0.0)
     return Channels([each.edges + shift for each in spectra], (parts / parts.sum()).tolist(), shift)
 
 
-def prepare_channels(spectra: Sequence[Spectrum], background: Any, known: Any = None) -> Tuned:
+def prepare_channels(
+    spectra: Sequence[Spectrum], background: Any, known: Any = None, as_declared: int = 0
+) -> Tuned:
     """`background` is one model for every channel, or a list or dict with one for each.
 
     `known` lists the declared resonances, each as one shape or as one for each channel.
+    The first `as_declared` of them take no other line shape.
     """
     is_shared = not isinstance(background, Mapping | list | tuple | np.ndarray)
     if is_shared and len(spectra) > 1 and not isinstance(background, Background | None):
@@ -103,5 +127,7 @@ def prepare_channels(spectra: Sequence[Spectrum], background: Any, known: Any = 
     channels, shapes = [], iter(known_by_channel(spectra, known))
     for name, spectrum, given in by_channel(spectra, background, "background"):
         with naming(name if len(spectra) > 1 else ""):
-            channels.append(prepare_beside(as_background(given), spectrum, next(shapes)))
+            channels.append(
+                prepare_beside(as_background(given), spectrum, next(shapes), as_declared)
+            )
     return Joint(channels) if len(channels) > 1 else channels[0]

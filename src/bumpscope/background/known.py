@@ -93,13 +93,15 @@ def known_by_channel(spectra: Sequence[Spectrum], known: Any) -> list[list[Signa
     return [[each[channel] for each in shapes] for channel in range(len(spectra))]
 
 
-def prepare_beside(model: Background, spectrum: Spectrum, known: Sequence[Signal]) -> Tuned:
+def prepare_beside(
+    model: Background, spectrum: Spectrum, known: Sequence[Signal], as_declared: int
+) -> Tuned:
     """The Gaussian process fits the peaks, since a stiffer model would lend them its misfit."""
     if not known:
         return model.prepare(spectrum)
     if isinstance(model, GaussianProcess):
-        return WithKnown(*model.prepare_beside(spectrum, known))
-    smooth, peaks = GaussianProcess().prepare_beside(spectrum, known)
+        return WithKnown(*model.prepare_beside(spectrum, known, as_declared))
+    smooth, peaks = GaussianProcess().prepare_beside(spectrum, known, as_declared)
     events = sum((peak.expected for peak in peaks), np.zeros(len(spectrum)))
     # What is left of a bin is as noisy as the whole of it was.
     weights = spectrum.weights * (1 + events / (smooth.truth + spectrum.weights))

@@ -92,7 +92,9 @@ def _over_tuned(
     Peaks that tuning finds stay in the fit, unless they are among those to measure.
     """
     every = (*(peaks[index].shapes for index in declared), *known)
-    tuned = prepare_channels(spectra, background, [s if len(s) > 1 else s[0] for s in every])
+    tuned = prepare_channels(
+        spectra, background, [s if len(s) > 1 else s[0] for s in every], len(declared)
+    )
     clear = {p.number for channel in tuned.channels for p in channel.known if p.z > _CLEAR}
     placed = {index for number, index in enumerate(declared) if number in clear}
     tuned = tuned.without_known(range(len(declared))).freed()

@@ -18,8 +18,8 @@ from bumpscope.plot.spectrum import draw_spectrum, label_mass_axis, shade_left_o
 from bumpscope.poisson import bin_significance
 
 if TYPE_CHECKING:
-    from bumpscope.scan.bump_hunt_reach import BumpHuntReach
     from bumpscope.scan.hunt.result import BumpHunt, Scanned
+    from bumpscope.studies.reach import BumpHuntReach
 
 _RECTANGLES = 100
 

@@ -94,10 +94,13 @@ class Climb:
     def _with_better_known(self, point: Point) -> Point:
         """A known peak may take another form, or the place of a peak that was found near it."""
         for index in range(len(point.model.known)):
-            # On a background that was too stiff, it may have strayed to mend that.
+            # On a background that was too stiff, it may have strayed to mend that. Or it may have
+            # taken in a neighbour.
             if (own := point.model.known[index]).has_strayed:
                 fresh = first_guess(own.declaration, self.bins, point.background)
-                point = self._if_better(point.model.with_known(own, fresh), point)
+                back = guess(self.bins, point.model.with_known(own, fresh), point.log_density)
+                alone = self.tidied(self.fit(back.model, point.log_density))
+                point = best_of([point, alone, *self._larger(back, alone)])
             for line in point.model.lines:
                 if (own := point.model.known[index]).distance(line) < REACH:
                     model = point.model.without(line).with_known(own, own.in_place_of(line))
@@ -107,17 +110,16 @@ class Climb:
                         point = self.tidied(other)
                         break
             own = point.model.known[index]
-            if point.significance(own) > _TAILS_Z:
+            if own.declaration.rough and point.significance(own) > _TAILS_Z:
                 mass, sigma = own.as_seen(point.coefficients[point.own(own)])
                 seen = replace(own, mass=mass, sigma=sigma)
                 others = (seen.in_form(form) for form in OTHER_FORMS if form is not own.form)
-                fits = (self.fit(point.model.with_known(own, o), point.log_density) for o in others)
-                point = best_of([point, *map(self.tidied, fits)])
+                models = (point.model.with_known(own, each) for each in others)
+                other = best_of(
+                    [self.fit(each, point.log_density, point.evidence) for each in models]
+                )
+                point = best_of([point, self.tidied(other)])
         return point
-
-    def _if_better(self, model: Model, point: Point) -> Point:
-        other = self.tidied(self.fit(model, point.log_density))
-        return other if other.evidence > point.evidence else point
 
     def faint_rivals(self, model: Model, residuals: Residuals, signal: FloatArray) -> FloatArray:
         """The log evidence that a weak `signal` owes to features too faint to be in the model.

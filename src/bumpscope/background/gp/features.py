@@ -7,7 +7,7 @@ place, scale and amplitude are fitted, and the amplitude may drift slowly with a
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -105,7 +105,7 @@ class Feature:
     def columns(self, positions: FloatArray) -> FloatArray:
         """(columns, positions), each with a unit Gaussian prior on its coefficient."""
         d = self.kind.facing * (positions - self.place) / self.scale
-        return with_drifts(*changes(self.kind, d), self.drift, abs(self.amplitude))
+        return with_drifts(changes(self.kind, d), self.drift, abs(self.amplitude))
 
     def moved(self, coefficients: FloatArray, variances: FloatArray, bins: Bins) -> Feature:
         """Centred on its fitted `coefficients`, whose posterior `variances` are given."""
@@ -128,20 +128,18 @@ def changes(kind: Kind, d: FloatArray) -> tuple[FloatArray, FloatArray, FloatArr
     """The curve, its slopes in the place and in ln scale, and the d that its drift follows."""
     if kind == JUMP:
         # The cut may lie inside a bin, and the slope may change a little with it.
-        return (d > 0) * 1.0, (np.abs(d - 0.5) < 0.5) * -1.0, 0 * d, d / 30
+        return np.where(d > 0, 1.0, 0), np.where(np.abs(d - 0.5) < 0.5, -1.0, 0), 0 * d, d / 30
     curve, slope = kind.curve(d)
     return curve, slope, slope * d, d
 
 
 def with_drifts(
-    curve: FloatArray,
-    slope: FloatArray,
-    stretch: FloatArray,
-    d: FloatArray,
+    parts: Iterable[FloatArray],
     drift: float,
     size: FloatArray | float,
 ) -> FloatArray:
-    """(columns, *d.shape): those of `changes` for an amplitude of `size`, and then the drifts."""
+    """(columns, *d.shape): the `parts` from `changes` for an amplitude of `size`, and then the drifts."""
+    curve, slope, stretch, d = parts
     found = np.empty((3 + _DRIFT_TERMS, *d.shape))
     np.multiply(curve, size, out=found[0])
     np.multiply(slope, -_SHIFT * size, out=found[1])

@@ -109,7 +109,7 @@ class Judge:
         each = (smoother.evidences(residuals, raw) for smoother in self.smoothers)
         return tuple(map(np.array, zip(*each, strict=True)))
 
-    def _residuals(self, values: FloatArray) -> FloatArray:
+    def _residuals(self, values: FloatArray) -> np.ndarray:
         if values.shape[1] > len(self.starts):
             values = np.add.reduceat(values, self.starts, axis=1)
         residuals = ((values - self.expected) * self.whitening).astype(np.float32)

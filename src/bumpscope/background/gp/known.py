@@ -25,8 +25,8 @@ from bumpscope.spectrum import Spectrum
 
 # The prior of the mass about the declared one, in sigmas, and how far off it may be at most.
 _SHIFT, REACH = 1.5, 4.0
-# The factor by which the width may differ from the declared one.
-_WIDTHS = 3.0
+# The prior of ln sigma, and the greatest factor on it. Any wider, a peak could be background.
+_STRETCH, _WIDTHS = 0.2, 2.5
 # The least yield, in its own errors. A logarithm could not rise again from 0.
 _FEWEST = 0.5
 _LEAST_FREEDOM, _MOST_FREEDOM = 1.0, 10.0
@@ -36,7 +36,7 @@ _TAILS = {
     "n": (1, 1.0),
     "alpha_high": (0, 0.5),
     "n_high": (1, 1.0),
-    "natural_width": (0, 0.5),
+    "natural_width": (0, 0.7),
     "outer_events": (0, 1.0),
     "outer_width": (1, 0.5),
     "outer_place": (0, 0.5),
@@ -88,7 +88,9 @@ class Form:
             value = least + (getattr(self.shape, name) - least) * factor**spread
             changes[name] = min(value, 1.0) if name == "natural_width" else value
         shape = replace(self.shape, **changes) if changes else self.shape  # type: ignore[type-var]
-        return shape.in_bins(self.mass + self.sigma * d)
+        # A Voigt's sigma is that of the whole line, so its tails cannot make it wider.
+        sigma = Form.of(shape, d).sigma if isinstance(shape, Voigt) else self.sigma
+        return shape.in_bins(self.mass + sigma * d)
 
 
 # What a known peak may turn out to be. None is the shape of a peak that the data showed.
@@ -98,18 +100,19 @@ OTHER_FORMS = (*(Form.of(shape, np.arange(2.0)) for shape in _OTHER_SHAPES), Non
 
 @dataclass(frozen=True, eq=False)
 class Declaration(Form):
-    """The `number`th known resonance."""
+    """The `number`th known resonance. One that is `rough` may take any of `OTHER_FORMS`."""
 
     number: int
+    rough: bool
 
     @staticmethod
-    def checked(number: int, shape: Signal, edges: FloatArray) -> Declaration:
+    def checked(number: int, shape: Signal, edges: FloatArray, rough: bool) -> Declaration:
         if (seen := shape.in_bins(edges)).min() < 0:
             raise InputError(f"a known resonance has no dip; got {shape!r}")
         if isinstance(shape, Template) and shape.edges is None:
             shape = Template(Spectrum(edges, seen), shape.mass)
         form = Form.of(shape, edges)
-        return Declaration(shape, form.mass, form.sigma, number)
+        return Declaration(shape, form.mass, form.sigma, number, rough)
 
     def is_within(self, low: float, high: float) -> bool:
         """From further out only a tail is seen, which is background like any other."""
@@ -124,7 +127,7 @@ class KnownLine(Line):
     form: Form | None
     fewest: float
 
-    shift_prior = _SHIFT
+    shift_prior, stretch_prior = _SHIFT, _STRETCH
 
     @property
     def tail_priors(self) -> tuple[tuple[float, ...], tuple[float, float]]:
@@ -134,12 +137,12 @@ class KnownLine(Line):
     def start(self) -> FloatArray:
         start = super().start.copy()
         start[1] = (self.mass - self.declaration.mass) / self.sigma / _SHIFT
-        start[2] = math.log(self.sigma / self.declaration.sigma) / lines.STRETCH
+        start[2] = math.log(self.sigma / self.declaration.sigma) / _STRETCH
         return start
 
     @property
     def has_strayed(self) -> bool:
-        return bool(np.abs(self.start[1:3] * (_SHIFT, 1)).max() > 1.5)
+        return bool(np.abs(self.start[1:3] * (_SHIFT, 0.7)).max() > 1.2)
 
     def shares(self, d: FloatArray) -> tuple[FloatArray, FloatArray]:
         if self.form is None:
@@ -196,7 +199,7 @@ class KnownLine(Line):
         other = replace(
             self, mass=line.mass, sigma=line.sigma, events=max(line.events, self.fewest)
         )
-        if line.tails:
+        if line.tails and self.declaration.rough:
             return replace(other.in_form(None), tails=line.tails, ripples=line.ripples)
         return other.in_form(self.declaration)
 

@@ -50,6 +50,7 @@ class Line:
     fitted: tuple[float, ...] = field(default=(), compare=False)
 
     shift_prior: ClassVar[float] = SHIFT
+    stretch_prior: ClassVar[float] = STRETCH
 
     @property
     def tail_priors(self) -> tuple[tuple[float, ...], tuple[float, float]]:
@@ -88,7 +89,7 @@ class Line:
         shares, slopes = self.shares(d)
         columns = np.empty((len(self.start), len(shares)))
         columns[0], columns[1:first] = HEIGHT, slopes * ((shares > 1e-13) / (shares + 1e-100))
-        columns[1:3] *= [[self.shift_prior], [STRETCH]]
+        columns[1:3] *= [[self.shift_prior], [self.stretch_prior]]
         if self.ripples:
             u = (np.arcsinh((d[:-1] + d[1:]) / 2) - _KNOTS[:, None]) / _LENGTH
             columns[first:] = (self.freedom**IN_CORE * _FREEDOM)[:, None] * np.exp(
@@ -117,7 +118,9 @@ class Line:
     def moved(self, coefficients: FloatArray, variances: FloatArray, bins: Bins) -> Self:
         """Centred on its fitted `coefficients`, whose posterior `variances` are given."""
         changes = coefficients - self.start
-        height, shift, stretch = (changes[:3] * (HEIGHT, self.shift_prior, STRETCH)).tolist()
+        height, shift, stretch = (
+            changes[:3] * (HEIGHT, self.shift_prior, self.stretch_prior)
+        ).tolist()
         # The logarithm of a Gaussian is a parabola, which these three changes leave a parabola.
         precision = min(max(1 - 2 * stretch, 0.4), 2.5)
         shift = min(max(shift / precision, -1.5), 1.5)

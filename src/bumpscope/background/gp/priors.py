@@ -30,6 +30,8 @@ _POWER_SPREAD, _USUAL_INSIDE = 0.7, 0.25
 _PEAK, _ON_EDGE, _TAIL_ROOM = 3.0, 12.0, 20.0
 #: The first peak is this much cheaper, so that a background gains nothing by hiding a weak signal.
 ROOM = 4.0
+#: Of a known peak that has another line shape than the declared one.
+OTHER_FORM = 3.0
 # The Z on a known background beyond which peaks grow rarer, and the spread of their log widths.
 _USUAL_STRENGTH, _WIDTH_SPREAD = 10.0, 0.5
 # Of each factor e by which an RBF is shorter than this share of the range.

@@ -70,7 +70,7 @@ class Catalogue:
         if not parts:
             return []
         sizes = np.abs(np.concatenate([each[3] for each in looked]))[:, None] * residuals.per_log
-        columns = features.with_drifts(*np.concatenate(parts, axis=1), features.FIRST_DRIFT, sizes)
+        columns = features.with_drifts(np.concatenate(parts, axis=1), features.FIRST_DRIFT, sizes)
         gains, found = residuals.gains(columns.swapaxes(0, 1)), []
         for kind, *numbers, prices in looked:
             full, gains = gains[: len(prices)] - prices, gains[len(prices) :]
