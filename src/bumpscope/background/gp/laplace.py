@@ -142,7 +142,7 @@ class Point:
     def _peaks_price(self) -> float:
         bins, lines = self.design.bins, self.model.lines
         prices = (priors.line_price(line, self.events(line), self.expected, bins) for line in lines)
-        forms = priors.OTHER_FORM * sum(p.form is not p.declaration for p in self.model.known)
+        forms = sum(map(priors.known_price, self.model.known))
         return forms + sum(prices) + (priors.company_price(self.model.peaks, bins) if lines else 0)
 
     @property

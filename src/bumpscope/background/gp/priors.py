@@ -16,6 +16,7 @@ from scipy.special import ndtr
 from bumpscope.arrays import FloatArray
 from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.features import FIRST_DRIFT, KINKS, Feature, Kind
+from bumpscope.background.gp.known import KnownLine
 from bumpscope.background.gp.lines import HEIGHT, SHIFT, STRETCH, Line
 from bumpscope.kernels import RBF, Absent, Covariance
 
@@ -30,8 +31,8 @@ _POWER_SPREAD, _USUAL_INSIDE = 0.7, 0.25
 _PEAK, _ON_EDGE, _TAIL_ROOM = 3.0, 12.0, 20.0
 #: The first peak is this much cheaper, so that a background gains nothing by hiding a weak signal.
 ROOM = 4.0
-#: Of a known peak that has another line shape than the declared one.
-OTHER_FORM = 3.0
+# Of a known peak's other line shape, and of each factor e on the freedom of its shape.
+_OTHER_FORM, _FREEDOM = 3.0, 3.0
 # The Z on a known background beyond which peaks grow rarer, and the spread of their log widths.
 _USUAL_STRENGTH, _WIDTH_SPREAD = 10.0, 0.5
 # Of each factor e by which an RBF is shorter than this share of the range.
@@ -100,6 +101,10 @@ def line_price(line: Line, events: FloatArray, expected: FloatArray, bins: Bins)
     low, high, _ = bins.quadrature.limits
     room = min(line.mass - low, high - line.mass) / line.sigma
     return float(price) + _TAIL_ROOM / max(room, 1)
+
+
+def known_price(line: KnownLine) -> float:
+    return _OTHER_FORM * (line.form is not line.declaration) + _FREEDOM * math.log(line.freedom)
 
 
 def company_price(lines: Sequence[Line], bins: Bins) -> float:
