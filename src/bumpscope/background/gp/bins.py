@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.quadrature import Quadrature
 
 # Longer spectra are tuned on this many groups, and on at most this many more about sharp features.
 _GROUPS, _FINE_GROUPS = 200, 400
-_SHARP_Z = 3.5
+# The number of bins that look sharp by chance. Groups about those would seem to scatter.
+_SHARP_BY_CHANCE = 0.05
 _TRUSTED_SIGMAS = 4
 
 
@@ -155,7 +157,10 @@ class Bins:
             left, middle, right = slice(-2 * size), slice(size, -size), slice(2 * size, None)
             z = np.abs(2 * root[middle] - root[left] - root[right])
             z /= np.sqrt(4 * variance[middle] + variance[left] + variance[right])
-            step, sharp = max(size // 2, 1), np.flatnonzero(z > _SHARP_Z)
+            step, sharp = (
+                max(size // 2, 1),
+                np.flatnonzero(z > -ndtri(_SHARP_BY_CHANCE / len(self))),
+            )
             about = np.arange(0, 3 * size + 1, step)
             found.append(((sharp // step * step)[:, None] + about).ravel())
             strengths.append(np.repeat(z[sharp], len(about)))

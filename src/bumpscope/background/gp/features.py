@@ -138,7 +138,7 @@ def with_drifts(
     drift: float,
     size: FloatArray | float,
 ) -> FloatArray:
-    """(columns, *d.shape): the `parts` from `changes` for an amplitude of `size`, and then the drifts."""
+    """(columns, *d.shape): the `changes` for an amplitude of `size`, and then the drifts."""
     curve, slope, stretch, d = parts
     found = np.empty((3 + _DRIFT_TERMS, *d.shape))
     np.multiply(curve, size, out=found[0])
