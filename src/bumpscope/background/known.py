@@ -94,7 +94,7 @@ def known_by_channel(spectra: Sequence[Spectrum], known: Any) -> list[list[Signa
 
 
 def prepare_beside(
-    model: Background, spectrum: Spectrum, known: Sequence[Signal], as_declared: int
+    model: Background, spectrum: Spectrum, known: Sequence[Signal], as_declared: int = 0
 ) -> Tuned:
     """The Gaussian process fits the peaks, since a stiffer model would lend them its misfit."""
     if not known:

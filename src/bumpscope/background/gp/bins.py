@@ -15,7 +15,7 @@ from bumpscope.background.quadrature import Quadrature
 # Longer spectra are tuned on this many groups, and on at most this many more about sharp features.
 _GROUPS, _FINE_GROUPS = 200, 400
 # The number of bins that look sharp by chance. Groups about those would seem to scatter.
-_SHARP_BY_CHANCE = 0.05
+_SHARP_BY_CHANCE = 0.005
 _TRUSTED_SIGMAS = 4
 
 
