@@ -12,7 +12,7 @@ from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.features.models.network import Network
 from bumpscope.pipeline.cuts import classification
 from bumpscope.pipeline.cuts.choice import NO_CUT, CutChoice
-from bumpscope.pipeline.cuts.selecting import select
+from bumpscope.pipeline.cuts.selecting import Axis, select
 from bumpscope.pipeline.decorrelation.features import Decorrelation, decorrelate, follows_the_mass
 from bumpscope.pipeline.decorrelation.matching import matched_weights
 from bumpscope.pipeline.decorrelation.scaling import PowerScaling, candidate_scalings
@@ -22,10 +22,10 @@ from bumpscope.pipeline.events.normalisation import Simulation
 from bumpscope.pipeline.events.reading import Recipe
 from bumpscope.pipeline.events.samples import EventSet, samples_of
 from bumpscope.pipeline.sculpting import judge_sculpting
-from bumpscope.pipeline.settings.tables import CutSettings, HistogramSettings
+from bumpscope.pipeline.settings.tables import CutSettings
 
 SPAN = (1000.0, 4000.0)
-BINS = HistogramSettings(SPAN, 60)
+BINS = Axis(np.linspace(*SPAN, 61))
 AS_IT_IS = Decorrelation(("x",), None, {"x": PowerScaling()}, {}, {})
 
 

@@ -14,6 +14,7 @@ from bumpscope.pipeline.selection import Selection
 from bumpscope.result import Result
 from bumpscope.scan.search_result import Search
 from bumpscope.studies.validation_result import Validation
+from bumpscope.style import PlotStyle
 from bumpscope.summary import Summary, Table
 
 # 3σ.
@@ -26,10 +27,10 @@ class AnalysisRun(Result):
     """Each step's own result, or None where it did not run.
 
     `search` is that of the categories together, and `baseline` that of all the data. `limits` are
-    on Gaussian peaks among the selected events, and `signal_limits` on the simulated signals'
-    shapes there. `validation` is of the first category, and `further_validations` of the others.
+    on the search's signal among the selected events, and `signal_limits` on the simulated
+    signals there. `validation` is of the first category, and `further_validations` of the others.
     The data are `pseudo` if the background stood in for them, and hold `injected` signal events.
-    `settings` has every setting, by its TOML name.
+    `settings` has every setting, by its TOML name, and `style` those of the plots.
     """
 
     search: Search
@@ -47,6 +48,10 @@ class AnalysisRun(Result):
     notes: tuple[str, ...]
     seed: int
     further_validations: tuple[Validation, ...] = ()
+    style: PlotStyle | None = None
+
+    def plot_style(self) -> PlotStyle:
+        return self.style or PlotStyle()
 
     @property
     def passed(self) -> bool:
@@ -161,5 +166,5 @@ def _mark(result: Result) -> str:
 
 def _figure(limit: float) -> str:
     if np.isnan(limit):
-        return "blinded"
+        return "blinded or vetoed"
     return f"{limit:,.0f}" if limit >= 99.5 else f"{limit:#.3g}"

@@ -10,18 +10,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from bumpscope.background.named import model_from_text
+import numpy as np
+
 from bumpscope.errors import InputError
 from bumpscope.features.construction.result import Construction
 from bumpscope.features.models.network import Network
 from bumpscope.features.ranking.rank import Plan
 from bumpscope.features.ranking.result import Ranking
 from bumpscope.inference.limits_result import Limits
+from bumpscope.inference.vetoes import in_veto
 from bumpscope.io.results.provenance import record
 from bumpscope.io.sources import PathName, naming
 from bumpscope.pipeline import fits
 from bumpscope.pipeline.cuts.classification import construct_feature, rank_inputs, train_safely
-from bumpscope.pipeline.cuts.selecting import select
+from bumpscope.pipeline.cuts.selecting import Axis, select
 from bumpscope.pipeline.decorrelation.features import decorrelate
 from bumpscope.pipeline.events.inputs import Inputs
 from bumpscope.pipeline.events.normalisation import Loader
@@ -30,10 +32,11 @@ from bumpscope.pipeline.result import AnalysisRun
 from bumpscope.pipeline.sculpting import judge_sculpting
 from bumpscope.pipeline.selection import Selection
 from bumpscope.pipeline.settings.analysis_file import read_settings, settings_of
+from bumpscope.pipeline.settings.shapes import check_shapes, narrowest_width, resonant_ranges
 from bumpscope.pipeline.settings.tables import Settings
 from bumpscope.pipeline.store import Listener, Store
 from bumpscope.scan.search_result import Search
-from bumpscope.spectrum import Spectrum
+from bumpscope.style import PlotStyle
 from bumpscope.toys.seeds import Seed, seed_of
 
 # Enough to place a p-value on either side of the check's threshold.
@@ -86,8 +89,7 @@ class Pipeline:
                 if isinstance(analysis, Mapping)
                 else read_settings(Path(analysis))
             )
-            with naming("[search] background"):
-                model_from_text(settings.search.background)
+            check_shapes(settings)
             inputs = Inputs.opened(settings, path.parent if path else Path())
         settings = settings if rng is None else replace(settings, seed=seed_of(rng))
         if isinstance(steps, bool):
@@ -100,31 +102,26 @@ class Pipeline:
         settings, step = self.settings, self.store.step
         construction, ranking, selection = self.select()
         toys, seed, skip = settings.search.toys, settings.seed, settings.skip
+        problems = fits.Problems(selection, settings)
+        together = problems.categories()
 
-        def search(name: str, spectra: list[Spectrum], shares: list[float], toys: int) -> Search:
-            return step(
-                name, fits.search_spectra, self._fitted(spectra, shares), toys, seed, executor
-            )
+        def search(name: str, problem: fits.Problem, toys: int) -> Search:
+            return step(name, fits.search_spectra, problem, toys, seed, executor)
 
+        study = settings.validate.toys, seed, executor
         validations = [
-            step(
-                "validate",
-                fits.validate_spectrum,
-                self._fitted([each], [1]),
-                settings.validate.toys,
-                seed,
-                executor,
-            )
-            for each in ([] if "validate" in skip else selection.spectra)
+            step("validate", fits.validate_spectrum, problems.categories([index + 1]), *study)
+            for index in range(len(selection.categories) * ("validate" not in skip))
         ]
-        found = baseline = search("search", selection.spectra, selection.shares, toys)
+        found = baseline = search("search", together, toys)
         sculpting = None
         if selection.cuts:
-            shares = selection.shares if selection.simulated else [1.0]
-            control = search("sculpting", selection.controls, shares, _CONTROL_TOYS)
+            control = search("sculpting", problems.control(), _CONTROL_TOYS)
             sculpting = judge_sculpting(selection, control, found)
-            baseline = search("baseline", [selection.inclusive], [1.0], toys)
-        limits, signal_limits = (None, None) if "limits" in skip else self._limits(selection, found)
+            baseline = search("baseline", problems.baseline(), toys)
+        limits, signal_limits = (
+            (None, None) if "limits" in skip else self._limits(selection, together)
+        )
         result = AnalysisRun(
             search=found,
             baseline=baseline,
@@ -141,6 +138,7 @@ class Pipeline:
             notes=self.inputs.notes,
             seed=seed,
             further_validations=tuple(validations[1:]),
+            style=settings.plots.updated(PlotStyle(luminosity=settings.limits.luminosity)),
         )
         blinded = self.inputs.blinded_paths()
         checksums = {
@@ -155,7 +153,8 @@ class Pipeline:
         recipe, seed, matched = inputs.recipe, settings.seed, settings.cut.decorrelate
         sets, simulation = Loader(inputs, self.store, settings.limits.luminosity).load()
         injection = events.inject, events.inject_mass, seed
-        samples = samples_of(sets, recipe.columns, binning.span, *injection, binning.blinded)
+        apart = binning.blinded, resonant_ranges(settings.search)
+        samples = samples_of(sets, recipe.columns, binning.span, *injection, *apart)
 
         construction = ranking = None
         if inputs.constructs:
@@ -177,23 +176,18 @@ class Pipeline:
             "classify", train_safely, samples, scaled, matched, network, sizes.folds, seed
         )
         label, unit = inputs.axis_title()
-        binning = replace(binning, unit=binning.unit or unit)
-        selection = step(
-            "cut", select, samples, simulation, recipe, networks, settings.cut, binning, label
-        )
+        edges = binning.edges(narrowest_width(settings, samples.signal_width))
+        axis = Axis(edges, label, binning.unit or unit, settings.search.vetoes)
+        selection = step("cut", select, samples, simulation, recipe, networks, settings.cut, axis)
         return construction, ranking, selection
 
-    def _fitted(self, spectra: list[Spectrum], shares: list[float]) -> fits.Fitted:
-        given = self.settings.search
-        return fits.Fitted(spectra, shares, given.background, given.width)
-
-    def _limits(self, selection: Selection, found: Search) -> tuple[Limits, Limits | None]:
+    def _limits(self, selection: Selection, problem: fits.Problem) -> tuple[Limits, Limits | None]:
         step, given = self.store.step, self.settings.limits
-        fitted, peaks = self._fitted(selection.spectra, selection.shares), fits.scanned_peaks(found)
-        limits = step("limits", fits.gaussian_limits, fitted, peaks, selection.signals, given)
-        if signals := [each for each in selection.signals if each.efficiency > 0]:
-            return limits, step("signal-limits", fits.signal_limits, fitted, signals, given)
-        return limits, None
+        limits = step("limits", fits.scanned_limits, problem, selection.signals, given)
+        signals = selection.selected_signals
+        if in_veto(problem.spectra, np.array([each.mass for each in signals])).all():
+            return limits, None
+        return limits, step("signal-limits", fits.signal_limits, problem, signals, given)
 
 
 def _flattened(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

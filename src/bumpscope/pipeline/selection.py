@@ -73,6 +73,17 @@ class Category:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class SharesByMass:
+    """Each category's part of a signal: those at the simulated `masses`, interpolated."""
+
+    masses: FloatArray
+    shares: FloatArray
+
+    def __call__(self, mass: float) -> list[float]:
+        return [float(np.interp(mass, self.masses, each)) for each in self.shares.T]
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Selection(Result):
     """`spectrum` holds the data of all `categories` together, and `inclusive` all the data.
@@ -84,7 +95,8 @@ class Selection(Result):
 
     `auc` compares events of like mass, and `aucs` does so for each of several backgrounds.
     `trial_gains` are those of single cuts at `trial_efficiencies`, and `category_gains` the best
-    with 1, 2, … categories, where the cuts were chosen.
+    with 1, 2, … categories, where the cuts were chosen. The `resonant` ranges are vetoed or hold
+    known peaks, which may pass more or less often than the rest of the background.
     """
 
     spectrum: Spectrum
@@ -106,6 +118,7 @@ class Selection(Result):
     category_gains: tuple[float, ...] = ()
     aucs: dict[str, Estimate] = field(default_factory=dict)
     selector: TrainedCut | None = None
+    resonant: tuple[tuple[float, float], ...] = ()
 
     @property
     def spectra(self) -> list[Spectrum]:
@@ -114,8 +127,23 @@ class Selection(Result):
 
     @property
     def shares(self) -> list[float]:
-        """Each category's part of the selected signal."""
+        """Each category's part of the selected signal, averaged over the simulated masses."""
         return [each.signal_share for each in self.categories] or [1.0]
+
+    @property
+    def shares_by_mass(self) -> SharesByMass:
+        """Those parts as a function of the mass, which `search` and `limits` take as `shares`."""
+        signals = sorted(self.selected_signals, key=lambda each: each.mass)
+        if not (signals and self.categories):
+            return SharesByMass(np.zeros(1), np.array([self.shares]))
+        parts = np.sum([each.templates for each in signals], axis=2).clip(1e-12)
+        masses = np.array([each.mass for each in signals])
+        return SharesByMass(masses, parts / parts.sum(axis=1, keepdims=True))
+
+    @property
+    def selected_signals(self) -> list[SimulatedSignal]:
+        """Those of which any events pass."""
+        return [each for each in self.signals if each.efficiency > 0]
 
     @property
     def controls(self) -> list[Spectrum]:
@@ -172,10 +200,10 @@ class Selection(Result):
         return self.selector
 
     def data_shares(self) -> Shares:
-        return shares(self.spectrum, self.inclusive, self.efficiency)
+        return shares(self.spectrum, self.inclusive, self.efficiency, self.resonant)
 
     def control_shares(self) -> Shares:
-        return shares(self.control, self.control_inclusive, self.control_efficiency)
+        return shares(self.control, self.control_inclusive, self.control_efficiency, self.resonant)
 
     def summary(self) -> Summary:
         kept, total = (each.values().sum() for each in (self.spectrum, self.inclusive))

@@ -49,6 +49,10 @@ def command(
         click.echo(f"Wrote {analysis} and its events", err=True)
     pipeline = Pipeline.checked(analysis, steps or True, seed, _tell)
     declare_inputs(analysis, *pipeline.inputs.paths())
+    if pipeline.settings.plots.mathtext:
+        from bumpscope.plot.figure import check_titles
+
+        check_titles(pipeline.settings.plots)
     if check:
         features = listing(pipeline.inputs.features)
         click.echo(f"The analysis is in order. Its features: {features}", err=True)

@@ -54,9 +54,10 @@ class CutChoice:
         given: Sequence[float] = (),
     ) -> "CutChoice":
         """The thresholds are exact at the efficiencies that are tried, and at those `given`."""
-        data, background = (effective_events(e.weights) for e in (samples.data, samples.background))
+        events, span = samples.continuum.background, samples.span
+        odds = log_odds["background"][samples.background.apart_from(samples.resonant)]
+        data, background = (effective_events(e.weights) for e in (samples.continuum.data, events))
         least = min(max(FEWEST_DATA / data, FEWEST_SIMULATED / background), 1)
-        odds, events, span = log_odds["background"], samples.background, samples.span
         if decorrelate and not samples.simulated and least < 1:
             # A strong signal would lift the thresholds around itself, so the fit steps over it.
             scouting = max(least, _SCOUTING)

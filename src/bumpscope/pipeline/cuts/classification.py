@@ -91,7 +91,8 @@ def train_safely(
         networks = train_networks(samples, decorrelation, matched, network, folds, seed)
         if not (matched and networks.scorers):
             return networks
-        found = sliding_combination(samples, decorrelation, networks.scoring(samples.data))
+        continuum = samples.continuum
+        found = sliding_combination(continuum, decorrelation, networks.scoring(continuum.data))
         if found is None:
             return networks
         tried |= {(name, each.describe()) for name, each in decorrelation.scalings.items()}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
@@ -19,14 +21,24 @@ from bumpscope.pipeline.decorrelation.thresholds import cut_at
 from bumpscope.pipeline.events.normalisation import Simulation
 from bumpscope.pipeline.events.reading import Recipe
 from bumpscope.pipeline.events.samples import EventSet, Samples
-from bumpscope.pipeline.events.spectra import histogram, true_edges
+from bumpscope.pipeline.events.spectra import histogram, true_edges, vetoed
 from bumpscope.pipeline.selection import Category, Selection, SimulatedSignal
-from bumpscope.pipeline.settings.tables import CutSettings, HistogramSettings
+from bumpscope.pipeline.settings.tables import CutSettings
 from bumpscope.spectrum import Spectrum
 
 # An AUC of a background with fewer events in the range would say nothing.
 _FEWEST_EVENTS = 10
 _MOVED = "The masses are stored coarsely, so each edge has moved to halfway between two values."
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """That of every spectrum."""
+
+    edges: FloatArray
+    label: str = "mass"
+    unit: str = ""
+    vetoes: tuple[tuple[float, float], ...] = ()
 
 
 def select(
@@ -35,8 +47,7 @@ def select(
     recipe: Recipe,
     networks: Networks,
     settings: CutSettings,
-    binning: HistogramSettings,
-    label: str = "mass",
+    axis: Axis,
 ) -> Selection:
     log_odds = {role: networks.log_odds(getattr(samples, role)) for role in ("data", "signal")}
     log_odds["background"] = (
@@ -50,13 +61,14 @@ def select(
         recipe, networks, cut.thresholds, cuts, samples.span, _magnitudes(samples, recipe)
     )
 
-    edges = true_edges(samples.data, binning.edges)
-    notes = [_MOVED] * (not np.array_equal(edges, binning.edges))
+    edges = true_edges(samples.data, axis.edges)
+    notes = [_MOVED] * (not np.array_equal(edges, axis.edges))
 
     def spectrum(role: str, chosen: BoolArray | slice = slice(None)) -> Spectrum:
         events = getattr(samples, role)
         with naming(f"in the {role}"):
-            filled = histogram(events[chosen], edges, label, binning.unit).noted(*notes)
+            filled = histogram(events[chosen], edges, axis.label, axis.unit)
+        filled = vetoed(filled, axis.vetoes).noted(*notes)
         return (
             filled.blind(*samples.blinded) if samples.blinded and events is samples.data else filled
         )
@@ -108,6 +120,7 @@ def select(
         category_gains=tuple(category_gains),
         aucs=_aucs(cut, simulation.backgrounds),
         selector=selector,
+        resonant=samples.resonant,
     )
 
 

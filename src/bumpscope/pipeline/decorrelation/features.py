@@ -92,6 +92,7 @@ def decorrelate(
         samples.names, construction.function if construction else None, {}, {}, {}
     )
     names = list(dict.fromkeys([*features, *[CONSTRUCTED] * bool(construction)]))
+    samples = samples.continuum
     background = samples.background
     columns = plain.features(background)
     left_out = {

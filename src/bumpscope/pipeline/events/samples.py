@@ -47,11 +47,16 @@ class EventSet:
     def outside(self, blinded: tuple[float, float] | None) -> EventSet:
         return self if blinded is None else self[~is_blinded(self.mass, blinded)]
 
-    def beside(self, ranges: Sequence[tuple[float, float]]) -> BoolArray:
-        """Marks the events outside the ranges, or all if that would leave under a third."""
+    def apart_from(self, ranges: Sequence[tuple[float, float]]) -> BoolArray:
+        """Marks the events outside the ranges."""
         outside = np.ones(len(self), bool)
         for low, high in ranges:
             outside &= (self.mass < low) | (self.mass > high)
+        return outside
+
+    def beside(self, peaks: Sequence[tuple[float, float]]) -> BoolArray:
+        """Likewise, or all events if these peaks, which were only found, hold two thirds."""
+        outside = self.apart_from(peaks)
         return outside | (outside.mean() < 1 / 3)
 
     def draws(self, seed: int) -> FloatArray:
@@ -73,7 +78,7 @@ class Samples:
     """The events within `span`, by role. `background` is the data, unless it is `simulated`.
 
     A signal event's weight is its share of its nominal mass's events, in `span` or not. The data
-    have no events in the `blinded` range.
+    have no events in the `blinded` range. The `resonant` ranges are vetoed or hold known peaks.
     """
 
     names: tuple[str, ...]
@@ -82,6 +87,15 @@ class Samples:
     signal: EventSet
     background: EventSet
     blinded: tuple[float, float] | None = None
+    resonant: tuple[tuple[float, float], ...] = ()
+
+    @cached_property
+    def continuum(self) -> Samples:
+        """Without the data and the background in the resonant ranges."""
+        if not self.resonant:
+            return self
+        data, background = (e[e.apart_from(self.resonant)] for e in (self.data, self.background))
+        return replace(self, data=data, background=background if self.simulated else data)
 
     @cached_property
     def points(self) -> dict[float, BoolArray]:
@@ -127,6 +141,7 @@ def samples_of(
     inject_mass: float | None = None,
     seed: int = 0,
     blinded: tuple[float, float] | None = None,
+    resonant: tuple[tuple[float, float], ...] = (),
 ) -> Samples:
     """Without data, the background stands in. `inject` signal events move into the data."""
     signal, data = sets["signal"], sets["data" if "data" in sets else "background"]
@@ -139,7 +154,15 @@ def samples_of(
     if "background" in sets:
         background = _checked("background", sets["background"].within(span), span)
     signal = _checked("signal", _as_shares(signal, span), span)
-    return Samples(tuple(names), span, data, signal, background, blinded)
+    samples = Samples(tuple(names), span, data, signal, background, blinded, resonant)
+    if (
+        left := min(map(len, (samples.continuum.data, samples.continuum.background)))
+    ) < _FEWEST_EVENTS:
+        raise InputError(
+            f"{left} events lie beside the known peaks and the vetoes, and {_FEWEST_EVENTS} are "
+            "needed to take the mass out of the selection; widen the range"
+        )
+    return samples
 
 
 def _checked(role: str, events: EventSet, span: tuple[float, float]) -> EventSet:

@@ -1,5 +1,6 @@
 """Spectra of events in memory, and the share of one spectrum in another."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,12 @@ def histogram(events: EventSet, edges: FloatArray, label: str = "mass", unit: st
     return Spectrum(edges, sums, variances, label=label, unit=unit)
 
 
+def vetoed(spectrum: Spectrum, ranges: Sequence[tuple[float, float]]) -> Spectrum:
+    for low, high in ranges:
+        spectrum = spectrum.veto(low, high) if spectrum.overlapping(low, high).any() else spectrum
+    return spectrum
+
+
 def true_edges(data: EventSet, edges: FloatArray) -> FloatArray:
     """These, unless the masses are stored so coarsely that they would fake peaks in them."""
     precision = Precision(edges[0], edges[-1])
@@ -33,9 +40,9 @@ def true_edges(data: EventSet, edges: FloatArray) -> FloatArray:
 
 
 def coarse_spectrum(data: EventSet, samples: Samples) -> Spectrum:
-    """In bins of its own, so that the user's bins change no training."""
+    """Of the continuum, in bins of its own, so that the user's bins change no training."""
     edges = true_edges(samples.data, np.geomspace(*samples.span, _COARSE_BINS + 1))
-    spectrum = histogram(data, edges)
+    spectrum = vetoed(histogram(data, edges), samples.resonant)
     return spectrum.blind(*samples.blinded) if samples.blinded else spectrum
 
 
@@ -67,19 +74,22 @@ class Shares:
     errors: FloatArray
 
 
-def shares(part: Spectrum, whole: Spectrum, target: float) -> Shares:
-    """In merged bins, without the blinded and the empty ones."""
-    seen = np.cumsum(whole.counts())
+def shares(
+    part: Spectrum, whole: Spectrum, target: float, resonant: Sequence[tuple[float, float]]
+) -> Shares:
+    """In merged bins of the continuum, without the blinded and the empty ones."""
+    whole = vetoed(whole, resonant)
+    seen = np.cumsum(whole.counts() * whole.usable)
     size = max(_LEAST_PASSING / target, seen[-1] / _MOST_SHARES)
     starts, reached = [0], 0.0
     for index, before in enumerate(seen[:-1], 1):
         full = before - reached >= size and seen[-1] - before >= size / 2
-        if full or whole.blinded[index] != whole.blinded[index - 1]:
+        if full or whole.usable[index] != whole.usable[index - 1]:
             starts.append(index)
             reached = before
     edges = whole.edges[[*starts, -1]]
     part, whole = part.rebin(edges), whole.rebin(edges)
-    shown = whole.values() > 0
+    shown = (whole.values() > 0) & whole.usable
     totals = whole.values()[shown]
     errors = np.sqrt(target * (1 - target) * whole.variances()[shown]) / totals
     return Shares(edges[:-1][shown], edges[1:][shown], part.values()[shown] / totals, errors)

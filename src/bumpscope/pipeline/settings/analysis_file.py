@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
 import cattrs
+from cattrs.gen import make_dict_structure_fn, override
 
 from bumpscope.errors import InputError
 from bumpscope.pipeline.settings.tables import Settings, VariationSettings
+from bumpscope.style import PlotStyle
 
 MAX_BYTES = 2**20
 
@@ -37,6 +39,13 @@ def _variations(value: Any, _: Any) -> list[VariationSettings]:
 
 _converter.register_structure_hook_func(lambda hint: get_origin(hint) is Annotated, _by_rule)
 _converter.register_structure_hook_func(lambda hint: hint == list[VariationSettings], _variations)
+# A style checks its own values, which must reach it as they were typed.
+_as_typed: dict[str, Any] = {
+    each.name: override(struct_hook=lambda value, _: value) for each in fields(PlotStyle)
+}
+_converter.register_structure_hook(
+    PlotStyle, make_dict_structure_fn(PlotStyle, _converter, **_as_typed)
+)
 
 
 def read_settings(path: Path) -> Settings:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-import math
+import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
@@ -32,7 +32,9 @@ class Rule:
         return Rule(either.words, either.accepts, several=True)
 
 
-def number(words: str, test: Callable[[float], bool] = math.isfinite) -> Rule:
+def number(
+    words: str, test: Callable[[float], bool] = lambda v: abs(v) < sys.float_info.max
+) -> Rule:
     return Rule(words, lambda v: isinstance(v, int | float) and not isinstance(v, bool) and test(v))
 
 

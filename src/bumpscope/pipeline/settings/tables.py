@@ -4,19 +4,22 @@ import re
 import sys
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
+from bumpscope.binning import fine_edges
 from bumpscope.errors import InputError
 from bumpscope.features.ranking.rank import METHODS
 from bumpscope.io.spectra.bins import tidy
 from bumpscope.pipeline.settings.rules import Rule, number, one_of, whole
 from bumpscope.spectrum import MAX_BINS, Spectrum
+from bumpscope.style import PlotStyle
 
 OPTIONAL_STEPS = ("construct", "rank", "validate", "limits")
-_FEWEST_BINS, _MOST_CATEGORIES = 10, 8
+MOST_CATEGORIES = 8
+_FEWEST_BINS, _MOST_AUTOMATIC_BINS, _MOST_RANGES = 10, 4000, 100
 _FEMTOBARNS = {"ab": 1e-3, "fb": 1.0, "pb": 1e3, "nb": 1e6, "ub": 1e9, "mb": 1e12}
 _CROSS_SECTION = re.compile(rf"(\d+\.?\d*(?:[eE][-+]?\d\d?)?) ?({'|'.join(_FEMTOBARNS)})")
 
@@ -30,6 +33,25 @@ def _rising(values: list[float]) -> bool:
     return all(low < high for low, high in pairwise(values))
 
 
+def _by_category(rule: Rule) -> Rule:
+    """That, a formula, or a table of those whose keys count from 1."""
+    either = rule | Rule('a formula of m, as "0.006 + 1.2 / m"', _TEXT.accepts)
+    return either | Rule(
+        "a table by category, as {1 = ..., 2 = ...}",
+        lambda v: (
+            isinstance(v, dict)
+            and 0 < len(v) <= MOST_CATEGORIES
+            and set(map(str, v)) == set(map(str, range(1, len(v) + 1)))
+            and all(map(either.accepts, v.values()))
+        ),
+    )
+
+
+def _pairs(given: tuple[Any, ...]) -> tuple[tuple[float, float], ...]:
+    return tuple((low, high) for low, high in np.reshape(given, (-1, 2)).astype(float).tolist())
+
+
+_FLAG = Rule("true or false", lambda v: isinstance(v, bool))
 _TEXT = Rule("text in quotes", lambda v: isinstance(v, str) and bool(v.strip()))
 _POSITIVE = number("a number above 0", lambda v: 0 < v < sys.float_info.max)
 _EDGES = _POSITIVE.listed(
@@ -39,9 +61,10 @@ _EDGES = _POSITIVE.listed(
 _WIDTH = number("sigma / mass, above 0 and at most 0.5", lambda v: 0 < v <= 0.5)
 _SHARE = number("a share from 0.0001 to 1", lambda v: 1e-4 <= v <= 1)
 _SHARES = _SHARE.listed(
-    f"up to {_MOST_CATEGORIES} rising shares",
-    lambda v: 0 < len(v) <= _MOST_CATEGORIES and _rising(v),
+    f"up to {MOST_CATEGORIES} rising shares",
+    lambda v: 0 < len(v) <= MOST_CATEGORIES and _rising(v),
 )
+_SPAN = _POSITIVE.listed("[low, high], both above 0", lambda v: len(v) == 2 and _rising(v))
 _WITH_UNIT = Rule(
     'a number above 0 with its unit, as "831.8 pb" or "12 fb"',
     lambda v: isinstance(v, str) and bool(_femtobarns(v)),
@@ -56,9 +79,14 @@ Names = Annotated[tuple[str, ...], _TEXT.or_several()]
 Positive = Annotated[float | None, _POSITIVE]
 Relative = Annotated[float, number("a share from 0 to 1 (2% is 0.02)", lambda v: 0 <= v <= 1)]
 SumOfWeights = Annotated[float | str | None, _POSITIVE | _TREE_AND_COLUMN]
-Span = Annotated[
-    tuple[float, float] | None,
-    _POSITIVE.listed("[low, high], both above 0", lambda v: len(v) == 2 and _rising(v)),
+Span = Annotated[tuple[float, float] | None, _SPAN]
+Spans = Annotated[
+    tuple[Any, ...],
+    _SPAN | _SPAN.listed(f"a list of up to {_MOST_RANGES} such", lambda v: len(v) <= _MOST_RANGES),
+]
+Tail = Annotated[
+    tuple[Any, ...],
+    _by_category(_POSITIVE).listed("[alpha, n], both above 0", lambda v: len(v) == 2),
 ]
 Definitions = Annotated[
     dict[str, str],
@@ -164,8 +192,8 @@ class CutSettings:
     efficiency: Annotated[str | float | tuple[float, ...], one_of(["auto"]) | _SHARE | _SHARES] = (
         "auto"
     )
-    categories: Annotated[int, whole(1, _MOST_CATEGORIES)] = 4
-    decorrelate: Annotated[bool, Rule("true or false", lambda v: isinstance(v, bool))] = True
+    categories: Annotated[int, whole(1, MOST_CATEGORIES)] = 4
+    decorrelate: Annotated[bool, _FLAG] = True
 
     @property
     def given(self) -> tuple[float, ...]:
@@ -176,33 +204,40 @@ class CutSettings:
 @dataclass(frozen=True)
 class HistogramSettings:
     range: Span = None
-    bins: Annotated[int | tuple[float, ...], whole(_FEWEST_BINS, MAX_BINS) | _EDGES] = 60
+    bins: Annotated[
+        str | int | tuple[float, ...], one_of(["auto"]) | whole(_FEWEST_BINS, MAX_BINS) | _EDGES
+    ] = "auto"
     blind: Span = None
     unit: Annotated[str, _TEXT] = ""
 
     def __post_init__(self) -> None:
-        if isinstance(self.bins, int) == (self.range is None):
+        if isinstance(self.bins, tuple) != (self.range is None):
             raise InputError("needs either range = [low, high] or edges in bins")
         if self.blind and not (self.blind[0] < self.span[1] and self.blind[1] > self.span[0]):
             raise InputError("blind lies outside the range, {:g} to {:g}".format(*self.span))
 
     @property
-    def edges(self) -> FloatArray:
+    def span(self) -> tuple[float, float]:
+        low, *_, high = self.range or self.edges()
+        return float(low), float(high)
+
+    def edges(self, width: float | None = None) -> FloatArray:
+        """Automatic ones resolve a peak of this `width`, and end where the blinded window does."""
         if self.range is None:
             return np.array(self.bins, float)
-        assert isinstance(self.bins, int)
-        return tidy(np.linspace(*self.range, self.bins + 1))
-
-    @property
-    def span(self) -> tuple[float, float]:
-        return float(self.edges[0]), float(self.edges[-1])
+        if isinstance(self.bins, int):
+            return tidy(np.linspace(*self.range, self.bins + 1))
+        edges = fine_edges(*self.range, width, _MOST_AUTOMATIC_BINS)
+        ends = np.union1d(self.range, np.clip(self.blind or (), *self.range))
+        gaps = np.abs(edges[:, None] - ends).min(axis=1)
+        return np.union1d(ends, edges[gaps > np.gradient(edges) / 2])
 
     @property
     def blinded(self) -> tuple[float, float] | None:
         """The blinded window and the bins that it touches, with its low end but not its high."""
         if self.blind is None:
             return None
-        edges = self.edges
+        edges = self.edges()
         bins = np.flatnonzero(Spectrum(edges, np.zeros(len(edges) - 1)).blind(*self.blind).blinded)
         low, high = edges[bins[0]], edges[bins[-1] + 1]
         # The last bin holds its high edge, and the window may reach beyond the bins.
@@ -213,9 +248,42 @@ class HistogramSettings:
 
 @dataclass(frozen=True)
 class SearchSettings:
-    width: Annotated[tuple[float, ...], _WIDTH.or_several()] = ()
+    width: Annotated[tuple[Any, ...], _by_category(_WIDTH).or_several()] = ()
+    sigma: Annotated[tuple[Any, ...], _by_category(_POSITIVE).or_several()] = ()
+    low_tail: Tail = ()
+    high_tail: Tail = ()
+    natural_width: Annotated[Any, _by_category(_POSITIVE)] = None
+    phase: Annotated[Any, _by_category(number("an angle in radians"))] = None
+    shape: Annotated[str, one_of(["line", "simulated"])] = "line"
+    ranges: Spans = ()
     background: Annotated[str, _TEXT] = "gp"
+    template: Annotated[bool, _FLAG] = False
+    known: Names = ()
+    veto: Spans = ()
     toys: Annotated[int, whole(10, 10**9)] = 10_000
+
+    def __post_init__(self) -> None:
+        line = self.width or self.sigma or self.low_tail or self.high_tail or self.natural_width
+        if self.shape == "simulated" and (line or self.phase is not None):
+            raise InputError('shape = "simulated" takes no width, sigma, tail or natural_width')
+
+    @property
+    def scanned(self) -> tuple[tuple[float, float], ...]:
+        return _pairs(self.ranges)
+
+    @property
+    def vetoes(self) -> tuple[tuple[float, float], ...]:
+        return _pairs(self.veto)
+
+
+@dataclass(frozen=True)
+class MeasureSettings:
+    peaks: Names = ()
+    free: Names = ()
+
+    def __post_init__(self) -> None:
+        if self.free and not self.peaks:
+            raise InputError("free describes peaks, which is not given")
 
 
 @dataclass(frozen=True)
@@ -245,6 +313,8 @@ class Settings:
     search: SearchSettings = field(default_factory=SearchSettings)
     validate: ValidationSettings = field(default_factory=ValidationSettings)
     limits: LimitSettings = field(default_factory=LimitSettings)
+    measure: MeasureSettings = field(default_factory=MeasureSettings)
+    plots: PlotStyle = field(default_factory=PlotStyle)
     define: Definitions = field(default_factory=dict)
     skip: Annotated[tuple[str, ...], one_of(OPTIONAL_STEPS).or_several()] = ()
     seed: Annotated[int, whole(0, 2**53)] = 0
@@ -255,6 +325,9 @@ class Settings:
         self._check_roles()
         self._check_signals()
         self._check_backgrounds()
+        self._check_search()
+        if len({self.plots.luminosity, self.limits.luminosity} - {None}) > 1:
+            raise InputError("[plots] luminosity differs from [limits] luminosity; give only that")
 
     def _check_roles(self) -> None:
         events = self.events
@@ -268,6 +341,18 @@ class Settings:
             raise InputError(
                 "[events] needs files: signal with data or background, or else labelled"
             )
+
+    def _check_search(self) -> None:
+        events, search, (low, high) = self.events, self.search, self.histogram.span
+        is_simulated = events.background or self.background or events.labelled
+        if search.template and not (events.data and is_simulated):
+            raise InputError("[search] template needs both data and a simulated background")
+        for key, ranges in (("veto", search.vetoes), ("ranges", search.scanned)):
+            if any(end <= low or start >= high for start, end in ranges):
+                raise InputError(f"[search] {key} must lie in the range, {low:g} to {high:g}")
+        for start, end in search.scanned or [(low, high)]:
+            if any(a <= max(start, low) and min(end, high) <= b for a, b in search.vetoes):
+                raise InputError(f"[search] veto leaves nothing of {start:g} to {end:g}")
 
     def _check_signals(self) -> None:
         masses = [each.mass for each in self.signal.values()]

@@ -1,0 +1,90 @@
+"""The line shapes that an analysis file describes, and the bins and ranges that follow."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bumpscope.background.gaussian_process import GaussianProcess
+from bumpscope.background.known import MAX_KNOWN
+from bumpscope.background.named import model_from_text, shape_from_text
+from bumpscope.errors import InputError
+from bumpscope.io.sources import naming
+from bumpscope.pipeline.settings.tables import MOST_CATEGORIES, SearchSettings, Settings
+from bumpscope.signals import Signal
+from bumpscope.signals.recipe import Lines
+
+Range = tuple[float, float]
+
+# A known peak reaches this many sigmas, or further while its tail holds this share of it.
+_NEAREST, _FURTHEST, _TAIL = 4, 10, 0.002
+_PROBED_MASSES = 9
+
+
+def lines_of(search: SearchSettings, categories: Sequence[int]) -> Lines:
+    """For these categories, counted from 1, as channels. A table's last entry serves all others."""
+
+    def by_channel(given: Any) -> Any:
+        if isinstance(given, tuple):
+            return [by_channel(each) for each in given] or None
+        if isinstance(given, Mapping):
+            values = [given[key] for key in sorted(given, key=int)]
+            return [values[min(number, len(values)) - 1] for number in categories]
+        return given
+
+    names = "width", "sigma", "low_tail", "high_tail", "natural_width", "phase"
+    return Lines(**{name: by_channel(getattr(search, name)) for name in names})
+
+
+def check_shapes(settings: Settings) -> None:
+    """Every model, shape and formula is built once, so that no mistake waits for the training."""
+    search, (low, high) = settings.search, settings.histogram.span
+    with naming("[search] background"):
+        if not isinstance(model_from_text(search.background), GaussianProcess) and search.template:
+            raise InputError(f"template goes with the background gp; got {search.background[:80]}")
+    with naming("[search] known"):
+        if len(list(map(shape_from_text, search.known))) > MAX_KNOWN:
+            raise InputError(f"at most {MAX_KNOWN} resonances can be known")
+    with naming("[measure] peaks"):
+        for mass, _ in (_located(shape_from_text(each)) for each in settings.measure.peaks):
+            if not low < mass < high:
+                raise InputError(f"{mass:g} lies outside the range, {low:g} to {high:g}")
+    with naming("[search]"):
+        list(_scanned_widths(settings, default=(0.01,)))
+
+
+def narrowest_width(settings: Settings, simulated: float) -> float:
+    """The least sigma / mass that the bins must resolve. `simulated` stands in for no width."""
+    peaks = map(shape_from_text, (*settings.search.known, *settings.measure.peaks))
+    return min([*_scanned_widths(settings, (simulated,)), *(_located(each)[1] for each in peaks)])
+
+
+def resonant_ranges(search: SearchSettings) -> tuple[Range, ...]:
+    """The vetoes and the known peaks, whose events need not be like the continuum's."""
+    return (*search.vetoes, *(_extent(shape_from_text(each)) for each in search.known))
+
+
+def _scanned_widths(settings: Settings, default: tuple[float, ...]) -> Iterator[float]:
+    categories = range(1, MOST_CATEGORIES + 1)
+    lines = lines_of(settings.search, categories)
+    if not lines.has_width:
+        lines = Lines(**vars(lines) | {"width": list(np.minimum(default, 0.5))})
+    span = settings.histogram.span
+    ranges = np.clip(settings.search.scanned or [span], *span)
+    for family in lines.families(len(categories), lambda given, _: given):
+        for mass in np.geomspace(ranges[:, 0], ranges[:, 1], _PROBED_MASSES).ravel().tolist():
+            yield from (_located(each)[1] for each in family.at(mass))
+
+
+def _located(shape: Signal) -> Range:
+    """A line shape needs no bins to know its mass and width."""
+    return shape.locate(np.empty(0))
+
+
+def _extent(shape: Signal) -> Range:
+    mass, width = _located(shape)
+    edges = mass * (1 + width * np.arange(-_FURTHEST, _FURTHEST + 1))
+    shares = shape.in_bins(edges)
+    below = np.append(0, np.cumsum(shares)) / shares.sum()
+    low, high = edges[below < _TAIL][-1], edges[below > 1 - _TAIL][0]
+    return min(low, mass * (1 - _NEAREST * width)), max(high, mass * (1 + _NEAREST * width))
