@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import numpy as np
 import optax
@@ -25,7 +27,7 @@ def test_the_optimiser_takes_the_steps_of_optax():
 
 
 @pytest.mark.parametrize("depth", [1, 3])
-def test_backpropagation_trains_the_network_that_jax_does(depth):
+def test_backpropagation_trains_the_network_that_autodiff_does(depth):
     rng = np.random.default_rng(0)
     values, shown = np.float32(rng.normal(size=(3000, 4))), rng.random((3000, 4)) < 0.8
     is_signal = rng.normal(values[:, 0] * values[:, 1]) > 0
@@ -33,13 +35,14 @@ def test_backpropagation_trains_the_network_that_jax_does(depth):
     values[::7, 2] = np.nan
     start = Network(8, depth).initial_layers(8, rng)
     trained, logits = [], []
-    for engine in (NumpyEngine(), JaxEngine(masked_forward)):
+    # JAX differentiates a model that it does not know.
+    for engine in (JaxEngine(partial(masked_forward)), NumpyEngine(), JaxEngine(masked_forward)):
         settings = {"steps": 50, "decay": 0.1, "lasso": 0.03, "rng": np.random.default_rng(1)}
         layers = training.fit(engine, start, lambda r: (values[r], shown[r]), truth, **settings)
         trained.append(jax.tree.leaves(layers))
         logits.append(engine.predict(layers, values, shown[:1]))
-    for one, other in zip(*trained, strict=True):
-        assert one.dtype == np.float32
-        assert one == pytest.approx(other, abs=2e-3)
+    for exact, *others in zip(*trained, strict=True):
+        assert np.array(others).dtype == np.float32
+        assert np.abs(np.array(others) - exact).max() < 2e-3
     assert logits[0].std() > 0.05
     assert logits[0] == pytest.approx(logits[1], abs=5e-3)

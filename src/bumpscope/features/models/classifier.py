@@ -155,7 +155,7 @@ def train(
         overtraining=overtraining(seen, unseen),
         leaks=leaks,
         events=split.sizes,
-        network=replace(network.sized_for(len(split.train)), steps=network.steps),
+        network=replace(network, width=len(scorer.biases[0])),
         seed=seed,
         scorer=scorer,
         left_out=features.left_out,

@@ -9,6 +9,7 @@ import numpy as np
 
 from bumpscope.errors import needs_extra
 from bumpscope.features.models import muon
+from bumpscope.features.models.network import gradients_of, masked_forward, masked_inputs
 from bumpscope.features.models.training import Parameters, Round
 
 with needs_extra("ml"):
@@ -54,7 +55,11 @@ def _block(array: np.ndarray, start: int) -> np.ndarray:
 
 @partial(jax.jit, static_argnums=0)
 def _apply(model: Callable[..., Any], parameters: Parameters, *inputs: Any) -> Any:
-    return model(parameters, *(x if x.dtype == bool else x.astype(jnp.float32) for x in inputs))
+    return model(parameters, *map(_single_precision, inputs))
+
+
+def _single_precision(array: Any) -> Any:
+    return array if array.dtype == bool else array.astype(jnp.float32)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -70,7 +75,13 @@ def _train(
 
     def step(carried: Any, scanned: Any) -> Any:
         (arrays, moments), (rate, *batch) = carried, scanned
-        gradients = jax.grad(loss)(arrays, *batch)
+        if model is masked_forward:
+            # Its own backpropagation is faster than JAX's.
+            layers, (inputs, *truth) = jax.tree.unflatten(nesting, arrays), batch
+            inputs = masked_inputs(*map(_single_precision, inputs))
+            gradients = jax.tree.leaves(gradients_of(layers, inputs, *truth))
+        else:
+            gradients = jax.grad(loss)(arrays, *batch)
         return muon.step(arrays, gradients, moments, rate, work.rules), None
 
     batches = work.rates, work.inputs, work.is_signal, work.negative

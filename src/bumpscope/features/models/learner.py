@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,6 @@ from bumpscope.features.inputs.thinning import thinned
 from bumpscope.features.metrics.judge import HeldOutJudge
 from bumpscope.features.models import training
 from bumpscope.features.models.network import (
-    BATCH,
-    FEWEST_STEPS,
-    PASSES,
     Layers,
     Network,
     masked_forward,
@@ -32,7 +30,7 @@ _TOTAL_DECAY = 110
 # The lasso times the events: the fewer, the more a useless feature seems to tell.
 _TOTAL_LASSO = 330
 # Weights times steps from which JAX's faster steps repay its import and compilation.
-_WORTH_COMPILING = 25_000_000
+_WORTH_COMPILING = 15_000_000
 # A short schedule needs a higher learning rate, by up to this factor.
 _FASTEST_PACE = 3.0
 
@@ -46,8 +44,6 @@ class Learner:
 
     sample: Sample
     network: Network
-    steps: int
-    engine: training.Engine
     scaling: Scaling
     values: np.ndarray
     truth: Truth
@@ -59,25 +55,14 @@ class Learner:
     def of(
         cls, sample: Sample, split: Split, network: Network, rng: np.random.Generator
     ) -> "Learner":
-        sized = network.sized_for(len(split.train))
-        assert sized.steps is not None
-        assert sized.width is not None
         scaling = Scaling.fitted(sample, split.train, network.scaling)
         many = len(split.train) * len(sample.names) > _MANY_VALUES
-        weights = sized.width * (2 * len(sample.names) + (sized.depth - 1) * sized.width)
-        engine: training.Engine = NumpyEngine()
-        if many or weights * sized.steps > _WORTH_COMPILING:
-            from bumpscope.features.models.jax_engine import JaxEngine
-
-            engine = JaxEngine(masked_forward)
         rows, held_truth = thinned(
             sample.truth[split.validation], max(30_000, len(split.validation) // 3), rng
         )
         return cls(
             sample=sample,
-            network=replace(sized, steps=network.steps),
-            steps=sized.steps,
-            engine=engine,
+            network=network,
             scaling=scaling,
             values=scaling.apply(sample.columns, split.train, np.float16 if many else np.float32),
             truth=sample.truth[split.train],
@@ -89,6 +74,24 @@ class Learner:
     @property
     def features(self) -> int:
         return len(self.sample.names)
+
+    @property
+    def sized(self) -> Network:
+        return self.network.sized_for(len(self.truth))
+
+    @property
+    def steps(self) -> int:
+        return self.sized.steps or 0
+
+    @cached_property
+    def engine(self) -> training.Engine:
+        width = self.sized.width or 0
+        weights = width * (2 * self.features + (self.network.depth - 1) * width)
+        if weights * self.steps <= _WORTH_COMPILING and self.values.dtype == np.float32:
+            return NumpyEngine()
+        from bumpscope.features.models.jax_engine import JaxEngine
+
+        return JaxEngine(masked_forward)
 
     def scaled(self, rows: IntArray) -> np.ndarray:
         return self.scaling.apply(self.sample.columns, rows)
@@ -105,7 +108,7 @@ class Learner:
     ) -> Any:
         """Train for a `share` of the network's steps, afresh or from the parameters `start`."""
         if start is None:
-            start = self.network.initial_layers(2 * self.features, self.rng)
+            start = self.sized.initial_layers(2 * self.features, self.rng)
         held_masks = (judged_on or masks)(len(self.held_values))
         haste = min(max(training.USUAL_STEPS / self.steps, 1) ** 0.5, _FASTEST_PACE)
         return training.fit(
@@ -150,13 +153,12 @@ class Learner:
         if it beats a guess, and if its last third has brought no clear gain.
         """
         everything = self.mask(range(self.features))
-        steps = round(max(PASSES / self.truth.squares.sum() / BATCH, FEWEST_STEPS))
-        if steps < self.steps / 2 and self.network.steps is None:
-            short = replace(self, steps=steps)
+        short = replace(self, network=self.network.brief_for(1 / self.truth.squares.sum()))
+        if short.steps < self.steps / 2:
             general = short.fit_subsets()
             refined = short.refine(general, everything, share=0.5)
             judge = HeldOutJudge.of(self.held_truth, self.rng)
-            before, after = (self.loss(judge, each, everything) for each in (general, refined))
+            before, after = (short.loss(judge, each, everything) for each in (general, refined))
             guess = judge.loss(np.zeros(len(self.held_values)))
             if judge.is_clear(guess - after) and not judge.is_clear(before - after):
                 return refined

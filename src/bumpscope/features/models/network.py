@@ -18,15 +18,16 @@ Layers = Sequence[tuple[Any, Any]]
 LARGEST_LOGIT = 15.0
 BATCH = 512
 # After so many passes over its events, a network mostly learns their noise.
-PASSES, FEWEST_STEPS = 42, 350
+_PASSES, _FEWEST_STEPS = 42, 350
+FEW_EVENTS = 13_000
 
 
 @dataclass(frozen=True)
 class Network:
     """`depth` hidden layers of `width` units, trained for `steps` batches of 512 events.
 
-    `width` and `steps` follow the number of events unless given; a classifier of few events may
-    then take fewer steps. `scaling` is "standard", or "max" to divide by each feature's maximum.
+    `width` and `steps` follow the number of events unless given; a small sample may
+    then take less of both. `scaling` is "standard", or "max" to divide by each feature's maximum.
     """
 
     width: int | None = None
@@ -40,15 +41,20 @@ class Network:
             if (value := getattr(self, name)) is not None:
                 check_count(name, value, 1, most)
 
-    def sized_for(self, events: int, passes: float = np.inf) -> "Network":
-        """These settings, with the open ones filled in for at most so many `passes` over events."""
-        # A wider network would only learn a small sample by heart.
-        width = 96 if events > 50_000 else 64 if events > 20_000 else 32
-        steps = min(14 * events**0.5, max(passes * events / BATCH, FEWEST_STEPS))
+    def sized_for(self, events: int) -> "Network":
+        """These settings, with the open ones filled in for so many training events."""
         return replace(
             self,
-            width=self.width or width,
-            steps=self.steps or max(round(steps), 100),
+            width=self.width or (96 if events > 50_000 else 64),
+            steps=self.steps or max(round(14 * events**0.5), 100),
+        )
+
+    def brief_for(self, events: float) -> "Network":
+        """With the open ones filled in for a brief training, which is narrow if events are few."""
+        return replace(
+            self,
+            width=self.width or (32 if events <= FEW_EVENTS else None),
+            steps=self.steps or round(max(_PASSES * events / BATCH, _FEWEST_STEPS)),
         )
 
     def describe(self) -> str:
@@ -83,6 +89,36 @@ def forward(layers: Layers, inputs: Any) -> Any:
     weights, bias = layers[-1]
     tanh = inputs.__array_namespace__().tanh
     return LARGEST_LOGIT * tanh((inputs @ weights + bias) / LARGEST_LOGIT)
+
+
+def gradients_of(layers: Layers, inputs: Any, is_signal: Any, negative: Any) -> Layers:
+    """Of the mean cross entropy of `forward`, by backpropagation."""
+    xp, outputs, slopes = inputs.__array_namespace__(), [inputs], []
+    for weights, biases in layers[:-1]:
+        # SiLU is y = h (1 + tanh h) of h = x / 2, and its slope is y + (1 - y) (1 + tanh h) / 2.
+        half = outputs[-1] @ (weights / 2)
+        half += biases / 2
+        gate = xp.tanh(half)
+        gate += 1
+        output = half
+        output *= gate
+        gate *= 0.5
+        gate *= 1 - output
+        gate += output
+        outputs.append(output)
+        slopes.append(gate)
+    weights, bias = layers[-1]
+    bounded = xp.tanh((outputs[-1] @ weights + bias) / LARGEST_LOGIT)
+    error = (1 / (1 + xp.exp(-LARGEST_LOGIT * bounded)) - is_signal) * (1 - bounded**2)
+    error = xp.where(negative, -error, error) / len(error)
+    gradients = [(error @ outputs[-1], error.sum(keepdims=True))]
+    errors, ones = error[:, None] * weights, xp.ones_like(error)
+    for index in reversed(range(len(slopes))):
+        errors *= slopes[index]
+        gradients.append((outputs[index].T @ errors, ones @ errors))
+        if index:
+            errors = errors @ layers[index][0].T
+    return gradients[::-1]
 
 
 def masked_inputs(values: Any, shown: Any) -> Any:

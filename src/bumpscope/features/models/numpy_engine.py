@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bumpscope.arrays import CACHE_ELEMENTS, BoolArray
+from bumpscope.arrays import CACHE_ELEMENTS
 from bumpscope.features.models import muon
-from bumpscope.features.models.network import LARGEST_LOGIT, Layers, forward, masked_inputs
+from bumpscope.features.models.network import Layers, forward, gradients_of, masked_inputs
 from bumpscope.features.models.training import Round
 
 
@@ -22,43 +22,12 @@ class NumpyEngine:
         moments = moments or muon.at_rest(arrays)
         batches = zip(masked_inputs(*work.inputs), work.is_signal, work.negative, strict=True)
         for rate, batch in zip(work.rates, batches, strict=True):
-            gradients = _packed(_gradients(_unpacked(*arrays), *batch))
+            gradients = _packed(gradients_of(_unpacked(*arrays), *batch))
             arrays, moments = muon.step(arrays, gradients, moments, rate, work.rules)
         return _unpacked(*arrays), moments
 
     def fetch(self, layers: Layers) -> Layers:
         return layers
-
-
-def _gradients(
-    layers: Layers, inputs: np.ndarray, is_signal: BoolArray, negative: BoolArray
-) -> Layers:
-    """Of the mean cross entropy of `forward`, by backpropagation."""
-    outputs, slopes = [inputs], []
-    for weights, biases in layers[:-1]:
-        # SiLU is y = h (1 + tanh h) of h = x / 2, and its slope is y + (1 - y) (1 + tanh h) / 2.
-        half = outputs[-1] @ (weights / 2)
-        half += biases / 2
-        gate = np.tanh(half)
-        gate += 1
-        output = np.multiply(half, gate, out=half)
-        gate *= 0.5
-        gate *= 1 - output
-        gate += output
-        outputs.append(output)
-        slopes.append(gate)
-    weights, bias = layers[-1]
-    bounded = np.tanh((outputs[-1] @ weights + bias) / LARGEST_LOGIT)
-    error = (1 / (1 + np.exp(-LARGEST_LOGIT * bounded)) - is_signal) * (1 - bounded**2)
-    error = np.where(negative, -error, error) / len(error)
-    gradients = [(error @ outputs[-1], error.sum(keepdims=True))]
-    errors, ones = error[:, None] * weights, np.ones_like(error)
-    for index in reversed(range(len(slopes))):
-        errors *= slopes[index]
-        gradients.append((outputs[index].T @ errors, ones @ errors))
-        if index:
-            errors = errors @ layers[index][0].T
-    return gradients[::-1]
 
 
 def _packed(layers: Layers) -> list[np.ndarray]:

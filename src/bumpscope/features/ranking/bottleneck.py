@@ -39,7 +39,7 @@ def _next(learner: Learner, judge: HeldOutJudge, chosen: list[int]) -> Choice:
         return Choice(left[0])
     mask, engine = learner.mask(chosen), JaxEngine(_with_bottleneck)
     start = (
-        learner.network.initial_layers(2 * learner.features + 1, learner.rng),
+        learner.sized.initial_layers(2 * learner.features + 1, learner.rng),
         learner.rng.normal(scale=0.01, size=learner.features).astype(np.float32),
     )
     layers, neuron = learner.fit(always(mask), start, engine=engine)

@@ -14,7 +14,7 @@ from bumpscope.features.inputs.table import PLACEHOLDERS, TableLike, check_count
 from bumpscope.features.metrics.distributions import shapes
 from bumpscope.features.metrics.reach import Yields
 from bumpscope.features.metrics.screening import idle_columns, leaking_columns, without_leaks
-from bumpscope.features.models.network import PASSES, Network
+from bumpscope.features.models.network import FEW_EVENTS, Network
 from bumpscope.features.ranking.curve import measure
 from bumpscope.features.ranking.result import Ranking
 from bumpscope.features.ranking.task import RankingTask
@@ -100,14 +100,16 @@ def rank_sample(sample: Sample, split: Split, plan: Plan, seed: int) -> Ranking:
     if not useful.names:
         raise InputError("every feature is constant or missing, so there is nothing to rank")
     size = min(plan.max_features or len(sample.names), len(sample.names))
-    passes = PASSES if plan.method == "masked" else np.inf
+    network, events = plan.network or Network(), len(split.train)
+    if plan.method == "masked" and events <= FEW_EVENTS:
+        network = network.brief_for(events)
     task = RankingTask(
         sample=useful,
         split=split,
         scored=np.concatenate([split.train_check, split.validation, split.test]),
         size=min(size, len(useful.names)),
         kept=len(plan.keep),
-        network=(plan.network or Network()).sized_for(len(split.train), passes),
+        network=network.sized_for(events),
         rng=np.random.default_rng([seed, 1]),
     )
     outcome = run(task)
