@@ -136,6 +136,21 @@ def test_a_known_or_vetoed_peak_is_no_excess_and_bends_no_cut(written, declared)
     assert np.isfinite(result.limits.observed).all()
 
 
+def test_a_peak_is_measured_beside_a_known_one(written, tmp_path):
+    rng = np.random.default_rng(5)
+    data = [continuum(12_000, rng), peak(5000, 91, rng, shift=0), peak(1000, 125, rng)]
+    lines = 'width = 0.02\nknown = "90,0.02"\n[measure]\npeaks = "gaussian:123,0.02"'
+    bs.run(written(lines, COARSE, data=data)).save(tmp_path / "run.json")
+    result = bs.load(tmp_path / "run.json")
+    (found,) = result.measurement.peaks
+    assert found.mass == pytest.approx(125, abs=3 * found.mass_error)
+    assert found.mass_error == pytest.approx(2 / 900**0.5, rel=0.4)
+    assert found.width == pytest.approx(2 / 125, abs=3 * found.width_error)
+    assert found.events == pytest.approx(1000 * stats.norm.sf(-1.5), abs=3 * found.error)
+    assert result.measurement.summary().verdict[:30] in repr(result)
+    assert result.plot(kind="measure").has_data()
+
+
 def test_a_signal_in_a_veto_gets_no_limit(written):
     result = bs.run(written("width = 0.05\nveto = [[130, 150], [60, 62]]", WITH_LIMITS))
     assert result.signal_limits is None
@@ -238,6 +253,7 @@ def test_the_plots_carry_the_labels_of_the_file(written, tmp_path):
         ("template = true", "needs both data and a simulated background"),
         ('[measure]\npeaks = "3.1,0.01"', "[measure] peaks: 3.1 lies outside the range"),
         ('[measure]\nfree = "mass"', "[measure] free describes peaks"),
+        ('[measure]\npeaks = "99,0.01"\nfree = "alpha"', "[measure]: free names 'alpha'"),
         ("[plots]\nenergy = 13000", "[plots] energy must be a number of TeV"),
         ("[plots]\nexperiment = 5", "[plots] experiment must be text"),
         ('[plots]\nexperiement = "CMS"', "did you mean experiment?"),

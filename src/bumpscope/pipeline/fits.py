@@ -18,9 +18,16 @@ from bumpscope.inference.limits_result import Limits
 from bumpscope.inference.systematics import Systematics
 from bumpscope.inference.upper_limits import limits
 from bumpscope.likelihood.hypotheses import Channels, ladder
+from bumpscope.measurement.measure import measure
+from bumpscope.measurement.result import Measurement
 from bumpscope.pipeline.selection import Selection, SharesByMass, SimulatedSignal
 from bumpscope.pipeline.settings.shapes import Range, lines_of
-from bumpscope.pipeline.settings.tables import MOST_CATEGORIES, LimitSettings, Settings
+from bumpscope.pipeline.settings.tables import (
+    MOST_CATEGORIES,
+    LimitSettings,
+    MeasureSettings,
+    Settings,
+)
 from bumpscope.scan.search import search
 from bumpscope.scan.search_result import Search
 from bumpscope.signals import Template
@@ -142,6 +149,12 @@ def signal_limits(
     """Each signal has its own shape in each category."""
     shapes = _templates(_by_category(signals, range(1, len(problem.spectra) + 1)))
     return _limits(problem, shapes, signals, given)
+
+
+def measure_peaks(problem: Problem, given: MeasureSettings) -> Measurement:
+    """Their yields are free in each category, as they need not be like the simulated signal."""
+    peaks = list(map(shape_from_text, given.peaks))
+    return measure(problem.spectra, peaks, free=given.free or None, **problem.background_options())
 
 
 def _limits(

@@ -9,6 +9,7 @@ import numpy as np
 from bumpscope.features.construction.result import Construction
 from bumpscope.features.ranking.result import Ranking
 from bumpscope.inference.limits_result import Limits
+from bumpscope.measurement.result import Measurement
 from bumpscope.pipeline.sculpting import Sculpting
 from bumpscope.pipeline.selection import Selection
 from bumpscope.result import Result
@@ -48,6 +49,7 @@ class AnalysisRun(Result):
     notes: tuple[str, ...]
     seed: int
     further_validations: tuple[Validation, ...] = ()
+    measurement: Measurement | None = None
     style: PlotStyle | None = None
 
     def plot_style(self) -> PlotStyle:
@@ -72,6 +74,9 @@ class AnalysisRun(Result):
         tables += [self._signals(), *self._variations(), *found.tables]
         tables += [table for each in self._failed_validations() for table in each.summary().tables]
         notes = [*self.notes, *selection.notes, *found.notes]
+        if self.measurement:
+            measured = self.measurement.summary()
+            tables, notes = [*tables, *measured.tables], [*notes, *measured.notes]
         if self.limits:
             # The search has already said where the sensitivity is low.
             notes += [note for note in self.limits.summary().notes if "sensitivity" not in note]
@@ -88,6 +93,7 @@ class AnalysisRun(Result):
             "search": self.search,
             "baseline": self.baseline if self.selection.cuts else None,
             "limits": self.limits,
+            "measure": self.measurement,
         }
         return {name: result for name, result in steps.items() if result is not None}
 

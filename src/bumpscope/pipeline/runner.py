@@ -122,6 +122,9 @@ class Pipeline:
         limits, signal_limits = (
             (None, None) if "limits" in skip else self._limits(selection, together)
         )
+        measurement = None
+        if settings.measure.peaks:
+            measurement = step("measure", fits.measure_peaks, together, settings.measure)
         result = AnalysisRun(
             search=found,
             baseline=baseline,
@@ -138,6 +141,7 @@ class Pipeline:
             notes=self.inputs.notes,
             seed=seed,
             further_validations=tuple(validations[1:]),
+            measurement=measurement,
             style=settings.plots.updated(PlotStyle(luminosity=settings.limits.luminosity)),
         )
         blinded = self.inputs.blinded_paths()

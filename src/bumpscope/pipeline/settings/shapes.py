@@ -10,6 +10,7 @@ from bumpscope.background.known import MAX_KNOWN
 from bumpscope.background.named import model_from_text, shape_from_text
 from bumpscope.errors import InputError
 from bumpscope.io.sources import naming
+from bumpscope.measurement.parameters import free_names, starting_values
 from bumpscope.pipeline.settings.tables import MOST_CATEGORIES, SearchSettings, Settings
 from bumpscope.signals import Signal
 from bumpscope.signals.recipe import Lines
@@ -19,6 +20,8 @@ Range = tuple[float, float]
 # A known peak reaches this many sigmas, or further while its tail holds this share of it.
 _NEAREST, _FURTHEST, _TAIL = 4, 10, 0.002
 _PROBED_MASSES = 9
+# A line shape needs none to know its mass and width.
+_NO_BINS = np.empty(0)
 
 
 def lines_of(search: SearchSettings, categories: Sequence[int]) -> Lines:
@@ -46,9 +49,12 @@ def check_shapes(settings: Settings) -> None:
         if len(list(map(shape_from_text, search.known))) > MAX_KNOWN:
             raise InputError(f"at most {MAX_KNOWN} resonances can be known")
     with naming("[measure] peaks"):
-        for mass, _ in (_located(shape_from_text(each)) for each in settings.measure.peaks):
+        peaks = list(map(shape_from_text, settings.measure.peaks))
+        for mass, _ in map(_located, peaks):
             if not low < mass < high:
                 raise InputError(f"{mass:g} lies outside the range, {low:g} to {high:g}")
+    with naming("[measure]"):
+        free_names(settings.measure.free or None, [starting_values(p, _NO_BINS) for p in peaks])
     with naming("[search]"):
         list(_scanned_widths(settings, default=(0.01,)))
 
@@ -77,8 +83,7 @@ def _scanned_widths(settings: Settings, default: tuple[float, ...]) -> Iterator[
 
 
 def _located(shape: Signal) -> Range:
-    """A line shape needs no bins to know its mass and width."""
-    return shape.locate(np.empty(0))
+    return shape.locate(_NO_BINS)
 
 
 def _extent(shape: Signal) -> Range:
