@@ -1,4 +1,5 @@
 import re
+import tomllib
 from dataclasses import is_dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import bumpscope as bs
 from bumpscope.pipeline.events.normalisation import Loader
 from bumpscope.pipeline.runner import Pipeline
 from bumpscope.pipeline.settings.analysis_file import settings_of
+from bumpscope.pipeline.settings.shapes import check_shapes
 from bumpscope.pipeline.store import Store
 
 OBJECTS = 'objects = ["j1", "j2"]'
@@ -197,3 +199,9 @@ def test_the_manual_lists_every_key():
     manual = (Path(__file__).parents[2] / "docs" / "run.md").read_text()
     for *_, key in keys_of(settings_of(VALID)):
         assert key in ("s", "v") or re.search(rf"`\[?{key}(\.NAME)?\]?`", manual), key
+
+
+def test_the_manuals_tables_are_valid():
+    manual = (Path(__file__).parents[2] / "docs" / "run.md").read_text()
+    (block,) = re.findall(r"```toml\n(\[search\].*?)```", manual, re.DOTALL)
+    check_shapes(settings_of(VALID | {"histogram": {"range": [5, 200]}} | tomllib.loads(block)))
