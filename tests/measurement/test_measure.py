@@ -221,6 +221,7 @@ def test_a_tall_neighbour_does_no_harm(settings):
     assert peak.mass == pytest.approx(125, abs=2.5 * peak.mass_error)
     assert peak.events == pytest.approx(4000, abs=2.5 * peak.error)
     assert peak.error < 600
+    assert [round(each.mass) for each in measured.known[0]] == [135] * ("known" in settings)
     assert any("another peak at 135" in note for note in measured.notes) == (not settings)
 
 
@@ -249,7 +250,13 @@ def test_it_is_saved_drawn_and_reported(tmp_path):
     loaded = bs.load(tmp_path / "m.json")
     assert loaded == measured
     assert loaded.peaks[0].natural_width_error == measured.peaks[0].natural_width_error > 0
-    assert list(loaded.plots()) == ["spectrum", "spectrum 2", "correlations"]
+    assert list(loaded.plots()) == [
+        "channels",
+        "weighted sum",
+        "spectrum",
+        "spectrum 2",
+        "correlations",
+    ]
     loaded.save_report(tmp_path / "m.html")
     assert "Γ [GeV]" in (tmp_path / "m.html").read_text(encoding="utf-8")
     assert not hasattr(loaded.peaks[0], "alpha")

@@ -35,7 +35,7 @@ _BRIDGED = 3
 # Tuning leaves out so many sigmas on each side of a signed shape.
 _MASKED = 6
 # Below this p-value a background is tuned in a second way.
-_DOUBTFUL = 1e-4
+_DOUBTFUL = 0.01
 # Two equal Gaussians are correlated this much 4 sigmas apart.
 _ALIKE = 0.02
 # A declared peak of this significance has found its events.
@@ -59,12 +59,20 @@ def fit_over(
     if not any(isinstance(model, Background | None) for model in models):
         return over([])
     found = over([index for index, peak in enumerate(peaks) if peak.nominal.min() >= 0])
-    if found[1].goodness.p_value > _DOUBTFUL:
+    if not _is_doubtful(*found):
         return found
-    # A known peak is supple and has no price, so it may have taken the place of a turn-on.
+    # A known peak has no price, so it may have taken the place of a turn-on or a step.
     other = over([])
-    is_better = other[1].goodness.chi2 < found[1].goodness.chi2
-    return other if is_better and other[1].significances.min() > WEAK else found
+    # If a peak has another shape than was given, features take its place, and that is no remedy.
+    if found[1].goodness.failed and other[1].significances.min() < WEAK:
+        return found
+    return min(found, other, key=lambda each: each[1].akaike)
+
+
+def _is_doubtful(branch: Branch, fit: JointFit) -> bool:
+    has_features = any(not c.is_peak for each in branch.tuned.fits for c in each.components)
+    was_stiff = len(fit.coefficients) > branch.likelihood.basis.rank
+    return has_features or was_stiff or fit.goodness.p_value < _DOUBTFUL
 
 
 def _masking(model: Any, spectrum: Spectrum, signed: Sequence[MovingPeak]) -> Any:
@@ -105,7 +113,11 @@ def _over_tuned(
         if peaks[index].free and index not in placed:
             replaced |= own >= own.max(initial=_ALIKE)
     branch = branch_of(tuned, replaced)
-    return branch, with_needed_modes(JointFit.of(branch.likelihood, peaks, values), tuned)
+    likelihood = branch.likelihood
+    # Modes that add, as they do for a yield, would let a wide peak stand on a negative background.
+    if tuned.holding(branch.peaks).basis.is_exponential:
+        likelihood = likelihood.in_basis(replace(likelihood.basis, tangent=None, origin=0.0))
+    return branch, with_needed_modes(JointFit.of(likelihood, peaks, values), tuned)
 
 
 def _over_functions(
@@ -118,14 +130,15 @@ def _over_functions(
     shares = [
         _Share(model, _bridged(each, peaks)) for model, each in zip(models, spectra, strict=True)
     ]
-    start, nll = None, np.inf
+    last, nll = None, np.inf
     is_exact = all(isinstance(model, LogLinear) and model.order != "auto" for model in models)
     for _ in range(_MOST_PASSES):
         tuned = prepare_channels(spectra, shares if len(shares) > 1 else shares[0])
+        start = None if last is None else np.append(tuned.likelihood().coefficients, last)
         fit = JointFit.of(tuned.likelihood(), peaks, values, start)
         if is_exact or abs(fit.nll - nll) < _SETTLED:
             break
-        (events, slopes), start, nll = fit.signal, fit.coordinates, fit.nll
+        (events, slopes), last, nll = fit.signal, fit.coordinates, fit.nll
         own = values * (fit.background / (fit.background + events).clip(1e-100)).clip(0)
         shares = [
             _Share(

@@ -67,10 +67,10 @@ class JointFit:
         values: FloatArray,
         start: FloatArray | None = None,
     ) -> JointFit:
-        """From the coordinates `start` if that gives a sound fit, or from the rough values."""
+        """From the point `start` if that gives a sound fit, or from the rough values."""
         rough = np.append(likelihood.coefficients, _rough_yields(likelihood, peaks, values))
         fit = cls(likelihood, peaks, values, rough)
-        near = fit._from(fit._explored(()) if start is None else np.append(fit.coefficients, start))
+        near = fit._from(fit._explored(()) if start is None else start)
         moved = np.abs(near.coordinates[peaks.names == "mass"]).max(initial=0)
         if moved < _MASS_REACH and near.significances.min() > WEAK and near.goodness.p_value > 0.01:
             return near
@@ -123,6 +123,12 @@ class JointFit:
             likelihood, self.values, self.signal[0] * (likelihood.inverse_weights > 0)
         )
         return Goodness.of(as_one.chi2, max(as_one.ndf + 1 - len(self.coordinates), 1))
+
+    @property
+    def akaike(self) -> float:
+        """The information criterion, which here also charges for widened errors."""
+        weights = self.likelihood.inverse_weights
+        return 2 * (self.nll + len(self.point)) - float(np.log(weights[weights > 0]).sum())
 
     @cached_property
     def significances(self) -> FloatArray:

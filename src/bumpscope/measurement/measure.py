@@ -73,6 +73,7 @@ def measure(
         channels=tuple(spectra.names),
         background=fit.background,
         background_errors=np.linalg.norm(modes, axis=0),
+        known=tuple(tuple(p.component() for p in each.known) for each in branch.tuned.channels),
         models={_name(each): rise for each, rise in zip(branches, rises.tolist(), strict=True)},
         goodness=fit.goodness,
         converged=fit.converged,

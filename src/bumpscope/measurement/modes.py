@@ -42,10 +42,10 @@ def with_needed_modes(fit: JointFit, tuned: Tuned) -> JointFit:
     likelihood = replace(
         fit.likelihood,
         basis=replace(basis, functions=functions, precision=precision),
-        coefficients=np.append(fit.coefficients, zeros),
-        background=fit.background.clip(1e-100),
+        coefficients=np.append(fit.likelihood.coefficients, zeros),
     )
-    return JointFit.of(likelihood, fit.peaks, fit.values, fit.coordinates)
+    start = np.concatenate([fit.coefficients, zeros, fit.coordinates])
+    return JointFit.of(likelihood, fit.peaks, fit.values, start)
 
 
 def _count(fit: JointFit, modes: FloatArray) -> int:

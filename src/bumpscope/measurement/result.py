@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.fit import Component
 from bumpscope.background.goodness import Goodness, judged
 from bumpscope.measurement.fitting import WEAK
 from bumpscope.result import Result
@@ -46,7 +47,7 @@ class MeasuredPeak:
     @property
     def is_weak(self) -> bool:
         """Whether its fitted mass and shape may be those of a fluctuation."""
-        return len(self.intervals) > 1 and not self.z >= WEAK
+        return len(self.intervals) > 1 and not (self.z >= WEAK and self.events > 2 * self.error)
 
     def __getattr__(self, name: str) -> float:
         held = vars(self).get("errors" if name.endswith("_error") else "parameters", {})
@@ -69,8 +70,8 @@ class Measurement(Result):
 
     `correlations` are those of the fitted parameters, in the order of `names`, from the curvature
     of the likelihood. `background`, which includes any other peaks, and `background_errors` have
-    the channels' bins end to end. `models` says how far the penalised -2 ln L of each background
-    model lies above the best. `goodness` is that of the whole fit.
+    the channels' bins end to end. `known` has each channel's known peaks. `models` says how far the
+    penalised -2 ln L of each background model lies above the best. `goodness` is the whole fit's.
     """
 
     peaks: tuple[MeasuredPeak, ...]
@@ -79,6 +80,7 @@ class Measurement(Result):
     channels: tuple[str, ...]
     background: FloatArray
     background_errors: FloatArray
+    known: tuple[tuple[Component, ...], ...]
     models: dict[str, float]
     goodness: Goodness
     converged: bool
@@ -112,8 +114,8 @@ class Measurement(Result):
         verdict = f"The peak {'; that '.join(each)}."
         if weak := [str(number) for number, peak in enumerate(self.peaks, 1) if peak.is_weak]:
             verdict = (
-                f"With less than {WEAK}σ over this background, the mass and shape of peak "
-                f"{' and peak '.join(weak)} may be those of a fluctuation. {verdict}"
+                f"Peak {' and peak '.join(weak)} can hardly be told from this background, so a "
+                f"mass and a shape may be those of a fluctuation. {verdict}"
             )
         facts = {"background": min(self.models, key=self.models.__getitem__)}
         tables = [self._table(number, peak) for number, peak in enumerate(self.peaks, 1)]
