@@ -2,6 +2,7 @@
 
 python benchmarks/surveys.py [--size 50] [--surveys 200] [--signals 0] [--first SEED] [GROUP ...]
 
+The groups are plain, all, unseen, and events, whose spectra are filled from shared events.
 Each survey has spectra of its own. With --signals, that many more surveys are formed from the last
 one, each with one more spectrum: a PLAIN one with a signal of 10 sigma at mid-range.
 """
@@ -16,6 +17,7 @@ from unseen_backgrounds import UNSEEN
 import bumpscope as bs
 
 GROUPS = {"plain": PLAIN, "all": [*PLAIN, *FEATURED], "unseen": UNSEEN}
+CATEGORIES = ["all=1", "central=abs(a_eta) < 1", "hard=a_pt + b_pt > 130"]
 
 
 def signal_free(families, size, first):
@@ -33,6 +35,17 @@ def with_signal(seed):
     return bs.Spectrum(case.edges, rng.poisson(case.expected + signal)), case.width
 
 
+def cut_events(seed):
+    """Three unrelated objects above pT cuts. With `CATEGORIES`, 12 spectra share these events."""
+    rng, events = np.random.default_rng([seed, 11]), {}
+    count = int(10 ** rng.uniform(3, 5.5))
+    for name in "abc":
+        events[f"{name}_pt"] = rng.uniform(20, 60) * (1 + rng.pareto(rng.uniform(3, 6), count))
+        events[f"{name}_eta"] = rng.triangular(-2.5, 0, 2.5, count)
+        events[f"{name}_phi"] = rng.uniform(-np.pi, np.pi, count)
+    return events
+
+
 def share(marks):
     rate = np.mean(marks)
     return f"{rate:.2%} ± {np.sqrt(rate * (1 - rate) / len(marks)):.2%}"
@@ -40,11 +53,15 @@ def share(marks):
 
 def false_alarms(group, size, surveys, first):
     """Prints them, and gives the last survey."""
-    wholes, own = [], {}
+    wholes, own, size = [], {}, 12 if group == "events" else size
     for start in range(first, first + size * surveys, size):
-        found = bs.survey(*signal_free(GROUPS[group], size, start), rng=start)
+        if group == "events":
+            filled = {"objects": list("abc"), "categories": CATEGORIES}
+            found, label = bs.survey(cut_events(start), 0.05, **filled, rng=start), f" {start}"
+        else:
+            found, label = bs.survey(*signal_free(GROUPS[group], size, start), rng=start), ""
         wholes.append((found.global_p, found.global_z))
-        own |= {name: found.searches[name].significance for name in found.sound}
+        own |= {name + label: found.searches[name].significance for name in found.sound}
     p, z = np.transpose(wholes)
     print(
         f"{group}, {surveys} surveys of {size}: p < 0.1 in {share(p < 0.1)}, up to {z.max():.2f}σ"

@@ -11,6 +11,7 @@ import pytest
 import uproot
 import vector
 from click.testing import CliRunner
+from surveys import cut_events
 
 import bumpscope as bs
 from bumpscope.cli.main import main
@@ -106,7 +107,7 @@ def test_events_fill_each_combination_in_each_category(form, monkeypatch):
     pq.write_table(pa.table(table), "events.parquet")
     given = "events.parquet" if form == "file" else form(table)
     categories = ["flavour", "tagged=tags > 0"]
-    found = fill_spectra(given, ["l1", "l2", "j1"], categories, 0.025, select="l1_pt > 25")
+    found = fill_spectra(given, ["l1", "l2", "j1"], categories, 0.025, True, select="l1_pt > 25")
     assert len(found.spectra) == 3 * 4
     for name, objects, passes in (
         ("flavour=mu/l1+l2", ("l1", "l2"), table["flavour"] == "mu"),
@@ -121,9 +122,20 @@ def test_events_fill_each_combination_in_each_category(form, monkeypatch):
         assert np.diff(np.log(spectrum.edges)) == pytest.approx(0.025)
 
 
+@pytest.mark.parametrize("seed", [228, 444, 456])
+def test_the_peak_that_cuts_on_pt_make_is_left_out(seed):
+    """Over the whole range, a fit takes it for a broad resonance."""
+    table = {name: column[:20_000] for name, column in cut_events(seed).items()}
+    (whole,) = fill_spectra(table, ["b", "c"], step=0.025, whole_range=True).spectra["b+c"]
+    found = bs.survey(table, 0.05, objects=["b", "c"], toys=200, rng=0)
+    start = found.searches["b+c"].background.spectrum.edges[0]
+    assert 0.9 < start / whole.centres[whole.values().argmax()] < 1.25
+    assert found.global_p > 0.05
+
+
 def test_lists_of_objects_are_taken_by_place(shared_data):
     path = shared_data / "formats" / "nanoAOD_2015_CMS_Open_Data_ttbar.root"
-    found = fill_spectra(path, ["Jet", "Muon[0]"], step=0.05, weight="1")
+    found = fill_spectra(path, ["Jet", "Muon[0]"], step=0.05, whole_range=True, weight="1")
     assert {"Jet[0]+Jet[1]", "Jet[0]+Jet[1]+Muon[0]"} < set(found.spectra)
     with uproot.open(path) as file:
         pairs = np.count_nonzero(file["Events/nJet"].array(library="np") >= 2)

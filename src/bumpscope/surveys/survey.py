@@ -46,6 +46,7 @@ def survey(
     select: str | None = None,
     weight: str | None = None,
     bin_width: float | None = None,
+    whole_range: bool = False,
     toys: int = 10_000,
     rng: Seed = None,
     executor: Executor | None = None,
@@ -55,7 +56,8 @@ def survey(
     `spectra` is a dict by name, a list, or the names of files, as "many.root:sr/*". With `objects`
     it is a table or files of events: the mass of every two, three and four of the objects is then
     filled in each of `categories`, which are cuts, for the events that pass `select`. Bins are
-    `bin_width` × mass wide, by default half the narrowest `width`, or 1%.
+    `bin_width` × mass wide, by default half the narrowest `width`, or 1%. They start above the
+    peak that cuts on pT make, unless you ask for the `whole_range`.
 
     `width`, `signal`, `background`, `known`, `veto` and `mass_range` are those of `search`. Each
     may be a dict by name, whose keys may hold wildcards. The leading spectra get `toys` toys, and
@@ -66,10 +68,13 @@ def survey(
     seed, toys = seed_of(rng), checked_count("toys", toys)
     if objects is not None:
         step = step_for(width, signal) if bin_width is None else bin_width
-        spectra = fill_spectra(spectra, objects, categories, step, select=select, weight=weight)
-    elif categories or select or weight or bin_width:
+        spectra = fill_spectra(
+            spectra, objects, categories, step, whole_range, select=select, weight=weight
+        )
+    elif categories or select or weight or bin_width or whole_range:
         raise InputError(
-            "categories, select, weight and bin_width apply to events; name their objects too"
+            "categories, select, weight, bin_width and whole_range apply to events; "
+            "name their objects too"
         )
     given = collected(spectra)
     settings = by_name(

@@ -51,6 +51,9 @@ _READING = ("mass_range", "rebin", "values", "gaps", "poisson")
     type=float,
     help="Of the bins to fill, over their mass.  [default: half the narrowest --width, or 0.01]",
 )
+@click.option(
+    "--whole-range", is_flag=True, help="Fill them below the peak that cuts on pT make, too."
+)
 @select_option
 @weight_option
 @line_options
@@ -83,6 +86,7 @@ def command(
     objects: tuple[str, ...],
     category: tuple[str, ...],
     bin_width: float | None,
+    whole_range: bool,
     select: str | None,
     weight: str | None,
     decimal: str | None,
@@ -110,10 +114,13 @@ def command(
             raise InputError(f"--{unused[0]} applies to spectra; cut events with --select")
         events = {"select": select, "weight": weight, "decimal": decimal}
         step = step_for(settings["signal"]) if bin_width is None else bin_width
-        spectra = fill_spectra(files, comma_separated(objects), category, step, **events)
-    elif category or bin_width or select or weight:
+        spectra = fill_spectra(
+            files, comma_separated(objects), category, step, whole_range, **events
+        )
+    elif category or bin_width or whole_range or select or weight:
         raise InputError(
-            "--category, --bin-width, --select and --weight apply to events; give their --objects"
+            "--category, --bin-width, --whole-range, --select and --weight apply to events; "
+            "give their --objects"
         )
     else:
         spectra = read_spectra(files, decimal, **reading)
