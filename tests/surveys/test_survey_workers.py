@@ -21,13 +21,20 @@ EDGES = np.linspace(100, 300, 41)
 COUNTS = np.random.default_rng(0).poisson(3000 * np.exp(-np.arange(40) / 12), (5, 40)) * 1.0
 LINE = "survey many.root --width 0.04 --toys 300 --json --no-plot"
 SCRIPT = """
+import time
 import bumpscope as bs
 from bumpscope.surveys import survey
 from bumpscope.toys import workers
+from bumpscope.toys.engine import run_grid
 
 survey._BINS_PER_PROCESS, workers.usable_cores = 1, lambda: 2
 print("started")
 bs.survey("many.root", 0.04, toys=300, rng=0).save("script.json")
+
+# As Ctrl-C does, this leaves a run while most of its tasks are waiting.
+run = run_grid([lambda rng, count: time.sleep(0.2)] * 500, 1, block=1, rng=0, processes=2)
+next(run)
+del run
 """
 
 
@@ -49,9 +56,11 @@ def run(line):
     return result.stdout
 
 
-def test_a_script_needs_no_guard_for_its_processes():
+def test_a_script_needs_no_guard_for_its_processes_and_can_leave_them():
     Path("script.py").write_text(SCRIPT)
-    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "script.py"], capture_output=True, text=True, check=True, timeout=300
+    )
     assert (done.stdout, done.stderr) == ("started\n", "")
     with ThreadPoolExecutor(3) as threads:
         assert bs.load("script.json") == survey(executor=threads)
@@ -59,7 +68,9 @@ def test_a_script_needs_no_guard_for_its_processes():
 
 def test_merged_shards_equal_one_run():
     assert [run(f"{LINE} --shard {job}/2") for job in (0, 1)] == ["", ""]
-    merged = run("merge survey-0-of-2.shard survey-1-of-2.shard --json --no-plot")
+    merged = run(
+        "merge survey-0-of-2.shard survey-1-of-2.shard --json --no-plot --experiment ATLAS"
+    )
     assert json.loads(merged) == survey().to_dict()
 
 

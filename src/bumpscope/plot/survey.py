@@ -55,6 +55,7 @@ def draw_p_values(ax: Axes, found: Survey) -> None:
     least = max(p[0], _LEAST_P)
     ax.set(xscale="log", yscale="log", xlim=(0.7, len(p) + 1), ylim=(1.3, min(least, line) / 30))
     ax.set(xlabel="Rank", ylabel="Global p of the spectrum alone")
+    ax.xaxis.set(major_formatter="{x:,.0f}", minor_formatter="")
     ax.legend(loc="upper right", fontsize="small", ncols=2, framealpha=1)
     title = f"First is {found.names[0]}: {found.significance.describe_z()} over all spectra"
     set_verdict(ax, title)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import multiprocessing
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -26,20 +26,26 @@ def local_workers(blocks: int, processes: int | None) -> AbstractContextManager[
     return pool(count, processes is not None) if count > 1 else nullcontext()
 
 
-@contextmanager
-def pool(count: int, processes: bool) -> Iterator[Executor]:
-    """Loky's processes do not import the user's script again, and they take its lambdas."""
-    if not processes or count == 1:
-        with ThreadPoolExecutor(count) as threads:
-            yield threads
-        return
-    from joblib.externals.loky import ProcessPoolExecutor
+def pool(count: int, processes: bool) -> Executor:
+    return _Processes(count) if processes and count > 1 else ThreadPoolExecutor(count)
 
-    executor = ProcessPoolExecutor(count, env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"})
-    try:
-        yield executor
-    finally:
-        executor.shutdown(kill_workers=True)
+
+class _Processes(Executor):
+    """Loky's, which do not import the user's script again. Leaving the pool ends them at once."""
+
+    def __init__(self, count: int) -> None:
+        from joblib.externals.loky import ProcessPoolExecutor
+
+        one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        self._loky = ProcessPoolExecutor(count, env=one_thread)
+
+    def submit(self, *task: Any, **keywords: Any) -> Future[Any]:
+        future = self._loky.submit(*task, **keywords)
+        future.cancel = lambda: False  # Loky hangs if it is shut down with a cancelled task.
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._loky.shutdown(wait, kill_workers=True)
 
 
 def submitter(executor: Executor) -> Callable[[partial[Any]], Future[Any]]:

@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bumpscope.cli.options.files import check_output, checksums
+from bumpscope.cli.options.output import OUTPUT_NAMES
 from bumpscope.cli.options.parameters import Command, Decorator, with_parameters
 from bumpscope.errors import InputError, needs_extra
 
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 #: The key in click's `meta` under which `merge` leaves its shards.
 MERGING = "bumpscope.shards"
 # These say where a run takes place and how it is shown, and do not change its numbers.
-_NOT_SETTINGS = {"workers", "scheduler", "shard", "as_json", "all_plots", "no_plot", "style"}
+_NOT_SETTINGS = {"workers", "scheduler", "shard", *OUTPUT_NAMES}
 
 
 class _Count(click.ParamType):
