@@ -31,21 +31,24 @@ def pool(count: int, processes: bool) -> Executor:
 
 
 class _Processes(Executor):
-    """Loky's, which do not import the user's script again. Leaving the pool ends them at once."""
+    """Loky's, which do not import the user's script again.
+
+    Loky cannot be stopped cleanly while tasks wait in it, so they wait for a thread instead.
+    """
 
     def __init__(self, count: int) -> None:
         from joblib.externals.loky import ProcessPoolExecutor
 
         one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         self._loky = ProcessPoolExecutor(count, env=one_thread)
+        self._threads = ThreadPoolExecutor(count)
 
     def submit(self, *task: Any, **keywords: Any) -> Future[Any]:
-        future = self._loky.submit(*task, **keywords)
-        future.cancel = lambda: False  # Loky hangs if it is shut down with a cancelled task.
-        return future
+        return self._threads.submit(lambda: self._loky.submit(*task, **keywords).result())
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        self._loky.shutdown(wait, kill_workers=True)
+        self._threads.shutdown(cancel_futures=cancel_futures)
+        self._loky.shutdown(wait)
 
 
 def submitter(executor: Executor) -> Callable[[partial[Any]], Future[Any]]:
