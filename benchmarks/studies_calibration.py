@@ -71,7 +71,7 @@ def batches_against_whole(toys: int) -> None:
         null = injecting(*setting, signal.added(0), 3000).work(np.random.default_rng(0), 3000)[
             "statistic"
         ]
-        for whole, count in (False, max(toys, 1000)), (True, toys):
+        for whole, count in (False, max(toys, 128)), (True, toys):
             part = injecting(*setting, signal.added(strength), count, whole)
             found = part.work(np.random.default_rng(1), count)
             passed = found["statistic"] > np.quantile(null, 0.9)
