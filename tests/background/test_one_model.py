@@ -214,3 +214,12 @@ def test_a_line_is_a_gaussian_or_falls_as_a_breit_wigner():
 )
 def test_a_hump_that_a_broad_peak_with_tails_could_describe_is_no_discovery(family, seed):
     assert min(discoveries.false_alarm(getattr(backgrounds, family), seed)) > 1e-4
+
+
+@pytest.mark.parametrize("count", [2000, 10_000, 30_000])
+def test_poisson_counts_in_fine_bins_keep_their_errors(count):
+    truth = Shape(lambda m: np.exp(-m / 40), bins(100, 200, count), 0.012).spectrum(1e6)
+    for seed in range(3):
+        fit = bs.GaussianProcess().fit(sample(truth, seed))
+        assert not any("widened" in flag for flag in fit.flags)
+        assert 1e-3 < fit.p_value < 1 - 1e-3

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.climb import MAX_COMPONENTS
 from bumpscope.background.gp.description import describe_model
 from bumpscope.background.gp.judge import Judge
-from bumpscope.background.gp.known import Declaration
+from bumpscope.background.gp.known import Declaration, further_parts
 from bumpscope.background.gp.shortlist import judge_for, judge_for_background
 from bumpscope.background.gp.tuning import MIN_BINS, Tuning, tune
 from bumpscope.background.masks import Mask, masked_bins, windows
@@ -119,7 +119,10 @@ class GaussianProcess(Background):
             if each not in declared
         ]
         with one_blas_thread():  # The matrices are too small to gain from more.
-            tuning = tune(bins, live, self.kernel, kinds, most, declared, self.undersmoothing)
+            tuned = partial(tune, bins, live, self.kernel, kinds, most, self.undersmoothing)
+            tuning = tuned(declared)
+            if parts := further_parts(declared, tuning.final.model.lines):
+                tuning = tuned(declared + parts)
             tuning = replace(tuning, texture=shape.texture, grain=grain)
             return _tuned(self, spectrum, tuning, shape, notes), tuning.known()
 

@@ -19,7 +19,7 @@ from bumpscope.background.gp import lines
 from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.lines import Line
 from bumpscope.errors import InputError
-from bumpscope.signals import CrystalBall, Signal, Template, Voigt
+from bumpscope.signals import CrystalBall, Gaussian, Signal, Template, Voigt
 from bumpscope.signals.lines import LineShape
 from bumpscope.spectrum import Spectrum
 
@@ -202,6 +202,18 @@ class KnownLine(Line):
         if line.tails and self.declaration.rough:
             return replace(other.in_form(None), tails=line.tails, ripples=line.ripples)
         return other.in_form(self.declaration)
+
+
+def further_parts(declared: Sequence[Declaration], found: Sequence[Line]) -> list[Declaration]:
+    """A peak right on a known one is more of the same, whose width was declared far off."""
+    parts = []
+    for line in found:
+        for own in declared:
+            if own.rough and abs(line.mass - own.mass) < max(line.sigma, own.sigma) < line.mass / 2:
+                shape = Gaussian(line.mass, line.sigma / line.mass)
+                parts.append(Declaration(shape, line.mass, line.sigma, own.number, rough=True))
+                break
+    return parts
 
 
 def first_guesses(

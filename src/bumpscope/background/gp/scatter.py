@@ -32,8 +32,11 @@ def rough_scatter(bins: Bins) -> FloatArray:
     return np.interp(np.arange(len(bins)), full[2:-2], np.where(typical > 4, typical, 1))
 
 
-def fitted_scatter(point: Point, bins: Bins) -> FloatArray:
-    """Each variance's factor in `bins`, from the best division of a fit's residuals."""
+def fitted_scatter(point: Point, bins: Bins, merged: float = 1.0) -> FloatArray:
+    """Each variance's factor in `bins`, from the best division of a fit's residuals.
+
+    Groups of `merged` bins each were cut finest where those fluctuate most, and pay for that.
+    """
     means, scatter = point.expected / bins.weights, np.ones(len(bins))
     full = np.flatnonzero(bins.used & (means >= _ENTRIES))
     if len(full) < _SHORTEST:
@@ -44,7 +47,7 @@ def fitted_scatter(point: Point, bins: Bins) -> FloatArray:
     chi2, ndf = (np.append(0, each[full].cumsum())[cuts] for each in (squares, free))
     ndf = np.maximum(ndf - ndf[:, None], 1)
     ratios = np.maximum((chi2 - chi2[:, None]) / ndf, 1)
-    gains = ndf * (ratios - 1 - np.log(ratios)) / 2 - _PRICE
+    gains = ndf * (ratios - 1 - np.log(ratios)) / 2 - _PRICE - np.log(merged)
     gains[cuts - cuts[:, None] < _SHORTEST] = -np.inf
     best, starts = np.zeros(len(cuts)), np.zeros(len(cuts), np.int64)
     for end in range(1, len(cuts)):

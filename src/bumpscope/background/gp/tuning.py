@@ -190,8 +190,8 @@ def tune(
     kernel: Kernel | None,
     kinds: Sequence[Kind],
     most: int,
-    declared: Sequence[Declaration],
     undersmoothing: float,
+    declared: Sequence[Declaration],
 ) -> Tuning:
     """Choose the model, with at most `most` features of these `kinds`."""
     starts = bins.group_starts()
@@ -201,9 +201,9 @@ def tune(
     for rounds_left in reversed(range(_SCATTER_ROUNDS)):
         climb, used = Climb(Catalogue(groups.widened(scatter), kinds), terms, most), scatter
         best = climb.best(declared, model)
-        if not rounds_left or _agree(scatter := fitted_scatter(best, groups), used):
+        if not rounds_left or _agree(scatter := fitted_scatter(best, groups, sizes.mean()), used):
             best, rivals = contest(climb, best)
-            if _agree(scatter := fitted_scatter(best, groups), used):
+            if _agree(scatter := fitted_scatter(best, groups, sizes.mean()), used):
                 break
         model = best.model
     scatter = np.repeat(np.maximum(used, scatter), sizes)
