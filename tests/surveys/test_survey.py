@@ -127,8 +127,14 @@ def test_known_peaks_and_vetoes_apply_where_they_lie():
 
 
 def test_a_list_is_numbered_and_an_entry_may_have_channels():
-    found = bs.survey([[spectrum(0), spectrum(1)], (spectrum(2).values(), EDGES)], 0.04, toys=200)
-    assert len(found.searches["spectrum 1"].backgrounds) == 2
+    found = bs.survey(
+        [[spectrum(0), spectrum(1)], (spectrum(2).values(), EDGES)],
+        0.04,
+        shares={"spectrum 1": [3, 1]},
+        toys=200,
+        rng=0,
+    )
+    assert found.searches["spectrum 1"].shares == (0.75, 0.25)
     assert len(found.searches["spectrum 2"].backgrounds) == 1
 
 
@@ -142,6 +148,7 @@ def test_a_list_is_numbered_and_an_entry_may_have_channels():
         (SPECTRA, {"width": {"sr/0": 0.04}}, "not given for 'sr/1'"),
         (SPECTRA, {"width": {"cr/*": 0.04}}, "given for 'cr/"),
         (SPECTRA, {"select": "x > 0"}, "name their objects"),
+        (SPECTRA, {"objects": ["a", "b"]}, "table of events"),
         (SPECTRA, {"toys": 0}, "toys must be"),
     ],
 )

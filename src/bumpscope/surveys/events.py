@@ -82,6 +82,10 @@ def _tables(events: Any, decimal: str | None) -> list[tuple[Source, EventTable]]
     if all(isinstance(each, str | os.PathLike) for each in listed):
         return open_tables(find_sources(events), decimal)
     columns = named_columns(events)
+    if not all(
+        hasattr(each, "__getitem__") and hasattr(each, "__len__") for each in columns.values()
+    ):
+        raise InputError("objects need a table of events, whose columns are arrays")
     if isinstance(events, Mapping) and (weights := getattr(events, "weights", None)) is not None:
         columns["weight"] = weights
     return [(Source(Path("the table")), _MemoryTable(columns))]

@@ -41,6 +41,7 @@ def survey(
     known: Any = None,
     veto: Any = None,
     mass_range: Any = None,
+    shares: Any = None,
     objects: Sequence[str] | None = None,
     categories: Categories = (),
     select: str | None = None,
@@ -59,11 +60,11 @@ def survey(
     `bin_width` × mass wide, by default half the narrowest `width`, or 1%. They start above the
     peak that cuts on pT make, unless you ask for the `whole_range`.
 
-    `width`, `signal`, `background`, `known`, `veto` and `mass_range` are those of `search`. Each
-    may be a dict by name, whose keys may hold wildcards. The leading spectra get `toys` toys, and
-    the others only as many as it takes to see that they do not lead. Without an `executor`, the
-    spectra are spread over this machine's cores. A spectrum that cannot be searched is listed in
-    `skipped`, with the reason.
+    `width`, `signal`, `background`, `known`, `veto`, `mass_range` and `shares` are those of
+    `search`. Each may be a dict by name, whose keys may hold wildcards. The leading spectra get
+    `toys` toys, and the others only as many as it takes to see that they do not lead. Without an
+    `executor`, the spectra are spread over this machine's cores. A spectrum that cannot be searched
+    is listed in `skipped`, with the reason.
     """
     seed, toys = seed_of(rng), checked_count("toys", toys)
     if objects is not None:
@@ -85,6 +86,7 @@ def survey(
         known=known,
         veto=veto,
         mass_range=mass_range,
+        shares=shares,
     )
     jobs = {
         name: _Job(each, settings[name] | {"toys": toys, "rng": named_seed(seed, name)})
