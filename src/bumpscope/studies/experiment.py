@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.absorbed import prepare_for
 from bumpscope.background.channels import Spectra, by_channel, naming
 from bumpscope.background.fixed import as_background
 from bumpscope.background.gaussian_process import GaussianProcess
@@ -19,7 +20,6 @@ from bumpscope.background.known import known_by_channel, prepare_beside
 from bumpscope.background.model import Background, Tuned
 from bumpscope.background.template import summed
 from bumpscope.likelihood.hypotheses import Hypotheses
-from bumpscope.scan.scanning import Scan
 from bumpscope.signals import Signal
 from bumpscope.spectrum import Spectrum
 from bumpscope.studies.batches import FIT_ERRORS, Part, Records
@@ -53,7 +53,7 @@ class Experiment:
     models: Sequence[Any]
     known: Any = None
     variances: FloatArray | float = 0.0
-    #: Those of a search, since a signed signal has a say in how `search` tunes.
+    #: The signals that are scanned, since signed ones have a say in the tuning.
     hypotheses: Hypotheses | None = None
 
     @classmethod
@@ -155,7 +155,7 @@ class Experiment:
         background = list(models) if len(models) > 1 else models[0]
         if self.hypotheses is None:
             return prepare_channels(spectra, background, self.known)
-        return Scan.of(spectra, self.hypotheses, background, self.known).tuned
+        return prepare_for(spectra, self.hypotheses, background, self.known)
 
 
 def describe_models(tuned: Tuned) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from bumpscope.background.signal_input import as_hypotheses
 from bumpscope.studies import analyses
 from bumpscope.studies.batches import Part, Records
 from bumpscope.studies.checks import Checker
@@ -114,9 +115,13 @@ class ValidationPlan:
         self, signals: list[Placement], strength: float, toys: int, kind: Toys = "batch"
     ) -> Part:
         """The first of `signals` is injected at this strength."""
-        fits = partial(analyses.yield_fits, signals, strength * signals[0].events)
+        first, experiment = signals[0], self.experiment
+        if first.shares.min() < 0:  # As in `extract`, a signed shape has a say in the tuning.
+            sliding = as_hypotheses(experiment.truth, signal=[first.signal], shares=first.parts)
+            experiment = replace(experiment, hypotheses=sliding)
+        fits = partial(analyses.yield_fits, signals, strength * first.events)
         shapes = dict.fromkeys(analyses.YIELDS, (len(signals),))
-        return self.experiment.part(fits, shapes, toys, kind, signals[0].added(strength))
+        return experiment.part(fits, shapes, toys, kind, first.added(strength))
 
     def _points(self, records: Mapping[Any, Records]) -> list[YieldPoint]:
         points = [
