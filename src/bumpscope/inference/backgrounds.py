@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.fit import Fit
 from bumpscope.background.joint import prepare_channels
 from bumpscope.background.model import Background, Tuned
@@ -19,7 +19,7 @@ from bumpscope.errors import InputError
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import Spectrum
 
-# A fixed background's errors get a parameter in this many bins, the emptiest. In the rest they
+# A background's own errors get a parameter in this many bins, the emptiest. In the rest they
 # widen the Poisson spread, which is as good while the signal is small against the background.
 _BINS_WITH_PARAMETERS = 100
 #: In bins with more entries, the modes of a freed background add to its fit.
@@ -97,7 +97,7 @@ def branch_of(tuned: Tuned, replaced: BoolArray, setting: int = 0, penalty: floa
     and falsely strong limits on both sides.
     """
     peaks = tuple(compress(tuned.peaks, ~replaced))
-    likelihood = _with_errors(tuned, tuned.holding(peaks, setting))
+    likelihood = _with_errors(tuned, peaks, setting)
     # Where a background can mimic the signal, the exponential's curvature makes false minima.
     adds = np.concatenate([np.full(len(c.truth), c.is_free) for c in tuned.channels])
     adds &= likelihood.background * likelihood.inverse_weights > FILLED
@@ -107,32 +107,40 @@ def branch_of(tuned: Tuned, replaced: BoolArray, setting: int = 0, penalty: floa
     return Branch(tuned, peaks, likelihood, penalty)
 
 
-def _with_errors(tuned: Tuned, likelihood: Likelihood) -> Likelihood:
-    """With log-normal parameters for the errors of a fixed background."""
+def _with_errors(tuned: Tuned, peaks: Sequence[FittedPeak], setting: int) -> Likelihood:
+    """With log-normal parameters for the errors of a template or of a fixed background."""
+    likelihood = tuned.holding(peaks, setting)
     if tuned.variances is None:
         return likelihood
-    basis, truth, weights = likelihood.basis, tuned.truth, tuned.weights
-    # The parameters take the place of the entry that toys of such a background add to each bin.
-    basis = replace(basis, offset=basis.offset - np.log(tuned.predictive))
-    uncertain = np.flatnonzero((tuned.variances > 0) & (truth > 0))
-    bins = uncertain[np.argsort((truth / weights)[uncertain])[:_BINS_WITH_PARAMETERS]]
-    functions = np.zeros((len(truth), len(bins)))
-    spread = np.sqrt(np.log1p(tuned.variances[bins] / truth[bins] ** 2))
-    functions[bins, np.arange(len(bins))] = spread
-    inverse_weights = tuned.inverse_weights.copy()
-    inverse_weights[bins] = (inverse_weights[bins] > 0) / weights[bins]
-    precision = np.append(basis.precision, np.ones(len(bins)))
-    wider = replace(basis, functions=np.hstack([basis.functions, functions]), precision=precision)
-    return Likelihood.fitted(wider, inverse_weights, likelihood.background / tuned.predictive)
+    bins, typical = _with_parameters(tuned), likelihood.background / tuned.predictive
+    functions = np.zeros((len(typical), len(bins)))
+    spread = np.sqrt(np.log1p(tuned.variances[bins] / tuned.truth[bins] ** 2))
+    # A peak on top of the background has none of its errors.
+    alone = tuned.truth / (tuned.truth + sum(peak.expected for peak in peaks) + 1e-300)
+    functions[bins, np.arange(len(bins))] = spread * alone[bins]
+    inverse_weights, basis = tuned.inverse_weights.copy(), likelihood.basis
+    inverse_weights[bins] = (inverse_weights[bins] > 0) / tuned.weights[bins]
+    wider = replace(
+        basis,
+        # The parameters take the place of the entry that toys of a fixed background add to a bin.
+        offset=basis.offset - np.log(tuned.predictive),
+        functions=np.hstack([basis.functions, functions]),
+        precision=np.append(basis.precision, np.ones(len(bins))),
+    )
+    return Likelihood.fitted(wider, inverse_weights, typical)
+
+
+def _with_parameters(tuned: Tuned) -> IntArray:
+    uncertain = np.flatnonzero((np.asarray(tuned.variances) > 0) & (tuned.truth > 0))
+    return uncertain[np.argsort((tuned.truth / tuned.weights)[uncertain])[:_BINS_WITH_PARAMETERS]]
 
 
 def unblinded_weights(branch: Branch) -> FloatArray:
     """The inverse weights that the likelihood will have once the blinded bins are opened."""
-    tuned, likelihood = branch.tuned, branch.likelihood
+    tuned, weights = branch.tuned, branch.tuned.weights
     blinded = np.concatenate([fit.spectrum.blinded & ~fit.spectrum.vetoed for fit in tuned.fits])
-    blinded &= tuned.truth > 0
-    weights = tuned.weights.copy()
     if tuned.variances is not None:
-        without_parameter = blinded & ~likelihood.basis.functions.any(axis=1)
-        weights[without_parameter] += (tuned.variances / tuned.truth.clip(1e-80))[without_parameter]
-    return np.where(blinded, 1 / weights, likelihood.inverse_weights)
+        widening = tuned.variances / tuned.truth.clip(1e-80)
+        widening[_with_parameters(tuned)] = 0
+        weights = weights + widening
+    return np.where(blinded & (tuned.truth > 0), 1 / weights, branch.likelihood.inverse_weights)
