@@ -7,10 +7,9 @@ import numpy as np
 from bumpscope.arrays import FloatArray, IntArray
 
 _MAX_STEPS = 80
-# In standard deviations. One more secant step follows, which leaves a far smaller error.
-_CLOSE = 3e-3
-# A secant step errs by a fraction of the product of its two values, so it may start further away.
-_NEAR, _PRODUCT = 0.03, 5e-3
+# In standard deviations. One more step follows, which leaves a far smaller error. It is surer once
+# it is a secant step, which may therefore start further away.
+_CLOSE, _NEAR = 3e-3, 1e-2
 _NARROW = 1e-4
 
 
@@ -37,9 +36,7 @@ def crossing(
         inside = (step >= low) & (step <= high) & (step > x / 10)
         inside &= taken < 6 or taken % 2 == 1
         step = np.where(inside, step, np.where(high < np.inf, (low + high) / 2, 3 * x))
-        is_close = np.abs(value) < _CLOSE
-        with np.errstate(invalid="ignore"):
-            is_close |= inside & (np.abs(value) < _NEAR) & (np.abs(value * last) < _PRODUCT)
+        is_close = np.abs(value) < np.where(inside & (taken > 0), _NEAR, _CLOSE)
         done = is_close | (high - low < _NARROW * np.maximum(start[rows] / 10, low))
         found[rows[done]] = np.where(is_close & ~inside, x, step)[done]
         if done.all():

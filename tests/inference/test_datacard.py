@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import uproot
+from limits_components import CASES
 from scipy import optimize, special
 from shapes import SHAPES, sample
 
@@ -160,6 +161,13 @@ def test_combine_agrees_with_systematics_on_two_channels(tmp_path):
     options = {"background": bs.Dijet(3), "shares": [2, 1], "systematics": ALL}
     ratios = combine_over_ours(tmp_path / "c.txt", spectra, bs.Gaussian(2000, 0.05), **options)
     assert ratios == pytest.approx([1, 1], abs=0.025)
+
+
+def test_a_datacard_carries_a_known_peak_a_template_and_a_veto(tmp_path):
+    case = CASES["template and peak"]
+    data, options = case.draw(1)
+    ratios = combine_over_ours(tmp_path / "c.txt", data, case.signal, veto=(2500, 2700), **options)
+    assert ratios == pytest.approx([1, 1], abs=0.01)
 
 
 def test_a_card_replaces_its_own_shapes_and_no_other_file(tmp_path, data, truth):

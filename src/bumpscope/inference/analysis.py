@@ -30,7 +30,7 @@ from bumpscope.likelihood.hypotheses import Channels
 from bumpscope.signals.signal import Shapes, as_shapes
 from bumpscope.summary import span
 
-MAX_SIGNALS = 20_000
+MAX_SIGNALS = 200_000
 # A signal with more than this share of its events in blinded bins is not measured.
 _HIDDEN = 0.1
 # One with more than this share in vetoed bins gets no result at all.

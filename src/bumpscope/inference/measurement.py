@@ -56,8 +56,8 @@ def efficiencies(profile: Profile) -> FloatArray:
 
 
 def sigmas(rise: FloatArray) -> FloatArray:
-    """The square root of twice a rise in -ln L."""
-    return np.sqrt(np.maximum(2 * rise, 0))
+    """The square root of twice a rise in -ln L, which is finite even if a bin went negative."""
+    return np.sqrt(np.clip(2 * rise, 0, 1e100))
 
 
 def rough_error(profile: Profile, point: ProfilePoint) -> FloatArray:

@@ -32,8 +32,8 @@ _HELD_TOLERANCE = 1e-5
 class Profile:
     """Row r fits the signal `which[r]` of `model` to `values[r]`.
 
-    `centres` are those of each background model's constraints, if not 0, and `offsets` (models,
-    rows) replace the models' penalties.
+    For the `asimov` data of a `source`, `centres` are those of each background model's constraints,
+    and `offsets` (models, rows) replace the models' penalties.
     """
 
     branches: Sequence[Branch]
@@ -42,6 +42,7 @@ class Profile:
     values: FloatArray
     centres: list[FloatArray] | None = None
     offsets: FloatArray | None = None
+    source: Profile | None = None
 
     @property
     def inverse_weights(self) -> FloatArray:
@@ -59,18 +60,34 @@ class Profile:
     @cached_property
     def best(self) -> ProfilePoint:
         """The fit with a free yield, which may be negative."""
+        if self.source:
+            return self.null
         # Not from the fit without the signal, which a large peak distorts.
-        starts = [each.copy() for each in self._typical()]
+        starts, point, is_below = (
+            [each.copy() for each in self._typical()],
+            self.null,
+            self._sinks(),
+        )
         for branch, start in zip(self.branches, starts, strict=True):
             tall = branch.likelihood.tall_yields(self.values, self.model.nominal[self.which])
             start[:, branch.likelihood.basis.rank] = tall
-        free = self._explored(self.rows, starts, {})
-        if not len(below := np.flatnonzero(free.events < self.lowest)):
-            return free
+        if len(rows := np.flatnonzero(~is_below)):
+            point = point.with_rows(rows, self._explored(rows, [each[rows] for each in starts], {}))
+        if not len(below := np.flatnonzero(is_below | (point.events < self.lowest))):
+            return point
         starts = [each[below] for each in self.null.each]
         bounded = self.fit(below, starts, {0: self.lowest[below]})
         found = np.flatnonzero(np.isfinite(bounded.nll))
-        return free.with_rows(below[found], bounded, found)
+        return point.with_rows(below[found], bounded, found)
+
+    def _sinks(self) -> BoolArray:
+        """Marks the rows whose ln L still rises steeply at `lowest`, where a fit would creep."""
+        if self.model.nuisances or len(self.branches) > 1:
+            return np.zeros(len(self.which), bool)
+        is_bound, shapes = np.isfinite(self.lowest), self.seen[self.which]
+        events = np.maximum(np.where(is_bound, self.lowest, 0)[:, None] * shapes, self._least)
+        gains = self.values / (self.null.expected + events).clip(1e-100) - 1 / 2
+        return is_bound & (shapes * gains @ self.inverse_weights < 0) & (shapes.min(axis=1) >= 0)
 
     @cached_property
     def lowest(self) -> FloatArray:
@@ -205,6 +222,8 @@ class Profile:
 
     @cached_property
     def screens(self) -> list[ScaleScreen]:
+        if self.source:
+            return self.source.screens
         likelihood, loose = self.branches[0].likelihood, loose_scales(self.model)
         return [ScaleScreen.of(self.model, likelihood, *each) for each in loose.items()]
 
@@ -257,7 +276,9 @@ class Profile:
     def asimov(self) -> Profile:
         """The data that the fit without the signal expects, with every constraint centred on it."""
         null = self.null
-        ideal = replace(self, values=null.expected, centres=null.each, offsets=0 * null.nlls)
+        ideal = replace(
+            self, values=null.expected, centres=null.each, offsets=0 * null.nlls, source=self
+        )
         if len(self.branches) == 1:
             return ideal
         # Each model stays as far behind the best one as the data put it.

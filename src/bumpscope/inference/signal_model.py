@@ -18,7 +18,7 @@ _SHAPE_SOURCES = ("mass_scale", "resolution")
 #: A fit is expected to move a systematic by at most this many standard deviations.
 REACH = 3.0
 # Groups of bins in a typical batch, and the elements that cost as much as NumPy's calls for one.
-_GROUPS, _OVERHEAD = 40, 100_000
+_GROUPS, _OVERHEAD = 40, 200_000
 
 
 @dataclass(frozen=True, eq=False)

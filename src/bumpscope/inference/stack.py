@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.signals import Gaussian, Signal
@@ -20,6 +21,8 @@ _BULK, _FOOT = 4, 1e-5
 _GROWTH, _GROWTH_IN_TAILS = 2, 1.08
 # The step, in widths of the signal, of a numerical derivative.
 _NUDGE = 1e-3
+# Nothing is left of a Gaussian this many sigmas out.
+_FAR = 8.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +66,11 @@ class Stack:
 
     def moved(self, which: IntArray, mass_scale: Any = 0.0, resolution: Any = 0.0) -> FloatArray:
         """(rows, groups), with these two changed by logarithms (rows, 1)."""
+        if self._is_gaussian:  # Most bins are out of reach, and need no error function.
+            z = self._distances(which, mass_scale, resolution)
+            below, is_near = (z > 0).astype(float), np.abs(z) < _FAR
+            below[is_near] = ndtr(z[is_near])
+            return np.diff(below)
         scales = self.factors[which, :1] * np.exp(mass_scale)
         smearings = self.factors[which, 1:] * np.exp(resolution)
         numbers, shapes = self.numbers[which], np.empty((len(which), len(self.borders) - 1))
@@ -81,19 +89,28 @@ class Stack:
     ) -> Iterator[tuple[str, FloatArray, FloatArray]]:
         """The first and second by each of `logs`, where `moved` gives `shapes`."""
         widths = self.widths[which, None] * np.exp(logs.get("resolution", 0))
-        if not all(type(self.kinds[number]) is Gaussian for number in np.unique(self.numbers)):
+        if not self._is_gaussian:
             for source, log in logs.items():
                 step = _NUDGE * (widths if source == "mass_scale" else 1)
                 down, up = (self.moved(which, **logs | {source: log + s}) for s in (-step, step))
                 yield source, (up - down) / (2 * step), (up + down - 2 * shapes) / step**2
         elif logs:
-            masses = self.masses[which, None] * np.exp(logs.get("mass_scale", 0))
-            z = ((self.edges[self.borders] / masses - 1) / widths).clip(-12, 12)
+            z = self._distances(which, **logs).clip(-_FAR, _FAR)
             density = np.exp(-0.5 * z * z) / -math.sqrt(2 * math.pi)
             for source in logs:
                 fall = z + 1 / widths if source == "mass_scale" else z
                 slope = density * fall
                 yield source, np.diff(slope), np.diff(slope * (z * fall - 1))
+
+    @cached_property
+    def _is_gaussian(self) -> bool:
+        return all(type(self.kinds[number]) is Gaussian for number in np.unique(self.numbers))
+
+    def _distances(self, which: IntArray, mass_scale: Any = 0, resolution: Any = 0) -> FloatArray:
+        """Of the borders from each mass, in sigmas."""
+        masses = self.masses[which, None] * np.exp(mass_scale)
+        sigmas = masses * self.widths[which, None] * np.exp(resolution)
+        return (self.edges[self.borders] - masses) * (1 / sigmas)
 
     def windows(self, mass_scale: Any = 0.0, resolution: Any = 0.0) -> IntArray:
         """(signals, 2): the bins that hold each bulk, if these logarithms go either way."""

@@ -60,6 +60,11 @@ def export_combine(
     """
     card, shapes = Path(path), shapes_path(path)
     model = portable(spectrum, signal, background, systematics, shares, known, veto)
+    if model.signal.min() < 0:
+        raise InputError(
+            "a datacard's templates cannot be negative, and this signal has a dip; "
+            "export it for pyhf"
+        )
     data, processes = {}, []
     for channel, name, bins, by_factors in _channels(model):
         data[name] = model.data[bins]

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaincinv, ndtr
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import FloatArray, runs
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness
 from bumpscope.errors import InputError
 from bumpscope.inference.limits_result import Limits
 from bumpscope.spectrum import Spectrum, as_spectrum
+from bumpscope.summary import span
 
 Variable = dict[str, Any]
 
@@ -86,21 +87,38 @@ def _spectrum(spectrum: Spectrum, fit: Fit | None, blind: FloatArray) -> HEPTabl
     columns = [_variable("Events", "", data, {"Process": "Data"})]
     description = "Observed events in each bin."
     if fit is not None:
-        cells = [
-            _cell(value, _symmetric("fit", error) if error else None)
-            for value, error in zip(fit.expected, fit.errors, strict=True)
-        ]
-        columns.append(_variable("Events", "", cells, {"Process": "Background"}))
+        columns += _model(fit)
         description = f"Observed events in each bin, and the background ({fit.model})."
+        description += " The fitted peaks add to that background." * bool(fit.peaks)
+    if vetoes := [span(each, spectrum.unit) for each in spectrum.edges[runs(spectrum.vetoed)]]:
+        description += f" The bins from {' and from '.join(vetoes)} are vetoed: no fit uses them."
     bins = [{"low": float(low), "high": float(high)} for low, high in spectrum.axes[0]]
     axis = _variable(spectrum.label, spectrum.unit, bins)
     return HEPTable("Spectrum", description, "N", [axis], columns)
+
+
+def _model(fit: Fit) -> Iterator[Variable]:
+    """The background, its template, and each peak."""
+    errors = {"fit": fit.errors}
+    if fit.template_variances is not None:
+        errors["template stat"] = np.sqrt(fit.template_variances)
+    cells = [
+        _cell(value, *(_symmetric(name, each[at]) for name, each in errors.items() if each[at]))
+        for at, value in enumerate(fit.expected)
+    ]
+    yield _variable("Events", "", cells, {"Process": "Background"})
+    if fit.template is not None:
+        yield _variable("Events", "", _cells(fit.template), {"Process": "Template, before the fit"})
+    for peak in fit.peaks:
+        name = f"{peak.kind.capitalize()} at {peak.mass:.5g} {fit.spectrum.unit}".strip()
+        yield _variable("Events", "", _cells(peak.effect), {"Process": name})
 
 
 def _limits(limits: Limits) -> HEPTable:
     observed, expected, unit = limits.quoted()
     spectrum, level = limits.backgrounds[0].spectrum, f"{100 * limits.level:g}%"
     quantity = "yield" if unit == "events" else "cross-section"
+    quantity += " times acceptance" * (unit != "events" and not limits.has_efficiency)
     bands = [
         _cell(
             row[2],
@@ -113,6 +131,12 @@ def _limits(limits: Limits) -> HEPTable:
     if limits.luminosity:
         shared["LUMINOSITY"] = f"{limits.luminosity:g} fb^-1"
     name = f"Upper limit on the {quantity}"
+    columns = [
+        _variable(name, unit, _cells(observed), {"Limit": "Observed", **shared}),
+        _variable(name, unit, bands, {"Limit": "Expected", **shared}),
+    ]
+    if limits.local_p is not None and not np.isnan(limits.local_p).all():
+        columns.append(_variable("Local p-value", "", _cells(limits.local_p)))
     return HEPTable(
         "Limits",
         f"{level} CLs upper limits on the signal's {quantity}, observed and expected.",
@@ -121,10 +145,7 @@ def _limits(limits: Limits) -> HEPTable:
             _variable("Signal mass", spectrum.unit, _cells(limits.masses)),
             _variable("Signal width (sigma / mass)", "", _cells(limits.widths)),
         ],
-        [
-            _variable(name, unit, _cells(observed), {"Limit": "Observed", **shared}),
-            _variable(name, unit, bands, {"Limit": "Expected", **shared}),
-        ],
+        columns,
     )
 
 

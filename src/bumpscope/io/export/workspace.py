@@ -20,8 +20,8 @@ from bumpscope.io.sources import PathName
 
 # For |α| < 1 pyhf takes a polynomial for a factor's power, which is poor beyond this exponent.
 _MILD = 1.5
-# A greater exponent would overflow.
-_GREATEST = 150
+# A greater exponent would overflow, and so would a few modes that each move further than this.
+_GREATEST, _FURTHEST = 150, 40
 # Beyond this many entries in a bin, rounding moves the limits of pyhf's NumPy backend.
 _NOISY = 2e5
 
@@ -65,12 +65,14 @@ def workspace(model: Portable) -> dict[str, Any]:
     """A bin whose background may change much is a channel of its own, with factors for its modes.
 
     pyhf's shape variations are additive, and would drive such a bin negative. A mode with large
-    factors has its fit moved from 0 to beyond 1, where pyhf's factors are exact powers.
+    factors has its fit moved from 0 to beyond 1, where pyhf's factors are exact powers. It stays
+    there, as the polynomial below could be negative.
     """
     modes, used = model.modes, np.concatenate(model.channels)
     is_linear = modes.is_linear
     steepest = np.abs(modes.exponents[:, used[~is_linear[used]]]).max(axis=1, initial=0)
-    fitted = np.where(steepest > _MILD, 1 + np.minimum(modes.reaches, 1), 0)
+    room = np.minimum(modes.reaches, np.maximum(_FURTHEST / steepest.clip(_MILD), 1))
+    fitted = np.where(steepest > _MILD, 1 + room, 0)
     channels, observations = [], []
     for channel, bins in enumerate(model.channels):
         name, first = f"channel_{channel + 1}", bins.min(initial=0)
@@ -85,7 +87,7 @@ def workspace(model: Portable) -> dict[str, Any]:
     for name, at, centre, reach in zip(
         modes.names, fitted, modes.centres, modes.reaches, strict=True
     ):
-        bounds = [[at - reach, at + reach]]
+        bounds = [[max(at - reach, 1) if at else -reach, at + reach]]
         parameters.append({"name": name, "inits": [at], "auxdata": [at + centre], "bounds": bounds})
     # A workspace has no place for comments but its names.
     warning = "FAILED_MODEL_" * model.goodness.failed
