@@ -164,3 +164,20 @@ def test_exact_sums_match_toys_for_a_peak_and_a_dip():
     cut = seen @ weights + 1e-9
     assert found.exact[0]
     assert np.mean(within <= cut) / np.mean(without <= cut) == pytest.approx(0.05, abs=0.004)
+
+
+@pytest.mark.parametrize("phase", [np.pi / 2, np.pi])
+def test_a_clear_peak_and_dip_is_measured_as_search_finds_it(phase):
+    def shape(mass):
+        return bs.Interference(mass, 0.02, 0.03, phase)
+
+    truth = SHAPES["dijet"].spectrum(1e6)
+    error = bs.extract(truth, shape(2000)).error
+    data = sample(truth, 0, 12 * error * shape(2000).in_bins(truth.edges))
+    found = bs.search(data, signal=shape, toys=10)
+    measured = bs.extract(data, shape(found.mass))
+    assert measured.local_z == pytest.approx(found.local_z, rel=0.02)
+    assert (measured.events, measured.error) == pytest.approx((12 * error, error), rel=0.25)
+    limits = bs.limits(data, [shape(mass) for mass in (1500, found.mass, 2600)])
+    assert limits.observed[1] == pytest.approx(measured.events + 1.645 * measured.error, rel=0.01)
+    assert (np.abs(limits.local_z[::2]) < 3).all()

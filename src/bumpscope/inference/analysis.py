@@ -20,13 +20,15 @@ from bumpscope.background.signal_input import Shares, as_channels
 from bumpscope.binning import coarse_notes
 from bumpscope.errors import InputError
 from bumpscope.inference.backgrounds import Envelope, branch_of, prepare_models
+from bumpscope.inference.limits_result import curves
 from bumpscope.inference.mass_scale import loose_scales
 from bumpscope.inference.null_model import NullModel
 from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import SignalModel, describe
 from bumpscope.inference.systematics import as_systematics
 from bumpscope.inference.vetoes import in_veto
-from bumpscope.likelihood.hypotheses import Channels
+from bumpscope.likelihood.hypotheses import Channels, Hypotheses
+from bumpscope.signals.family import Family, Sliding
 from bumpscope.signals.signal import Shapes, as_shapes
 from bumpscope.summary import span
 
@@ -160,7 +162,19 @@ class Analysis:
 
     @cached_property
     def _models(self) -> list[Tuned]:
-        return prepare_models(self.spectra, self.background, self.known)
+        if isinstance(self.background, Tuned):
+            return [self.background]
+        return prepare_models(self.spectra, self.background, self.known, self._signed_scan())
+
+    def _signed_scan(self) -> Hypotheses | None:
+        """What a search for the signed signals would try, so that both choose one model."""
+        masses, widths = self.model.masses, self.model.widths
+        signed = np.any([stack.is_signed for stack in self.model.stacks], axis=0) & (masses > 0)
+        if not len(chosen := np.flatnonzero(signed)):
+            return None
+        each = (chosen[rows] for rows in curves(masses[chosen], widths[chosen]))
+        families = [_Nearest(masses[rows], [self.signals[row] for row in rows]) for rows in each]
+        return Hypotheses.grid(self.channels, families)
 
     @cached_property
     def correlations(self) -> list[FloatArray]:
@@ -214,3 +228,15 @@ class Analysis:
         for chosen in self.model.neighbours(np.arange(len(self.signals)), 1):
             model, starts = self.model.rows(chosen).merged(cuts)
             yield chosen, model.nominal, starts
+
+
+@dataclass(frozen=True, eq=False)
+class _Nearest(Family):
+    """Of the `signals` at these `masses`, the nearest one, moved to the mass."""
+
+    masses: FloatArray
+    signals: Sequence[Shapes]
+
+    def at(self, mass: float) -> Shapes:
+        nearest = int(np.abs(self.masses - mass).argmin())
+        return Sliding(self.signals[nearest], self.masses.item(nearest)).at(mass)

@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.background.absorbed import prepare_for
+from bumpscope.background.channels import Spectra
 from bumpscope.background.fit import Fit
 from bumpscope.background.joint import prepare_channels
 from bumpscope.background.model import Background, Tuned
 from bumpscope.background.peaks import FittedPeak
 from bumpscope.errors import InputError
+from bumpscope.likelihood.hypotheses import Hypotheses
 from bumpscope.likelihood.poisson import Likelihood
-from bumpscope.spectrum import Spectrum
 
 # A background's own errors get a parameter in this many bins, the emptiest. In the rest they
 # widen the Poisson spread, which is as good while the signal is small against the background.
@@ -82,11 +84,13 @@ class Branch:
         return self.tuned.truth + sum(peak.expected for peak in self.peaks)
 
 
-def prepare_models(spectra: Sequence[Spectrum], background: Any, known: Any) -> list[Tuned]:
-    """Each model of an envelope, or the only one."""
-    if isinstance(background, Tuned):
-        return [background]
+def prepare_models(
+    spectra: Spectra, background: Any, known: Any, signed: Hypotheses | None
+) -> list[Tuned]:
+    """Each model of an envelope, or the only one. A `signed` signal may replace a feature."""
     models = background.models if isinstance(background, Envelope) else [background]
+    if signed:
+        return [prepare_for(spectra, signed, model, known) for model in models]
     return [prepare_channels(spectra, model, known) for model in models]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
-from bumpscope.signals import Gaussian, Signal
+from bumpscope.signals import Gaussian, Interference, Signal
 from bumpscope.signals.lines import LineShape
 
 # The bulk of a line ends this many sigmas out, and that of a template at this share of its height.
@@ -101,6 +101,17 @@ class Stack:
                 fall = z + 1 / widths if source == "mass_scale" else z
                 slope = density * fall
                 yield source, np.diff(slope), np.diff(slope * (z * fall - 1))
+
+    @property
+    def is_signed(self) -> BoolArray:
+        """Marks the signals that have a dip."""
+
+        def has_dip(kind: Signal) -> bool:
+            if isinstance(kind, LineShape):
+                return isinstance(kind, Interference)
+            return bool(kind.in_bins(self.edges).min() < 0)
+
+        return np.array(list(map(has_dip, self.kinds)))[self.numbers]
 
     @cached_property
     def _is_gaussian(self) -> bool:
