@@ -1,7 +1,8 @@
 """Limits against pyhf on the exported workspaces, on one core.
 
 pyhf is timed at a few of the masses, and its time is scaled to all of them. It is given the
-finished workspace, while our time includes tuning the background.
+finished workspace, while our time includes tuning the background. On finely binned spectra, limits
+are timed against a search, against themselves without a systematic, and against a tenth of the bins.
 """
 
 import json
@@ -12,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyhf
-from harness import BUMPSCOPE, Comparison, Cost, call, command, print_table, write_csv
+from harness import BUMPSCOPE, DATA, Comparison, Cost, call, command, print_table, write_csv
 from shapes import SHAPES, Shape, bins, reference, sample
 
 import bumpscope as bs
@@ -66,6 +67,27 @@ def from_the_command_line(spectrum, folder):
     return Comparison(task, ours, "pyhf", Cost(theirs.seconds * MASSES))
 
 
+def finely_binned():
+    path = DATA / "spectra" / "atlas_diphoton_139fb_1gev.csv"
+    if path.exists():
+        ours, theirs = (
+            command(BUMPSCOPE, each, path, "--no-plot") for each in ("limits", "search")
+        )
+        task = "Default limits on 2,251 bins of diphotons, command line"
+        yield Comparison(task, ours, "three default searches", Cost(3 * theirs.seconds))
+        spectrum, scale = bs.read_spectrum(path), bs.Systematics(mass_scale=0.01)
+        ours = call(lambda: bs.limits(spectrum, 0.01, systematics=scale), 2)
+        plain = call(lambda: bs.limits(spectrum, 0.01), 2)
+        task = "Limits there at a width of 1%, with a mass-scale error of 1%"
+        yield Comparison(task, ours, "five times those without it", Cost(5 * plain.seconds))
+    costs = []
+    for count in (2000, 20_000):
+        spectrum = sample(Shape(reference, bins(200, 1700, count), 0.05).spectrum(2_680_000), 0)
+        costs.append(call(lambda s=spectrum: bs.limits(s, 10 / len(s)), 1))
+    task = "Limits on 20,000 bins, for peaks about four bins wide"
+    yield Comparison(task, costs[1], "ten times those on 2,000 bins", Cost(10 * costs[0].seconds))
+
+
 def comparisons():
     usual = sample(SHAPES["reference"].spectrum(268_000), 0)
     sparse = sample(SHAPES["dijet, empty tail"].spectrum(50_000), 0)
@@ -79,6 +101,7 @@ def comparisons():
         )
         yield against_pyhf(f"{task}, half by exact sums", sparse, folder)
         yield from_the_command_line(usual, folder)
+    yield from finely_binned()
 
 
 if __name__ == "__main__":
