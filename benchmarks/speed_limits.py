@@ -1,8 +1,9 @@
 """Limits against pyhf on the exported workspaces, on one core.
 
 pyhf is timed at a few of the masses, and its time is scaled to all of them. It is given the
-finished workspace, while our time includes tuning the background. On finely binned spectra, limits
-are timed against a search, against themselves without a systematic, and against a tenth of the bins.
+finished workspace, while our time includes tuning the background. On finely binned spectra,
+limits are timed against a search, against themselves without a systematic, and against a tenth of
+the bins.
 """
 
 import json

@@ -48,6 +48,7 @@ LINES = {
     "search": f"in.csv --width 0.05 --toys 50 {SAVED}",
     "bump-hunt": f"in.csv --background fit --toys 50 {SAVED}",
     "extract": f"in.csv --mass 1300 --width 0.05 {MODEL} {SAVED}",
+    "measure": f"in.csv --mass 1300 --width 0.05 {MODEL} {SAVED}",
     "limits": f"in.csv --masses 600 1400 3 --width 0.05 {MODEL} {SAVED}",
     "inject": f"in.csv --mass 1300 --width 0.05 --scan-width 0.05 --strength 5 {MODEL} --toys 20 "
     "--save out.json --no-plot",

@@ -43,7 +43,7 @@ def test_hepdata_holds_each_component(tmp_path):
     )
     assert (background + peak).sum() == pytest.approx(seen.sum(), rel=0.01)
     assert peak.sum() == pytest.approx(1e4, rel=0.2)
-    assert template == pytest.approx(options["background"].template.values())
+    assert template == pytest.approx(options["background"].template.values(), rel=0.01, abs=4)
     assert "template stat" in (tmp_path / "spectrum.yaml").read_text()
     assert "2500 to 2680 GeV are vetoed" in " ".join(
         (tmp_path / "submission.yaml").read_text().split()

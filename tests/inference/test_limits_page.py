@@ -38,8 +38,7 @@ def test_the_examples_run_in_order(spectrum):
         else:
             for line in code.splitlines():
                 run(line)
-    written = names["written"]
-    assert names["observed"] * written.unit == pytest.approx(written.observed, rel=0.01)
+    assert names["cls"] == pytest.approx(0.05, rel=0.05)
 
 
 def test_the_command_takes_known_peaks_vetoes_and_formulas(spectrum):

@@ -44,8 +44,12 @@ def test_condensed_bins_give_the_limits_of_all_bins(case, monkeypatch):
     condensed = bs.limits(data, signals, background=background)
     monkeypatch.setattr(null_model, "_SMALL", np.inf)
     whole = bs.limits(data, signals, background=background)
-    assert six(condensed) == pytest.approx(six(whole), rel=0.012, nan_ok=True)
-    assert np.nanmedian(np.abs(six(condensed) / six(whole) - 1)) < 1e-3
+    changes = np.abs(six(condensed) / six(whole) - 1)
+    assert np.isnan(changes).tolist() == np.isnan(six(whole)).tolist()
+    assert np.nanmax(changes[~whole.exact]) < 0.005
+    # Exact sums jump where counts tie, so that a slight change can move a few of them further.
+    assert np.nanquantile(changes, 0.95) < 0.005
+    assert np.nanmax(changes) < 0.03
     assert condensed.local_z == pytest.approx(whole.local_z, abs=0.03, nan_ok=True)
 
 

@@ -54,7 +54,9 @@ class Limits(Result):
         """Whether the cross-sections are corrected for an efficiency: σ × B, and not σ × A × B."""
         if self.expected_cross_section is None or not self.luminosity:
             return False
-        return not np.allclose(self.expected_cross_section * self.luminosity, self.expected, 1e-9)
+        return bool(
+            (self.expected_cross_section * self.luminosity > self.expected * 1.000001).any()
+        )
 
     def quoted(self) -> tuple[FloatArray, FloatArray, str]:
         """Observed, expected and their unit: as cross-sections, if there is a luminosity."""
