@@ -53,6 +53,7 @@ def test_a_template_is_stated():
     model = bs.GaussianProcess(template=bs.demo_spectrum(0, rng=1).restrict(600, 1400))
     text = describe_method(bs.extract(DATA, SIGNAL, background=model))
     assert "a template times a smooth correction" in text
+    assert "template's statistical errors count" in text
     assert "logarithm of the background's density" not in text
 
 

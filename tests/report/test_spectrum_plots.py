@@ -105,6 +105,14 @@ def test_known_peaks_are_background():
     assert np.abs(residuals(lower)).max() < 3.5
 
 
+def test_residuals_allow_for_the_errors_of_a_template():
+    rng, edges = np.random.default_rng(0), np.linspace(100, 300, 201)
+    data, template = (bs.Spectrum(edges, rng.poisson(9e3 * np.exp(-edges[1:] / 90))) for _ in "ab")
+    upper, lower = panels(bs.GaussianProcess(template=template).fit(data))
+    assert residuals(lower).std() == pytest.approx(1, abs=0.12)
+    assert heights(upper, "Template, scaled") == pytest.approx(template.values(), rel=0.02)
+
+
 def test_a_dip_is_drawn_below_the_background():
     shape = bs.Interference(1000, 0.03, 0.05, 1.2)
     smooth = bs.Dijet(3).fit(bs.demo_spectrum(0).restrict(600, 1600)).expected

@@ -31,7 +31,8 @@ class Shown:
     """Events in each bin. `background` includes the `known` peaks, and is uncertain by `errors`.
 
     `total` is the fit with the `signal`, whose own background may be another, and `peaks` are its
-    peaks one by one. `features` are the background's turn-ons, kinks and so on. Each bin is
+    peaks one by one. `features` are the background's turn-ons, kinks and so on. Any `template` is
+    scaled to the background, to which its statistical errors add the variances `noise`. Each bin is
     `merged` from this many of the analysis.
     """
 
@@ -43,6 +44,8 @@ class Shown:
     known: FloatArray | None = None
     peaks: Sequence[FloatArray] = ()
     features: Sequence[Component] = ()
+    template: FloatArray | None = None
+    noise: FloatArray | None = None
     merged: int = 1
 
     @staticmethod
@@ -67,7 +70,14 @@ class Shown:
         if background is None:
             background = fit.expected + sum(c.effect for c in fit.peaks if c.kind == KNOWN)
             signal = _summed(found_peaks(fit.components))
-        return Shown.of(fit.spectrum, background, fit.errors, signal, fit.components)
+        shown, template = (
+            Shown.of(fit.spectrum, background, fit.errors, signal, fit.components),
+            None,
+        )
+        if fit.template is not None:
+            used = fit.spectrum.usable
+            template = fit.template * (fit.expected @ used) / (fit.template @ used)
+        return replace(shown, template=template, noise=fit.template_variances)
 
     @property
     def fitted(self) -> BoolArray:
@@ -92,6 +102,8 @@ class Shown:
             total=summed(self.total),
             known=summed(self.known),
             peaks=[np.add.reduceat(each, starts) for each in self.peaks],
+            template=summed(self.template),
+            noise=summed(self.noise),
             merged=by,
         )
 
@@ -114,8 +126,16 @@ class Shown:
         high = gammaincinv(entries + 1, ndtr(1))
         return np.abs([entries - low, high - entries]) * self.spectrum.weights
 
+    def band(self) -> FloatArray | None:
+        """One standard deviation of the background, if it has any."""
+        if self.errors is None:
+            return None
+        band = self.errors if self.noise is None else np.sqrt(self.errors**2 + self.noise)
+        return band if band.any() else None
+
     def significances(self) -> FloatArray:
-        z = bin_significance(self.spectrum.values(), self.background, self.spectrum.weights)
+        noise = 0 if self.noise is None else self.noise / self.background.clip(1e-80)
+        z = bin_significance(self.spectrum.values(), self.background, self.spectrum.weights + noise)
         return np.where(self.fitted, z, 0)
 
     def _legible(self) -> int:

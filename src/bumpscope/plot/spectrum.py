@@ -114,9 +114,13 @@ def draw_events(ax: Axes, shown: Shown, name: str) -> None:
             zorder=0.4,
             label="of which known peaks",
         )
-    if shown.errors is not None and shown.errors.any():
-        spread = np.exp(np.minimum(shown.errors / np.maximum(expected, 1e-300), 10))
+    if (band := shown.band()) is not None:
+        spread = np.exp(np.minimum(band / np.maximum(expected, 1e-300), 10))
         steps(ax, line * spread, edges, line / spread, color="tab:blue", alpha=0.3, label="±1σ")
+    if shown.template is not None:
+        steps(
+            ax, shown.template * scale, edges, color="0.4", lw=0.8, ls=":", label="Template, scaled"
+        )
     _set_heights(ax, shown)
     ax.set(ylabel=f"Events / {per}", xlim=(edges[0], edges[-1]))
 
@@ -178,8 +182,8 @@ def _draw_subtracted(ax: Axes, shown: Shown) -> None:
     rest, (down, up) = (shown.spectrum.values() - shown.background) * shown.fitted, shown.bars()
     _draw_points(ax, shown, rest, shown.fitted)
     heights = [(rest - down * shown.fitted) * scale, (rest + up * shown.fitted) * scale]
-    if shown.errors is not None:
-        band = np.where(shown.fitted, shown.errors * scale, np.nan)
+    if (band := shown.band()) is not None:
+        band = np.where(shown.fitted, band * scale, np.nan)
         steps(ax, band, edges, -band, color="tab:blue", alpha=0.3)
     if shown.signal is not None:
         signal = np.where(shown.spectrum.vetoed, np.nan, shown.signal) * scale

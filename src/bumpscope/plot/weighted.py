@@ -56,6 +56,7 @@ def weighted_sum(channels: Sequence[Shown], weights: FloatArray) -> Shown:
         return sum(given, np.zeros(len(edges) - 1)) ** (1 / power)
 
     known = summed("known")
+    noise = [part**2 @ each.noise for each, part in parts if each.noise is not None]
     return Shown(
         Spectrum(edges, values, variances, **names),
         summed("background"),
@@ -63,6 +64,7 @@ def weighted_sum(channels: Sequence[Shown], weights: FloatArray) -> Shown:
         summed("signal"),
         summed("total"),
         known if known.any() else None,
+        noise=np.sum(noise, axis=0) if noise else None,
     )
 
 

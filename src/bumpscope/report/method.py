@@ -87,9 +87,7 @@ def _model(result: Search | Extraction | Limits) -> Iterator[str]:
         _is_process(fits),
         "without regard to the signal that is tested.",
     )
-    if any(
-        fit.template_variances is not None for fit in fits if hasattr(fit, "template_variances")
-    ):
+    if any(fit.template_variances is not None and fit.template_variances.any() for fit in fits):
         yield "The template's statistical errors count in the fit and in any pseudo-experiments."
     yield from _known([each for fit in fits for each in fit.components], fits[0].spectrum.unit)
 
