@@ -32,6 +32,7 @@ def draw_efficiency(ax: Axes, selection: Selection) -> None:
     ends = [(s.mass * (1 - s.width), s.mass * (1 + s.width)) for s in selection.signals]
     shade(ax, ends, "Simulated signal", color="tab:red", alpha=0.12)
     shade_left_out(ax, inclusive)
+    shade(ax, selection.resonant, "Known peak or veto", color="tab:green", alpha=0.15)
     ax.set(ylabel="Share of events that pass", xlim=inclusive.edges[[0, -1]], ylim=(0, 1.3 * top))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     label_mass_axis(ax, inclusive)

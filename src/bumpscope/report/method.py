@@ -52,7 +52,8 @@ def _sentences(result: Result) -> Iterator[str]:
         yield _survey(result)
         return
     if isinstance(result, Measurement):
-        yield from _measurement(result)
+        yield from _measured_model(result)
+        yield _measurement(result)
         yield _GOODNESS
         return
     parts = result, getattr(result, "search", None), getattr(result, "limits", None)
@@ -60,6 +61,8 @@ def _sentences(result: Result) -> Iterator[str]:
         yield from _model(fitted[0])
         for each in fitted:
             yield from _search(each) if isinstance(each, Search) else _inference(each)
+        if measured := getattr(result, "measurement", None):
+            yield _measurement(measured)
         if fitted[0].goodness:
             yield _GOODNESS
 
@@ -167,16 +170,19 @@ def _survey(survey: Survey) -> str:
     )
 
 
-def _measurement(found: Measurement) -> Iterator[str]:
+def _measured_model(found: Measurement) -> Iterator[str]:
     yield from _data(found.spectra)
     yield from _background(list(found.models), True, "beside the peaks that are measured.")
-    known = [each for channel in getattr(found, "known", ()) for each in channel]
+    known = [each for channel in found.known for each in channel]
     yield from _known(known, found.spectra[0].unit)
     if any(name.startswith(_PROCESS) for name in found.models):
         yield f"{_FREED} It gains a polynomial factor as well, if the data ask for one."
+
+
+def _measurement(found: Measurement) -> str:
     shapes = " and ".join(dict.fromkeys(each.shape for each in found.peaks))
     free = dict.fromkeys(name.replace("_", " ") for _, name in found.names)
-    yield (
+    return (
         f"Peaks of the shape {shapes} are fitted together with the background, with these "
         f"parameters free: {', '.join(free)}. Each interval ends where the profile of -2 ln L has "
         "risen by 1, and the correlations come from its curvature. The errors are statistical."
