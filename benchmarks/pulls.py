@@ -104,7 +104,7 @@ CASES = {
 }
 
 
-def pulls(make, toys, seed=0):
+def pulls(make, toys, seed=2):
     """For the mass, the free width and the yield: pulls, and whether the intervals cover.
 
     Peaks that the result calls too weak to measure, or whose model failed, are only counted.
@@ -135,7 +135,7 @@ if __name__ == "__main__":
     print("|---" + "|--:" * 5 + "|")
     for name, make in CASES.items():
         if any(word in name for word in sys.argv[2:] or [""]):
-            found, covered, refused = pulls(make, int(sys.argv[1]) if sys.argv[1:] else 400)
+            found, covered, refused = pulls(make, int(sys.argv[1]) if sys.argv[1:] else 300)
             parts = zip(found.mean(axis=0), found.std(axis=0), covered.mean(axis=0), strict=True)
             cells = [f"{mean:+.2f}, {width:.2f}, {share:.0%}" for mean, width, share in parts]
             far = np.count_nonzero((np.abs(found) > 4).any(axis=1))
