@@ -114,7 +114,7 @@ class Fit(Result):
         unit = f" [{self.spectrum.unit}]" if self.spectrum.unit else ""
         header = "component", f"mass{unit}", f"sigma or scale{unit}", "events"
         rows = [
-            (c.kind, f"{c.mass:.5g}", f"{c.reach:.3g}", f"{c.effect.sum():,.0f}" * c.is_peak)
+            (c.kind, f"{c.mass:.5g}", f"{c.reach:.3g}", f"{abs(c.effect).sum():,.0f}" * c.is_peak)
             for c in self.components
         ]
         return [Table(title, header, rows)] if rows else []
