@@ -18,6 +18,7 @@ from bumpscope.cli.options.parameters import (
 )
 from bumpscope.cli.options.signals import line_options
 from bumpscope.cli.options.spectrum import READING_OPTIONS
+from bumpscope.cli.options.studies import scan_option
 from bumpscope.cli.options.toys import toy_options
 from bumpscope.errors import InputError
 
@@ -57,13 +58,7 @@ _READING = ("mass_range", "rebin", "values", "gaps", "poisson")
 @select_option
 @weight_option
 @line_options
-@click.option(
-    "--scan",
-    type=(float, float),
-    multiple=True,
-    metavar="LOW HIGH",
-    help="Test only these masses; the background still uses every bin. May be repeated.",
-)
+@scan_option
 @click.option(
     "--known",
     multiple=True,
