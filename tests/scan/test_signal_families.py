@@ -258,6 +258,7 @@ def test_what_a_scan_tries_reaches_other_processes():
         ({"width": "0.01 + x"}, "formula of the mass"),
         ({"width": "__import__('os')"}, "formula of the mass"),
         ({"width": "0.01 - m"}, "above 0"),
+        ({"width": ball}, "goes in signal="),
         ({"width": []}, "at least one width"),
         ({"shares": lambda m: [-1]}, "none negative"),
         ({"mass_range": (500, 400)}, "mass_range must be"),

@@ -203,7 +203,8 @@ def _holding(tuned: Tuned, again: Tuned, grid: Hypotheses, best: _Contender) -> 
         peak, fit, inverse = replace(whole, **parts), channel.fit, channel.inverse_weights
         changes: dict[str, Any] = {"weighed": (peak, *channel.weighed)}
         if peak.z >= SIGNIFICANT_Z and peak.core.any():
-            component = Component("peak and dip", line.mass, line.sigma, peak.expected)
+            kind = "peak and dip" if peak.core.min() < 0 else "peak"
+            component = Component(kind, line.mass, line.sigma, peak.expected)
             chi2 = pearson_chi2(channel.values * inverse, fit.expected * inverse)[0]
             changes["peaks"] = *channel.peaks, peak
             changes["fit"] = replace(

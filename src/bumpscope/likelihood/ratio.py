@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,8 @@ _SURE_STEP = 10
 # Multiplications that one step of a scan's exact fits may take;
 # weaker signals keep their screened value.
 _EXACT_WORK = 200_000_000
+# A screen takes several times its own memory to build, so threads take turns.
+_BUILDING = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +39,8 @@ class RatioScan:
 
     @cached_property
     def screen(self) -> Screen:
-        return Screen.of(self.likelihood, self.templates)
+        with _BUILDING:
+            return self.__dict__.get("screen") or Screen.of(self.likelihood, self.templates)
 
     def largest(
         self, values: FloatArray, penalties: FloatArray, level: float | None = None

@@ -133,7 +133,7 @@ def search(
         widths=grid.widths,
         rungs=grid.rungs,
         families=_labels(grid),
-        ranges=() if mass_range is None else _ranges(grid),
+        ranges=_ranges(grid, is_limited=mass_range is not None),
         local_zs=excesses.local_zs,
         efficiencies=statistic.scan().screen.efficiency * np.sqrt(seen),
         names=tuple(spectra.names),
@@ -199,8 +199,13 @@ def _labels(grid: Hypotheses) -> tuple[str, ...]:
     )
 
 
-def _ranges(grid: Hypotheses) -> tuple[tuple[float, float], ...]:
-    spans = np.clip(grid.ranges, *grid.channels.positive_edges()[[0, -1]]) - grid.channels.shift
+def _ranges(grid: Hypotheses, is_limited: bool) -> tuple[tuple[float, float], ...]:
+    """Those scanned, if the user or the signal's own span has limited them."""
+    lows, highs = zip(*(family.span for family in grid.families), strict=True)
+    first, last = (end(np.concatenate(grid.channels.edges)) for end in (np.min, np.max))
+    if not is_limited and min(lows) <= first and max(highs) >= last:
+        return ()
+    spans = np.clip(grid.ranges, max(min(lows), first), min(max(highs), last)) - grid.channels.shift
     return tuple((low, high) for low, high in spans.tolist() if low < high)
 
 

@@ -112,7 +112,7 @@ class Search(Result):
     def summary(self) -> Summary:
         unit, widths = self.background.spectrum.unit, self._widths_there()
         where, least, most = f"{self.mass:.5g} {unit}".strip(), widths.min(), widths.max()
-        scanned = "fixed" if len(widths) == 1 else f"best of {least:.2%} to {most:.2%}"
+        scanned = "as given" if len(widths) == 1 else f"best of {least:.2%} to {most:.2%}"
         if not 0.98 * least < self._scanned_width < 1.02 * most:
             scanned = "the peak's own, which is not among those scanned"
         width = f"{self.width:.2%} of the mass ({scanned})"

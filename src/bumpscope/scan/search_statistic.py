@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.arrays import MEMORY_ELEMENTS, FloatArray, IntArray
 from bumpscope.background.model import Tuned
 from bumpscope.likelihood.ratio import RatioScan
 from bumpscope.likelihood.templates import Templates
@@ -16,7 +16,7 @@ from bumpscope.scan.fluctuations import likeliest_fluctuations, most_fluctuation
 from bumpscope.toys.sampled import SampledDirections
 
 # Elements in a block of toys, which should be large against NumPy's cost per call, yet fit memory.
-_BLOCK_ELEMENTS, _MOST_ELEMENTS = 200_000, 5_000_000
+_BLOCK_ELEMENTS, _MOST_ELEMENTS = 200_000, 2_400_000
 # Below this no p-value is small, whatever other backgrounds would take off.
 _UNCONTESTED_Z = 2.5
 
@@ -36,7 +36,8 @@ class SearchStatistic:
 
     @property
     def block(self) -> int:
-        return int(np.clip(_BLOCK_ELEMENTS // len(self.tuned.truth), 50, 2500))
+        bins = len(self.tuned.truth)
+        return min(int(np.clip(_BLOCK_ELEMENTS // bins, 50, 2500)), max(MEMORY_ELEMENTS // bins, 1))
 
     def block_for(self, toys: int) -> int:
         """Larger in a long run: each setting's fits then take fewer calls, which hold the GIL."""
@@ -71,5 +72,6 @@ class SearchStatistic:
 
     def scan(self, setting: int = 0) -> RatioScan:
         if setting not in self._scans:
-            self._scans[setting] = RatioScan(self.tuned.likelihood(setting), self.templates)
+            scan = RatioScan(self.tuned.likelihood(setting), self.templates)
+            self._scans.setdefault(setting, scan)  # Another thread may have been first.
         return self._scans[setting]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -80,5 +79,9 @@ def as_by_mass(given: Any, what: str) -> ByMass:
 def value_at(number: ByMass, mass: float) -> float:
     if isinstance(number, float):
         return number
-    value = np.asarray(number(mass))
-    return float(value.item()) if value.size == 1 and value.dtype.kind in "biuf" else math.nan
+    if (value := np.asarray(given := number(mass))).size != 1 or value.dtype.kind not in "biuf":
+        raise InputError(
+            f"expected a function that gives a number; got {given!r:.60}. One that gives a line "
+            "shape goes in signal="
+        )
+    return float(value.item())

@@ -52,7 +52,7 @@ class Calculated(Family):
         try:
             return as_shapes(self.in_order(self.function(mass), "signal"), self.channels)
         except InputError as error:
-            raise InputError(f"at the mass {mass:.5g}, {error}") from error
+            raise InputError(f"for the signal at the mass {mass:.5g}: {error}") from error
 
 
 class ByChannel(Family):

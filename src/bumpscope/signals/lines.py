@@ -56,6 +56,8 @@ class LineShape(Signal):
         return self.in_bins(edges[borders])
 
     def changed(self, scale: float = 1.0, resolution: float = 1.0) -> LineShape:
+        if scale == resolution == 1:
+            return self
         return replace(self, mass=self.mass * scale, width=min(self.width * resolution, WIDEST))
 
     @abstractmethod

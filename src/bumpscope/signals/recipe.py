@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -73,12 +73,9 @@ class Lines:
     def _listed(self, name: str) -> list[Any]:
         if (given := getattr(self, name)) is None:
             return []
-        is_several = isinstance(given, Sequence | np.ndarray) and not isinstance(given, str)
-        return (
-            list(np.atleast_1d(given) if isinstance(given, np.ndarray) else given)
-            if is_several
-            else [given]
-        )
+        given = given.tolist() if isinstance(given, np.ndarray) else given
+        is_several = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+        return list(given) if is_several else [given]
 
     def _kind(self) -> tuple[Callable[..., LineShape], Mapping[str, Any]]:
         """The line shape, and its settings other than the width."""
