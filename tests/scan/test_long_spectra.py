@@ -49,6 +49,12 @@ def test_a_sample_of_the_signals_gives_the_far_tail_of_all(monkeypatch):
     assert 0.2 < p_value(11.0) / bound < 2
 
 
+def test_a_background_that_can_mimic_any_signal_still_bounds_the_p_value():
+    data = bs.Spectrum(np.linspace(100, 500, 41), 1000 * (np.arange(40) == 20))
+    found = bs.search(data, toys=20, rng=0)
+    assert found.statistic - 2 < found.global_z < found.statistic + 1
+
+
 def test_memory_grows_as_the_bins():
     peaks = []
     for count in (1000, 4000):

@@ -64,6 +64,12 @@ class Channels:
         """Sigma / mass in each channel."""
         return [shape.locate(edges)[1] for shape, edges in zip(signal, self.edges, strict=True)]
 
+    def bin_width(self, masses: Any) -> Any:
+        """Of the finest bin at each mass, in ln m."""
+        edges = self.positive_edges()
+        index = np.searchsorted(edges[1:-1], masses)
+        return np.log(edges[index + 1] / edges[index])
+
     @cached_property
     def _positive_edges(self) -> FloatArray:
         kept = np.empty(0)
@@ -106,10 +112,9 @@ class Hypotheses:
             _widths(channels, *pair).max(axis=1) for pair in zip(families, masses, strict=True)
         ]
         # Where a rung of a ladder is much narrower than a bin, the next one already covers it.
-        edges, ladder = channels.positive_edges(), [isinstance(f, Sliding) for f in families]
+        ladder = [isinstance(f, Sliding) for f in families]
         for rung in np.flatnonzero(ladder)[:-1].tolist():
-            bins = np.diff(np.log(edges))[np.searchsorted(edges[1:-1], masses[rung])]
-            kept = bins < 1.75 * widths[rung]
+            kept = channels.bin_width(masses[rung]) < 1.75 * widths[rung]
             masses[rung], widths[rung] = masses[rung][kept], widths[rung][kept]
         if not len(joined := np.concatenate(masses)):
             raise _no_mass(ranges, channels.shift)

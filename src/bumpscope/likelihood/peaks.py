@@ -85,9 +85,7 @@ def refine(
     stretches: tuple[float, float],
 ) -> Trial:
     """Climb from `start` to the greatest Z, within these limits on the mass and the stretch."""
-    edges, null = channels.positive_edges(), likelihood.maximise(values[None])
-    index = np.searchsorted(edges[1:-1], start.mass)
-    bin_width = math.log(edges[index + 1] / edges[index])
+    bin_width, null = float(channels.bin_width(start.mass)), likelihood.maximise(values[None])
 
     def templates(points: FloatArray) -> FloatArray:
         """Beyond the limits the family may have no signal, so there its last one slides on."""

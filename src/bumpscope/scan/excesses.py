@@ -78,11 +78,15 @@ def find_excesses(tuned: Tuned, grid: Hypotheses, weak: int) -> Excesses:
     for peaks, rows, covered in _resonances(tuned, grid):
         likelihood = tuned.holding([each for each in tuned.peaks if each not in peaks])
         own = RatioScan(likelihood, grid.templates.rows(rows)).each(tuned.values, most=12)
+        best = rows[np.argmax(own - grid.penalties[rows])]
+        shown = _standing_for(peaks[0], likelihood, tuned, grid, best)
+        # The narrowest width stands for all below a bin, though it fits a tall spike badly.
+        narrowest = np.lexsort([np.abs(grid.masses[rows] - shown.mass), grid.widths[rows]])[0]
+        if shown.width < grid.widths[rows[narrowest]] < grid.channels.bin_width(shown.mass):
+            own[narrowest] = max(own[narrowest], math.sqrt(max(shown.z**2 - _OWN_WIDTH, 0)))
         local_zs[rows] = np.maximum(local_zs[rows], own)
         free &= ~covered
-        own -= grid.penalties[rows]
-        shown = _standing_for(peaks[0], likelihood, tuned, grid, rows[own.argmax()])
-        found.append(Candidate(shown, float(own.max())))
+        found.append(Candidate(shown, float(np.max(own - grid.penalties[rows]))))
     likelihood, most, unlisted = tuned.holding(tuned.peaks), len(found) + weak, 0
     ranked = np.flatnonzero(free)[np.argsort((grid.penalties - z)[free], kind="stable")]
     ranked = ranked[(z[ranked] >= _LISTED_Z) | (np.arange(len(ranked)) < (not found))]

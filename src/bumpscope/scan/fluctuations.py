@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import kl_div, softmax
 
 from bumpscope.arrays import CACHE_ELEMENTS, BoolArray, FloatArray, IntArray, batches
 from bumpscope.background.model import Tuned
@@ -26,6 +26,8 @@ _USABLE_Z = 0.7
 _MAX_EXPONENT, _MAX_SCALE = 40, 1000
 # Further out few of them settle, and these still bound the p-value.
 _MAX_Z = 20.0
+# If fewer settle, as in a nearly empty spectrum, they alone would give too small a p-value.
+_MOSTLY = 0.5
 
 
 def likeliest_fluctuations(
@@ -44,6 +46,9 @@ def likeliest_fluctuations(
             for part in batches(rows[setting % stride :: stride], bins, CACHE_ELEMENTS):
                 signals, z = templates[part].toarray(), min(level, _MAX_Z) + penalties[part]
                 values, is_reached = _likeliest(tuned.likelihood(setting), truth, signals, z)
+                if is_reached.sum() < _MOSTLY * len(part):
+                    plain = _on_known_background(truth, tuned.inverse_weights, signals, z)
+                    values, is_reached = np.where(is_reached[:, None], values, plain), z > 0
                 found.append((values[is_reached] - truth, part[is_reached]))
     changes, origins = zip(*found, strict=True)
     return np.vstack(changes), np.concatenate(origins)
@@ -104,6 +109,23 @@ def _likeliest(
         if not len(rows):
             break
     return kept, is_kept
+
+
+def _on_known_background(
+    truth: FloatArray, inverse: FloatArray, signals: FloatArray, z: FloatArray
+) -> FloatArray:
+    """Counts with a signal of significance `z`. A free background fakes that no more often."""
+    signals = signals * (inverse > 0)
+    rough = z / np.sqrt(signals**2 @ (inverse**2 / (truth * inverse + 1)))
+
+    def counts(scale: FloatArray, rows: IntArray | slice) -> FloatArray:
+        return np.maximum(truth + (scale * rough[rows])[:, None] * signals[rows], 0)
+
+    def excess(scale: FloatArray, rows: IntArray) -> FloatArray:
+        return np.sqrt(2 * np.maximum(kl_div(counts(scale, rows), truth) @ inverse, 0)) - z[rows]
+
+    ones = np.ones(len(z))
+    return counts(np.minimum(crossing(excess, ones, ones), _MAX_SCALE), slice(None))
 
 
 def _tilted(

@@ -9,11 +9,10 @@ import numpy as np
 from bumpscope.arrays import BoolArray, FloatArray, IntArray, runs
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness, judged
+from bumpscope.inference.extraction_result import LOW_EFFICIENCY
 from bumpscope.result import Result
 from bumpscope.summary import Summary, Table, span, state_p, with_error
 from bumpscope.toys.significance import Significance
-
-_LOW_EFFICIENCY = 0.4
 
 
 @dataclass(frozen=True)
@@ -106,7 +105,7 @@ class Search(Result):
         """The ranges where a signal of the best width keeps under 40% of its significance."""
         curves = list(self.curves().values())
         rung = curves[np.abs(np.log(self._widths_there() / self._scanned_width)).argmin()]
-        masses, low = self.masses[rung], self.efficiencies[rung] < _LOW_EFFICIENCY
+        masses, low = self.masses[rung], self.efficiencies[rung] < LOW_EFFICIENCY
         return [(float(masses[first]), float(masses[end - 1])) for first, end in runs(low)]
 
     def summary(self) -> Summary:
@@ -203,7 +202,7 @@ class Search(Result):
             parts = (f"{a:.4g}" if a == b else f"{a:.4g} to {b:.4g}" for a, b in ranges)
             notes.append(
                 f"sensitivity is low at {', '.join(parts)} {self.background.spectrum.unit}".strip()
-                + f": a signal there keeps under {_LOW_EFFICIENCY:.0%} of its significance"
+                + f": a signal there keeps under {LOW_EFFICIENCY:.0%} of its significance"
             )
         return notes
 
