@@ -52,7 +52,9 @@ def test_a_sample_of_the_signals_gives_the_far_tail_of_all(monkeypatch):
 def test_a_background_that_can_mimic_any_signal_still_bounds_the_p_value():
     data = bs.Spectrum(np.linspace(100, 500, 41), 1000 * (np.arange(40) == 20))
     found = bs.search(data, toys=20, rng=0)
-    assert found.statistic - 2 < found.global_z < found.statistic + 1
+    # At most a hundredth of an event is expected, and one event alone is no such excess.
+    assert found.significance.is_bound
+    assert found.global_p < found.background.expected.sum() ** 2 / 2
 
 
 def test_memory_grows_as_the_bins():

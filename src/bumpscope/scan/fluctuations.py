@@ -47,7 +47,7 @@ def likeliest_fluctuations(
                 signals, z = templates[part].toarray(), min(level, _MAX_Z) + penalties[part]
                 values, is_reached = _likeliest(tuned.likelihood(setting), truth, signals, z)
                 if is_reached.sum() < _MOSTLY * len(part):
-                    plain = _on_known_background(truth, tuned.inverse_weights, signals, z)
+                    plain = _short_of(tuned.likelihood(setting), truth, signals, z)
                     values, is_reached = np.where(is_reached[:, None], values, plain), z > 0
                 found.append((values[is_reached] - truth, part[is_reached]))
     changes, origins = zip(*found, strict=True)
@@ -111,21 +111,28 @@ def _likeliest(
     return kept, is_kept
 
 
-def _on_known_background(
-    truth: FloatArray, inverse: FloatArray, signals: FloatArray, z: FloatArray
+def _short_of(
+    likelihood: Likelihood, truth: FloatArray, signals: FloatArray, z: FloatArray
 ) -> FloatArray:
-    """Counts with a signal of significance `z`. A free background fakes that no more often."""
+    """Counts with too little of each signal to reach its `z`, which are likelier than any that do.
+
+    The signal would have that z on a known background, or is twice that if it still falls short.
+    """
+    inverse = likelihood.inverse_weights
     signals = signals * (inverse > 0)
     rough = z / np.sqrt(signals**2 @ (inverse**2 / (truth * inverse + 1)))
 
-    def counts(scale: FloatArray, rows: IntArray | slice) -> FloatArray:
-        return np.maximum(truth + (scale * rough[rows])[:, None] * signals[rows], 0)
+    def counts(yields: FloatArray, rows: IntArray | slice = slice(None)) -> FloatArray:
+        return np.maximum(truth + yields[:, None] * signals[rows], 0)
 
-    def excess(scale: FloatArray, rows: IntArray) -> FloatArray:
-        return np.sqrt(2 * np.maximum(kl_div(counts(scale, rows), truth) @ inverse, 0)) - z[rows]
+    def excess(yields: FloatArray, rows: IntArray) -> FloatArray:
+        return np.sqrt(2 * np.maximum(kl_div(counts(yields, rows), truth) @ inverse, 0)) - z[rows]
 
-    ones = np.ones(len(z))
-    return counts(np.minimum(crossing(excess, ones, ones), _MAX_SCALE), slice(None))
+    yields = np.minimum(crossing(excess, rough, rough), _MAX_SCALE * rough)
+    null = likelihood.maximise(values := counts(2 * yields))
+    best = likelihood.maximise(values, signals[:, None], yields=2 * yields[:, None])
+    yields[np.isfinite(best.nll) & (null.nll < best.nll + z**2 / 2)] *= 2
+    return counts(yields)
 
 
 def _tilted(
