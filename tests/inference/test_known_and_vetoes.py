@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from limits_components import CASES, coverage
 
 import bumpscope as bs
 
@@ -46,3 +47,24 @@ def test_a_known_peak_is_background(truth):
     found = bs.extract(spectrum, signal, known=known)
     assert found.events == pytest.approx(200, abs=0.4 * found.error)
     assert "sensitivity is low" in str(bs.extract(spectrum, peak, known=known))
+
+
+@pytest.mark.parametrize("neighbours", [[], [(4.3115, 0.011), (4.4578, 0.009)]])
+def test_a_pentaquark_does_not_take_in_its_neighbour(shared_data, neighbours):
+    """A fit of three Voigt lines on a sextic gives it 970 ± 260 events."""
+
+    def line(mass, natural_width):
+        return bs.Voigt(mass, 0.00245 / mass, natural_width / mass)
+
+    spectrum = bs.read_spectrum(next(shared_data.rglob("lhcb_jpsip_pentaquark.csv")))
+    known = [line(*each) for each in neighbours]
+    found = bs.extract(spectrum.restrict(4.22, 4.57), line(4.4397, 0.015), known=known)
+    assert found.events == pytest.approx(970, abs=found.error)
+    assert found.error < 700
+
+
+def test_limits_cover_beside_a_known_peak_and_on_a_template():
+    covered, bias, width = coverage(CASES["template and peak"], 12)
+    assert covered > 0.8
+    assert abs(bias) < 0.8
+    assert 0.5 < width < 1.5

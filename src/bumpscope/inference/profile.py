@@ -63,14 +63,11 @@ class Profile:
         if self.source:
             return self.null
         # Not from the fit without the signal, which a large peak distorts.
-        starts, point, is_below = (
-            [each.copy() for each in self._typical()],
-            self.null,
-            self._sinks(),
-        )
+        starts = [each.copy() for each in self._typical()]
         for branch, start in zip(self.branches, starts, strict=True):
             tall = branch.likelihood.tall_yields(self.values, self.model.nominal[self.which])
             start[:, branch.likelihood.basis.rank] = tall
+        point, is_below = self.null, self._sinks()
         if len(rows := np.flatnonzero(~is_below)):
             point = point.with_rows(rows, self._explored(rows, [each[rows] for each in starts], {}))
         if not len(below := np.flatnonzero(is_below | (point.events < self.lowest))):
