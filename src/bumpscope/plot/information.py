@@ -20,7 +20,7 @@ def draw_matrix(found: Information, ax: Axes) -> None:
     matrix = np.ma.array(
         found.normalized[np.ix_(places, places)], mask=np.eye(len(names), dtype=bool)
     )
-    image = ax.imshow(matrix, vmin=0, vmax=max(matrix.filled(0).max(), 0.05))
+    image = ax.imshow(matrix, aspect="auto", vmin=0, vmax=max(matrix.filled(0).max(), 0.05))
     ax.figure.colorbar(image, ax=ax, label="Normalised mutual information")
     ax.set_xticks(range(len(names)), names, rotation=90, fontsize=_size(names))
     ax.set_yticks(range(len(names)), names, fontsize=_size(names))
