@@ -71,7 +71,7 @@ def test_picobarns_scale_the_limits_and_the_theory(limits):
 
 def test_the_axis_says_what_was_divided_out(limits):
     assert drawn(limits, fiducial=True).get_ylabel().endswith("σ × A × B [fb]")
-    visible = bs.limits(DATA, SIGNALS, luminosity=140)
+    visible = bs.limits(DATA.veto(960, 1040), SIGNALS, luminosity=140)
     assert drawn(visible).get_ylabel().endswith("σ × A × ε × B [fb]")
     events = bs.limits(DATA, SIGNALS)
     assert drawn(events).get_ylabel().endswith("signal events")

@@ -103,6 +103,7 @@ def test_known_peaks_are_background():
     assert known.values == pytest.approx(heights(upper, "Background-only fit"))
     assert (known.values - known.baseline).sum() == pytest.approx(1000, abs=300)
     assert np.abs(residuals(lower)).max() < 3.5
+    assert np.isnan(heights(upper, "±1σ"))[[0, 15, -1]].tolist() == [False, True, False]
 
 
 def test_residuals_allow_for_the_errors_of_a_template():

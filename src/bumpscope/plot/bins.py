@@ -131,7 +131,10 @@ class Shown:
         if self.errors is None:
             return None
         band = self.errors if self.noise is None else np.sqrt(self.errors**2 + self.noise)
-        return band if band.any() else None
+        if self.known is not None:
+            # Under a known peak the continuum is far less certain than their sum, which is drawn.
+            band = np.where(self.known > 0.01 * self.background, np.nan, band)
+        return band if (band > 0).any() else None
 
     def significances(self) -> FloatArray:
         noise = 0 if self.noise is None else self.noise / self.background.clip(1e-80)

@@ -134,9 +134,11 @@ def _validation(study: bs.Validation) -> Plots:
         "p-values": validation.draw_search_p_values,
         "BumpHunter p-values": validation.draw_hunt_p_values,
         "spurious signal": validation.draw_spurious,
-        "truth": validation.draw_truth,
     }
     plots: Plots = {name: partial(draw, validation=study) for name, draw in together.items()}
+    for channel in range(1 + len(study.further_truths)):
+        name = f"truth {channel + 1}" if channel else "truth"
+        plots[name] = partial(validation.draw_truth, validation=study, channel=channel)
     for number, run in enumerate(study.main_runs, 1):
         own = {"intervals": validation.draw_run_intervals, "pulls": validation.draw_pulls}
         if run.example:

@@ -91,10 +91,10 @@ def draw_run_example(ax: Axes, validation: Validation, run: Run) -> None:
     draw_example(ax, run.example, validation.truth, run.model + first_channel(validation))
 
 
-def draw_truth(ax: Axes, validation: Validation) -> None:
-    draw_contents(
-        ax, validation.truth, f"The toys' truth{first_channel(validation)}", "Expected events"
-    )
+def draw_truth(ax: Axes, validation: Validation, channel: int) -> None:
+    truths = validation.truth, *validation.further_truths
+    title = "The toys' truth" + f" in channel {channel + 1}" * (len(truths) > 1)
+    draw_contents(ax, truths[channel], title, "Expected events")
 
 
 def _mass_axis(ax: Axes, validation: Validation) -> None:
