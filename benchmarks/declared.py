@@ -25,7 +25,6 @@ def beside_a_known_peak(rng):
         bs.CrystalBall(mass, width, u(0.8, 2.2), u(1.5, 8)).in_bins(case.edges),
         bs.CrystalBall(mass, width, *u([0.8, 1.5, 1.2, 3], [2.2, 8, 2.5, 10])).in_bins(case.edges),
         bs.Voigt(mass, width, width * u(0.2, 2)).in_bins(case.edges),
-        # The model has none of these three among its forms.
         np.diff(stats.norm.cdf(d) + u(0.05, 0.4) * stats.norm.cdf(d, u(-1, 0), u(1.5, 3))),
         -np.diff(stats.exponnorm.cdf(-d, u(0.4, 1.5))),
         np.diff(stats.johnsonsu.cdf(d, u(0, 0.8), shape := u(1, 3), scale=shape)),

@@ -1,5 +1,6 @@
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -21,7 +22,9 @@ def examples(page):
     return re.findall(r"```(python|sh)\n(?!# Fragment)(.*?)```", text, re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["tutorial-spectra", "tutorial-features", "search", *WITH_A_FILE])
+@pytest.mark.parametrize(
+    "page", ["tutorial-spectra", "tutorial-features", "search", "known", *WITH_A_FILE]
+)
 def test_the_code_of_a_page_runs_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if page in WITH_A_FILE:
@@ -37,6 +40,41 @@ def test_the_code_of_a_page_runs_in_order(page, tmp_path, monkeypatch):
             exec(code, names)
         else:
             run_commands(code)
+
+
+def tutorial(page, table, name, folder, monkeypatch):
+    """Runs it on a public table, under the name that the page gives it."""
+    monkeypatch.chdir(folder)
+    shutil.copy(table, name)
+    names = {}
+    for language, code in examples(page):
+        exec(code, names) if language == "python" else run_commands(code)
+    return names
+
+
+def test_the_dimuons_have_nothing_beside_the_known_resonances(shared_data, tmp_path, monkeypatch):
+    table = shared_data / "spectra" / "cms_open_dimuon_2012.csv"
+    names = tutorial("tutorial-dimuons", table, "dimuons.csv", tmp_path, monkeypatch)
+    found, limits = names["found"], names["limits"]
+    assert max(each.local_z for each in (found, *found.others)) < 4
+    assert found.global_p > 0.05
+    masses = [peak.mass for peak in found.background.peaks]
+    assert masses == pytest.approx([3.097, 3.686, 9.460, 10.023, 10.355, 91.19], rel=0.006)
+    assert len(limits.masses) > 600
+    assert limits.converged.all()
+    inside = (limits.expected[:, 0] < limits.observed) & (limits.observed < limits.expected[:, 4])
+    assert inside.mean() > 0.85
+
+
+def test_the_diphotons_give_the_published_excess(shared_data, tmp_path, monkeypatch):
+    (table,) = (shared_data / "formats").glob("HEPData-ins1849059-*1GeVBinning.yaml")
+    names = tutorial("tutorial-diphotons", table, "diphotons.yaml", tmp_path, monkeypatch)
+    found, limits = names["found"], names["limits"]
+    # ATLAS has 3.3σ local and 1.3σ global at 684 GeV.
+    assert found.mass == pytest.approx(684, abs=3)
+    assert (found.local_z, found.global_z) == pytest.approx((3.3, 1.3), abs=0.35)
+    highest = (limits.observed / limits.expected[:, 2]).argmax()
+    assert limits.masses[highest] == pytest.approx(684, abs=8)
 
 
 def run_commands(code):

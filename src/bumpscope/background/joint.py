@@ -11,16 +11,14 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
-from bumpscope.background.channels import by_channel, in_order, naming
+from bumpscope.background.channels import by_channel, naming
 from bumpscope.background.fixed import as_background
 from bumpscope.background.known import known_by_channel, prepare_beside
 from bumpscope.background.model import Background, Tuned
 from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import Basis
-from bumpscope.likelihood.hypotheses import Channels
 from bumpscope.spectrum import Spectrum
 
-Shares = Sequence[float] | Mapping[str, float] | None
 # Toys pick among at most this many combinations of the channels' settings: those most often
 # picked by this many.
 _MOST_SETTINGS, _PILOT_TOYS = 36, 512
@@ -102,15 +100,6 @@ class Joint(Tuned):
 
     def _split(self, values: FloatArray) -> Iterator[tuple[Tuned, FloatArray]]:
         return zip(self.channels, (values[:, bins] for bins in self.bins), strict=True)
-
-
-def as_channels(spectra: Sequence[Spectrum], shares: Shares, shift: float = 0.0) -> Channels:
-    """`shares` are the channels' parts of the signal, in any normalisation; equal by default."""
-    shares = in_order(spectra, shares, "share")
-    parts = np.ones(len(spectra)) if shares is None else np.asarray(shares, float)
-    if parts.shape != (len(spectra),) or not (np.all(parts >= 0) and 0 < parts.sum() < np.inf):
-        raise InputError(f"shares must be {len(spectra)} numbers, none negative; got {shares}")
-    return Channels([each.edges + shift for each in spectra], (parts / parts.sum()).tolist(), shift)
 
 
 def prepare_channels(

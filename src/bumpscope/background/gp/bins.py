@@ -108,6 +108,15 @@ class Bins:
         heights = self._log_densities[known] - self.level
         return np.interp(self.positions, self.centres[known], heights)
 
+    def compared(self, expected: FloatArray) -> tuple[float, FloatArray, FloatArray]:
+        """-ln L, the root of its curvature in ln `expected`, and the residuals in those units."""
+        means, entries = expected / self.weights, self.entries
+        near = np.minimum(np.maximum(means, self.trusted[0]), self.trusted[1])
+        gap, excess, root = np.log(means / near), entries - near, np.sqrt(near)
+        pulls = excess - near * gap
+        terms = entries * (self.log_entries - np.log(near)) - excess - gap * (excess + pulls) / 2
+        return float(terms @ self.fitted), root * self.fitted, pulls / root * self.fitted
+
     def beside(self, windows: Sequence[tuple[float, float]]) -> BoolArray:
         """The bins in use outside each (mass, reach), unless hardly any are."""
         beside = self.used.copy()

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -26,46 +26,51 @@ from bumpscope.kernels import Covariance
 _MAX_STEPS, _MAX_CENTRINGS = 30, 8
 _SETTLED, _SHORTENING, _SHORTEST_STEP = 0.03, 0.4, 1e-3
 _LOG_LIMIT = 150
-# What a point keeps when only its kernels change.
-_SHARED = (
-    *("log_density", "_pieces", "background", "expected", "peaks", "_peaks_price"),
-    *("misfit", "whitening", "residuals", "linearised"),
-)
 # The curvature up to which the prior's share of it is well above the rounding.
 _EXACT = 1e12
 
 
+@dataclass(eq=False)
 class Point:
     """The expectation at some coefficients, and the likelihood linearised there.
 
-    `log_density`, (points, bins), stands in for the background's coefficients in a first guess.
+    `log_density` and the `pieces` of the `background` are (points, bins). `misfit` is -ln L from
+    the saturated model, and `whitening` turns a change of ln μ into standard deviations.
     """
 
-    def __init__(
-        self, design: Design, coefficients: FloatArray, log_density: FloatArray | None = None
-    ) -> None:
-        self.design, self.coefficients, bins = design, coefficients, design.bins
-        if log_density is None:
-            log_density = (coefficients[: design.rank] @ design.columns).reshape(-1, len(bins))
-        self.log_density = log_density
-        self._pieces = _exp(log_density + bins.log_weights)
-        self.background = self.expected = np.add.reduce(self._pieces)
-        self.peaks, first = [], design.rank
+    design: Design
+    coefficients: FloatArray
+    log_density: FloatArray
+    pieces: FloatArray
+    background: FloatArray
+    peaks: list[FloatArray]
+    expected: FloatArray
+    misfit: float
+    whitening: FloatArray
+    residuals: FloatArray
+
+    @staticmethod
+    def at(design: Design, coefficients: FloatArray, guessed: FloatArray | None = None) -> Point:
+        """In a first guess, a `guessed` log density stands in for the background's coefficients."""
+        bins, first, peaks = design.bins, design.rank, []
+        logs = coefficients[:first] @ design.columns if guessed is None else guessed
+        logs = logs.reshape(-1, len(bins))
+        pieces = _exp(logs + bins.log_weights)
+        background = expected = np.add.reduce(pieces)
         for offset, columns in design.shapes:
             own = coefficients[first : (first := first + len(columns))]
-            self.peaks.append(_exp(offset + own @ columns))
-            self.expected = self.expected + self.peaks[-1]
-        means, entries = self.expected / bins.weights, bins.entries
-        near = np.minimum(np.maximum(means, bins.trusted[0]), bins.trusted[1])
-        gap, excess = np.log(means / near), entries - near
-        pulls = excess - near * gap
-        terms = entries * (bins.log_entries - np.log(near)) - excess - gap * (excess + pulls) / 2
-        #: -ln L from the saturated model.
-        self.misfit = float(terms @ bins.fitted)
-        root = np.sqrt(near)
-        #: Turns a change of ln μ into standard deviations.
-        self.whitening = root * bins.fitted
-        self.residuals = pulls / root * bins.fitted
+            peaks.append(_exp(offset + own @ columns))
+            expected = expected + peaks[-1]
+        return Point(
+            design,
+            coefficients,
+            logs,
+            pieces,
+            background,
+            peaks,
+            expected,
+            *bins.compared(expected),
+        )
 
     @property
     def cost(self) -> float:
@@ -76,13 +81,12 @@ class Point:
         """The same expectation, as a first guess for other kernels."""
         model, own = self.model, self.design
         design = Design.of(own.bins, Model(kernels, model.features, model.lines, model.known))
-        smooth = design.blocks[: len(kernels)]
-        other = object.__new__(Point)
-        vars(other).update((name, getattr(self, name)) for name in _SHARED)
-        other.design = design
-        other.coefficients = np.concatenate([np.zeros(design.rank), self.coefficients[own.rank :]])
-        changes = self._integrated(np.concatenate(smooth)) * (self.whitening / self.expected)
-        other.jacobian = np.concatenate([changes, self.jacobian[own.ends[0] :]])
+        coefficients = np.concatenate([np.zeros(design.rank), self.coefficients[own.rank :]])
+        other = replace(self, design=design, coefficients=coefficients)
+        smooth = self._integrated(np.concatenate(design.blocks[: len(kernels)]))
+        rest = self.jacobian[own.ends[0] :]
+        other.jacobian = np.concatenate([smooth * (self.whitening / self.expected), rest])
+        other.linearised, other._peaks_price = self.linearised, self._peaks_price
         return other
 
     def slopes(self) -> FloatArray:
@@ -93,7 +97,7 @@ class Point:
         return np.concatenate([slopes, *parts]) if parts else slopes
 
     def _integrated(self, columns: FloatArray) -> FloatArray:
-        return np.einsum("cpb,pb->cb", columns.reshape(-1, *self._pieces.shape), self._pieces)
+        return np.einsum("cpb,pb->cb", columns.reshape(-1, *self.pieces.shape), self.pieces)
 
     @cached_property
     def jacobian(self) -> FloatArray:
@@ -102,7 +106,7 @@ class Point:
     @cached_property
     def linearised(self) -> FloatArray:
         """The data, as the linear model θ · `jacobian` sees them."""
-        rank, held = self.design.rank, np.add.reduce(self._pieces * self.log_density)
+        rank, held = self.design.rank, np.add.reduce(self.pieces * self.log_density)
         data = self.residuals + held * self.whitening / self.expected
         return data + self.coefficients[rank:] @ self.jacobian[rank:] if self.peaks else data
 
@@ -208,7 +212,7 @@ class Point:
 def guess(bins: Bins, model: Model, log_density: FloatArray, undersmoothing: float = 1.0) -> Point:
     """The model linearised about this background."""
     design = Design.of(bins, model, undersmoothing)
-    return Point(design, design.start, log_density)
+    return Point.at(design, design.start, log_density)
 
 
 def maximise(start: Point) -> Point:
@@ -217,7 +221,7 @@ def maximise(start: Point) -> Point:
     # A line's logarithm is far from linear in the data, so it starts with a cautious step.
     change = first[design.rank :] - start.coefficients[design.rank :]
     first[design.rank :] -= change * (1 - 1 / max(np.abs(change).max(initial=0), 1))
-    point, share = Point(design, first), 1.0
+    point, share = Point.at(design, first), 1.0
     for _ in range(_MAX_STEPS):
         target, _, gain = point.solved
         if gain < (enough := _SETTLED + 0.02 * max(point.cost - len(point.expected), 0)):
@@ -225,7 +229,7 @@ def maximise(start: Point) -> Point:
         # A step that had to be short is followed by another.
         share = min(share / _SHORTENING, 1)
         while share > _SHORTEST_STEP:
-            trial = Point(design, point.coefficients + share * (target - point.coefficients))
+            trial = Point.at(design, point.coefficients + share * (target - point.coefficients))
             if trial.cost < point.cost:
                 break
             share *= _SHORTENING
