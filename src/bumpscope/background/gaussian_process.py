@@ -121,7 +121,7 @@ class GaussianProcess(Background):
         with one_blas_thread():  # The matrices are too small to gain from more.
             tuned = partial(tune, bins, live, self.kernel, kinds, most, self.undersmoothing)
             tuning = tuned(declared)
-            if parts := further_parts(declared, tuning.final.model.lines):
+            if parts := further_parts(tuning.final.model.known, tuning.final.model.lines):
                 tuning = tuned(declared + parts)
             tuning = replace(tuning, texture=shape.texture, grain=grain)
             return _tuned(self, spectrum, tuning, shape, notes), tuning.known()

@@ -29,6 +29,8 @@ _SHIFT, REACH = 1.5, 4.0
 _STRETCH, _WIDTHS = 0.2, 2.5
 # The least yield, in its own errors. A logarithm could not rise again from 0.
 _FEWEST = 0.5
+# In sigmas.
+_FLANK = 3.5
 _LEAST_FREEDOM, _MOST_FREEDOM = 1.0, 10.0
 # For each parameter of a tail: its lower bound, and the prior of the logarithm of its excess.
 _TAILS = {
@@ -195,6 +197,13 @@ class KnownLine(Line):
         apart = abs(line.mass - declared.mass) / max(line.sigma, declared.sigma)
         return apart if is_alike else math.inf
 
+    def takes_in(self, line: Line) -> bool:
+        """Whether that peak lies at the declared mass, or is a smaller one on this one's flank."""
+        declared = self.declaration
+        is_on_top = abs(line.mass - declared.mass) < max(line.sigma, declared.sigma)
+        is_on_flank = abs(line.mass - self.mass) < _FLANK * self.sigma and line.events < self.events
+        return declared.rough and (is_on_top or is_on_flank)
+
     def in_place_of(self, line: Line) -> KnownLine:
         other = replace(
             self, mass=line.mass, sigma=line.sigma, events=max(line.events, self.fewest)
@@ -204,15 +213,13 @@ class KnownLine(Line):
         return other.in_form(self.declaration)
 
 
-def further_parts(declared: Sequence[Declaration], found: Sequence[Line]) -> list[Declaration]:
-    """A peak right on a known one is more of the same, whose width was declared far off."""
+def further_parts(known: Sequence[KnownLine], found: Sequence[Line]) -> list[Declaration]:
+    """The peaks that are more of a known one, which its shape has missed."""
     parts = []
-    for line in found:
-        for own in declared:
-            if own.rough and abs(line.mass - own.mass) < max(line.sigma, own.sigma) < line.mass / 2:
-                shape = Gaussian(line.mass, line.sigma / line.mass)
-                parts.append(Declaration(shape, line.mass, line.sigma, own.number, rough=True))
-                break
+    for line in (each for each in found if each.sigma < each.mass / 2):
+        if owner := next((own.declaration for own in known if own.takes_in(line)), None):
+            shape = Gaussian(line.mass, line.sigma / line.mass)
+            parts.append(Declaration(shape, line.mass, line.sigma, owner.number, rough=True))
     return parts
 
 

@@ -22,6 +22,8 @@ _PILOT_TOYS = 64
 _POOL, _REACH = 24, 25
 # A background is kept if it adds this much to the mean log evidence of the toys.
 _WORTH = 0.01
+# No toy picks a background that fits the toys' mean this much worse, in -ln L.
+_HOPELESS = 1000
 _SIGNALS = 250
 # Backgrounds that differ only where next to nothing is expected are alike.
 _FLOOR_ENTRIES = 0.05
@@ -79,6 +81,7 @@ def _shortlisted(
 ) -> Judge:
     """The first of `points`, and those that bring the evidence of `toys` closest to their best."""
     bins = points[0].design.bins
+    points = [each for each in points if each.cost < points[0].cost + _HOPELESS]
     masses, sigmas, shapes = map(np.concatenate, zip(*_signals(tuning, points[0]), strict=True))
     whitening = bins.used / np.sqrt((expected + _FLOOR_ENTRIES * bins.weights) * bins.weights)
     signals = shapes * whitening
