@@ -181,6 +181,13 @@ def test_peaks_keep_their_order_and_their_own_free_parameters():
     assert measured.correlations[0, 3] < -0.3
 
 
+def test_two_starts_between_the_peaks_do_not_cross():
+    starts = [bs.Voigt(mass, 0.006, 0.017) for mass in (124.2, 124.3)]
+    for seed in range(6):
+        peaks = bs.measure(sampled(*pulls.PAIR, seed=seed), starts, background=SLOPE).peaks
+        assert [peak.mass for peak in peaks] == pytest.approx([122, 127], abs=0.2)
+
+
 def test_a_held_shape_gives_the_yield_of_extract():
     data = sampled((PEAK, -300))
     (ours,), theirs = (

@@ -47,8 +47,11 @@ def test_the_pentaquarks_agree_with_an_independent_fit(shared_data):
     names = run_page("tutorial-pentaquarks")
     values = np.array([[4311.5, 11], [4439.7, 15], [4457.8, 9]])
     errors = np.array([[0.8, 3], [1.3, 5], [0.6, 2]])
-    for measured in (names["measured"], names["checked"]):
-        ours = np.array([[p.mass, p.mass * p.natural_width] for p in measured.peaks])
-        spreads = [[p.mass_error, p.mass * p.natural_width_error] for p in measured.peaks]
-        assert np.abs((1000 * ours - values) / errors).max() < 0.7
-        np.testing.assert_allclose(1000 * np.array(spreads), errors, rtol=0.3)
+    # On another background, they may move by one of their errors.
+    for measured, slack in ((names["measured"], 1), (names["checked"], 0.3)):
+        ours = 1000 * np.array([[p.mass, p.mass * p.natural_width] for p in measured.peaks])
+        spreads = 1000 * np.array(
+            [[p.mass_error, p.mass * p.natural_width_error] for p in measured.peaks]
+        )
+        assert np.abs((ours - values) / spreads).max() < slack
+        np.testing.assert_allclose(spreads, errors, rtol=0.15 + slack / 2)

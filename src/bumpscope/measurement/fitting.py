@@ -22,6 +22,8 @@ _LEASH = 2.0
 _MASS_REACH, _SHAPE_REACH = 5.0, 1.5
 # If it is in doubt, it also starts from each mass moved by so many sigmas.
 _SHIFTS = (-2.5, 2.5)
+# A fit is in doubt below this p-value.
+_POOR = 0.01
 # The ln L that a profile must gain to show that the fit was not the best, and how often it may.
 _BETTER, _MOST_RESTARTS = 0.02, 4
 # The ln L that the best fit may leave, and any other: a thousandth of an error, or of its size.
@@ -71,10 +73,7 @@ class JointFit:
         rough = np.append(likelihood.coefficients, _rough_yields(likelihood, peaks, values))
         fit = cls(likelihood, peaks, values, rough)
         near = fit._from(fit._explored(()) if start is None else start)
-        moved = np.abs(near.coordinates[peaks.names == "mass"]).max(initial=0)
-        if moved < _MASS_REACH and near.significances.min() > WEAK and near.goodness.p_value > 0.01:
-            return near
-        return fit._from(fit._explored(_SHIFTS))
+        return near if near._is_sound() else fit._from(fit._explored(_SHIFTS))
 
     def on_bins(self, inverse_weights: FloatArray) -> JointFit:
         return replace(self, likelihood=self.likelihood.on_bins(inverse_weights))._from(self.point)
@@ -196,10 +195,13 @@ class JointFit:
         if shifts:  # The background may have taken in a tall peak that was not where it was said.
             starts = self._fit(starts, np.tile(self._leash > 0, (len(starts), 1)))[0]
         points, nll, _ = self._fit(starts, leashed=True)
-        given = self.peaks.masses(0 * points[:1, rank:])[0]
-        fitted = self.peaks.masses(points[:, rank:])
-        swapped = (given[:, None] < given) & (fitted[:, :, None] > fitted[:, None])
-        return points[np.lexsort((nll, swapped.any(axis=(1, 2))))[0]]
+        return points[np.lexsort((nll, self.peaks.are_swapped(points[:, rank:]), np.isinf(nll)))[0]]
+
+    def _is_sound(self) -> bool:
+        moved = np.abs(self.coordinates[self.peaks.names == "mass"]).max(initial=0)
+        if moved >= _MASS_REACH or self.peaks.are_swapped(self.coordinates[None])[0]:
+            return False
+        return self.significances.min() > WEAK and self.goodness.p_value > _POOR
 
     def _from(self, start: FloatArray) -> JointFit:
         points, nll, converged = self._fit(start[None], tolerance=_FINE)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.measurement.parameters import LIMITS, Parameter
 from bumpscope.signals import Signal
 
@@ -135,10 +135,12 @@ class Peaks(tuple[MovingPeak, ...]):
         pairs = zip(self, self.columns, strict=True)
         return np.array([peak(coordinates[None, own])[0][0] for peak, own in pairs])
 
-    def masses(self, coordinates: FloatArray) -> FloatArray:
-        """(rows, peaks)."""
-        masses = np.tile([peak.starts["mass"] for peak in self], (len(coordinates), 1))
+    def are_swapped(self, coordinates: FloatArray) -> BoolArray:
+        """Marks the rows in which a peak has passed one that it started below."""
+        given = np.array([peak.starts["mass"] for peak in self])
+        masses = np.tile(given, (len(coordinates), 1))
         for index, (peak, own) in enumerate(zip(self, self.columns, strict=True)):
             if peak.free and peak.free[0].name == "mass":
                 masses[:, index] = peak.free[0].value(coordinates[:, own.start + len(peak.shares)])
-        return masses
+        passed = (given[:, None] < given) & (masses[:, :, None] > masses[:, None])
+        return np.asarray(passed.any(axis=(1, 2)))
