@@ -27,6 +27,11 @@ def p_from_log_p(log_p: float) -> float:
     return max(float(np.exp(log_p)), float(np.finfo(float).tiny))
 
 
+def p_from_z(z: float) -> float:
+    """The one-sided Gaussian tail, which is never 0."""
+    return p_from_log_p(float(log_p_from_z(z)))
+
+
 def log_p_excess(counts: ArrayLike, mean: ArrayLike) -> FloatArray:
     """ln P(X ≥ counts) for X ~ Poisson(mean). Counts need not be whole."""
     n, mu = np.broadcast_arrays(np.asarray(counts, float), np.asarray(mean, float))

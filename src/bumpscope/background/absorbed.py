@@ -27,7 +27,8 @@ from bumpscope.background.joint import Joint, prepare_channels
 from bumpscope.background.known import WithKnown
 from bumpscope.background.model import Tuned
 from bumpscope.background.peaks import FittedPeak
-from bumpscope.likelihood.hypotheses import Channels, Hypotheses
+from bumpscope.likelihood.channels import Channels
+from bumpscope.likelihood.hypotheses import Hypotheses
 from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Trial, refined, trial_of
 from bumpscope.likelihood.ratio import RatioScan
 from bumpscope.spectrum import Spectrum
@@ -52,7 +53,9 @@ class _Contender:
     evidence: float
 
 
-def prepare_for(spectra: Spectra, hypotheses: Hypotheses, background: Any, known: Any) -> Tuned:
+def prepare_for(
+    spectra: Spectra, hypotheses: Hypotheses | None, background: Any, known: Any
+) -> Tuned:
     """`prepare_channels`, for a scan of these `hypotheses`. Only signed ones have a say in it."""
 
     def prepare(given: Sequence[Spectrum]) -> Tuned:
@@ -61,7 +64,7 @@ def prepare_for(spectra: Spectra, hypotheses: Hypotheses, background: Any, known
         return prepare_channels(named, background, known)
 
     tuned = prepare(spectra)
-    if not hypotheses.templates.is_signed:
+    if hypotheses is None or not hypotheses.templates.is_signed:
         return tuned
     return _with_absorbed(tuned, hypotheses.over(tuned.truth, tuned.inverse_weights), prepare)
 
@@ -104,7 +107,7 @@ def _contenders(tuned: Tuned, grid: Hypotheses) -> Iterator[_Contender]:
     shift, seen = grid.channels.shift, [[_tuning(each).best.model for each in tuned.channels]]
     places = [each.mass for fit in tuned.fits for each in fit.components]
     for place in places + [peak.mass for each in tuned.channels for peak in each.weighed]:
-        near = _near(grid, place + shift)
+        near = grid.near(place + shift, sigmas=_NEAR)
         reach = _REACH * (grid.widths * grid.masses)[near].max(initial=0)
         models = [_without(_tuning(each), place, reach) for each in tuned.channels]
         if models not in seen:
@@ -135,7 +138,7 @@ def _fitted(
     tuned: Tuned, other: Tuned, models: Sequence[Model], grid: Hypotheses, mass: float
 ) -> _Contender | None:
     """The best signal near `mass` on the `other` background, judged on the groups of `tuned`."""
-    likelihood, rows = other.holding(other.peaks), np.flatnonzero(_near(grid, mass))
+    likelihood, rows = other.holding(other.peaks), np.flatnonzero(grid.near(mass, sigmas=_NEAR))
     z = RatioScan(likelihood, grid.templates.rows(rows)).each(tuned.values, most=len(rows))
     trial = refined(likelihood, tuned.values, grid, trial_of(grid, rows[z.argmax()], z.max()))
     if not trial.z > 0:
@@ -216,11 +219,6 @@ def _holding(tuned: Tuned, again: Tuned, grid: Hypotheses, best: _Contender) -> 
             )
         channels.append(_changed(channel, **changes))
     return _joined(channels)
-
-
-def _near(grid: Hypotheses, mass: float) -> Any:
-    reach = np.maximum(_NEAR * grid.widths * grid.masses, grid.spacings)
-    return np.abs(grid.masses - mass) <= reach
 
 
 def _line(trial: Trial, grid: Hypotheses) -> Line:

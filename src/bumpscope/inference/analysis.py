@@ -11,32 +11,32 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, IntArray, batches
-from bumpscope.background.channels import Spectra, as_spectra, in_order
+from bumpscope.background.absorbed import prepare_for
+from bumpscope.background.channels import Spectra, as_spectra
 from bumpscope.background.goodness import Goodness, goodness_of
 from bumpscope.background.masks import Mask
 from bumpscope.background.model import Tuned
 from bumpscope.background.peaks import SAME
-from bumpscope.background.signal_input import Shares, as_channels
+from bumpscope.background.signal_input import Shares, as_channels, shapes_in, share_notes
+from bumpscope.background.vetoes import blinded_bins, in_veto
 from bumpscope.binning import coarse_notes
 from bumpscope.errors import InputError
-from bumpscope.inference.backgrounds import Envelope, branch_of, prepare_models
-from bumpscope.inference.limits_result import curves
+from bumpscope.inference.backgrounds import Envelope, branch_of
 from bumpscope.inference.mass_scale import loose_scales
+from bumpscope.inference.notes import fit_notes
 from bumpscope.inference.null_model import NullModel
 from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import SignalModel, describe
+from bumpscope.inference.signed import signed_scan
 from bumpscope.inference.systematics import as_systematics
-from bumpscope.inference.vetoes import in_veto
-from bumpscope.likelihood.hypotheses import Channels, Hypotheses
-from bumpscope.signals.family import Family, Sliding
-from bumpscope.signals.signal import Shapes, as_shapes
+from bumpscope.likelihood.channels import Channels
+from bumpscope.likelihood.hypotheses import TESTABLE, Hypotheses
+from bumpscope.signals.signal import Shapes
 from bumpscope.summary import span
 
 MAX_SIGNALS = 200_000
 # A signal with more than this share of its events in blinded bins is not measured.
 _HIDDEN = 0.1
-# One with more than this share in vetoed bins gets no result at all.
-_VETOED = 0.6
 _LEAST_SEEN = 1e-3
 _ALL = slice(None)
 
@@ -54,7 +54,7 @@ class Analysis:
     model: SignalModel
     background: Any
     known: Any
-    has_shares: bool
+    shares: Shares
 
     @classmethod
     def of(
@@ -73,9 +73,9 @@ class Analysis:
             raise InputError(f"expected 1 to {MAX_SIGNALS:,} signals; got {len(signals):,}")
         spectra = as_spectra(spectrum, veto)
         channels = as_channels(spectra, shares, shift)
-        shapes = [as_shapes(in_order(spectra, each, "signal"), len(spectra)) for each in signals]
+        shapes = [shapes_in(spectra, each) for each in signals]
         model = SignalModel.of(shapes, channels, as_systematics(systematics))
-        return cls(spectra, channels, shapes, model, background, known, shares is not None)
+        return cls(spectra, channels, shapes, model, background, known, shares)
 
     @cached_property
     def values(self) -> FloatArray:
@@ -83,7 +83,7 @@ class Analysis:
 
     @cached_property
     def blinded(self) -> BoolArray:
-        return np.concatenate([each.blinded & ~each.vetoed for each in self.spectra])
+        return blinded_bins(self.spectra)
 
     @cached_property
     def hidden(self) -> BoolArray:
@@ -96,7 +96,7 @@ class Analysis:
         """Marks the signals whose mass, or most of whose events, lie in a veto."""
         inside, whole = self._shares_in(np.concatenate([each.vetoed for each in self.spectra]))
         masses = self.model.masses - self.channels.shift
-        return in_veto(self.spectra, masses) | (inside > _VETOED * whole)
+        return in_veto(self.spectra, masses) | (inside > (1 - TESTABLE) * whole)
 
     def check_not_vetoed(self) -> None:
         if self.vetoed.all():
@@ -141,6 +141,14 @@ class Analysis:
                 branches = [replace(b, likelihood=b.likelihood.on_bins(common)) for b in branches]
             yield group, NullModel(branches, self.values)
 
+    def only_signal(self) -> tuple[NullModel, Profile, Profile]:
+        """What the one signal is tested on, its profile, and that with the blinded bins in use."""
+        self.check_not_vetoed()
+        ((chosen, null),) = self.null_models()
+        profile, unblinded = null.profile(self.model), null.unblinded.profile(self.model)
+        self.check_seen(chosen, unblinded)
+        return null, profile, unblinded
+
     def profiles(self, freed: bool = True) -> Iterator[tuple[IntArray, Profile]]:
         """The signals' numbers, a batch at a time, and their profile on all bins."""
         for group, null in self.null_models(freed):
@@ -157,6 +165,11 @@ class Analysis:
         return goodness_of(branch.tuned.holding(branch.peaks), self.values, signal)
 
     @cached_property
+    def hypotheses(self) -> Hypotheses | None:
+        """Those that have a say in tuning the background."""
+        return signed_scan(self.model, self.signals, self.channels)
+
+    @cached_property
     def _freed_models(self) -> list[Tuned]:
         return [model.freed() for model in self._models]
 
@@ -164,17 +177,9 @@ class Analysis:
     def _models(self) -> list[Tuned]:
         if isinstance(self.background, Tuned):
             return [self.background]
-        return prepare_models(self.spectra, self.background, self.known, self._signed_scan())
-
-    def _signed_scan(self) -> Hypotheses | None:
-        """What a search for the signed signals would try, so that both choose one model."""
-        masses, widths = self.model.masses, self.model.widths
-        signed = np.any([stack.is_signed for stack in self.model.stacks], axis=0) & (masses > 0)
-        if not len(chosen := np.flatnonzero(signed)):
-            return None
-        each = (chosen[rows] for rows in curves(masses[chosen], widths[chosen]))
-        families = [_Nearest(masses[rows], [self.signals[row] for row in rows]) for rows in each]
-        return Hypotheses.grid(self.channels, families)
+        given = self.background
+        models = given.models if isinstance(given, Envelope) else [given]
+        return [prepare_for(self.spectra, self.hypotheses, each, self.known) for each in models]
 
     @cached_property
     def correlations(self) -> list[FloatArray]:
@@ -194,17 +199,9 @@ class Analysis:
         """What the readers and the fits have to say, and whether bins are too coarse for `rows`."""
         model = self.model
         notes = [*coarse_notes(self.channels.edges, model.masses[rows], model.widths[rows])]
-        if len(self.spectra) > 1 and not self.has_shares:
-            notes.append(
-                "no shares were given, so each channel is assumed to get an equal part of the "
-                "signal"
-            )
+        notes += share_notes(self.spectra, self.shares)
         for branch in null.branches:
-            for number, fit in enumerate(branch.tuned.fits, 1):
-                channel = f"channel {number}: " if len(self.spectra) > 1 else ""
-                name = f"{fit.model}: " if len(null.branches) > 1 else ""
-                notes += [channel + note for note in fit.spectrum.notes]
-                notes += [channel + name + flag for flag in fit.flags if "a peak" not in flag]
+            notes += fit_notes(branch.tuned.fits, is_named=len(null.branches) > 1)
         if loose_scales(self.model):
             notes.append(
                 "the mass scale can move the peak by more than half its width, so the fit tries "
@@ -228,15 +225,3 @@ class Analysis:
         for chosen in self.model.neighbours(np.arange(len(self.signals)), 1):
             model, starts = self.model.rows(chosen).merged(cuts)
             yield chosen, model.nominal, starts
-
-
-@dataclass(frozen=True, eq=False)
-class _Nearest(Family):
-    """Of the `signals` at these `masses`, the nearest one, moved to the mass."""
-
-    masses: FloatArray
-    signals: Sequence[Shapes]
-
-    def at(self, mass: float) -> Shapes:
-        nearest = int(np.abs(self.masses - mass).argmin())
-        return Sliding(self.signals[nearest], self.masses.item(nearest)).at(mass)

@@ -11,14 +11,11 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
-from bumpscope.background.absorbed import prepare_for
-from bumpscope.background.channels import Spectra
 from bumpscope.background.fit import Fit
-from bumpscope.background.joint import prepare_channels
 from bumpscope.background.model import Background, Tuned
 from bumpscope.background.peaks import FittedPeak
+from bumpscope.background.vetoes import blinded_bins
 from bumpscope.errors import InputError
-from bumpscope.likelihood.hypotheses import Hypotheses
 from bumpscope.likelihood.poisson import Likelihood
 
 # A background's own errors get a parameter in this many bins, the emptiest. In the rest they
@@ -84,16 +81,6 @@ class Branch:
         return self.tuned.truth + sum(peak.expected for peak in self.peaks)
 
 
-def prepare_models(
-    spectra: Spectra, background: Any, known: Any, signed: Hypotheses | None
-) -> list[Tuned]:
-    """Each model of an envelope, or the only one. A `signed` signal may replace a feature."""
-    models = background.models if isinstance(background, Envelope) else [background]
-    if signed:
-        return [prepare_for(spectra, signed, model, known) for model in models]
-    return [prepare_channels(spectra, model, known) for model in models]
-
-
 def branch_of(tuned: Tuned, replaced: BoolArray, setting: int = 0, penalty: float = 0.0) -> Branch:
     """For a signal that stands for the `replaced` ones of the model's peaks.
 
@@ -142,7 +129,7 @@ def _with_parameters(tuned: Tuned) -> IntArray:
 def unblinded_weights(branch: Branch) -> FloatArray:
     """The inverse weights that the likelihood will have once the blinded bins are opened."""
     tuned, weights = branch.tuned, branch.tuned.weights
-    blinded = np.concatenate([fit.spectrum.blinded & ~fit.spectrum.vetoed for fit in tuned.fits])
+    blinded = blinded_bins(fit.spectrum for fit in tuned.fits)
     if tuned.variances is not None:
         widening = tuned.variances / tuned.truth.clip(1e-80)
         widening[_with_parameters(tuned)] = 0

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
-from bumpscope.inference.measurement import rough_error, sigmas
+from bumpscope.inference.estimates import rough_error, sigmas
 from bumpscope.inference.method import one_entry, ratio_to_null
 from bumpscope.inference.point import ProfilePoint
 from bumpscope.inference.profile import Profile

@@ -15,13 +15,13 @@ from bumpscope.background.peaks import is_contested
 from bumpscope.background.signal_input import Shares
 from bumpscope.errors import InputError, check_choice
 from bumpscope.inference.analysis import Analysis
+from bumpscope.inference.estimates import efficiencies, interval, local_z, symmetric_error
 from bumpscope.inference.extraction_result import Extraction, ModelFit, Pull
-from bumpscope.inference.measurement import efficiencies, interval, local_z, symmetric_error
 from bumpscope.inference.method import METHODS, needs_exact
 from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import describe
 from bumpscope.inference.systematics import Systematics
-from bumpscope.poisson import log_p_from_z, p_from_log_p
+from bumpscope.poisson import p_from_z
 
 # The profile is recorded at these multiples of each side of the interval.
 _SCAN = np.linspace(-3, 3, 25)
@@ -53,10 +53,7 @@ def extract(
     analysis = Analysis.of(
         spectrum, [signal], background, shares, systematics, known=known, veto=veto
     )
-    analysis.check_not_vetoed()
-    ((chosen, null),), model = analysis.null_models(), analysis.model
-    profile, unblinded = null.profile(model), null.unblinded.profile(model)
-    analysis.check_seen(chosen, unblinded)
+    (null, profile, unblinded), model = analysis.only_signal(), analysis.model
     if analysis.hidden[0]:
         raise InputError(
             f"the signal at {model.masses[0]:.6g} lies in a blinded range, so it cannot be "
@@ -76,7 +73,7 @@ def extract(
         high=float(ends[1, 0]),
         statistical_error=float(symmetric_error(plain, interval(plain))[0]),
         local_z=z,
-        local_p=p_from_log_p(float(log_p_from_z(z))),
+        local_p=p_from_z(z),
         method="exact" if exact[0] else "asymptotic",
         signal=describe(analysis.signals[0]),
         mass=float(model.masses[0]),

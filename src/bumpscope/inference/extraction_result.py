@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from bumpscope.arrays import FloatArray
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness, judged
+from bumpscope.inference.notes import LOW_EFFICIENCY
 from bumpscope.result import Result
 from bumpscope.summary import Summary, Table, state_p, with_error
 
-LOW_EFFICIENCY = 0.4
 METHOD_NAMES = {"asymptotic": "asymptotic formulae", "exact": "exact sums"}
 
 

@@ -9,8 +9,10 @@ import numpy as np
 from bumpscope.arrays import BoolArray, FloatArray, IntArray, runs
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness, judged
-from bumpscope.inference.extraction_result import LOW_EFFICIENCY, METHOD_NAMES
-from bumpscope.inference.vetoes import stretches
+from bumpscope.background.vetoes import stretches
+from bumpscope.inference.curves import curves
+from bumpscope.inference.extraction_result import METHOD_NAMES
+from bumpscope.inference.notes import LOW_EFFICIENCY, low_sensitivity
 from bumpscope.result import Result
 from bumpscope.summary import Summary, Table, state_p
 
@@ -153,29 +155,10 @@ class Limits(Result):
         if (vetoed := np.isnan(self.expected[:, 2])).any():
             notes.append(f"no limit is given at {self._where(vetoed)}, because of a veto")
         if (low := self.efficiencies < LOW_EFFICIENCY).any():
-            notes.append(
-                f"sensitivity is low at {self._where(low)}: a signal there keeps under "
-                f"{LOW_EFFICIENCY:.0%} of its significance"
-            )
+            notes.append(low_sensitivity(self._where(low)))
         if not self.converged.all():
             notes.append(f"the fit did not converge at {self._where(~self.converged)}")
         return notes
-
-
-def curves(masses: FloatArray, widths: FloatArray) -> list[IntArray]:
-    order = np.lexsort((widths, masses))
-    kinds, is_repeated = np.unique(widths), (np.diff(masses[order]) == 0).any()
-    are_mixed = is_repeated or np.count_nonzero(np.diff(widths[order])) >= len(kinds)
-    if are_mixed and len(kinds) <= len(order) / 2:
-        return [order[widths[order] == width] for width in kinds]
-    # Widths that drift with the mass are told apart by where the masses start again, or by rank.
-    parts = np.split(np.arange(len(order)), np.flatnonzero(np.diff(masses) <= 0) + 1)
-    if min(map(len, parts)) > len(parts) and all(
-        masses[p[0]] < masses[parts[0][-1]] for p in parts
-    ):
-        return parts
-    ranks = np.arange(len(order)) - np.searchsorted(masses[order], masses[order])
-    return [order[ranks == rank] for rank in np.unique(ranks)]
 
 
 def _above_zero(masses: FloatArray, margin: FloatArray) -> list[tuple[float, float]]:

@@ -101,10 +101,7 @@ def portable(
     analysis = Analysis.of(
         spectrum, [signal], background, shares, systematics, known=known, veto=veto
     )
-    analysis.check_not_vetoed()
-    ((chosen, whole),) = analysis.null_models()
-    measured, profile = whole.profile(analysis.model), whole.unblinded.profile(analysis.model)
-    analysis.check_seen(chosen, profile)
+    whole, measured, profile = analysis.only_signal()
     inverse, null, formulae = profile.inverse_weights, profile.null, np.zeros(1, bool)
     expected, observed = expected_limits(profile.asimov, formulae, 0.95)[0], None
     if not analysis.hidden[0]:

@@ -77,11 +77,7 @@ class Stack:
         for number in np.unique(numbers).tolist():
             rows, kind = numbers == number, self.kinds[number]
             smearing = smearings[rows] if np.ptp(smearings[rows]) else smearings[rows].item(0)
-            if isinstance(kind, LineShape):
-                shapes[rows] = kind.in_bins(self.edges[self.borders], scales[rows], smearing)
-            else:
-                whole = kind.in_bins(self.edges, scales[rows], smearing)
-                shapes[rows] = np.add.reduceat(whole, self.borders[:-1], axis=-1)
+            shapes[rows] = kind.in_groups(self.edges, self.borders, scales[rows], smearing)
         return shapes
 
     def derivatives(

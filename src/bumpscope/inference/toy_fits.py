@@ -14,7 +14,7 @@ from bumpscope.background.model import Tuned
 from bumpscope.background.signal_input import Shares, as_channels
 from bumpscope.inference.backgrounds import branch_of
 from bumpscope.inference.cls import Observed
-from bumpscope.inference.measurement import interval, symmetric_error
+from bumpscope.inference.estimates import interval, symmetric_error
 from bumpscope.inference.method import needs_exact
 from bumpscope.inference.null_model import elements_per_fit
 from bumpscope.inference.profile import Profile

@@ -18,13 +18,14 @@ from bumpscope.background.signal_input import Shares, scanned_signals
 from bumpscope.errors import InputError, check_choice
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.cls import BANDS, Observed, expected_limits
-from bumpscope.inference.limits_result import Limits, curves
-from bumpscope.inference.measurement import efficiencies, local_z
+from bumpscope.inference.curves import curves
+from bumpscope.inference.estimates import efficiencies, local_z
+from bumpscope.inference.limits_result import Limits
 from bumpscope.inference.method import METHODS, exact_share, needs_exact
 from bumpscope.inference.null_model import NullModel
 from bumpscope.inference.signal_model import describe
 from bumpscope.inference.systematics import Systematics
-from bumpscope.poisson import log_p_from_z, p_from_log_p
+from bumpscope.poisson import p_from_z
 from bumpscope.signals.recipe import Lines
 from bumpscope.toys.blocks import one_blas_thread
 from bumpscope.toys.engine import run_grid
@@ -126,7 +127,7 @@ def limits(
         ),
         goodness=min(goodness, key=lambda each: each.chi2 - each.ndf),
         local_z=z,
-        local_p=np.array([p_from_log_p(float(each)) for each in log_p_from_z(z)]),
+        local_p=np.array([p_from_z(each) for each in z]),
     )
 
 

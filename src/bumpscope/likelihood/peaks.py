@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.likelihood.hypotheses import Channels, Hypotheses
+from bumpscope.likelihood.channels import Channels
+from bumpscope.likelihood.hypotheses import Hypotheses
 from bumpscope.likelihood.poisson import Likelihood, solve
 from bumpscope.likelihood.ratio import joint_fits
 from bumpscope.signals.family import Family, Sliding
@@ -142,19 +143,19 @@ def _mass_error(
 
 
 def trial_of(grid: Hypotheses, index: Any, z: float) -> Trial:
-    return Trial(grid.masses[index], grid.widths[index], z, grid.families[grid.rungs[index]])
+    return Trial(grid.masses[index], grid.widths[index], z, grid.family(index))
 
 
 def refined(
     likelihood: Likelihood, values: FloatArray, grid: Hypotheses, peak: Trial, slack: float = 1
 ) -> Trial:
     """Between its neighbours on the grid, so that it stays out of any blinded range."""
-    distances = np.abs(grid.masses - peak.mass)
-    near = grid.masses[distances <= np.maximum(2 * peak.width * peak.mass, 1.01 * grid.spacings)]
+    near = grid.masses[grid.near(peak.mass, 2 * peak.width * peak.mass, steps=1.01)]
     low, high = np.clip([near.min(), near.max()], *grid.span_of(peak.family, peak.mass))
     least = most = 1.0
     if isinstance(peak.family, Sliding):  # On a ladder, any width between the rungs will do.
-        widths = grid.widths[np.array([isinstance(f, Sliding) for f in grid.families])[grid.rungs]]
+        slides = np.array([isinstance(each, Sliding) for each in grid.families])
+        widths = grid.widths[slides[grid.family_numbers]]
         least, most = max(widths.min() / peak.width, 0.5), min(widths.max() / peak.width, 2)
     stretches = least / slack, min(most * slack, max(WIDEST / peak.width, 1))
     return refine(likelihood, values, grid.channels, peak, (low, high), stretches)

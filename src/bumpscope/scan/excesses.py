@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress
-from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.absorbed import held_peak
 from bumpscope.background.known import WithKnown
 from bumpscope.background.model import Tuned
 from bumpscope.background.peaks import SAME, FittedPeak
-from bumpscope.likelihood.hypotheses import Channels, Hypotheses
-from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Peak, Trial, refine, refined, trial_of
+from bumpscope.likelihood.hypotheses import Hypotheses
+from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Trial, refine, refined, trial_of
 from bumpscope.likelihood.poisson import Likelihood
-from bumpscope.likelihood.ratio import RatioScan, joint_fits
+from bumpscope.likelihood.ratio import RatioScan
+from bumpscope.scan.candidates import Candidate, contested, doubted, near_peak, stands_for
 from bumpscope.signals.family import Sliding
 from bumpscope.signals.lines import WIDEST, Gaussian
 
@@ -27,32 +26,12 @@ _LISTED_Z, _ALWAYS_LISTED_Z = 2.0, 4.0
 # A significant peak takes its own width, within this factor, if that adds this much to Z².
 _SLACK, _OWN_WIDTH = 3, 9
 _BROADEST = 4
-# How far a real peak's width strays above the widest that is scanned, in its logarithm.
-_WIDTH_SPREAD = 0.35
 # More peaks than this are a misfit, which holding them all in the fit would only hide.
 _MOST_HELD = 12
 # Peaks that no other model brings below this rank by their own significance.
 _CLEAR_Z = 5.0
 # Tuning cannot see a signal with this share of its events in masked bins.
 _UNSEEN = 0.1
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """An excess. `scanned` is its Z among the scanned signals, less the penalty of its family.
-
-    The best model without it, which `rival` describes, leaves it a Z of at most `ceiling`.
-    """
-
-    peak: Trial
-    scanned: float
-    ceiling: float = math.inf
-    rival: str = ""
-
-    @property
-    def statistic(self) -> float:
-        """What the toys are compared with."""
-        return min(self.scanned, self.ceiling)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,18 +76,11 @@ def find_excesses(tuned: Tuned, grid: Hypotheses, weak: int) -> Excesses:
             found.append(Candidate(excess, float(z[best] - grid.penalties[best])))
         else:
             unlisted += 1
-        ranked = ranked[1:][~_near(grid, excess, 2.5, 2, ranked[1:])]
-    found = _contested(found, model, grid)
+        ranked = ranked[1:][~near_peak(grid, excess, 2.5, 2, ranked[1:])]
+    found = contested(found, model, grid)
     found.sort(key=lambda each: (min(each.statistic, _CLEAR_Z), each.peak.z), reverse=True)
-    found[0] = _doubted(found[0], model, grid.channels)
+    found[0] = doubted(found[0], model, grid.channels)
     return Excesses(tuned, found, unlisted, local_zs)
-
-
-def stands_for(
-    tuned: Tuned, signals: FloatArray, peaks: Sequence[FittedPeak] | None = None
-) -> BoolArray:
-    """(signals, peaks), from their shares in each bin."""
-    return tuned.replaced_by(csr_array(signals), peaks)
 
 
 def _with_unseen_peaks(tuned: Tuned, grid: Hypotheses) -> tuple[Tuned, FloatArray]:
@@ -154,14 +126,14 @@ def _resonances(
     left = np.ones(len(tuned.peaks), bool)
     for index in np.argsort([-peak.z for peak in tuned.peaks], kind="stable").tolist():
         peak = tuned.peaks[index].shifted(grid.channels.shift)
-        near = _near(grid, peak, 1)
+        near = near_peak(grid, peak, 1)
         if not left[index] or peak.width > _BROADEST * grid.widths[near].max(initial=0):
             continue
         alike = likeness[likeness[:, index].argmax()] > SAME
         group = [index, *np.flatnonzero(left & alike & ~(homes @ homes[index]))]
         left[group], standing = False, (likeness[:, group] > SAME).any(axis=1)
         peaks = [tuned.peaks[each] for each in group]
-        yield peaks, np.flatnonzero(near | standing), standing | _near(grid, peak, 2)
+        yield peaks, np.flatnonzero(near | standing), standing | near_peak(grid, peak, 2)
 
 
 def _standing_for(
@@ -181,50 +153,3 @@ def _standing_for(
     family = Sliding((Gaussian(1, min(peak.width, WIDEST)),) * len(channels.edges))
     plain = Trial(peak.mass, peak.width, 0, family)
     return refine(likelihood, tuned.values, channels, plain, (peak.mass, peak.mass), (1, 1))
-
-
-def _contested(found: Sequence[Candidate], tuned: Tuned, grid: Hypotheses) -> list[Candidate]:
-    """Each channel adds no more to Z² than its best model without the peak leaves."""
-    if not any(channel.weighed for channel in tuned.channels):
-        return list(found)
-    signals = np.array([each.peak.in_bins(grid.channels) for each in found])
-    squares, rivals = np.zeros(len(found)), [""] * len(found)
-    is_contested = np.zeros((len(tuned.channels), len(found)), bool)
-    for number, (channel, bins) in enumerate(zip(tuned.channels, tuned.bins, strict=True)):
-        for row, index in np.argwhere(stands_for(channel, signals[:, bins], channel.weighed)):
-            if not is_contested[number, row]:
-                squares[row] += _claim(channel.weighed[index], grid)
-                rivals[row], is_contested[number, row] = channel.weighed[index].rival, True
-    rows = np.flatnonzero(is_contested.any(axis=0))
-    for number, (channel, bins) in enumerate(zip(tuned.channels, tuned.bins, strict=True)):
-        if len(rest := rows[~is_contested[number, rows]]):
-            likelihood = channel.holding(channel.peaks)
-            squares[rest] += joint_fits(likelihood, channel.values, signals[rest, bins])[0] ** 2
-    return [
-        replace(each, ceiling=math.sqrt(square), rival=rival) if rival else each
-        for each, square, rival in zip(found, squares.tolist(), rivals, strict=True)
-    ]
-
-
-def _claim(fitted: FittedPeak, grid: Hypotheses) -> float:
-    """The square of its ceiling, less a price if it earned that at a width not asked for."""
-    peak = fitted.shifted(grid.channels.shift)
-    near = _near(grid, peak, 1)
-    # Inside one bin a width is not measured.
-    asked = np.maximum(grid.widths, grid.spacings / grid.masses)[near].max(initial=0)
-    excess = math.log(peak.width / asked) if 0 < asked < peak.width else 0.0
-    return max(fitted.ceiling**2 - (excess / _WIDTH_SPREAD) ** 2, 0)
-
-
-def _doubted(excess: Candidate, tuned: Tuned, channels: Channels) -> Candidate:
-    square = max(excess.scanned, 0) ** 2 - tuned.doubt(excess.peak.in_bins(channels))
-    return replace(excess, scanned=min(math.sqrt(max(square, 0)), excess.scanned))
-
-
-def _near(
-    grid: Hypotheses, peak: Peak, sigmas: float, own_sigmas: float = 1, among: Any = slice(None)
-) -> BoolArray:
-    """The hypotheses within these sigmas of the peak's or of their own, or next to it."""
-    masses = grid.masses[among]
-    reach = np.maximum(sigmas * peak.width * peak.mass, own_sigmas * grid.widths[among] * masses)
-    return np.abs(masses - peak.mass) <= np.maximum(reach, 0.6 * grid.spacings[among])

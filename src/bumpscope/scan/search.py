@@ -2,33 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray
 from bumpscope.background.channels import as_spectra
 from bumpscope.background.goodness import goodness_of
 from bumpscope.background.masks import Mask
-from bumpscope.background.peaks import is_contested
-from bumpscope.background.signal_input import Shares, as_hypotheses
+from bumpscope.background.signal_input import Shares, as_hypotheses, share_notes
 from bumpscope.binning import coarse_notes
-from bumpscope.inference.analysis import Analysis
-from bumpscope.inference.measurement import local_z
-from bumpscope.inference.method import needs_exact
 from bumpscope.likelihood.hypotheses import Hypotheses
-from bumpscope.likelihood.peaks import Peak
-from bumpscope.poisson import log_p_from_z, p_from_log_p
-from bumpscope.scan.excesses import Excesses, stands_for
+from bumpscope.poisson import p_from_z
+from bumpscope.scan.candidates import stands_for
+from bumpscope.scan.measured import measure_excesses
 from bumpscope.scan.scanning import Scan
-from bumpscope.scan.search_result import Excess, Search
+from bumpscope.scan.search_result import Search
 from bumpscope.signals.recipe import Lines
 from bumpscope.signals.signal import describe_kind
-from bumpscope.spectrum import Spectrum
 from bumpscope.toys.blocks import one_blas_thread
 from bumpscope.toys.engine import checked_count
 from bumpscope.toys.seeds import Seed, seed_of
@@ -89,7 +83,7 @@ def search(
         directions=partial(statistic.directions, observed),
         block=statistic.block_for(toys),
     )
-    (best, *others), fits = _measured(spectra, excesses, grid)
+    (best, *others), fits = measure_excesses(spectra, excesses, grid)
     model, shift = excesses.tuned, grid.channels.shift
     is_held = stands_for(model, first.in_bins(grid.channels)[None])[0]
     tested = fits.signal if best.events > 0 and not is_held.any() else None
@@ -101,11 +95,7 @@ def search(
     is_ladder = width is None and (
         signal is None or (isinstance(signal, Lines) and not signal.has_width)
     )
-    notes = [] if is_ladder else [*coarse_notes(grid.channels.edges, grid.masses, grid.widths)]
-    if shares is None and len(spectra) > 1:
-        notes.append(
-            "no shares were given, so each channel is assumed to get an equal part of the signal"
-        )
+    coarse = () if is_ladder else coarse_notes(grid.channels.edges, grid.masses, grid.widths)
     seen = abs(grid.templates) @ np.ones(len(model.truth))
     return Search(
         mass=best.mass,
@@ -116,7 +106,7 @@ def search(
         events=best.events,
         error=best.error,
         local_z=best.local_z,
-        local_p=p_from_log_p(float(log_p_from_z(best.local_z))),
+        local_p=p_from_z(best.local_z),
         global_p=significance.p,
         global_p_error=significance.error,
         global_z=significance.z,
@@ -131,7 +121,7 @@ def search(
         without_signal=fits.without_signal,
         masses=grid.masses - shift,
         widths=grid.widths,
-        rungs=grid.rungs,
+        family_numbers=grid.family_numbers,
         families=_labels(grid),
         ranges=_ranges(grid, is_limited=mass_range is not None),
         local_zs=excesses.local_zs,
@@ -143,54 +133,15 @@ def search(
         rival=best.rival * (significance.z < _UNRIVALLED_GLOBAL_Z),
         unlisted=excesses.unlisted,
         shift=shift,
-        notes=tuple(notes),
+        notes=(*coarse, *share_notes(spectra, shares)),
     )
-
-
-class _Fits(NamedTuple):
-    """The two parts of the fit with the greatest excess, and the fit without it."""
-
-    background: FloatArray
-    signal: FloatArray
-    without_signal: FloatArray
-
-
-def _measured(
-    spectra: Sequence[Spectrum], excesses: Excesses, grid: Hypotheses
-) -> tuple[list[Excess], _Fits]:
-    """Each excess as `extract` finds it."""
-    candidates, channels = excesses.found, grid.channels
-    measured, shift, edges = {}, channels.shift, channels.positive_edges()
-    signals = [each.peak.signal for each in candidates]
-    shares = channels.by_mass or channels.shares
-    analysis = Analysis.of(spectra, signals, excesses.tuned, shares, None, shift)
-    for chosen, profile in analysis.profiles(freed=False):
-        best, errors = profile.best, profile.errors(profile.best)[:, 0]
-        zs = np.maximum(local_z(profile, needs_exact(profile, "auto")), 0)
-        for row, index in enumerate(chosen.tolist()):
-            candidate, peak = candidates[index], candidates[index].peak
-            place, core = peak.shifted(-shift), _core(edges, peak)
-            measured[index] = Excess(
-                mass=place.mass,
-                mass_error=peak.mass_error,
-                width=place.width if shift else peak.width,
-                interval=(core[0] - shift, core[1] - shift),
-                events=float(best.events[row]),
-                error=float(errors[row]),
-                local_z=float(zs[row]),
-                rival=candidate.rival * is_contested(zs[row], candidate.ceiling),
-            )
-            if index == 0:
-                parts = best.background, profile.signal(best), profile.null.expected
-                fits = _Fits(*(each[row] for each in parts))
-    return [measured[index] for index in range(len(candidates))], fits
 
 
 def _labels(grid: Hypotheses) -> tuple[str, ...]:
     """Each family's widths, with its number if those do not tell it from the others."""
     labels = []
-    for rung in range(len(grid.families)):
-        widths = grid.widths[grid.rungs == rung]
+    for number in range(len(grid.families)):
+        widths = grid.widths[grid.family_numbers == number]
         ends = (f"{end(widths):.2%}" for end in (np.min, np.max) if len(widths))
         labels.append(" to ".join(dict.fromkeys(ends)))
     return tuple(
@@ -207,12 +158,3 @@ def _ranges(grid: Hypotheses, is_limited: bool) -> tuple[tuple[float, float], ..
         return ()
     spans = np.clip(grid.ranges, max(min(lows), first), min(max(highs), last)) - grid.channels.shift
     return tuple((low, high) for low, high in spans.tolist() if low < high)
-
-
-def _core(edges: FloatArray, peak: Peak) -> tuple[float, float]:
-    """The peak's own bin, and those whose centres lie within 1.5 sigmas."""
-    low, high = peak.window(1.5)
-    centres = (edges[:-1] + edges[1:]) / 2
-    core = (centres >= low) & (centres <= high)
-    core[np.searchsorted(edges[1:-1], peak.mass)] = True
-    return float(edges[:-1][core][0]), float(edges[1:][core][-1])

@@ -9,7 +9,7 @@ import numpy as np
 from bumpscope.arrays import BoolArray, FloatArray, IntArray, runs
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness, judged
-from bumpscope.inference.extraction_result import LOW_EFFICIENCY
+from bumpscope.inference.notes import LOW_EFFICIENCY, low_sensitivity
 from bumpscope.result import Result
 from bumpscope.summary import Summary, Table, span, state_p, with_error
 from bumpscope.toys.significance import Significance
@@ -44,10 +44,10 @@ class Search(Result):
     and `joint_signal` are the parts of the fit with the excess, whose χ² is `joint_chi2`, and
     `without_signal` is the fit without it. Both backgrounds hold all other peaks.
 
-    The scan tried `masses` and `widths` within `ranges`, and found `local_zs`. `rungs` says which
-    of `families` each belongs to. `efficiencies` is the share of each one's significance that the
-    background's freedom and the range's edges leave. On an axis that reaches below 0, `widths` are
-    sigma / (mass + `shift`).
+    The scan tried `masses` and `widths` within `ranges`, and found `local_zs`. `family_numbers`
+    says which of `families` each belongs to. `efficiencies` is the share of each one's significance
+    that the background's freedom and the range's edges leave. On an axis that reaches below 0,
+    `widths` are sigma / (mass + `shift`).
 
     The toys were compared with `statistic`, the greatest Z on that grid or, if it is less, what
     the best model without the peak leaves of it. `rival` names that model where it matters.
@@ -86,7 +86,7 @@ class Search(Result):
     without_signal: FloatArray | None = None
     names: tuple[str, ...] = ()
     families: tuple[str, ...] = ()
-    rungs: IntArray | None = None
+    family_numbers: IntArray | None = None
     ranges: tuple[tuple[float, float], ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -97,15 +97,15 @@ class Search(Result):
 
     def curves(self) -> dict[str, BoolArray]:
         """For each family of signals, its label and its entries of `masses` and `local_zs`."""
-        if self.rungs is None:
+        if (numbers := self.family_numbers) is None:
             return {f"{width:.2%}": self.widths == width for width in np.unique(self.widths)}
-        return {self.families[rung]: self.rungs == rung for rung in np.unique(self.rungs).tolist()}
+        return {self.families[each]: numbers == each for each in np.unique(numbers).tolist()}
 
     def insensitive(self) -> list[tuple[float, float]]:
         """The ranges where a signal of the best width keeps under 40% of its significance."""
         curves = list(self.curves().values())
-        rung = curves[np.abs(np.log(self._widths_there() / self._scanned_width)).argmin()]
-        masses, low = self.masses[rung], self.efficiencies[rung] < LOW_EFFICIENCY
+        rows = curves[np.abs(np.log(self._widths_there() / self._scanned_width)).argmin()]
+        masses, low = self.masses[rows], self.efficiencies[rows] < LOW_EFFICIENCY
         return [(float(masses[first]), float(masses[end - 1])) for first, end in runs(low)]
 
     def summary(self) -> Summary:
@@ -200,10 +200,8 @@ class Search(Result):
             notes.append(f"{self.unlisted:,} more excesses, between 2σ and 4σ, are not listed")
         if ranges := self.insensitive():
             parts = (f"{a:.4g}" if a == b else f"{a:.4g} to {b:.4g}" for a, b in ranges)
-            notes.append(
-                f"sensitivity is low at {', '.join(parts)} {self.background.spectrum.unit}".strip()
-                + f": a signal there keeps under {LOW_EFFICIENCY:.0%} of its significance"
-            )
+            where = f"{', '.join(parts)} {self.background.spectrum.unit}".strip()
+            notes.append(low_sensitivity(where))
         return notes
 
 

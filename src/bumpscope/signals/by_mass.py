@@ -38,7 +38,7 @@ class MassFormula:
 
 
 @dataclass(frozen=True)
-class Portable:
+class Picklable:
     """A user's function, which reaches other processes even if it is a lambda."""
 
     function: Callable[[float], Any]
@@ -52,14 +52,14 @@ class Portable:
         return _unpickled, (cloudpickle.dumps(self.function),)
 
 
-def _unpickled(pickled: bytes) -> Portable:
+def _unpickled(pickled: bytes) -> Picklable:
     import cloudpickle
 
-    return Portable(cloudpickle.loads(pickled))
+    return Picklable(cloudpickle.loads(pickled))
 
 
 #: A number, or the function that gives it at a mass.
-ByMass = float | MassFormula | Portable
+ByMass = float | MassFormula | Picklable
 
 
 def as_by_mass(given: Any, what: str) -> ByMass:
@@ -70,7 +70,7 @@ def as_by_mass(given: Any, what: str) -> ByMass:
         except ValueError:
             return MassFormula(given)
     if callable(given):
-        return Portable(given)
+        return Picklable(given)
     if not isinstance(given, Real):
         raise InputError(f"a {what} is a number, or a function or formula of m; got {given!r:.60}")
     return float(given)

@@ -10,7 +10,7 @@ from typing import Any
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.signals.by_mass import Portable
+from bumpscope.signals.by_mass import Picklable
 from bumpscope.signals.lines import LineShape
 from bumpscope.signals.signal import Shapes, Signal, as_shapes
 from bumpscope.signals.template import Morphing, Template
@@ -80,7 +80,7 @@ def as_families(signal: Any, edges: Sequence[FloatArray], in_order: InOrder) -> 
         return [_joined([_Only(own) for (own,) in each], [own.span for (own,) in each])]
     listed = list(signal) if isinstance(signal, list | tuple) else [signal]
     if listed and all(map(_is_function, listed)):
-        return [Calculated(Portable(each), len(edges), in_order) for each in listed]
+        return [Calculated(Picklable(each), len(edges), in_order) for each in listed]
     if listed and isinstance(listed[0], Signal | list | tuple | Mapping):
         given = [as_shapes(in_order(each, "signal"), len(edges)) for each in listed]
         masses = [shapes[0].locate(edges[0])[0] for shapes in given]

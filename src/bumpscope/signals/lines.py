@@ -6,6 +6,7 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, wofz
@@ -52,8 +53,8 @@ class LineShape(Signal):
     def locate(self, edges: FloatArray) -> tuple[float, float]:
         return self.mass, self.width
 
-    def in_groups(self, edges: FloatArray, borders: IntArray) -> FloatArray:
-        return self.in_bins(edges[borders])
+    def in_groups(self, edges: FloatArray, borders: IntArray, *factors: Any) -> FloatArray:
+        return self.in_bins(edges[borders], *factors)
 
     def changed(self, scale: float = 1.0, resolution: float = 1.0) -> LineShape:
         if scale == resolution == 1:

@@ -35,9 +35,10 @@ class Signal(ABC):
     def locate(self, edges: FloatArray) -> tuple[float, float]:
         """The mass, and the width (sigma / mass) of a Gaussian like the signal's core."""
 
-    def in_groups(self, edges: FloatArray, borders: IntArray) -> FloatArray:
-        """The share of the signal between each of `edges[borders]` and the next."""
-        return np.add.reduceat(self.in_bins(edges)[: borders[-1]], borders[:-1])
+    def in_groups(self, edges: FloatArray, borders: IntArray, *factors: Any) -> FloatArray:
+        """As `in_bins` with these `factors`, between each of `edges[borders]` and the next."""
+        shares = self.in_bins(edges, *factors)[..., : borders[-1]]
+        return np.add.reduceat(shares, borders[:-1], axis=-1)
 
     def changed(self, scale: float = 1.0, resolution: float = 1.0) -> Signal:
         """The signal that `in_bins` describes with these arguments."""

@@ -167,8 +167,8 @@ class _Morphed(Signal):
         moved = median + (np.asarray(edges, float) / scale - median) / resolution
         return np.diff(np.interp(moved, self.quantiles, self.below))
 
-    def in_groups(self, edges: FloatArray, borders: IntArray) -> FloatArray:
-        return self.in_bins(edges[borders])
+    def in_groups(self, edges: FloatArray, borders: IntArray, *factors: Any) -> FloatArray:
+        return self.in_bins(edges[borders], *factors)
 
     def locate(self, edges: FloatArray) -> tuple[float, float]:
         return self.mass, _width(self.sigma, self.quantiles[len(_LEVELS) // 2])

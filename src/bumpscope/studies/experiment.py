@@ -15,9 +15,9 @@ from bumpscope.background.absorbed import prepare_for
 from bumpscope.background.channels import Spectra, by_channel, naming
 from bumpscope.background.fixed import as_background
 from bumpscope.background.gaussian_process import GaussianProcess
-from bumpscope.background.joint import prepare_channels
 from bumpscope.background.known import known_by_channel, prepare_beside
 from bumpscope.background.model import Background, Tuned
+from bumpscope.background.signal_input import share_notes
 from bumpscope.background.template import summed
 from bumpscope.likelihood.hypotheses import Hypotheses
 from bumpscope.signals import Signal
@@ -57,14 +57,16 @@ class Experiment:
     hypotheses: Hypotheses | None = None
 
     @classmethod
-    def of(cls, truth: Spectra, background: Any, known: Any) -> Experiment:
+    def of(
+        cls, truth: Spectra, background: Any, known: Any, hypotheses: Hypotheses | None = None
+    ) -> Experiment:
         shapes, inputs = known_by_channel(truth, known), by_channel(truth, background, "background")
         found = []
         for (name, spectrum, given), own in zip(inputs, shapes, strict=True):
             with naming(name):
                 found.append(_on_expected_template(as_background(given), spectrum, own))
         models, variances = zip(*found, strict=True)
-        return cls(truth, models, known if any(shapes) else None, np.hstack(variances))
+        return cls(truth, models, known if any(shapes) else None, np.hstack(variances), hypotheses)
 
     @property
     def expected(self) -> FloatArray:
@@ -83,9 +85,7 @@ class Experiment:
             notes.append("the template fluctuates by its errors from toy to toy")
         if len(self.truth) > 1:
             notes.append(f"all {len(self.truth)} channels are analysed, and plots show the first")
-        if len(self.truth) > 1 and shares is None:
-            notes.append("no shares were given, so each channel gets an equal part of the signal")
-        return tuple(notes)
+        return *notes, *share_notes(self.truth, shares)
 
     def entries(self, signal: Placement) -> float:
         """The effective entries under a signal, which a template's noise makes fewer."""
@@ -153,8 +153,6 @@ class Experiment:
         parts = np.split(values, np.cumsum(list(map(len, self.truth)))[:-1])
         spectra = alike(self.truth, map(Spectrum.with_values, self.truth, parts))
         background = list(models) if len(models) > 1 else models[0]
-        if self.hypotheses is None:
-            return prepare_channels(spectra, background, self.known)
         return prepare_for(spectra, self.hypotheses, background, self.known)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
 from itertools import product
 from numbers import Real
 from typing import Any
@@ -78,13 +77,10 @@ def inject(
     truth, _ = as_truth(truth, smooth, background, known, veto)
     placements = placed(signals, truth, width, signal, shares, mass_range)
     placements = [placements[index] for index in injected_among(placements, signals)]
-    experiment = Experiment.of(truth, background, known)
-    finder: Finder
-    if method == "search":
-        finder = PeakFinder(as_hypotheses(truth, width, signal, shares, mass_range))
-        experiment = replace(experiment, hypotheses=finder.hypotheses)
-    else:
-        finder = WindowFinder.of(experiment, bins)
+    is_search = method == "search"
+    hypotheses = as_hypotheses(truth, width, signal, shares, mass_range) if is_search else None
+    experiment = Experiment.of(truth, background, known, hypotheses)
+    finder = PeakFinder(hypotheses) if hypotheses else WindowFinder.of(experiment, bins)
     check_usable(tuned := experiment.tuned(), finder)
 
     null_toys = max(_NULL_RATIO * toys, math.ceil(_NULL_ALARMS / false_alarm))

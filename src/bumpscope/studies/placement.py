@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
-from bumpscope.background.channels import Spectra, in_order
-from bumpscope.background.signal_input import Shares, as_channels, as_hypotheses
+from bumpscope.background.channels import Spectra
+from bumpscope.background.signal_input import Shares, as_channels, as_hypotheses, shapes_in
 from bumpscope.errors import InputError
 from bumpscope.likelihood.hypotheses import Hypotheses
 from bumpscope.signals import Signal, Template
-from bumpscope.signals.signal import Shapes, as_shapes, describe_kind
+from bumpscope.signals.signal import Shapes, describe_kind
 from bumpscope.spectrum import Spectrum
 
 MAX_SIGNALS, MAX_STRENGTHS = 300, 100
@@ -51,7 +51,7 @@ class Placement:
     @classmethod
     def of(cls, signal: Any, truth: Spectrum | Spectra, shares: Shares = None) -> Placement:
         spectra: Any = [truth] if isinstance(truth, Spectrum) else truth
-        shapes = as_shapes(in_order(truth, signal, "signal"), len(spectra))
+        shapes = shapes_in(spectra, signal)
         masses, widths = np.transpose(
             [s.locate(t.edges) for s, t in zip(shapes, spectra, strict=True)]
         )

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.background.signal_input import as_hypotheses
+from bumpscope.inference.analysis import Analysis
 from bumpscope.studies import analyses
 from bumpscope.studies.batches import Part, Records
 from bumpscope.studies.checks import Checker
@@ -47,8 +47,7 @@ class ValidationPlan:
     strengths: tuple[float, ...]
 
     def parts(self, toys: int, searches: int) -> dict[Any, Part]:
-        part = replace(self.experiment, hypotheses=self.peaks.hypotheses).part
-        both = self.peaks, self.windows
+        part, both = self.experiment.part, (self.peaks, self.windows)
         own, whole = partial(analyses.own_toys, *both), partial(analyses.whole_search, self.peaks)
         return {
             "spurious": self._yields(self.placements, 0, toys),
@@ -115,10 +114,10 @@ class ValidationPlan:
         self, signals: list[Placement], strength: float, toys: int, kind: Toys = "batch"
     ) -> Part:
         """The first of `signals` is injected at this strength."""
-        first, experiment = signals[0], self.experiment
-        if first.shares.min() < 0:  # As in `extract`, a signed shape has a say in the tuning.
-            sliding = as_hypotheses(experiment.truth, signal=[first.signal], shares=first.parts)
-            experiment = replace(experiment, hypotheses=sliding)
+        first = signals[0]
+        # The background is tuned as `extract` would tune it, and not for the search's signals.
+        extraction = Analysis.of(self.experiment.truth, [first.signal], None, first.parts, None)
+        experiment = replace(self.experiment, hypotheses=extraction.hypotheses)
         fits = partial(analyses.yield_fits, signals, strength * first.events)
         shapes = dict.fromkeys(analyses.YIELDS, (len(signals),))
         return experiment.part(fits, shapes, toys, kind, first.added(strength))

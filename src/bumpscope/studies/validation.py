@@ -96,7 +96,7 @@ def validate(
             if smoothed:
                 channels = replace(experiment, truth=made).tuned().channels
                 made = alike(truth, map(without_noise, channels, smoothings, parameters))
-            on_it = replace(experiment, truth=made)
+            on_it = replace(experiment, truth=made, hypotheses=peaks.hypotheses)
             placements = [Placement.of(each.signal, made, shares) for each in shapes]
             placements = [replace(each, entries=on_it.entries(each)) for each in placements]
             yields = placements, injected_among(placements, signals), strengths

@@ -11,6 +11,7 @@ from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.signals import family_options
 from bumpscope.cli.options.spectrum import spectrum_input
+from bumpscope.cli.options.studies import scan_option
 from bumpscope.cli.options.toys import toy_options
 
 if TYPE_CHECKING:
@@ -22,13 +23,7 @@ if TYPE_CHECKING:
 @result_output(default_plot="search")
 @spectrum_input(several=True)
 @family_options
-@click.option(
-    "--scan",
-    type=(float, float),
-    multiple=True,
-    metavar="LOW HIGH",
-    help="Test only these masses; the background still uses every bin. May be repeated.",
-)
+@scan_option
 @known_options
 @background_option
 @toy_options()

@@ -1,4 +1,4 @@
-"""The options that the studies share."""
+"""The options that the studies share with each other and with a search."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ scan_option = click.option(
     type=(float, float),
     multiple=True,
     metavar="LOW HIGH",
-    help="The search tests only these masses. May be repeated.",
+    help="Search only these masses; the background still uses every bin. May be repeated.",
 )
 
 
