@@ -54,7 +54,7 @@ if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 500
     print("| Case | Spectra | p < 0.1 | p < 0.01 | Greatest global Z |\n|---|--:|--:|--:|--:|")
     for make in (beside_a_known_peak, on_a_template):
-        found = [searched(make, 50_000 + seed) for seed in range(count)]
+        found = [searched(make, 70_000 + seed) for seed in range(count)]
         p, z = np.transpose([(each.global_p, each.global_z) for each in found])
         rates = f"{np.mean(p < 0.1):.1%} | {np.mean(p < 0.01):.1%}"
         print(f"| {make.__name__.replace('_', ' ')} | {count} | {rates} | {z.max():.1f} |")
