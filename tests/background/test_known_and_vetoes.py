@@ -144,3 +144,20 @@ def test_the_command_takes_known_peaks_and_vetoes(text, tmp_path):
     found = bs.load(saved)
     assert found.local_z < 4
     assert [round(each.mass) for each in known_peaks(found.background)] == [130]
+
+
+def test_a_channel_may_have_a_known_peak_or_a_veto_of_its_own():
+    spike = (bs.Gaussian(180, 0.005), 1e4)
+    channels = {"ee": sample((TRUE, 1e5)), "emu": sample(spike, seed=1)}
+    declarations = {"known": [{"ee": TRUE}], "veto": {"emu": [(175, 185)]}}
+    found = bs.search(channels, 0.015, **declarations, toys=100, rng=0)
+    assert found.local_z < 4
+    assert [len(fit.peaks) for fit in found.backgrounds] == [1, 0]
+    assert [fit.spectrum.vetoed.sum() for fit in found.backgrounds] == [0, 10]
+    measured = bs.measure(channels, [bs.Gaussian(160, 0.015)], free=(), **declarations)
+    assert abs(measured.peaks[0].events) < 3 * measured.peaks[0].error
+
+
+def test_a_blinded_known_peak_is_named():
+    limits = bs.limits(sample((TRUE, 1e4)).blind(120, 140), [TRUE], known=[TRUE])
+    assert any("the known peak at 130 is blinded" in note for note in limits.notes)

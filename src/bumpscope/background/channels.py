@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.background.masks import Mask, windows
+from bumpscope.background.masks import windows
 from bumpscope.errors import InputError
 from bumpscope.spectrum import Spectrum, as_data, as_spectrum
 
@@ -20,15 +20,22 @@ class Spectra(tuple[Spectrum, ...]):
     names: Sequence[str]
 
 
-def as_spectra(given: Any, veto: Mask = None) -> Spectra:
-    """`veto` is a (low, high) range, or a list of them, to leave out of every channel."""
-    ranges = windows(veto, "veto").tolist()
-    if isinstance(given, Spectra) and not ranges:
+def as_spectra(given: Any, veto: Any = None) -> Spectra:
+    """`veto` is a (low, high) range or a list of them, or a dict of those by channel."""
+    by_name = {str(name): each for name, each in veto.items()} if isinstance(veto, Mapping) else {}
+    ranges = [] if isinstance(veto, Mapping) else windows(veto, "veto").tolist()
+    if isinstance(given, Spectra) and not (ranges or by_name):
         return given
     channels, checked = named(given), []
+    if set(by_name) - set(channels):
+        raise InputError(f"the channels are {list(channels)}; the vetoes are for {list(by_name)}")
     for name, histogram in channels.items():
         with naming(name):
-            checked.append(as_spectrum(histogram))
+            checked.append(
+                as_spectra(histogram, by_name[name])[0]
+                if name in by_name
+                else as_spectrum(histogram)
+            )
     for low, high in ranges:
         # A veto that misses one channel is harmless. One that misses all is a mistake.
         hit = [index for index, each in enumerate(checked) if each.overlapping(low, high).any()]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,11 @@ class GaussianProcess(Background):
         if self.features is not None:
             check_choice("features", self.features, _FEATURES)
         windows(self.mask)
+        if isinstance(self.template, Mapping | str | PathLike):
+            raise InputError(
+                "a template is a histogram, or a list of them to sum: use read_spectrum for a "
+                "file, and give each channel its own GaussianProcess"
+            )
 
     def prepare(self, spectrum: Any) -> Tuned:
         return self.prepare_beside(as_spectrum(spectrum), ())[0]
@@ -111,13 +117,10 @@ class GaussianProcess(Background):
         every = [
             Declaration.checked(number, shape, spectrum.edges, number >= as_declared)
             for number, shape in enumerate(known)
+            if shape is not None
         ]
         declared = [each for each in every if each.is_within(low, high)]
-        notes = [
-            f"the known peak at {each.mass:g} lies outside the range, and is not fitted"
-            for each in every
-            if each not in declared
-        ]
+        notes = [note for each in every if (note := _unseen(each, declared, spectrum))]
         with one_blas_thread():  # The matrices are too small to gain from more.
             tuned = partial(tune, bins, live, self.kernel, kinds, most, self.undersmoothing)
             tuning = tuned(declared)
@@ -134,6 +137,19 @@ class GaussianProcess(Background):
         if self.undersmoothing != GaussianProcess.undersmoothing:
             changes.append(f"undersmoothing {self.undersmoothing:g}")
         return f"Gaussian process ({', '.join(changes)})" if changes else "Gaussian process"
+
+
+def _unseen(peak: Declaration, fitted: Sequence[Declaration], spectrum: Spectrum) -> str:
+    if peak not in fitted:
+        return f"the known peak at {peak.mass:g} lies outside the range, and is not fitted"
+    if (
+        spectrum.blinded & spectrum.overlapping(peak.mass - peak.sigma, peak.mass + peak.sigma)
+    ).any():
+        return (
+            f"the known peak at {peak.mass:g} is blinded, so its yield is not known and expected "
+            "results near it are too good; put it into a template to count it"
+        )
+    return ""
 
 
 def _smoothed(template: Spectrum) -> FloatArray:

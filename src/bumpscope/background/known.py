@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from scipy.special import chdtrc
 
 from bumpscope.arrays import FloatArray, IntArray
-from bumpscope.background.channels import by_channel
+from bumpscope.background.channels import by_channel, named
 from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.background.goodness import goodness_of, pearson_chi2
 from bumpscope.background.model import Background, Tuned
@@ -79,25 +79,36 @@ class WithKnown(Tuned):
         return WithKnown(self.alone, kept, retunes=False).changed(peaks=self.peaks)
 
 
-def known_by_channel(spectra: Sequence[Spectrum], known: Any) -> list[list[Signal]]:
-    """Each of `known` is one shape for all channels, or a list or dict with one for each."""
+def known_by_channel(spectra: Sequence[Spectrum], known: Any) -> list[list[Any]]:
+    """Each of `known` is one shape for all channels, or a list or dict of shapes and None."""
     if isinstance(known, Signal | Mapping | str) or not isinstance(known, Iterable):
         known = [] if known is None else [known]
     if len(known := list(known)) > MAX_KNOWN:
         raise InputError(f"at most {MAX_KNOWN} resonances can be known; got {len(known)}")
+    # A dict may leave out the channels that lack the resonance.
+    absent = dict.fromkeys(named(spectra))
+    known = [
+        absent | {str(k): v for k, v in each.items()} if isinstance(each, Mapping) else each
+        for each in known
+    ]
     shapes = [[shape for *_, shape in by_channel(spectra, each, "known shape")] for each in known]
-    for shape in (shape for each in shapes for shape in each if not isinstance(shape, Signal)):
-        raise InputError(
-            f"known takes shapes, as in known=[Gaussian(3.097, 0.01)]; got {shape!r:.60}"
-        )
+    for each in shapes:
+        if not all(isinstance(shape, Signal | None) for shape in each) or not _any_shape(each):
+            raise InputError(
+                f"known takes shapes, as in known=[Gaussian(3.097, 0.01)]; got {each[0]!r:.60}"
+            )
     return [[each[channel] for each in shapes] for channel in range(len(spectra))]
+
+
+def _any_shape(shapes: Sequence[Signal | None]) -> bool:
+    return any(shape is not None for shape in shapes)
 
 
 def prepare_beside(
     model: Background, spectrum: Spectrum, known: Sequence[Signal], as_declared: int = 0
 ) -> Tuned:
     """The Gaussian process fits the peaks, since a stiffer model would lend them its misfit."""
-    if not known:
+    if not _any_shape(known):
         return model.prepare(spectrum)
     if isinstance(model, GaussianProcess):
         return WithKnown(*model.prepare_beside(spectrum, known, as_declared))

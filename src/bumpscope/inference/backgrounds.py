@@ -56,7 +56,7 @@ class Envelope(Background):
 
     def prepare(self, spectrum: Any) -> Tuned:
         raise InputError(
-            "an Envelope is for fit, extract and limits, and for all channels at once; "
+            "an Envelope is for fit, extract, measure and limits, and for all channels at once; "
             "here, give one of its models"
         )
 
