@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -86,7 +86,7 @@ class Family(Background):
 
     def prepare(self, spectrum: Any) -> Tuned:
         left_out = LeftOut.with_peaks(as_spectrum(spectrum), self.mask, self.least_bins)
-        return _TunedFamily(_Ladder(self, left_out))
+        return _Ladder(self, left_out).tuned()
 
     def fitted_to(self, spectrum: Spectrum, events: FloatArray, deviance: Deviance | None) -> Tuned:
         """Fitted to the background's share of the `events`. `deviance` judges each order's fit."""
@@ -94,39 +94,82 @@ class Family(Background):
         return ladder.curve(ladder.index).tuned(ladder.fit, ladder.left_out, ladder.domain)
 
 
+@dataclass(frozen=True, eq=False)
 class _Ladder:
-    """The fits of one spectrum at each of `orders`, made when asked for; `index` is the chosen."""
+    """The fits of one spectrum at each of `orders`, made when asked for; `index` is the chosen.
 
-    def __init__(
-        self,
-        family: Family,
-        left_out: LeftOut,
-        events: FloatArray | None = None,
-        deviance: Deviance | None = None,
-    ) -> None:
-        self.left_out, self.domain, self._deviance = left_out, Domain.of(left_out, events), deviance
-        self.test, spectrum = OrderTest(family.test, family.level), left_out.spectrum
-        auto, lowest, extra = family.order == "auto", family.lowest_order, family.extra_parameters
-        check_fittable(spectrum, self.domain.inverse_weights, family.least_bins)
-        filled = int(np.count_nonzero(self.domain.entries))
-        highest = min(family.tried[-1], filled // 2 - extra) if auto else lowest
-        self.orders = range(lowest, max(highest, lowest) + 1)
-        self.ranks = range(self.orders.start + extra, self.orders.stop + extra)
-        self._fit_order = family.curves(self.domain, self.orders, spectrum.unit)
-        self._curves: dict[int, Curve] = {}
+    They are to its `events`, if given, and are compared by `judge`, if given.
+    """
+
+    family: Family
+    left_out: LeftOut
+    events: FloatArray | None = None
+    judge: Deviance | None = None
+    _curves: dict[int, Curve] = field(default_factory=dict)
+
+    @cached_property
+    def domain(self) -> Domain:
+        domain = Domain.of(self.left_out, self.events)
+        check_fittable(self.left_out.spectrum, domain.inverse_weights, self.family.least_bins)
+        return domain
+
+    @property
+    def test(self) -> OrderTest:
+        return OrderTest(self.family.test, self.family.level)
+
+    @property
+    def filled(self) -> int:
+        return int(np.count_nonzero(self.domain.entries))
+
+    @cached_property
+    def orders(self) -> range:
+        family, lowest = self.family, self.family.lowest_order
+        most = min(family.tried[-1], self.filled // 2 - family.extra_parameters)
+        return range(lowest, max(most if family.order == "auto" else 0, lowest) + 1)
+
+    @property
+    def ranks(self) -> range:
+        extra = self.family.extra_parameters
+        return range(self.orders.start + extra, self.orders.stop + extra)
+
+    @cached_property
+    def index(self) -> int:
         picks = self.test.choose(
-            lambda index, _: np.array([self.deviance(index)]), self.ranks, np.array([filled])
+            lambda index, _: np.array([self.deviance(index)]), self.ranks, np.array([self.filled])
         )
-        self.index = int(picks[0])
+        return int(picks[0])
 
-        name, flags = family.name(self.orders[self.index]), []
-        if auto:
-            name += f", chosen by the {family.test} test"
+    @cached_property
+    def fit(self) -> Fit:
+        name, flags = self.family.name(self.orders[self.index]), []
+        if self.family.order == "auto":
+            name += f", chosen by the {self.family.test} test"
             if self.index == len(self.orders) - 1:
                 flags.append(f"the order ended on the highest that is tried, {self.orders[-1]}")
-        if filled < self.ranks[self.index]:
-            flags.append(f"the bins with events ({filled}) are too few to fix every parameter")
-        self.fit = self.curve(self.index).describe(left_out, self.domain, name, flags)
+        if self.filled < self.ranks[self.index]:
+            flags.append(f"the bins with events ({self.filled}) are too few to fix every parameter")
+        return self.curve(self.index).describe(self.left_out, self.domain, name, flags)
+
+    def tuned(self) -> Tuned:
+        last, bins = len(self.orders) - 1, bins_for_scans(self.left_out, self.domain)
+        # A term that the test could not see may still be there. Toys hold what the data show of it.
+        truth = self.curve(min(self.index + (not self.left_out.peaks), last)).likelihood.background
+        tuned = _TunedFamily(self.fit, self.curve(self.index).likelihood.basis, truth=truth, **bins)
+        lowest = next(
+            k for k in range(self.index + 1) if k == self.index or not self._is_hopeless(k)
+        )
+        tuned.ladder, tuned.lowest = self, lowest
+        return tuned
+
+    def _is_hopeless(self, index: int) -> bool:
+        rich = self.deviance(min(index + 2, len(self.orders) - 1))
+        # The F-test measures a gain against the misfit that is left.
+        misfit = rich / self.filled if self.family.test == "F" else 1
+        return self.deviance(index) - rich > _HOPELESS * max(misfit, 1)
+
+    @cached_property
+    def _fit_order(self) -> Callable[[int], Curve]:
+        return self.family.curves(self.domain, self.orders, self.left_out.spectrum.unit)
 
     def curve(self, index: int) -> Curve:
         if index not in self._curves:
@@ -135,47 +178,33 @@ class _Ladder:
 
     def deviance(self, index: int) -> float:
         likelihood = self.curve(index).likelihood
-        return self._deviance(likelihood) if self._deviance else 2 * likelihood.nll
+        return self.judge(likelihood) if self.judge else 2 * likelihood.nll
 
 
 class _TunedFamily(Tuned):
     """Settings count the orders upwards from the data's, and then go round."""
 
-    def __init__(self, ladder: _Ladder) -> None:
-        self._ladder = ladder
-        index = ladder.index
-        # A term that the test could not see may still be there. Toys hold what the data show of it.
-        richer = ladder.curve(min(index + (not ladder.left_out.peaks), self.settings - 1))
-        self._lowest = 0
-        while self._lowest < index and self._is_hopeless(self._lowest):
-            self._lowest += 1
-        truth, bins = richer.likelihood.background, bins_for_scans(ladder.left_out, ladder.domain)
-        super().__init__(ladder.fit, self.basis(0), truth=truth, **bins)
+    ladder: _Ladder
+    #: The index of the lowest order that toys try.
+    lowest: int
 
     @property
     def settings(self) -> int:
-        return len(self._ladder.orders)
+        return len(self.ladder.orders)
 
     def choose(self, values: FloatArray) -> IntArray:
-        ladder = self._ladder
+        ladder = self.ladder
         # A toy that rivals a peak would have it left out too, so it must not raise the order.
         if self.settings == 1 or self.peaks:
             return super().choose(values)
         filled = np.count_nonzero(values[:, (self.inverse_weights > 0) & ~self.masked], axis=1)
-        ranks = ladder.ranks[self._lowest :]
+        ranks = ladder.ranks[self.lowest :]
         picks = ladder.test.choose(partial(self._deviances, values), ranks, filled)
-        return (picks + self._lowest - ladder.index) % self.settings
+        return (picks + self.lowest - ladder.index) % self.settings
 
     def basis(self, setting: int) -> Basis:
-        return self._ladder.curve((self._ladder.index + setting) % self.settings).likelihood.basis
+        return self.ladder.curve((self.ladder.index + setting) % self.settings).likelihood.basis
 
     def _deviances(self, values: FloatArray, above_lowest: int, rows: IntArray) -> FloatArray:
-        setting = (self._lowest + above_lowest - self._ladder.index) % self.settings
+        setting = (self.lowest + above_lowest - self.ladder.index) % self.settings
         return 2 * self.likelihood(setting, masked=True).maximise(values[rows], quick=True).nll
-
-    def _is_hopeless(self, index: int) -> bool:
-        ladder = self._ladder
-        rich = ladder.deviance(min(index + 2, self.settings - 1))
-        # The F-test measures a gain against the misfit that is left.
-        misfit = rich / np.count_nonzero(ladder.domain.entries) if ladder.test.test == "F" else 1
-        return ladder.deviance(index) - rich > _HOPELESS * max(misfit, 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -72,8 +73,12 @@ class SlidingWindow(Background):
     def prepare(self, spectrum: Any) -> Tuned:
         spectrum = as_spectrum(spectrum)
         plain = _Slide(self, LeftOut.only(spectrum, self.mask))
-        left_out = LeftOut.with_peaks(spectrum, self.mask, plain.rank + 2)
-        return _TunedSlide(_Slide(self, left_out) if left_out.peaks else plain, plain.windows)
+        fitted, left_out = plain.windows, LeftOut.with_peaks(spectrum, self.mask, plain.rank + 2)
+        slide = _Slide(self, left_out) if left_out.peaks else plain
+        smooth, bins = slide.spline(), bins_for_scans(slide.left_out, slide.domain)
+        tuned = _TunedSlide(slide.fit, smooth.basis, truth=smooth.background, **bins)
+        tuned.windows = fitted
+        return tuned
 
 
 @dataclass(frozen=True)
@@ -89,24 +94,42 @@ class _Window:
         return slice(self.served.start - self.fitted.start, self.served.stop - self.fitted.start)
 
 
+@dataclass(frozen=True, eq=False)
 class _Slide:
-    def __init__(self, model: SlidingWindow, left_out: LeftOut) -> None:
-        self.model, self.left_out, self.domain = model, left_out, Domain.of(left_out)
-        spectrum, domain, order = left_out.spectrum, self.domain, int(model.function.order)
-        self.rank = order + model.function.extra_parameters
-        least, usable = self.rank + 2, int(domain.used.sum())
-        check_fittable(spectrum, domain.inverse_weights, least)
-        if 1 < model.window < least:
-            raise InputError(f"this function needs a window of {least} bins; got {model.window:g}")
-        size = max(round(model.window * usable), least) if model.window < 1 else model.window
-        self.size = min(int(size), usable)
-        self.windows = []
+    model: SlidingWindow
+    left_out: LeftOut
+
+    @cached_property
+    def domain(self) -> Domain:
+        return Domain.of(self.left_out)
+
+    @property
+    def rank(self) -> int:
+        return int(self.model.function.order) + self.model.function.extra_parameters
+
+    @cached_property
+    def size(self) -> int:
+        """Of a window, in bins."""
+        least, usable, window = self.rank + 2, int(self.domain.used.sum()), self.model.window
+        check_fittable(self.left_out.spectrum, self.domain.inverse_weights, least)
+        if 1 < window < least:
+            raise InputError(f"this function needs a window of {least} bins; got {window:g}")
+        return min(max(round(window * usable), least) if window < 1 else int(window), usable)
+
+    @cached_property
+    def windows(self) -> list[_Window]:
+        function, found = self.model.function, []
         for fitted, served in self._ranges():
-            part = domain.part(fitted.start, fitted.stop)
-            columns = model.function.columns(part, order, spectrum.unit)
-            self.windows.append(_Window(fitted, served, fit_log_linear(part, columns)[0]))
-        name = f"{model.function.name(order)}, in a sliding window of {self.size} bins"
-        self.fit = self._describe(spectrum, name)
+            part = self.domain.part(fitted.start, fitted.stop)
+            columns = function.columns(part, int(function.order), self.left_out.spectrum.unit)
+            found.append(_Window(fitted, served, fit_log_linear(part, columns)[0]))
+        return found
+
+    @cached_property
+    def fit(self) -> Fit:
+        function = self.model.function
+        name = f"{function.name(int(function.order))}, in a sliding window of {self.size} bins"
+        return self._describe(self.left_out.spectrum, name)
 
     def _ranges(self) -> list[tuple[slice, slice]]:
         """Windows count only the bins in use, and so reach across a blinded range."""
@@ -177,14 +200,11 @@ class _Slide:
 class _TunedSlide(Tuned):
     """`refit` slides the window. The likelihood ratio frees one curve, which toys follow."""
 
-    def __init__(self, slide: _Slide, windows: list[_Window]) -> None:
-        self._windows, smooth = windows, slide.spline()
-        bins = bins_for_scans(slide.left_out, slide.domain)
-        super().__init__(slide.fit, smooth.basis, truth=smooth.background, **bins)
+    windows: list[_Window]
 
     def refit(self, values: FloatArray) -> FloatArray:
         expected = np.empty(values.shape)
-        for window in self._windows:
+        for window in self.windows:
             likelihood = window.likelihood
             best = likelihood.maximise(values[:, window.fitted], quick=True)
             expected[:, window.served] = likelihood.basis.expected(best.coefficients)[

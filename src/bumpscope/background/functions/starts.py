@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from bumpscope.arrays import FloatArray
@@ -20,7 +22,7 @@ def promising_starts(
     formula: DensityFormula, domain: Domain, start: FloatArray, bounds: FloatArray
 ) -> FloatArray:
     """Sets of parameters within `bounds`, the best first. `start` is NaN where it is unknown."""
-    outline, drawn = _Outline(formula, domain), _guesses(domain, start, bounds)
+    outline, drawn = _Outline.of(formula, domain), _guesses(domain, start, bounds)
     costs = outline.costs(drawn)
     # The best guesses often switch a part of the function off, so half are taken as they come.
     half = _ROUNDS[0][0] * len(start) // 2
@@ -52,10 +54,17 @@ def _guesses(domain: Domain, start: FloatArray, bounds: FloatArray) -> FloatArra
     return np.where(outside & np.isfinite(inside), inside, guesses).clip(*bounds)
 
 
+@dataclass(frozen=True, eq=False)
 class _Outline:
     """Least squares on the logarithm of a few groups of bins, which is gentle far from the data."""
 
-    def __init__(self, formula: DensityFormula, domain: Domain) -> None:
+    formula: DensityFormula
+    masses: FloatArray
+    logs: FloatArray
+    weights: FloatArray
+
+    @classmethod
+    def of(cls, formula: DensityFormula, domain: Domain) -> _Outline:
         # Groups are finest at the low edge, where a spectrum changes fastest.
         starts = (np.linspace(0, 1, _GROUPS, endpoint=False) ** 1.5 * len(domain.used)).astype(int)
         starts = np.union1d(starts, np.flatnonzero(np.diff(domain.used)) + 1)
@@ -63,9 +72,8 @@ class _Outline:
         exposures = domain.inverse_weights * np.diff(domain.edges)
         entries, exposures = np.add.reduceat([domain.entries + 1e-3, exposures], starts, 1)[:, used]
         middles, halves = (edges[1:] + edges[:-1])[used] / 2, np.diff(edges)[used] / 2
-        self._formula = formula
-        self._masses = np.append(middles - halves / 3**0.5, middles + halves / 3**0.5)
-        self._logs, self._weights = np.log(entries / exposures), entries.clip(None, _MOST_WEIGHT)
+        masses = np.append(middles - halves / 3**0.5, middles + halves / 3**0.5)
+        return cls(formula, masses, np.log(entries / exposures), entries.clip(None, _MOST_WEIGHT))
 
     def costs(self, points: FloatArray) -> FloatArray:
         return np.nan_to_num(
@@ -101,7 +109,7 @@ class _Outline:
 
     def _residuals(self, points: FloatArray) -> FloatArray:
         """With the best normalisation; NaN where the function is negative."""
-        density = self._formula.for_each(self._masses, points).reshape(len(points), 2, -1)
-        misses = self._logs - np.log(density[:, 0] + density[:, 1])
-        misses -= (misses @ self._weights / self._weights.sum())[:, None]
-        return misses * np.sqrt(self._weights)
+        density = self.formula.for_each(self.masses, points).reshape(len(points), 2, -1)
+        misses = self.logs - np.log(density[:, 0] + density[:, 1])
+        misses -= (misses @ self.weights / self.weights.sum())[:, None]
+        return misses * np.sqrt(self.weights)

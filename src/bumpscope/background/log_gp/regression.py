@@ -43,15 +43,19 @@ class Solution:
     logs: FloatArray
 
 
+@dataclass(frozen=True, eq=False)
 class Nodes:
-    """`positions` of the nodes, and `spread` (nodes, bins), which interpolates `functions`."""
+    """`positions` of the nodes, and `spread` (nodes, bins), which interpolates between them."""
 
-    def __init__(self, positions: FloatArray, functions: FloatArray) -> None:
+    positions: FloatArray
+    spread: FloatArray
+
+    @classmethod
+    def spanning(cls, positions: FloatArray, functions: FloatArray) -> Nodes:
         span, sizes, _ = np.linalg.svd(functions, full_matrices=False)
         span = span[:, sizes > 1e-13 * sizes[0]].T
         chosen = qr(span, mode="r", pivoting=True, check_finite=False)[1][: len(span)]
-        self.positions = positions[chosen]
-        self.spread = np.linalg.solve(span[:, chosen], span)
+        return cls(positions[chosen], np.linalg.solve(span[:, chosen], span))
 
 
 class LogRegression:
@@ -63,13 +67,17 @@ class LogRegression:
         self.positions, self.used, self.lengths = np.log(spectrum.centres), used, lengths
         self.factors, self._roots = factors, np.sqrt(spectrum.weights[used])
         self.low, self.high = np.log([AMPLITUDES, lengths]).T.copy()
-        targets, precisions = self.transform(spectrum.values()[None])
+        self._values = spectrum.values()
+        targets, precisions = self.transform(self._values[None])
         self._targets, self.precisions, self.terms = targets[0], precisions[0], _LEAST_TERMS
         while self._needs_more(np.log([_USUAL_AMPLITUDE, lengths[0]])):
             self.terms += 1
         self._set_up()
-        #: The fit of `spectrum` itself.
-        self.own = self.solve(spectrum.values()[None])
+
+    @cached_property
+    def own(self) -> Solution:
+        """The fit of the spectrum itself."""
+        return self.solve(self._values[None])
 
     def transform(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
         """ln y, padded with 0, and 1 / (f α) with α = σ / (y ln y), or 1 where ln y ≤ 0."""
@@ -152,7 +160,7 @@ class LogRegression:
         return finer
 
     def _set_up(self) -> None:
-        self.nodes = Nodes(self.positions[self.used], self.polynomials())
+        self.nodes = Nodes.spanning(self.positions[self.used], self.polynomials())
         self._tabulate(compress(self.nodes.spread, self.precisions, self._targets)[1])
 
     def _tabulate(self, noise: FloatArray) -> None:

@@ -63,7 +63,7 @@ class SignalKernel:
         ]
         self.low, self.high = np.hstack([[regression.low, regression.high], np.transpose(bounds)])
         functions = np.hstack([regression.polynomials(), self._shapes(positions)])
-        self.nodes = Nodes(positions, functions)
+        self.nodes = Nodes.spanning(positions, functions)
         # A climb cannot leave A = 0, so it starts well above the noise.
         amplitude = np.clip(math.log(30 / (regression.precisions @ near)), *bounds[0])
         self._starts = np.array(
