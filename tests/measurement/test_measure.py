@@ -232,6 +232,21 @@ def test_a_tall_neighbour_does_no_harm(settings):
     assert any("another peak at 135" in note for note in measured.notes) == (not settings)
 
 
+def test_a_peak_that_is_also_known_is_fitted_once():
+    data = sampled((PEAK, 4000))
+    twice, once = bs.measure(data, PEAK, known=[bs.Gaussian(124.5, 0.015)]), bs.measure(data, PEAK)
+    assert twice.peaks[0].error == once.peaks[0].error
+    assert "peak 1 takes the place of the known one at 124.5" in twice.notes
+
+
+def test_one_event_gives_finite_correlations_and_a_warning():
+    template = bs.GaussianProcess(template=sampled((bs.Gaussian(110, 0.02), 2e4)))
+    for background in (None, template, SLOPE):
+        measured = bs.measure(bs.Spectrum(EDGES, np.eye(120)[21]), PEAK, background=background)
+        assert np.isfinite(measured.correlations).all()
+        assert measured.peaks[0].is_weak
+
+
 def test_the_verdict_warns_of_a_fluctuation_and_of_a_failed_model():
     for seed in range(5):
         verdict = bs.measure(sampled(seed=seed), PEAK, background=SLOPE).summary().verdict

@@ -103,14 +103,14 @@ class JointFit:
         A slack leash keeps it finite where the data say nothing of a shape.
         """
         slack = np.diag(np.append(0 * self.coefficients, self._leash / 25))
-        mean = solve(self._information + slack, np.eye(len(slack)))
-        errors = np.sqrt(np.abs(np.diag(mean)))
+        mean = _inverse(self._information + slack)
+        errors = np.sqrt(np.diag(mean))
         hessian = self._hessian(errors[len(self.coefficients) :]) + slack
         if (
             np.isfinite(hessian).all()
             and np.linalg.eigvalsh(hessian * errors * errors[:, None])[0] > 0
         ):
-            return solve(hessian, np.eye(len(slack)))
+            return _inverse(hessian)
         return mean
 
     @cached_property
@@ -157,7 +157,7 @@ class JointFit:
         columns, sides = np.tile(named, 2), np.repeat([0, 1], len(named))
         signs, best = 2 * sides - 1, self.coordinates[columns]
         room = np.abs(self.peaks.bounds[sides, columns] - best)
-        errors = np.sqrt(np.abs(np.diag(self.covariance)))[rank + columns]
+        errors = np.sqrt(np.diag(self.covariance))[rank + columns]
         # How everything moves with the held coordinate: at first as the covariance says.
         paths = self.covariance[rank + columns] * (signs / errors**2)[:, None]
         held = np.eye(len(self.coordinates), dtype=bool)[columns]
@@ -274,6 +274,14 @@ class JointFit:
     @cached_property
     def _leash(self) -> FloatArray:
         return ~np.isin(self.peaks.names, ["events", ""]) / _LEASH**2
+
+
+def _inverse(curvature: FloatArray) -> FloatArray:
+    """Rounding leaves no variance negative, even where a few events make it nearly singular."""
+    scale = 1 / np.sqrt(np.diag(curvature).clip(1e-100))
+    sizes, axes = np.linalg.eigh(curvature * scale * scale[:, None])
+    root = scale[:, None] * axes / np.sqrt(sizes.clip(1e-14))
+    return root @ root.T
 
 
 def _rough_yields(likelihood: Likelihood, peaks: Peaks, values: FloatArray) -> FloatArray:

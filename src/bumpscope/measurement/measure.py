@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.channels import Spectra, as_spectra, in_order
+from bumpscope.background.channels import Spectra, as_spectra
 from bumpscope.background.goodness import variations
 from bumpscope.background.known import known_by_channel
-from bumpscope.background.signal_input import Shares, as_channels
+from bumpscope.background.peaks import SAME
+from bumpscope.background.signal_input import Shares, as_channels, shapes_in
 from bumpscope.binning import coarse_notes
 from bumpscope.errors import InputError
 from bumpscope.inference.backgrounds import Branch, Envelope
+from bumpscope.inference.notes import fit_notes
 from bumpscope.measurement.backgrounds import fit_over
 from bumpscope.measurement.fitting import JointFit
 from bumpscope.measurement.parameters import Parameter, free_names, starting_values
 from bumpscope.measurement.peaks import MovingPeak, Peaks
 from bumpscope.measurement.result import MeasuredPeak, Measurement
-from bumpscope.signals.signal import Shapes, as_shapes
+from bumpscope.signals.signal import Shapes
 
 MAX_PEAKS = 20
 # A channel holds a peak if at least this share of its shape lies in bins that are in use.
@@ -48,8 +50,8 @@ def measure(
     in each. Its yield in each channel is fitted, unless `shares` fixes their proportions.
     """
     spectra = as_spectra(spectrum, veto)
-    known = list(zip(*known_by_channel(spectra, known), strict=True))
     moving = _moving_peaks(spectra, peaks, free, shares)
+    known, notes = _other_known(spectra, known, moving)
     models = background.models if isinstance(background, Envelope) else [background]
     branches, firsts = zip(
         *(fit_over(each, spectra, moving, known) for each in models), strict=True
@@ -77,7 +79,7 @@ def measure(
         models={_name(each): rise for each, rise in zip(branches, rises.tolist(), strict=True)},
         goodness=fit.goodness,
         converged=fit.converged,
-        notes=tuple(dict.fromkeys([*_model_notes(branch), *_peak_notes(moving, measured)])),
+        notes=tuple(dict.fromkeys([*notes, *_model_notes(branch), *_peak_notes(moving, measured)])),
     )
 
 
@@ -85,7 +87,7 @@ def _moving_peaks(spectra: Spectra, peaks: Any, free: Any, shares: Shares) -> Pe
     listed = list(peaks) if isinstance(peaks, list | tuple) else [peaks]
     if not 0 < len(listed) <= MAX_PEAKS:
         raise InputError(f"expected 1 to {MAX_PEAKS} peaks to measure; got {len(listed):,}")
-    shapes = [as_shapes(in_order(spectra, each, "signal"), len(spectra)) for each in listed]
+    shapes = [shapes_in(spectra, each) for each in listed]
     if len(set(shapes)) < len(shapes):
         raise InputError("two of the peaks are the same; start them at different masses or widths")
     edges = [each.edges for each in spectra]
@@ -122,6 +124,21 @@ def _parts(spectra: Spectra, shapes: Shapes, shares: Shares) -> FloatArray:
         return given[None]
     first, *others = np.eye(len(spectra))[seen]
     return np.array([seen / seen.sum(), *(each - first for each in others)])
+
+
+def _other_known(spectra: Spectra, known: Any, peaks: Peaks) -> tuple[list[Shapes], list[str]]:
+    """Without those that are to be measured, which would be fitted twice; and a note of each."""
+    listed = list(zip(*known_by_channel(spectra, known), strict=True))
+    if not listed:
+        return [], []
+    theirs = np.hstack([[own[k].in_bins(s.edges) for own in listed] for k, s in enumerate(spectra)])
+    taken = {}
+    for number, peak in enumerate(peaks, 1):
+        sizes = np.linalg.norm(theirs, axis=1) * np.linalg.norm(peak.nominal) + 1e-300
+        if (likeness := theirs @ peak.nominal / sizes).max() > SAME:
+            mass = listed[index := int(likeness.argmax())][0].locate(spectra[0].edges)[0]
+            taken[index] = f"peak {number} takes the place of the known one at {mass:.5g}"
+    return [each for k, each in enumerate(listed) if k not in taken], list(taken.values())
 
 
 def _penalty(background: Any, branch: Branch, fit: JointFit) -> float:
@@ -185,10 +202,7 @@ def _name(branch: Branch) -> str:
 
 def _model_notes(branch: Branch) -> Iterator[str]:
     fits = branch.tuned.fits
-    for number, fit in enumerate(fits, 1):
-        flags = (flag for flag in fit.flags if "a peak" not in flag)
-        for note in (*fit.spectrum.notes, *flags):
-            yield f"channel {number}: " * (len(fits) > 1) + note
+    yield from fit_notes(fits)
     for peak in branch.peaks:
         where = f"{peak.mass:.5g} {fits[0].spectrum.unit}".strip()
         yield f"the data show another peak at {where}, which is fitted as part of the background"
