@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from bumpscope.background.channels import as_spectra, in_order
+from bumpscope.background.masks import windows
 from bumpscope.background.support import dead_bins
 from bumpscope.background.vetoes import open_ranges
 from bumpscope.errors import InputError
@@ -73,7 +74,8 @@ def as_hypotheses(
     channels = as_channels(spectra, shares, shift)
     scanned = open_ranges(spectra, mass_range)
     ranges = [(max(low + shift, 0), high + shift) for low, high in scanned]
-    return Hypotheses.grid(channels, _families(spectra, signal, shift), ranges)
+    ends = (windows(mass_range, "mass_range").ravel() + shift).tolist()
+    return Hypotheses.grid(channels, _families(spectra, signal, shift), ranges, ends)
 
 
 def scanned_signals(

@@ -29,6 +29,8 @@ def stretches(spectra: Sequence[Spectrum], masses: FloatArray) -> IntArray:
 
 def open_ranges(spectra: Sequence[Spectrum], mass_range: Mask) -> list[tuple[float, float]]:
     """One (low, high), several or by default all masses, without those that are `in_veto`."""
+    if all(each.vetoed.all() for each in spectra):
+        raise InputError("every bin is vetoed, so there is no mass to test; narrow the veto")
     if not len(wanted := windows(mass_range, "mass_range")):
         wanted = np.array([[-np.inf, np.inf]])
     borders = [each.edges[np.append([0, -1], runs(each.vetoed))] for each in spectra]

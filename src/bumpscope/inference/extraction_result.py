@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bumpscope.arrays import FloatArray
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness, judged
-from bumpscope.inference.notes import LOW_EFFICIENCY
+from bumpscope.inference.notes import LOW_EFFICIENCY, channel_labels
 from bumpscope.result import Result
 from bumpscope.summary import Summary, Table, state_p, with_error
 
@@ -98,9 +98,9 @@ class Extraction(Result):
         facts["local significance"] = (
             f"{self.describe_z(2)} ({state_p(self.local_p)}, by {METHOD_NAMES[self.method]})"
         )
-        for number, fit in enumerate(self.backgrounds, 1):
-            name = f"channel {number} background" if self.further_backgrounds else "background"
-            facts[name] = fit.describe()
+        labels = channel_labels(len(self.backgrounds), self.names)
+        for label, fit in zip(labels, self.backgrounds, strict=True):
+            facts[f"{label} background".strip()] = fit.describe()
         verdict = f"The signal at {where} has {found}: {self.describe_z()} local."
         summary = Summary("Signal yield", verdict, facts, self._tables(), self._notes())
         return judged(summary, self.goodness, "no yield or significance")

@@ -15,12 +15,21 @@ def low_sensitivity(where: str) -> str:
     )
 
 
-def fit_notes(fits: Sequence[Fit], is_named: bool = False) -> Iterator[str]:
+def channel_labels(count: int, names: Sequence[str] = ()) -> list[str]:
+    """A lone channel has none, and those without `names` are numbered."""
+    if count == 1:
+        return [""]
+    return list(names) or [f"channel {number}" for number in range(1, count + 1)]
+
+
+def fit_notes(
+    fits: Sequence[Fit], names: Sequence[str] = (), with_model: bool = False
+) -> Iterator[str]:
     """Of each channel's reader and fit. Flags about peaks go, as the peaks are fitted here.
 
-    Where there are several models, each one `is_named` before its flags.
+    Where there are several models, flags start `with_model`.
     """
-    for number, fit in enumerate(fits, 1):
-        channel, model = f"channel {number}: " * (len(fits) > 1), f"{fit.model}: " * is_named
+    for label, fit in zip(channel_labels(len(fits), names), fits, strict=True):
+        channel, model = label and f"{label}: ", f"{fit.model}: " * with_model
         yield from (channel + note for note in fit.spectrum.notes)
         yield from (channel + model + flag for flag in fit.flags if "a peak" not in flag)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,8 +49,14 @@ def scanned_spans(channels: Channels, family: Family, ranges: Ranges) -> FloatAr
     return spans[spans[:, 0] < spans[:, 1]]
 
 
-def scanned_masses(channels: Channels, family: Family, ranges: Ranges) -> FloatArray:
-    """At most two in a bin. The family is asked for no mass outside `ranges`."""
+def scanned_masses(
+    channels: Channels, family: Family, ranges: Ranges, ends: Collection[float]
+) -> FloatArray:
+    """At most two in a bin. The family is asked for no mass outside `ranges`.
+
+    Where the scan stops at one of `ends`, or with the family's own span, that very mass is tested:
+    the data go on there, and a signal may well lie on it.
+    """
     if not len(limits := scanned_spans(channels, family, ranges)):
         return np.empty(0)
     logs = np.log(edges := channels.positive_edges)
@@ -63,12 +69,21 @@ def scanned_masses(channels: Channels, family: Family, ranges: Ranges) -> FloatA
         probed = np.log(widths_at(channels, family, probes).min(axis=1))
         widths = np.exp(np.interp(logs[:-1] + bins / 2, np.log(probes), probed))
     steps = np.append(0, np.cumsum(np.minimum(bins / (STEP * widths), 2)))
-    count = math.ceil(steps[-1] - 1e-6)
-    masses = np.exp(np.interp(np.linspace(0, steps[-1], count + 1), steps, logs))
-    masses = masses[1:-1] if count > 1 else masses.clip(edges[0], edges[-1])
-    within = (masses[(masses >= low) & (masses <= high)] for low, high in limits)
-    pairs = zip(within, limits, strict=True)
-    return np.concatenate([own if len(own) else [ends.mean()] for own, ends in pairs])
+
+    def spaced(low: float, high: float) -> FloatArray:
+        first, last = np.interp(np.log([low, high]), logs, steps)
+        count = math.ceil(last - first - 1e-6)
+        return np.exp(np.interp(np.linspace(first, last, count + 1)[1:-1], steps, logs))
+
+    whole, found = spaced(edges[0], edges[-1]), []
+    tested = {each for each in (*ends, *family.span) if edges[0] < each < edges[-1]}
+    for low, high in limits.tolist():
+        if own := sorted(tested & {low, high}):
+            found.append(np.union1d(own, spaced(low, high)))
+        else:
+            within = whole[(whole >= low) & (whole <= high)]
+            found.append(within if len(within) else np.array([(low + high) / 2]))
+    return np.concatenate(found)
 
 
 def _check_follows(family: Family, masses: FloatArray, edges: FloatArray) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,12 +12,10 @@ import numpy as np
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.errors import InputError
 from bumpscope.likelihood.channels import Channels
-from bumpscope.likelihood.grid import STEP, Ranges, ladder, scanned_masses, scanned_spans, widths_at
+from bumpscope.likelihood.grid import STEP, Ranges, scanned_masses, scanned_spans, widths_at
 from bumpscope.likelihood.templates import Templates
 from bumpscope.signals.family import Family, Sliding
 from bumpscope.signals.signal import Shapes
-
-__all__ = ["TESTABLE", "Channels", "Hypotheses", "ladder"]
 
 #: A signal is tested only if this share of its events lies in bins that are in use.
 TESTABLE = 0.4
@@ -44,10 +42,14 @@ class Hypotheses:
 
     @classmethod
     def grid(
-        cls, channels: Channels, families: Sequence[Family], ranges: Ranges = ((0, math.inf),)
+        cls,
+        channels: Channels,
+        families: Sequence[Family],
+        ranges: Ranges = ((0, math.inf),),
+        ends: Collection[float] = (),
     ) -> Hypotheses:
-        """Masses half a sigma apart."""
-        masses = [scanned_masses(channels, family, ranges) for family in families]
+        """Masses half a sigma apart, which include those `ends` that are ends of `ranges`."""
+        masses = [scanned_masses(channels, family, ranges, ends) for family in families]
         widths = [
             widths_at(channels, *pair).max(axis=1) for pair in zip(families, masses, strict=True)
         ]

@@ -23,9 +23,12 @@ _PRECISION = 0.05
 _NUDGE = 0.01
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Peak:
-    """A peak whose core has sigma = `width` × `mass`, and its local significance."""
+    """A peak whose core has sigma = `width` × `mass`, and its local significance.
+
+    Two with the same numbers are still two peaks, as they may lie in different channels.
+    """
 
     mass: float
     width: float
@@ -49,7 +52,7 @@ class Peak:
         return math.sqrt(2 * math.log(5 * max(self.z, 4)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial(Peak):
     """The signal of `family` at `mass`, with its resolution multiplied by `stretch`.
 

@@ -17,7 +17,8 @@ from bumpscope.background.signal_input import scanned_signals
 from bumpscope.inference.limits_result import Limits
 from bumpscope.inference.systematics import Systematics
 from bumpscope.inference.upper_limits import limits
-from bumpscope.likelihood.hypotheses import Channels, ladder
+from bumpscope.likelihood.channels import Channels
+from bumpscope.likelihood.grid import ladder
 from bumpscope.measurement.measure import measure
 from bumpscope.measurement.result import Measurement
 from bumpscope.pipeline.selection import Selection, SharesByMass, SimulatedSignal

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from bumpscope.background.vetoes import in_veto
 from bumpscope.errors import InputError
 from bumpscope.features.construction.result import Construction
 from bumpscope.features.models.network import Network
 from bumpscope.features.ranking.rank import Plan
 from bumpscope.features.ranking.result import Ranking
 from bumpscope.inference.limits_result import Limits
-from bumpscope.inference.vetoes import in_veto
 from bumpscope.io.results.provenance import record
 from bumpscope.io.sources import PathName, naming
 from bumpscope.pipeline import fits

@@ -129,6 +129,10 @@ def _resonances(
         near = near_peak(grid, peak, 1)
         if not left[index] or peak.width > _BROADEST * grid.widths[near].max(initial=0):
             continue
+        # In a channel that gets none of the signal, a peak is background.
+        nearest = grid.masses[np.abs(grid.masses - peak.mass).argmin()]
+        if not grid.channels.shares_at([nearest])[0] @ homes[index]:
+            continue
         alike = likeness[likeness[:, index].argmax()] > SAME
         group = [index, *np.flatnonzero(left & alike & ~(homes @ homes[index]))]
         left[group], standing = False, (likeness[:, group] > SAME).any(axis=1)

@@ -9,7 +9,7 @@ import numpy as np
 from bumpscope.arrays import BoolArray, FloatArray, IntArray, runs
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness, judged
-from bumpscope.inference.notes import LOW_EFFICIENCY, low_sensitivity
+from bumpscope.inference.notes import LOW_EFFICIENCY, channel_labels, low_sensitivity
 from bumpscope.result import Result
 from bumpscope.summary import Summary, Table, span, state_p, with_error
 from bumpscope.toys.significance import Significance
@@ -186,8 +186,11 @@ class Search(Result):
         return Goodness.of(self.joint_chi2, max(sum(fit.ndf for fit in self.backgrounds) - 2, 1))
 
     def _named_backgrounds(self) -> list[tuple[str, Fit]]:
-        fits = enumerate(self.backgrounds, 1)
-        return [(f"channel {n} " if self.further_backgrounds else "", fit) for n, fit in fits]
+        labels = channel_labels(len(self.backgrounds), self.names)
+        return [
+            (label and f"{label} ", fit)
+            for label, fit in zip(labels, self.backgrounds, strict=True)
+        ]
 
     def _notes(self) -> list[str]:
         notes = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -42,6 +43,18 @@ class Picklable:
     """A user's function, which reaches other processes even if it is a lambda."""
 
     function: Callable[[float], Any]
+
+    def __post_init__(self) -> None:
+        try:
+            signature = inspect.signature(self.function)
+        except (TypeError, ValueError):  # A compiled function need not have one.
+            return
+        try:
+            signature.bind(1.0)
+        except TypeError as error:
+            raise InputError(
+                f"expected a function of the mass alone, as lambda m: ...; got one of {signature}"
+            ) from error
 
     def __call__(self, mass: float) -> Any:
         return self.function(mass)

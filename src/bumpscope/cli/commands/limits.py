@@ -11,6 +11,7 @@ from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.signals import signal_options
 from bumpscope.cli.options.spectrum import spectrum_input
+from bumpscope.cli.options.studies import scan_option
 from bumpscope.cli.options.systematics import cross_section_options, systematics_options
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 @result_output(default_plot="limits")
 @spectrum_input(several=True)
 @signal_options
+@scan_option
 @envelope_option
 @known_options
 @systematics_options

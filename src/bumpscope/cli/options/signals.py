@@ -118,7 +118,8 @@ def signal_options(function: Command, with_family: bool = False) -> Command:
     """Pass the command `signals` and `shares`. It goes below `spectrum_input(several=True)`.
 
     Without masses, the signals are the templates themselves, or the lines that a search scans.
-    `with_family` also passes `signal`, as `family_options` does.
+    A command's --scan limits those. `with_family` instead passes that on, and also `signal`, as
+    `family_options` does.
     """
 
     @functools.wraps(function)
@@ -132,8 +133,13 @@ def signal_options(function: Command, with_family: bool = False) -> Command:
         if masses:
             low, high, count = masses
             places += [low + (high - low) * step / (count - 1) for step in range(count)]
-        if places or not isinstance(signal, list):
-            signal = scanned_signals(as_spectra(spectra, arguments.get("veto")), signal, places)
+        scan = None if with_family else arguments.pop("scan", None) or None
+        if scan and places:
+            raise InputError("give the masses or a range to --scan, not both")
+        if places or scan or not isinstance(signal, list):
+            signal = scanned_signals(
+                as_spectra(spectra, arguments.get("veto")), signal, places, scan
+            )
         return function(spectra=spectra, signals=signal, **arguments)
 
     return with_parameters(family_options(place_and_run), _MASS_OPTIONS)

@@ -1,4 +1,4 @@
-"""The options that the studies share with each other and with a search."""
+"""The options that the studies share with each other, and with searches and limits."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ scan_option = click.option(
     type=(float, float),
     multiple=True,
     metavar="LOW HIGH",
-    help="Search only these masses; the background still uses every bin. May be repeated.",
+    help="Test only these masses; the background still uses every bin. May be repeated.",
 )
 
 

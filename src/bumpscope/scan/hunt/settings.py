@@ -51,7 +51,7 @@ class HuntSettings:
         tail: bool = False,
     ) -> HuntSettings:
         check_choice("mode", mode, SIGNS)
-        if _is_sequence(veto):
+        if not (veto is None or (isinstance(veto, int | np.bool_ | np.integer) and veto in (0, 1))):
             raise InputError(
                 "a bump hunt's veto is True or False, and drops windows whose neighbours deviate; "
                 "to leave a range out, pass spectrum.veto(low, high) as the data"
