@@ -67,6 +67,8 @@ def test_what_cannot_be_searched_is_listed_with_its_reason(found):
     assert "no events" in found.skipped["empty"]
     assert "too few bins" in found.skipped["short"]
     assert all(reason in repr(found) for reason in found.skipped.values())
+    with pytest.raises(bs.InputError, match="not searched: the spectrum has no events"):
+        found.over_all("empty")
 
 
 def test_an_unforeseen_error_costs_one_spectrum():

@@ -172,7 +172,7 @@ def test_a_resonance_among_events_is_found_in_its_combination_and_category():
         ("events.parquet --objects l1,l2 --rebin 2", "applies to spectra"),
         ("events.parquet --objects l1,l2 --bin-width 5", "share of the mass"),
         ("many.root --veto 5 6", "covers no bin"),
-        ("many.root --known one.csv", "takes mass, width"),
+        ("many.root --known one.csv", "or a line shape"),
         ("many.root --background-template two.csv", "has no template"),
         ("many.root --category tags", "apply to events"),
         ("many.root:vr/*", "no spectrum matches"),

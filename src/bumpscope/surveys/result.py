@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 
 from scipy.special import bdtrc
 
+from bumpscope.errors import InputError
+from bumpscope.names import listing
 from bumpscope.result import Result
 from bumpscope.scan.search_result import Search
 from bumpscope.summary import Summary, Table, describe_events
@@ -85,6 +87,9 @@ class Survey(Result):
 
     def over_all(self, name: str) -> Significance:
         """Of that spectrum's greatest excess, allowing for all the spectra."""
+        if name not in self.searches:
+            reason = self.skipped.get(name, f"the spectra are {listing(self.names, 8)}")
+            raise InputError(f"{name!r} was not searched: {reason}")
         return _over_all(self.searches[name], len(self.names))
 
     def summary(self) -> Summary:
@@ -182,7 +187,7 @@ def _over_all(found: Search, spectra: int) -> Significance:
 
 
 def _mass(found: Search) -> str:
-    return f"{found.mass:.5g} {found.background.spectrum.unit}".strip()
+    return f"{float(f'{found.mass:.5g}'):,.10g} {found.background.spectrum.unit}".strip()
 
 
 def _spectra(count: int) -> str:

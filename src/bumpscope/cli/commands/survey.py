@@ -96,11 +96,13 @@ def command(
     FILE stands for every spectrum in it, and "many.root:sr/*" for those that match. Quote it, so
     that the shell leaves it alone.
     """
-    from bumpscope.background.named import model_from_text, shape_from_text
+    from bumpscope.background.named import model_from_text, names_a_shape, shape_from_text
     from bumpscope.surveys.filling import fill_spectra, step_for
     from bumpscope.surveys.inputs import read_spectra
     from bumpscope.surveys.survey import survey
 
+    for text in (text for text in known if not names_a_shape(text)):
+        raise InputError(f"in a survey, --known takes MASS,WIDTH or a line shape; got {text!r}")
     model: Any = model_from_text(background)
     reading = {name.removeprefix("mass_"): settings.pop(name) for name in _READING}
     settings |= {"known": list(map(shape_from_text, known)), "mass_range": scan or None}
