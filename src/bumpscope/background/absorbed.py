@@ -59,9 +59,7 @@ def prepare_for(
     """`prepare_channels`, for a scan of these `hypotheses`. Only signed ones have a say in it."""
 
     def prepare(given: Sequence[Spectrum]) -> Tuned:
-        named = Spectra(given)
-        named.names = spectra.names
-        return prepare_channels(named, background, known)
+        return prepare_channels(spectra.replaced(given), background, known)
 
     tuned = prepare(spectra)
     if hypotheses is None or not hypotheses.templates.is_signed:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any
@@ -18,6 +18,16 @@ class Spectra(tuple[Spectrum, ...]):
     """The checked spectra of one analysis, which remember the `names` of their channels."""
 
     names: Sequence[str]
+
+    @classmethod
+    def of(cls, spectra: Iterable[Spectrum], names: Iterable[str]) -> Spectra:
+        channels = cls(spectra)
+        channels.names = list(names)
+        return channels
+
+    def replaced(self, spectra: Iterable[Spectrum]) -> Spectra:
+        """Other spectra under the same names."""
+        return Spectra.of(spectra, self.names)
 
 
 def as_spectra(given: Any, veto: Any = None) -> Spectra:
@@ -41,9 +51,7 @@ def as_spectra(given: Any, veto: Any = None) -> Spectra:
         hit = [index for index, each in enumerate(checked) if each.overlapping(low, high).any()]
         for index in hit or [0]:
             checked[index] = checked[index].veto(low, high)
-    spectra = Spectra(as_data(checked))
-    spectra.names = list(channels)
-    return spectra
+    return Spectra.of(as_data(checked), channels)
 
 
 def named(histograms: Any) -> dict[str, Any]:

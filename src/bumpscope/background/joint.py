@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.channels import by_channel, naming
@@ -17,6 +18,7 @@ from bumpscope.background.known import known_by_channel, prepare_beside
 from bumpscope.background.model import Background, Tuned
 from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import Basis
+from bumpscope.likelihood.ratio import paired_fits
 from bumpscope.spectrum import Spectrum
 
 # Toys pick among at most this many combinations of the channels' settings: those most often
@@ -26,6 +28,8 @@ _MOST_SETTINGS, _PILOT_TOYS = 36, 512
 
 class Joint(Tuned):
     """The channels' bins end to end. Each channel re-tunes by itself; `fit` is the first one's."""
+
+    _is_adapted = False
 
     def __init__(self, channels: Sequence[Tuned]) -> None:
         self._channels = tuple(channels)
@@ -80,6 +84,22 @@ class Joint(Tuned):
         picks = zip(self.channels, self._combinations[setting].tolist(), strict=True)
         return Basis.joined([channel.basis(pick) for channel, pick in picks])
 
+    def contested(
+        self, values: FloatArray, z: FloatArray, templates: csr_array, where: IntArray
+    ) -> FloatArray:
+        """As in data, each channel adds no more to Z² than its other backgrounds leave."""
+        if not self._is_adapted:
+            return z
+        distinct, where = np.unique(where, return_inverse=True)
+        signals, (own, left) = templates[distinct], np.zeros((2, len(self.channels), len(z)))
+        for number, (channel, bins) in enumerate(zip(self.channels, self.bins, strict=True)):
+            toys, parts = values[:, bins], signals[:, bins]
+            for setting, rows in channel.groups(toys):
+                likelihood = channel.likelihood(setting)
+                own[number, rows] = paired_fits(likelihood, toys[rows], parts[where[rows]])
+            left[number] = channel.contested(toys, own[number], parts, where)
+        return np.where((left < own).any(axis=0), np.minimum(z, np.linalg.norm(left, axis=0)), z)
+
     def doubt(self, signal: FloatArray) -> float:
         pairs = zip(self.channels, self.bins, strict=True)
         return max(channel.doubt(signal[bins]) for channel, bins in pairs)
@@ -96,6 +116,7 @@ class Joint(Tuned):
     def adapted(self, values: FloatArray) -> Tuned:
         other = Joint([channel.adapted(part) for channel, part in self._split(values)])
         other._combinations = other._usual_combinations(values)
+        other._is_adapted = True
         return other
 
     def _split(self, values: FloatArray) -> Iterator[tuple[Tuned, FloatArray]]:

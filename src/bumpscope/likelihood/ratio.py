@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bumpscope.arrays import CACHE_ELEMENTS, MEMORY_ELEMENTS, FloatArray, IntArray, batches
 from bumpscope.likelihood.poisson import Likelihood, Optimum
@@ -143,6 +144,15 @@ def joint_fits(
         z[rows] = _significance(null.nll, best)
         yields[rows] = best.yields[:, 0]
     return z, yields
+
+
+def paired_fits(likelihood: Likelihood, values: FloatArray, signals: csr_array) -> FloatArray:
+    """The Z of each of `values` (toys, bins) for its own row of `signals`."""
+    z, size = np.zeros(len(values)), values.shape[1] * (likelihood.basis.rank + 1)
+    for rows in batches(np.arange(len(values)), size, MEMORY_ELEMENTS):
+        best = likelihood.maximise(values[rows], signals[rows].toarray()[:, None])
+        z[rows] = _significance(likelihood.maximise(values[rows]).nll, best)
+    return z
 
 
 def _significance(null_nll: FloatArray, best: Optimum) -> FloatArray:

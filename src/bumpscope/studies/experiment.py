@@ -24,7 +24,7 @@ from bumpscope.signals import Signal
 from bumpscope.spectrum import Spectrum
 from bumpscope.studies.batches import FIT_ERRORS, Part, Records
 from bumpscope.studies.placement import Placement
-from bumpscope.studies.truth import alike, like
+from bumpscope.studies.truth import like
 from bumpscope.toys.source import ToySource
 
 #: The figures of toys, (toys, bins), to which a model has been tuned.
@@ -151,7 +151,7 @@ class Experiment:
 
     def _tuned(self, values: FloatArray, models: Sequence[Any]) -> Tuned:
         parts = np.split(values, np.cumsum(list(map(len, self.truth)))[:-1])
-        spectra = alike(self.truth, map(Spectrum.with_values, self.truth, parts))
+        spectra = self.truth.replaced(map(Spectrum.with_values, self.truth, parts))
         background = list(models) if len(models) > 1 else models[0]
         return prepare_for(spectra, self.hypotheses, background, self.known)
 

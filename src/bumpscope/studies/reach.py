@@ -160,8 +160,8 @@ def bump_hunt_reach(
 
 def _experiment(channels: dict[str, Scanner], background: Any, known: Any) -> Experiment:
     """Toys about each channel's background, with the cells of a plane in one row."""
-    truth = Spectra(s.grid.cells.with_values(s.source.expected) for s in channels.values())
-    truth.names, models = list(channels), []
+    expected = (s.grid.cells.with_values(s.source.expected) for s in channels.values())
+    truth, models = Spectra.of(expected, channels), []
     variances = [s.source.dispersions * s.source.expected**2 for s in channels.values()]
     inputs = by_channel(truth, background, "background")
     for scanner, own, (_, cells, given) in zip(channels.values(), variances, inputs, strict=True):

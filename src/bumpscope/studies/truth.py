@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ def as_truth(
         spectrum = _changed(spectra[name], vetoed=marked.vetoed)
         with naming(name):
             found.append(_truth(histogram, spectrum, smooth, getattr(model, "template", None), own))
-    return alike(bins, (truth for truth, _ in found)), [fit for _, fit in found]
+    return bins.replaced(truth for truth, _ in found), [fit for _, fit in found]
 
 
 def _truth(
@@ -103,13 +103,6 @@ def like(spectrum: Spectrum, expected: FloatArray, notes: Sequence[str] = ()) ->
     variances = expected * spectrum.weights if spectrum.has_variances else None
     kept: dict[str, Any] = {name: getattr(spectrum, name) for name in ("label", "unit", "vetoed")}
     return Spectrum(spectrum.edges, expected, variances, notes=(*spectrum.notes, *notes), **kept)
-
-
-def alike(channels: Spectra, spectra: Iterable[Spectrum]) -> Spectra:
-    """Other spectra under the same names."""
-    others = Spectra(spectra)
-    others.names = channels.names
-    return others
 
 
 def _changed(spectrum: Spectrum, **fields: Any) -> Spectrum:

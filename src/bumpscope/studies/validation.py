@@ -24,7 +24,7 @@ from bumpscope.studies.experiment import Experiment, describe_models
 from bumpscope.studies.finders import PeakFinder, WindowFinder, check_usable
 from bumpscope.studies.placement import Placement, checked_strengths, injected_among, placed
 from bumpscope.studies.plan import ValidationPlan
-from bumpscope.studies.truth import alike, as_truth, fitted_truth, without_noise
+from bumpscope.studies.truth import as_truth, fitted_truth, without_noise
 from bumpscope.studies.validation_result import GIVEN, Run, Validation
 from bumpscope.toys.seeds import Seed, child_seed, seed_of
 
@@ -95,7 +95,7 @@ def validate(
             made, parameters, counts = truths[maker]
             if smoothed:
                 channels = replace(experiment, truth=made).tuned().channels
-                made = alike(truth, map(without_noise, channels, smoothings, parameters))
+                made = truth.replaced(map(without_noise, channels, smoothings, parameters))
             on_it = replace(experiment, truth=made, hypotheses=peaks.hypotheses)
             placements = [Placement.of(each.signal, made, shares) for each in shapes]
             placements = [replace(each, entries=on_it.entries(each)) for each in placements]
@@ -145,7 +145,7 @@ def _truths(
     """Each maker's truth, the parameters that went into each channel, and whether it counts."""
     return {GIVEN: (given, [math.inf] * len(given), True)} | {
         name: (
-            alike(given, map(fitted_truth, tuned.channels)),
+            given.replaced(map(fitted_truth, tuned.channels)),
             [fit.effective_dof for fit in tuned.fits],
             all(map(_is_plausible, tuned.channels)),
         )
