@@ -102,3 +102,30 @@ def test_the_command_sums_its_templates(tmp_path):
     assert outcome.exit_code == 0, outcome.output
     ours = bs.GaussianProcess(template=parts).fit(data)
     assert bs.load(saved).expected == pytest.approx(ours.expected, rel=1e-3)
+
+
+def test_the_command_gives_each_channel_its_template(tmp_path):
+    names = {name: str(tmp_path / f"{name}.csv") for name in ("a", "b", "ta", "tb")}
+    for seed, (name, events) in enumerate(zip(names, [TRUTH, FALLING] * 2, strict=True)):
+        write_csv(names[name], EDGES, count=drawn(events, seed).values())
+    saved = str(tmp_path / "found.json")
+    command = ["search", names["a"], names["b"], "--width", "0.015", "--toys", "50", "--no-plot"]
+    options = ["--background-template", names["ta"], "--background-template", names["tb"]]
+    outcome = CliRunner().invoke(main, [*command, *options, "--save", saved])
+    assert outcome.exit_code == 0, outcome.output
+    assert [fit.components for fit in bs.load(saved).backgrounds] == [(), ()]
+    odd = CliRunner().invoke(main, [*command, *options, *options[:2]])
+    assert "the same number for each" in odd.output
+
+
+def test_peaks_are_measured_on_a_template_with_true_errors_and_a_true_goodness():
+    pulls, p = [], []
+    for seed in range(30):
+        data = drawn(FALLING + 3000 * SIGNAL.in_bins(EDGES), seed)
+        background = bs.GaussianProcess(template=drawn(FALLING, 100 + seed))
+        measured = bs.measure(data, [SIGNAL], background=background)
+        (peak,) = measured.peaks
+        pulls += [(peak.mass - 170) / peak.mass_error, (peak.width - 0.015) / peak.width_error]
+        p.append(measured.goodness.p_value)
+    assert np.std(pulls) == pytest.approx(1, abs=0.25)
+    assert stats.kstest(p, "uniform").pvalue > 0.01

@@ -161,3 +161,15 @@ def test_a_channel_may_have_a_known_peak_or_a_veto_of_its_own():
 def test_a_blinded_known_peak_is_named():
     limits = bs.limits(sample((TRUE, 1e4)).blind(120, 140), [TRUE], known=[TRUE])
     assert any("the known peak at 130 is blinded" in note for note in limits.notes)
+
+
+def test_the_fit_command_takes_them_and_refuses_an_empty_name(tmp_path):
+    write_csv(path := tmp_path / "data.csv", EDGES, count=sample((TRUE, 1e5)).values())
+    fit = CliRunner().invoke(
+        main, ["fit", str(path), "--known", "130,0.015", "--veto", "170", "180"]
+    )
+    assert "peak (known)" in fit.output
+    for text, message in (("", "is empty"), ("cb:91,.02", "gaussian, crystal-ball, voigt")):
+        outcome = CliRunner().invoke(main, ["fit", str(path), "--known", text])
+        assert outcome.exit_code == 1
+        assert message in outcome.output

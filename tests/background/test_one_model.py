@@ -69,6 +69,13 @@ def test_a_tail_is_no_second_peak(signal):
     assert found.goodness.p_value > 0.001
 
 
+def test_a_step_is_tried_although_a_stiffer_kernel_promises_more():
+    spectrum, case, _ = discoveries.generated(backgrounds.stitch, 104569)
+    found = bs.search(spectrum, case.width, toys=100, rng=0)
+    assert [each.kind for each in found.background.components] == ["step"]
+    assert found.global_p > 0.1
+
+
 def test_close_peaks_are_resolved():
     masses, events = (145, 149.5, 154), (60_000, 25_000, 15_000)
     signals = sum(events_of(bs.Gaussian(m, 0.01), n) for m, n in zip(masses, events, strict=True))

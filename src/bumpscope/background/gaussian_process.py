@@ -175,7 +175,7 @@ def _tuned(
         variances = fit.expected**2 * shape.dispersions
         fit = replace(fit, template=shape.smooth * shape.texture, template_variances=variances)
     tuned = _TunedProcess(fit, basis, masked=masked_bins(spectrum, model.mask), peaks=peaks)
-    tuned.tuning, tuned.weighed = tuning, tuple(found)
+    tuned.tuning, tuned.weighed, tuned.texture = tuning, tuple(found), shape.texture
     weights = spectrum.weights
     if shape.dispersions.any():
         tuned.variances = fit.expected**2 * shape.dispersions * tuning.scatter

@@ -45,6 +45,7 @@ class WithKnown(Tuned):
         )
         self.weights, self.variances, self.weighed = alone.weights, alone.variances, alone.weighed
         self.is_free = alone.is_free
+        self.texture = 1 / (1 - (1 - 1 / alone.texture) * alone.truth / truth.clip(1e-80))
         self.predictive = 1 + (alone.predictive - 1) * alone.truth / truth.clip(1e-80)
 
     @property

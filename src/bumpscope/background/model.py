@@ -49,6 +49,8 @@ class Tuned:
     variances: FloatArray | None = None
     #: A factor on `truth` that toys of an uncertain background take.
     predictive: FloatArray | float = 1.0
+    #: The factor by which a template's noise has made `truth` rougher than its smooth form.
+    texture: FloatArray | float = 1.0
     #: The declared resonances, which are part of `truth` and of every basis.
     known: tuple[FittedPeak, ...] = ()
     #: Whether `freed` has made its modes free.

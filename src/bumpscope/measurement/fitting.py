@@ -121,7 +121,16 @@ class JointFit:
         as_one = goodness_of(
             likelihood, self.values, self.signal[0] * (likelihood.inverse_weights > 0)
         )
-        return Goodness.of(as_one.chi2, max(as_one.ndf + 1 - len(self.coordinates), 1))
+        # The parameter of one bin stands for a second measurement, a template's, with a term of its
+        # own in the χ². So it costs no degree of freedom.
+        basis = likelihood.basis
+        own = np.count_nonzero(basis.functions, axis=0) == 1
+        hat = np.eye(basis.rank) - covariance * basis.precision
+        whole, rest = (np.trace(2 * h - h @ h) for h in (hat, hat[np.ix_(~own, ~own)]))
+        ndf = as_one.ndf + 1 - len(self.coordinates) + whole - rest
+        return Goodness.of(
+            as_one.chi2 + self.coefficients**2 @ (basis.precision * own), max(ndf, 1)
+        )
 
     @property
     def akaike(self) -> float:

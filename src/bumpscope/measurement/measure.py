@@ -131,12 +131,18 @@ def _other_known(spectra: Spectra, known: Any, peaks: Peaks) -> tuple[list[Shape
     listed = list(zip(*known_by_channel(spectra, known), strict=True))
     if not listed:
         return [], []
-    theirs = np.hstack([[own[k].in_bins(s.edges) for own in listed] for k, s in enumerate(spectra)])
+    theirs = np.hstack(
+        [
+            [np.zeros(len(s)) if own[k] is None else own[k].in_bins(s.edges) for own in listed]
+            for k, s in enumerate(spectra)
+        ]
+    )
     taken = {}
     for number, peak in enumerate(peaks, 1):
         sizes = np.linalg.norm(theirs, axis=1) * np.linalg.norm(peak.nominal) + 1e-300
         if (likeness := theirs @ peak.nominal / sizes).max() > SAME:
-            mass = listed[index := int(likeness.argmax())][0].locate(spectra[0].edges)[0]
+            pairs = zip(listed[index := int(likeness.argmax())], spectra, strict=True)
+            mass = next(own.locate(s.edges)[0] for own, s in pairs if own is not None)
             taken[index] = f"peak {number} takes the place of the known one at {mass:.5g}"
     return [each for k, each in enumerate(listed) if k not in taken], list(taken.values())
 

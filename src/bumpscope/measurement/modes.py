@@ -31,6 +31,8 @@ def with_needed_modes(fit: JointFit, tuned: Tuned) -> JointFit:
             modes[bins] = chebvander(2 * (logs - logs[0]) / np.ptp(logs) - 1, _HIGHEST_DEGREE)[
                 :, 1:
             ]
+            # With a template's noise in them, they would be chosen for smoothing it away.
+            modes[bins] /= np.reshape(channel.texture, (-1, 1))
             needed.append(modes[:, : _count(fit, modes)])
     if not (added := np.hstack(needed)).size:
         return fit

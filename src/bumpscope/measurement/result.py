@@ -142,7 +142,7 @@ class Measurement(Result):
                     rows.append((label, with_error(value, error), f"{_side(low)} {_side(high)}"))
                 else:
                     rows.append((label, f"{value:.6g}", "held"))
-        if len(self.spectra) > 1:
+        if len(self.spectra) > 1 and peak.events > peak.error:
             pairs = zip(self.channels, peak.shares, strict=True)
             rows += [(f"share of {name}", f"{share:.1%}", "") for name, share in pairs]
         return Table(f"Peak {number}: {peak.shape}", ("parameter", "value", "68% interval"), rows)

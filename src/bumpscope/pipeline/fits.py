@@ -66,7 +66,8 @@ class Problem:
     def background_options(self) -> dict[str, Any]:
         model: Any = model_from_text(self.background)
         if isinstance(model, GaussianProcess) and self.templates:
-            models = [replace(model, template=each) for each in self.templates]
+            samples = (each.with_values(each.values(), each.weights) for each in self.templates)
+            models = [replace(model, template=each) for each in samples]
             model = models if len(models) > 1 else models[0]
         return {"background": model, "known": list(map(shape_from_text, self.known))}
 

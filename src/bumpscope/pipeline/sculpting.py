@@ -50,6 +50,7 @@ class Sculpting(Result):
         ratios = f"{self.ratios[0]:.2f} to {self.ratios[1]:.2f} times its target"
         if not self.smooth:
             verdict = f"The cut makes a false peak: {found.local_z:.1f}σ at {where} in {events}."
+            verdict += " If it is a real resonance, declare it as known."
         elif self.false_peaks:
             name, peak = max(self.false_peaks.items(), key=lambda each: each[1].z)
             verdict = (

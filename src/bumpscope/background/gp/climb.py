@@ -241,9 +241,14 @@ class Climb:
             ranked = sorted(itertools.chain(*offers), key=lambda offer: -offer[0])
             tried: list[Component] = []
             for hope, base, component in ranked:
-                if hope + self.doubt < best.evidence or len(tried) == self.tries:
+                if hope + self.doubt < best.evidence:
                     break
-                if not any(_is_like(component, each) for each in (old, *tried)):
+                # A stiff kernel's offers promise the more, the worse it fits. They must not crowd
+                # out one that would pay on the kernel as it is.
+                is_due = base is point and hope > best.evidence and len(tried) == self.tries
+                if (is_due or len(tried) < self.tries) and not any(
+                    _is_like(component, each) for each in (old, *tried)
+                ):
                     tried.append(component)
                     larger = self.fit(base.model.adding(component), best.log_density, best.evidence)
                     new = larger.model.lines[len(base.model.lines) :]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bumpscope.cli.options.background import background_option
+from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.spectrum import spectrum_input
 
@@ -19,8 +20,14 @@ if TYPE_CHECKING:
 @result_output()
 @spectrum_input()
 @background_option
-def command(spectrum: Spectrum, background: Any) -> Result:
+@known_options
+def command(spectrum: Spectrum, background: Any, known: Any, veto: Any) -> Result:
     """Fit the background alone."""
+    from bumpscope.background.channels import as_spectra
     from bumpscope.background.fixed import as_background
+    from bumpscope.background.joint import prepare_channels
 
-    return as_background(background).fit(spectrum)
+    spectra = as_spectra(spectrum, veto)
+    if known:
+        return prepare_channels(spectra, background, known).fit
+    return as_background(background).fit(spectra[0])  # Some models fit quicker than they prepare.

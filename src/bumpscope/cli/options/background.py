@@ -32,7 +32,7 @@ _TEMPLATE = click.option(
     type=SOURCE,
     multiple=True,
     help="Simulation or a control region, which the Gaussian process corrects smoothly. "
-    "Several are summed.",
+    "Several are summed. With channels, give the same number for each, in their order.",
 )
 
 
@@ -81,7 +81,17 @@ def _chosen(text: str, mask: Any, templates: Sequence[str]) -> Any:
     if templates:
         if not isinstance(model, GaussianProcess):
             raise InputError(f"--background-template goes with the background gp; got {text}")
-        each = [replace(model, template=[read_alike(t, c) for t in templates]) for c in channels]
+        if len(templates) % len(channels) and len(templates) > 1:
+            raise InputError(
+                f"{len(channels)} channels need one --background-template, or the same number for "
+                f"each, in the order of the channels; got {len(templates)}"
+            )
+        size = len(templates) // len(channels)
+        parts = [
+            templates[c * size : (c + 1) * size] if len(templates) > 1 else templates
+            for c in channels
+        ]
+        each = [replace(model, template=[read_alike(t, c) for t in parts[c]]) for c in channels]
     else:
         try:
             each = [read_alike(text, channel) for channel in channels]

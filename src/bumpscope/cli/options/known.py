@@ -9,6 +9,7 @@ import click
 
 from bumpscope.cli.options.parameters import SOURCE, Command, with_parameters
 from bumpscope.cli.options.spectrum import channel_names, read_alike
+from bumpscope.errors import InputError
 
 _OPTIONS = (
     click.option(
@@ -41,10 +42,16 @@ def known_options(function: Command, with_veto: bool = True) -> Command:
 
 
 def _shape(text: str) -> Any:
-    from bumpscope.background.named import names_a_shape, shape_from_text
+    from bumpscope.background.named import SHAPES, names_a_shape, shape_from_text
     from bumpscope.signals import Template
 
     if names_a_shape(text):
         return shape_from_text(text)
     channels = range(max(len(channel_names()), 1))
-    return [Template(read_alike(text, channel, whole=True)) for channel in channels]
+    try:
+        return [Template(read_alike(text, channel, whole=True)) for channel in channels]
+    except InputError as error:
+        shapes = ", ".join(SHAPES)
+        raise InputError(
+            f"--known is neither MASS,WIDTH nor a shape ({shapes}), and {error}"
+        ) from None

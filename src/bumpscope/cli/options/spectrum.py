@@ -139,6 +139,8 @@ def read_alike(name: str, channel: int = 0, whole: bool = False, signed: bool = 
     which may be `signed`.
     No result carries what the reader decided about it, so that is remarked here.
     """
+    if not name.strip():  # It would name the data themselves.
+        raise InputError("an option that names a file or a column is empty")
     try:
         spectrum = _read_alike(name, channel, whole, signed)
     except InputError as error:
