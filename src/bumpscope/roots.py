@@ -30,15 +30,19 @@ def crossing(
         low, high = np.where(below, x, low), np.where(below, high, x)
         with np.errstate(all="ignore"):
             secant = (x - last_x) / (value - last)
-            unit = np.where((secant > 0) & (secant < np.inf), secant, unit * (2 if taken else 1))
+            is_rising = (secant > 0) & (secant < np.inf)
+            # Between close points, a function's small jumps can make the secant far too flat.
+            is_steady = (is_rising & (secant < 2 * unit)) | (not taken)
+            unit = np.where(is_rising, secant, unit * (2 if taken else 1))
             step = np.minimum(x - value * unit, 5 * x)
         # Secant steps creep along a function with jumps, so a long search also bisects.
         inside = (step >= low) & (step <= high) & (step > x / 10)
         inside &= taken < 6 or taken % 2 == 1
         step = np.where(inside, step, np.where(high < np.inf, (low + high) / 2, 3 * x))
-        is_close = np.abs(value) < np.where(inside & (taken > 0), _NEAR, _CLOSE)
+        is_sure = inside & is_steady
+        is_close = np.abs(value) < np.where(is_sure & (taken > 0), _NEAR, _CLOSE)
         done = is_close | (high - low < _NARROW * np.maximum(start[rows] / 10, low))
-        found[rows[done]] = np.where(is_close & ~inside, x, step)[done]
+        found[rows[done]] = np.where(is_close & ~is_sure, x, step)[done]
         if done.all():
             break
         parts = rows, x, value, step, low, high, unit
