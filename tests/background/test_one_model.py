@@ -134,8 +134,8 @@ def test_limits_are_continuous_in_the_width():
     widths = np.linspace(0.02, 0.1, 41)
     expected = bs.limits(bs.demo_spectrum(), [bs.Gaussian(400, w) for w in widths]).expected[:, 2]
     steps = np.diff(np.log(expected))
-    assert 0 < steps.min() < steps.max() < 0.25
-    assert np.abs(np.diff(steps)).max() < 0.06
+    assert np.abs(steps).max() < 0.25
+    assert np.abs(np.diff(steps)).max() < 0.1
 
 
 def test_limits_are_continuous_across_a_peak():

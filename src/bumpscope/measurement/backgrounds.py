@@ -36,6 +36,8 @@ _BRIDGED = 3
 _MASKED = 6
 # Below this p-value a background is tuned in a second way.
 _DOUBTFUL = 0.01
+# In Akaike's criterion, a feature's kind, place and scale are three more parameters.
+_FEATURE_PRICE = 6
 # Two equal Gaussians are correlated this much 4 sigmas apart.
 _ALIKE = 0.02
 # A declared peak of this significance has found its events.
@@ -55,24 +57,37 @@ def fit_over(
             _masking(model, each, signed) for model, each in zip(models, spectra, strict=True)
         ]
         background = models if len(models) > 1 else models[0]
-    over = partial(_over_tuned, background, spectra, peaks, values, known)
+    over = partial(_over_tuned, spectra, peaks, values, known)
     if not any(isinstance(model, Background | None) for model in models):
-        return over([])
-    found = over([index for index, peak in enumerate(peaks) if peak.nominal.min() >= 0])
+        return over(background, [])
+    plain = [index for index, peak in enumerate(peaks) if peak.nominal.min() >= 0]
+    found = over(background, plain)
     if not _is_doubtful(*found):
         return found
+    choices = [found]
+    if _features(found[0]):  # A faint one may only be vying with the peaks for their events.
+        smooth = [_without_features(model) for model in models]
+        choices.append(over(smooth if len(smooth) > 1 else smooth[0], plain))
     # A known peak has no price, so it may have taken the place of a turn-on or a step.
-    other = over([])
+    other = over(background, [])
     # If a peak has another shape than was given, features take its place, and that is no remedy.
-    if found[1].goodness.failed and other[1].significances.min() < WEAK:
-        return found
-    return min(found, other, key=lambda each: each[1].akaike)
+    if not (found[1].goodness.failed and other[1].significances.min() < WEAK):
+        choices.append(other)
+    return min(choices, key=lambda each: each[1].akaike + _FEATURE_PRICE * _features(each[0]))
+
+
+def _features(branch: Branch) -> int:
+    return sum(not each.is_peak for fit in branch.tuned.fits for each in fit.components)
+
+
+def _without_features(model: Any) -> Any:
+    model = GaussianProcess() if model is None else model
+    return replace(model, features="none") if isinstance(model, GaussianProcess) else model
 
 
 def _is_doubtful(branch: Branch, fit: JointFit) -> bool:
-    has_features = any(not c.is_peak for each in branch.tuned.fits for c in each.components)
     was_stiff = len(fit.coefficients) > branch.likelihood.basis.rank
-    return has_features or was_stiff or fit.goodness.p_value < _DOUBTFUL
+    return bool(_features(branch)) or was_stiff or fit.goodness.p_value < _DOUBTFUL
 
 
 def _masking(model: Any, spectrum: Spectrum, signed: Sequence[MovingPeak]) -> Any:
@@ -88,11 +103,11 @@ def _masking(model: Any, spectrum: Spectrum, signed: Sequence[MovingPeak]) -> An
 
 
 def _over_tuned(
-    background: Any,
     spectra: Spectra,
     peaks: Peaks,
     values: FloatArray,
     known: Sequence[Sequence[Signal]],
+    background: Any,
     declared: Sequence[int],
 ) -> tuple[Branch, JointFit]:
     """The `declared` ones of the peaks are known while the background is tuned, and then make way.

@@ -25,6 +25,7 @@ _NORMAL_STEP = 1 / 64
 _JITTER_BITS = 20
 # Each table entry is a threshold in its upper bits and an alias in these lower ones.
 _ALIAS_MASK = np.uint64((1 << _NORMAL_BITS) - 1)
+_THRESHOLD_MASK = ~_ALIAS_MASK
 _u64, _f32 = np.uint64, np.float32
 
 Words = NDArray[np.uint64]
@@ -99,7 +100,7 @@ def _fill_aliases(table: Words, start: int, chances: FloatArray) -> None:
             waiting[heavy] = cell
     while light > 0 and heavy < size:
         cell, alias = waiting[light - 1], waiting[heavy]
-        table[start + cell] = _u64(chances[cell] * 2.0**64) & ~_ALIAS_MASK | _u64(alias)
+        table[start + cell] = _u64(chances[cell] * 2.0**64) & _THRESHOLD_MASK | _u64(alias)
         chances[alias] -= 1 - chances[cell]
         if chances[alias] < 1:
             chances[alias] = max(chances[alias], 0.0)

@@ -211,6 +211,11 @@ class Climb:
             base = self.fit(model, point.log_density)
             yield self.tidied(base)
             yield from self._larger(base, point, component)
+            # Two features side by side can imitate a peak, and then neither can go alone.
+            for partner in model.features if self.adds_peaks else ():
+                if _are_a_pair(component, partner):
+                    base = self.fit(model.without(partner), point.log_density)
+                    yield from replace(self, most_features=0)._larger(base, point)
         elif self.adds_peaks and point.significance(component) > _TAILS_Z:
             for parts in component.alternatives():
                 other = replace(model, lines=(*model.lines, *parts))
@@ -329,6 +334,11 @@ def _need(point: Point, component: Component) -> float:
         + np.log(np.abs(root.diagonal())).sum()
         - priors.feature_price(component, point.coefficients[own], bins)
     )
+
+
+def _are_a_pair(low: Feature, high: Feature) -> bool:
+    is_close = 0 < high.place - low.place < 4 * (low.scale + high.scale)
+    return is_close and not (low.kind.empties or high.kind.empties)
 
 
 def _is_like(one: Component, other: Component | None) -> bool:

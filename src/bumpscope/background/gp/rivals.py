@@ -73,7 +73,25 @@ def _without(climb: Climb, point: Point, line: Line) -> Point:
     # A claim rests on this search, so it tries harder, and also starts afresh near the peak.
     climb = replace(climb, tries=2 * climb.tries, doubt=3 * climb.doubt)
     fresh = climb.from_scratch(replace(base.model, features=far), base.log_density)
-    return best_of([climb.exchanged(climb.grown(rival)), climb.exchanged(fresh)])
+    rival = best_of([climb.exchanged(climb.grown(rival)), climb.exchanged(fresh)])
+    return _best_met(climb, rival, line)
+
+
+def _best_met(climb: Climb, rival: Point, line: Line) -> Point:
+    """The climb to the peak may have passed a better model without it."""
+    met = [
+        each
+        for each in climb.tried
+        if each.evidence > rival.evidence + GAIN
+        and len(each.model.lines) == len(rival.model.lines)
+        and all(abs(other.mass - line.mass) > 2 * line.sigma for other in each.model.lines)
+        and len(each.model.features) <= climb.most_features
+        and all(own in term for own, term in zip(each.model.kernels, climb.terms, strict=True))
+    ]
+    if not met:
+        return rival
+    best = max(met, key=lambda each: each.evidence)
+    return best_of([rival, climb.fit(best.model, best.log_density)])
 
 
 def _restored(climb: Climb, rival: Point, point: Point, line: Line) -> Point:
