@@ -127,7 +127,7 @@ class GaussianProcess(Background):
             if parts := further_parts(tuning.final.model.known, tuning.final.model.lines):
                 tuning = tuned(declared + parts)
             tuning = replace(tuning, texture=shape.texture, grain=grain)
-            return _tuned(self, spectrum, tuning, shape, notes), tuning.known()
+            return _tuned(self, spectrum, tuning, shape, notes), tuning.known
 
     def describe(self) -> str:
         changes = [f"kernel {self.kernel}"] if self.kernel else []
@@ -169,16 +169,16 @@ def _tuned(
 ) -> Tuned:
     found, basis = tuning.peaks(), tuning.basis(tuning.background)
     peaks = [peak for peak in found if peak.z >= SIGNIFICANT_Z]
-    fit = describe_model(model.describe(), spectrum, tuning, basis, [*tuning.known(), *peaks])
+    fit = describe_model(model.describe(), spectrum, tuning, basis, [*tuning.known, *peaks])
     fit = replace(fit, flags=(*fit.flags, *notes, *shape.notes))
+    variances = fit.expected**2 * shape.dispersions
     if model.template is not None:
-        variances = fit.expected**2 * shape.dispersions
         fit = replace(fit, template=shape.smooth * shape.texture, template_variances=variances)
     tuned = _TunedProcess(fit, basis, masked=masked_bins(spectrum, model.mask), peaks=peaks)
     tuned.tuning, tuned.weighed, tuned.texture = tuning, tuple(found), shape.texture
     weights = spectrum.weights
     if shape.dispersions.any():
-        tuned.variances = fit.expected**2 * shape.dispersions * tuning.scatter
+        tuned.variances = variances * tuning.scatter
         weights = weights + fit.expected * shape.dispersions
     tuned.weights = spectrum.weights * tuning.scatter
     tuned.inverse_weights = spectrum.usable * tuning.live / (weights * tuning.scatter)
@@ -229,5 +229,5 @@ class _TunedProcess(Tuned):
 
     @cached_property
     def _judge(self) -> Judge:
-        known = sum(peak.expected for peak in self.tuning.known())
+        known = sum(peak.expected for peak in self.tuning.known)
         return judge_for_background(self.tuning, self.tuning.evened(self.truth) + known, _SETTINGS)

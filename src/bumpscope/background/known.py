@@ -54,8 +54,10 @@ class WithKnown(Tuned):
 
     def basis(self, setting: int) -> Basis:
         basis = self.alone.basis(setting)
+        if not self.known:
+            return basis
         fitted = Likelihood.fitted(basis, self.inverse_weights, self.alone.truth)
-        return with_peaks(basis, fitted.coefficients, self.known) if self.known else basis
+        return with_peaks(basis, fitted.coefficients, self.known)
 
     def choose(self, values: FloatArray) -> IntArray:
         return self.alone.choose(values) if self.retunes else super().choose(values)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -141,6 +142,7 @@ class Tuning:
             found.append(replace(peak, ceiling=float(ceiling), rival=other))
         return found
 
+    @cached_property
     def known(self) -> list[FittedPeak]:
         return [self._fitted_known(line) for line in self.final.model.known]
 
