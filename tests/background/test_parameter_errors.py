@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 from iminuit import Minuit
-from iminuit.cost import poisson_chi2
-from scipy.special import comb
+from scipy.special import comb, xlog1py
 from shapes import SHAPES, sample
 
 import bumpscope as bs
@@ -49,7 +48,9 @@ def test_errors_and_correlations_agree_with_hesse(model, density, data):
 
     def cost(moves):
         expected = WEIGHTS @ density(points, *best + axes @ moves) * data.widths / 2
-        return poisson_chi2(data.values(), expected)
+        # n ln(n / μ) rounds at 1e-9 for this many events, which Minuit's differences would see.
+        excess = data.values() - expected
+        return 2 * np.sum(xlog1py(data.values(), excess / expected) - excess)
 
     peer = Minuit(cost, 0 * best)
     peer.errors = 1
