@@ -130,3 +130,29 @@ def test_the_mass_of_two_massless_jets():
 def test_a_slip_with_lists_is_named(text, cause):
     with pytest.raises(bs.InputError, match=cause):
         on_jets(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x > 0.3", [1, 1, 0]),
+        ("x > 0.3f", [0, 1, 0]),
+        ("x >= 0.7", [0, 0, 0]),
+        ("x == .7f", [0, 1, 0]),
+        ("charge % 2", [-1, 1, 0]),
+        ("event % 2 == 1", [1, 0, 1]),
+        ("event % 10ULL", [3, 4, 5]),
+        ("event == 18446744073709551615", [0, 0, 1]),
+        ("Mean(pt)", [0, 3, 5]),
+        ("ArgMax(pt)", [0, 1, 0]),
+    ],
+)
+def test_a_selection_from_rdataframe_keeps_roots_events(text, expected):
+    chunk = {
+        "x": np.array([0.3, 0.7, 0.1], np.float32),
+        "charge": np.array([-3, 3, -4], np.int32),
+        "event": np.array([2**53 + 1, 2**53 + 2, 2**64 - 1], np.uint64),
+        "pt": Jagged(np.array([0, 2, 1]), np.array([2.0, 4.0, 5.0])),
+    }
+    kinds = dict.fromkeys(chunk, "number") | {"pt": "list"}
+    assert Expression(text, kinds)(chunk).tolist() == expected

@@ -20,6 +20,16 @@ def _delta_phi(first: FloatArray, second: FloatArray) -> FloatArray:
     return (second - first + np.pi) % (2 * np.pi) - np.pi
 
 
+def remainder(left: Any, right: Any) -> FloatArray:
+    """C's: it has the sign of the left side, and is exact for whole numbers of 64 bits."""
+    left, right = np.asarray(left), np.asarray(right)
+    if left.dtype.kind not in "iu" or right.dtype.kind not in "iu":
+        return np.fmod(left, right, dtype=float)
+    # NumPy would take a signed and an unsigned number as floats.
+    rest = np.abs(left.astype(left.dtype.kind + "8")).astype("u8") % np.abs(right).astype("u8")
+    return np.where(right == 0, np.nan, np.sign(left) * rest.astype(float))
+
+
 def _place_of(lists: Jagged, extreme: np.ufunc) -> FloatArray:
     places = np.arange(len(lists.content)) - np.repeat(lists.starts, lists.counts)
     found = lists.content == np.repeat(lists.reduce(extreme, np.nan), lists.counts)

@@ -6,6 +6,7 @@ The text is parsed with Python's grammar but never run: each allowed node maps t
 import ast
 import keyword
 import re
+import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from itertools import pairwise
@@ -21,6 +22,7 @@ from bumpscope.expressions.functions import (
     OF_MOMENTA,
     OF_NUMBERS,
     of_four_vector,
+    remainder,
 )
 from bumpscope.names import find_column
 
@@ -34,7 +36,6 @@ _ARITHMETIC: dict[type, np.ufunc] = {
     ast.Mult: np.multiply,
     ast.Div: np.divide,
     ast.FloorDiv: np.floor_divide,
-    ast.Mod: np.mod,
     ast.Pow: np.power,
     ast.USub: np.negative,
     ast.UAdd: np.positive,
@@ -53,14 +54,16 @@ _COMPARISONS: dict[type, np.ufunc] = {
     ast.Eq: np.equal,
     ast.NotEq: np.not_equal,
 }
-_CONSTANTS = {"pi": np.pi, "M_PI": np.pi, "true": 1.0, "false": 0.0}
+_PI = np.float64(np.pi)
+_CONSTANTS = {"pi": _PI, "M_PI": _PI, "true": 1.0, "false": 0.0}
 # As in C, & and | bind more loosely than a comparison, as `a > 1 & b < 2` is meant. Python parses
 # them so as words, and the ellipsis remembers that they may join bits.
 _SPELLINGS = {"&&": " and ", "&": " and ... and ", "||": " or ", "|": " or ... or ", "^": "**"}
 _SPELLINGS |= {"!": " not ", "~": " not "}
 _TOKENS = re.compile(
     r"""`[^`]*`|"[^"]*"|'[^']*'|&&?|\|\|?|!(?!=)|~|\^"""
-    r"|(?P<cpp>\b(?:TMath|std|ROOT|VecOps)::|\$(?=\())|(?<![\w.])(?P<float>\d+\.\d*)f\b"
+    r"|(?P<cpp>\b(?:TMath|std|ROOT|VecOps)::|\$(?=\())"
+    r"|(?<![\w.])(?:(?P<float>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)[fF]|(?P<whole>\d+)[uUlL]+)\b"
 )
 _EMPTY: dict[str, Any] = {
     "number": np.empty(0),
@@ -112,8 +115,10 @@ class Expression:
         return self._truth(self(chunk), self._masks)
 
     def _respell(self, token: re.Match[str]) -> str:
-        if token["cpp"] or token["float"]:
-            return token["float"] or ""
+        if token["float"]:
+            return f"{struct.unpack('f', struct.pack('f', float(token['float'])))[0]:.17e}"
+        if token["cpp"] or token["whole"]:
+            return token["whole"] or ""
         if token[0].startswith("`"):
             self._quoted[stand_in := f"_quoted_{len(self._quoted)}"] = token[0][1:-1]
             return stand_in
@@ -122,17 +127,20 @@ class Expression:
     def _compile(self, node: ast.expr, text_allowed: bool = False) -> Step:
         match node:
             case ast.Constant(value=int() | float() as number):
-                value = number if abs(number) < 2**63 else float(number)
+                # As in C, a column of single precision is compared with 0.7 as a double.
+                value = number if isinstance(number, int) and number < 2**64 else np.float64(number)
                 return lambda _: value
             case ast.Name(id=name) if name in _CONSTANTS and name not in self._kinds:
                 return lambda _: _CONSTANTS[name]
             case ast.Name() | ast.Attribute():
-                column = self._column(node, "number", "list", *(["text"] * text_allowed))
+                column = self._column(node, "number", "list", *(["text"] if text_allowed else []))
                 return lambda chunk: chunk[column]
             case ast.Subscript(value=lists, slice=place):
                 return self._index(lists, place)
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
                 return self._arithmetic(_ARITHMETIC[type(op)], [left, right])
+            case ast.BinOp(left=left, op=ast.Mod(), right=right):
+                return _joined(remainder, [self._compile(left), self._compile(right)])
             case ast.UnaryOp(op=op, operand=operand) if type(op) in _ARITHMETIC:
                 return self._arithmetic(_ARITHMETIC[type(op)], [operand])
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _BITS:
@@ -146,6 +154,10 @@ class Expression:
             case ast.Compare(left=left, ops=ops, comparators=rest):
                 pairs = zip(ops, pairwise([left, *rest]), strict=True)
                 return _folded(np.logical_and, [self._compare(op, *pair) for op, pair in pairs])
+            case ast.Call(func=ast.Name(id="Mean" | "ArgMin" | "ArgMax" as name), args=[lists]):
+                # Under ROOT's own names, these are 0 for an empty list.
+                steps = [self._call("size", [lists]), self._call(name.lower(), [lists])]
+                return _joined(lambda size, value: np.where(size, value, 0), steps)
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
                 return self._call(name.lower(), arguments)
             case ast.Call(func=ast.Attribute(value=lists, attr="size"), args=[], keywords=[]):
@@ -165,7 +177,7 @@ class Expression:
         if key == ("where", 3):
             return _joined(np.where, [self._cut(arguments[0]), *map(self._compile, arguments[1:])])
         if key == ("pi", 0):
-            return lambda _: np.pi
+            return lambda _: _PI
         functions = [*OF_NUMBERS, *OF_LISTS, ("where", 3)]
         if counts := [str(count) for other, count in functions if other == name]:
             raise InputError(f"{name}() takes {' or '.join(sorted(counts))} arguments")
