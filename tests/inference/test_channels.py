@@ -71,3 +71,16 @@ def test_bad_channels_get_one_message_everywhere(run, spectra, background, cause
 def test_channels_do_not_share_a_fixed_background():
     with pytest.raises(bs.InputError, match="one model, or a background for each"):
         bs.extract(CHANNELS, WIDE, background=bs.Spectrum(EDGES, EE))
+
+
+def test_channels_of_one_data_set_share_their_luminosity():
+    shared = bs.limits(SPECTRA, [[WIDE, NARROW]], luminosity=139, **LISTED)
+    each = bs.limits(SPECTRA, [[WIDE, NARROW]], luminosity=[139, 139], **LISTED)
+    assert each.luminosity == 139
+    assert each.observed_cross_section == pytest.approx(shared.observed_cross_section)
+
+
+def test_numpys_numbers_are_hepdata_keywords(tmp_path):
+    keywords = {"cmenergies": [np.float64(13000), np.int64(8000)], "phrases": np.array(["Dijet"])}
+    bs.export_hepdata(tmp_path / "tables", SPECTRA[0], keywords=keywords)
+    assert "- 13000.0\n  - 8000\n" in (tmp_path / "tables" / "submission.yaml").read_text()

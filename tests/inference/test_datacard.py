@@ -41,7 +41,7 @@ class Combine:
             + [(-4, 4) if row[1] == "shape" else (-7, 7) for row in lines]
             + [tuple(map(float, row[5].strip("[]").split(","))) for row in rates.values()]
         )
-        with uproot.open(card.with_suffix(".root")) as file:
+        with uproot.open(card.with_suffix(".shapes.root")) as file:
             found = file.items(cycle=False, filter_classname="TH1D")
             shapes = {name: each.values().astype("f4").astype(float) for name, each in found}
         self.seen = np.hstack([shapes[f"{name}/data_obs"] for name in dict.fromkeys(channels)])
@@ -171,13 +171,13 @@ def test_a_datacard_carries_a_known_peak_a_template_and_a_veto(tmp_path):
 
 
 def test_a_card_replaces_its_own_shapes_and_no_other_file(tmp_path, data, truth):
-    card, shapes = tmp_path / "c.txt", tmp_path / "c.root"
+    card, shapes = tmp_path / "c.txt", tmp_path / "c.shapes.root"
     for mass in (700, 800):
         bs.export_combine(card, data, bs.Gaussian(mass, 0.05), background=truth)
     with uproot.open(shapes) as file:
         signal = file["channel_1/signal"].values()
     assert np.average(data.centres, weights=signal) == pytest.approx(800)
-    with pytest.raises(bs.InputError, match=r"would replace .*c\.root"):
+    with pytest.raises(bs.InputError, match=r"would replace .*c\.shapes\.root"):
         bs.export_combine(tmp_path / "c.dat", data, bs.Gaussian(900, 0.05), background=truth)
     with uproot.recreate(shapes) as file:
         file["mine"] = np.histogram([1, 2])
@@ -185,3 +185,50 @@ def test_a_card_replaces_its_own_shapes_and_no_other_file(tmp_path, data, truth)
     with pytest.raises(bs.InputError, match="would replace"):
         bs.export_combine(card, data, bs.Gaussian(800, 0.05), background=truth)
     assert shapes.read_bytes() == mine
+
+
+def test_two_cards_share_their_systematics_and_no_mode(tmp_path, data):
+    systematics, names = bs.Systematics(0.03, spurious_signal=30), []
+    for card in (tmp_path / "a.txt", tmp_path / "b.txt"):
+        bs.export_combine(card, data, bs.Gaussian(800, 0.05), systematics=systematics)
+        names.append(set(Combine(card).names))
+    assert names[0] & names[1] == {"r", "luminosity"}
+    assert not (tmp_path / "a.root").exists()  # text2workspace.py writes that.
+
+
+def test_combine_finds_the_significance_of_the_export(tmp_path):
+    signal, edges = bs.Gaussian(400, 0.04), bs.demo_spectrum().edges
+    spectrum = bs.Spectrum(
+        edges, np.rint(bs.demo_spectrum().values() + 3000 * signal.in_bins(edges))
+    )
+    exported, combine = (
+        bs.export_combine(card := tmp_path / "c.txt", spectrum, signal),
+        Combine(card),
+    )
+    q0 = (
+        combine.fit(combine.seen, combine.start, 0)[0] - combine.fit(combine.seen, combine.start)[0]
+    )
+    found = bs.extract(spectrum, signal)
+    assert exported.significance == pytest.approx(q0**0.5, abs=0.03)
+    assert exported.significance == pytest.approx(found.events / found.error, abs=0.1)
+
+
+@pytest.mark.parametrize("export", [bs.export_combine, bs.export_pyhf])
+def test_a_shape_that_cannot_be_interpolated_is_refused(tmp_path, export):
+    spectrum, loose = bs.demo_spectrum(), bs.Systematics(mass_scale=0.03)
+    with pytest.raises(bs.InputError, match="'mass_scale', which would move"):
+        export(tmp_path / "c.txt", spectrum, bs.Gaussian(600, 0.02), systematics=loose)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("error", [0.05, 0.1])
+def test_a_resolution_error_on_a_turn_on_is_kept_or_refused(tmp_path, error):
+    options = {"systematics": bs.Systematics(resolution=error)}
+    try:
+        ratios = combine_over_ours(
+            tmp_path / "c.txt", bs.demo_spectrum(), bs.Gaussian(400, 0.04), **options
+        )
+    except bs.InputError as refusal:
+        assert error > 0.05 and "interpolate" in str(refusal)  # noqa: PT017, PT018
+    else:
+        assert ratios == pytest.approx([1, 1], abs=0.03)

@@ -15,6 +15,7 @@ from bumpscope.errors import InputError
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.backgrounds import Envelope
 from bumpscope.inference.cls import Observed, expected_limits
+from bumpscope.inference.estimates import local_z
 from bumpscope.inference.method import needs_exact
 from bumpscope.inference.null_model import whitening
 from bumpscope.inference.profile import Profile
@@ -69,7 +70,8 @@ class Portable:
 
     A signal strength of 1 is a yield of `unit` events, and `highest` bounds it. `spurious` signals
     have unit Gaussian factors, and peaks at other masses are part of `background`.
-    `observed` and `expected` are bumpscope's own asymptotic limits, in events.
+    `observed` and `expected` are bumpscope's own asymptotic limits, in events, and
+    `significance` is the signed root of this likelihood's q0.
     """
 
     channels: list[IntArray]
@@ -83,6 +85,7 @@ class Portable:
     expected: FloatArray
     notes: list[str]
     goodness: Goodness
+    significance: float | None
     variations: list[Variation] = field(default_factory=list)
     spurious: dict[str, FloatArray] = field(default_factory=dict)
 
@@ -125,6 +128,7 @@ def portable(
         expected=expected,
         notes=notes,
         goodness=analysis.goodness(measured, analysis.hidden[0]),
+        significance=None if observed is None else float(local_z(profile, formulae)[0]),
     )
     _add_systematics(model, profile, inverse)
     return model

@@ -64,7 +64,8 @@ def limits(
     background is too thin for the formulae.
 
     With a `luminosity` in fb⁻¹ the result also holds cross-sections in fb. A list or dict has one
-    for each channel, and is then the default of `shares`. `efficiency` is a number, one for each
+    for each channel, and is then the default of `shares`. Channels with the same value are one data
+    set, as ee and μμ are, which counts once. `efficiency` is a number, one for each
     signal, or a function of the mass. `theory` is (masses, cross-sections), or yields without a
     luminosity.
     """
@@ -115,7 +116,7 @@ def limits(
         exact=exact == 1,
         signals=tuple(map(describe, analysis.signals)),
         efficiencies=kept,
-        luminosity=sum(luminosities) or None,
+        luminosity=sum(set(luminosities)) or None,
         theory=curve,
         systematics={each.name: each.sizes for each in model.nuisances},
         models=tuple(branch.tuned.fit.model for branch in first.branches),
@@ -227,7 +228,7 @@ def _exposure(
         raise InputError(f"{len(masses)} signals need one efficiency, or one each; got {len(each)}")
     if len(bad := each[~((each > 0) & (each <= 1))]):
         raise InputError(f"an efficiency must be above 0 and at most 1; got {bad[0]:g}")
-    return sum(luminosities) * np.broadcast_to(each, masses.shape)
+    return sum(set(luminosities)) * np.broadcast_to(each, masses.shape)
 
 
 def _theory(given: tuple[ArrayLike, ArrayLike] | None) -> FloatArray | None:

@@ -48,7 +48,7 @@ def pyhf(spectra: list[Spectrum], signals: list[Any], output: Path, **settings: 
 
 @command.command("combine")
 @_model_options
-@_output("The datacard, such as card.txt; its shapes go to card.root.")
+@_output("The datacard, such as card.txt; its shapes go to card.shapes.root.")
 def combine(spectra: list[Spectrum], signals: list[Any], output: Path, **settings: Any) -> Result:
     """Write the model of one signal as a Combine datacard."""
     from bumpscope.io.export.datacard import export_combine, shapes_path

@@ -14,6 +14,8 @@ def export_columns(path: PathName, spectrum: Spectrum) -> Export:
     columns["events"] = spectrum.values()
     if spectrum.has_variances:
         columns["variance"] = spectrum.variances()
+    if spectrum.vetoed.any():
+        columns["vetoed"] = spectrum.vetoed.astype(int)
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([columns, *rows])

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from bumpscope.errors import InputError
 from bumpscope.inference.portable import Portable, portable
 from bumpscope.inference.systematics import Systematics
 from bumpscope.io.atomic import atomic_path
+from bumpscope.io.export.interpolation import check_interpolation
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import PathName, Source
 from bumpscope.io.spectra.formats.root import open_root
@@ -53,7 +55,7 @@ def export_combine(
     systematics: Systematics | None = None,
     shares: Shares = None,
 ) -> Export:
-    """Write the likelihood that `limits` uses for this signal: a card, and a .root file beside it.
+    """Write the likelihood that `limits` uses for this signal: a card, and its .shapes.root.
 
     Combine's `r` is the yield in units of the result's `unit`. The background's constraints are
     its prior, so the data count once.
@@ -65,19 +67,22 @@ def export_combine(
             "a datacard's templates cannot be negative, and this signal has a dip; "
             "export it for pyhf"
         )
+    check_interpolation(model)
+    # Combine takes nuisances of one name as one, and no two cards share a background.
+    tag = hashlib.sha256(card.name.encode() + model.data.tobytes()).hexdigest()[:8]
+    model = replace(model, spurious={f"{n}_{tag}": each for n, each in model.spurious.items()})
+    modes = [f"{name}_{tag}" for name in model.modes.names]
     data, processes = {}, []
     for channel, name, bins, by_factors in _channels(model):
         data[name] = model.data[bins]
-        processes += _processes(model, channel, name, bins, by_factors)
+        processes += _processes(model, channel, name, bins)
+        processes.append(_background(model, modes, name, bins, by_factors))
     with atomic_path(card) as text, atomic_path(shapes) as root:
-        text.write_text(_card(model, data, processes, shapes.name), encoding="utf-8")
+        text.write_text(_card(model, modes, data, processes, shapes.name), encoding="utf-8")
         with uproot.recreate(root) as file:
             for name, events in _histograms(data, processes).items():
                 file[name] = events, np.arange(len(events) + 1.0)
-    files, notes = (str(card), str(shapes)), tuple(model.notes)
-    return Export(
-        "Combine", files, model.unit, model.observed, model.expected, notes, model.goodness
-    )
+    return Export.of("Combine", (card, shapes), model)
 
 
 def shapes_path(card: PathName) -> Path:
@@ -86,7 +91,7 @@ def shapes_path(card: PathName) -> Path:
         raise InputError(
             f"a datacard needs a plain name such as card.txt, to name its ROOT file; got {name!r}"
         )
-    shapes = Path(card).with_suffix(".root")
+    shapes = Path(card).with_suffix(".shapes.root")  # text2workspace.py writes card.root.
     if shapes.exists() and not _wrote(Path(card), shapes):
         raise InputError(
             f"the shapes of {card} would replace {shapes}; give the card another name, "
@@ -114,9 +119,7 @@ def _channels(model: Portable) -> Iterator[tuple[int, str, IntArray, bool]]:
             yield channel, f"{name}_bin_{at - bins[0]}", np.array([at]), True
 
 
-def _processes(
-    model: Portable, channel: int, name: str, bins: IntArray, by_factors: bool
-) -> list[_Process]:
+def _processes(model: Portable, channel: int, name: str, bins: IntArray) -> list[_Process]:
     signal = _Process(name, "signal", model.signal[bins])
     for each in model.variations:
         if channel in each.channels:
@@ -124,21 +127,22 @@ def _processes(
             if each.shapes is not None:
                 signal.shapes[each.name] = each.shapes[:, bins]
     others = [_Process(name, n, e[bins]) for n, e in model.spurious.items()]
-    seen = [each for each in (signal, *others) if each.events.sum() > _FEWEST_EVENTS]
-    return [*seen, _background(model, name, bins, by_factors)]
+    return [each for each in (signal, *others) if each.events.sum() > _FEWEST_EVENTS]
 
 
-def _background(model: Portable, channel: str, bins: IntArray, by_factors: bool) -> _Process:
+def _background(
+    model: Portable, names: list[str], channel: str, bins: IntArray, by_factors: bool
+) -> _Process:
     """A card's constraints are centred on 0, so its nominal background is the prior's mean."""
     modes, fitted = model.modes, model.background[bins].clip(_FEWEST_EVENTS)
     exponents = modes.exponents[:, bins]
     if by_factors:
         exponents = exponents / max(np.abs(exponents).sum() / _GREATEST_EXPONENTS, 1)
-        factors = dict(zip(modes.names, np.exp(exponents[:, 0]), strict=True))
+        factors = dict(zip(names, np.exp(exponents[:, 0]), strict=True))
         return _Process(channel, "background", fitted * np.exp(modes.centres @ exponents), factors)
     process = _Process(channel, "background", fitted * (1 + modes.centres @ exponents))
     # The templates lie one fitted error away, and the card's entry scales that to the prior's.
-    for name, exponent, spread in zip(modes.names, exponents, modes.spreads, strict=True):
+    for name, exponent, spread in zip(names, exponents, modes.spreads, strict=True):
         process.entries[name] = 1 / spread
         process.shapes[name] = process.events + np.outer([-1, 1], fitted * exponent * spread)
     return process
@@ -154,7 +158,11 @@ def _histograms(data: dict[str, FloatArray], processes: list[_Process]) -> dict[
 
 
 def _card(
-    model: Portable, data: dict[str, FloatArray], processes: list[_Process], root_name: str
+    model: Portable,
+    modes: list[str],
+    data: dict[str, FloatArray],
+    processes: list[_Process],
+    root_name: str,
 ) -> str:
     numbers = {name: n for n, name in enumerate(["signal", "background", *model.spurious])}
     table = [
@@ -163,7 +171,7 @@ def _card(
         ["process", "", *(str(numbers[each.name]) for each in processes)],
         ["rate", "", *("-1" for _ in processes)],
     ]
-    for name in [*(each.name for each in model.variations), *model.modes.names]:
+    for name in [*(each.name for each in model.variations), *modes]:
         shaped = [name in each.shapes for each in processes if name in each.entries]
         kind = "lnN" if not any(shaped) else "shape" if all(shaped) else "shape?"
         entries = (f"{p.entries[name]:.8g}" if name in p.entries else "-" for p in processes)
@@ -177,7 +185,7 @@ def _card(
     fit = f"chi2/ndf = {model.goodness.chi2:.1f}/{model.goodness.ndf:.1f}"
     warning = f"# The model failed: it does not describe the data ({fit}). Quote no result from it."
     lines = [
-        *[warning] * model.goodness.failed,
+        *([warning] if model.goodness.failed else []),
         f"# r = 1 is a yield of {model.unit:.15g} events; run with --rMax {model.highest:g}",
         "imax *",
         "jmax *",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,15 +17,8 @@ from bumpscope.spectrum import Spectrum, as_spectrum
 from bumpscope.summary import span
 
 Variable = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class HEPTable:
-    name: str
-    description: str
-    observable: str
-    independent: list[Variable]
-    dependent: list[Variable]
+#: The name, description and observable of a table, and the content of its file.
+HEPTable = tuple[str, str, str, dict[str, list[Variable]]]
 
 
 def tables_of(item: Any, blind: FloatArray) -> Iterator[HEPTable]:
@@ -48,8 +40,7 @@ def tables_of(item: Any, blind: FloatArray) -> Iterator[HEPTable]:
             )
         warning = " The model failed: it does not describe the data."
     for fit in [item] if isinstance(item, Fit) else item.backgrounds:
-        table = _spectrum(fit.spectrum, fit, blind)
-        yield replace(table, description=table.description + warning)
+        yield _spectrum(fit.spectrum, fit, blind, warning)
     if isinstance(item, Limits):
         yield _limits(item)
 
@@ -60,7 +51,9 @@ def goodness_of_item(item: Any) -> Goodness | None:
     return getattr(item, "goodness", None)
 
 
-def _spectrum(spectrum: Spectrum, fit: Fit | None, blind: FloatArray) -> HEPTable:
+def _spectrum(
+    spectrum: Spectrum, fit: Fit | None, blind: FloatArray, warning: str = ""
+) -> HEPTable:
     for low, high in blind:
         # Hiding the counts would not do, since the fit and the limits depend on them too.
         if (spectrum.overlapping(low, high) & ~spectrum.blinded).any():
@@ -74,7 +67,7 @@ def _spectrum(spectrum: Spectrum, fit: Fit | None, blind: FloatArray) -> HEPTabl
         # A bin whose errors are all 0 is invalid, so an empty one has that of one entry.
         errors = [
             _symmetric("stat", e)
-            for e in np.sqrt(spectrum.variances() + weights**2 * (values == 0))
+            for e in np.sqrt(spectrum.variances() + np.where(values == 0, weights**2, 0))
         ]
     else:
         low = np.where(values > 0, gammaincinv(values.clip(1e-300), ndtr(-1)), 0)
@@ -89,12 +82,13 @@ def _spectrum(spectrum: Spectrum, fit: Fit | None, blind: FloatArray) -> HEPTabl
     if fit is not None:
         columns += _model(fit)
         description = f"Observed events in each bin, and the background ({fit.model})."
-        description += " The fitted peaks add to that background." * bool(fit.peaks)
+        if fit.peaks:
+            description += " The fitted peaks add to that background."
     if vetoes := [span(each, spectrum.unit) for each in spectrum.edges[runs(spectrum.vetoed)]]:
         description += f" The bins from {' and from '.join(vetoes)} are vetoed: no fit uses them."
     bins = [{"low": float(low), "high": float(high)} for low, high in spectrum.axes[0]]
     axis = _variable(spectrum.label, spectrum.unit, bins)
-    return HEPTable("Spectrum", description, "N", [axis], columns)
+    return "Spectrum", description + warning, "N", _content([axis], columns)
 
 
 def _model(fit: Fit) -> Iterator[Variable]:
@@ -118,7 +112,8 @@ def _limits(limits: Limits) -> HEPTable:
     observed, expected, unit = limits.quoted()
     spectrum, level = limits.backgrounds[0].spectrum, f"{100 * limits.level:g}%"
     quantity = "yield" if unit == "events" else "cross-section"
-    quantity += " times acceptance" * (unit != "events" and not limits.has_efficiency)
+    if unit != "events" and not limits.has_efficiency:
+        quantity += " times acceptance"
     bands = [
         _cell(
             row[2],
@@ -137,16 +132,16 @@ def _limits(limits: Limits) -> HEPTable:
     ]
     if limits.local_p is not None and not np.isnan(limits.local_p).all():
         columns.append(_variable("Local p-value", "", _cells(limits.local_p)))
-    return HEPTable(
-        "Limits",
-        f"{level} CLs upper limits on the signal's {quantity}, observed and expected.",
-        "N" if unit == "events" else "SIG",
-        [
-            _variable("Signal mass", spectrum.unit, _cells(limits.masses)),
-            _variable("Signal width (sigma / mass)", "", _cells(limits.widths)),
-        ],
-        columns,
-    )
+    axes = [
+        _variable("Signal mass", spectrum.unit, _cells(limits.masses)),
+        _variable("Signal width (sigma / mass)", "", _cells(limits.widths)),
+    ]
+    description = f"{level} CLs upper limits on the signal's {quantity}, observed and expected."
+    return "Limits", description, "N" if unit == "events" else "SIG", _content(axes, columns)
+
+
+def _content(axes: list[Variable], columns: list[Variable]) -> dict[str, list[Variable]]:
+    return {"independent_variables": axes, "dependent_variables": columns}
 
 
 def _variable(

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.goodness import Goodness, judged
 from bumpscope.result import Result
 from bumpscope.summary import Summary
+
+if TYPE_CHECKING:
+    from bumpscope.inference.portable import Portable
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -16,6 +21,7 @@ class Export(Result):
 
     In a model, a signal strength of 1 is a yield of `unit` events. `observed` and `expected` (from
     -2σ to +2σ) are bumpscope's asymptotic 95% CLs limits in events, which the program should find.
+    So it should the `significance`, √q0 of the model as written, or 0 where that is negative.
     `goodness` is that of the model that was written, or of the worst of several.
     """
 
@@ -26,6 +32,15 @@ class Export(Result):
     expected: FloatArray | None = None
     notes: tuple[str, ...] = ()
     goodness: Goodness | None = None
+    significance: float | None = None
+
+    @classmethod
+    def of(cls, target: str, paths: Iterable[object], model: Portable, *notes: str) -> Export:
+        """Of the files that hold a model."""
+        limits, notes = (model.unit, model.observed, model.expected), (*model.notes, *notes)
+        return cls(
+            target, tuple(map(str, paths)), *limits, notes, model.goodness, model.significance
+        )
 
     def summary(self) -> Summary:
         facts, written = {}, f"{', '.join(self.files)} for {self.target}"
@@ -36,5 +51,7 @@ class Export(Result):
             for name, limit in (("observed", self.observed), ("expected", self.expected[2])):
                 if limit is not None:
                     facts[f"{name} limit"] = f"strength {limit / self.unit:.4g}, {limit:.5g} events"
+            if self.significance is not None:
+                facts["significance of this model"] = f"{max(self.significance, 0):.2f}σ"
         summary = Summary("Export", f"Wrote {written}.", facts, notes=self.notes)
         return judged(summary, self.goodness, "no result")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 import warnings
 from collections import Counter
@@ -16,7 +17,7 @@ from bumpscope.errors import InputError, needs_extra
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.export.hepdata_tables import HEPTable, goodness_of_item, tables_of
 from bumpscope.io.export.result import Export
-from bumpscope.io.sources import PathName
+from bumpscope.io.sources import PathName, blaming
 from bumpscope.io.spectra.bins import Windows, checked_windows
 from bumpscope.spectrum import Spectrum
 
@@ -73,24 +74,22 @@ def _write(
     folder: Path, tables: list[HEPTable], comment: str, keywords: Mapping[str, Sequence[Any]]
 ) -> None:
     documents: list[dict[str, Any]] = [{"comment": comment}]
-    totals, numbers = Counter(table.name for table in tables), Counter[str]()
-    for table in tables:
-        numbers[table.name] += 1
-        name = f"{table.name} {numbers[table.name]}" if totals[table.name] > 1 else table.name
+    totals, numbers = Counter(name for name, *_ in tables), Counter[str]()
+    for kind, description, observable, content in tables:
+        numbers[kind] += 1
+        name = f"{kind} {numbers[kind]}" if totals[kind] > 1 else kind
         file = f"{name.lower().replace(' ', '_')}.yaml"
-        words = {"observables": [table.observable], **keywords}
+        words = {"observables": [observable], **keywords}
+        listed = [{"name": key, "values": values} for key, values in words.items()]
         documents.append(
-            {
-                "name": name,
-                "description": table.description,
-                "keywords": [{"name": key, "values": values} for key, values in words.items()],
-                "data_file": file,
-            }
+            {"name": name, "description": description, "keywords": listed, "data_file": file}
         )
-        content = {
-            "independent_variables": table.independent,
-            "dependent_variables": table.dependent,
-        }
-        (folder / file).write_text(yaml.safe_dump(content, sort_keys=False), encoding="utf-8")
-    text = yaml.safe_dump_all(documents, sort_keys=False, explicit_start=True)
-    (folder / "submission.yaml").write_text(text, encoding="utf-8")
+        _dump(folder / file, [content])
+    _dump(folder / "submission.yaml", documents)
+
+
+def _dump(path: Path, documents: list[Any]) -> None:
+    """By way of JSON, which makes NumPy's numbers, texts and arrays plain ones."""
+    with blaming("HEPData's keywords are lists of numbers or texts", AttributeError, TypeError):
+        plain = json.loads(json.dumps(documents, default=lambda value: value.tolist()))
+    path.write_text(yaml.safe_dump_all(plain, sort_keys=False), encoding="utf-8")

@@ -15,6 +15,7 @@ from bumpscope.errors import needs_extra
 from bumpscope.inference.portable import Portable, portable
 from bumpscope.inference.systematics import Systematics
 from bumpscope.io.atomic import atomic_path
+from bumpscope.io.export.interpolation import check_interpolation
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import PathName
 
@@ -43,6 +44,7 @@ def export_pyhf(
     also gives. The background's constraints are its prior, so the data count once.
     """
     model = portable(spectrum, signal, background, systematics, shares, known, veto)
+    check_interpolation(model)
     content = workspace(model)
     with (
         needs_extra("export"),
@@ -53,12 +55,8 @@ def export_pyhf(
         pyhf.schema.validate(content, "workspace.json")
     with atomic_path(path) as scratch:
         scratch.write_text(json.dumps(content), encoding="utf-8")
-    notes = tuple(model.notes)
-    if model.data.max() > _NOISY:
-        notes += ("at these counts, run pyhf with its jax backend: numerical gradients are noisy",)
-    return Export(
-        "pyhf", (str(path),), model.unit, model.observed, model.expected, notes, model.goodness
-    )
+    noisy = ["at these counts, run pyhf with its jax backend: numerical gradients are noisy"]
+    return Export.of("pyhf", [path], model, *(noisy if model.data.max() > _NOISY else []))
 
 
 def workspace(model: Portable) -> dict[str, Any]:
@@ -90,7 +88,7 @@ def workspace(model: Portable) -> dict[str, Any]:
         bounds = [[max(at - reach, 1) if at else -reach, at + reach]]
         parameters.append({"name": name, "inits": [at], "auxdata": [at + centre], "bounds": bounds})
     # A workspace has no place for comments but its names.
-    warning = "FAILED_MODEL_" * model.goodness.failed
+    warning = "FAILED_MODEL_" if model.goodness.failed else ""
     measurement = {
         "name": f"{warning}yield_in_units_of_{model.unit:.15g}_events",
         "config": {"poi": "mu", "parameters": parameters},
