@@ -194,10 +194,11 @@ def test_a_histogram_is_uncertain_if_it_looks_like_a_sample():
         (sample, False),
         (as_hist(FLAT), False),
         (as_hist(smooth), False),
-        (as_hist(sample + 0.25), False),
     ):
         found = hunt(bs.Spectrum(EDGES, np.zeros(60)), background)
         assert (found.scanned.errors is not None) == is_uncertain
+    with pytest.raises(bs.InputError, match="has no errors"):
+        hunt(bs.Spectrum(EDGES, np.zeros(60)), as_hist(sample + 0.25))
 
 
 @pytest.mark.parametrize("kind", ["spectrum", "nothing", "channels", "plane", "planes"])

@@ -3,8 +3,9 @@
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.counting import SMOOTH
-from bumpscope.spectrum import Spectrum
+from bumpscope.counting import SMOOTH, scatters
+from bumpscope.errors import InputError
+from bumpscope.spectrum import TAKEN_AS_POISSON, Spectrum
 
 _FEWEST_DIFFERENCES = 5
 
@@ -15,7 +16,13 @@ def background_uncertainty(
     """Variances and notes. One without variances is a Poisson sample if it looks like one."""
     if cells.has_variances:
         return cells.variances(), []
-    values = cells.values()
+    values, is_declared = cells.values(), TAKEN_AS_POISSON in cells.notes
+    if len(shape) == 1 and cells.doubt and not is_declared and scatters(values, cells.edges):
+        raise InputError(
+            "this background or template scatters as a sample does, but is scaled, weighted or "
+            "rounded and has no errors; give the unscaled counts, the error of each bin (in ROOT, "
+            "call Sumw2 before Scale), or its file as FILE,poisson if they are the values' roots"
+        )
     if np.any(values != np.round(values)):
         return None, []
     if _is_smooth(values.reshape(shape)):
