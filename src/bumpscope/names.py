@@ -1,7 +1,9 @@
 """Matching the name that a user typed to one that a file holds."""
 
 import difflib
+import fnmatch
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from bumpscope.errors import InputError
@@ -11,8 +13,8 @@ MAX_NAME_LENGTH = 500
 
 
 def words(name: str) -> list[str]:
-    """`binLowEdge [GeV]` as bin, low, edge, gev."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name)
+    """`binLowEdge [GeV]` as bin, low, edge, gev. Full-width letters are taken as plain ones."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", unicodedata.normalize("NFKC", name))
     return re.findall(r"[^\W_]+", spaced.lower())
 
 
@@ -20,6 +22,11 @@ def listing(names: Iterable[str], most: int = 60) -> str:
     names = list(names)
     shown = ", ".join(repr(name[:100]) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def matching(pattern: str, names: Iterable[str]) -> list[str]:
+    """Brackets are an index or a unit in a name, so only * and ? are wild."""
+    return [name for name in names if fnmatch.fnmatchcase(name, pattern.replace("[", "[[]"))]
 
 
 def find_column(name: str, columns: Sequence[str]) -> str:

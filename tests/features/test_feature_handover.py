@@ -24,7 +24,6 @@ from bumpscope.features.formulas.code import root_preamble
 from bumpscope.features.formulas.formula import Formula, Term
 from bumpscope.features.formulas.quantities import Quantity
 from bumpscope.features.fourvectors.objects import Objects
-from bumpscope.io.events.tables import copying
 
 EVENTS = 4000
 
@@ -50,7 +49,7 @@ def classifier(small_network):
 @pytest.fixture(autouse=True)
 def folder(classifier, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(copying, "CHUNK_VALUES", 1000)
+    monkeypatch.setattr("bumpscope.io.events.tables.table.CHUNK_VALUES", 1000)
     classifier.save("c.json")
 
 
@@ -279,3 +278,25 @@ def test_event_numbers_of_a_csv_file_stay_whole_numbers():
     pd.testing.assert_frame_equal(
         pd.read_csv("out.csv").drop(columns="score"), pd.read_csv("in.csv")
     )
+
+
+@pytest.mark.parametrize("name", ["score[2]", "a/b", "a:b"])
+def test_a_name_that_would_spoil_a_tree_is_refused(name, tmp_path):
+    pd.DataFrame(events_of(1, 20)[0]).to_parquet("in.parquet")
+    assert (
+        "--name" in run(f"apply c.json in.parquet -o f.root --friend --name {name}", False).stderr
+    )
+    assert not (tmp_path / "f.root").exists()
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
+def test_long_event_numbers_and_line_breaks_pass_through(output):
+    table = pd.DataFrame(events_of(1, 400)[0]).assign(note="two\nlines")
+    table["event"] = np.append(np.arange(300), 2**53 + 1 + np.arange(100))
+    table["hash"] = np.uint64(2**64 - 1) - np.arange(400, dtype=np.uint64)
+    table.to_csv("in.csv", index=False)
+    run("apply c.json in.csv -o once.csv")
+    run(f"apply c.json once.csv -o {output} --name again")
+    written = pd.read_csv(output) if output == "out.csv" else pd.read_parquet(output)
+    for name in ("event", "hash", "note"):
+        assert written[name].tolist() == table[name].tolist()

@@ -51,8 +51,7 @@ def folder(tmp_path_factory):
 @pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr("bumpscope.io.events.tables.text._BLOCK_BYTES", 20_000)
-    for module in ("parquet", "root"):
-        monkeypatch.setattr(f"bumpscope.io.events.tables.{module}.CHUNK_VALUES", 6000)
+    monkeypatch.setattr("bumpscope.io.events.tables.table.CHUNK_VALUES", 6000)
 
 
 FILES = ["events.parquet", "events.csv.gz", "tree.root:events", "ntuple.root:events"]
@@ -241,7 +240,7 @@ def test_single_precision_masses_on_an_edge_fall_in_the_bin_above(tmp_path):
 
 def test_a_large_table_is_held_once_and_in_single_precision(tmp_path, monkeypatch):
     monkeypatch.setattr("bumpscope.io.events.tables.store._MOST_DOUBLES", 50_000)
-    monkeypatch.setattr("bumpscope.io.events.tables.parquet.CHUNK_VALUES", 20_000)
+    monkeypatch.setattr("bumpscope.io.events.tables.table.CHUNK_VALUES", 20_000)
     table = RNG.random((10, 100_000))
     pq.write_table(pa.table(list(table), list("abcdefghij")), tmp_path / "a.parquet")
     tracemalloc.start()

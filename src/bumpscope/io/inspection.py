@@ -8,7 +8,7 @@ from bumpscope.errors import InputError
 from bumpscope.io.events.tables.stream import open_table
 from bumpscope.io.sources import PathName, Source, find_source, naming
 from bumpscope.io.spectra.bins import Windows
-from bumpscope.io.spectra.catalogue import find_format, list_spectra
+from bumpscope.io.spectra.catalogue import find_format, open_spectra
 from bumpscope.io.spectra.interpretation import Interpretation, interpret
 from bumpscope.io.spectra.series import Entry, NotASpectrumError
 from bumpscope.result import Result
@@ -92,16 +92,15 @@ def inspect(
     with naming(found):
         kind = find_format(found)
         tables, notes = _tables(found, kind, decimal) if kind == "ROOT" else ([], [])
-        entries, refusal = [], None
+        spectra, refusal = [], None
         try:
-            entries = list_spectra(found, decimal)
+            with open_spectra(found, decimal) as entries:
+                for at, entry in enumerate(sorted(entries, key=lambda entry: not entry.listed)):
+                    reading = Interpretation(blind=blind) if at < _MOST_READ else None
+                    spectra.append(_listed(entry, reading))
         except InputError as error:
             refusal = error
-        spectra = [
-            _listed(entry, Interpretation(blind=blind) if at < _MOST_READ else None)
-            for at, entry in enumerate(sorted(entries, key=lambda entry: not entry.listed))
-        ]
-        if kind in ("text", "Parquet") and all(each.problem for each in spectra):
+        if kind in ("text", "Parquet", "table") and all(each.problem for each in spectra):
             with suppress(InputError):
                 tables, notes = _tables(found, kind, decimal)
         if not spectra and not tables:

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,16 +22,21 @@ PathName = str | os.PathLike[str]
 MAX_DOCUMENT_BYTES = 64 * 2**20
 
 _DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_TRIPPED = AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError
 
 
 @dataclass(frozen=True)
 class Source:
-    """A file, and the name of the part of it that followed a colon, as in `data.root:mjj`."""
+    """A file, and the name of the part of it that followed a colon, as in `data.root:mjj`.
+
+    Or a `table` of events in memory, which `path` then only names in messages.
+    """
 
     path: Path
     part: str | None = None
     #: Reading options of its own, as in `fit.csv,values=density`.
     options: Mapping[str, str] = field(default_factory=dict, compare=False)
+    table: Any = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return str(self.path) if self.part is None else f"{self.path}:{self.part}"
@@ -47,29 +53,23 @@ class Source:
     def open(self) -> IO[bytes]:
         return _DECOMPRESSORS.get(self.path.suffix.lower(), open)(self.path, "rb")
 
-    def head(self, size: int) -> bytes:
-        with self.open() as stream:
-            return stream.read(size)
-
     def read(self) -> bytes:
         with self.open() as stream:
             return read_document(stream)
 
 
-Sources = PathName | Source | Iterable[PathName | Source]
+#: The name of a file, a table in memory, or several of those.
+Sources = Any
 
 
 def read_document(stream: IO[bytes]) -> bytes:
     """The whole of a file that must fit in memory."""
-    blocks = []
-    while block := stream.read(2**20):
-        blocks.append(block)
-        if len(blocks) * 2**20 > MAX_DOCUMENT_BYTES:
-            raise InputError(
-                f"a file of spectra may hold at most {MAX_DOCUMENT_BYTES // 2**20} MB of text; "
-                "if it lists events, histogram them with --column and --histogram"
-            )
-    return b"".join(blocks)
+    if len(content := stream.read(MAX_DOCUMENT_BYTES + 1)) > MAX_DOCUMENT_BYTES:
+        raise InputError(
+            f"a file of spectra may hold at most {MAX_DOCUMENT_BYTES // 2**20} MB of text; "
+            "if it lists events, histogram them with --column and --histogram"
+        )
+    return content
 
 
 def as_text(content: bytes) -> str:
@@ -83,11 +83,20 @@ def as_text(content: bytes) -> str:
 
 
 def find_sources(names: Sources) -> list[Source]:
-    """The files that one or several names stand for. A name may hold wildcards and a `:part`."""
-    listed = [names] if isinstance(names, str | os.PathLike | Source) else names
-    if not isinstance(listed, Iterable) or not (listed := list(listed)):
+    """The files that one or several names stand for. A name may hold wildcards and a `:part`.
+
+    A table in memory stands for itself.
+    """
+    is_one = isinstance(names, str) or not isinstance(names, Iterable) or is_table(names)
+    if not (listed := [names] if is_one else list(names)):
         raise InputError(f"expected the name of a file, or several; got {names!r}")
     return [source for name in listed for source in _matches(name)]
+
+
+def is_table(given: object) -> bool:
+    """A mapping, as uproot's trees are; a data frame or an Arrow table; or an array of records."""
+    has_fields = getattr(getattr(given, "dtype", given), "fields", None) is not None
+    return isinstance(given, Mapping) or hasattr(given, "columns") or has_fields
 
 
 def split_options(name: str) -> tuple[str, dict[str, str]]:
@@ -96,6 +105,17 @@ def split_options(name: str) -> tuple[str, dict[str, str]]:
     while match := re.search(r",(?:(values|gaps|unit|decimal)=(\w+|[.,])|(poisson))$", name):
         name, options[match[1] or match[3]] = name[: match.start()], match[2] or "yes"
     return name, options
+
+
+@contextmanager
+def advising_own_options(name: object) -> Iterator[None]:
+    """--values and the like apply to the data, so another input takes them after its name."""
+    try:
+        yield
+    except InputError as error:
+        options = r"--(?:(?:values|gaps|decimal) (?:\w+|[.,])|poisson)"
+        advice = re.sub(options, lambda o: f"{name},{o[0][2:].replace(' ', '=')}", str(error))
+        raise InputError(advice) from error
 
 
 def find_source(name: Sources) -> Source:
@@ -107,33 +127,31 @@ def find_source(name: Sources) -> Source:
 
 @contextmanager
 def naming(source: object) -> Iterator[None]:
-    """Put the file's name before whatever is wrong with it."""
+    """Put the file's name, unless that is "", before whatever is wrong with it."""
     try:
         yield
     except InputError as error:
+        if source == "":
+            raise
         raise InputError(f"{source}: {error}") from error
     except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
-        raise InputError(f"{source} cannot be read: {first_line(error)}") from error
+        raise InputError(f"{source or 'it'} cannot be read: {first_line(error)}") from error
 
 
 @contextmanager
-def expected_layout() -> Iterator[None]:
-    """A document may hold anything at any key; whatever a reader trips on is the file's fault."""
+def blaming(what: str, *errors: type[Exception]) -> Iterator[None]:
+    """Give these errors of a library as bad input, after saying `what` is wrong."""
     try:
         yield
     except InputError:
         raise
-    except KeyError as error:
-        raise InputError(f"it lacks the field {error}") from error
-    except (
-        AttributeError,
-        IndexError,
-        OverflowError,
-        RecursionError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise InputError(f"it does not follow its format: {first_line(error)}") from error
+    except errors as error:
+        cause = f"it lacks the field {error}" if type(error) is KeyError else first_line(error)
+        raise InputError(f"{what}: {cause}") from error
+
+
+#: A document may hold anything at any key; whatever a reader trips on is the file's fault.
+expected_layout = partial(blaming, "it does not follow its format", *_TRIPPED)
 
 
 def first_line(error: BaseException) -> str:
@@ -141,11 +159,13 @@ def first_line(error: BaseException) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0][:200]
 
 
-def _matches(name: PathName | Source) -> list[Source]:
+def _matches(name: object) -> list[Source]:
     if isinstance(name, Source):
         return [name]
+    if is_table(name):
+        return [Source(Path("the table"), table=name)]
     if not isinstance(name, str | os.PathLike):
-        raise InputError(f"expected the name of a file; got {type(name).__name__}")
+        raise InputError(f"expected the name of a file, or a table; got {type(name).__name__}")
     text, options = split_options(os.path.expanduser(name))  # noqa: PTH111 (Path tidies slashes)
     # Paths and parts may both hold colons, so the longest start that exists is the path.
     cuts = [len(text), *(at for at in range(len(text) - 1, 0, -1) if text[at] == ":")]

@@ -68,5 +68,4 @@ def command(
     models = [GaussianProcess(template=each or None) for each in templates]
     written = list(map(export_columns, output, project(spectra, background=models, **settings)))
     notes = [note for each in written for note in each.notes]
-    notes += ["a CSV file holds no vetoes, so give them to a study again"] * bool(settings["veto"])
     return replace(written[0], files=tuple(map(str, output)), notes=tuple(dict.fromkeys(notes)))

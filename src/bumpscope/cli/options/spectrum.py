@@ -19,7 +19,6 @@ column of the data's own file, and takes reading options of its own, as `fit.csv
 from __future__ import annotations
 
 import functools
-import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -139,15 +138,12 @@ def read_alike(name: str, channel: int = 0, whole: bool = False, signed: bool = 
     which may be `signed`.
     No result carries what the reader decided about it, so that is remarked here.
     """
+    from bumpscope.io.sources import advising_own_options
+
     if not name.strip():  # It would name the data themselves.
         raise InputError("an option that names a file or a column is empty")
-    try:
+    with advising_own_options(name):
         spectrum = _read_alike(name, channel, whole, signed)
-    except InputError as error:
-        advice = re.sub(
-            r"--(values|gaps|decimal) (\w+|[.,])", lambda o: f"{name},{o[1]}={o[2]}", str(error)
-        )
-        raise InputError(advice) from error
     for data in kept("channels"):
         if data.blinded.any() and _is_unblinded(spectrum, data):
             raise InputError(f"{name} holds the data themselves, and would show the blinded bins")
@@ -211,20 +207,17 @@ def _read(
     histogram: Any,
     **settings: Any,
 ) -> list[Spectrum]:
-    from bumpscope.io.spectra.reading import TAKEN_AS_EVENTS, read_spectrum
+    from bumpscope.io.spectra.reading import lists_events, read_spectrum
 
-    given, spectra = click.get_current_context().params, []
+    given = click.get_current_context().params
     channels = _channels(files, column, histogram is not None)
-    width = _narrowest(given.get("width"))
-    for sources, name in channels:
-        read = read_spectrum(
-            sources, name, range=mass_range, bins=histogram, width=width, **settings
-        )
-        if TAKEN_AS_EVENTS in read.notes and len(channels) > len(column):
-            given["histogram"] = "auto"  # Files of events are parts of one sample, not channels.
-            return _read(files, column, mass_range, "auto", **settings)
-        spectra.append(read)
-    return spectra
+    # Files of events are parts of one sample, not channels.
+    may_be_parts = histogram is None and len(channels) > len(column) > 0
+    if may_be_parts and any(lists_events(each, settings["decimal"]) for (each,), _ in channels):
+        histogram = given["histogram"] = "auto"
+        channels = _channels(files, column, True)
+    settings |= {"range": mass_range, "bins": histogram, "width": _narrowest(given.get("width"))}
+    return [read_spectrum(sources, name, **settings) for sources, name in channels]
 
 
 def _narrowest(widths: Any) -> float | None:

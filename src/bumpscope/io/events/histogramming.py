@@ -12,7 +12,7 @@ from bumpscope.arrays import FloatArray
 from bumpscope.binning import fine_edges
 from bumpscope.errors import InputError
 from bumpscope.io.events.precision import Precision
-from bumpscope.io.events.tables.stream import open_tables, stream
+from bumpscope.io.events.tables.stream import notes_of, open_tables, stream
 from bumpscope.io.events.weights import checked_weights, default_weight
 from bumpscope.io.sources import Sources, find_sources
 from bumpscope.io.spectra.bins import Range, Windows, checked_range, checked_windows, tidy
@@ -37,6 +37,8 @@ def histogram_events(
 ) -> Spectrum:
     """The spectrum of `column`, a name or an expression, over one file of events or many.
 
+    A table in memory, or a friend tree among the files, is taken as by `read_events`.
+
     `bins` gives the edges, or the number of equal bins in `range`. With "auto" they are so fine
     that a peak loses next to nothing against an unbinned fit, if its sigma / mass is at least
     `width`, or else 1% or a 250th of the range. Finding an end that `range` leaves open takes one
@@ -49,7 +51,7 @@ def histogram_events(
     the edges move to halfway between two of those.
     """
     tables, windows = open_tables(find_sources(source), decimal), checked_windows(blind)
-    notes = list(dict.fromkeys(note for _, table in tables for note in table.notes))
+    notes = notes_of(tables)
     weight = default_weight(tables, notes) if weight is None else weight
 
     def chunks() -> Iterator[tuple[np.ndarray, FloatArray | None]]:

@@ -1,8 +1,8 @@
 """Adding columns, such as a classifier's score, to files of events."""
 
-import fnmatch
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +11,15 @@ import pyarrow as pa
 from bumpscope.arrays import BoolArray
 from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
-from bumpscope.io.events.reading import read_events
-from bumpscope.io.events.tables.copying import batches_of
-from bumpscope.io.events.tables.stream import open_tables
-from bumpscope.io.events.tables.table import EventTable
+from bumpscope.io.events.reading import definitions, dropped_columns, without
+from bumpscope.io.events.tables.store import whole_columns
+from bumpscope.io.events.tables.stream import open_tables, stream
+from bumpscope.io.events.tables.table import EventTable, StoredTable, as_column, rows_of
+from bumpscope.io.events.tables.text import WHOLE_TYPES
 from bumpscope.io.events.tables.writers import SUFFIXES, write_events
 from bumpscope.io.export.result import Export
-from bumpscope.io.sources import Source, Sources, find_sources, first_line, naming
-from bumpscope.names import find_column, listing
+from bumpscope.io.sources import Source, Sources, blaming, find_sources, naming
+from bumpscope.names import listing
 
 Columns = Mapping[str, np.ndarray]
 
@@ -33,30 +34,6 @@ class Addition:
     needs: Callable[[Sequence[str]], Sequence[str]]
     compute: Callable[[Columns], Columns]
     read: Callable[[EventTable], Columns] | None = None
-
-
-@dataclass(frozen=True)
-class _File:
-    """`kept` names the columns to copy. Those in `added` have a value for each `passing` event."""
-
-    source: Source
-    table: EventTable
-    kept: list[str]
-    passing: BoolArray
-    added: Columns
-
-    def batches(self) -> Iterator[pa.Table]:
-        if not self.kept:
-            yield pa.table(dict(self.added))
-            return
-        read = written = 0
-        with naming(self.source):
-            for whole in batches_of(self.source, self.table, self.kept):
-                batch = whole.filter(self.passing[read : read + len(whole)])
-                for name, values in self.added.items():
-                    batch = batch.append_column(name, [values[written : written + len(batch)]])
-                read, written = read + len(whole), written + len(batch)
-                yield batch
 
 
 def add_columns(
@@ -82,69 +59,61 @@ def add_columns(
         raise InputError(f"the output's name must end in {', '.join(SUFFIXES)}; got {output}")
     if not tree.isidentifier():
         raise InputError(f"a tree's name is made of letters, digits and _; got {tree!r}")
-
-    def read(source: Source, names: Sequence[str]) -> dict[str, np.ndarray]:
-        if not names:
-            return {}
-        return dict(read_events(source, columns=names, placeholders=placeholders, decimal=decimal))
-
     tables = [each for each in open_tables(find_sources(files), decimal) if each[1].rows != 0]
-    dropped = _dropped(drop, [name for _, table in tables for name in table.kinds], columns)
-    parts, passed = [], 0
+    names = [name for _, table in tables for name in (*table.kinds, *definitions(columns, {}))]
+    dropped = dropped_columns(drop, names)
+    parts, schemas, passed, failed = [], [], 0, 0
     for source, table in tables:
-        defined = read(source, columns)
+        read = partial(_read, source, table, placeholders)
+        defined = read(definitions(columns, table.kinds))
         with naming(source):
             needed = addition.needs([*table.kinds, *defined])
-        inputs = defined | read(source, [name for name in needed if name not in defined])
-        kept = [name for name in table.kinds if not dropped(name)]
+        found = defined | read({name: name for name in needed if name not in defined})
         # Each file is judged by itself, since one may differ from the rest in its units.
         with naming(source):
-            if addition.read:
-                needed = list(inputs := dict(addition.read(table)))
-            passing = _passing(table, select, len(inputs[needed[0]]))
-            new = addition.compute({name: inputs[name][passing] for name in needed})
+            inputs = addition.read(table) if addition.read else {n: found[n] for n in needed}
+            passing = _passing(table, select, rows_of(inputs))
+            new = addition.compute({name: values[passing] for name, values in inputs.items()})
+            kept = [name for name in table.kinds if name not in dropped]
             if clashes := [name for name in new if name in kept or name in defined]:
                 raise InputError(
                     f"the events already have a column {listing(clashes)}; "
                     "choose another with --name"
                 )
-        passed += int(passing.sum())
         if friend:
             kept, new = [], {name: _spread(values, passing) for name, values in new.items()}
         else:
-            extra = (name for name in defined if name not in table.kinds and not dropped(name))
+            extra = (name for name in defined if name not in table.kinds and name not in dropped)
             new = {name: defined[name][passing] for name in extra} | dict(new)
-        parts.append(_File(source, table, kept, passing, new))
+        parts.append(partial(_batches, source, table, kept, passing, new))
+        schemas.append(_typed(next(parts[-1]()).schema, table))
+        passed, failed = passed + int(passing.sum()), failed + int((~passing).sum())
     if not passed:
         raise InputError(f"no event passes {select!r}" if tables else "the files hold no events")
-    schema = _common_schema(parts)
-    write_events(output, schema, _conformed(parts, schema), tree)
-    target = f"{passed:,} events, with the new column{'s' * (len(new) > 1)} {listing(new)}"
-    notes = [f"The tree is called {tree!r}."] * (output.suffix == ".root")
-    if friend and (failed := sum(len(part.passing) for part in parts) - passed):
+    with blaming("the files' columns differ in type", pa.ArrowException):
+        schema = pa.unify_schemas(schemas, promote_options="permissive")
+        batches = (_conformed(batch, schema) for part in parts for batch in part())
+        write_events(output, schema, batches, tree)
+    notes = [f"The tree is called {tree!r}."] if output.suffix == ".root" else []
+    if friend and failed:
         notes.append(f"The {failed:,} events that fail the selection keep their rows, with NaN.")
-    return Export(target, (str(output),), notes=tuple(notes))
+    target = f"{passed:,} events, with the new {'columns' if len(new) > 1 else 'column'}"
+    return Export(f"{target} {listing(new)}", (str(output),), notes=tuple(notes))
 
 
-def _dropped(
-    drop: Sequence[str], names: list[str], columns: Sequence[str]
-) -> Callable[[str], bool]:
-    """Whether a column is to be left out. A pattern that fits none is a slip, and is refused."""
-    names = list(dict.fromkeys(names + [item.partition("=")[0].strip() for item in columns]))
-    found: set[str] = set()
-    for pattern in drop:
-        wild = pattern.replace("[", "[[]")
-        matches = [name for name in names if fnmatch.fnmatchcase(name, wild)]
-        found.update(matches or [find_column(pattern, names)])
-    return found.__contains__
+def _read(
+    source: Source, table: EventTable, placeholders: Sequence[float], wanted: Mapping[str, str]
+) -> dict[str, np.ndarray]:
+    chunks = (chunk for _, chunk in stream([(source, table)], wanted, None))
+    found = whole_columns(chunks, table.rows or 0, (), []) if wanted else {}
+    return {name: without(values, placeholders) for name, values in found.items()}
 
 
 def _passing(table: EventTable, select: str | None, rows: int) -> BoolArray:
     if select is None:
         return np.ones(rows, bool)
     cut = Expression(select, table.kinds)
-    names = list(dict.fromkeys(cut.columns)) or list(table.kinds)[:1]
-    return np.concatenate([cut.passes(chunk) for chunk in table.chunks(names)])
+    return np.concatenate(list(map(cut.passes, table.chunks(list(dict.fromkeys(cut.columns))))))
 
 
 def _spread(values: np.ndarray, passing: BoolArray) -> np.ndarray:
@@ -155,29 +124,40 @@ def _spread(values: np.ndarray, passing: BoolArray) -> np.ndarray:
     return spread
 
 
-def _common_schema(parts: Sequence[_File]) -> pa.Schema:
-    schemas = [next(part.batches()).schema for part in parts]
-    try:
-        schema = pa.unify_schemas(schemas, promote_options="permissive")
-    except pa.ArrowException as error:
-        raise InputError(f"the files' columns differ in type: {first_line(error)}") from error
-    # Metadata such as pandas' index describe the rows of one input, not those written here.
-    return pa.schema([field.with_nullable(True) for field in schema])
+def _batches(
+    source: Source, table: StoredTable, kept: list[str], passing: BoolArray, added: Columns
+) -> Iterator[pa.Table]:
+    """The columns `kept`, and those `added`, which have a value for each `passing` event."""
+    if not kept:
+        yield pa.table(dict(added))
+        return
+    read = written = 0
+    with naming(source):
+        for whole in table.batches(kept):
+            batch = pa.table([whole[name] for name in kept], kept)
+            batch = batch.filter(passing[read : read + len(batch)])
+            for name, values in added.items():
+                batch = batch.append_column(name, [values[written : written + len(batch)]])
+            read, written = read + rows_of(whole), written + len(batch)
+            yield batch
 
 
-def _conformed(parts: Sequence[_File], schema: pa.Schema) -> Iterator[pa.Table]:
+def _typed(schema: pa.Schema, table: StoredTable) -> pa.Schema:
+    """Text is read as floats, in which an event number would be written as 1.2345678901e+10."""
+    types = dict(zip(schema.names, schema.types, strict=True))
+    untyped = [name for name in types if name in table.untyped]
+    order, needs = (pa.float64(), *WHOLE_TYPES), {name: set[pa.DataType]() for name in untyped}
+    for batch in table.batches(untyped) if untyped else ():
+        for name, array in batch.items():
+            x = np.asarray(as_column(array))
+            if array.type != pa.float64() or not np.all((x == np.round(x)) & (np.abs(x) < 2**53)):
+                needs[name].add(array.type)
+    widest = {name: max(needs[name], key=order.index, default=pa.int64()) for name in untyped}
+    return pa.schema(types | widest)
+
+
+def _conformed(batch: pa.Table, schema: pa.Schema) -> pa.Table:
     """A column that a file lacks is missing in its events."""
-    for part in parts:
-        for batch in part.batches():
-            present = set(batch.column_names)
-            arrays = [
-                batch[each.name] if each.name in present else pa.nulls(len(batch), each.type)
-                for each in schema
-            ]
-            try:
-                yield pa.table(arrays, names=schema.names).cast(schema)
-            except pa.ArrowInvalid as error:
-                raise InputError(
-                    f"{part.source} differs from the other files in a column's type: "
-                    f"{first_line(error)}"
-                ) from error
+    columns = dict(zip(batch.column_names, batch.columns, strict=True))
+    arrays = [columns.get(each.name, pa.nulls(len(batch), each.type)) for each in schema]
+    return pa.table(arrays, schema.names).cast(schema)

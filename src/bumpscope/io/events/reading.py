@@ -1,8 +1,7 @@
 """Reading events into memory as named columns."""
 
-import fnmatch
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +10,14 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
 from bumpscope.features.inputs.bookkeeping import is_bookkeeping
+from bumpscope.features.inputs.table import names_of
 from bumpscope.io.events.labels import as_labels, checked_label, find_label, trees_of_classes
-from bumpscope.io.events.tables.store import ColumnStore
-from bumpscope.io.events.tables.stream import open_tables, stream, with_trees
+from bumpscope.io.events.tables.store import whole_columns
+from bumpscope.io.events.tables.stream import distinct_trees, notes_of, open_tables, stream
+from bumpscope.io.events.tables.table import rows_of
 from bumpscope.io.events.weights import checked_weights, default_weight
 from bumpscope.io.sources import Source, Sources, find_sources, naming
-from bumpscope.names import find_column, listing
+from bumpscope.names import find_column, listing, matching
 
 _LABEL, _WEIGHT = "\0label", "\0weight"
 
@@ -36,7 +37,7 @@ class Events(Mapping[str, np.ndarray]):
 
     @property
     def rows(self) -> int:
-        return len(next(iter(self.columns.values())))
+        return rows_of(self.columns)
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.columns[name]
@@ -67,6 +68,9 @@ def read_events(
 ) -> Events:
     """Read Parquet, CSV, or a ROOT TTree or RNTuple (`file.root:tree`); one file or many.
 
+    In place of a file, give a pandas or polars DataFrame, an Arrow table, an awkward array, an
+    uproot tree or a dict of arrays. A source that shares no column with the others is their friend.
+
     Classes come from the column or cut `label`, or from the sources `signal` and `background`.
     `label=True` finds them: a column called label, or trees named for the classes.
     `signal_label` is the signal's value, needed unless it is 1, s, signal or the like.
@@ -78,9 +82,10 @@ def read_events(
     `placeholders`, become NaN.
     """
     classes, notes = _classes(source, label, signal, background)
-    tables = open_tables([each for each, _ in classes], decimal)
-    first, kinds = tables[0][0], tables[0][1].kinds
-    by_source = classes[0][1] is not None
+    opened = [open_tables(sources, decimal) for sources in classes]
+    tables = [table for own in opened for table in own]
+    (first, table), by_source = tables[0], len(classes) > 1
+    kinds = table.kinds
     with naming(first):
         if label is True and not by_source:
             label = find_label(kinds)
@@ -93,24 +98,27 @@ def read_events(
             weight = default_weight(tables, notes)
         special |= {_WEIGHT: weight} if weight else {}
         taken = [name for text in special.values() for name in Expression(text, kinds).columns]
-        wanted = _wanted(kinds, _listed(columns), _listed(drop), taken, labelled, notes)
-    notes += dict.fromkeys(note for _, table in tables for note in table.notes)
+        free = {name: kind for name, kind in kinds.items() if name not in taken}
+        wanted = definitions(names_of(() if columns is None else columns), kinds, taken)
+        dropped = dropped_columns(names_of(drop or ()), [*wanted, *kinds])
+        wanted = wanted or _features(
+            {n: free[n] for n in free if n not in dropped}, labelled, notes
+        )
+        if not (wanted := {name: wanted[name] for name in wanted if name not in dropped}):
+            raise InputError("no column of numbers is left to read")
+    if not columns and (extra := {n for _, each in tables for n in each.kinds} - set(kinds)):
+        notes.append(f"Left out {listing(sorted(extra), 8)}, which {first} lacks.")
+    notes += notes_of(tables)
 
-    store = ColumnStore(
-        0 if select else sum(table.rows or 0 for _, table in tables), (_LABEL, _WEIGHT)
-    )
-    of_source = dict(classes)
-    for origin, chunk in stream(tables, wanted | special, select):
-        if by_source:
-            chunk[_LABEL] = np.full(len(chunk[next(iter(wanted))]), of_source[origin], np.int8)
-        for name in wanted if len(placeholders) else ():
-            chunk[name] = _without(chunk[name], placeholders)
-        store.append(chunk)
-    if not store.rows:
+    def chunks() -> Iterator[dict[str, np.ndarray]]:
+        for own, of_class in zip(opened, ("1", "0"), strict=False):
+            classed = {_LABEL: of_class} if by_source else {}
+            for _, chunk in stream(own, wanted | special | classed, select):
+                yield chunk | {name: without(chunk[name], placeholders) for name in wanted}
+
+    room = 0 if select else sum(each.rows or 0 for _, each in tables)
+    if not rows_of(found := whole_columns(chunks(), room, (_LABEL, _WEIGHT), notes)):
         raise InputError(f"no event passes {select!r}" if select else f"{first} holds no events")
-    if store.narrowed:
-        notes.append("Kept the columns in single precision, as the table is large.")
-    found = {name: column[: store.rows] for name, column in store.columns.items()}
     labels = as_labels(found.pop(_LABEL), signal_label, notes) if labelled else None
     weights = checked_weights(found.pop(_WEIGHT)) if weight else None
     if weights is not None and (weights == 1).all():
@@ -123,69 +131,58 @@ def _classes(
     label: str | bool | None,
     signal: Sources | None,
     background: Sources | None,
-) -> tuple[list[tuple[Source, int | None]], list[str]]:
-    """Each source with its class, which is None unless the sources give the classes."""
+) -> tuple[list[list[Source]], list[str]]:
+    """The sources of all events, or those of the signal and those of the background; and notes."""
     if source is None and signal is not None and background is not None:
         if isinstance(label, str):
             raise InputError("give a label column or a source for each class, not both")
-        pair = (1, signal), (0, background)
-        return [
-            (each, which) for which, names in pair for each in with_trees(find_sources(names))
-        ], []
+        classes = [find_sources(signal), find_sources(background)]
+        distinct_trees(classes[0] + classes[1])
+        return classes, []
     if source is None or signal is not None or background is not None:
         raise InputError("give either files of events, or one source for each of the two classes")
-    sources = list(with_trees(find_sources(source)))
+    sources = find_sources(source)
     if label is True and len(sources) == 1 and (trees := trees_of_classes(sources[0])):
         note = f"Took the tree {trees[0].part!r} as signal and {trees[1].part!r} as background."
-        return [(trees[0], 1), (trees[1], 0)], [note]
-    return [(each, None) for each in sources], []
+        return [[tree] for tree in trees], [note]
+    return [sources], []
 
 
-def _wanted(
-    kinds: Mapping[str, str],
-    columns: list[str],
-    drop: list[str],
-    taken: Sequence[str],
-    labelled: bool,
-    notes: list[str],
+def definitions(
+    columns: Sequence[str], kinds: Mapping[str, str], taken: Collection[str] = ()
 ) -> dict[str, str]:
-    """The expression for each column of the result."""
+    """The expression for each name that `columns` gives. No pattern matches those `taken`."""
     numbers = [name for name, kind in kinds.items() if kind == "number" and name not in taken]
     wanted: dict[str, str] = {}
     for item in columns:
         if item not in kinds and (defined := re.fullmatch(r"\s*(\w+)\s*=(?!=)(.+)", item, re.S)):
             wanted[defined[1]] = defined[2].strip()
         else:
-            names = [item] if item in kinds else _matching(item, numbers) or [item]
+            names = [item] if item in kinds else matching(item, numbers) or [item]
             wanted |= {name: name for name in names}
-    wanted = wanted if columns else {name: name for name in numbers}
-    for pattern in drop:
-        names = list(dict.fromkeys([*wanted, *kinds]))
-        for name in _matching(pattern, names) or [find_column(pattern, names)]:
-            wanted.pop(name, None)
-    if not columns:
-        if labelled and (unfit := [name for name in wanted if is_bookkeeping(name)]):
-            notes.append(
-                f"Left out {listing(unfit, 8)}, as event numbers and weights are not features."
-            )
-            wanted = {name: name for name in wanted if name not in unfit}
-        if other := [name for name in kinds if kinds[name] != "number" and name not in taken]:
-            notes.append(f"Left out columns of text, lists or objects: {listing(other, 5)}.")
-    if not wanted:
-        raise InputError("no column of numbers is left to read")
     return wanted
 
 
-def _matching(pattern: str, names: Sequence[str]) -> list[str]:
-    """Brackets are an index here, so only * and ? are wild."""
-    return [name for name in names if fnmatch.fnmatchcase(name, pattern.replace("[", "[[]"))]
+def dropped_columns(drop: Sequence[str], names: list[str]) -> set[str]:
+    """A pattern that fits no column is a slip, and is refused."""
+    names = list(dict.fromkeys(names))
+    return {name for each in drop for name in matching(each, names) or [find_column(each, names)]}
 
 
-def _listed(items: str | Sequence[str] | None) -> list[str]:
-    return [items] if isinstance(items, str) else [] if items is None else list(items)
+def _features(kinds: Mapping[str, str], labelled: bool, notes: list[str]) -> dict[str, str]:
+    """The columns that are read by default."""
+    numbers = [name for name, kind in kinds.items() if kind == "number"]
+    if unfit := [name for name in numbers if labelled and is_bookkeeping(name)]:
+        notes.append(
+            f"Left out {listing(unfit, 8)}, as event numbers and weights are not features."
+        )
+    if other := [name for name, kind in kinds.items() if kind != "number"]:
+        notes.append(f"Left out columns of text, lists or objects: {listing(other, 5)}.")
+    return {name: name for name in numbers if name not in unfit}
 
 
-def _without(values: np.ndarray, placeholders: Sequence[float]) -> np.ndarray:
+def without(values: np.ndarray, placeholders: Sequence[float]) -> np.ndarray:
+    """With NaN for the placeholders."""
     if values.dtype.kind == "U":
         return values
     missing = np.any([values == float(placeholder) for placeholder in placeholders], axis=0)

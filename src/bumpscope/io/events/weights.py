@@ -14,27 +14,22 @@ from bumpscope.names import listing
 
 def default_weight(tables: Sequence[tuple[Source, EventTable]], notes: list[str]) -> str | None:
     """The column called weight, if the files have one. Other weights must be chosen or declined."""
-    found = {
-        source: next((name for name in table.kinds if name.lower() in WEIGHT_NAMES), None)
-        for source, table in tables
-    }
-    name = next(filter(None, found.values()), None)
-    if name is None:
-        for source, table in tables:
-            if others := [
-                n for n, kind in table.kinds.items() if kind == "number" and is_weight(n)
-            ]:
-                raise InputError(
-                    f"{source} seems to have weights ({listing(others, 8)}); name the column or "
-                    "a product of columns with --weight, or count each event once with --weight 1"
-                )
-        return None
-    if lacking := [source for source in found if found[source] is None]:
-        raise InputError(
-            f"{lacking[0]} lacks the column {name!r} that other files have; "
-            "add it, or count each event once with --weight 1"
-        )
-    notes.append(f"Weighted the events by the column {name!r}; --weight 1 counts each once.")
+    found = [[name for name in table.kinds if name.lower() in WEIGHT_NAMES] for _, table in tables]
+    name = next((names[0] for names in found if names), None)
+    for (source, table), own in zip(tables, found, strict=True):
+        if name and not own:
+            raise InputError(
+                f"{source} lacks the column {name!r} that other files have; "
+                "add it, or count each event once with --weight 1"
+            )
+        others = [n for n, kind in table.kinds.items() if kind == "number" and is_weight(n)]
+        if others and not name:
+            raise InputError(
+                f"{source} seems to have weights ({listing(others, 8)}); name the column or "
+                "a product of columns with --weight, or count each event once with --weight 1"
+            )
+    if name:
+        notes.append(f"Weighted the events by the column {name!r}; --weight 1 counts each once.")
     return name
 
 

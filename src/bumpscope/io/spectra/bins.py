@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.arrays import BoolArray, FloatArray, IntArray, runs
+from bumpscope.background.masks import windows
 from bumpscope.errors import InputError
 from bumpscope.io.spectra.evidence import is_whole
 from bumpscope.io.spectra.series import RawSeries
@@ -35,13 +36,7 @@ def checked_range(given: Any) -> tuple[float, float]:
 
 
 def checked_windows(blind: Windows) -> FloatArray:
-    try:
-        windows = np.reshape(np.array(blind, float), (-1, 2))
-    except (TypeError, ValueError):
-        windows = np.zeros((1, 2))
-    if not (windows[:, 0] < windows[:, 1]).all():
-        raise InputError(f"blind takes (low, high) pairs; got {blind!r}")
-    return windows
+    return windows(blind, "blind")
 
 
 def contiguous_bins(series: RawSeries) -> tuple[FloatArray, IntArray, list[str]]:
@@ -104,13 +99,13 @@ def check_holes_are_empty(
     if variances is None and not is_whole(values):  # They may be a density.
         counts = np.maximum(counts, counts / values[values > 0].min(initial=1))
     padded = np.pad(np.where(unknown, np.nan, counts), 1, constant_values=np.nan)
-    for start, stop in np.flatnonzero(np.diff(np.pad(holes, 1))).reshape(-1, 2):
+    for start, stop in runs(holes):
         fewer, more = (pick(padded[start], padded[stop + 1]) for pick in (np.fmin, np.fmax))
         sparse = (fewer - 1) * (stop - start) <= _MOST_IN_EMPTY_HOLE
         if doubtful or not (sparse and more <= 2 * _MOST_IN_EMPTY_HOLE):
+            why = "negative values, as where a background is subtracted, and " if cancels else ""
             raise InputError(
-                f"it has {'negative values, as where a background is subtracted, and ' * cancels}"
-                f"no value from {edges[start]:.10g} to {edges[stop]:.10g}, and nothing "
+                f"it has {why}no value from {edges[start]:.10g} to {edges[stop]:.10g}, and nothing "
                 "shows that this gap is empty; use --gaps empty if it held no events, "
                 "or --gaps blind to leave it out of the fit"
             )

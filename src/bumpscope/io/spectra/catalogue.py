@@ -1,6 +1,8 @@
 """Which format a file has, and which spectra it holds. Each reader is imported on use."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
@@ -8,8 +10,9 @@ from bumpscope.errors import InputError
 from bumpscope.io.sources import Source, as_text
 from bumpscope.io.spectra.series import Entry
 
-_MAGIC = {b"root\0": "ROOT", b"PAR1": "Parquet", b"PK\3\4": "archive"}
-_SUFFIXES = {".yaml": "YAML", ".yml": "YAML", ".json": "JSON", ".yoda": "YODA"}
+# A ROOT file's version follows, and uproot.update has left some below 0.
+_MAGIC = {(b"root\0", b"root\xff"): "ROOT", (b"PAR1",): "Parquet", (b"PK\3\4",): "archive"}
+DOCUMENTS = {".yaml": "YAML", ".yml": "YAML", ".json": "JSON", ".yoda": "YODA"}
 _UNREAD = {
     (".xlsx", ".xls", ".ods"): "spreadsheets are not read; save the sheet as CSV",
     (".npy", ".npz"): "NumPy's files are not read; save the columns as CSV with numpy.savetxt",
@@ -21,7 +24,9 @@ _UNREAD = {
 
 
 def find_format(source: Source) -> str:
-    """One of ROOT, Parquet, archive, folder, YAML, JSON, YODA and text."""
+    """One of ROOT, Parquet, archive, folder, YAML, JSON, YODA, text, and table if in memory."""
+    if source.table is not None:
+        return "table"
     if source.path.is_dir():
         return "folder"
     if source.suffix in (".tar", ".tgz"):
@@ -29,9 +34,10 @@ def find_format(source: Source) -> str:
     for suffixes, advice in _UNREAD.items():
         if source.suffix in suffixes:
             raise InputError(advice)
-    if source.suffix in _SUFFIXES or not source.path.is_file():
-        return _SUFFIXES.get(source.suffix, "text")  # A pipe can be read only once.
-    head = source.head(4096)
+    if source.suffix in DOCUMENTS or not source.path.is_file():
+        return DOCUMENTS.get(source.suffix, "text")  # A pipe can be read only once.
+    with source.open() as stream:
+        head = stream.read(4096)
     for magic, name in _MAGIC.items():
         if head.startswith(magic):
             return name
@@ -42,15 +48,19 @@ def find_format(source: Source) -> str:
     return "JSON" if head.lstrip().startswith(b"{") else "text"
 
 
-def list_spectra(source: Source, decimal: str | None = None) -> list[Entry]:
-    kind = find_format(source)
-    if kind == "Parquet":
-        return _reader("parquet").list_spectra(source)
+@contextmanager
+def open_spectra(source: Source, decimal: str | None = None) -> Iterator[list[Entry]]:
+    """The entries, which can be loaded until the block ends."""
+    kind, decimal = find_format(source), source.options.get("decimal", decimal)
     if kind == "ROOT":
-        return _reader("root").list_spectra(source)
-    if kind in ("archive", "folder") or source.path.name == "submission.yaml":
-        return _reader("submission").list_spectra(source)
-    return list_in_document(source.read(), kind, decimal)
+        with _reader("root").open_root(source) as file:
+            yield _reader("root").list_spectra(file, source.part)
+    elif kind in ("Parquet", "table"):
+        yield _reader("parquet").list_spectra(source)
+    elif kind in ("archive", "folder") or source.path.name == "submission.yaml":
+        yield _reader("submission").list_spectra(source)
+    else:
+        yield list_in_document(source.read(), kind, decimal)
 
 
 def list_in_document(content: bytes, kind: str, decimal: str | None = None) -> list[Entry]:

@@ -68,8 +68,8 @@ def find_scale(
 
     if declared == "counts" or not seen.any() or (is_shape and equal):
         return CountScale(1.0, whole)
-    if declared or series.per:
-        return as_density(pers[0], "asked" if declared else "the file's format has it")
+    if declared:
+        return as_density(pers[0], "asked")
     poisson = variances is not None and is_poisson(values, variances)
     if not (is_shape or (whole and (poisson or variances is None))):
         refuse_other_quantities(title)
@@ -81,6 +81,8 @@ def find_scale(
             )
         if is_shape and len(normalised) == 1:
             return as_density(1, "its area is 1") if normalised[0] else as_counts("they sum to 1")
+    if series.per:
+        return as_density(pers[0], "the file's format has it")
     if data is not None:
         as_given = _miss(values, edges, data)
         others = [_miss(values * widths / per, edges, data) for per in pers]

@@ -1,7 +1,8 @@
 """From a series as a file gives it to a spectrum, with a note of each decision."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.counting import scatters, without_slight_negatives
 from bumpscope.errors import InputError, check_choice
+from bumpscope.io.sources import Source
 from bumpscope.io.spectra.bins import (
     Range,
     Windows,
@@ -20,7 +22,7 @@ from bumpscope.io.spectra.bins import (
 from bumpscope.io.spectra.counts import CountScale, find_scale, refuse_other_quantities
 from bumpscope.io.spectra.evidence import is_coarsely_rounded, is_poisson, is_whole
 from bumpscope.io.spectra.series import RawSeries
-from bumpscope.names import label_and_unit
+from bumpscope.names import electronvolts, label_and_unit
 from bumpscope.spectrum import TAKEN_AS_POISSON, Spectrum, as_data, checked
 
 
@@ -45,11 +47,19 @@ class Interpretation:
         if self.values is not None:
             check_choice("values", self.values, ("counts", "density"))
 
+    def of(self, source: Source) -> "Interpretation":
+        """With the options that follow the source's name."""
+        own: dict[str, Any] = {k: v for k, v in source.options.items() if k != "decimal"}
+        return replace(self, **own)
+
 
 @np.errstate(all="ignore")
 def interpret(series: RawSeries, reading: Interpretation, notes: Sequence[str] = ()) -> Spectrum:
     """Decide what a series means, from the bins that are in the range and not blinded."""
     notes, is_shape = [*notes, *series.notes], reading.role.endswith("template")
+    label, unit = label_and_unit(series.axis)
+    if reading.data and electronvolts(unit) and electronvolts(reading.data.unit):
+        reading = replace(reading, unit=reading.unit or reading.data.unit)
     try:
         grid, contents, variances, holes = _open_bins(series, reading, notes)
     except InputError:
@@ -67,7 +77,6 @@ def interpret(series: RawSeries, reading: Interpretation, notes: Sequence[str] =
             f"Took the {holes.sum()} bins that the file gives no value for as {how_taken}."
         )
     # A density is per unit of the file's own masses.
-    label, unit = label_and_unit(series.axis)
     own = grid.in_unit(unit).edges if reading.unit else grid.edges
     data = reading.data and (reading.data.in_unit(unit) if reading.unit else reading.data)
     scale = find_scale(contents, variances, own, series, reading.values, reading.role, data)
@@ -82,18 +91,21 @@ def interpret(series: RawSeries, reading: Interpretation, notes: Sequence[str] =
         events, variances = _as_events(contents, variances, scale, notes)
 
     # Merged before they are checked, since a negative bin may not stay so.
-    edges = grid.edges if reading.rebin is None else grid.rebin(reading.rebin).edges
-    *starts, stop = np.searchsorted(grid.edges, edges)
+    merged = grid if reading.rebin is None else grid.rebin(reading.rebin)
+    *starts, stop = np.searchsorted(grid.edges, merged.edges)
     hidden = grid.blinded | (holes & (reading.gaps == "blind"))
     spectrum = Spectrum(
-        edges,
+        merged.edges,
         np.add.reduceat(events[:stop], starts),
         None if variances is None else np.add.reduceat(variances[:stop], starts),
         label=label or "mass",
         unit=grid.unit,
         notes=notes,
         blinded=np.logical_or.reduceat(hidden[:stop], starts),
+        vetoed=merged.vetoed,
     )
+    if reading.role == "background" and reading.poisson:
+        return spectrum.with_values(spectrum.sums, np.ones(len(spectrum)))
     return _checked_data(spectrum, reading.poisson) if reading.role == "data" else spectrum
 
 
@@ -102,7 +114,8 @@ def _open_bins(
 ) -> tuple[Spectrum, FloatArray, FloatArray | None, BoolArray]:
     """The empty bins, their values and variances, and the holes. Nothing else sees blinded rows."""
     all_edges, rows, found = contiguous_bins(series)
-    grid = Spectrum(all_edges, np.zeros(len(rows)), unit=label_and_unit(series.axis)[1])
+    vetoed = None if series.vetoed is None else series.vetoed[rows] & (rows >= 0)
+    grid = Spectrum(all_edges, 0 * rows, unit=label_and_unit(series.axis)[1], vetoed=vetoed)
     if reading.unit and not grid.unit:
         raise InputError("it does not state its masses' unit; head their column as `low [TeV]`")
     grid = grid.in_unit(reading.unit) if reading.unit else grid
@@ -142,7 +155,7 @@ def _as_events(
     if variances is not None and counted and is_poisson(contents, variances, scale.factor):
         variances = None
     if variances is not None:
-        hint = " If those include systematic errors, --poisson ignores them." * scale.whole
+        hint = " If those include systematic errors, --poisson ignores them." if scale.whole else ""
         notes.append(f"Took the variance of each bin from the file's errors.{hint}")
     if is_coarsely_rounded(contents, contents / scale.factor if variances is None else variances):
         notes.append("The values are rounded by more than their errors, which can fake a bump.")

@@ -9,13 +9,11 @@ from numpy.typing import ArrayLike
 from bumpscope.errors import InputError
 from bumpscope.io.sources import Source, Sources, find_source, naming
 from bumpscope.io.spectra.bins import Range, Windows
-from bumpscope.io.spectra.catalogue import list_spectra
+from bumpscope.io.spectra.catalogue import open_spectra
 from bumpscope.io.spectra.formats.column_roles import names_counts
 from bumpscope.io.spectra.interpretation import Interpretation, interpret
 from bumpscope.io.spectra.series import Entry, NotASpectrumError, pick
 from bumpscope.spectrum import Spectrum, checked
-
-TAKEN_AS_EVENTS = "Took each row as an event, and chose fine bins."
 
 
 def read_spectrum(
@@ -59,24 +57,32 @@ def read_spectrum(
     events |= {"range": range, "width": width, "blind": blind, "rebin": rebin}
     if bins is not None:
         return _filled(source, column, bins, events)
-    own = (found := find_source(source)).options
-    values, gaps = own.get("values", values), own.get("gaps", gaps)
-    reading = Interpretation(
-        range, rebin, blind, values, gaps, poisson or "poisson" in own, role, data, own.get("unit")
-    )
+    found = find_source(source)
+    reading = Interpretation(range, rebin, blind, values, gaps, poisson, role, data).of(found)
     with naming(found):
         try:
-            entries = list_spectra(found, own.get("decimal", decimal))
+            with open_spectra(found, decimal) as entries:
+                if select is not None or weight is not None:
+                    raise InputError(
+                        "--select and --weight apply to events; histogram them with --histogram"
+                    )
+                return _picked(entries, found.part, column, reading)
         except NotASpectrumError:
-            if not (role == "data" and isinstance(column, str) and _lists_events(found, decimal)):
+            if not (role == "data" and isinstance(column, str) and _has_events(found, decimal)):
                 raise
-        else:
-            if select is not None or weight is not None:
-                raise InputError(
-                    "--select and --weight apply to events; histogram them with --histogram"
-                )
-            return _picked(entries, found.part, column, reading)
-    return _filled(found, column, "auto", events).noted(TAKEN_AS_EVENTS)
+    filled = _filled(found, column, "auto", events)
+    return filled.noted("Took each row as an event, and chose fine bins.")
+
+
+def lists_events(source: Source, decimal: str | None) -> bool:
+    """Whether `read_spectrum` would take each of its rows as an event."""
+    if not _has_events(source, decimal):
+        return False
+    try:
+        with open_spectra(source, decimal):
+            return False
+    except InputError as error:
+        return isinstance(error, NotASpectrumError)
 
 
 def _picked(
@@ -100,12 +106,10 @@ def _filled(source: Sources, column: Any, bins: ArrayLike, settings: dict[str, A
     return checked(histogram_events(source, str(column), bins, **settings))
 
 
-def _lists_events(source: Source, decimal: str | None) -> bool:
+def _has_events(source: Source, decimal: str | None) -> bool:
     """A table with a column of counts is a faulty spectrum, and a pipe cannot be read again."""
     from bumpscope.io.events.tables.stream import open_tables
 
     with suppress(InputError):
-        return source.path.is_file() and not any(
-            map(names_counts, open_tables([source], decimal)[0][1].kinds)
-        )
+        return not any(map(names_counts, open_tables([source], decimal)[0][1].kinds))
     return False

@@ -22,6 +22,7 @@ class RawSeries:
     `title` describes the values, `axis` the mass. `blank` marks the bins that have no value, and
     `faults` says by row why one cannot be read, which matters only if it is used. A format may fix
     the mass `per` which it gives events, and the `capacity` of a bin. `flow` lies beyond the ends.
+    No fit uses the bins marked as `vetoed`.
     """
 
     values: FloatArray
@@ -37,6 +38,7 @@ class RawSeries:
     per: float | None = None
     capacity: float = np.inf
     flow: tuple[float, float] = (0, 0)
+    vetoed: BoolArray | None = None
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,10 @@ def pick(entries: Sequence[Entry], *keys: str | int | None) -> tuple[Entry, tupl
 
 
 def combined_variances(errors: Sequence[tuple[str, FloatArray]]) -> FloatArray | None:
-    """The variances that labelled errors give. A systematic error is not a bin's own scatter."""
+    """The variances that labelled errors give. A systematic error is not a bin's own scatter.
+
+    An error is NaN in the bins that lack it. Each bin takes the best kind of error that it has.
+    """
 
     def labelled(*stems: str) -> list[int]:
         return [
@@ -97,9 +102,14 @@ def combined_variances(errors: Sequence[tuple[str, FloatArray]]) -> FloatArray |
         ]
 
     systematic, statistical = labelled("sys", "lumi"), labelled("stat", "poisson")
-    chosen = [at for at in statistical if at not in systematic] or statistical
-    chosen = chosen or [at for at in range(len(errors)) if at not in systematic]
-    return np.sum([np.nan_to_num(errors[at][1]) ** 2 for at in chosen], axis=0) if chosen else None
+    pure = [at for at in statistical if at not in systematic]
+    others = [at for at in range(len(errors)) if at not in systematic]
+    variances = None
+    for chosen in filter(None, (others, statistical, pure)):
+        sizes = np.array([errors[at][1] for at in chosen])
+        sums = np.nansum(sizes**2, axis=0)
+        variances = sums if variances is None else np.where(np.isnan(sizes).all(0), variances, sums)
+    return variances
 
 
 def point_edges(

@@ -33,6 +33,22 @@ _NO_ROW = (
 )
 # Spaces part the cells of a header, but not inside quotes, nor a name from its unit.
 _SPACED_CELL = re.compile(r'"([^"]*)"|(\S+(?: [\[(]\S*[\])](?!\S))?)')
+# A comment, or a whole cell in quotes.
+_QUOTED = re.compile(rb'(?m)^[ \t]*#[^\r\n]*|(?<![^\s,;|\xbf])"(?:[^"]++|"")*+"(?![^\s,;|])')
+# Control characters stand in for the line breaks inside a cell.
+_FOLD, _UNFOLD = bytes.maketrans(b"\n\r", b"\1\2"), bytes.maketrans(b"\1\2", b"\n\r")
+
+
+def folded(block: bytes) -> bytes:
+    """With each row on one line, though a quoted cell has several. `Rows` unfolds those."""
+    if b'"' not in block:
+        return block
+    codes = np.frombuffer(block, np.uint8)
+    # Searching is slow, and needless if every line closes its quotes.
+    quotes, ends = np.flatnonzero(codes == ord('"')), np.flatnonzero((codes == 10) | (codes == 13))
+    if not (np.searchsorted(quotes, ends) % 2).any():
+        return block
+    return _QUOTED.sub(lambda cell: cell[0].translate(_FOLD), block)
 
 
 @dataclass(frozen=True)
@@ -51,7 +67,7 @@ class Layout:
 
 
 class Rows:
-    """The rows in a block of lines, the first of which is line `first` from 0.
+    """The rows in a `folded` block of lines, the first of which is line `first` from 0.
 
     `lines` has the number of each row's line, from 1, and the next block begins at line `end`.
     """
@@ -73,8 +89,12 @@ class Rows:
             row = rb'(\n(?:%s%s){%d}%s)[ "%s]+(?=\n)' % (cell, mark, layout.width - 1, cell, mark)
             block = re.sub(row, rb"\1", block)
         starts = _first_bytes(block)
-        self.lines, self.end = first + 1 + np.flatnonzero(starts != 10), first + len(starts)
-        self._block = block
+        spans, self._has_breaks = np.ones(len(starts), int), b"\1" in block or b"\2" in block
+        if self._has_breaks:
+            spans += [line.count(b"\1") for line in block.split(b"\n")[1:-1]]
+        self.lines = (first + 1 + np.cumsum(spans) - spans)[starts != 10]
+        self.end = first + int(spans.sum())
+        self._block = block.translate(_UNFOLD) if self._has_breaks else block
 
     def cells(self, places: Sequence[int] | None = None) -> list[list[str]]:
         """These columns, or all, as text."""
@@ -107,7 +127,9 @@ class Rows:
             pyarrow.csv.ReadOptions(
                 column_names=list(map(str, range(self._layout.width))), use_threads=any(numeric)
             ),
-            pyarrow.csv.ParseOptions(delimiter=self._layout.delimiter),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._layout.delimiter, newlines_in_values=self._has_breaks
+            ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict(zip(names, types, strict=True)),
                 include_columns=names,
@@ -227,6 +249,7 @@ def _find_header(
     for line in reversed(above[-20:]):
         if line.startswith("#:") or len(line) > MAX_LINE_LENGTH:
             break
+        line = re.sub("[\1\2]+", " ", line)
         text = re.sub(r"(?i)^\s*(?:#+|%+|//)\s*(?:columns?\s*:\s*)?", "", line)
         for mark in dict.fromkeys([delimiter, *_DELIMITERS] if text != line else [delimiter]):
             cells = [cell.strip()[:MAX_NAME_LENGTH] for cell in next(split([text], mark))]

@@ -1,35 +1,76 @@
-"""Arrow's columns as NumPy's."""
+"""Events in a Parquet file or in memory, both of which Arrow reads."""
 
-import numpy as np
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from bumpscope.expressions.columns import Jagged
+from bumpscope.errors import InputError
+from bumpscope.features.inputs.table import named_columns
+from bumpscope.io.events.tables.table import Batch, StoredTable, kind_of
+from bumpscope.io.sources import blaming
 
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-
-
-def kind_of(column: pa.DataType) -> str | None:
-    if pa.types.is_dictionary(column):
-        return kind_of(column.value_type)
-    if isinstance(column, _LISTS):
-        return "list" if kind_of(column.value_type) == "number" else None
-    if pa.types.is_integer(column) or pa.types.is_floating(column) or pa.types.is_boolean(column):
-        return "number"
-    return "text" if column in (pa.string(), pa.large_string(), pa.string_view()) else None
+_reading_parquet = partial(blaming, "the Parquet file cannot be read", pa.ArrowException)
 
 
-def as_column(array: pa.Array) -> np.ndarray | Jagged:
-    """A missing number is NaN, a missing text is empty, and a missing list has no entries."""
-    if isinstance(array.type, _LISTS):
-        counts = array.value_lengths().fill_null(0).to_numpy().astype(np.int64)
-        return Jagged(counts, np.asarray(as_column(array.flatten())))
-    if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
-    if kind_of(array.type) == "text":
-        coded = array.cast(pa.large_string()).fill_null("").dictionary_encode()
-        texts = np.array([text.strip() for text in coded.dictionary.to_pylist()], str)
-        return texts[np.from_dlpack(coded.indices).astype(int)]
-    if pa.types.is_boolean(array.type):
-        array = array.cast(pa.int8())
-    # `to_numpy` imports pandas where it is installed, which takes longer than most reads.
-    return array.to_numpy(zero_copy_only=False) if array.null_count else np.from_dlpack(array)
+def parquet_table(path: Path) -> StoredTable:
+    def read(names: Sequence[str], size: int) -> Iterator[Batch]:
+        # Unbuffered, a row group is read whole, and a file may be a single one.
+        with _reading_parquet(), pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            for batch in file.iter_batches(size, columns=list(names)):
+                yield {name: batch[name] for name in names}
+
+    with _reading_parquet(), pq.ParquetFile(path) as file:
+        kinds = {field.name: kind_of(field.type) for field in file.schema_arrow}
+        return StoredTable(kinds, read, file.metadata.num_rows)
+
+
+def memory_table(given: Any) -> StoredTable:
+    """A pandas, polars or Arrow table, a mapping of arrays, or an array of records.
+
+    Numbers are not copied. The weights of `Events` become the column weight.
+    """
+    columns = dict(_fields(given)) if hasattr(given, "layout") else named_columns(given)
+    if isinstance(given, Mapping) and (weights := getattr(given, "weights", None)) is not None:
+        columns["weight"] = weights
+    arrays, kinds = {}, {}
+    for name, column in columns.items():
+        try:
+            arrays[name] = as_arrow(column)
+            kinds[name] = kind_of(arrays[name].type)
+        except (pa.ArrowException, TypeError, OverflowError):
+            kinds[name] = "values of mixed or unknown types, which are not read"
+    if not arrays:
+        raise InputError("expected a table of events, whose columns are arrays")
+    if len(lengths := {len(array): name for name, array in arrays.items()}) > 1:
+        found = ", ".join(f"{name!r} has {length:,}" for length, name in lengths.items())
+        raise InputError(f"its columns must have one length; {found}")
+    table = pa.table(arrays)
+
+    def read(names: Sequence[str], size: int) -> Iterator[Batch]:
+        for batch in table.select(names).to_batches(size):
+            yield {name: batch[name] for name in names}
+
+    return StoredTable(kinds, read, len(table))
+
+
+def _fields(records: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Of an awkward array. Those of an inner record are named as in ROOT, `Jet.pt`."""
+    for field in records.fields:
+        if (column := records[field]).fields:
+            yield from _fields(column, f"{prefix}{field}.")
+        else:
+            yield prefix + field, column
+
+
+def as_arrow(column: Any) -> pa.Array | pa.ChunkedArray:
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return column
+    if hasattr(column, "layout"):
+        import awkward as ak
+
+        return ak.to_arrow(column, extensionarray=False)
+    return column.to_arrow() if hasattr(column, "to_arrow") else pa.array(column, from_pandas=True)

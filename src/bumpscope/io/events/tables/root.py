@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import uproot
 
 from bumpscope.errors import InputError
-from bumpscope.expressions.columns import Chunk, Jagged
-from bumpscope.io.events.tables.table import CHUNK_VALUES
+from bumpscope.io.events.tables.arrow import as_arrow
+from bumpscope.io.events.tables.table import KINDS, Batch, StoredTable
 from bumpscope.io.sources import Source
 from bumpscope.io.spectra.formats.root import TREES, open_root
 from bumpscope.names import listing
 
-_THREADS = 4
 # NanoAOD keeps its bookkeeping in trees beside the events.
 _BOOKKEEPING = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")
 
@@ -26,55 +26,65 @@ def list_trees(source: Source) -> list[str]:
         return _trees(file)
 
 
-class RootTable:
-    """A member of a branch is named `branch.member`."""
+def root_table(source: Source) -> StoredTable:
+    """Of a file, or of a tree that uproot has opened. A member of a branch is `branch.member`."""
+    with _open_tree(source) as tree:
+        if isinstance(tree, uproot.TTree):
+            found = list(_branches(tree))
+        else:
+            fields = _members(tree.to_akform()[0])
+            found = [(".".join(at), ".".join(at), (), kind) for at, kind in fields]
+        rows = int(tree.num_entries)
+    places = {name: (path, members, kind) for name, path, members, kind in found}
+    kinds = {name: kind for name, *_, kind in found}
 
-    notes = ()
-
-    def __init__(self, source: Source) -> None:
-        self.kinds: dict[str, str] = {}
-        self._places: dict[str, tuple[str, Members]] = {}
-        with open_root(source) as file:
-            self.source, self._tree = source, _chosen_tree(_trees(file), source)
-            tree = file[self._tree]
-            self.rows = int(tree.num_entries)
-            if isinstance(tree, uproot.TTree):
-                found = list(_branches(tree))
-            else:
-                fields = _members(tree.to_akform()[0])
-                found = [(".".join(at), ".".join(at), (), kind) for at, kind in fields]
-        for name, path, members, kind in found:
-            self.kinds[name], self._places[name] = kind, (path, members)
-
-    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+    def read(names: Sequence[str], size: int) -> Iterator[Batch]:
         """Plain columns only: an RNTuple ignores uproot's `cut`, and a TTree's runs as Python."""
-        step = CHUNK_VALUES // len(names)
-        with open_root(self.source) as file, ThreadPoolExecutor(_THREADS) as pool:
-            readers = [self._pieces(file[self._tree], name, step, pool) for name in names]
+        if unread := [name for name in names if kinds[name] not in KINDS]:
+            raise InputError(
+                f"the branches {listing(unread, 8)} cannot be copied; leave them out with --drop, "
+                "or write the new column alone with --friend"
+            )
+        with _open_tree(source) as tree, ThreadPoolExecutor() as pool:
+            readers = [_pieces(tree, size, pool, *places[name]) for name in names]
             for pieces in zip(*readers, strict=True):
                 yield dict(zip(names, pieces, strict=True))
 
-    def _pieces(
-        self, tree: Any, name: str, step: int, pool: Executor
-    ) -> Iterator[np.ndarray | Jagged]:
-        """`step` events at a time. A basket is read to its end, or each piece would unpack it."""
-        (path, members), kind = self._places[name], self.kinds[name]
-        branch, options = tree[path], {}
-        if isinstance(tree, uproot.TTree):
-            ends = np.array(branch.entry_offsets)
-            plain = kind == "number" and not members
-            options = {"library": "np" if plain else "ak", "decompression_executor": pool}
-        else:
-            ends = np.cumsum([cluster.num_entries for cluster in tree.cluster_summaries])
-        held: Any = None
-        first = last = 0
-        for start in range(0, self.rows, step):
-            stop = min(start + step, self.rows)
-            if stop > last:
-                first, last = start, int(ends[np.searchsorted(ends, stop)])
-                held = branch.array(entry_start=first, entry_stop=last, **options)
-                held = held[members] if members else held
-            yield _as_column(held[start - first : stop - first], kind)
+    return StoredTable(kinds, read, rows)
+
+
+@contextmanager
+def _open_tree(source: Source) -> Iterator[Any]:
+    if source.table is not None:
+        if source.table.file.closed:
+            raise InputError("its file is closed; pass it inside the block that opens the file")
+        yield source.table
+        return
+    with open_root(source) as file:
+        yield file[_chosen_tree(_trees(file), source)]
+
+
+def _pieces(
+    tree: Any, size: int, pool: Executor, path: str, members: Members, kind: str
+) -> Iterator[Any]:
+    """`size` events at a time. A basket is read to its end, or each piece would unpack it."""
+    branch, options = tree[path], {}
+    if isinstance(tree, uproot.TTree):
+        ends = np.array(branch.entry_offsets)
+        plain = kind == "number" and not members
+        options = {"library": "np" if plain else "ak", "decompression_executor": pool}
+    else:
+        ends = np.cumsum([cluster.num_entries for cluster in tree.cluster_summaries])
+    held: Any = None
+    first = last = 0
+    for start in range(0, tree.num_entries, size):
+        stop = min(start + size, tree.num_entries)
+        if stop > last:
+            first, last = start, int(ends[np.searchsorted(ends, stop)])
+            held = branch.array(entry_start=first, entry_stop=last, **options)
+            if not isinstance(held, np.ndarray):
+                held = as_arrow(held[members] if members else held)
+        yield held[start - first : stop - first]
 
 
 def _trees(file: Any) -> list[str]:
@@ -90,18 +100,6 @@ def _chosen_tree(trees: list[str], source: Source) -> str:
     if source.part is None and len(wanted) == 1:
         return wanted[0]
     raise InputError(f"name one of its trees, {listing(trees)}, as {source.path}:{trees[0]}")
-
-
-def _as_column(array: Any, kind: str) -> np.ndarray | Jagged:
-    if isinstance(array, np.ndarray):
-        return array
-    import awkward as ak
-
-    if kind == "list":
-        counts = np.asarray(ak.fill_none(ak.num(array), 0))
-        return Jagged(counts, np.asarray(ak.fill_none(ak.flatten(array), np.nan)))
-    filled = ak.fill_none(array, "" if kind == "text" else np.nan)
-    return np.array(filled.tolist(), str) if kind == "text" else np.asarray(filled)
 
 
 def _branches(

@@ -1,6 +1,5 @@
-"""Streaming expressions over the selected events of many files."""
+"""Streaming expressions over the selected events of many tables."""
 
-import fnmatch
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -8,59 +7,65 @@ import numpy as np
 
 from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
-from bumpscope.io.events.tables.table import KINDS, EventTable
+from bumpscope.io.events.tables.friends import Tables, with_friends
+from bumpscope.io.events.tables.table import EventTable, StoredTable, rows_of
 from bumpscope.io.sources import Source, naming
 from bumpscope.io.spectra.catalogue import find_format
-from bumpscope.names import listing
+from bumpscope.names import listing, matching
 from bumpscope.progress import progress_bar
 
 
-def open_table(source: Source, decimal: str | None = None) -> EventTable:
+def open_table(source: Source, decimal: str | None = None) -> StoredTable:
     kind = find_format(source)
-    if kind == "ROOT":
-        from bumpscope.io.events.tables.root import RootTable
+    if kind == "ROOT" or hasattr(source.table, "num_entries"):
+        from bumpscope.io.events.tables.root import root_table
 
-        return RootTable(source)
+        return root_table(source)
     if source.part is not None:
         raise InputError("only a ROOT file has parts to name after a colon")
-    if kind == "Parquet":
-        from bumpscope.io.events.tables.parquet import ParquetTable
+    if kind in ("Parquet", "table"):
+        from bumpscope.io.events.tables.arrow import memory_table, parquet_table
 
-        return ParquetTable(source)
+        return memory_table(source.table) if kind == "table" else parquet_table(source.path)
     if kind == "text":
-        from bumpscope.io.events.tables.text import TextTable
+        from bumpscope.io.events.tables.text import text_table
 
-        return TextTable(source, decimal)
+        return text_table(source, decimal)
     hint = f"; name the files in it, as {source.path}/*" if kind == "folder" else ""
     raise InputError(f"events are read from Parquet, CSV or ROOT files; got {kind}{hint}")
 
 
-def with_trees(sources: Sequence[Source]) -> Iterator[Source]:
-    """A source for each tree that a part with wildcards matches, as `file.root:DF_*/tree`."""
+def distinct_trees(sources: Sequence[Source]) -> list[Source]:
+    """With a source for each tree that a part with wildcards matches, as `file.root:DF_*/tree`."""
+    found: dict[object, Source] = {}
     for source in sources:
-        if not {"*", "?"} & set(pattern := (source.part or "").strip("/")):
-            yield source
-            continue
-        from bumpscope.io.events.tables.root import list_trees
-
+        parts: Sequence[str | None] = [source.part]
         with naming(source):
-            if not (found := fnmatch.filter(trees := list_trees(source), pattern)):
-                raise InputError(f"no tree matches; it has {listing(trees)}")
-        yield from (replace(source, part=tree) for tree in found)
+            if {"*", "?"} & set(pattern := (source.part or "").strip("/")):
+                from bumpscope.io.events.tables.root import list_trees
+
+                if not (parts := matching(pattern, trees := list_trees(source))):
+                    raise InputError(f"no tree matches; it has {listing(trees)}")
+            for part in parts:
+                if (key := (source.path.resolve(), part, id(source.table))) in found:
+                    raise InputError("it is named twice, which would count its events twice")
+                found[key] = replace(source, part=part)
+    return list(found.values())
 
 
-def open_tables(sources: Sequence[Source], decimal: str | None) -> list[tuple[Source, EventTable]]:
+def open_tables(sources: Sequence[Source], decimal: str | None) -> Tables:
     """All at once, so that a bad file is found before the good ones are read."""
-    tables, seen = [], set()
-    for source in with_trees(sources):
+    tables = []
+    for source in distinct_trees(sources):
         with naming(source):
-            if (key := (source.path.resolve(), source.part)) in seen:
-                raise InputError("it is named twice, which would count its events twice")
             if others := source.options.keys() - {"decimal"}:
                 raise InputError(f"{min(others)} is no option of events; scale a column as m*1000")
-            seen.add(key)
             tables.append((source, open_table(source, source.options.get("decimal", decimal))))
-    return tables
+    return with_friends(tables)
+
+
+def notes_of(tables: Tables) -> list[str]:
+    return list(dict.fromkeys(note for _, table in tables for note in table.notes))
 
 
 def stream(
@@ -78,9 +83,7 @@ def stream(
             used = [*parsed.values(), *([cut] if cut else [])]
             names = list(dict.fromkeys(name for each in used for name in each.columns))
             with naming(source):
-                for chunk in table.chunks(
-                    names or [name for name in table.kinds if table.kinds[name] in KINDS][:1]
-                ):
+                for chunk in table.chunks(names):
                     passing = slice(None) if cut is None else np.flatnonzero(cut.passes(chunk))
                     yield source, {key: each(chunk)[passing] for key, each in parsed.items()}
-                    bar.update(len(next(iter(chunk.values()))))
+                    bar.update(rows_of(chunk))

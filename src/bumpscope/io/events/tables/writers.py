@@ -8,11 +8,10 @@ import pyarrow as pa
 
 from bumpscope.errors import InputError
 from bumpscope.io.atomic import atomic_path
+from bumpscope.io.events.tables.table import KINDS, LISTS, kind_of
 from bumpscope.names import listing
 
 SUFFIXES = (".parquet", ".csv", ".root")
-
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
 def write_events(path: Path, schema: pa.Schema, batches: Iterable[pa.Table], tree: str) -> None:
@@ -40,21 +39,19 @@ def _refuse_unfit(schema: pa.Schema, fits: Callable[[pa.DataType], bool], target
         )
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or kind in (pa.bool_(), pa.float32(), pa.float64())
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
 def _fits_a_tree(kind: pa.DataType) -> bool:
-    return _is_text(kind) or _is_number(kind.value_type if isinstance(kind, _LISTS) else kind)
+    return kind_of(kind) in KINDS and getattr(kind, "value_type", kind) != pa.float16()
 
 
 def _write_tree(path: Path, schema: pa.Schema, batches: Iterable[pa.Table], name: str) -> None:
     import uproot
+
+    # In a branch's description, these signs give its length, its type and its leaves.
+    if unfit := [column for column in schema.names if not column or {*"[]/:"} & {*column}]:
+        raise InputError(
+            f"a TTree's branch has a name without [ ] / or :, unlike {listing(unfit, 8)}; choose "
+            "another --name, leave such a column out with --drop, or write a .parquet file"
+        )
 
     def counter(column: str) -> str:
         """A TTree keeps each list's length in a branch, which must not replace a column."""
@@ -86,8 +83,8 @@ def _branch(name: str, column: pa.ChunkedArray) -> Any:
         return ak.Array(array.to_numpy(zero_copy_only=False))
 
     array = column.combine_chunks()
-    if _is_text(array.type):
+    if kind_of(array.type) == "text":
         return ak.Array(array.cast(pa.large_string()).fill_null("").to_pylist())
-    if isinstance(array.type, _LISTS):
+    if isinstance(array.type, LISTS):
         return ak.unflatten(numbers(array.flatten()), array.value_lengths().fill_null(0).to_numpy())
     return numbers(array)

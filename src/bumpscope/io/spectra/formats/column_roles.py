@@ -12,6 +12,7 @@ _ERROR = r"([xy]?errs?|errors?|unc|uncert\w*|stat|syst?|std\w*|sd|^sigma|^σ)"
 # Matched against a header's words, joined by spaces; the first role that matches holds.
 _ROLES = {
     "index": r"^(|index|idx|i|n[or]|row|id|unnamed 0|i?bin( (no|nr|number|index|id))?)$",
+    "veto": r"^vetoed$",
     "x error": r"^(x ?err\w*|[ed]x(l|h|low|high|minus|plus)?|(mass|m) (err|unc)\w*)\b",
     "variance": r"\b(var|variances?|sum ?w ?2|sum ?w ?sq\w*|sum of squared weights|w2)\b"
     rf"|\b({_ERROR}|sum ?w)s? ?(sq|sqr|squared?)\b|\b(sq|squared?) {_ERROR}",

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.spectra.formats.column_axis import ColumnAxis, find_axis
 from bumpscope.io.spectra.formats.column_roles import TitledColumn, names_counts
@@ -27,7 +27,8 @@ def list_in_columns(columns: Sequence[TitledColumn], hepdata: bool = False) -> l
             raise InputError(next(iter(column.faults.values())))
     if axis is None:
         raise not_a_spectrum(names, "no column holds the edges or the ordered centres of bins")
-    rest = [each for each in columns if each not in axis.columns]
+    rest = [each for each in columns if each not in axis.columns and each.role != "veto"]
+    vetoed = next((each.numbers > 0 for each in columns if each.role == "veto"), None)
     if any(column.name for column in rest):
         owned = _named_errors(
             [each for each in rest if each.role not in ("index", "x error")], hepdata
@@ -39,7 +40,7 @@ def list_in_columns(columns: Sequence[TitledColumn], hepdata: bool = False) -> l
     return [
         Entry(
             column.name or f"column {place}",
-            partial(_series, axis, column, owned[column]),
+            partial(_series, axis, column, owned[column], vetoed),
             default=not hepdata and names_counts(column.name),
         )
         for place, column in enumerate(columns, 1)
@@ -55,7 +56,9 @@ def not_a_spectrum(names: Sequence[str], reason: str) -> InputError:
     )
 
 
-def _series(axis: ColumnAxis, column: TitledColumn, errors: Sequence[TitledColumn]) -> RawSeries:
+def _series(
+    axis: ColumnAxis, column: TitledColumn, errors: Sequence[TitledColumn], vetoed: BoolArray | None
+) -> RawSeries:
     values, faults = column.numbers, dict(column.faults)
     sizes: dict[str, list[FloatArray]] = {}
     for error in errors:
@@ -86,6 +89,7 @@ def _series(axis: ColumnAxis, column: TitledColumn, errors: Sequence[TitledColum
         title=column.name,
         axis=axis.title,
         notes=axis.notes,
+        vetoed=vetoed,
     )
 
 

@@ -1,38 +1,28 @@
 """YAML and JSON, read as plain data within limits, and told apart by what they hold."""
 
 import json
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from bumpscope.errors import InputError
-from bumpscope.io.sources import expected_layout, first_line
+from bumpscope.io.sources import blaming, expected_layout
 from bumpscope.io.spectra.formats import hepdata, uhi_json
-from bumpscope.io.spectra.series import Entry, RawSeries
+from bumpscope.io.spectra.series import Entry
 
 MAX_NESTING = 50
 MAX_YAML_VALUES = 5_000_000
 
-_TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"
-
 
 def list_spectra(content: bytes, kind: str) -> list[Entry]:
-    documents = [parse_json(content)] if kind == "JSON" else parse_yaml(content)
+    with (
+        blaming(f"it is not valid {kind}", ValueError),
+        blaming("it is nested too deeply", RecursionError),
+    ):
+        documents = [json.loads(content)] if kind == "JSON" else parse_yaml(content)
     with expected_layout():
         entries = hepdata.list_spectra(documents) or uhi_json.list_spectra(documents)
     if not entries:
         raise InputError(f"this {kind} holds neither a HEPData table nor a UHI histogram")
-    return [replace(entry, load=partial(_load, entry.load)) for entry in entries]
-
-
-def parse_json(content: bytes) -> Any:
-    try:
-        return json.loads(content)
-    except RecursionError:
-        raise InputError(_TOO_DEEP) from None
-    except ValueError as error:
-        raise InputError(f"it is not valid JSON: {first_line(error)}") from error
+    return entries
 
 
 def parse_yaml(content: bytes) -> list[Any]:
@@ -60,7 +50,7 @@ def parse_yaml(content: bytes) -> list[Any]:
                 parents.append((items, event.anchor, size))
                 items = []
                 if len(parents) > MAX_NESTING:
-                    raise InputError(_TOO_DEEP)
+                    raise InputError(f"it is nested more than {MAX_NESTING} levels deep")
             elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
                 closed = _mapping(items) if kind is yaml.MappingEndEvent else items
                 items, anchor, start = parents.pop()
@@ -79,8 +69,3 @@ def parse_yaml(content: bytes) -> list[Any]:
 def _mapping(items: list[Any]) -> dict[Any, Any]:
     mapping = dict(zip(items[::2], items[1::2], strict=True))
     return mapping.pop("<<") | mapping if "<<" in mapping else mapping
-
-
-def _load(load: Callable[[], RawSeries]) -> RawSeries:
-    with expected_layout():
-        return load()

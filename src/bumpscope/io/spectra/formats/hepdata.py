@@ -9,6 +9,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
+from bumpscope.io.sources import expected_layout
 from bumpscope.io.spectra.latex import plain_title
 from bumpscope.io.spectra.series import Entry, RawSeries, combined_variances
 from bumpscope.io.text.numerals import BLANKS
@@ -83,6 +84,7 @@ def _names(variables: Sequence[Fields]) -> list[str]:
     ]
 
 
+@expected_layout()
 def _series(axes: Sequence[Fields], variable: Fields) -> RawSeries:
     if len(axes) != 1:
         raise InputError(f"it has {len(axes)} independent variables, where a spectrum has one")
@@ -91,7 +93,7 @@ def _series(axes: Sequence[Fields], variable: Fields) -> RawSeries:
         raise InputError(f"it has {len(bins)} bins but {len(cells)} values")
     blank = np.array([cell["value"] is None or cell["value"] in BLANKS for cell in cells], bool)
     values, faults = np.full(len(cells), np.nan), {}
-    errors: dict[tuple[str, int], FloatArray] = defaultdict(lambda: np.zeros(len(cells)))
+    errors: dict[tuple[str, int], FloatArray] = defaultdict(lambda: np.full(len(cells), np.nan))
     for row in np.flatnonzero(~blank).tolist():
         try:
             values[row] = _number(cells[row]["value"])

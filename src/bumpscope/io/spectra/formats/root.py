@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ import uproot
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.io.sources import MAX_DOCUMENT_BYTES, Source, first_line
+from bumpscope.io.sources import MAX_DOCUMENT_BYTES, Source, blaming
 from bumpscope.io.spectra.latex import plain_title
 from bumpscope.io.spectra.series import (
     Entry,
@@ -40,56 +39,39 @@ _FULL = {"TH1C": 2**7 - 1, "TH1S": 2**15 - 1, "TH1F": 2**24, "TH1I": 2**31 - 1}
 # Hist1D_y1 has each error in a histogram of its own, and no meaning in Sumw2.
 _HEPDATA_VALUES = re.compile(r"(.*/|)(?:Hist|Graph)1D_(y\d+)")
 _HEPDATA_ERRORS = re.compile(r"(.*Hist1D_y\d+)_(e\d+)(plus|minus)?")
-_kept: ContextVar[tuple[Source, Any] | None] = ContextVar("kept", default=None)
+# A damaged file makes uproot raise nearly anything.
+_reading = partial(blaming, "the ROOT file cannot be read", Exception)
 
 
 @contextmanager
 def open_root(source: Source) -> Iterator[Any]:
-    """A damaged file makes uproot raise nearly anything."""
-    try:
-        if (kept := _kept.get()) and kept[0] == source:
-            yield kept[1]
-            return
-        # Given a stream, uproot sees neither a URL nor an object's name in the path.
-        with source.open() as stream, uproot.open(stream, array_cache=None) as file:
-            yield file
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"the ROOT file cannot be read: {first_line(error)}") from error
+    """Given a stream, uproot sees neither a URL nor an object's name in the path."""
+    with _reading(), source.open() as stream, uproot.open(stream, array_cache=None) as file:
+        yield file
 
 
-@contextmanager
-def kept_open(source: Source) -> Iterator[None]:
-    """While many spectra are loaded, each of which would read the file's directory again."""
-    with ExitStack() as stack:
-        stack.callback(_kept.reset, _kept.set((source, stack.enter_context(open_root(source)))))
-        yield
-
-
-def list_spectra(source: Source) -> list[Entry]:
-    with open_root(source) as file:
-        classes = file.classnames(cycle=False)
-        names = [name for name, kind in classes.items() if _SPECTRA.fullmatch(kind)]
-        trees = [name for name, kind in classes.items() if kind in TREES]
-        if trees and (not names or source.part in trees):
-            raise NotASpectrumError(
-                f"it holds events ({listing(trees)}), not a spectrum; "
-                "name a branch with --column NAME, and any bins with --histogram"
-            )
-        published = {name for name in names if _HEPDATA_VALUES.fullmatch(name) and "Hist1D" in name}
-        entries = []
-        for name, kind in classes.items():
-            if kind in _COLLECTIONS and (members := _collected(file, name)):
-                entries += members
-            elif name in names and not _HEPDATA_ERRORS.fullmatch(name):
-                alias = _title(file[name], "fYaxis") if name in published else ""
-                entries.append(Entry(name, partial(_load, source, name, names), alias))
-            elif name not in names and kind not in (*TREES, "TDirectory", "TProcessID"):
-                way = _WAYS_OUT.get(kind, "Write() its contents as a TH1")
-                error = InputError(f"{name!r} is a {kind}, which is not read; in ROOT, {way}")
-                entries.append(Entry.refused(name, error, listed=False))
-        return entries
+def list_spectra(file: Any, part: str | None) -> list[Entry]:
+    classes = file.classnames(cycle=False)
+    names = [name for name, kind in classes.items() if _SPECTRA.fullmatch(kind)]
+    trees = [name for name, kind in classes.items() if kind in TREES]
+    if trees and (not names or part in trees):
+        raise NotASpectrumError(
+            f"it holds events ({listing(trees)}), not a spectrum; "
+            "name a branch with --column NAME, and any bins with --histogram"
+        )
+    published = {name for name in names if _HEPDATA_VALUES.fullmatch(name) and "Hist1D" in name}
+    entries = []
+    for name, kind in classes.items():
+        if kind in _COLLECTIONS and (members := _collected(file, name)):
+            entries += members
+        elif name in names and not _HEPDATA_ERRORS.fullmatch(name):
+            alias = _title(file[name], "fYaxis") if name in published else ""
+            entries.append(Entry(name, partial(_load, file, name, names), alias))
+        elif name not in names and kind not in (*TREES, "TDirectory", "TProcessID"):
+            way = _WAYS_OUT.get(kind, "Write() its contents as a TH1")
+            error = InputError(f"{name!r} is a {kind}, which is not read; in ROOT, {way}")
+            entries.append(Entry.refused(name, error, listed=False))
+    return entries
 
 
 def _collected(file: Any, name: str) -> list[Entry]:
@@ -103,8 +85,8 @@ def _collected(file: Any, name: str) -> list[Entry]:
     return [Entry(f"{name}/{each.member('fName')}", partial(_series, each)) for each in found]
 
 
-def _load(source: Source, name: str, names: list[str]) -> RawSeries:
-    with open_root(source) as file:
+def _load(file: Any, name: str, names: list[str]) -> RawSeries:
+    with _reading():
         if file.key(name).data_uncompressed_bytes > MAX_DOCUMENT_BYTES:
             raise InputError(f"{name!r} is larger than {MAX_DOCUMENT_BYTES // 2**20} MB")
         if match := _HEPDATA_VALUES.fullmatch(name):

@@ -7,17 +7,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import IO
+from zipfile import BadZipFile
 
 from bumpscope.errors import InputError
 from bumpscope.io.sources import (
     MAX_DOCUMENT_BYTES,
     Source,
+    blaming,
     expected_layout,
-    first_line,
     naming,
     read_document,
 )
-from bumpscope.io.spectra.catalogue import list_in_document
+from bumpscope.io.spectra.catalogue import DOCUMENTS, list_in_document
 from bumpscope.io.spectra.formats.documents import parse_yaml
 from bumpscope.io.spectra.series import Entry
 from bumpscope.names import words
@@ -25,7 +26,7 @@ from bumpscope.names import words
 MAX_MEMBERS = 10_000
 MAX_UNPACKED_BYTES = 4 * MAX_DOCUMENT_BYTES
 
-_KINDS = {".yaml": "YAML", ".yml": "YAML", ".json": "JSON", ".yoda": "YODA", ".csv": "text"}
+_KINDS = DOCUMENTS | {".csv": "text"}
 _DOWNLOAD = re.compile(r"^HEPData-\w+-v\d+-")
 
 
@@ -70,7 +71,7 @@ def _read_tables(path: Path) -> dict[str, bytes]:
     """Nothing is written to disk, so the names in an archive cannot lead anywhere."""
     files: dict[str, bytes] = {}
     total = 0
-    try:
+    with blaming("the archive cannot be unpacked", tarfile.TarError, BadZipFile, RuntimeError):
         for count, (name, size, stream) in enumerate(_members(path), 1):
             total += size
             if count > MAX_MEMBERS or total > MAX_UNPACKED_BYTES:
@@ -83,8 +84,6 @@ def _read_tables(path: Path) -> dict[str, bytes]:
                     content = read_document(stream)
                 if files.setdefault(file := PurePosixPath(name).name, content) != content:
                     raise InputError(f"it holds two files named {file!r}; unpack it and name one")
-    except (tarfile.TarError, zipfile.BadZipFile, RuntimeError) as error:
-        raise InputError(f"the archive cannot be unpacked: {first_line(error)}") from error
     return files
 
 

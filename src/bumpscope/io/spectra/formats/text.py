@@ -14,7 +14,7 @@ from bumpscope.errors import InputError
 from bumpscope.io.spectra.formats.column_roles import TitledColumn, names_counts, role_of
 from bumpscope.io.spectra.formats.columns import list_in_columns, not_a_spectrum
 from bumpscope.io.spectra.series import Entry
-from bumpscope.io.text.delimited import Layout, Rows, find_layout, split
+from bumpscope.io.text.delimited import Layout, Rows, find_layout, folded
 from bumpscope.io.text.numerals import INTERVAL, find_decimal, is_number, parse_numbers
 from bumpscope.spectrum import MAX_BINS
 
@@ -32,10 +32,9 @@ _TOO_LONG = f"it has more rows than the {MAX_BINS:,} bins that a spectrum may ha
 def list_spectra(text: str, decimal: str | None) -> list[Entry]:
     if max(text.count("\n"), text.count("\r")) > MAX_LINES:
         raise not_a_spectrum((), _TOO_LONG)
-    lines = text.splitlines()
     if "#:" not in text:
-        return _list_in_table(lines, 0, decimal, hepdata=False)
-    blocks, lines = [], _with_prose_marked(lines)
+        return _list_in_table(folded(text.encode()).decode().splitlines(), 0, decimal, False)
+    blocks, lines = [], _with_prose_marked(text.splitlines())
     if len(starts := _block_starts(lines)) > MAX_BLOCKS:
         raise InputError(f"a HEPData table may have at most {MAX_BLOCKS:,} dependent variables")
     for start, stop in pairwise([*starts, len(lines)]):
@@ -72,15 +71,18 @@ def _with_prose_marked(lines: list[str]) -> list[str]:
 def _block_starts(lines: Sequence[str]) -> list[int]:
     """A block begins with its qualifiers or, if it has none, with the header again."""
     header = next((line for line in lines if line and not line.startswith(("#", '"#'))), "")
-    openings = (*_METADATA, "".join(header.partition(",")[:2]) or "#:")
+    # A spreadsheet may have saved it with another delimiter.
+    openings = (*_METADATA, "".join(re.split(r"([,;\t|])", header)[:2]) or "#:")
     found = (at for at, line in enumerate(lines) if line.startswith(openings))
     return [0, *(at for at in found if at and not _is_metadata(lines[at - 1]))]
 
 
 def _qualifiers(metadata: Sequence[str]) -> str:
     lines = [line for line in metadata if not re.match(r'"?#: (\w+|keyword \w+):', line)]
-    cells = ([cell for cell in row if cell] for row in split(lines, ","))
-    return ", ".join(f"{name[2:].strip()} = {','.join(value)}" for name, *value in cells)
+    cells = ([cell.strip('" ') for cell in re.split(r"[,;\t|]+", line)] for line in lines)
+    return ", ".join(
+        f"{name[2:].strip()} = {','.join(filter(None, value))}" for name, *value in cells
+    )
 
 
 def _list_in_table(

@@ -8,6 +8,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
+from bumpscope.io.sources import expected_layout
 from bumpscope.io.spectra.series import Entry, RawSeries
 from bumpscope.spectrum import MAX_BINS
 
@@ -26,6 +27,7 @@ def _is_histogram(fields: Any) -> bool:
     return isinstance(fields, dict) and "axes" in fields and "storage" in fields
 
 
+@expected_layout()
 def _series(histogram: dict[str, Any]) -> RawSeries:
     if len(histogram["axes"]) != 1:
         raise InputError(f"it has {len(histogram['axes'])} axes, where a spectrum has one")
@@ -55,7 +57,7 @@ def _series(histogram: dict[str, Any]) -> RawSeries:
         variances=contents("variances")[inside] if storage["type"] == "weighted" else None,
         axis=str(names.get("label") or names.get("name") or ""),
         title="sumw",
-        flow=(values[0] * under, values[-1] * over),
+        flow=(values[0] if under else 0, values[-1] if over else 0),
     )
 
 

@@ -23,14 +23,18 @@ _FIRST_ROW = re.compile(r"\n[ \t]*[-+]?(?:[.\d]|(?:nan|inf)\b)", re.I)
 
 def list_spectra(text: str) -> list[Entry]:
     _, *found = _BEGIN.split("\n" + text.replace("\r\n", "\n").replace("\r", "\n"))
+    paths = [path.strip() for path in found[1::3]]
+    raw = {path.removeprefix("/RAW") for path in paths if path.startswith("/RAW/")}
     return [
-        Entry(path.strip(), partial(_load, kind, body))
-        for kind, path, body in zip(found[::3], found[1::3], found[2::3], strict=True)
+        Entry(path, partial(_load, kind, body, path in raw))
+        for kind, path, body in zip(found[::3], paths, found[2::3], strict=True)
         if kind in _KINDS
     ]
 
 
-def _load(kind: str, body: str) -> RawSeries:
+@expected_layout()
+def _load(kind: str, body: str, has_raw: bool) -> RawSeries:
+    """Rivet divides a finished histogram by its bins' widths, and keeps the sums under /RAW."""
     if not (end := _END.search(body)):
         raise InputError("it is cut short: an object has no END line")
     # Annotations, whose lines may begin with anything, end at a rule in all but the oldest files.
@@ -38,16 +42,18 @@ def _load(kind: str, body: str) -> RawSeries:
         raise InputError("it has no bins")
     head, rows = body[: first.start()], body[first.start() : end.start()]
     fields = dict(re.findall(r"(?m)^ *([A-Za-z][\w()]*)[:=] *(.*)", head))
-    with expected_layout():
-        table = np.loadtxt(rows.replace("---", "nan").splitlines(), ndmin=2).T
-        if kind == "SCATTER2D":
-            series = _scatter(table)
-        elif "Edges(A1)" in fields:
-            series = _binned(kind, table, fields)
-        else:
-            series = _old_histogram(table, head)
+    table = np.loadtxt(rows.replace("---", "nan").splitlines(), ndmin=2).T
+    if kind == "SCATTER2D":
+        series = _scatter(table)
+    elif "Edges(A1)" in fields:
+        series = _binned(kind, table, fields)
+    else:
+        series = _old_histogram(table, head)
     title, axis = (fields.get(label, "").strip("'\" ") for label in ("YLabel", "XLabel"))
-    return replace(series, title=title or "sumw" * (kind == "HISTO1D"), axis=plain_title(axis))
+    if kind == "HISTO1D":
+        return replace(series, title=title or "sumw", axis=plain_title(axis))
+    is_density = series.low is not None and (has_raw or "ScaledBy" in fields)
+    return replace(series, title=title, axis=plain_title(axis), per=1 if is_density else None)
 
 
 def _scatter(table: FloatArray) -> RawSeries:
