@@ -2,7 +2,8 @@
 
 python benchmarks/surveys.py [--size 50] [--surveys 200] [--signals 0] [--first SEED] [GROUP ...]
 
-The groups are plain, all, unseen, and events, whose spectra are filled from shared events.
+The groups are plain, all, unseen, and events, whose spectra are filled from shared events. The
+group ranges counts the samples of events whose range is widened for a resonance.
 Each survey has spectra of its own. With --signals, that many more surveys are formed from the last
 one, each with one more spectrum: a PLAIN one with a signal of 10 sigma at mid-range.
 """
@@ -15,6 +16,7 @@ from discoveries import generated
 from unseen_backgrounds import UNSEEN
 
 import bumpscope as bs
+from bumpscope.surveys.filling import fill_spectra
 
 GROUPS = {"plain": PLAIN, "all": [*PLAIN, *FEATURED], "unseen": UNSEEN}
 CATEGORIES = ["all=1", "central=abs(a_eta) < 1", "hard=a_pt + b_pt > 130"]
@@ -44,6 +46,41 @@ def cut_events(seed):
         events[f"{name}_eta"] = rng.triangular(-2.5, 0, 2.5, count)
         events[f"{name}_phi"] = rng.uniform(-np.pi, np.pi, count)
     return events
+
+
+def decays(seed, resonant=0.0):
+    """Two objects from a decay, after cuts on pT and eta; and the mass of the `resonant` share."""
+    rng = np.random.default_rng([seed, 12])
+    count, cut = int(10 ** rng.uniform(3.7, 6)), rng.uniform(15, 45)
+    power, exponential = 20 * (1 + rng.pareto(rng.uniform(1, 3), count)), rng.exponential(40, count)
+    mass = power if seed % 2 else 20 + exponential
+    peak = cut * rng.uniform(2.2, 5)
+    line = peak * (1 + rng.uniform(0.005, 0.03) * rng.standard_normal(count))
+    mass = np.where(rng.random(count) < resonant, line, mass)
+    cosine, phi = rng.uniform(-1, 1, count), rng.uniform(-np.pi, np.pi, count)
+    rapidity, recoil = rng.normal(0, 1.2, count), rng.exponential(rng.uniform(0, 20), count)
+    sine, gamma = np.sqrt(1 - cosine**2), np.hypot(1, recoil / mass)
+    own = mass / 2 * np.array([sine * np.cos(phi), sine * np.sin(phi), cosine])
+    events, passes, reach = {}, np.ones(count, bool), rng.uniform(1, 2.5)
+    for name, (x, y, z), least in ("a", own, cut), ("b", -own, cut * rng.choice([1, 0.7])):
+        pt = np.hypot(x := gamma * x + recoil / 2, y)
+        eta = np.arcsinh(z / pt) + rapidity
+        events |= {f"{name}_pt": pt, f"{name}_eta": eta, f"{name}_phi": np.arctan2(y, x)}
+        passes &= (pt > least) & (np.abs(eta) < reach)
+    return {name: column[passes] for name, column in events.items()}, peak
+
+
+def ranges(samples, first):
+    """A widened spectrum is fitted below the masses that are scanned."""
+    seeds = range(first, first + samples)
+    unrelated = [seed for seed in seeds if fill_spectra(cut_events(seed), list("abc")).scans]
+    smooth = [seed for seed in seeds if fill_spectra(decays(seed)[0], list("ab")).scans]
+    print(f"widened without a resonance: unrelated objects {unrelated}, decays {smooth}")
+    inside = 0
+    for events, peak in (decays(seed, resonant=0.05) for seed in seeds):
+        (spectrum,) = fill_spectra(events, list("ab")).spectra["a+b"]
+        inside += spectrum.edges[0] < 0.9 * peak
+    print(f"a resonance with 5% of the events lies well inside the range in {inside} of {samples}")
 
 
 def share(marks):
@@ -99,6 +136,9 @@ def main():
     parser.add_argument("--first", type=int, default=100_000, help="the first seed")
     given = parser.parse_args()
     for group in given.groups:
+        if group == "ranges":
+            ranges(given.surveys, given.first)
+            continue
         found = false_alarms(group, given.size, given.surveys, given.first)
         if given.signals:
             signals(found, given.signals, given.first)

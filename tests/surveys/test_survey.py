@@ -1,7 +1,6 @@
 """A survey is the search of each spectrum, with a true p-value over all of them."""
 
 import json
-import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +10,8 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 import bumpscope as bs
+from bumpscope.signals.recipe import Lines
 from bumpscope.surveys.sequential import sequential_p
-from bumpscope.surveys.survey import _Job
 from bumpscope.surveys.trials import ASSURED_P, over_all
 from bumpscope.toys.significance import Significance
 from bumpscope.toys.source import ToySource
@@ -118,14 +117,42 @@ def test_known_peaks_and_vetoes_apply_where_they_lie():
         "beyond": bs.Spectrum(EDGES * 10, spectrum(2).values()),
     }
     known, veto = {"kn*": [bs.Gaussian(198, 0.035)]}, {"known": (), "*": (170, 230)}
-    signal = pickle.loads(
-        pickle.dumps(_Job((), {"signal": lambda m: bs.Voigt(m, 0.03, 0.02)}))
-    ).settings["signal"]
+    signal = lambda m: bs.Voigt(m, 0.03, 0.02)  # noqa: E731
     found = bs.survey(spectra, signal=signal, known=known, veto=veto, toys=60, rng=0)
     assert (len(found.sound), found.global_p > 0.05) == (3, True)
     assert "Voigt" in found.searches["beyond"].signal
     vetoed = [found.searches[name].background.spectrum.vetoed.any() for name in spectra]
     assert vetoed == [False, True, False]
+
+
+IN_TWO_UNITS = {
+    "a": spectrum(0).in_unit("GeV"),
+    "b": spectrum(1).in_unit("GeV").in_unit("MeV"),
+}
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"veto": (170, 230)},
+        {"veto": {"*": (170, 230)}},
+        {"known": [bs.Gaussian(200, 0.04)]},
+        {"mass_range": (150, 250)},
+        {"range": (150, 2e5)},
+        {"width": lambda mass: 8 / mass},
+        {"signal": Lines(sigma=8)},
+        {"background": bs.GaussianProcess(template=spectrum(2))},
+    ],
+    ids=lambda setting: next(iter(setting)),
+)
+def test_one_mass_does_not_serve_two_units(setting):
+    with pytest.raises(bs.InputError, match="'a' is in GeV and 'b' is in MeV"):
+        bs.survey(IN_TWO_UNITS, **setting)
+
+
+def test_two_units_need_no_conversion_where_no_mass_is_shared():
+    found = bs.survey(IN_TWO_UNITS, 0.04, veto={"a": (170, 230), "b": (17e4, 23e4)}, toys=50)
+    assert {each.background.spectrum.vetoed.sum() for each in found.searches.values()} == {10}
 
 
 def test_a_list_is_numbered_and_an_entry_may_have_channels():

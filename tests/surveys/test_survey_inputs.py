@@ -1,6 +1,7 @@
 """The spectra that a survey takes from files, and fills from events."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 import uproot
 import vector
 from click.testing import CliRunner
-from surveys import cut_events
+from surveys import cut_events, decays
 
 import bumpscope as bs
 from bumpscope.cli.main import main
@@ -102,7 +103,7 @@ def masses(table, *names):
 
 @pytest.mark.parametrize("form", [dict, pd.DataFrame, pa.table, "file"])
 def test_events_fill_each_combination_in_each_category(form, monkeypatch):
-    monkeypatch.setattr("bumpscope.surveys.events.CHUNK_VALUES", 50_000)
+    monkeypatch.setattr("bumpscope.io.events.tables.table.CHUNK_VALUES", 50_000)
     table = events() | {"weight": np.linspace(0.5, 1.5, 20_000)}
     pq.write_table(pa.table(table), "events.parquet")
     given = "events.parquet" if form == "file" else form(table)
@@ -131,6 +132,121 @@ def test_the_peak_that_cuts_on_pt_make_is_left_out(seed):
     start = found.searches["b+c"].background.spectrum.edges[0]
     assert 0.9 < start / whole.centres[whole.values().argmax()] < 1.25
     assert found.global_p > 0.05
+
+
+@pytest.mark.parametrize("least_pt", [0, 30, 42])
+def test_the_z_leads_and_lies_well_inside_its_spectrum(shared_data, least_pt):
+    path, cut = shared_data / "events" / "cms_z_dilepton.parquet", f"min(l1_pt, l2_pt) > {least_pt}"
+    found = bs.survey(path, objects=["l1", "l2"], select=f"label == 1 and {cut}", toys=100, rng=0)
+    z = found.searches["l1+l2"]
+    assert z.mass == pytest.approx(91, abs=0.5)
+    assert z.background.spectrum.edges[0] < 70
+    assert z.local_z > 5
+
+
+def test_a_resonance_widens_the_range_and_the_peak_of_the_cuts_does_not():
+    for seed in range(12):
+        assert not fill_spectra(decays(seed)[0], ["a", "b"]).scans
+        table, mass = decays(seed, resonant=0.3)
+        (spectrum,) = fill_spectra(table, ["a", "b"]).spectra["a+b"]
+        assert spectrum.edges[0] < 0.9 * mass
+
+
+def test_a_boosted_resonance_is_searched_and_the_peak_of_the_cuts_above_it_is_not():
+    table = events()
+    apart = (
+        10
+        / np.sqrt(table["l1_pt"] * table["l2_pt"])
+        * np.random.default_rng(1).normal(1, 0.02, 20_000)
+    )
+    table["l2_eta"][:600], table["l2_phi"][:600] = (
+        table["l1_eta"][:600],
+        (table["l1_phi"] + apart)[:600],
+    )
+    table["l1_mass"][:], table["l2_mass"][:] = 0, 0
+    found = bs.survey(table, 0.02, objects=["l1", "l2"], toys=100, rng=0).searches["l1+l2"]
+    assert found.mass == pytest.approx(10, abs=0.1)
+    assert found.background.spectrum.vetoed[found.background.spectrum.overlapping(20, 90)].all()
+
+
+def test_the_range_can_be_chosen_and_is_in_the_table():
+    pq.write_table(pa.table(events(5000)), "events.parquet")
+    outcome = run(
+        *[
+            "events.parquet",
+            "--objects",
+            "l1,l2",
+            "--range",
+            "50",
+            "300",
+            "--toys",
+            "50",
+            "--save",
+            "s.json",
+        ]
+    )
+    edges = bs.load("s.json").searches["l1+l2"].background.spectrum.edges
+    assert edges[[0, -1]] == pytest.approx([50, 300], rel=0.01)
+    assert f"{edges[0]:.4g} to {edges[-1]:.4g}" in outcome.stdout
+
+
+def test_no_significance_in_a_spectrum_exceeds_the_local_one():
+    table = events(60_000)
+    mass = masses(table, "l1", "l2")
+    inside = (abs(mass - 30) < 3) | (abs(mass - 91) < 9) | (abs(mass - 300) < 20)
+    table = {name: column[inside] for name, column in table.items()}
+    found = bs.survey(table, 0.03, objects=["l1", "l2"], whole_range=True, toys=50, rng=0)
+    own = found.searches["l1+l2"]
+    assert max(found.global_z, own.global_z, own.significance.z) <= own.local_z
+    bounded = replace(own.significance, z=26.0, is_bound=True)
+    beyond = replace(own, local_z=19.0, global_z=26.0, significance=bounded)
+    assert bs.Survey.of({"a": beyond}, {}, 0).searches["a"].significance.z == 19
+
+
+@pytest.mark.parametrize(
+    ("category", "names"),
+    [("FLAVOUR", "flavour=e flavour=mu"), ("flavour=mu", "flavour=mu"), ("tags=1", "tags=1")],
+)
+def test_a_category_may_be_a_columns_value_and_a_missing_value_is_in_none(category, names):
+    frame = pd.DataFrame(events(5000))
+    frame.loc[:999, "flavour"] = None
+    found = fill_spectra(frame, ["l1", "l2"], [category], whole_range=True)
+    assert list(found.spectra) == [f"{name}/l1+l2" for name in names.split()]
+    column, value = names.split()[-1].split("=")
+    wanted = (frame[column].astype(str) == value).sum()
+    assert found.spectra[f"{column}={value}/l1+l2"][0].values().sum() == pytest.approx(
+        wanted, abs=6
+    )
+
+
+@pytest.mark.parametrize("form", ["counts", "density", "in MeV"])
+def test_a_template_in_uneven_bins_is_read_as_search_reads_it(form):
+    kept = [*range(20), *range(20, 41, 2)]
+    data, simulated = (np.add.reduceat(each, kept[:-1]) for each in COUNTS[:2])
+    low, high = EDGES[kept[:-1]], EDGES[kept[1:]]
+    pd.DataFrame({"low [GeV]": low, "high [GeV]": high, "count": data}).to_csv("data.csv")
+    unit, size = ("MeV", 1000) if form == "in MeV" else ("GeV", 1)
+    scale = 1 / (high - low) if form == "density" else 1
+    columns = {f"low [{unit}]": low * size, f"high [{unit}]": high * size}
+    pd.DataFrame(columns | {"mc": simulated * scale, "error": simulated**0.5 * scale}).to_csv(
+        "t.csv"
+    )
+    run(
+        *[
+            "data.csv",
+            "--background-template",
+            "t.csv",
+            "--width",
+            "0.05",
+            "--toys",
+            "50",
+            "--save",
+            "s.json",
+        ]
+    )
+    model = bs.GaussianProcess(template=(simulated, EDGES[kept]))
+    alone = bs.search((data, EDGES[kept]), 0.05, background=model, toys=1)
+    assert bs.load("s.json").searches["data.csv"].local_z == pytest.approx(alone.local_z, abs=1e-3)
 
 
 def test_lists_of_objects_are_taken_by_place(shared_data):
@@ -171,6 +287,9 @@ def test_a_resonance_among_events_is_found_in_its_combination_and_category():
         ("events.parquet --objects l1,l2 --select l1_pt<0", "no event"),
         ("events.parquet --objects l1,l2 --rebin 2", "applies to spectra"),
         ("events.parquet --objects l1,l2 --bin-width 5", "share of the mass"),
+        ("events.parquet massless.parquet --objects l1,l2", "only one of this and"),
+        ("massless.parquet events.parquet --objects l1,l2", "only one of this and"),
+        ("many.root --background-template first.root", "no template for 'sr/b', only 'sr/a'"),
         ("many.root --veto 5 6", "covers no bin"),
         ("many.root --known one.csv", "or a line shape"),
         ("many.root --background-template two.csv", "has no template"),
@@ -182,6 +301,9 @@ def test_a_resonance_among_events_is_found_in_its_combination_and_category():
 )
 def test_bad_input_is_refused_in_one_line(line, cause):
     pq.write_table(pa.table(events(5000)), "events.parquet")
+    pd.DataFrame(events(50)).drop(columns="l2_mass").to_parquet("massless.parquet")
+    with uproot.recreate("first.root") as file:
+        file["sr/a"] = COUNTS[2], EDGES
     outcome = run(*line.split())
     assert (outcome.exit_code, outcome.stderr.count("\n")) == (1, 1)
     assert cause in outcome.stderr

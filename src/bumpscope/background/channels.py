@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import product, repeat
 from numbers import Real
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -58,7 +60,7 @@ def named(histograms: Any) -> dict[str, Any]:
     """Each channel's histogram by its name. A lone histogram has none."""
     if isinstance(histograms, Spectra):
         return dict(zip(histograms.names, histograms, strict=True))
-    if isinstance(histograms, Mapping):
+    if isinstance(histograms := by_category(histograms), Mapping):
         channels = {str(name): each for name, each in histograms.items()}
         if len(channels) < len(histograms):
             raise InputError(f"the channels' names must differ as text; got {list(histograms)}")
@@ -69,6 +71,30 @@ def named(histograms: Any) -> dict[str, Any]:
     if not channels:
         raise InputError("expected at least one channel; got none")
     return channels
+
+
+def by_category(given: Any) -> Any:
+    """A UHI histogram of a mass and categories as a dict by category, and anything else as it is.
+
+    With several axes of categories, the names are like "ee/tagged".
+    """
+    axes = given.axes if hasattr(given, "variances") and hasattr(given, "axes") else ()
+    masses = [at for at, axis in enumerate(axes) if not axis.traits.discrete]
+    if len(axes) < 2 or len(masses) != 1:
+        return given
+    # A ROOT file's axes, like hist's, give their categories by position.
+    others = ([str(axis[at]) for at in range(len(axis))] for axis in axes if axis.traits.discrete)
+    mass = axes[masses[0]]
+    rows = (
+        repeat(None) if each is None else np.moveaxis(each, masses[0], -1).reshape(-1, len(mass))
+        for each in (given.values(), given.variances())
+    )
+    return {
+        "/".join(names): SimpleNamespace(
+            axes=[mass], kind=given.kind, values=lambda v=values: v, variances=lambda v=errors: v
+        )
+        for names, values, errors in zip(product(*others), *rows, strict=False)
+    }
 
 
 def in_order(histograms: Any, given: Any, what: str) -> Any:

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from contextlib import suppress
 
 import numpy as np
 
@@ -16,51 +13,46 @@ from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
 from bumpscope.features.fourvectors.kinematics import FourVector, four_vector
 from bumpscope.features.fourvectors.naming import object_columns
-from bumpscope.features.inputs.table import (
-    PLACEHOLDERS,
-    named_columns,
-    names_of,
-    numbers,
-    numeric_columns,
-    with_nan,
-)
-from bumpscope.io.events.tables.stream import open_tables, stream
-from bumpscope.io.events.tables.table import CHUNK_VALUES, EventTable
+from bumpscope.features.inputs.table import PLACEHOLDERS, names_of, numbers, with_nan
+from bumpscope.io.events.tables.friends import Tables
+from bumpscope.io.events.tables.stream import notes_of, stream
 from bumpscope.io.events.weights import checked_weights, default_weight
-from bumpscope.io.sources import Source, find_sources
-from bumpscope.names import listing
+from bumpscope.io.sources import naming
+from bumpscope.io.text.numerals import BLANKS, is_number
+from bumpscope.names import find_column, listing
 
-#: Cuts by name, or texts: a cut, "name=cut", or a column with a category for each of its values.
+#: Cuts by name, or texts: a cut, "name=cut", "column=value", or a column with a category for each
+#: of its values.
 Categories = Mapping[str, str] | Sequence[str] | str
 
 _MOST_VALUES = 1000
 _NAMED = re.compile(r"\s*([\w+-]+)\s*=(?!=)(.+)", re.S)
 
 
-@dataclass(frozen=True)
-class EventChunk:
-    """An object that an event lacks has NaN in its vector."""
-
-    vectors: dict[str, FourVector]
-    categories: dict[str, BoolArray]
-    weights: FloatArray | None
-
-
 def event_chunks(
-    events: Any,
+    tables: Tables,
     objects: Sequence[str],
     categories: Categories,
     notes: list[str],
     select: str | None = None,
     weight: str | None = None,
-    decimal: str | None = None,
-) -> Iterator[EventChunk]:
-    """From files or a table. What is decided on the way is added to `notes`."""
-    tables = _tables(events, decimal)
-    kinds = tables[0][1].kinds
-    notes += dict.fromkeys(note for _, table in tables for note in table.notes)
+) -> Iterator[tuple[dict[str, FourVector], dict[str, BoolArray], FloatArray | None]]:
+    """Each object's vectors, each category's events, and the weights. Decisions go into `notes`.
+
+    An object that an event lacks has NaN in its vector.
+    """
+    first, kinds = tables[0][0], tables[0][1].kinds
+    notes += notes_of(tables)
     weight = default_weight(tables, notes) if weight is None else weight
     parts = dict(part for name in objects for part in _parts(name, kinds))
+    for source, table in tables:
+        with naming(source):
+            for name, own in (part for each in objects for part in _parts(each, table.kinds)):
+                if odd := own.keys() ^ parts.get(name, {}).keys():
+                    raise InputError(
+                        f"only one of this and {first} gives {name!r} its {listing(sorted(odd))}; "
+                        "an object needs the same columns in every file"
+                    )
     if massless := [name for name, own in parts.items() if len(own) == 3]:
         notes.append(f"Took {listing(massless)} as massless, for lack of an energy or a mass.")
     cuts, splits = _categories(categories, kinds)
@@ -70,25 +62,8 @@ def event_chunks(
         passing = {name: chunk[cut] > 0 for name, cut in cuts.items()}
         for name, column in splits.items():
             passing |= _by_value(name, chunk[column])
-        yield EventChunk(
-            {name: _vector({key: chunk[own[key]] for key in own}) for name, own in parts.items()},
-            passing,
-            checked_weights(chunk[weight]) if weight else None,
-        )
-
-
-def _tables(events: Any, decimal: str | None) -> list[tuple[Source, EventTable]]:
-    listed = events if isinstance(events, list | tuple) else [events]
-    if all(isinstance(each, str | os.PathLike) for each in listed):
-        return open_tables(find_sources(events), decimal)
-    columns = named_columns(events)
-    if not all(
-        hasattr(each, "__getitem__") and hasattr(each, "__len__") for each in columns.values()
-    ):
-        raise InputError("objects need a table of events, whose columns are arrays")
-    if isinstance(events, Mapping) and (weights := getattr(events, "weights", None)) is not None:
-        columns["weight"] = weights
-    return [(Source(Path("the table")), _MemoryTable(columns))]
+        vectors = {name: _vector(own, chunk) for name, own in parts.items()}
+        yield vectors, passing, checked_weights(chunk[weight]) if weight else None
 
 
 def _parts(name: str, kinds: Mapping[str, str]) -> Iterator[tuple[str, dict[str, str]]]:
@@ -106,11 +81,9 @@ def _parts(name: str, kinds: Mapping[str, str]) -> Iterator[tuple[str, dict[str,
 
 
 @np.errstate(all="ignore")
-def _vector(components: Mapping[str, np.ndarray]) -> FourVector:
+def _vector(parts: Mapping[str, str], chunk: Mapping[str, np.ndarray]) -> FourVector:
     """Tables mark a missing object with NaN, with -999, or with no momentum."""
-    columns = {
-        f"x_{key}": numbers(values, f"an object's {key}") for key, values in components.items()
-    }
+    columns = {f"x_{key}": numbers(chunk[parts[key]], f"an object's {key}") for key in parts}
     vector = four_vector({key: with_nan(columns[key], PLACEHOLDERS) for key in columns}, "x")
     return FourVector(np.where(vector.pt > 0, vector.e, np.nan), vector.px, vector.py, vector.pz)
 
@@ -119,21 +92,41 @@ def _categories(
     categories: Categories, kinds: Mapping[str, str]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """By name: the cuts, as expressions that are 1 or 0, and the columns to split by."""
+    splits = {}
     if isinstance(categories, Mapping):
-        pairs, splits = [(str(name), cut) for name, cut in categories.items()], {}
+        pairs = [(str(name), cut) for name, cut in categories.items()]
     else:
         texts = names_of(categories)
-        splits = {text: f"`{text}`" for text in texts if text in kinds}
-        named = {text: _NAMED.fullmatch(text) for text in texts if text not in kinds}
-        pairs = [(match[1], match[2]) if match else (text, text) for text, match in named.items()]
+        splits = {name: f"`{name}`" for text in texts if (name := _column(text, kinds))}
+        pairs = [_named_cut(text, kinds) for text in texts if not _column(text, kinds)]
     cuts = {name: f"where({Expression(cut, kinds).text}, 1, 0)" for name, cut in pairs}
     if len(cuts) < len(pairs):
         raise InputError(f"the categories' names must differ; got {listing(n for n, _ in pairs)}")
     return cuts if cuts or splits else {"": "1"}, splits
 
 
+def _column(name: str, kinds: Mapping[str, str]) -> str | None:
+    with suppress(InputError):
+        return find_column(name, list(kinds))
+    return None
+
+
+def _named_cut(text: str, kinds: Mapping[str, str]) -> tuple[str, str]:
+    """In `nJet=2` and `flavour=mu`, a column is compared with a value."""
+    if not (match := _NAMED.fullmatch(text)):
+        return text, text
+    column, value = _column(match[1], kinds), match[2].strip(" '\"")
+    if column and kinds[column] == "text" and re.fullmatch(r"[\w +-]+", value):
+        return f"{column}={value}", f"`{column}` == {value!r}"
+    if column and (is_number(value) or value.lower() in ("true", "false")):
+        return f"{column}={value}", f"`{column}` == {value.lower()}"
+    return match[1], match[2]
+
+
 def _by_value(name: str, column: np.ndarray) -> dict[str, BoolArray]:
-    values = np.unique(column[column == column])  # NaN is in no category.
+    """An event whose value is missing is in no category."""
+    values = np.unique(column)
+    values = values[~np.isin(values, BLANKS) if values.dtype.kind == "U" else values == values]
     if len(values) > _MOST_VALUES:
         raise InputError(
             f"a column of categories has at most {_MOST_VALUES:,} values, and {name!r} has more; "
@@ -141,23 +134,3 @@ def _by_value(name: str, column: np.ndarray) -> dict[str, BoolArray]:
         )
     spelt = (f"{value:.15g}" if isinstance(value, float) else value for value in values.tolist())
     return {f"{name}={text}": column == value for text, value in zip(spelt, values, strict=True)}
-
-
-@dataclass(frozen=True)
-class _MemoryTable:
-    columns: Mapping[str, Any]
-    rows = None
-    notes = ()
-
-    @property
-    def kinds(self) -> dict[str, str]:
-        firsts = {name: np.asarray(column[:1]).tolist() for name, column in self.columns.items()}
-        return {n: "text" if v and isinstance(v[0], str) else "number" for n, v in firsts.items()}
-
-    def chunks(self, names: Sequence[str]) -> Iterator[dict[str, np.ndarray]]:
-        kinds = self.kinds
-        texts = {n: np.asarray(self.columns[n]).astype(str) for n in names if kinds[n] == "text"}
-        arrays = numeric_columns(self.columns, [n for n in names if n not in texts]) | texts
-        size = CHUNK_VALUES // len(names)
-        for start in range(0, len(arrays[names[0]]), size):
-            yield {name: array[start : start + size] for name, array in arrays.items()}

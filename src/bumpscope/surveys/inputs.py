@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,22 +9,35 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from bumpscope.background.channels import Spectra, as_spectra
+from bumpscope.background.channels import Spectra, as_spectra, by_category
 from bumpscope.errors import InputError
-from bumpscope.io.sources import Source, Sources, find_sources, naming
-from bumpscope.io.spectra.catalogue import find_format, list_spectra
+from bumpscope.io.sources import (
+    Source,
+    Sources,
+    advising_own_options,
+    find_sources,
+    is_table,
+    naming,
+)
+from bumpscope.io.spectra.bins import Range, checked_range
+from bumpscope.io.spectra.catalogue import open_spectra
 from bumpscope.io.spectra.interpretation import Interpretation, interpret
 from bumpscope.io.spectra.series import Entry, NotASpectrumError, pick
-from bumpscope.names import listing
+from bumpscope.names import listing, matching
+from bumpscope.spectrum import Spectrum
 
 
 @dataclass(frozen=True)
 class Collection:
-    """Each of `spectra` has one channel or several. `skipped` says why others cannot be used."""
+    """Each of `spectra` has one channel or several. `skipped` says why others cannot be used.
+
+    `scans` has the ranges of masses to scan by default, where those are not the whole spectrum.
+    """
 
     spectra: dict[str, Spectra] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    scans: dict[str, list[list[float]]] = field(default_factory=dict)
 
     @contextmanager
     def trying(self, name: str) -> Iterator[None]:
@@ -33,33 +45,37 @@ class Collection:
         if name in self.spectra or name in self.skipped:
             raise InputError(f"the spectra's names must differ; {name!r} appears twice")
         try:
-            yield
+            with naming(""):
+                yield
+        except NotASpectrumError:
+            self.skipped[name] = "it lists events; name their objects, with --objects"
         except InputError as error:
             self.skipped[name] = str(error)
 
 
-def collected(given: Any) -> Collection:
-    """From a dict of histograms, a list of them, or the names of files."""
+def collected(given: Any, range: Range | None = None, **reading: Any) -> Collection:
+    """From a dict or list of histograms, one with a category axis, or the names of files."""
     if isinstance(given, Collection):
         return given
-    if isinstance(given, str | os.PathLike):
-        return read_spectra(given)
+    given = [given] if isinstance(given, str | os.PathLike) else by_category(given)
     if isinstance(given, Mapping):
         pairs = given.items()
-    elif isinstance(given, Iterable) and not any(hasattr(given, a) for a in ("axes", "columns")):
+    elif isinstance(given, Iterable) and not (hasattr(given, "axes") or is_table(given)):
         given = list(given)
         if given and all(isinstance(each, str | os.PathLike) for each in given):
-            return read_spectra(given)
+            return read_spectra(given, range=range, **reading)
         pairs = {f"spectrum {number}": each for number, each in enumerate(given, 1)}.items()
     else:
         raise InputError(
             f"expected a dict or list of spectra, or the names of files; got {type(given).__name__}"
             ". For one spectrum use search, and for a table of events name its objects"
         )
+    ends = checked_range(range)
     found = Collection()
     for name, histogram in pairs:
         with found.trying(str(name)):
-            found.spectra[str(name)] = as_spectra(histogram)
+            channels = as_spectra(histogram)
+            found.spectra[str(name)] = channels.replaced(each.restrict(*ends) for each in channels)
     return found
 
 
@@ -72,31 +88,45 @@ def read_spectra(files: Sources, decimal: str | None = None, **reading: Any) -> 
     sources, found = find_sources(files), Collection()
     is_one_file = len({source.path for source in sources}) == 1
     for source in sources:
-        own: dict[str, Any] = {k: v for k, v in source.options.items() if k != "decimal"}
-        settings = Interpretation(**reading | own)
+        settings = Interpretation(**reading).of(source)
         with ExitStack() as stack:
             entries: Sequence[Entry] = ()
-            with found.trying(str(source)), _naming_cause():
-                if find_format(source) == "ROOT":
-                    from bumpscope.io.spectra.formats.root import kept_open
-
-                    stack.enter_context(kept_open(source))
-                held = list_spectra(source, source.options.get("decimal", decimal))
+            with found.trying(str(source)):
+                held = stack.enter_context(open_spectra(source, decimal))
                 entries = _chosen(held, source, found.notes)
             for entry in entries:
-                is_lone = source.part is None and len(entries) == 1
                 name = entry.name if is_one_file else f"{source.path}:{entry.name}"
-                name = str(source.path) if is_lone else name
-                with found.trying(name), _naming_cause():
-                    spectrum = interpret(entry.load(), settings)
-                    is_data = settings.role == "data"
-                    found.spectra[name] = as_spectra(spectrum) if is_data else Spectra([spectrum])
+                name = str(source.path) if source.part is None and len(entries) == 1 else name
+                with found.trying(name):
+                    found.spectra[name] = as_spectra(interpret(entry.load(), settings))
     return found
 
 
-def matches(name: str, pattern: str) -> bool:
-    """Brackets are an index or a unit in a name, so only * and ? are wild."""
-    return fnmatch.fnmatchcase(name, pattern.replace("[", "[[]"))
+def read_templates(
+    files: Sources, data: Collection, decimal: str | None, **reading: Any
+) -> dict[str, list[Spectrum]]:
+    """For each spectrum, one from each file: that of its name, or else the file's only one.
+
+    A template that has the name of one spectrum is not that of the others.
+    """
+    templates: dict[str, list[Spectrum]] = {name: [] for name in data.spectra}
+    names = [*data.spectra, *data.skipped]
+    for source in find_sources(files):
+        with advising_own_options(source), naming(source), open_spectra(source, decimal) as held:
+            entries = {entry.name: entry for entry in _chosen(held, source, [])}
+            only, *others = entries
+            is_for_all = not others and (source.part is not None or only not in names)
+            if is_for_all:
+                data.notes.append(f"Took {only!r} of {source.path} as every spectrum's template.")
+            for name, (spectrum,) in data.spectra.items():
+                if not (entry := entries.get(only if is_for_all else name)):
+                    raise InputError(
+                        f"it has no template for {name!r}, only {listing(entries, 8)}; "
+                        f"to take one for all spectra, name it, as {source.path}:{only}"
+                    )
+                like = Interpretation(role="background", data=spectrum, **reading).of(source)
+                templates[name].append(interpret(entry.load(), like))
+    return templates
 
 
 def _chosen(held: Sequence[Entry], source: Source, notes: list[str]) -> list[Entry]:
@@ -112,19 +142,7 @@ def _chosen(held: Sequence[Entry], source: Source, notes: list[str]) -> list[Ent
             notes.append(f"Took only the counts from {source}; {source}:* takes every column.")
         return chosen
     part = source.part.strip("/")
-    chosen = [e for e in entries if matches(e.name, part) or matches(e.name, f"{part}/*")]
+    chosen = [e for e in entries if matching(part, [e.name]) or matching(f"{part}/*", [e.name])]
     if not chosen and {"*", "?"} & set(part):
         raise InputError(f"no spectrum matches; it has {listing((e.name for e in entries), 12)}")
     return chosen or [pick(held, source.part)[0]]
-
-
-@contextmanager
-def _naming_cause() -> Iterator[None]:
-    """A file that is cut short is bad input too."""
-    try:
-        with naming("it"):
-            yield
-    except InputError as error:
-        if isinstance(cause := error.__cause__, NotASpectrumError):
-            raise InputError("it lists events; name their objects, with --objects") from error
-        raise cause if isinstance(cause, InputError) else error from None

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from scipy.special import bdtrc
+import numpy as np
+from scipy.special import bdtrc, log_ndtr
 
 from bumpscope.errors import InputError
 from bumpscope.names import listing
@@ -61,6 +62,7 @@ class Survey(Result):
         seed: int,
         notes: Sequence[str] = (),
     ) -> Survey:
+        searches = {name: _below_local(found) for name, found in searches.items()}
         names = ranked(searches)
         whole = _over_all(searches[names[0]], len(names))
         return cls(
@@ -151,13 +153,14 @@ class Survey(Result):
         return verdict
 
     def _ranking(self, names: Sequence[str]) -> Table:
-        header = ["", "spectrum", "mass", "width", "local", "p in its spectrum", "over all"]
-        header += ["p of the fit", "explained nearly as well by"]
+        header = ["", "spectrum", "range", "mass", "width", "local", "p in its spectrum"]
+        header += ["over all", "p of the fit", "explained nearly as well by"]
         rows = [
             [
                 str(place),
                 name,
-                _mass(found := self.searches[name]),
+                _range(found := self.searches[name]),
+                _mass(found),
                 f"{found.width:.2%}",
                 f"{found.local_z:.1f}σ",
                 found.significance.describe_p(),
@@ -167,7 +170,7 @@ class Survey(Result):
             ]
             for place, name in enumerate(names, 1)
         ]
-        shown = len(header) - (not any(row[-1] for row in rows))
+        shown = None if any(row[-1] for row in rows) else -1
         return Table("Ranking", header[:shown], [row[:shown] for row in rows])
 
     def _failures(self) -> Table:
@@ -184,6 +187,22 @@ def _over_all(found: Search, spectra: int) -> Significance:
     if has_failed(found):
         own = replace(own, p=1.0, log_p=0.0, error=0.0, is_bound=False)
     return over_all(own, spectra)
+
+
+def _below_local(found: Search) -> Search:
+    """Trials can only lower a significance, whatever bound the far tail gives."""
+    if found.global_z <= max(found.local_z, 0):
+        return found
+    z, p, log_p = found.local_z, found.local_p, float(log_ndtr(-found.local_z))
+    own = replace(found.significance, z=z, p=p, log_p=log_p, error=0.0, is_bound=False)
+    return replace(found, significance=own, global_z=z, global_p=p, global_p_error=0.0)
+
+
+def _range(found: Search) -> str:
+    """The masses that were scanned."""
+    edges = np.concatenate([fit.spectrum.edges for fit in found.backgrounds])
+    spans = found.ranges or [(edges.min(), edges.max())]
+    return ", ".join(f"{float(f'{low:.4g}'):g} to {float(f'{high:.4g}'):g}" for low, high in spans)
 
 
 def _mass(found: Search) -> str:

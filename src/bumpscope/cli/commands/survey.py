@@ -24,10 +24,9 @@ from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
     from bumpscope.result import Result
-    from bumpscope.spectrum import Spectrum
-    from bumpscope.surveys.inputs import Collection
 
 _READING = ("mass_range", "rebin", "values", "gaps", "poisson")
+_EVENTS = ("categories", "select", "weight", "bin_width", "whole_range")
 
 
 @click.command("survey")
@@ -43,9 +42,10 @@ _READING = ("mass_range", "rebin", "values", "gaps", "poisson")
 )
 @click.option(
     "--category",
+    "categories",
     metavar="[NAME=]CUT",
     multiple=True,
-    help="Fill them for the events that pass this cut, or for each value of this column.",
+    help="Fill them where this cut or COLUMN=VALUE holds, or for each value of this column.",
 )
 @click.option(
     "--bin-width",
@@ -79,11 +79,6 @@ _READING = ("mass_range", "rebin", "values", "gaps", "poisson")
 def command(
     files: tuple[str, ...],
     objects: tuple[str, ...],
-    category: tuple[str, ...],
-    bin_width: float | None,
-    whole_range: bool,
-    select: str | None,
-    weight: str | None,
     decimal: str | None,
     scan: Any,
     known: tuple[str, ...],
@@ -96,48 +91,23 @@ def command(
     FILE stands for every spectrum in it, and "many.root:sr/*" for those that match. Quote it, so
     that the shell leaves it alone.
     """
+    from bumpscope.background.gaussian_process import GaussianProcess
     from bumpscope.background.named import model_from_text, names_a_shape, shape_from_text
-    from bumpscope.surveys.filling import fill_spectra, step_for
-    from bumpscope.surveys.inputs import read_spectra
-    from bumpscope.surveys.survey import survey
+    from bumpscope.surveys.inputs import read_templates
+    from bumpscope.surveys.survey import gathered, survey
 
     for text in (text for text in known if not names_a_shape(text)):
         raise InputError(f"in a survey, --known takes MASS,WIDTH or a line shape; got {text!r}")
     model: Any = model_from_text(background)
     reading = {name.removeprefix("mass_"): settings.pop(name) for name in _READING}
-    settings |= {"known": list(map(shape_from_text, known)), "mass_range": scan or None}
-    if objects:
-        if unused := [name for name in reading if reading[name]]:
-            raise InputError(f"--{unused[0]} applies to spectra; cut events with --select")
-        events = {"select": select, "weight": weight, "decimal": decimal}
-        step = step_for(settings["signal"]) if bin_width is None else bin_width
-        spectra = fill_spectra(
-            files, comma_separated(objects), category, step, whole_range, **events
-        )
-    elif category or bin_width or whole_range or select or weight:
-        raise InputError(
-            "--category, --bin-width, --whole-range, --select and --weight apply to events; "
-            "give their --objects"
-        )
-    else:
-        spectra = read_spectra(files, decimal, **reading)
+    events = {name: settings.pop(name) for name in _EVENTS}
+    named = comma_separated(objects) or None
+    spectra = gathered(files, named, settings["signal"], events, decimal=decimal, **reading)
     if background_template:
-        like = {"role": "background", "range": reading["range"], "rebin": reading["rebin"]}
-        templates = {name: read_spectra(name, decimal, **like) for name in background_template}
-        model = {name: _on_templates(model, templates, name) for name in spectra.spectra}
-    return survey(spectra, background=model, **settings)
-
-
-def _on_templates(model: Any, templates: dict[str, Collection], name: str) -> Any:
-    from bumpscope.background.gaussian_process import GaussianProcess
-
-    if not isinstance(model, GaussianProcess):
-        raise InputError("--background-template goes with the background gp")
-    own: list[Spectrum] = []
-    for source, held in templates.items():
-        names = [*held.spectra, *held.skipped]
-        if (key := names[0] if len(names) == 1 else name) not in held.spectra:
-            reason = held.skipped.get(key, "it needs one under each spectrum's name, or one alone")
-            raise InputError(f"{source} has no template for {name!r}: {reason}")
-        own += held.spectra[key]
-    return replace(model, template=own)
+        if not isinstance(model, GaussianProcess):
+            raise InputError("--background-template goes with the background gp")
+        like = {"range": reading["range"], "rebin": reading["rebin"]}
+        templates = read_templates(background_template, spectra, decimal, **like)
+        model = {name: replace(model, template=own) for name, own in templates.items()}
+    shapes = list(map(shape_from_text, known))
+    return survey(spectra, background=model, known=shapes, mass_range=scan or None, **settings)
