@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import awkward as ak
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -256,6 +257,14 @@ def test_lists_of_objects_are_taken_by_place(shared_data):
     with uproot.open(path) as file:
         pairs = np.count_nonzero(file["Events/nJet"].array(library="np") >= 2)
     assert pairs - 3 <= found.spectra["Jet[0]+Jet[1]"][0].values().sum() <= pairs
+
+
+def test_an_awkward_array_of_objects_fills_what_flat_columns_do():
+    table, parts = events(3000), ("pt", "eta", "phi", "mass")
+    pairs = {p: np.column_stack([table[f"l1_{p}"], table[f"l2_{p}"]]).tolist() for p in parts}
+    (listed,) = fill_spectra(ak.Array({"Muon": ak.zip(pairs)}), "Muon").spectra["Muon[0]+Muon[1]"]
+    (flat,) = fill_spectra(table, ["l1", "l2"]).spectra["l1+l2"]
+    assert listed.values().tolist() == flat.values().tolist()
 
 
 def test_a_resonance_among_events_is_found_in_its_combination_and_category():

@@ -117,7 +117,12 @@ class Survey(Result):
             notes.append(f"The table has the first {_ROWS} spectra; a saved result has them all.")
         for name in sound[:1]:
             notes += [f"{name}: {note}" for note in self.searches[name].summary().notes]
-        tables = [self._ranking(sound[:_ROWS]), self._failures(), self._skips()]
+        failures = [(name, str(self.searches[name].goodness)) for name in self.failed]
+        tables = [
+            self._ranking(sound[:_ROWS]),
+            Table("Spectra whose model failed", ("spectrum", "goodness of fit"), failures),
+            Table("Spectra not searched", ("spectrum", "reason"), list(self.skipped.items())),
+        ]
         tables = [table for table in tables if table.rows]
         return Summary("Survey of spectra", self._verdict(), facts, tables, notes)
 
@@ -172,13 +177,6 @@ class Survey(Result):
         ]
         shown = None if any(row[-1] for row in rows) else -1
         return Table("Ranking", header[:shown], [row[:shown] for row in rows])
-
-    def _failures(self) -> Table:
-        rows = [(name, str(self.searches[name].goodness)) for name in self.failed]
-        return Table("Spectra whose model failed", ("spectrum", "goodness of fit"), rows)
-
-    def _skips(self) -> Table:
-        return Table("Spectra not searched", ("spectrum", "reason"), list(self.skipped.items()))
 
 
 def _over_all(found: Search, spectra: int) -> Significance:

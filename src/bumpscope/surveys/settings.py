@@ -83,8 +83,8 @@ def _may_hold_masses(what: str, value: Any) -> bool:
         return any(_may_hold_masses(what, each) for each in value)
     if what in ("width", "signal", "shares"):
         return not isinstance(value, Real | LineShape | None)
-    return not (value is None or (isinstance(value, GaussianProcess) and _is_plain(value)))
+    return not (value is None or _is_plain(value))
 
 
-def _is_plain(model: GaussianProcess) -> bool:
-    return model.template is None and model.mask is None
+def _is_plain(model: Any) -> bool:
+    return isinstance(model, GaussianProcess) and model.template is None and model.mask is None

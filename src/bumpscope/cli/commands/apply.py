@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bumpscope.cli.options.events import COLUMN_OPTIONS
 from bumpscope.cli.options.files import check_output
 from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.parameters import SOURCE, comma_separated, decimal_option, select_option
+from bumpscope.cli.options.parameters import SOURCE, comma_separated
 from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,16 +43,10 @@ if TYPE_CHECKING:
     multiple=True,
     help="Features that the files lack, as 'ht=sum(Jet_pt),met=met/1000'.",
 )
-@click.option("--drop", metavar="A,B", multiple=True, help="Names or patterns not to copy.")
-@select_option
-@click.option(
-    "--placeholder",
-    "placeholders",
-    type=float,
-    multiple=True,
-    help="A further number that stands for a missing value.",
-)
-@decimal_option
+@COLUMN_OPTIONS["drop"]
+@COLUMN_OPTIONS["select"]
+@COLUMN_OPTIONS["placeholders"]
+@COLUMN_OPTIONS["decimal"]
 @click.option("--extrapolate", is_flag=True, help="Take events far outside those of the training.")
 def command(
     saved: Path, files: tuple[str, ...], output: Path, name: str, extrapolate: bool, **settings: Any

@@ -46,7 +46,7 @@ _CLASSES = {
         "--background-file", type=SOURCE, multiple=True, help="Background events, likewise."
     ),
 }
-_COLUMNS = {
+COLUMN_OPTIONS = {
     "weight": weight_option,
     "columns": click.option(
         "--columns",
@@ -71,7 +71,7 @@ _COLUMNS = {
 
 def event_input(labelled: bool = True) -> Decorator:
     """Pass the command `events`, as `read_events` gives them."""
-    options = (_CLASSES if labelled else {}) | _COLUMNS
+    options = (_CLASSES if labelled else {}) | COLUMN_OPTIONS
 
     def decorate(function: Command) -> Command:
         @functools.wraps(function)

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.masks import windows
 from bumpscope.binning import fine_edges
 from bumpscope.errors import InputError
 from bumpscope.io.events.precision import Precision
 from bumpscope.io.events.tables.stream import notes_of, open_tables, stream
 from bumpscope.io.events.weights import checked_weights, default_weight
 from bumpscope.io.sources import Sources, find_sources
-from bumpscope.io.spectra.bins import Range, Windows, checked_range, checked_windows, tidy
+from bumpscope.io.spectra.bins import Range, Windows, checked_range, tidy
 from bumpscope.names import label_and_unit
 from bumpscope.spectrum import MAX_BINS, Spectrum
 
@@ -50,7 +51,7 @@ def histogram_events(
     Where the masses are stored so coarsely that bins hold unequal numbers of the possible values,
     the edges move to halfway between two of those.
     """
-    tables, windows = open_tables(find_sources(source), decimal), checked_windows(blind)
+    tables, blinded = open_tables(find_sources(source), decimal), windows(blind, "blind")
     notes = notes_of(tables)
     weight = default_weight(tables, notes) if weight is None else weight
 
@@ -59,7 +60,7 @@ def histogram_events(
         for _, chunk in stream(tables, wanted, select):
             if text := [wanted[key] for key in wanted if chunk[key].dtype.kind == "U"]:
                 raise InputError(f"{text[0]!r} holds text, which cannot be histogrammed")
-            for low, high in windows.tolist():
+            for low, high in blinded.tolist():
                 hidden = (chunk["mass"] >= low) & (chunk["mass"] < high)
                 chunk = {key: values[~hidden] for key, values in chunk.items()}
             yield chunk["mass"], chunk["weight"].astype(float, copy=False) if weight else None
@@ -85,7 +86,7 @@ def histogram_events(
     if missing:
         notes.append(f"Left out {missing:,.0f} events that have no value of {column}.")
     grid = Spectrum(edges, 0 * entries)
-    for low, high in windows:
+    for low, high in blinded:
         # An open end stops at the last event that may be seen, so a window can lie beyond it.
         if np.ndim(bins) == 0 and np.isinf(ends[[high <= edges[0], low >= edges[-1]]]).any():
             notes.append(f"The blinded range, {low:.10g} to {high:.10g}, lies beyond the bins.")

@@ -72,7 +72,7 @@ def add_columns(
         # Each file is judged by itself, since one may differ from the rest in its units.
         with naming(source):
             inputs = addition.read(table) if addition.read else {n: found[n] for n in needed}
-            passing = _passing(table, select, rows_of(inputs))
+            passing = np.ones(rows_of(inputs), bool) if select is None else _passing(table, select)
             new = addition.compute({name: values[passing] for name, values in inputs.items()})
             kept = [name for name in table.kinds if name not in dropped]
             if clashes := [name for name in new if name in kept or name in defined]:
@@ -109,9 +109,7 @@ def _read(
     return {name: without(values, placeholders) for name, values in found.items()}
 
 
-def _passing(table: EventTable, select: str | None, rows: int) -> BoolArray:
-    if select is None:
-        return np.ones(rows, bool)
+def _passing(table: EventTable, select: str) -> BoolArray:
     cut = Expression(select, table.kinds)
     return np.concatenate(list(map(cut.passes, table.chunks(list(dict.fromkeys(cut.columns))))))
 

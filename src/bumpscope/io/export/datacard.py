@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +19,7 @@ from bumpscope.inference.portable import Portable, portable
 from bumpscope.inference.systematics import Systematics
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.export.interpolation import check_interpolation
+from bumpscope.io.export.layout import parts, with_own_names
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import PathName, Source
 from bumpscope.io.spectra.formats.root import open_root
@@ -68,15 +67,13 @@ def export_combine(
             "export it for pyhf"
         )
     check_interpolation(model)
-    # Combine takes nuisances of one name as one, and no two cards share a background.
-    tag = hashlib.sha256(card.name.encode() + model.data.tobytes()).hexdigest()[:8]
-    model = replace(model, spurious={f"{n}_{tag}": each for n, each in model.spurious.items()})
-    modes = [f"{name}_{tag}" for name in model.modes.names]
-    data, processes = {}, []
-    for channel, name, bins, by_factors in _channels(model):
+    (model, modes), data, processes = with_own_names(model, card), {}, []
+    for channel, name, bins in parts(model):
         data[name] = model.data[bins]
-        processes += _processes(model, channel, name, bins)
-        processes.append(_background(model, modes, name, bins, by_factors))
+        processes += [
+            *_processes(model, channel, name, bins),
+            _background(model, modes, name, bins),
+        ]
     with atomic_path(card) as text, atomic_path(shapes) as root:
         text.write_text(_card(model, modes, data, processes, shapes.name), encoding="utf-8")
         with uproot.recreate(root) as file:
@@ -108,17 +105,6 @@ def _wrote(card: Path, shapes: Path) -> bool:
     return False
 
 
-def _channels(model: Portable) -> Iterator[tuple[int, str, IntArray, bool]]:
-    """Templates add up, so a bin whose background may change much is a channel with factors."""
-    apart = ~model.modes.is_linear
-    for channel, bins in enumerate(model.channels):
-        name = f"channel_{channel + 1}"
-        if not apart[bins].all():
-            yield channel, name, bins[~apart[bins]], False
-        for at in bins[apart[bins]]:
-            yield channel, f"{name}_bin_{at - bins[0]}", np.array([at]), True
-
-
 def _processes(model: Portable, channel: int, name: str, bins: IntArray) -> list[_Process]:
     signal = _Process(name, "signal", model.signal[bins])
     for each in model.variations:
@@ -130,13 +116,11 @@ def _processes(model: Portable, channel: int, name: str, bins: IntArray) -> list
     return [each for each in (signal, *others) if each.events.sum() > _FEWEST_EVENTS]
 
 
-def _background(
-    model: Portable, names: list[str], channel: str, bins: IntArray, by_factors: bool
-) -> _Process:
+def _background(model: Portable, names: list[str], channel: str, bins: IntArray) -> _Process:
     """A card's constraints are centred on 0, so its nominal background is the prior's mean."""
     modes, fitted = model.modes, model.background[bins].clip(_FEWEST_EVENTS)
     exponents = modes.exponents[:, bins]
-    if by_factors:
+    if not modes.is_linear[bins[0]]:
         exponents = exponents / max(np.abs(exponents).sum() / _GREATEST_EXPONENTS, 1)
         factors = dict(zip(names, np.exp(exponents[:, 0]), strict=True))
         return _Process(channel, "background", fitted * np.exp(modes.centres @ exponents), factors)
@@ -178,10 +162,7 @@ def _card(
         table.append([name, kind, *entries])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-    factors = []
-    for each in processes:
-        if each.name in model.spurious:
-            factors.append(f"{each.name} rateParam {each.channel} {each.name} 0 [-7,7]")
+    spurious = [each for each in processes if each.name in model.spurious]
     fit = f"chi2/ndf = {model.goodness.chi2:.1f}/{model.goodness.ndf:.1f}"
     warning = f"# The model failed: it does not describe the data ({fit}). Quote no result from it."
     lines = [
@@ -199,7 +180,7 @@ def _card(
         *rows[:4],
         _RULE,
         *rows[4:],
-        *factors,
+        *(f"{p.name} rateParam {p.channel} {p.name} 0 [-7,7]" for p in spurious),
         *(f"{name} param 0 1" for name in model.spurious),
         # Without this, Combine drops a template's change of normalisation where that is below
         # 0.1%, which freezes a well-measured background. The threshold -1 adds no parameter.

@@ -17,8 +17,8 @@ from bumpscope.spectrum import Spectrum, as_spectrum
 from bumpscope.summary import span
 
 Variable = dict[str, Any]
-#: The name, description and observable of a table, and the content of its file.
-HEPTable = tuple[str, str, str, dict[str, list[Variable]]]
+#: The name, description and observable of a table, its independent and its dependent variables.
+HEPTable = tuple[str, str, str, list[Variable], list[Variable]]
 
 
 def tables_of(item: Any, blind: FloatArray) -> Iterator[HEPTable]:
@@ -88,7 +88,7 @@ def _spectrum(
         description += f" The bins from {' and from '.join(vetoes)} are vetoed: no fit uses them."
     bins = [{"low": float(low), "high": float(high)} for low, high in spectrum.axes[0]]
     axis = _variable(spectrum.label, spectrum.unit, bins)
-    return "Spectrum", description + warning, "N", _content([axis], columns)
+    return "Spectrum", description + warning, "N", [axis], columns
 
 
 def _model(fit: Fit) -> Iterator[Variable]:
@@ -137,11 +137,7 @@ def _limits(limits: Limits) -> HEPTable:
         _variable("Signal width (sigma / mass)", "", _cells(limits.widths)),
     ]
     description = f"{level} CLs upper limits on the signal's {quantity}, observed and expected."
-    return "Limits", description, "N" if unit == "events" else "SIG", _content(axes, columns)
-
-
-def _content(axes: list[Variable], columns: list[Variable]) -> dict[str, list[Variable]]:
-    return {"independent_variables": axes, "dependent_variables": columns}
+    return "Limits", description, "N" if unit == "events" else "SIG", axes, columns
 
 
 def _variable(

@@ -13,12 +13,13 @@ from typing import Any
 import yaml
 
 from bumpscope.background.goodness import worst
+from bumpscope.background.masks import windows
 from bumpscope.errors import InputError, needs_extra
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.export.hepdata_tables import HEPTable, goodness_of_item, tables_of
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import PathName, blaming
-from bumpscope.io.spectra.bins import Windows, checked_windows
+from bumpscope.io.spectra.bins import Windows
 from bumpscope.spectrum import Spectrum
 
 
@@ -38,7 +39,7 @@ def export_hepdata(
     is_archive = check_destination(path)
     if not items:
         raise InputError("give export_hepdata a spectrum or a result to write")
-    tables = [table for item in items for table in tables_of(item, checked_windows(blind))]
+    tables = [table for item in items for table in tables_of(item, windows(blind, "blind"))]
     with atomic_path(path) as scratch:
         folder = scratch.with_name("tables") if is_archive else scratch
         folder.mkdir()
@@ -75,7 +76,7 @@ def _write(
 ) -> None:
     documents: list[dict[str, Any]] = [{"comment": comment}]
     totals, numbers = Counter(name for name, *_ in tables), Counter[str]()
-    for kind, description, observable, content in tables:
+    for kind, description, observable, axes, columns in tables:
         numbers[kind] += 1
         name = f"{kind} {numbers[kind]}" if totals[kind] > 1 else kind
         file = f"{name.lower().replace(' ', '_')}.yaml"
@@ -84,7 +85,7 @@ def _write(
         documents.append(
             {"name": name, "description": description, "keywords": listed, "data_file": file}
         )
-        _dump(folder / file, [content])
+        _dump(folder / file, [{"independent_variables": axes, "dependent_variables": columns}])
     _dump(folder / "submission.yaml", documents)
 
 

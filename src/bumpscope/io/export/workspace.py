@@ -16,6 +16,7 @@ from bumpscope.inference.portable import Portable, portable
 from bumpscope.inference.systematics import Systematics
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.export.interpolation import check_interpolation
+from bumpscope.io.export.layout import parts, with_own_names
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import PathName
 
@@ -45,7 +46,7 @@ def export_pyhf(
     """
     model = portable(spectrum, signal, background, systematics, shares, known, veto)
     check_interpolation(model)
-    content = workspace(model)
+    content = workspace(*with_own_names(model, path))
     with (
         needs_extra("export"),
         warnings.catch_warnings(action="ignore", category=DeprecationWarning),
@@ -59,12 +60,11 @@ def export_pyhf(
     return Export.of("pyhf", [path], model, *(noisy if model.data.max() > _NOISY else []))
 
 
-def workspace(model: Portable) -> dict[str, Any]:
-    """A bin whose background may change much is a channel of its own, with factors for its modes.
+def workspace(model: Portable, names: list[str]) -> dict[str, Any]:
+    """`names` are those of the modes.
 
-    pyhf's shape variations are additive, and would drive such a bin negative. A mode with large
-    factors has its fit moved from 0 to beyond 1, where pyhf's factors are exact powers. It stays
-    there, as the polynomial below could be negative.
+    A mode with large factors has its fit moved from 0 to beyond 1, where pyhf's factors are exact
+    powers. It stays there, as the polynomial below could be negative.
     """
     modes, used = model.modes, np.concatenate(model.channels)
     is_linear = modes.is_linear
@@ -72,19 +72,11 @@ def workspace(model: Portable) -> dict[str, Any]:
     room = np.minimum(modes.reaches, np.maximum(_FURTHEST / steepest.clip(_MILD), 1))
     fitted = np.where(steepest > _MILD, 1 + room, 0)
     channels, observations = [], []
-    for channel, bins in enumerate(model.channels):
-        name, first = f"channel_{channel + 1}", bins.min(initial=0)
-        parts = {name: bins[is_linear[bins]]}
-        parts |= {f"{name}_bin_{i - first:05}": np.array([i]) for i in bins[~is_linear[bins]]}
-        for part_name, part in parts.items():
-            if len(part):
-                samples = _samples(model, channel, part, fitted)
-                channels.append({"name": part_name, "samples": samples})
-                observations.append({"name": part_name, "data": model.data[part].tolist()})
+    for channel, name, bins in parts(model):
+        channels.append({"name": name, "samples": _samples(model, names, channel, bins, fitted)})
+        observations.append({"name": name, "data": model.data[bins].tolist()})
     parameters: list[dict[str, Any]] = [{"name": "mu", "bounds": [[0, model.highest]]}]
-    for name, at, centre, reach in zip(
-        modes.names, fitted, modes.centres, modes.reaches, strict=True
-    ):
+    for name, at, centre, reach in zip(names, fitted, modes.centres, modes.reaches, strict=True):
         bounds = [[max(at - reach, 1) if at else -reach, at + reach]]
         parameters.append({"name": name, "inits": [at], "auxdata": [at + centre], "bounds": bounds})
     # A workspace has no place for comments but its names.
@@ -102,9 +94,9 @@ def workspace(model: Portable) -> dict[str, Any]:
 
 
 def _samples(
-    model: Portable, channel: int, bins: IntArray, fitted: FloatArray
+    model: Portable, names: list[str], channel: int, bins: IntArray, fitted: FloatArray
 ) -> list[dict[str, Any]]:
-    on_signal = [_free("mu")]
+    on_signal: list[dict[str, Any]] = [{"name": "mu", "type": "normfactor", "data": None}]
     for each in model.variations:
         if channel in each.channels:
             on_signal.append(
@@ -116,21 +108,15 @@ def _samples(
     if model.modes.is_linear[bins[0]]:
         changes = exponents * model.background[bins]
         background = model.background[bins] - fitted @ changes
-        on_background = list(
-            map(_shape, model.modes.names, background - changes, background + changes)
-        )
+        on_background = list(map(_shape, names, background - changes, background + changes))
     else:
         exponents = exponents.clip(-_GREATEST, _GREATEST)
         background = model.background[bins] * np.exp(-fitted @ exponents)
-        on_background = list(map(_factor, model.modes.names, np.exp(exponents[:, 0]).tolist()))
+        on_background = list(map(_factor, names, np.exp(exponents[:, 0]).tolist()))
     samples = [("signal", model.signal[bins], on_signal), ("background", background, on_background)]
     for name, events in model.spurious.items():
         samples.append((name, np.zeros(len(bins)), [_shape(name, -events[bins], events[bins])]))
     return [{"name": name, "data": data.tolist(), "modifiers": on} for name, data, on in samples]
-
-
-def _free(name: str) -> dict[str, Any]:
-    return {"name": name, "type": "normfactor", "data": None}
 
 
 def _factor(name: str, factor: float) -> dict[str, Any]:

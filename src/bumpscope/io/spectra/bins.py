@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray, runs
-from bumpscope.background.masks import windows
 from bumpscope.errors import InputError
 from bumpscope.io.spectra.evidence import is_whole
 from bumpscope.io.spectra.series import RawSeries
@@ -33,10 +32,6 @@ def checked_range(given: Any) -> tuple[float, float]:
     if not ends[0] < ends[1]:
         raise InputError(f"range must go from a low mass to a higher one; got {low} to {high}")
     return ends
-
-
-def checked_windows(blind: Windows) -> FloatArray:
-    return windows(blind, "blind")
 
 
 def contiguous_bins(series: RawSeries) -> tuple[FloatArray, IntArray, list[str]]:

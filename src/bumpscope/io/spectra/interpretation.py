@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.background.masks import windows
 from bumpscope.counting import scatters, without_slight_negatives
 from bumpscope.errors import InputError, check_choice
 from bumpscope.io.sources import Source
@@ -16,7 +17,6 @@ from bumpscope.io.spectra.bins import (
     Windows,
     check_holes_are_empty,
     checked_range,
-    checked_windows,
     contiguous_bins,
 )
 from bumpscope.io.spectra.counts import CountScale, find_scale, refuse_other_quantities
@@ -119,9 +119,9 @@ def _open_bins(
     if reading.unit and not grid.unit:
         raise InputError("it does not state its masses' unit; head their column as `low [TeV]`")
     grid = grid.in_unit(reading.unit) if reading.unit else grid
-    all_edges, windows = grid.edges, checked_windows(reading.blind)
+    all_edges, blinded = grid.edges, windows(reading.blind, "blind")
     grid = grid if reading.range is None else grid.restrict(*checked_range(reading.range))
-    for window in windows:
+    for window in blinded:
         grid = grid.blind(*window)
     rows = rows[np.searchsorted(all_edges, grid.edges[0]) :][: len(grid)]
     holes = (
@@ -136,7 +136,7 @@ def _open_bins(
     variances = None if series.variances is None else np.where(unused, 0, series.variances[rows])
     Spectrum(grid.edges, np.abs(contents), variances)  # A NaN is the cause to name first.
     notes += found
-    outside = (windows < all_edges[0]).any(), (windows > all_edges[-1]).any()
+    outside = (blinded < all_edges[0]).any(), (blinded > all_edges[-1]).any()
     if any(flow and not hidden for flow, hidden in zip(series.flow, outside, strict=True)):
         under, over = (
             "the blinded" if h else f"{n:,.8g}" for n, h in zip(series.flow, outside, strict=True)

@@ -1,6 +1,6 @@
 """A spectrum as a file gives it, before anything is decided, and the choice among several."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -112,11 +112,11 @@ def combined_variances(errors: Sequence[tuple[str, FloatArray]]) -> FloatArray |
     return variances
 
 
-def point_edges(
-    centres: FloatArray, below: FloatArray, above: FloatArray
-) -> tuple[FloatArray, FloatArray] | tuple[None, None]:
-    """A graph's errors in x give the edges of its bins, if it has such errors."""
-    return (centres - below, centres + above) if (below + above).all() else (None, None)
+def graph_series(x: FloatArray, y: FloatArray, errors: Iterable[FloatArray]) -> RawSeries:
+    """`errors` go left, right, down and up. Those in x, if there are any, give the bins' edges."""
+    below, above, down, up = map(np.abs, errors)
+    low, high = (x - below, x + above) if (below + above).all() else (None, None)
+    return RawSeries(y, low, high, x, ((down + up) / 2) ** 2)
 
 
 def _matching(entries: Sequence[Entry], key: str) -> list[Entry]:

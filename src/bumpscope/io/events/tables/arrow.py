@@ -33,7 +33,9 @@ def memory_table(given: Any) -> StoredTable:
 
     Numbers are not copied. The weights of `Events` become the column weight.
     """
-    columns = dict(_fields(given)) if hasattr(given, "layout") else named_columns(given)
+    if hasattr(given, "layout"):
+        given = {".".join(members): column for members, column in leaves(given)}
+    columns = named_columns(given)
     if isinstance(given, Mapping) and (weights := getattr(given, "weights", None)) is not None:
         columns["weight"] = weights
     arrays, kinds = {}, {}
@@ -57,13 +59,13 @@ def memory_table(given: Any) -> StoredTable:
     return StoredTable(kinds, read, len(table))
 
 
-def _fields(records: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Of an awkward array. Those of an inner record are named as in ROOT, `Jet.pt`."""
-    for field in records.fields:
-        if (column := records[field]).fields:
-            yield from _fields(column, f"{prefix}{field}.")
-        else:
-            yield prefix + field, column
+def leaves(array: Any, above: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """The columns in an awkward array's records, with the fields that lead to each."""
+    if not array.fields:
+        yield above, array
+    # ROOT's bookkeeping begins with @.
+    for field in (field for field in array.fields if not field.startswith("@")):
+        yield from leaves(array[field], (*above, field))
 
 
 def as_arrow(column: Any) -> pa.Array | pa.ChunkedArray:

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
+import awkward as ak
 import numpy as np
+import pyarrow as pa
 import uproot
 
 from bumpscope.errors import InputError
-from bumpscope.io.events.tables.arrow import as_arrow
-from bumpscope.io.events.tables.table import KINDS, Batch, StoredTable
+from bumpscope.io.events.tables.arrow import as_arrow, leaves
+from bumpscope.io.events.tables.table import KINDS, Batch, StoredTable, kind_of
 from bumpscope.io.sources import Source
 from bumpscope.io.spectra.formats.root import TREES, open_root
 from bumpscope.names import listing
@@ -124,16 +126,9 @@ def _branches(
             yield ".".join([name, *members]), at, members, kind
 
 
-def _members(form: Any, above: Members = (), depth: int = 0) -> Iterator[tuple[Members, str]]:
-    if form.is_record:
-        for field, content in zip(form.fields, form.contents, strict=True):
-            if not field.startswith("@"):
-                yield from _members(content, (*above, field), depth)
-    elif form.parameter("__array__") == "string" and not depth:
-        yield above, "text"
-    elif (form.is_list or form.is_option) and not form.parameter("__array__"):
-        yield from _members(form.content, above, depth + form.is_list)
-    elif form.is_numpy and depth + len(form.inner_shape) < 2:
-        yield above, "list" if depth or form.inner_shape else "number"
-    else:
-        yield above, f"{'var * ' * depth}{form.type}, which is not read"
+def _members(form: Any) -> Iterator[tuple[Members, str]]:
+    for members, column in leaves(ak.Array(form.length_zero_array())):
+        kind = None
+        with suppress(pa.ArrowException, TypeError, ValueError):
+            kind = kind_of(as_arrow(column).type)
+        yield members, kind if kind in KINDS else f"{column.type.content}, which is not read"

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,21 +17,15 @@ _EDGE_WORDS = (
 )
 
 
-@dataclass(frozen=True)
-class ColumnAxis:
-    """`positions` are the `low`, `high` or `centres` of a Series; `columns` those it uses up."""
-
-    columns: Sequence[TitledColumn]
-    positions: dict[str, Any]
-    title: str = ""
-    notes: tuple[str, ...] = ()
+#: The columns that give the bins, and the fields of a `RawSeries` that they fill.
+ColumnAxis = tuple[list[TitledColumn], dict[str, Any]]
 
 
 def find_axis(columns: Sequence[TitledColumn], hepdata: bool) -> ColumnAxis | None:
     index = columns[:1] if len(columns) > 2 and _is_index(*columns[:3]) else []
     rest = columns[len(index) :]
     axis = (hepdata and _hepdata_axis(rest)) or _named_axis(rest) or _axis_by_numbers(rest)
-    return axis and ColumnAxis([*index, *axis.columns], axis.positions, axis.title, axis.notes)
+    return axis and ([*index, *axis[0]], axis[1])
 
 
 def _named_axis(columns: Sequence[TitledColumn]) -> ColumnAxis | None:
@@ -63,9 +56,8 @@ def _named_axis(columns: Sequence[TitledColumn]) -> ColumnAxis | None:
         return None
     label, unit = label_and_unit(plain_title(used[0].name))
     label = re.sub(_EDGE_WORDS, "", label).strip(" _-")
-    return ColumnAxis(
-        [*used, width] if width else used, positions, f"{label} [{unit}]" if unit else label
-    )
+    title = f"{label} [{unit}]" if unit else label
+    return [*used, width] if width else used, {**positions, "axis": title}
 
 
 def _hepdata_axis(columns: Sequence[TitledColumn]) -> ColumnAxis | None:
@@ -77,7 +69,7 @@ def _hepdata_axis(columns: Sequence[TitledColumn]) -> ColumnAxis | None:
         return None
     title = lows[0].name[:-4]
     used = [column for column in columns if column.name.lower() == title.lower()] + lows + highs
-    return ColumnAxis(used, {"low": lows[0].numbers, "high": highs[0].numbers}, plain_title(title))
+    return used, {"low": lows[0].numbers, "high": highs[0].numbers, "axis": plain_title(title)}
 
 
 def _fit_together(low: FloatArray, high: FloatArray) -> bool:
@@ -102,14 +94,10 @@ def _axis_by_numbers(columns: Sequence[TitledColumn]) -> ColumnAxis | None:
         for other in range(at + 1, min(len(columns) - 1, 3)):
             low, high = columns[at].numbers, columns[other].numbers
             if len(low) > 1 and (low < high).all() and _fit_together(low, high):
-                used = columns[: other + 1]
-                if len(columns) > other + 2:
-                    middle = columns[other + 1]
-                    used = (
-                        [*used, middle] if np.allclose(middle.numbers, (low + high) / 2) else used
-                    )
-                note = "Took the two columns that fit together as the edges of the bins."
-                return ColumnAxis(used, {"low": low, "high": high}, notes=(note,))
+                after = columns[other + 1 : -1][:1]
+                middle = [each for each in after if np.allclose(each.numbers, (low + high) / 2)]
+                notes = ("Took the two columns that fit together as the edges of the bins.",)
+                return [*columns[: other + 1], *middle], {"low": low, "high": high, "notes": notes}
     # Events are numbered in order too, and then a column of masses stands beside the numbers.
     first, named = columns[0], any(column.name for column in columns)
     numbering = named and (
@@ -121,7 +109,7 @@ def _axis_by_numbers(columns: Sequence[TitledColumn]) -> ColumnAxis | None:
         and all(each.role != "centre" for each in columns)
     ):
         title = "" if first.role == "index" else plain_title(first.name)
-        return ColumnAxis([first], {"centres": first.numbers}, title)
+        return [first], {"centres": first.numbers, "axis": title}
     return None
 
 

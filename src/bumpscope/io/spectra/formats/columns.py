@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.io.spectra.formats.column_axis import ColumnAxis, find_axis
+from bumpscope.io.spectra.formats.column_axis import find_axis
 from bumpscope.io.spectra.formats.column_roles import TitledColumn, names_counts
 from bumpscope.io.spectra.series import Entry, NotASpectrumError, RawSeries, combined_variances
 from bumpscope.names import listing, words
@@ -21,14 +22,14 @@ def list_in_columns(columns: Sequence[TitledColumn], hepdata: bool = False) -> l
     if len(columns) < 2:
         raise not_a_spectrum(names, "it needs a column of masses and one of counts")
     with np.errstate(all="ignore"):
-        axis = find_axis(columns, hepdata)
-    for column in columns[:1] if axis is None else axis.columns:
+        used, bins = find_axis(columns, hepdata) or (columns[:1], {})
+    for column in used:
         if column.faults:
             raise InputError(next(iter(column.faults.values())))
-    if axis is None:
+    if not bins:
         raise not_a_spectrum(names, "no column holds the edges or the ordered centres of bins")
-    rest = [each for each in columns if each not in axis.columns and each.role != "veto"]
-    vetoed = next((each.numbers > 0 for each in columns if each.role == "veto"), None)
+    rest = [each for each in columns if each not in used and each.role != "veto"]
+    bins["vetoed"] = next((each.numbers > 0 for each in columns if each.role == "veto"), None)
     if any(column.name for column in rest):
         owned = _named_errors(
             [each for each in rest if each.role not in ("index", "x error")], hepdata
@@ -40,7 +41,7 @@ def list_in_columns(columns: Sequence[TitledColumn], hepdata: bool = False) -> l
     return [
         Entry(
             column.name or f"column {place}",
-            partial(_series, axis, column, owned[column], vetoed),
+            partial(_series, bins, column, owned[column]),
             default=not hepdata and names_counts(column.name),
         )
         for place, column in enumerate(columns, 1)
@@ -57,7 +58,7 @@ def not_a_spectrum(names: Sequence[str], reason: str) -> InputError:
 
 
 def _series(
-    axis: ColumnAxis, column: TitledColumn, errors: Sequence[TitledColumn], vetoed: BoolArray | None
+    bins: dict[str, Any], column: TitledColumn, errors: Sequence[TitledColumn]
 ) -> RawSeries:
     values, faults = column.numbers, dict(column.faults)
     sizes: dict[str, list[FloatArray]] = {}
@@ -81,15 +82,7 @@ def _series(
         [(label, np.mean(pair, axis=0)) for label, pair in sizes.items()]
     )
     return RawSeries(
-        values,
-        **axis.positions,
-        variances=variances,
-        blank=column.blank,
-        faults=faults,
-        title=column.name,
-        axis=axis.title,
-        notes=axis.notes,
-        vetoed=vetoed,
+        values, variances=variances, blank=column.blank, faults=faults, title=column.name, **bins
     )
 
 

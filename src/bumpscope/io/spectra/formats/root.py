@@ -19,7 +19,7 @@ from bumpscope.io.spectra.series import (
     NotASpectrumError,
     RawSeries,
     combined_variances,
-    point_edges,
+    graph_series,
 )
 from bumpscope.names import listing
 
@@ -151,21 +151,14 @@ def _hepdata(file: Any, histogram: str, graph: str, names: list[str]) -> RawSeri
 
 
 def _graph(graph: Any) -> RawSeries:
-    def member(*names: str) -> FloatArray:
-        name = next((name for name in names if graph.has_member(name)), None)
-        return np.abs(graph.member(name), dtype=float) if name else np.zeros(len(centres))
-
-    centres, values = (np.asarray(graph.member(name), float) for name in ("fX", "fY"))
-    below, above = member("fEXlow", "fEX"), member("fEXhigh", "fEX")
-    variances = ((member("fEYlow", "fEY") + member("fEYhigh", "fEY")) / 2) ** 2
-    low, high = point_edges(centres, below, above)
-    frame = graph.member("fHistogram", none_if_missing=True)
-    titles = [_title(frame, axis) if frame is not None else "" for axis in ("fYaxis", "fXaxis")]
+    x, y = (np.asarray(graph.member(name), float) for name in ("fX", "fY"))
+    members, sides = graph.all_members, ("fEXlow", "fEXhigh", "fEYlow", "fEYhigh")
+    errors = (np.asarray(members.get(side, members.get(side[:3], 0 * x)), float) for side in sides)
+    series, frame = graph_series(x, y, errors), members.get("fHistogram")
+    if frame is not None:
+        series = replace(series, title=_title(frame, "fYaxis"), axis=_title(frame, "fXaxis"))
     # RooFit scales each count to one nominal width.
-    per = graph.member("_nominalBinWidth", none_if_missing=True) if low is not None else None
-    return RawSeries(
-        values, low, high, centres, variances, title=titles[0], axis=titles[1], per=per
-    )
+    return series if series.low is None else replace(series, per=members.get("_nominalBinWidth"))
 
 
 def _errors(file: Any, name: str, names: list[str]) -> FloatArray | None:

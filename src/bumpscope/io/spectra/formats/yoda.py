@@ -10,7 +10,7 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.sources import expected_layout
 from bumpscope.io.spectra.latex import plain_title
-from bumpscope.io.spectra.series import Entry, RawSeries, combined_variances, point_edges
+from bumpscope.io.spectra.series import Entry, RawSeries, combined_variances, graph_series
 
 # HEPData writes a table that has centres and no edges on an axis of integers or strings.
 _DISCRETE = ("BINNEDESTIMATE<I>", "BINNEDESTIMATE<S>")
@@ -44,7 +44,9 @@ def _load(kind: str, body: str, has_raw: bool) -> RawSeries:
     fields = dict(re.findall(r"(?m)^ *([A-Za-z][\w()]*)[:=] *(.*)", head))
     table = np.loadtxt(rows.replace("---", "nan").splitlines(), ndmin=2).T
     if kind == "SCATTER2D":
-        series = _scatter(table)
+        series = replace(
+            graph_series(table[0], table[3], table[[1, 2, 4, 5]]), blank=np.isnan(table[3])
+        )
     elif "Edges(A1)" in fields:
         series = _binned(kind, table, fields)
     else:
@@ -54,12 +56,6 @@ def _load(kind: str, body: str, has_raw: bool) -> RawSeries:
         return replace(series, title=title or "sumw", axis=plain_title(axis))
     is_density = series.low is not None and (has_raw or "ScaledBy" in fields)
     return replace(series, title=title, axis=plain_title(axis), per=1 if is_density else None)
-
-
-def _scatter(table: FloatArray) -> RawSeries:
-    centres, below, above, values, down, up = table[:6]
-    low, high = point_edges(centres, below, above)
-    return RawSeries(values, low, high, centres, _mean_size(down, up) ** 2, np.isnan(values))
 
 
 def _old_histogram(table: FloatArray, head: str) -> RawSeries:
@@ -81,14 +77,10 @@ def _binned(kind: str, table: FloatArray, fields: dict[str, str]) -> RawSeries:
     if kind == "HISTO1D":
         variances = others[0]
     else:
-        sizes = list(map(_mean_size, others[::2], others[1::2]))
+        sizes = (np.abs(others[::2]) + np.abs(others[1::2])) / 2
         labels = re.findall(r'"([^"]*)"', fields.get("ErrorLabels", "")) + [""] * len(sizes)
         variances = combined_variances(list(zip(labels, sizes, strict=False)))
     if discrete:
         return RawSeries(values, centres=axis, variances=variances, blank=blank)
     under, over = np.nan_to_num(table[0, [0, -1]])
     return RawSeries(values, axis[:-1], axis[1:], None, variances, blank, flow=(under, over))
-
-
-def _mean_size(down: FloatArray, up: FloatArray) -> FloatArray:
-    return (np.abs(down) + np.abs(up)) / 2
