@@ -13,7 +13,7 @@ from bumpscope.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-WITH_A_FILE = ["models", "studies", "toys", "bump-hunter"]
+WITH_A_FILE = ["files", "models", "studies", "toys", "bump-hunter"]
 
 
 def examples(page):

@@ -30,8 +30,9 @@ def run(line):
 
 @pytest.mark.filterwarnings("ignore:jsonschema.*:DeprecationWarning", "ignore::RuntimeWarning:pyhf")
 def test_the_examples_run_in_order(spectrum):
-    page, names = Path(__file__).parents[2] / "docs" / "limits.md", {}
-    blocks = re.findall(r"```(python|sh)\n(?!# Fragment)(.*?)```", page.read_text("utf-8"), re.S)
+    docs, names = Path(__file__).parents[2] / "docs", {}
+    text = "".join((docs / page).read_text("utf-8") for page in ("limits.md", "export.md"))
+    blocks = re.findall(r"```(python|sh)\n(?!# Fragment)(.*?)```", text, re.S)
     for language, code in blocks:
         if language == "python":
             exec(code, names)

@@ -36,4 +36,5 @@ def test_the_code_of_the_page_runs_in_order(tmp_path, monkeypatch):
         for line in code.splitlines():
             outcome = CliRunner().invoke(main, shlex.split(line)[1:], catch_exceptions=False)
             assert outcome.exit_code == 0, outcome.output
+    assert "request_memory" in page  # A job needs more than HTCondor's default of 128 MB.
     assert bs.load("survey.json").names[0] == "sr/7"
