@@ -155,6 +155,14 @@ def test_two_units_need_no_conversion_where_no_mass_is_shared():
     assert {each.background.spectrum.vetoed.sum() for each in found.searches.values()} == {10}
 
 
+@pytest.mark.parametrize("range", [None, (120, 400)])
+def test_a_negative_sum_of_weights_is_taken_as_search_takes_it(range):
+    counts = spectrum(0).values()
+    weighted = bs.Spectrum(EDGES, np.append(counts[:-1], -1), 2 * counts)
+    own = bs.survey({"a": weighted}, 0.04, range=range, toys=50, rng=0).searches["a"]
+    assert own == bs.search(weighted.restrict(*range or ()), 0.04, toys=50, rng=own.seed)
+
+
 def test_a_list_is_numbered_and_an_entry_may_have_channels():
     found = bs.survey(
         [[spectrum(0), spectrum(1)], (spectrum(2).values(), EDGES)],

@@ -24,7 +24,7 @@ from bumpscope.io.spectra.catalogue import open_spectra
 from bumpscope.io.spectra.interpretation import Interpretation, interpret
 from bumpscope.io.spectra.series import Entry, NotASpectrumError, pick
 from bumpscope.names import listing, matching
-from bumpscope.spectrum import Spectrum
+from bumpscope.spectrum import Spectrum, as_spectrum
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,10 @@ def collected(given: Any, range: Range | None = None, **reading: Any) -> Collect
     for name, histogram in pairs:
         with found.trying(str(name)):
             channels = as_spectra(histogram)
-            found.spectra[str(name)] = channels.replaced(each.restrict(*ends) for each in channels)
+            if range is not None:
+                kept = (as_spectrum(each.restrict(*ends)) for each in channels)
+                channels = channels.replaced(kept)
+            found.spectra[str(name)] = channels
     return found
 
 
