@@ -79,7 +79,7 @@ def test_a_histogram_keeps_the_events_outside_the_range():
     [
         (lambda: bs.Gaussian(800, 40), "sigma / mass"),
         (lambda: bs.Gaussian(np.nan, 0.05), "mass"),
-        (lambda: bs.CrystalBall(800, 0.05, n=1), "above 1"),
+        (lambda: bs.CrystalBall(800, 0.05, n=0), "above 0"),
         (lambda: bs.Voigt(800, 0.05, 2.5), "natural_width"),
         (lambda: bs.Template([0, 0]), "no events"),
         (lambda: bs.Template([1, -1]), "bin 1"),

@@ -87,14 +87,16 @@ class Stack:
         widths = self.widths[which, None] * np.exp(logs.get("resolution", 0))
         if not self._is_gaussian:
             for source, log in logs.items():
-                step = _NUDGE * (widths if source == "mass_scale" else 1)
+                step = _NUDGE * (widths.clip(max=1) if source == "mass_scale" else 1)
                 down, up = (self.moved(which, **logs | {source: log + s}) for s in (-step, step))
                 yield source, (up - down) / (2 * step), (up + down - 2 * shapes) / step**2
         elif logs:
             z = self._distances(which, **logs).clip(-_FAR, _FAR)
             density = np.exp(-0.5 * z * z) / -math.sqrt(2 * math.pi)
             for source in logs:
-                fall = z + 1 / widths if source == "mass_scale" else z
+                fall = (
+                    z + np.sign(self.masses[which, None]) / widths if source == "mass_scale" else z
+                )
                 slope = density * fall
                 yield source, np.diff(slope), np.diff(slope * (z * fall - 1))
 
@@ -116,7 +118,7 @@ class Stack:
     def _distances(self, which: IntArray, mass_scale: Any = 0, resolution: Any = 0) -> FloatArray:
         """Of the borders from each mass, in sigmas."""
         masses = self.masses[which, None] * np.exp(mass_scale)
-        sigmas = masses * self.widths[which, None] * np.exp(resolution)
+        sigmas = np.abs(masses) * self.widths[which, None] * np.exp(resolution)
         return (self.edges[self.borders] - masses) * (1 / sigmas)
 
     def windows(self, mass_scale: Any = 0.0, resolution: Any = 0.0) -> IntArray:

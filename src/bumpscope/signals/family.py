@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from bumpscope.arrays import FloatArray
@@ -47,24 +48,13 @@ class Calculated(Family):
     function: Callable[[float], Any]
     channels: int
     in_order: InOrder
+    span: tuple[float, float] = Family.span
 
     def at(self, mass: float) -> Shapes:
         try:
             return as_shapes(self.in_order(self.function(mass), "signal"), self.channels)
         except InputError as error:
             raise InputError(f"for the signal at the mass {mass:.5g}: {error}") from error
-
-
-class ByChannel(Family):
-    """A function of the mass for each channel, all of which cover `span`."""
-
-    def __init__(
-        self, functions: Sequence[Callable[[float], Signal]], span: tuple[float, float]
-    ) -> None:
-        self.functions, self.span = functions, span
-
-    def at(self, mass: float) -> Shapes:
-        return tuple(function(mass) for function in self.functions)
 
 
 def as_families(signal: Any, edges: Sequence[FloatArray], in_order: InOrder) -> list[Family]:
@@ -77,7 +67,7 @@ def as_families(signal: Any, edges: Sequence[FloatArray], in_order: InOrder) -> 
         each = [as_families(own, [bins], in_order) for own, bins in pairs]
         if any(len(own) > 1 for own in each):
             raise InputError("in a dict of signals, each channel takes one function of the mass")
-        return [_joined([_Only(own) for (own,) in each], [own.span for (own,) in each])]
+        return [_joined([own.at for (own,) in each], [own.span for (own,) in each], in_order)]
     listed = list(signal) if isinstance(signal, list | tuple) else [signal]
     if listed and all(map(_is_function, listed)):
         return [Calculated(Picklable(each), len(edges), in_order) for each in listed]
@@ -91,7 +81,7 @@ def as_families(signal: Any, edges: Sequence[FloatArray], in_order: InOrder) -> 
         by_channel: list[Any] = list(zip(*given, strict=True))
         if all(isinstance(shape, Template) for shapes in given for shape in shapes):
             morphings = list(map(Morphing, by_channel, edges))
-            return [_joined(morphings, [(m.masses.min(), m.masses.max()) for m in morphings])]
+            return [_joined([m.at for m in morphings], [m.span for m in morphings], in_order)]
     raise InputError(
         "signal must be a function of the mass, as lambda m: CrystalBall(m, 0.02), one shape, or "
         f"a list of Templates at several masses; got {signal!r:.80}"
@@ -105,18 +95,15 @@ def _is_function(given: Any) -> bool:
     )
 
 
-@dataclass(frozen=True)
-class _Only:
-    """The one shape of a family for one channel."""
-
-    family: Family
-
-    def __call__(self, mass: float) -> Signal:
-        return self.family.at(mass)[0]
-
-
 def _joined(
-    functions: Sequence[Callable[[float], Signal]], spans: Sequence[tuple[float, float]]
+    each: Sequence[Callable[[float], Shapes]],
+    spans: Sequence[tuple[float, float]],
+    in_order: InOrder,
 ) -> Family:
+    """From the shape of each channel, as a function of the mass within its span."""
     lows, highs = zip(*spans, strict=True)
-    return ByChannel(functions, (float(max(lows)), float(min(highs))))
+    return Calculated(partial(_in_each, each), len(each), in_order, (max(lows), min(highs)))
+
+
+def _in_each(each: Sequence[Callable[[float], Shapes]], mass: float) -> Shapes:
+    return tuple(function(mass)[0] for function in each)

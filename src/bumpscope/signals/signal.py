@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ class Signal(ABC):
 
     @abstractmethod
     def locate(self, edges: FloatArray) -> tuple[float, float]:
-        """The mass, and the width (sigma / mass) of a Gaussian like the signal's core."""
+        """The mass, and the width (sigma / |mass|) of a Gaussian like the signal's core."""
 
     def in_groups(self, edges: FloatArray, borders: IntArray, *factors: Any) -> FloatArray:
         """As `in_bins` with these `factors`, between each of `edges[borders]` and the next."""
@@ -73,6 +73,11 @@ class _Changed(Signal):
         return f"{self.signal!r} with {' and '.join(changes)}"
 
 
+def off_zero(mass: float, sigma: float) -> float:
+    """A mass of 0 moves by a trifle, so that its sigma is still a multiple of it."""
+    return mass or 1e-12 * sigma
+
+
 def as_shapes(signal: Any, channels: int) -> Shapes:
     """One signal for every channel, or a list with its shape in each."""
     shapes = tuple(signal) if isinstance(signal, list | tuple) else (signal,) * channels
@@ -97,20 +102,17 @@ def describe_kind(shapes: Shapes) -> str:
 def _kind(shape: Signal) -> str:
     if isinstance(shape, _Changed):
         return _kind(shape.signal)
-    name, _, text = repr(shape).partition("(")
-    if not name.isidentifier():  # A user's class need have no repr.
-        name = type(shape).__name__
-    settings: dict[str, Any] = (
-        {f.name: getattr(shape, f.name) for f in fields(shape)}
-        if "width=" in text and is_dataclass(shape)
-        else {}
-    )
-    for alpha, power in ("alpha", "n"), ("alpha_high", "n_high"):
-        if settings.get(alpha, 0) is None:
-            settings.pop(power, None)
+    name = repr(shape).partition("(")[0]
+    name = name if name.isidentifier() else type(shape).__name__  # A user's class may have no repr.
+    settings = parameters_of(shape).items()
     shown = ", ".join(
-        f"{key}={value:.4g}"
-        for key, value in settings.items()
-        if isinstance(value, float) and key not in ("mass", "width")
+        f"{key}={value:.4g}" for key, value in settings if key not in ("mass", "width")
     )
-    return name + f"({shown})" * bool(shown)
+    return f"{name}({shown})" if shown else name
+
+
+def parameters_of(shape: Signal) -> dict[str, float]:
+    """Those of a line shape, without any of a tail that it lacks."""
+    own: dict[str, Any] = vars(shape) if is_dataclass(shape) and hasattr(shape, "width") else {}
+    lacking = [key.replace("alpha", "n") for key, value in own.items() if value is None]
+    return {k: value for k, value in own.items() if isinstance(value, float) and k not in lacking}

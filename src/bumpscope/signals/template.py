@@ -14,7 +14,7 @@ from scipy.special import ndtr
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.counting import without_slight_negatives
 from bumpscope.errors import InputError
-from bumpscope.signals.signal import Signal
+from bumpscope.signals.signal import Signal, off_zero
 from bumpscope.spectrum import Spectrum, as_spectrum
 
 # The shares at which two templates' quantiles are matched.
@@ -22,6 +22,8 @@ _LEVELS = ndtr(np.linspace(-6, 6, 1201))
 _POINTS_PER_BIN = 16
 # The interquartile range of a Gaussian, in sigmas.
 _QUARTILES = 1.349
+# A template is cut off if it ends above this share of its height. A Gaussian then lacks 3%.
+_CUT_OFF = 0.17
 
 
 class Template(Signal):
@@ -30,24 +32,27 @@ class Template(Signal):
     `events_per_bin` is an array with an entry for each bin of the data, or a histogram with edges
     of its own, which may be finer than the data's or reach beyond them. `mass` labels the template;
     by default it is the median. A `signed` template may have negative bins, as an interference
-    does; its own edges may also be given as NumPy's pair (values, edges).
+    does; its own edges may also be given as NumPy's pair (values, edges). A histogram's
+    statistical errors count in `measure`.
     """
 
     def __init__(
         self, events_per_bin: Any, mass: float | None = None, *, signed: bool = False
     ) -> None:
         try:
-            values, self.edges = (_signed if signed else _unsigned)(events_per_bin)
+            values, self.edges, variance = (_signed if signed else _unsigned)(events_per_bin)
         except InputError as error:
-            hint = "; for a peak and a dip, say that it is signed" * ("negative" in str(error))
-            raise InputError(
-                f"the template is unusable: {str(error).split(';')[0]}{hint}"
-            ) from error
+            cause = str(error).split(";")[0]
+            if not signed and Template(events_per_bin, signed=True).shares.min() < 0:
+                cause += "; for a peak and a dip, say that it is signed"
+            raise InputError(f"the template is unusable: {cause}") from error
         if not values.any():
             raise InputError("the template has no events")
         if mass is not None and not np.isfinite(mass):
             raise InputError(f"a template's mass must be a number; got {mass}")
         self.shares: FloatArray = values / np.abs(values).sum()
+        #: One over its effective number of entries, or 0 if it is exact.
+        self.noise = variance / float(np.abs(values).sum()) ** 2
         self.mass = None if mass is None else float(mass)
 
     @staticmethod
@@ -59,7 +64,7 @@ class Template(Signal):
         Each quantile moves linearly with the mass, so a peak slides instead of splitting in two.
         Templates that are plain arrays need the data's `edges`.
         """
-        between = Morphing(templates, edges)(mass)
+        between = Morphing(templates, edges).at(mass)[0]
         # Their bins may leave a gap, through which the peak has to slide.
         bins = (each._own_edges(edges) for each in templates)
         merged = np.unique(np.concatenate([between.quantiles[::10], *bins]))
@@ -86,7 +91,7 @@ class Template(Signal):
     def locate(self, edges: FloatArray) -> tuple[float, float]:
         own = self._own_edges(edges)
         median = float(_quantiles(own, self.shares, 0.5))
-        return median if self.mass is None else self.mass, _width(self._sigma(own), median)
+        return _located(median if self.mass is None else self.mass, median, self._sigma(own))
 
     def _sigma(self, own: FloatArray) -> float:
         """Of a peak and a dip, the larger one sets it."""
@@ -125,26 +130,38 @@ class Morphing:
             raise InputError("interpolation needs two or more templates, each at its own mass")
         return masses
 
-    def __call__(self, mass: float) -> _Morphed:
+    @property
+    def span(self) -> tuple[float, float]:
+        return float(self.masses.min()), float(self.masses.max())
+
+    def at(self, mass: float) -> tuple[_Morphed]:
         masses, order = np.sort(self.masses), np.argsort(self.masses)
         if not masses[0] <= mass <= masses[-1]:
             raise InputError(f"the templates cover {masses[0]:g} to {masses[-1]:g}; got {mass:g}")
         above = max(int(np.searchsorted(masses, mass)), 1)
         part = (mass - masses[above - 1]) / (masses[above] - masses[above - 1])
-        (low, narrow), (high, wide) = (self._curves[each] for each in order[above - 1 : above + 1])
+        pair = [self._curves[each] for each in order[above - 1 : above + 1]]
+        (low, narrow, _), (high, wide, _) = pair
+        if 0 < part < 1 and (ends := [end for *_, cut in pair for end in cut]):
+            raise InputError(
+                f"a template beside {mass:g} is cut off at {ends[0]:g}, so the shapes between "
+                "it and the next are not known; give it bins that hold all of it, or leave it out"
+            )
         quantiles, below = (1 - part) * low + part * high
-        return _Morphed(mass, (1 - part) * narrow + part * wide, quantiles, below)
+        return (_Morphed(mass, (1 - part) * narrow + part * wide, quantiles, below),)
 
     @cached_property
-    def _curves(self) -> list[tuple[FloatArray, float]]:
-        """For each template its quantiles and its signed share below each, and its sigma."""
+    def _curves(self) -> list[tuple[FloatArray, float, FloatArray]]:
+        """For each: its quantiles and its signed share below them, its sigma, and any cut ends."""
         curves = []
         for each in self.templates:
             own = each._own_edges(self.edges)
             quantiles = _quantiles(own, each.shares, _LEVELS)
             below = _distribution(own, each.shares)(quantiles)
             below = below if each.shares.min() < 0 else np.maximum.accumulate(below)
-            curves.append((np.array([quantiles, below]), each._sigma(own)))
+            heights = np.abs(each.shares) / np.diff(own)
+            cut = own[[0, -1]][heights[[0, -1]] > _CUT_OFF * heights.max()]
+            curves.append((np.array([quantiles, below]), each._sigma(own), cut))
         return curves
 
 
@@ -171,25 +188,30 @@ class _Morphed(Signal):
         return self.in_bins(edges[borders], *factors)
 
     def locate(self, edges: FloatArray) -> tuple[float, float]:
-        return self.mass, _width(self.sigma, self.quantiles[len(_LEVELS) // 2])
+        return _located(self.mass, self.quantiles[len(_LEVELS) // 2], self.sigma)
 
     def __repr__(self) -> str:
         return f"Template(mass={self.mass:g})"
 
 
-def _width(sigma: float, median: float) -> float:
-    return float(sigma / max(abs(median), _QUARTILES * sigma))
+def _located(mass: float, median: float, sigma: float) -> tuple[float, float]:
+    """The width is a share of the median, unless that lies too near 0 to stand for the mass."""
+    mass = off_zero(mass, sigma)
+    return mass, float(sigma / abs(median if min(mass, median) > _QUARTILES * sigma else mass))
 
 
-def _unsigned(given: Any) -> tuple[FloatArray, FloatArray | None]:
+def _unsigned(given: Any) -> tuple[FloatArray, FloatArray | None, float]:
+    """Values, any edges, and the summed variance. A histogram of whole numbers is a sample."""
     if hasattr(given, "axes"):
-        return (spectrum := as_spectrum(given)).values(), spectrum.edges
+        values = (spectrum := as_spectrum(given)).values()
+        is_sample = spectrum.has_variances or np.all(values == values.round())
+        return values, spectrum.edges, float(spectrum.variances().sum()) if is_sample else 0
     with suppress(TypeError, ValueError):  # Spectrum has the better message.
         given = without_slight_negatives(np.asarray(given, float))
-    return Spectrum(np.arange(max(np.size(given), 1) + 1), given).values(), None
+    return Spectrum(np.arange(max(np.size(given), 1) + 1), given).values(), None, 0
 
 
-def _signed(given: Any) -> tuple[FloatArray, FloatArray | None]:
+def _signed(given: Any) -> tuple[FloatArray, FloatArray | None, float]:
     values, edges = given, None
     if len(getattr(given, "axes", ())) == 1:
         (axis,) = given.axes
@@ -203,7 +225,7 @@ def _signed(given: Any) -> tuple[FloatArray, FloatArray | None]:
         raise InputError(f"its bins must hold numbers: {error}") from error
     own = np.arange(max(values.size, 1) + 1) if edges is None else edges
     checked = Spectrum(own, np.abs(values))
-    return values, None if edges is None else checked.edges
+    return values, None if edges is None else checked.edges, 0
 
 
 def _quantiles(edges: FloatArray, shares: FloatArray, levels: Any) -> FloatArray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Sequence
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -44,10 +45,11 @@ _LINE_OPTIONS = (
     click.option(
         "--natural-width", metavar="WIDTH", help="Γ / mass, which makes the signal a Voigt."
     ),
+    click.option("--gamma", metavar="GAMMA", help="Γ in the unit of the mass instead."),
     click.option(
         "--phase",
         metavar="RADIANS",
-        help="With --natural-width, an interference: pi/2 is a peak and then a dip.",
+        help="With a natural width, an interference: pi/2 is a peak and then a dip.",
     ),
 )
 _OTHER_OPTIONS = (
@@ -155,16 +157,13 @@ def _lines(arguments: dict[str, Any]) -> Lines:
     """Takes its options out of `arguments`."""
     from bumpscope.signals.recipe import Lines
 
-    settings = {}
-    for name in ("width", "sigma", "low_tail", "high_tail"):
-        settings[name] = [_by_channel(text) for text in arguments.pop(name) or ()] or None
-    for name in ("natural_width", "phase"):
-        settings[name] = None if (text := arguments.pop(name)) is None else _by_channel(text)
-    return Lines(**settings)
+    return Lines(**{field.name: _by_channel(arguments.pop(field.name)) for field in fields(Lines)})
 
 
-def _by_channel(text: str) -> Any:
-    return items if len(items := comma_separated([text])) > 1 else text
+def _by_channel(given: str | tuple[str, ...] | None) -> Any:
+    if not isinstance(given, str):
+        return list(map(_by_channel, given)) if given else None
+    return items if len(items := comma_separated([given])) > 1 else given
 
 
 def _templates(
