@@ -12,14 +12,14 @@ from bumpscope.errors import InputError, check_choice
 CHOICES = {
     "look": ("atlas", "cms", "plain"),
     "cross_section_unit": ("fb", "pb"),
-    "panel": ("significance", "subtracted"),
+    "panel": ("significance", "residuals", "subtracted"),
+    "y_scale": ("linear", "log"),
 }
 # With their units and bounds. An energy beyond any collider's was meant in GeV.
 _NUMBERS = {"luminosity": ("fb⁻¹", 1e6), "energy": ("TeV", 150)}
 _FLAGS = ("mathtext", "fiducial")
-#: Of a title, in characters.
-LONGEST_TEXT = 160
-_LONGEST_LABEL = 32
+#: Of a title, and of a name or a label, in characters.
+LONGEST_TEXT, LONGEST_NAME = 160, 32
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,16 @@ class PlotStyle:
     an efficiency, and otherwise on σ × A × ε × B. `fiducial` says that the acceptance was not
     divided out, so that they are on σ × A × B.
 
-    The `panel` under a spectrum shows each bin's "significance", or the data with the background
-    "subtracted". Every `rebin` bins are drawn as one; by default only very many, or many nearly
-    empty ones, are merged.
+    The `panel` under a spectrum shows each bin's "significance" against the background, its
+    "residuals" against the whole fit, or the data with the background "subtracted". Every `rebin`
+    bins are drawn as one; by default only very many, or many nearly empty ones, are merged.
+
+    `y_scale` is "linear" or "log", for spectra and limits. By default a spectrum that spans less
+    than two decades is linear.
+
+    >>> import bumpscope as bs
+    >>> style = bs.PlotStyle("ATLAS", "Internal", luminosity=140, energy=13, y_scale="log")
+    >>> bs.Dijet(3).fit(bs.demo_spectrum(0).restrict(600, 1600)).save_plot("fit.pdf", style=style)
     """
 
     experiment: str | None = None
@@ -57,6 +64,7 @@ class PlotStyle:
     fiducial: bool | None = None
     panel: str | None = None
     rebin: int | None = None
+    y_scale: str | None = None
 
     def __post_init__(self) -> None:
         for name, value in self._given().items():
@@ -77,7 +85,7 @@ class PlotStyle:
                 if not isinstance(value, bool):
                     raise InputError(f"{name} must be true or false; got {value!r}")
             else:
-                most = _LONGEST_LABEL if name in ("experiment", "status") else LONGEST_TEXT
+                most = LONGEST_NAME if name in ("experiment", "status") else LONGEST_TEXT
                 if not isinstance(value, str) or len(value) > most:
                     raise InputError(
                         f"{name} must be text of at most {most} characters; got {value!r:.60}"

@@ -45,7 +45,7 @@ def test_known_peaks_vetoes_and_shapes_are_stated():
     assert "the shape CrystalBall(" in text
     assert "Gaussian signal" not in text
     plain = describe_method(bs.limits(DATA, bs.Voigt(900, 0.02, 0.02)))
-    assert "the shape Voigt." in plain
+    assert "signals is Voigt(" in plain
     assert not any(word in plain for word in ("vetoed", "Known", "template"))
 
 
@@ -58,7 +58,7 @@ def test_a_template_is_stated():
 
 
 def test_a_survey_states_its_trials_and_one_checksum(tmp_path, monkeypatch):
-    monkeypatch.setattr("bumpscope.report.html._MOST_CHECKSUMS", 1)
+    monkeypatch.setattr("bumpscope.report.html.MOST_NAMES", 1)
     monkeypatch.setattr("bumpscope.report.html._image", lambda *_: "")
     spectra = {f"s{k}": bs.demo_spectrum(0, rng=k).restrict(600, 1400) for k in range(2)}
     bs.survey(spectra, 0.04, rng=0).save_report(path := tmp_path / "report.html")

@@ -149,6 +149,12 @@ def test_a_saved_result_is_restyled_on_the_command_line(limits, tmp_path, monkey
     assert {"LHCb", "M", "Local p"} <= set(words_of("p-local-p.svg"))
 
 
+def test_the_demo_says_what_was_put_into_it():
+    printed = CliRunner().invoke(main, "demo --toys 10 --no-plot").stdout
+    assert "This spectrum is generated" in printed
+    assert "1,000 events at 900 GeV" in printed
+
+
 def test_a_bad_title_is_refused_before_the_work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     outcome = CliRunner().invoke(main, ["demo", "--mathtext", "--x-title", "$m_$"])

@@ -37,6 +37,51 @@ def words(ax):
     return {each.get_text() for each in ax.figure.findobj(Text)}
 
 
+def with_signal(edges, background, signal):
+    total = background + signal
+    return Shown(bs.Spectrum(edges, total), background, total, {"Signal": signal})
+
+
+def two_peaks(seed=0):
+    """On a background that spans one decade, but for an empty bin at its threshold."""
+    edges = np.linspace(100, 200, 101)
+    background = 3000 * np.exp(-np.arange(100) / 45) * np.minimum(np.arange(100) / 4, 1)
+    peaks = [n * np.diff(ndtr((edges - mass) / 2)) for mass, n in ((130, 6000), (170, 3000))]
+    counts = np.random.default_rng(seed).poisson(background + sum(peaks))
+    return bs.Spectrum(edges, counts, unit="GeV"), background
+
+
+@pytest.mark.parametrize("panel", ["significance", "subtracted"])
+@pytest.mark.parametrize("mass", [None, 130, 150, 170])
+def test_the_background_holds_no_peak_and_each_peak_has_its_own_colour(mass, panel):
+    data, background = two_peaks()
+    if mass is None:
+        found = bs.search(data, 0.014, toys=10, rng=0)
+    else:
+        found = bs.extract(data, bs.Gaussian(mass, 2 / mass))
+    upper = panels(found, panel=panel)[0]
+    assert heights(upper, "B of the S+B fit")[10:] == pytest.approx(background[10:], rel=0.1)
+    peaks = [each for each in upper.patches if " at " in str(each.get_label())]
+    masses = sorted(round(float(each.get_label().split()[-2])) for each in peaks)
+    assert masses == sorted({130, 170, mass or 130})
+    assert len({each.get_facecolor() for each in peaks}) == len(peaks)
+
+
+def test_the_lower_panel_can_show_the_residuals_of_the_whole_fit():
+    found = bs.search(two_peaks()[0], 0.014, toys=10, rng=0)
+    assert np.sort(residuals(panels(found)[1])[[29, 69]])[0] > 10
+    upper, lower = panels(found, panel="residuals")
+    assert "Against the whole fit" in words(upper)
+    assert residuals(lower).std() == pytest.approx(1, abs=0.25)
+
+
+def test_the_axis_is_linear_below_two_decades_unless_one_chooses():
+    flat, steep = bs.GaussianProcess().fit(two_peaks()[0]), bs.Dijet(3).fit(bs.demo_spectrum(0))
+    for fit, default in (flat, "linear"), (steep, "log"):
+        scales = [panels(fit, y_scale=each)[0].get_yscale() for each in (None, "linear", "log")]
+        assert scales == [default, "linear", "log"]
+
+
 def test_residuals_are_against_the_fit_without_the_signal():
     found = bs.extract(bs.demo_spectrum(0, rng=3).restrict(600, 1600), bs.Gaussian(640, 0.06))
     assert np.abs(found.joint_background - found.background.expected).max() > 20
@@ -126,11 +171,11 @@ def test_a_dip_is_drawn_below_the_background():
 def test_many_bins_are_merged_without_losing_a_peak(bins):
     edges = np.linspace(0, 1000, bins + 1)
     background, signal = np.full(bins, 2e4 / bins), 500 * np.diff(ndtr((edges - 500) / 2))
-    shown = Shown.of(bs.Spectrum(edges, background + signal), background, signal=signal)
-    merged = shown.for_display()
+    shown = with_signal(edges, background, signal)
+    merged = shown.for_display(PlotStyle())
     assert 0.8 < merged.spectrum.widths[0] <= 2
     assert merged.spectrum.values().sum() == pytest.approx(20_500)
-    assert len(shown.for_display(1).spectrum) == bins
+    assert len(shown.for_display(PlotStyle(rebin=1)).spectrum) == bins
 
 
 def test_uneven_bins_show_events_per_unit_mass_on_a_logarithmic_axis():
@@ -145,7 +190,7 @@ def channel(bins, density, events, low=100, high=160):
     """Flat, with exactly its expected events."""
     edges = np.linspace(low, high, bins + 1)
     background, signal = density * np.diff(edges), events * np.diff(ndtr((edges - 125) / 2))
-    return Shown.of(bs.Spectrum(edges, background + signal), background, None, signal)
+    return with_signal(edges, background, signal)
 
 
 def test_weights_are_purities_and_keep_the_signal():
@@ -171,7 +216,7 @@ def test_the_sum_has_the_spread_that_its_errors_say():
     pulls = []
     for _ in range(100):
         toys = [
-            Shown(each.spectrum.with_values(rng.poisson(each.background)), each.background)
+            Shown.of(each.spectrum.with_values(rng.poisson(each.background)), each.background)
             for each in (fine, coarse)
         ]
         total = weighted_sum(toys, np.array([3, 0.5]))

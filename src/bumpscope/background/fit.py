@@ -32,6 +32,11 @@ class Component:
     def is_peak(self) -> bool:
         return self.kind.startswith("peak")
 
+    @property
+    def is_known(self) -> bool:
+        """Whether it is a resonance that the analyst declared."""
+        return self.kind == "peak (known)"
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(Result):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import gammaincinv, ndtr
@@ -13,99 +14,99 @@ from scipy.special import gammaincinv, ndtr
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.poisson import bin_significance
 from bumpscope.spectrum import Spectrum
+from bumpscope.style import PlotStyle
 
 if TYPE_CHECKING:
     from bumpscope.background.fit import Component, Fit
 
-#: The kind of a component that the analyst declared.
-KNOWN = "peak (known)"
 #: With more bins than this, error bars would merge into a smear.
 FEW_BINS = 300
 # No page resolves more bins than the first number. Nearly empty ones are merged down to the second.
 _MOST_BINS, _MERGED_BINS, _NEARLY_EMPTY = 2500, 100, 25
+#: The name of a background that was fitted together with a peak.
+BESIDE_SIGNAL = "B of the S+B fit"
 _SMALLER_UNITS = {"TeV": "GeV", "GeV": "MeV", "MeV": "keV"}
 
 
 @dataclass(frozen=True, eq=False)
 class Shown:
-    """Events in each bin. `background` includes the `known` peaks, and is uncertain by `errors`.
+    """Events in each bin.
 
-    `total` is the fit with the `signal`, whose own background may be another, and `peaks` are its
-    peaks one by one. `features` are the background's turn-ons, kinks and so on. Any `template` is
-    scaled to the background, to which its statistical errors add the variances `noise`. Each bin is
-    `merged` from this many of the analysis.
+    `background`, which the legend calls `name`, holds no peak but the `known` ones, and is
+    uncertain by `errors`. `total` is the fit with the `peaks`, whose own background may be another.
+    `rival` is the curve of the model `rival_name`, which does without the peak. `features` are the
+    background's turn-ons, kinks and so on. Any `template` is scaled to the background, to which its
+    statistical errors add the variances `noise`. Each bin is `merged` from so many of the analysis.
     """
 
     spectrum: Spectrum
     background: FloatArray
+    total: FloatArray
+    peaks: Mapping[str, FloatArray] = field(default_factory=dict)
+    name: str = "Background"
     errors: FloatArray | None = None
-    signal: FloatArray | None = None
-    total: FloatArray | None = None
     known: FloatArray | None = None
-    peaks: Sequence[FloatArray] = ()
     features: Sequence[Component] = ()
     template: FloatArray | None = None
     noise: FloatArray | None = None
+    rival: FloatArray | None = None
+    rival_name: str = ""
     merged: int = 1
 
     @staticmethod
     def of(
         spectrum: Spectrum,
         background: FloatArray,
-        errors: FloatArray | None = None,
-        signal: FloatArray | None = None,
         components: Sequence[Component] = (),
+        errors: FloatArray | None = None,
     ) -> Shown:
-        total = None if signal is None else background + signal
-        known = _summed([each for each in components if each.kind == KNOWN])
-        peaks = [each.effect for each in found_peaks(components)]
+        """`background` includes the known peaks among `components`. The others are on top of it."""
+        found = [each for each in components if each.is_peak and not each.is_known]
+        peaks = {
+            f"Peak {number} at {at_mass(each.mass, spectrum)}": each.effect
+            for number, each in enumerate(found, 1)
+        }
+        effects = [each.effect for each in components if each.is_known]
+        known = np.sum(effects, axis=0) if effects else None
         features = [each for each in components if not each.is_peak]
-        return Shown(spectrum, background, errors, signal, total, known, peaks, features)
+        name, total = BESIDE_SIGNAL if peaks else "Background", background + sum(peaks.values())
+        return Shown(spectrum, background, total, peaks, name, errors, known, features)
 
     @staticmethod
-    def of_fit(
-        fit: Fit, background: FloatArray | None = None, signal: FloatArray | None = None
-    ) -> Shown:
-        """By default with its own background, and the peaks that it found as the signal."""
-        if background is None:
-            background = fit.expected + sum(c.effect for c in fit.peaks if c.kind == KNOWN)
-            signal = _summed(found_peaks(fit.components))
-        shown, template = (
-            Shown.of(fit.spectrum, background, fit.errors, signal, fit.components),
-            None,
-        )
-        if fit.template is not None:
-            used = fit.spectrum.usable
-            template = fit.template * (fit.expected @ used) / (fit.template @ used)
-        return replace(shown, template=template, noise=fit.template_variances)
+    def of_fit(fit: Fit) -> Shown:
+        background = fit.expected + sum(each.effect for each in fit.peaks if each.is_known)
+        shown = Shown.of(fit.spectrum, background, fit.components, fit.errors)
+        if fit.template is None:
+            return shown
+        scale = (fit.expected @ fit.spectrum.usable) / (fit.template @ fit.spectrum.usable)
+        return replace(shown, template=scale * fit.template, noise=fit.template_variances)
+
+    @property
+    def signal(self) -> FloatArray:
+        """The sum of the peaks."""
+        return sum(self.peaks.values(), np.zeros(len(self.spectrum)))
 
     @property
     def fitted(self) -> BoolArray:
         """The bins that have a residual."""
         return self.spectrum.usable & (self.background > 1e-70)
 
-    def for_display(self, by: int | None = None) -> Shown:
-        """With every `by` bins merged. By default, as many as hide no peak and make it legible."""
-        if (by := by or self._legible()) == 1:
-            return self
-        starts = np.arange(0, len(self.spectrum), by)
+    def curves(self) -> dict[str, Any]:
+        """The fields that have a number for each bin."""
+        return {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
 
-        def summed(events: FloatArray | None) -> FloatArray | None:
-            return None if events is None else np.add.reduceat(events, starts)
-
-        return replace(
-            self,
-            spectrum=self.spectrum.rebin(by).clipped(),
-            background=np.add.reduceat(self.background, starts),
-            errors=summed(self.errors),  # Neighbours' errors are almost fully correlated.
-            signal=summed(self.signal),
-            total=summed(self.total),
-            known=summed(self.known),
-            peaks=[np.add.reduceat(each, starts) for each in self.peaks],
-            template=summed(self.template),
-            noise=summed(self.noise),
-            merged=by,
-        )
+    def for_display(self, style: PlotStyle) -> Shown:
+        """By default, as many bins are merged as hide no peak and make it legible."""
+        shown = self
+        if style.panel == "subtracted" and self.peaks:
+            shown = replace(self, background=self.total - self.signal, name=BESIDE_SIGNAL)
+        if (by := style.rebin or self._legible()) == 1:
+            return shown
+        # Errors add up too, since those of neighbours are almost fully correlated.
+        summed = partial(np.add.reduceat, indices=np.arange(0, len(self.spectrum), by))
+        curves: dict[str, Any] = {name: summed(each) for name, each in shown.curves().items()}
+        curves["peaks"] = {name: summed(each) for name, each in self.peaks.items()}
+        return replace(shown, spectrum=self.spectrum.rebin(by).clipped(), merged=by, **curves)
 
     def per_mass(self) -> tuple[FloatArray, str]:
         """The factor from events to heights, and what the heights are counted in."""
@@ -136,19 +137,17 @@ class Shown:
             band = np.where(self.known > 0.01 * self.background, np.nan, band)
         return band if (band > 0).any() else None
 
-    def significances(self) -> FloatArray:
-        noise = 0 if self.noise is None else self.noise / self.background.clip(1e-80)
-        z = bin_significance(self.spectrum.values(), self.background, self.spectrum.weights + noise)
-        return np.where(self.fitted, z, 0)
+    def significances(self, expected: FloatArray) -> FloatArray:
+        noise = 0 if self.noise is None else self.noise / expected.clip(1e-80)
+        z = bin_significance(self.spectrum.values(), expected, self.spectrum.weights + noise)
+        return np.where(self.spectrum.usable & (expected > 1e-70), z, 0)
 
     def _legible(self) -> int:
         bins = len(self.spectrum)
         by = math.ceil(bins / _MOST_BINS)
         if bins <= FEW_BINS or (by == 1 and np.median(self.spectrum.counts()) >= _NEARLY_EMPTY):
             return by
-        peaks = [
-            np.abs(each) for each in (self.signal, *self.peaks) if each is not None and each.any()
-        ]
+        peaks = [np.abs(each) for each in self.peaks.values() if each.any()]
         # A Gaussian's sum over its height is 2.5 sigmas.
         sigmas = [each.sum() / each.max() / 2.5 for each in peaks]
         most = max(by, int(min([bins / _MERGED_BINS, *sigmas])))
@@ -156,10 +155,5 @@ class Shown:
         return int(round_numbers[round_numbers <= most].max(initial=by))
 
 
-def found_peaks(components: Sequence[Component]) -> list[Component]:
-    """Those that the data showed."""
-    return [each for each in components if each.is_peak and each.kind != KNOWN]
-
-
-def _summed(peaks: Sequence[Component]) -> FloatArray | None:
-    return np.sum([each.effect for each in peaks], axis=0) if peaks else None
+def at_mass(mass: float, spectrum: Spectrum) -> str:
+    return f"{mass:.5g} {spectrum.unit}".strip()

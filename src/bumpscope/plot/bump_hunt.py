@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator, NullLocator
 
-from bumpscope.plot.bins import KNOWN
-from bumpscope.plot.canvas import PowersOfTen
+from bumpscope.plot.bins import Shown
+from bumpscope.plot.canvas import draw_pull_map, shade
 from bumpscope.plot.spectrum import draw_spectrum, label_mass_axis, shade_left_out
 from bumpscope.poisson import bin_significance
 
@@ -29,16 +28,13 @@ def draw_histogram(ax: Axes, found: BumpHunt, scanned: Scanned) -> None:
     cells = scanned.data.cells
     if len(scanned.data.edges) == 1:
         errors = scanned.fit.errors if scanned.fit else scanned.errors
-        components = (
-            [each for each in scanned.fit.components if each.kind == KNOWN] if scanned.fit else []
-        )
-        draw_spectrum(ax, cells, scanned.expected, errors, found.interval, None, components)
+        known = [each for each in scanned.fit.peaks if each.is_known] if scanned.fit else []
+        draw_spectrum(Shown.of(cells, scanned.expected, known, errors), ax, found.interval)
         return
     z = bin_significance(cells.values(), scanned.expected, cells.weights)
-    limit = max(np.abs(z).max(), 3)
-    plane = z.reshape(scanned.data.shape).T
-    mesh = ax.pcolormesh(*scanned.data.edges, plane, cmap="RdBu_r", vmin=-limit, vmax=limit)
-    ax.figure.colorbar(mesh, ax=ax, label="Significance of each cell")
+    draw_pull_map(
+        ax, scanned.data.edges, z.reshape(scanned.data.shape), 3, "Significance of each cell"
+    )
     _frame_plane(ax, scanned)
     _outline(ax, found, "black", "Flagged window")
 
@@ -56,12 +52,7 @@ def draw_tomography(ax: Axes, found: BumpHunt, scanned: Scanned) -> None:
         _frame_plane(ax, scanned)
         _outline(ax, found, "tab:red", "Flagged window")
         return
-    ax.hlines(powers, *scanned.ranges.reshape(-1, 2).T, lw=0.6, alpha=0.6, label="Windows")
-    if found.interval:
-        ax.hlines(powers[0], *found.interval, color="tab:red", lw=2.5, label="Most significant")
-    _frame_tomography(ax, scanned, powers.min(initial=0))
-    shade_left_out(ax, scanned.data.cells)
-    ax.legend(loc="lower right")
+    _draw_windows(ax, [(found, scanned)])
 
 
 def draw_channels(ax: Axes, found: BumpHunt) -> None:
@@ -76,21 +67,9 @@ def draw_channels(ax: Axes, found: BumpHunt) -> None:
             shared = _rectangle([*found.interval, *found.y_interval])
             ax.add_patch(shared).set(color="tab:red", alpha=0.2, lw=0)
         return
-    handles: list[Artist] = []
-    labels = []
-    for index, (channel, scanned) in enumerate(scans):
-        powers, color = scanned.log_p / math.log(10), f"C{index}"
-        ax.hlines(powers, *scanned.ranges.reshape(-1, 2).T, color=color, lw=0.5, alpha=0.3)
-        if channel.interval:
-            handles.append(ax.hlines(powers[0], *channel.interval, color=color, lw=3))
-            labels.append(channel.name)
-    if found.interval:
-        handles.append(ax.axvspan(*found.interval, color="tab:red", alpha=0.12, lw=0))
-        labels.append("Shared interval")
-    _frame_tomography(ax, first, min(each.local_log_p for each, _ in scans) / math.log(10))
-    ends = [scanned.data.edges[0][[0, -1]] for _, scanned in scans]
-    ax.set_xlim(np.min(ends), np.max(ends))
-    ax.legend(handles, labels, loc="lower right")
+    common = [found.interval] if found.interval else []
+    shade(ax, common, "Shared interval", color="tab:red", alpha=0.12)
+    _draw_windows(ax, scans)
 
 
 def draw_reach(ax: Axes, reach: BumpHuntReach) -> None:
@@ -104,13 +83,24 @@ def draw_reach(ax: Axes, reach: BumpHuntReach) -> None:
     ax.legend(loc="upper left")
 
 
-def _frame_tomography(ax: Axes, scanned: Scanned, lowest: float) -> None:
+def _draw_windows(ax: Axes, scans: Sequence[tuple[BumpHunt, Scanned]]) -> None:
     """The axis holds the power of ten, since the p-value itself may be too small for a float."""
-    edges = scanned.data.edges[0]
-    ax.set(xlim=(edges[0], edges[-1]), ylim=(1.05 * min(lowest, -1), 0), ylabel="Local p")
-    ax.yaxis.set(major_locator=MaxNLocator(integer=True), minor_locator=NullLocator())
-    ax.yaxis.set_major_formatter(PowersOfTen(probabilities=True, exponents=True))
-    label_mass_axis(ax, scanned.data.cells)
+    lowest, cells = -1.0, scans[0][1].data.cells
+    for index, (found, scanned) in enumerate(scans):
+        powers, color = scanned.log_p / math.log(10), f"C{index}"
+        ax.hlines(powers, *scanned.ranges.reshape(-1, 2).T, color=color, lw=0.5, alpha=0.4)
+        if found.interval:
+            color, label = (
+                (color, f"Flagged in {found.name}") if scans[1:] else ("tab:red", "Flagged")
+            )
+            ax.hlines(powers[0], *found.interval, color=color, lw=3, label=label)
+        lowest = powers.min(initial=lowest)
+    ends = [scanned.data.edges[0][[0, -1]] for _, scanned in scans]
+    ax.set(xlim=(np.min(ends), np.max(ends)), ylim=(1.05 * lowest, 0), ylabel="log₁₀(local p)")
+    label_mass_axis(ax, cells)
+    shade_left_out(ax, cells)
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(loc="lower right")
 
 
 def _frame_plane(ax: Axes, scanned: Scanned) -> None:

@@ -12,15 +12,16 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.offsetbox import AnchoredOffsetbox, OffsetBox, TextArea
 from matplotlib.patches import StepPatch
 from matplotlib.text import Text
-from matplotlib.ticker import Formatter, NullFormatter
+from matplotlib.ticker import LogLocator, NullLocator
 
 from bumpscope.arrays import FloatArray, IntArray
-from bumpscope.style import PlotStyle
+from bumpscope.style import LONGEST_NAME, PlotStyle
 from bumpscope.summary import printable
 
 #: Set while a plot is drawn, as matplotlib's own settings are.
@@ -29,37 +30,12 @@ STYLE: ContextVar[PlotStyle] = ContextVar("style")
 WARNING, OURS = "warning", "bumpscope"
 #: It comes with matplotlib, and has the exponents and signs that the experiments' fonts lack.
 FALLBACK_FONT = "DejaVu Sans"
-# A logarithmic axis that spans less than this ratio is labelled at 1, 2 and 5.
-_NARROW = 300
-_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-
-
-class PowersOfTen(Formatter):
-    """For a logarithmic axis, or one that holds the `exponents`. No probability is above 1."""
-
-    def __init__(self, probabilities: bool = False, exponents: bool = False) -> None:
-        self._greatest, self._exponents = 0 if probabilities else np.inf, exponents
-        # Starting the mathtext parser takes longer than a search's toys, and this font needs none.
-        family = mpl.rcParams["font.family"][0]
-        self._plain = (
-            mpl.rcParams["font.sans-serif"][0] if family == "sans-serif" else family
-        ) == FALLBACK_FONT
-
-    def __call__(self, value: float, pos: int | None = None) -> str:
-        exponent = value if self._exponents else np.log10(value)
-        if exponent > self._greatest + 1e-9:
-            return ""
-        if self.axis and not self._exponents:
-            low, high = sorted(self.axis.get_view_interval())
-            if low > 1e-3 and high < min(_NARROW * low, 1e5):
-                return f"{value:g}" * (f"{value:e}"[0] in "125")
-        if abs(exponent - (power := round(exponent))) > 1e-9:
-            return ""
-        if power in (0, 1):
-            return str(10**power)
-        if self._plain:
-            return "10" + str(power).translate(_SUPERSCRIPTS)
-        return rf"$\mathdefault{{10^{{{power}}}}}$"
+#: An axis has room for so many names.
+MOST_NAMES = 40
+#: A report draws every plot, so only this many signals, or spectra, get their own.
+MOST_OWN_PLOTS = 8
+# Beyond this ratio of the greatest height to the least, the scale is logarithmic.
+_LINEAR_RANGE = 100
 
 
 def current_style() -> PlotStyle:
@@ -82,21 +58,51 @@ def set_verdict(ax: Axes, verdict: str) -> None:
         set_title(ax, verdict)
 
 
-def log_heights(ax: Axes, low: float, high: float, probabilities: bool = False) -> None:
-    """A logarithmic vertical axis."""
+def shortened(text: str, most: int = LONGEST_NAME) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def is_logarithmic(low: float, high: float, beyond: float = _LINEAR_RANGE) -> bool:
+    """Whether heights from `low` to `high` get such an axis, by choice or by their ratio."""
+    chosen = current_style().y_scale
+    return high > 0 and (chosen == "log" if chosen else high > beyond * low)
+
+
+def log_heights(ax: Axes, low: float, high: float) -> None:
+    """A logarithmic vertical axis. One of few decades has more labels than the powers of ten."""
     ax.set(yscale="log", ylim=(low, high))
-    ax.yaxis.set_major_formatter(PowersOfTen(probabilities))
-    ax.yaxis.set_minor_formatter(
-        PowersOfTen(probabilities) if high < _NARROW * low else NullFormatter()
-    )
+    if low > 1e-3 and high < min(3 * _LINEAR_RANGE * low, 1e5):
+        plain_log_ticks(ax.yaxis, np.log10(high / low))
 
 
-def steps(
-    ax: Axes, values: FloatArray, edges: FloatArray, baseline: Any = None, **looks: Any
+def plain_log_ticks(axis: Axis, decades: float) -> None:
+    subs = (1, 2, 3, 5) if decades < 1.2 else (1, 2, 5) if decades < 2.5 else (1,)
+    axis.set(major_locator=LogLocator(subs=subs), major_formatter="{x:g}", minor_formatter="")
+
+
+def name_cells(ax: Axes, names: Sequence[str], rows: bool = False) -> None:
+    """The columns of a bar chart, or with `rows` the cells of a matrix."""
+    size = "x-small" if len(names) > MOST_NAMES / 3 else "small"
+    ax.set_xticks(range(len(names)), names, rotation=90, fontsize=size)
+    ax.xaxis.set_minor_locator(NullLocator())
+    if rows:
+        ax.set_yticks(range(len(names)), names, fontsize=size)
+        ax.tick_params(which="both", length=0)
+
+
+def draw_pull_map(
+    ax: Axes, edges: Sequence[FloatArray], z: FloatArray, floor: int, label: str
 ) -> None:
+    """`z` is (x, y), in sigmas. A `floor` on the colour scale keeps noise pale."""
+    limit = max(np.abs(z).max(), floor)
+    mesh = ax.pcolormesh(*edges, z.T, cmap="RdBu_r", vmin=-limit, vmax=limit)
+    ax.figure.colorbar(mesh, ax=ax, label=label)
+
+
+def steps(ax: Axes, edges: FloatArray, y: FloatArray, baseline: Any = None, **looks: Any) -> None:
     """As `ax.stairs`, filled if there is a `baseline`, but without its slow search for limits."""
     looks = ({"fill": False, "lw": 1.5} if baseline is None else {"lw": 0}) | looks
-    ax.add_artist(StepPatch(values, edges, baseline=baseline, **looks))
+    ax.add_artist(StepPatch(y, edges, baseline=baseline, **looks))
 
 
 def broken(values: FloatArray, parts: Sequence[IntArray]) -> FloatArray:
@@ -121,11 +127,10 @@ def small_font() -> float:
 
 def corner_text(ax: Axes, child: OffsetBox, corner: str, size: float) -> AnchoredOffsetbox:
     """Clear of any ticks that point inwards. The axis is extended to make room for it."""
-    ticks = mpl.rcParams["ytick.major.size"] * (mpl.rcParams["ytick.direction"] != "out")
+    ticks = 0 if mpl.rcParams["ytick.direction"] == "out" else mpl.rcParams["ytick.major.size"]
     looks: dict[str, Any] = {"pad": 0, "borderpad": 0.5 + 0.8 * ticks / size, "frameon": False}
-    ax.add_artist(
-        box := AnchoredOffsetbox(corner, child=child, prop=FontProperties(size=size), **looks)
-    )
+    box = AnchoredOffsetbox(corner, child=child, prop=FontProperties(size=size), **looks)
+    ax.add_artist(box)
     return box
 
 

@@ -12,7 +12,6 @@ from bumpscope.plot import (
     bump_hunt,
     classes,
     construction,
-    contents,
     extraction,
     information,
     injection,
@@ -28,7 +27,9 @@ from bumpscope.plot import (
     toys,
     validation,
 )
-from bumpscope.plot.canvas import WARNING, set_title
+from bumpscope.plot.bins import BESIDE_SIGNAL, Shown
+from bumpscope.plot.canvas import MOST_OWN_PLOTS, WARNING, set_title
+from bumpscope.plot.channels import channel_plots
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,9 +45,6 @@ if TYPE_CHECKING:
 
     Plots = dict[str, Drawing]
 
-# A report draws every plot, so only this many signals, or spectra of a file, get their own.
-_MOST_SIGNALS, _MOST_SPECTRA = 8, 6
-
 
 def plots_of(result: bs.Result) -> Plots:
     kinds = (each.__name__ for each in type(result).__mro__)
@@ -55,60 +53,47 @@ def plots_of(result: bs.Result) -> Plots:
 
 def _marked(plots: Plots, goodness: Goodness | None) -> Plots:
     """A plot travels without its verdict, so that of a failed model says so in its title."""
-    if not (goodness and goodness.failed):
-        return plots
 
     def draw(drawing: Drawing, ax: Axes) -> None:
         drawing(ax)
-        set_title(ax, f"The model failed: {goodness}").set(color="tab:red", gid=WARNING)
+        if goodness and goodness.failed:
+            set_title(ax, f"The model failed: {goodness}").set(color="tab:red", gid=WARNING)
 
     return {name: partial(draw, drawing) for name, drawing in plots.items()}
 
 
-def _fit(fit: bs.Fit) -> Plots:
-    return {"spectrum": partial(spectrum.draw_fit, fit=fit)}
-
-
 def _kernel_extraction(found: bs.KernelExtraction) -> Plots:
-    draw = partial(spectrum.draw_spectrum, spectrum=found.spectrum, expected=found.background)
-    return {"spectrum": partial(draw, signal=found.signal)}
+    total, peaks = found.background + found.signal, {"Signal": found.signal}
+    shown = Shown(found.spectrum, found.background, total, peaks, BESIDE_SIGNAL)
+    return {"spectrum": partial(spectrum.draw_spectrum, shown)}
 
 
 def _search(found: bs.Search) -> Plots:
-    plots = search.of_search(found).plots()
+    plots = search.search_plots(found)
     plots["local p"] = partial(local_p.draw_search, search=found)
-    plots["toys"] = _toys(found, "Greatest local significance [σ]")
+    plots["toys"] = partial(toys.draw_toys, found, "Greatest local significance [σ]")
     return _marked(plots, found.goodness)
-
-
-def _toys(found: bs.Search | bs.BumpHunt, label: str) -> Drawing:
-    return partial(
-        toys.draw_toys, significance=found.significance, observed=found.statistic, label=label
-    )
 
 
 def _bump_hunt(found: bs.BumpHunt) -> Plots:
     if found.scanned is None:
         together: Plots = {
             "channels": partial(bump_hunt.draw_channels, found=found),
-            "toys": _toys(found, "−Σ ln(local p)"),
+            "toys": partial(toys.draw_toys, found, "−Σ ln(local p)"),
         }
         own = {f"{c.name} {k}": draw for c in found.channels for k, draw in _bump_hunt(c).items()}
         return _marked(together, found.goodness) | own
     plots: Plots = {
         "spectrum": partial(bump_hunt.draw_histogram, found=found, scanned=found.scanned),
         "tomography": partial(bump_hunt.draw_tomography, found=found, scanned=found.scanned),
-        "toys": _toys(found, "−ln(smallest local p)"),
+        "toys": partial(toys.draw_toys, found, "−ln(smallest local p)"),
     }
     return _marked(plots, found.goodness)
 
 
-def _reach(reach: bs.BumpHuntReach) -> Plots:
-    return {"reach": partial(bump_hunt.draw_reach, reach=reach)}
-
-
 def _extraction(found: bs.Extraction) -> Plots:
-    plots = search.of_fit(found, extraction.verdict(found)).plots()
+    peak = found.mass, found.width * abs(found.mass)
+    plots = channel_plots(search.with_signal(found), found.names, peak, extraction.verdict(found))
     plots["profile"] = partial(extraction.draw_profile, extraction=found)
     if found.pulls:
         plots["impacts"] = partial(extraction.draw_impacts, extraction=found)
@@ -124,63 +109,19 @@ def _limits(found: bs.Limits) -> Plots:
         plots |= {f"width {number}": drawing for number, drawing in enumerate(bands, 1)}
     if found.local_z is not None and len(found.masses) > 1 and not np.isnan(found.local_z).all():
         plots["local p"] = partial(local_p.draw_limits, limits=found)
-    return _marked(
-        {n: partial(limits.labelled, found, d) for n, d in plots.items()}, found.goodness
-    )
-
-
-def _validation(study: bs.Validation) -> Plots:
-    together = {
-        "p-values": validation.draw_search_p_values,
-        "BumpHunter p-values": validation.draw_hunt_p_values,
-        "spurious signal": validation.draw_spurious,
-    }
-    plots: Plots = {name: partial(draw, validation=study) for name, draw in together.items()}
-    for channel in range(1 + len(study.further_truths)):
-        name = f"truth {channel + 1}" if channel else "truth"
-        plots[name] = partial(validation.draw_truth, validation=study, channel=channel)
-    for number, run in enumerate(study.main_runs, 1):
-        own = {"intervals": validation.draw_run_intervals, "pulls": validation.draw_pulls}
-        if run.example:
-            own["example"] = validation.draw_run_example
-        if any(point.strength and point.toys for point in run.yields):
-            own["extraction"] = validation.draw_extraction
-        for name, draw in own.items():
-            kind = f"{name} {number}" if len(study.verdicts) > 1 else name
-            plots[kind] = partial(draw, validation=study, run=run)
-    return plots
-
-
-def _injection(study: bs.Injection) -> Plots:
-    plots: Plots = {"rates": partial(injection.draw_rates, injection=study)}
-    if several := len(study.detections) > 1:
-        plots["half strength"] = partial(injection.draw_half_strengths, injection=study)
-    own = {
-        "p-values": injection.draw_signal_p_values,
-        "intervals": injection.draw_signal_intervals,
-        "example": injection.draw_signal_example,
-        "injected": injection.draw_injected,
-    }
-    for number, found in enumerate(study.detections[:_MOST_SIGNALS], 1):
-        for name, draw in own.items():
-            if name != "example" or found.example:
-                kind = f"{name} {number}" if several else name
-                plots[kind] = partial(draw, injection=study, found=found)
-    return plots
+    plots = {name: partial(limits.labelled, found, drawing) for name, drawing in plots.items()}
+    return _marked(plots, found.goodness)
 
 
 def _contents(found: bs.Contents) -> Plots:
-    read = {each.name: each.spectrum for each in found.spectra if each.spectrum is not None}
-    return {
-        name: partial(contents.draw_contents, spectrum=each, title=name)
-        for name, each in list(read.items())[:_MOST_SPECTRA]
-    }
+    read = [(each.name, each.spectrum) for each in found.spectra if each.spectrum is not None]
+    return {name: partial(spectrum.draw_contents, own, name) for name, own in read[:MOST_OWN_PLOTS]}
 
 
 def _curves(rankings: Mapping[str, Ranking]) -> Plots:
-    plots: Plots = {"auc": partial(ranking.draw_curves, rankings, "auc")}
+    plots: Plots = {"auc": partial(ranking.draw_curves, rankings, True)}
     if all(each.significance is not None for each in rankings.values()):
-        plots["significance"] = partial(ranking.draw_curves, rankings, "significance")
+        plots["significance"] = partial(ranking.draw_curves, rankings, False)
     return plots
 
 
@@ -242,10 +183,6 @@ def _selection(cut: bs.Selection) -> Plots:
     }
 
 
-def _sculpting(found: bs.Sculpting) -> Plots:
-    return _search(found.search)
-
-
 def _analysis(run: bs.AnalysisRun) -> Plots:
     plots = _search(run.search) | _selection(run.selection)
     for name, result in run.named_results().items():
@@ -256,16 +193,16 @@ def _analysis(run: bs.AnalysisRun) -> Plots:
 
 # By the kind that a saved result names, so that drawing one result imports no other.
 _CATALOGUE: dict[str, Callable[[Any], Plots]] = {
-    "Fit": _fit,
+    "Fit": lambda fit: {"spectrum": partial(spectrum.draw_spectrum, Shown.of_fit(fit))},
     "KernelExtraction": _kernel_extraction,
     "Search": _search,
     "BumpHunt": _bump_hunt,
-    "BumpHuntReach": _reach,
+    "BumpHuntReach": lambda found: {"reach": partial(bump_hunt.draw_reach, reach=found)},
     "Extraction": _extraction,
     "Limits": _limits,
     "Measurement": lambda found: _marked(measurement.plots(found), found.goodness),
-    "Validation": _validation,
-    "Injection": _injection,
+    "Validation": validation.plots,
+    "Injection": injection.plots,
     "Survey": survey.plots,
     "Contents": _contents,
     "Ranking": _ranking,
@@ -276,6 +213,6 @@ _CATALOGUE: dict[str, Callable[[Any], Plots]] = {
     "QuadraticConstruction": _quadratic_construction,
     "Symmetry": _symmetry,
     "Selection": _selection,
-    "Sculpting": _sculpting,
+    "Sculpting": lambda found: _search(found.search),
     "AnalysisRun": _analysis,
 }

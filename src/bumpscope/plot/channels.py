@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,11 +12,17 @@ from matplotlib.axes import Axes
 
 from bumpscope.arrays import FloatArray
 from bumpscope.plot.bins import Shown
-from bumpscope.plot.canvas import corner_note, current_style, own_figure, set_verdict, small_font
+from bumpscope.plot.canvas import (
+    corner_note,
+    current_style,
+    own_figure,
+    set_verdict,
+    shortened,
+    small_font,
+)
 from bumpscope.plot.spectrum import (
-    BESIDE_SIGNAL,
     draw_events,
-    draw_panels,
+    draw_spectrum,
     free_corner,
     label_mass_axis,
     shade_left_out,
@@ -28,66 +33,37 @@ from bumpscope.spectrum import Spectrum
 if TYPE_CHECKING:
     from bumpscope.result import Drawing
 
-_LONGEST_NAME = 24
 
+def channel_plots(
+    channels: Sequence[Shown],
+    names: Sequence[str],
+    peak: tuple[float, float],
+    verdict: str,
+    interval: tuple[float, float] | None = None,
+) -> dict[str, Drawing]:
+    """The channels are weighted for the `peak`, which is given by its mass and sigma."""
+    count = len(channels)
+    names = [*map(shortened, names)] or [f"channel {index + 1}" for index in range(count)]
 
-@dataclass(frozen=True, eq=False)
-class FittedChannels:
-    """Each channel's part of the fit with a signal, which has this `mass` and `sigma`.
+    def draw_one(index: int, ax: Axes) -> None:
+        draw_spectrum(channels[index], ax, interval)
+        set_verdict(ax, f"{names[index]}; {verdict}".removesuffix("; ") if count > 1 else verdict)
 
-    Significances are taken against `without`, the fit without the signal, where there is one: the
-    background of a fit with a signal sinks under it, which makes any excess look greater.
-    """
+    def draw_sum(ax: Axes) -> None:
+        summed = weighted_sum(channels, channel_weights(channels, *peak))
+        draw_spectrum(summed, ax, what="S/(S+B) weighted events")
+        set_verdict(ax, verdict)
 
-    shown: Sequence[Shown]
-    names: Sequence[str]
-    mass: float
-    sigma: float
-    verdict: str
-    interval: tuple[float, float] | None = None
-    without: Sequence[FloatArray] | None = None
-    without_name: str = "Background-only fit"
-
-    def plots(self) -> dict[str, Drawing]:
-        plots: dict[str, Drawing] = {}
-        if len(self.shown) > 1:
-            plots = {"channels": self._draw_all, "weighted sum": self._draw_sum}
-        for index in range(len(self.shown)):
-            plots[f"spectrum {index + 1}" if index else "spectrum"] = partial(self._draw, index)
-        return plots
-
-    def _draw(self, index: int, ax: Axes) -> None:
-        shown, name = self._curves()
-        draw_panels(ax, shown[index], name, self.interval)
-        set_verdict(ax, f"{self._name(index)}; " * (len(shown) > 1) + self.verdict)
-
-    def _draw_sum(self, ax: Axes) -> None:
-        shown, name = self._curves()
-        draw_panels(ax, weighted_sum(shown, self._weights()), name)
-        ax.set_ylabel(ax.get_ylabel().replace("Events", "S/(S+B) weighted events", 1))
-        set_verdict(ax, self.verdict)
-
-    def _draw_all(self, ax: Axes) -> None:
-        (shown, name), count = self._curves(), len(self.shown)
+    def draw_all(ax: Axes) -> None:
         panels, rows = _beside(ax, count)
-        self._draw_sum(ax)
-        for index, (panel, weight) in enumerate(zip(panels, self._weights(), strict=True)):
+        draw_sum(ax)
+        for index, weight in enumerate(channel_weights(channels, *peak)):
             is_lowest = index % rows == rows - 1 or index == count - 1
-            title = f"{self._name(index)}, weight {weight:.2f}"
-            _draw_small(panel, shown[index], name, title, is_lowest)
+            title = f"{names[index]}, weight {weight:.2f}"
+            _draw_small(panels[index], channels[index], title, is_lowest)
 
-    def _curves(self) -> tuple[Sequence[Shown], str]:
-        """And what their background is. That which is subtracted is the one under the signal."""
-        if self.without is None or current_style().panel == "subtracted":
-            return self.shown, BESIDE_SIGNAL
-        pairs = zip(self.shown, self.without, strict=True)
-        return [replace(each, background=line) for each, line in pairs], self.without_name
-
-    def _weights(self) -> FloatArray:
-        return channel_weights(self.shown, self.mass, self.sigma)
-
-    def _name(self, index: int) -> str:
-        return self.names[index][:_LONGEST_NAME] if self.names else f"channel {index + 1}"
+    plots = {f"spectrum {i + 1}" if i else "spectrum": partial(draw_one, i) for i in range(count)}
+    return {"channels": draw_all, "weighted sum": draw_sum, **plots} if count > 1 else {**plots}
 
 
 def by_channel(spectra: Sequence[Spectrum], joined: FloatArray) -> list[FloatArray]:
@@ -111,12 +87,12 @@ def _beside(ax: Axes, count: int) -> tuple[list[Axes], int]:
     return [ax.figure.add_subplot(grid[cell]) for cell in cells], rows
 
 
-def _draw_small(ax: Axes, shown: Shown, name: str, title: str, is_lowest: bool) -> None:
-    shown, size = shown.for_display(current_style().rebin), 1.1 * small_font()
-    draw_events(ax, shown, name)
+def _draw_small(ax: Axes, shown: Shown, title: str, is_lowest: bool) -> None:
+    shown, size = shown.for_display(current_style()), 1.1 * small_font()
+    draw_events(ax, shown)
     label_mass_axis(ax, shown.spectrum)
     shade_left_out(ax, shown.spectrum)
     ax.tick_params(labelsize=size)
-    ax.set_xlabel(ax.get_xlabel() * is_lowest, fontsize=1.1 * size, labelpad=size / 3)
+    ax.set_xlabel(ax.get_xlabel() if is_lowest else "", fontsize=1.1 * size, labelpad=size / 3)
     ax.set_ylabel(ax.get_ylabel(), fontsize=size, labelpad=size / 3)
     corner_note(ax, title, free_corner(shown), size)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from bumpscope.plot.canvas import mark_sigma, set_verdict
+from bumpscope.plot.canvas import mark_sigma, set_verdict, shade
 from bumpscope.summary import with_error
 
 if TYPE_CHECKING:
@@ -21,9 +21,7 @@ def verdict(found: Extraction) -> str:
 
 def draw_profile(ax: Axes, extraction: Extraction) -> None:
     ax.plot(extraction.scanned, extraction.rises, color="tab:blue")
-    ax.axvspan(
-        extraction.low, extraction.high, color="tab:blue", alpha=0.15, lw=0, label="68% interval"
-    )
+    shade(ax, [(extraction.low, extraction.high)], "68% interval", color="tab:blue", alpha=0.15)
     for sigma in (1, 2):
         mark_sigma(ax, sigma**2, sigma)
     ax.set(xlabel="Signal yield [events]", ylabel="Δ(-2 ln L)", ylim=(0, 8))

@@ -33,6 +33,7 @@ from bumpscope.plot.canvas import (
     current_style,
     own_figure,
     set_title,
+    shortened,
 )
 from bumpscope.plot.label import FORMULA, add_label
 from bumpscope.plot.room import fit_titles, make_room
@@ -40,9 +41,7 @@ from bumpscope.result import Drawing
 from bumpscope.style import LONGEST_TEXT, PlotStyle
 from bumpscope.summary import printable
 
-FORMATS = ("pdf", "png", "svg")
-
-_SIZE, _DPI = (7.0, 5.0), 150
+_SIZE = 7.0, 5.0
 _NAME_FORMATS = (ticker.FixedFormatter, ticker.FuncFormatter, StrCategoryFormatter)
 # Any label may come from a user's file. Lines start at these sizes, and then grow with the font.
 _DRAWING: dict = {
@@ -56,8 +55,13 @@ _DRAWING: dict = {
     "legend.columnspacing": 1,
 }
 # Without dates and random names, the same result gives the same file.
-_METADATA = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
-_SAVING: dict = {"svg.hashsalt": "bumpscope", "pdf.fonttype": 42, "text.usetex": False}
+_METADATA = {"pdf": {"CreationDate": None}, "png": {}, "svg": {"Date": None}}
+_SAVING: dict = {
+    "svg.hashsalt": "bumpscope",
+    "pdf.fonttype": 42,
+    "text.usetex": False,
+    "figure.dpi": 150,
+}
 
 
 def show(drawing: Drawing, style: PlotStyle) -> Axes:
@@ -73,15 +77,15 @@ def show(drawing: Drawing, style: PlotStyle) -> Axes:
 
 def render(drawing: Drawing, format: str, style: PlotStyle) -> bytes:
     """The content of a plot's file. It needs no pyplot, and leaves the global style alone."""
-    check_choice("a plot's format", format, FORMATS)
+    check_choice("a plot's format", format, _METADATA)
     content = io.BytesIO()
     with mpl.rc_context(_look(style) | _SAVING), warnings.catch_warnings():
         # A user's label may be in a script that no font here has.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure = Figure(layout="constrained", gid=OURS, dpi=_DPI)
+        figure = Figure(layout="constrained", gid=OURS)
         draw(drawing, figure.add_subplot(), style)
         figure.set_layout_engine(None)  # It is laid out, which is half of the cost of saving.
-        figure.savefig(content, format=format, dpi=_DPI, metadata=_METADATA[format])
+        figure.savefig(content, format=format, dpi="figure", metadata=_METADATA[format])
     return content.getvalue()
 
 
@@ -123,13 +127,12 @@ def draw(drawing: Drawing, ax: Axes, style: PlotStyle) -> Axes:
 
 
 def check_titles(style: PlotStyle) -> None:
-    for title in (style.mass_title, style.x_title, style.y_title, style.title):
-        if style.mathtext and title and "$" in title:
-            _check_mathtext(title)
+    titles = style.mass_title, style.x_title, style.y_title, style.title
+    _check_mathtext("\n".join(filter(None, titles)) if style.mathtext else "")
 
 
 def _check_mathtext(title: str) -> None:
-    for line in title.split("\n"):
+    for line in (each for each in title.split("\n") if "$" in each):
         try:
             if (line.count("$") - line.count(r"\$")) % 2:
                 raise ValueError("a dollar sign has no partner")
@@ -184,14 +187,10 @@ def _lay_out(ax: Axes) -> None:
         engine.execute(figure)
 
 
-def _room_for_ticks(panels: list[Axes]) -> list[tuple[int, str]]:
+def _room_for_ticks(panels: list[Axes]) -> list[int | str]:
     """The longest label on each vertical axis, and any factor above it."""
-    axes = [panel.yaxis for panel in panels]
-    labels = [axis.get_ticklabels(which="both") for axis in axes]
-    longest = [max((len(each.get_text()) for each in own), default=0) for own in labels]
-    return list(
-        zip(longest, (axis.get_major_formatter().get_offset() for axis in axes), strict=True)
-    )
+    longest = [max((len(x.get_text()) for x in p.get_yticklabels()), default=0) for p in panels]
+    return [*longest, *(each.yaxis.get_major_formatter().get_offset() for each in panels)]
 
 
 def _titles(ax: Axes) -> list[Text]:
@@ -205,20 +204,17 @@ def _finish(parts: list[Artist]) -> None:
     for each in dict.fromkeys(parts):
         if isinstance(each, Text):
             _finish_text(each)
-        elif isinstance(each, Axis):
-            formatter = each.get_major_formatter()
-            if isinstance(formatter, _NAME_FORMATS):
-                each.set_major_formatter(partial(_tick_name, formatter))
         elif isinstance(each, Line2D | Patch | Collection) and each not in frame and weight != 1:
             each.set_linewidth(np.multiply(each.get_linewidth(), weight).tolist())
             if isinstance(each, Line2D):
                 each.set_markersize(weight * each.get_markersize())
     for axis in (each for each in parts if isinstance(each, Axis)):
         formatter = axis.get_major_formatter()
-        numbers = not isinstance(formatter, _NAME_FORMATS)
+        if has_names := isinstance(formatter, _NAME_FORMATS):
+            axis.set_major_formatter(partial(_tick_name, formatter))
         for text in axis.findobj(Text):
             if text is not axis.label:
-                text.set_parse_math(numbers)
+                text.set_parse_math(not has_names)
 
 
 def _finish_text(text: Text) -> None:
@@ -238,7 +234,4 @@ def _tick_name(formatter: ticker.Formatter, position: float, index: int | None) 
 
 def _cleaned(text: str) -> str:
     """A control character would make an SVG invalid, and an endless label leave no room."""
-    lines = map(printable, text.split("\n"))
-    return "\n".join(
-        line if len(line) <= LONGEST_TEXT else f"{line[: LONGEST_TEXT - 1]}…" for line in lines
-    )
+    return "\n".join(shortened(printable(line), LONGEST_TEXT) for line in text.split("\n"))

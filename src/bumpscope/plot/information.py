@@ -7,36 +7,29 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
+from bumpscope.plot.canvas import MOST_NAMES, name_cells
+
 if TYPE_CHECKING:
     from bumpscope.features.entropy.information import Information
-
-_MOST_NAMES = 40
 
 
 def draw_matrix(found: Information, ax: Axes) -> None:
     """Features run in the result's order. The diagonal is left white, as it would hide the rest."""
-    names = found.order[:_MOST_NAMES]
+    names = found.order[:MOST_NAMES]
     places = [found.names.index(name) for name in names]
-    matrix = np.ma.array(
-        found.normalized[np.ix_(places, places)], mask=np.eye(len(names), dtype=bool)
-    )
+    diagonal = np.eye(len(names), dtype=bool)
+    matrix = np.ma.array(found.normalized[np.ix_(places, places)], mask=diagonal)
     image = ax.imshow(matrix, aspect="auto", vmin=0, vmax=max(matrix.filled(0).max(), 0.05))
     ax.figure.colorbar(image, ax=ax, label="Normalised mutual information")
-    ax.set_xticks(range(len(names)), names, rotation=90, fontsize=_size(names))
-    ax.set_yticks(range(len(names)), names, fontsize=_size(names))
-    ax.minorticks_off()
+    name_cells(ax, names, rows=True)
 
 
 def draw_relevance(found: Information, ax: Axes) -> None:
-    names = found.order[:_MOST_NAMES]
+    names = found.order[:MOST_NAMES]
     places = np.arange(len(names))
     ax.bar(places - 0.2, [found.relevance[name] for name in names], 0.4, label="Alone")
     added = found.entropy_reduction[: len(names)]
     ax.bar(places + 0.2, added, 0.4, label="Added to the features on its left")
-    ax.set_xticks(places, names, rotation=90, fontsize=_size(names))
+    name_cells(ax, names)
     ax.set_ylabel("Information about the label [nats]")
     ax.legend()
-
-
-def _size(names: tuple[str, ...]) -> str:
-    return "x-small" if len(names) > 15 else "small"

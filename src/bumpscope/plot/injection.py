@@ -2,24 +2,37 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import TABLEAU_COLORS
 
-from bumpscope.plot.canvas import set_title
+from bumpscope.plot.canvas import MOST_OWN_PLOTS, is_logarithmic, set_title, shade
 from bumpscope.plot.spectrum import label_mass_axis
 from bumpscope.plot.trials import draw_example, draw_intervals, draw_p_values, first_channel
 
 if TYPE_CHECKING:
+    from bumpscope.result import Drawing
     from bumpscope.studies.injection_result import Detection, Injection
 
-# More widths than this are taken to be one family of templates.
-_MOST_WIDTHS = 8
-_LINEAR_RANGE = 10
+
+def plots(study: Injection) -> dict[str, Drawing]:
+    drawings: dict[str, Drawing] = {"rates": partial(draw_rates, study)}
+    if several := len(study.detections) > 1:
+        drawings["half strength"] = partial(draw_half_strengths, study)
+    for number, found in enumerate(study.detections[:MOST_OWN_PLOTS], 1):
+        suffix = f" {number}" if several else ""
+        drawings[f"p-values{suffix}"] = partial(draw_signal_p_values, study, found)
+        drawings[f"intervals{suffix}"] = partial(draw_signal_intervals, study, found)
+        if example := found.example:
+            drawings[f"example{suffix}"] = partial(draw_example, study, example, _describe(found))
+        drawings[f"injected{suffix}"] = partial(draw_injected, study, found)
+    return drawings
 
 
-def draw_rates(ax: Axes, injection: Injection) -> None:
+def draw_rates(injection: Injection, ax: Axes) -> None:
     strengths = np.append(0, injection.strengths)
     for index, found in enumerate(injection.detections):
         marker = "osD^v"[index // 10 % 5]
@@ -34,13 +47,14 @@ def draw_rates(ax: Axes, injection: Injection) -> None:
     _title(ax, injection)
 
 
-def draw_half_strengths(ax: Axes, injection: Injection) -> None:
+def draw_half_strengths(injection: Injection, ax: Axes) -> None:
     """Against mass for each width, or against width if there are more of those."""
     places = np.array([(each.mass, float(f"{each.width:.3g}")) for each in injection.detections])
     masses, widths = (len(np.unique(column)) for column in places.T)
     by_width = widths > masses
     along, across = (100 * places[:, 1], places[:, 0]) if by_width else places.T
-    if not by_width and (widths > _MOST_WIDTHS or widths == len(places)):
+    # More widths than there are colours are taken to be one family of templates.
+    if not by_width and (widths > len(TABLEAU_COLORS) or widths == len(places)):
         across = np.zeros(len(places))
     halves, errors = injection.half_strengths, injection.half_strength_errors
     for value in np.unique(across):
@@ -61,7 +75,7 @@ def draw_half_strengths(ax: Axes, injection: Injection) -> None:
     _title(ax, injection)
 
 
-def draw_signal_p_values(ax: Axes, injection: Injection, found: Detection) -> None:
+def draw_signal_p_values(injection: Injection, found: Detection, ax: Axes) -> None:
     """At the example's strength and the one below it."""
     shown = _shown(injection, found)
     trials = {
@@ -72,18 +86,14 @@ def draw_signal_p_values(ax: Axes, injection: Injection, found: Detection) -> No
     set_title(ax, f"Signal at {found.label}")
 
 
-def draw_signal_intervals(ax: Axes, injection: Injection, found: Detection) -> None:
+def draw_signal_intervals(injection: Injection, found: Detection, ax: Axes) -> None:
     trials = found.trials[_shown(injection, found) + 1]
-    draw_intervals(ax, trials, injection.truth, injection.false_alarm, found.place)
+    shade(ax, [found.place], "Injected, ±2σ", color="tab:green", alpha=0.15)
+    draw_intervals(ax, trials, injection.truth, injection.false_alarm)
     set_title(ax, _describe(found))
 
 
-def draw_signal_example(ax: Axes, injection: Injection, found: Detection) -> None:
-    assert found.example is not None
-    draw_example(ax, found.example, injection.truth, _describe(found) + first_channel(injection))
-
-
-def draw_injected(ax: Axes, injection: Injection, found: Detection) -> None:
+def draw_injected(injection: Injection, found: Detection, ax: Axes) -> None:
     """The truth near the signal, without it and with it."""
     truth, reach = injection.truth, 0.75 * np.ptp(found.place)
     near = np.flatnonzero(truth.overlapping(found.place[0] - reach, found.place[1] + reach))
@@ -93,7 +103,7 @@ def draw_injected(ax: Axes, injection: Injection, found: Detection) -> None:
         label = f"s/√b = {strength:g}" if strength else "Background"
         ax.stairs(events / widths, edges, baseline=None, lw=1.5, label=label)
     ax.patches[-1].set_edgecolor("black")
-    if events.max() > _LINEAR_RANGE * events.min() > 0:
+    if is_logarithmic(events.min(), events.max()) and events.min() > 0:
         ax.set_yscale("log")
     ax.set(ylabel=f"Expected events / {truth.unit or 'unit of mass'}", xlim=edges[[0, -1]])
     label_mass_axis(ax, truth)

@@ -11,7 +11,14 @@ from matplotlib.axes import Axes
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.errors import InputError
-from bumpscope.plot.canvas import STYLE, broken, current_style, ladder_colours, log_heights
+from bumpscope.plot.canvas import (
+    STYLE,
+    broken,
+    current_style,
+    is_logarithmic,
+    ladder_colours,
+    log_heights,
+)
 from bumpscope.plot.local_p import limits_curves, limits_parts, limits_width
 from bumpscope.plot.spectrum import label_mass_axis, shade_left_out
 
@@ -19,7 +26,6 @@ if TYPE_CHECKING:
     from bumpscope.inference.limits_result import Limits
     from bumpscope.result import Drawing
 
-_GREEN, _YELLOW = "#5cb85c", "#ffe14d"
 # With more masses than this, markers would hide the line.
 _MARKED = 40
 _ROUNDING = 0.05
@@ -36,8 +42,8 @@ def draw_bands(ax: Axes, limits: Limits, rows: IntArray) -> None:
     masses, bands = broken(limits.masses, doubled), [broken(each, doubled) for each in expected.T]
     masses += np.concatenate(sides)[:-1] * broken(np.abs(limits.masses * limits.widths), doubled)
     ax.plot(masses, bands[2], color="black", ls="--", lw=1, zorder=3, label="Expected")
-    ax.fill_between(masses, bands[1], bands[3], color=_GREEN, lw=0, zorder=2, label="±1σ")
-    ax.fill_between(masses, bands[0], bands[4], color=_YELLOW, lw=0, label="±2σ")
+    ax.fill_between(masses, bands[1], bands[3], color="limegreen", lw=0, zorder=2, label="±1σ")
+    ax.fill_between(masses, bands[0], bands[4], color="gold", lw=0, label="±2σ")
     _finish(ax, limits, masses, np.append(bands, seen))
     title = f"Width {limits_width(limits, rows)}"
     ax.legend(title=title, loc="upper right", alignment="left")
@@ -48,7 +54,7 @@ def draw_widths(ax: Axes, limits: Limits) -> None:
     (observed, expected), curves = _quoted(limits), limits_curves(limits)
     for rows, colour in zip(curves, ladder_colours(len(curves)), strict=True):
         parts, label = limits_parts(limits, rows), f"{np.median(limits.widths[rows]):.2%}"
-        masses, marker = broken(limits.masses, parts), "o" * (len(rows) == 1)
+        masses, marker = broken(limits.masses, parts), "o" if len(rows) == 1 else ""
         ax.plot(masses, broken(observed, parts), color=colour, marker=marker, label=label)
         ax.plot(masses, broken(expected[:, 2], parts), color=colour, ls="--", lw=0.8)
     ax.plot([], [], color="0.4", ls="--", lw=0.8, label="Expected")
@@ -100,10 +106,9 @@ def _finish(ax: Axes, limits: Limits, masses: FloatArray, heights: FloatArray) -
     low, high = heights[np.isfinite(heights)].min(), heights[np.isfinite(heights)].max()
     if limits.theory is not None:
         # It stops at the height of the limits, which leaves the top free for the label.
-        places = np.union1d(
-            limits.theory[0], np.linspace(limits.theory[0, 0], limits.theory[0, -1], 500)
-        )
-        logs = np.interp(places, limits.theory[0], np.log(_factor(limits) * limits.theory[1]))
+        given, sizes = limits.theory
+        places = np.union1d(given, np.linspace(given[0], given[-1], 500))
+        logs = np.interp(places, given, np.log(_factor(limits) * sizes))
         theory = np.where(logs < max(np.log(2 * high), logs.min() + 1), np.exp(logs), np.nan)
         ax.plot(places, theory, color="tab:red", zorder=5, label="Theory")
     shade_left_out(ax, spectrum)
@@ -111,7 +116,7 @@ def _finish(ax: Axes, limits: Limits, masses: FloatArray, heights: FloatArray) -
     if (first := np.nanmin(masses)) < (last := np.nanmax(masses)):
         ax.set_xlim(first, last)
     ax.set_ylabel(f"{100 * limits.level:g}% CL limit on {_quantity(limits)}")
-    if high > 10 * low:
+    if is_logarithmic(low, high, beyond=10):
         log_heights(ax, low / 1.5, 1.5 * high)
     else:
         ax.set_ylim(0, 1.1 * high)

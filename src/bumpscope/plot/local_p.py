@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.vetoes import stretches
 from bumpscope.plot.canvas import broken, ladder_colours, log_heights, mark_sigma
 from bumpscope.plot.spectrum import label_mass_axis, shade_left_out
-from bumpscope.spectrum import Spectrum
 
 if TYPE_CHECKING:
     from bumpscope.inference.limits_result import Limits
@@ -33,15 +31,13 @@ def draw_search(ax: Axes, search: Search) -> None:
         pieces = stretches(spectra, masses) + np.searchsorted([r[1] for r in search.ranges], masses)
         parts = np.split(rows, np.flatnonzero(np.diff(pieces)) + 1)
         curves[label] = _cut_at_gaps(parts, search.masses + search.shift, search.widths)
-    _draw(ax, spectra[0], search.masses, search.local_zs, curves)
+    _draw(ax, search, search.local_zs, curves)
 
 
 def draw_limits(ax: Axes, limits: Limits) -> None:
     assert limits.local_z is not None
-    curves = {
-        limits_width(limits, rows): limits_parts(limits, rows) for rows in limits_curves(limits)
-    }
-    _draw(ax, limits.backgrounds[0].spectrum, limits.masses, limits.local_z, curves)
+    curves = {limits_width(limits, c): limits_parts(limits, c) for c in limits_curves(limits)}
+    _draw(ax, limits, limits.local_z, curves)
 
 
 def limits_curves(limits: Limits) -> list[IntArray]:
@@ -60,9 +56,7 @@ def limits_width(limits: Limits, rows: IntArray) -> str:
     return " to ".join(dict.fromkeys(f"{each:.2%}" for each in (widths.min(), widths.max())))
 
 
-def _cut_at_gaps(
-    parts: Sequence[IntArray], masses: FloatArray, widths: FloatArray
-) -> list[IntArray]:
+def _cut_at_gaps(parts: list[IntArray], masses: FloatArray, widths: FloatArray) -> list[IntArray]:
     """Where no mass was tested for much longer than on both sides, and than the signal is wide."""
     pieces = []
     for rows in parts:
@@ -72,18 +66,12 @@ def _cut_at_gaps(
     return pieces
 
 
-def _draw(
-    ax: Axes,
-    spectrum: Spectrum,
-    masses: FloatArray,
-    zs: FloatArray,
-    curves: Mapping[str, Sequence[IntArray]],
-) -> None:
+def _draw(ax: Axes, found: Search | Limits, zs: FloatArray, curves: dict[str, list]) -> None:
     """A deficit is drawn at p = 1/2, as the test is for an excess."""
+    spectrum, masses = found.backgrounds[0].spectrum, found.masses
     zs, top = np.maximum(zs, 0), np.nanmax(zs, initial=0)
     heights = zs if top > _LAST_P else ndtr(-zs)
     for (label, parts), colour in zip(curves.items(), ladder_colours(len(curves)), strict=True):
-        label = f"Width {label}" if len(curves) == 1 else label
         lone = [each[0] for each in parts if len(each) == 1]
         ax.plot(broken(masses, parts), broken(heights, parts), color=colour, lw=1.2, label=label)
         ax.plot(masses[lone], heights[lone], ".", color=colour)
@@ -98,9 +86,6 @@ def _draw(
         for sigma in range(1 if last < 7 else 2, last + 1):
             mark_sigma(ax, ndtr(-sigma), sigma)
         ax.set_ylabel("Local p")
-        log_heights(ax, ndtr(-last - 0.3), 1, probabilities=True)
+        log_heights(ax, ndtr(-last - 0.3), 1)
     corner: Any = "upper right" if top > _LAST_P else "lower right"
-    if len(curves) == 1:
-        ax.legend(loc=corner)
-    else:
-        ax.legend(title="Width", loc=corner, ncols=1 + len(curves) // 4, handlelength=1)
+    ax.legend(title="Width", loc=corner, ncols=1 + len(curves) // 4, handlelength=1)

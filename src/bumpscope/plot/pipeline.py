@@ -40,18 +40,15 @@ def draw_efficiency(ax: Axes, selection: Selection) -> None:
 
 
 def draw_gain(ax: Axes, selection: Selection) -> None:
-    ax.plot(
-        selection.trial_efficiencies, selection.trial_gains, "o-", color="tab:blue", label="One cut"
-    )
+    tried, gains = selection.trial_efficiencies, selection.trial_gains
+    ax.plot(tried, gains, "o-", color="tab:blue", label="One cut")
     shares = [1 - each.low for each in selection.categories] or [selection.efficiency]
     label = "The cuts together" if len(shares) > 1 else "The cut"
     ax.plot(shares, [selection.gain] * len(shares), "*-", ms=15, color="tab:red", label=label)
     ax.axhline(1, color="black", lw=0.6)
-    ax.set(
-        xscale="log", xlabel="Share of the background kept", ylabel="Expected gain in significance"
-    )
-    ticks = np.union1d(selection.trial_efficiencies, np.round(shares, 9))
+    ax.set(xlabel="Share of the background kept", ylabel="Expected gain in significance")
+    ax.set(xscale="log", ylim=(0, 1.2 * max(gains.max(), selection.gain)))
+    ticks = np.union1d(tried, np.round(shares, 9))
     ax.set_xticks(ticks, [f"{100 * each:.3g}%" for each in ticks])
     ax.xaxis.set_minor_formatter(NullFormatter())
-    ax.set_ylim(0, 1.2 * max(selection.trial_gains.max(), selection.gain))
     ax.legend(loc="lower left")

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.collections import Collection, QuadMesh
+from matplotlib.collections import Collection
 from matplotlib.lines import Line2D
 from matplotlib.offsetbox import AnchoredOffsetbox
 from matplotlib.patches import Patch
@@ -36,9 +36,8 @@ def make_room(ax: Axes) -> None:
         _shorten_spans(ax, box)
         under = y[(x >= box.x0) & (x <= box.x1)]
         if _middle(box) > 0.55 and len(under):
-            most = max(
-                most, least + (min(under.max(), _FURTHEST) - least) / max(box.y0, _LEAST_ROOM)
-            )
+            top = min(under.max(), _FURTHEST)
+            most = max(most, least + (top - least) / max(box.y0, _LEAST_ROOM))
         elif _middle(box) < 0.45 and len(under):
             least = min(least, most - (most - max(under.min(), 0)) / max(1 - box.y1, _LEAST_ROOM))
     if (least, most) != (0, 1):
@@ -71,19 +70,16 @@ def _shorten_spans(ax: Axes, box: Bbox) -> None:
 
 
 def is_image(ax: Axes) -> bool:
-    return bool(ax.images) or any(
-        isinstance(each, QuadMesh) or each.get_array() is not None for each in ax.collections
-    )
+    return any(each.get_array() is not None for each in [*ax.images, *ax.collections])
 
 
 def extent(ax: Axes, artist: Artist) -> Bbox:
     return artist.get_window_extent().transformed(ax.transAxes.inverted())
 
 
-def _follows_data(ax: Axes, artist: Artist) -> tuple[bool, bool]:
+def _follows_data(ax: Axes, artist: Artist) -> tuple[bool, ...]:
     """Whether its x, and its y, are in the units of the data."""
-    x, y = artist.get_transform().contains_branch_seperately(ax.transData)
-    return x, y
+    return tuple(artist.get_transform().contains_branch_seperately(ax.transData))
 
 
 def _corners(artist: Line2D | Patch | Collection) -> FloatArray:

@@ -3,56 +3,63 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from itertools import compress
+from typing import TYPE_CHECKING
 
+import numpy as np
+
+from bumpscope.arrays import FloatArray
 from bumpscope.likelihood.peaks import SIGNIFICANT_Z
-from bumpscope.plot.bins import Shown, found_peaks
-from bumpscope.plot.channels import FittedChannels, by_channel
+from bumpscope.plot.bins import BESIDE_SIGNAL, Shown, at_mass
+from bumpscope.plot.channels import by_channel, channel_plots
 
 if TYPE_CHECKING:
-    from bumpscope.background.fit import Fit
     from bumpscope.inference.extraction_result import Extraction
+    from bumpscope.result import Drawing
     from bumpscope.scan.search_result import Search
 
-# In sigmas.
-_SAME_PLACE = 2
 
-
-def of_search(found: Search) -> FittedChannels:
-    where = f"{found.mass:.5g} {found.background.spectrum.unit}".strip()
+def search_plots(found: Search) -> dict[str, Drawing]:
+    where = at_mass(found.mass, found.background.spectrum)
     verdict = f"{where}: {found.local_z:.1f}σ local, {found.significance.describe_z()} global"
-    without = None
-    # Without a significant peak, the fit would bend towards it and leave deficits on both sides.
+    spectra, shown = [fit.spectrum for fit in found.backgrounds], with_signal(found)
+    # A background sinks under a fitted signal, which makes a weak excess look greater. But without
+    # a significant one it would bend towards it, and leave deficits on both sides.
     if found.without_signal is not None and found.local_z < SIGNIFICANT_Z:
-        without = by_channel([fit.spectrum for fit in found.backgrounds], found.without_signal)
-    return of_fit(found, verdict, found.interval, without)
-
-
-def of_fit(
-    found: Search | Extraction, verdict: str, interval: Any = None, without: Any = None
-) -> FittedChannels:
-    fits, spectra = found.backgrounds, [fit.spectrum for fit in found.backgrounds]
-    parts = (by_channel(spectra, each) for each in (found.joint_background, found.joint_signal))
-    sigma, shown = found.width * abs(found.mass), []
-    for fit, background, signal in zip(fits, *parts, strict=True):
-        # The signal takes the place of the model's own peak there.
-        others = [
-            each.effect
-            for each in found_peaks(fit.components)
-            if abs(each.mass - found.mass) > _SAME_PLACE * max(sigma, each.reach)
+        fits = by_channel(spectra, found.without_signal - found.joint_background)
+        shown = [
+            replace(each, background=each.total - each.signal + rise, name="Background-only fit")
+            for each, rise in zip(shown, fits, strict=True)
         ]
-        is_drawn = len(others) < len(found_peaks(fit.components)) and signal.min() >= 0
-        each = Shown.of_fit(fit, background, signal)
-        shown.append(replace(each, peaks=others + [signal] * bool(is_drawn)))
-    if without is None and not any(map(_spares_a_peak, fits)):
-        without = [Shown.of_fit(fit).background for fit in fits]
-    name = "Background-only fit" if any(fit.effective_dof for fit in fits) else "Background"
-    if any(found_peaks(fit.components) for fit in fits):
-        name = "Fit without this signal"
-    return FittedChannels(shown, found.names, found.mass, sigma, verdict, interval, without, name)
+    if (rival := getattr(found, "rival_background", None)) is not None:
+        pairs = zip(shown, by_channel(spectra, rival), strict=True)
+        shown = [
+            replace(each, rival=own, rival_name=f"Rival: {found.rival}") for each, own in pairs
+        ]
+    peak = found.mass, found.width * abs(found.mass)
+    return channel_plots(shown, found.names, peak, verdict, found.interval)
 
 
-def _spares_a_peak(fit: Fit) -> bool:
-    """By holding it as a component, or by leaving its bins out."""
-    is_flagged = any(flag.endswith("no part of the background") for flag in fit.flags)
-    return bool(found_peaks(fit.components)) or is_flagged or "masked" in fit.model
+def with_signal(found: Search | Extraction) -> list[Shown]:
+    """Each channel's own background, below the fit with the signal and with any other peaks."""
+    spectra, shown = [fit.spectrum for fit in found.backgrounds], []
+    parts = (by_channel(spectra, each) for each in (found.joint_background, found.joint_signal))
+    for fit, background, signal in zip(found.backgrounds, *parts, strict=True):
+        own = Shown.of_fit(fit)
+        peaks = {f"Signal at {at_mass(found.mass, fit.spectrum)}": signal} | _held(own, background)
+        alone = "Background-only fit" if fit.effective_dof else "Background"
+        name = BESIDE_SIGNAL if own.peaks else alone
+        shown.append(replace(own, total=background + signal, peaks=peaks, name=name))
+    return shown
+
+
+def _held(own: Shown, joint: FloatArray) -> dict[str, FloatArray]:
+    """The model's peaks that the `joint` background holds, each with its share of that.
+
+    The signal has taken the place of the rest, and so least squares finds less than half of them.
+    """
+    effects = np.reshape([*own.peaks.values()], (-1, len(joint)))
+    weights = np.where(own.fitted, 1 / np.sqrt(np.abs(own.total) + own.spectrum.weights), 0)
+    is_held = np.linalg.lstsq((effects * weights).T, (joint - own.background) * weights)[0] > 0.5
+    factor = joint / np.maximum(own.background + effects[is_held].sum(axis=0), 1e-80)
+    return {name: factor * own.peaks[name] for name in compress(own.peaks, is_held)}

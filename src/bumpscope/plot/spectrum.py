@@ -1,83 +1,75 @@
-"""A spectrum with its background, above each bin's significance or the subtracted data."""
+"""A spectrum with its fit, above each bin's significance or the subtracted data."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from functools import partial
+from typing import Literal
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import Formatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
 
 from bumpscope.arrays import BoolArray, FloatArray, runs
 from bumpscope.plot.bins import FEW_BINS, Shown
 from bumpscope.plot.canvas import (
     corner_note,
     current_style,
+    is_logarithmic,
+    ladder_colours,
     log_heights,
+    plain_log_ticks,
+    set_title,
     shade,
     small_font,
     steps,
 )
 from bumpscope.spectrum import Spectrum
 
-if TYPE_CHECKING:
-    from bumpscope.background.fit import Component, Fit
-
-#: The name of a background that was fitted together with a signal.
-BESIDE_SIGNAL = "B of the S+B fit"
-# Beyond this ratio of the greatest content to the least, the scale is logarithmic.
-_LINEAR_RANGE = 30
-
-
-def draw_fit(ax: Axes, fit: Fit) -> None:
-    draw_panels(ax, Shown.of_fit(fit))
+# Blue, red, green and grey have other meanings here.
+_PEAK_COLOURS = "tab:orange", "tab:purple", "tab:cyan", "tab:brown", "tab:pink", "tab:olive"
 
 
 def draw_spectrum(
-    ax: Axes,
-    spectrum: Spectrum,
-    expected: FloatArray,
-    errors: FloatArray | None = None,
-    interval: tuple[float, float] | None = None,
-    signal: FloatArray | None = None,
-    components: Sequence[Component] = (),
-) -> Axes:
-    """Gives the lower panel. `expected` includes any known peaks, and `signal` is on top of it."""
-    return draw_panels(ax, Shown.of(spectrum, expected, errors, signal, components), None, interval)
-
-
-def draw_panels(
-    ax: Axes, shown: Shown, name: str | None = None, interval: tuple[float, float] | None = None
-) -> Axes:
-    """Gives the lower panel, whose residuals are against the line that the legend calls `name`."""
-    name = name or ("Background" if shown.signal is None else BESIDE_SIGNAL)
+    shown: Shown, ax: Axes, interval: tuple[float, float] | None = None, what: str = "Events"
+) -> None:
+    """Both panels. `interval` is a range of masses that was flagged."""
     style = current_style()
-    shown, lower = shown.for_display(style.rebin), _lower_panel(ax)
-    draw_events(ax, shown, name)
+    shown, lower = shown.for_display(style), _lower_panel(ax)
+    draw_events(ax, shown, what)
     if not style.experiment:
         _name_features(ax, shown)
-    (_draw_subtracted if style.panel == "subtracted" else _draw_significances)(lower, shown)
-    if name == BESIDE_SIGNAL and style.panel != "subtracted":
-        corner_note(lower, "Against B of the S+B fit", "lower right", small_font())
+    if style.panel == "subtracted":
+        _draw_subtracted(lower, shown)
+    elif style.panel == "residuals":
+        _draw_significances(lower, shown, shown.total, "the whole fit")
+    else:
+        _draw_significances(lower, shown, shown.background, shown.name)
+    lower.set_ylabel(lower.get_ylabel(), loc="center", fontsize=mpl.rcParams["ytick.labelsize"])
     label_mass_axis(lower, shown.spectrum)
     ax.tick_params(labelbottom=False, which="both")
     ax.xaxis.offsetText.set_visible(False)
+    flagged = [interval] if interval else []
     for panel in (ax, lower):
         shade_left_out(panel, shown.spectrum)
-        shade(
-            panel, [interval] if interval else [], "Flagged interval", color="tab:red", alpha=0.12
-        )
+        shade(panel, flagged, "Flagged interval", color="tab:red", alpha=0.08)
     ax.figure.align_ylabels([ax, lower])
-    handles, labels = ax.get_legend_handles_labels()
-    order = np.argsort([label != "Data" for label in labels], kind="stable")
-    ax.legend(
-        [handles[i] for i in order],
-        [labels[i] for i in order],
-        loc=free_corner(shown),
-    )
-    return lower
+    *curves, data = ax.get_legend_handles_labels()[0]
+    columns = 1 + len(curves) // 12
+    size = small_font() if len(curves) > 7 else None
+    ax.legend(handles=[data, *curves], loc=free_corner(shown), ncols=columns, fontsize=size)
+
+
+def draw_contents(spectrum: Spectrum, title: str, ax: Axes, what: str = "Events") -> None:
+    """A spectrum by itself, with no fit."""
+    shown = Shown.of(spectrum, spectrum.sums).for_display(current_style())
+    edges, (scale, per) = shown.spectrum.edges, shown.per_mass()
+    heights = shown.background * scale
+    ax.plot(edges, np.append(heights, heights[-1]), drawstyle="steps-post", color="tab:blue")
+    _set_heights(ax, heights[heights > 0], heights.max(), min(1.1 * heights.min(), 0))
+    ax.set(ylabel=f"{what} / {per}", xlim=(edges[0], edges[-1]))
+    label_mass_axis(ax, spectrum)
+    set_title(ax, title)
 
 
 def free_corner(shown: Shown) -> Literal["upper left", "upper right"]:
@@ -87,42 +79,39 @@ def free_corner(shown: Shown) -> Literal["upper left", "upper right"]:
     return "upper left" if heights[-side:].max() > 1.2 * heights[:side].max() else "upper right"
 
 
-def draw_events(ax: Axes, shown: Shown, name: str) -> None:
+def draw_events(ax: Axes, shown: Shown, what: str = "Events") -> None:
     """The data and the curves, with no legend."""
-    edges, (scale, per) = shown.spectrum.edges, shown.per_mass()
-    expected, values = shown.background, shown.spectrum.values()
+    spectrum, (scale, per) = shown.spectrum, shown.per_mass()
+    values, curve = spectrum.values(), partial(steps, ax, spectrum.edges)
     _draw_points(ax, shown, values, values > 0)
-    vetoed, width = shown.spectrum.vetoed, 1.5 if len(values) <= FEW_BINS else 0.7
-    if shown.signal is not None and shown.total is not None:
-        size = np.abs(shown.signal) * ~vetoed
-        total = np.where(size > 1e-2 * np.minimum(size.max(), expected), shown.total, np.nan)
-        steps(ax, total * scale, edges, color="tab:red", lw=width, zorder=2, label="S+B fit")
-    for index, events in enumerate(shown.peaks):
-        label = None if index else "Peak alone"
-        steps(ax, events * scale, edges, color="tab:red", lw=0.8, ls="--", label=label)
-    line = np.where(vetoed, np.nan, expected * scale)
-    steps(ax, line, edges, color="tab:blue", lw=width, zorder=1.5, label=name)
+    width, drawn = 1.5 if len(values) <= FEW_BINS else 0.7, np.where(spectrum.vetoed, np.nan, scale)
+    line, total = shown.background * drawn, shown.total * drawn
+    if shown.peaks:
+        curve(total, color="tab:red", lw=width, zorder=1.4, label="S+B fit")
+    curve(line, color="tab:blue", lw=width, zorder=1.5, label=shown.name)
+    if (band := shown.band()) is not None:
+        spread = np.exp(np.minimum(band / np.maximum(shown.background, 1e-300), 10))
+        curve(line * spread, line / spread, color="tab:blue", alpha=0.3, label="±1σ")
     if shown.known is not None:
         rest = line - shown.known * scale
-        steps(
-            ax,
-            line,
-            edges,
-            rest,
-            color="tab:green",
-            alpha=0.35,
-            zorder=0.4,
-            label="of which known peaks",
-        )
-    if (band := shown.band()) is not None:
-        spread = np.exp(np.minimum(band / np.maximum(expected, 1e-300), 10))
-        steps(ax, line * spread, edges, line / spread, color="tab:blue", alpha=0.3, label="±1σ")
+        curve(line, rest, color="tab:green", alpha=0.35, zorder=0.4, label="of which known peaks")
     if shown.template is not None:
-        steps(
-            ax, shown.template * scale, edges, color="0.4", lw=0.8, ls=":", label="Template, scaled"
-        )
-    _set_heights(ax, shown)
-    ax.set(ylabel=f"Events / {per}", xlim=(edges[0], edges[-1]))
+        curve(shown.template * scale, color="0.4", lw=0.8, ls=":", label="Template, scaled")
+    if shown.rival is not None:
+        curve(shown.rival * drawn, color="0.15", lw=1, ls="--", zorder=2, label=shown.rival_name)
+    count, under = len(shown.peaks), total - shown.signal * scale
+    colours = _PEAK_COLOURS if count <= len(_PEAK_COLOURS) else ladder_colours(count)
+    for (name, events), colour in zip(shown.peaks.items(), colours, strict=False):
+        curve(under + events * scale, under, color=colour, alpha=0.4, zorder=0.4, label=name)
+        curve(np.where(events > 1e-3 * events.max(), events * drawn, np.nan), color=colour, lw=0.9)
+    heights = np.array([values, shown.background, shown.total])
+    heights[0, spectrum.blinded] = shown.background[spectrum.blinded]
+    heights[1:, spectrum.vetoed] = heights[0, spectrum.vetoed]
+    lows = np.maximum(heights.min(axis=0), spectrum.weights / 2) * scale
+    heights[0] += np.where(values > 0, shown.bars()[1], 0)
+    top, low = (heights * scale).max(), lows.min()
+    _set_heights(ax, lows, top, low - (top - low) / 5 if top / 2 < low < top else 0)
+    ax.set(ylabel=f"{what} / {per}", xlim=spectrum.edges[[0, -1]])
 
 
 def label_mass_axis(ax: Axes, spectrum: Spectrum) -> None:
@@ -134,17 +123,16 @@ def label_mass_axis(ax: Axes, spectrum: Spectrum) -> None:
     grows = np.median(widths[-3:]) > 2.5 * widths[0]
     if 0 < 5 * edges[0] < edges[-1] and (grows or 20 * widths[0] < edges[0] < edges[-1] / 50):
         ax.set_xscale("log")
-        decades = np.log10(edges[-1] / edges[0])
-        subs = (1, 2, 3, 5) if decades < 1.2 else (1, 2, 5) if decades < 2.5 else (1,)
-        ax.xaxis.set(
-            major_locator=LogLocator(subs=subs),
-            major_formatter=FuncFormatter(lambda mass, _: f"{mass:g}"),
-            minor_formatter=NullFormatter(),
-        )
+        plain_log_ticks(ax.xaxis, np.log10(edges[-1] / edges[0]))
     else:
         ax.ticklabel_format(axis="x", useOffset=False, scilimits=(-5, 6))
-        # Matplotlib's own choice crowds labels of four digits.
-        ax.xaxis.set_major_locator(_Spaced(steps=[1, 2, 5, 10]))
+        # Matplotlib's own choice allows for labels of three digits, and crowds longer ones.
+        locator = MaxNLocator(9, steps=[1, 2, 5, 10])
+        digits = max(len(f"{each:.10g}") for each in locator.tick_values(edges[0], edges[-1]))
+        locator.set_params(
+            nbins=np.clip(3 * ax.xaxis.get_tick_space() // (0.65 * digits + 1), 2, 9)
+        )
+        ax.xaxis.set_major_locator(locator)
 
 
 def shade_left_out(ax: Axes, spectrum: Spectrum) -> None:
@@ -155,45 +143,30 @@ def shade_left_out(ax: Axes, spectrum: Spectrum) -> None:
     shade(ax, edges[runs(spectrum.vetoed & ~spectrum.blinded)], "Vetoed", **looks)
 
 
-class _Spaced(MaxNLocator):
-    """As many ticks as leave a gap between their labels."""
-
-    def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
-        room = 3 * self.axis.get_tick_space()  # type: ignore[union-attr]
-        for bins in range(9, 1, -1):
-            self.set_params(nbins=bins)
-            ticks = super().tick_values(vmin, vmax)
-            if bins * (0.65 * max(len(f"{each:.10g}") for each in ticks) + 1) <= room:
-                break
-        return ticks
-
-
-def _draw_significances(ax: Axes, shown: Shown) -> None:
-    z = shown.significances()
-    steps(ax, z, shown.spectrum.edges, 0, color="0.45")
+def _draw_significances(ax: Axes, shown: Shown, expected: FloatArray, name: str) -> None:
+    z = shown.significances(expected)
+    steps(ax, shown.spectrum.edges, z, 0, color="0.45")
     ax.axhline(0, color="black", lw=0.6)
-    ax.set_ylim(min(-3.5, 1.1 * z.min()), max(3.5, 1.1 * z.max()))
-    ax.set_ylabel("Significance", loc="center", fontsize=mpl.rcParams["ytick.labelsize"])
+    ax.set(ylabel="Significance", ylim=(min(-3.5, 1.1 * z.min()), max(3.5, 1.1 * z.max())))
     ax.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    if shown.peaks:
+        corner_note(ax, f"Against {name}", "lower right", small_font())
 
 
 def _draw_subtracted(ax: Axes, shown: Shown) -> None:
-    edges, scale = shown.spectrum.edges, shown.per_mass()[0]
-    rest, (down, up) = (shown.spectrum.values() - shown.background) * shown.fitted, shown.bars()
+    edges, scale = shown.spectrum.edges, np.where(shown.fitted, shown.per_mass()[0], np.nan)
+    rest, (down, up) = shown.spectrum.values() - shown.background, shown.bars()
     _draw_points(ax, shown, rest, shown.fitted)
-    heights = [(rest - down * shown.fitted) * scale, (rest + up * shown.fitted) * scale]
     if (band := shown.band()) is not None:
-        band = np.where(shown.fitted, band * scale, np.nan)
-        steps(ax, band, edges, -band, color="tab:blue", alpha=0.3)
-    if shown.signal is not None:
-        signal = np.where(shown.spectrum.vetoed, np.nan, shown.signal) * scale
-        steps(ax, signal, edges, color="tab:red", zorder=2)
-        heights.append(signal)
+        steps(ax, edges, band * scale, -band * scale, color="tab:blue", alpha=0.3)
+    signal = np.where(shown.spectrum.vetoed, np.nan, shown.signal * shown.per_mass()[0])
+    if shown.peaks:
+        steps(ax, edges, signal, color="tab:red", zorder=2)
     ax.axhline(0, color="tab:blue", lw=1, zorder=1)
+    heights = [(rest - down) * scale, (rest + up) * scale, signal]
     low, high = np.nanmin(heights, initial=0), np.nanmax(heights, initial=0)
     margin = 0.08 * (high - low) or 1
-    ax.set_ylim(low - margin, high + margin)
-    ax.set_ylabel("Data − B", loc="center", fontsize=mpl.rcParams["ytick.labelsize"])
+    ax.set(ylabel="Data − B", ylim=(low - margin, high + margin))
     _plain_numbers(ax, 4)
 
 
@@ -215,18 +188,11 @@ def _name_features(ax: Axes, shown: Shown) -> None:
         text.set(color="tab:blue", fontsize=small_font(), rotation=90)
 
 
-def _set_heights(ax: Axes, shown: Shown) -> None:
-    spectrum, scale = shown.spectrum, shown.per_mass()[0]
-    values, entry = spectrum.values(), spectrum.weights
-    curves = np.array([shown.background, shown.background if shown.total is None else shown.total])
-    curves = np.where(spectrum.vetoed, values, curves)
-    top = (np.maximum(values + shown.bars()[1] * (values > 0), curves.max(axis=0)) * scale).max()
-    least = np.minimum(np.where(spectrum.blinded, np.inf, values), curves.min(axis=0))
-    bottom = (np.maximum(least, entry / 5) * scale).min()
-    if top > _LINEAR_RANGE * bottom and (values / entry).max() > _LINEAR_RANGE:
-        log_heights(ax, bottom / 2, top * (top / bottom) ** 0.06)
+def _set_heights(ax: Axes, lows: FloatArray, top: float, floor: float) -> None:
+    """The lowest tenth of the bins, as at a threshold, does not make the axis logarithmic."""
+    if len(lows) and is_logarithmic(np.quantile(lows, 0.1), top):
+        log_heights(ax, lows.min() / 2, 1.2 * top * (top / lows.min()) ** 0.05)
     else:
-        floor = bottom - (top - bottom) / 5 if top / 2 < bottom < top else 0
         ax.set_ylim(floor, top + 0.06 * (top - floor) + 1e-300)
         _plain_numbers(ax, 7)
 
@@ -234,7 +200,7 @@ def _set_heights(ax: Axes, shown: Shown) -> None:
 def _plain_numbers(ax: Axes, ticks: int) -> None:
     """A common factor above the axis would run into the label, or into the upper panel."""
     ax.yaxis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
-    ax.yaxis.set_major_formatter(lambda y, _: Formatter.fix_minus(f"{y + 0:.10g}"))
+    ax.yaxis.set_major_formatter("{x:z.10g}")
 
 
 def _lower_panel(ax: Axes) -> Axes:

@@ -9,24 +9,23 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import betaincinv, ndtr
 
-from bumpscope.plot.canvas import set_title, set_verdict
+from bumpscope.plot.canvas import MOST_OWN_PLOTS, set_title, set_verdict
 
 if TYPE_CHECKING:
     from bumpscope.result import Drawing
     from bumpscope.surveys.result import Survey
 
-# A report draws every plot, so only this many leaders, and failed models, get their own.
-_LEADERS, _FAILURES = 4, 2
 # Smaller p-values are drawn at this one, as they would flatten all else.
 _LEAST_P = 1e-9
 
 
 def plots(found: Survey) -> dict[str, Drawing]:
+    """The leaders and the failed models share the plots that single spectra may have."""
     drawings: dict[str, Drawing] = {}
     if found.sound:
         drawings["p-values"] = partial(draw_p_values, found=found)
-    for kind, names in ("fit", found.sound[:_LEADERS]), ("failed fit", found.failed[:_FAILURES]):
-        for place, name in enumerate(names, 1):
+    for kind, names in ("fit", found.sound), ("failed fit", found.failed):
+        for place, name in enumerate(names[: MOST_OWN_PLOTS // 2], 1):
             drawings[f"{kind} {place}"] = partial(draw_fit, found=found, name=name)
     return drawings
 
@@ -44,12 +43,10 @@ def draw_p_values(ax: Axes, found: Survey) -> None:
         low, high, label = quantile(-sigmas), quantile(sigmas), f"Chance, ±{sigmas}σ"
         ax.stairs(high, steps, baseline=low, fill=True, color=colour, lw=0, label=label)
     ax.stairs(quantile(0), steps, baseline=None, color="0.4", lw=0.8, label="Chance, median")
-    shown = p >= _LEAST_P
-    ax.plot(ranks[shown], p[shown], "o", color="tab:blue", ms=3.5, label="Spectra")
-    if not shown.all():
-        ax.plot(
-            ranks[~shown], p[~shown].clip(_LEAST_P), "^", color="tab:red", label="Off the scale"
-        )
+    off = p < _LEAST_P
+    ax.plot(ranks[~off], p[~off], "o", color="tab:blue", ms=3.5, label="Spectra")
+    if off.any():
+        ax.plot(ranks[off], p[off].clip(_LEAST_P), "^", color="tab:red", label="Off the scale")
     line = ndtr(-3) / len(found.names)
     ax.axhline(line, color="tab:red", lw=0.8, ls="--", label="3σ over all spectra")
     least = max(p[0], _LEAST_P)
@@ -64,5 +61,6 @@ def draw_p_values(ax: Axes, found: Survey) -> None:
 def draw_fit(ax: Axes, found: Survey, name: str) -> None:
     """A search's main plot, under its name."""
     next(iter(found.searches[name].plots().values()))(ax)
-    whole = f", {found.over_all(name).describe_z()} over all spectra" * (name in found.sound)
-    set_title(ax, f"{name}{whole}\n{verdict}" if (verdict := ax.get_title("left")) else name)
+    if (verdict := ax.get_title("left")) and name in found.sound:
+        name += f", {found.over_all(name).describe_z()} over all spectra"
+    set_title(ax, f"{name}\n{verdict}".strip())

@@ -8,19 +8,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
-from bumpscope.plot.canvas import set_title
+from bumpscope.plot.canvas import draw_pull_map, set_title
 
 if TYPE_CHECKING:
     from bumpscope.features.symmetries.result import Symmetry
 
 
 def draw_asymmetry(check: Symmetry, ax: Axes) -> None:
-    # A floor on the colour scale keeps noise pale.
-    limit = max(np.abs(check.pulls).max(), 5)
-    mesh = ax.pcolormesh(
-        check.edges, check.edges, check.pulls.T, cmap="RdBu_r", vmin=-limit, vmax=limit
-    )
-    ax.figure.colorbar(mesh, ax=ax, label="Excess over the mirrored cell [σ]")
+    draw_pull_map(ax, [check.edges] * 2, check.pulls, 5, "Excess over the mirrored cell [σ]")
     ax.plot(check.edges, check.edges, color="gray", linewidth=0.8)
     ax.set(xlabel=check.names[0], ylabel=check.names[1], aspect="equal")
     set_title(ax, check.describe_p(check.p_value))

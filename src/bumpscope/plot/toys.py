@@ -1,25 +1,26 @@
 """The statistic of the toys, against that of the data."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from matplotlib.axes import Axes
 
 from bumpscope.plot.canvas import log_heights
-from bumpscope.toys.significance import Significance
+
+if TYPE_CHECKING:
+    from bumpscope import BumpHunt, Search
 
 # Further out than this many times the toys' range, the data would squeeze them into a line.
 _FURTHEST = 4
 
 
-def draw_toys(ax: Axes, significance: Significance, observed: float, label: str) -> None:
+def draw_toys(found: Search | BumpHunt, label: str, ax: Axes) -> None:
     """`label` names the statistic."""
+    significance, observed = found.significance, found.statistic
     edges, counts = significance.edges, significance.counts
-    ax.stairs(
-        counts,
-        edges,
-        fill=True,
-        color="tab:blue",
-        alpha=0.6,
-        label=f"{significance.toys:,} background toys",
-    )
+    toys = f"{significance.toys:,} background toys"
+    ax.stairs(counts, edges, fill=True, color="tab:blue", alpha=0.6, label=toys)
     verdict = f"global {significance.state_p()}"
     spread = edges[-1] - edges[0]
     if observed <= edges[0] + _FURTHEST * spread:

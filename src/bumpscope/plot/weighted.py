@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import ndtr
 
 from bumpscope.arrays import FloatArray
 from bumpscope.plot.bins import Shown
 from bumpscope.spectrum import Spectrum
 
-_CORE = 0.1587, 0.8413
+_CORE = ndtr([-1, 1])
 
 
 def channel_weights(channels: Sequence[Shown], mass: float, sigma: float) -> FloatArray:
@@ -21,11 +25,11 @@ def channel_weights(channels: Sequence[Shown], mass: float, sigma: float) -> Flo
     """
     sizes, purities = np.zeros((2, len(channels)))
     for index, shown in enumerate(channels):
-        spectrum, signal = shown.spectrum, 0 if shown.signal is None else shown.signal
+        spectrum = shown.spectrum
         near = spectrum.overlapping(mass - 5 * sigma, mass + 5 * sigma)
-        summed = _cumulative(np.abs(signal) * near)
+        summed = _cumulative(np.where(near, np.abs(shown.signal), 0))
         if size := summed[-1]:
-            core = np.interp(np.multiply(_CORE, size), summed, spectrum.edges)
+            core = np.interp(_CORE * size, summed, spectrum.edges)
             under = np.ptp(np.interp(core, spectrum.edges, _cumulative(shown.background)))
             sizes[index], purities[index] = size, 1 / (1 + under / (np.ptp(_CORE) * size))
     if not purities.any():
@@ -47,25 +51,20 @@ def weighted_sum(channels: Sequence[Shown], weights: FloatArray) -> Shown:
         sum(part @ getattr(each.spectrum, name) for each, part in parts) > 0
         for name in ("blinded", "vetoed")
     )
-    first = pairs[0][0].spectrum
-    names: dict = {"label": first.label, "unit": first.unit, "blinded": blinded, "vetoed": vetoed}
-
-    def summed(name: str, power: int = 1) -> FloatArray:
-        curves = [(getattr(each, name), part) for each, part in parts]
-        given = [(part @ curve) ** power for curve, part in curves if curve is not None]
-        return sum(given, np.zeros(len(edges) - 1)) ** (1 / power)
-
-    known = summed("known")
-    noise = [part**2 @ each.noise for each, part in parts if each.noise is not None]
-    return Shown(
-        Spectrum(edges, values, variances, **names),
-        summed("background"),
-        summed("errors", 2),
-        summed("signal"),
-        summed("total"),
-        known if known.any() else None,
-        noise=np.sum(noise, axis=0) if noise else None,
-    )
+    curves: dict[str, Any] = defaultdict(int)
+    peaks: dict[str, Any] = defaultdict(int)
+    for each, part in parts:
+        for name, curve in each.curves().items():
+            if name == "errors":  # Those of different channels are independent.
+                curves[name] = np.hypot(curves[name], part @ curve)
+            elif name != "template":
+                curves[name] += (part**2 if name == "noise" else part) @ curve
+        for name, events in each.peaks.items():
+            peaks[name] += part @ events
+    first = pairs[0][0]
+    names: dict = {"label": first.spectrum.label, "unit": first.spectrum.unit}
+    spectrum = Spectrum(edges, values, variances, blinded=blinded, vetoed=vetoed, **names)
+    return replace(first, spectrum=spectrum, peaks=peaks, features=(), template=None, **curves)
 
 
 def _cumulative(events: FloatArray) -> FloatArray:

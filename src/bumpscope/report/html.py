@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 
 from bumpscope.io.results.provenance import record
+from bumpscope.plot.canvas import MOST_NAMES
 from bumpscope.plot.figure import render
 from bumpscope.report.method import describe_method
 from bumpscope.result import Drawing, Result
@@ -17,7 +18,6 @@ from bumpscope.summary import printable
 
 # A plot of very many bins or points makes a slow SVG.
 _LARGEST_SVG = 1_000_000
-_MOST_CHECKSUMS = 20
 
 
 def as_page(result: Result, style: PlotStyle) -> str:
@@ -25,17 +25,9 @@ def as_page(result: Result, style: PlotStyle) -> str:
         name: _image(drawing, style.for_further_plots() if index else style)
         for index, (name, drawing) in enumerate(result.plots().items())
     }
-    return (
-        _templates()
-        .get_template("page.html")
-        .render(
-            summary=result.summary(),
-            plots=plots,
-            provenance=result.provenance or record(),
-            spectra=_checksums(result),
-            method=describe_method(result),
-        )
-    )
+    made = {"provenance": result.provenance or record(), "method": describe_method(result)}
+    page = _templates().get_template("page.html")
+    return page.render(summary=result.summary(), plots=plots, spectra=_checksums(result), **made)
 
 
 def as_fragment(result: Result) -> str:
@@ -69,7 +61,7 @@ def _checksums(result: Result) -> dict[str, str]:
     if result.provenance and result.provenance.inputs:
         return {}
     each = dict(_spectrum_checksums(result.to_dict()))
-    if len(each) <= _MOST_CHECKSUMS:
+    if len(each) <= MOST_NAMES:
         return each
     together = hashlib.sha256("".join(sorted(each)).encode()).hexdigest()
     return {together: f"the sorted checksums of {len(each):,} spectra, joined"}

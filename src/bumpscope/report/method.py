@@ -1,6 +1,5 @@
 """The statistical method behind a result, as a paragraph for its report."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from bumpscope.arrays import runs
@@ -8,7 +7,6 @@ from bumpscope.background.fit import FAILED_P, Component, Fit
 from bumpscope.inference.extraction_result import Extraction
 from bumpscope.inference.limits_result import Limits
 from bumpscope.measurement.result import Measurement
-from bumpscope.plot.bins import KNOWN
 from bumpscope.result import Result
 from bumpscope.scan.search_result import Search
 from bumpscope.spectrum import Spectrum
@@ -16,11 +14,10 @@ from bumpscope.summary import span
 from bumpscope.surveys.result import Survey
 from bumpscope.surveys.trials import ASSURED_P
 
-_PROCESS, _ON_TEMPLATE = "Gaussian process", "Gaussian process (on a template)"
 _PAGES: dict[type, str] = {Measurement: "measure", Survey: "survey"}
 _FREED = (
-    "To measure a signal or set a limit, every mode of the background that the data can measure "
-    "is left nearly free, so that the prior does not bias the result."
+    "To measure a signal or set a limit, any mode of the background that has a prior, and that the "
+    "data can measure, is left nearly free, so that the prior does not bias the result."
 )
 _GOODNESS = (
     "The goodness of fit is Pearson's χ² with the signal in the model and sparse bins merged. "
@@ -85,18 +82,16 @@ def _model(result: Search | Extraction | Limits) -> Iterator[str]:
         names = list(result.models)
     elif isinstance(result, Extraction) and len(result.models) > 1:
         names = [each.model for each in result.models]
-    yield from _background(
-        list(dict.fromkeys(names)),
-        _is_process(fits),
-        "without regard to the signal that is tested.",
-    )
+    yield f"The background is given by: {'; '.join(dict.fromkeys(names))}."
+    if _is_process(fits):
+        yield from _process(fits)
     if any(fit.template_variances is not None and fit.template_variances.any() for fit in fits):
         yield "The template's statistical errors count in the fit and in any pseudo-experiments."
     yield from _known([each for fit in fits for each in fit.components], fits[0].spectrum.unit)
 
 
 def _known(components: Sequence[Component], unit: str) -> Iterator[str]:
-    if masses := [f"{each.mass:.4g}" for each in components if each.kind == KNOWN]:
+    if masses := [f"{each.mass:.4g}" for each in components if each.is_known]:
         where = f"{', '.join(dict.fromkeys(masses))} {unit}".strip()
         yield (
             f"Known resonances, fitted at {where}, are part of the background, with or without a "
@@ -119,35 +114,29 @@ def _data(spectra: Sequence[Spectrum]) -> Iterator[str]:
             yield f"The bins from {where} are {mark}: {consequence}."
 
 
-def _background(names: Sequence[str], is_process: bool, ending: str) -> Iterator[str]:
-    if not (is_process and set(names) <= {_PROCESS, _ON_TEMPLATE}):
-        yield f"The background is given by: {'; '.join(names)}."
-        return
+def _process(fits: Sequence[Fit]) -> Iterator[str]:
     subject = "the background's density"
-    if _ON_TEMPLATE in names:
-        where = "" if len(names) == 1 else "In some channels "
-        yield f"{where}the background is a template times a smooth correction.".capitalize()
-        subject = (
-            "that correction" if len(names) == 1 else "that correction, or else of the density,"
-        )
+    if templates := sum(fit.template is not None for fit in fits):
+        where = "The" if templates == len(fits) else "In some channels the"
+        yield f"{where} background is a template times a smooth correction."
+        subject = "that correction" if templates == len(fits) else f"that, or else of {subject},"
     yield (
-        f"The logarithm of {subject} is a Gaussian process, plus any turn-ons, thresholds, kinks, "
-        "steps or cut-offs that the data need. These features, the process's length and any peaks "
-        "on top of the background are chosen by their Bayesian evidence, "
-    ) + ending
+        f"The logarithm of {subject} is a Gaussian process, plus any allowed features, such as "
+        "turn-ons, kinks and steps, that the data need. These, the process's length and any peaks "
+        "are chosen by their Bayesian evidence, without regard to the signal that is tested."
+    )
 
 
 def _search(found: Search) -> Iterator[str]:
     shape = "a Gaussian signal" if found.signal == "Gaussian" else f"the shape {found.signal}"
     ranges = " and ".join(span(each, found.background.spectrum.unit) for each in found.ranges)
     widths = f", for each of {count} widths or shapes" if (count := len(found.curves())) > 1 else ""
-    yield f"The search fits {shape} at each mass{f' from {ranges}' * bool(ranges)}{widths}."
+    yield f"The search fits {shape} at each mass{ranges and f' from {ranges}'}{widths}."
     if found.joint_signal.min() < 0 < found.joint_signal.max():
         yield "The signal has a dip, and its yield is the sum of the events gained and lost."
     yield (
-        "The local significance comes "
-        "from the ratio of the likelihoods with and without the signal, each maximised over the "
-        "background's parameters."
+        "The local significance comes from the ratio of the likelihoods with and without the "
+        "signal, each maximised over the background's parameters."
     )
     if _is_process(found.backgrounds):
         yield (
@@ -172,11 +161,9 @@ def _survey(survey: Survey) -> str:
 
 def _measured_model(found: Measurement) -> Iterator[str]:
     yield from _data(found.spectra)
-    yield from _background(list(found.models), True, "beside the peaks that are measured.")
+    yield f"The background is given by: {'; '.join(found.models)}. {_FREED}"
     known = [each for channel in found.known for each in channel]
     yield from _known(known, found.spectra[0].unit)
-    if any(name.startswith(_PROCESS) for name in found.models):
-        yield f"{_FREED} It gains a polynomial factor as well, if the data ask for one."
 
 
 def _measurement(found: Measurement) -> str:
@@ -197,13 +184,9 @@ def _inference(result: Extraction | Limits) -> Iterator[str]:
         yield f"The yield of {result.signal} and its interval come from the profile likelihood."
     else:
         systematics = bool(result.systematics)
-        kinds = dict.fromkeys(re.findall(r"(\w+)\(", " ".join(result.signals)))
-        if kinds:
-            yield f"The signals have the shape {' or '.join(kinds)}."
-        ways = [
-            *["asymptotic formulae"] * (not result.exact.all()),
-            *["exact sums over the Poisson counts"] * bool(result.exact.any()),
-        ]
+        yield f"The first of the {len(result.signals):,} signals is {result.signals[0]}."
+        ways = ["exact sums over the Poisson counts"] if result.exact.any() else []
+        ways = ways if result.exact.all() else ["asymptotic formulae", *ways]
         yield (
             f"The limits are CLs limits at {100 * result.level:g}% confidence, computed by "
             f"{', and by '.join(ways)}. Expected limits are those of the background alone."

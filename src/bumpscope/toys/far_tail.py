@@ -27,10 +27,10 @@ Statistic = Callable[[FloatArray], FloatArray]
 TARGET_ERROR = 0.08
 # Beyond this relative error a few weights carry the sum, and the error itself is in doubt.
 TRUSTED_ERROR = 0.25
-_FIRST_TOYS, _BLOCK = 1024, 256
+_BLOCK = 256
 # Long spectra make dear toys, so their number is limited by toys × bins, within these bounds.
 _MOST_ELEMENTS, _MOST_TOYS = 8_000_000, (10_000, 40_000)
-_PILOT_TOYS, _PILOT_ROUNDS = 2 * _BLOCK, 4
+_FIRST_TOYS, _PILOT_TOYS, _PILOT_ROUNDS = 4 * _BLOCK, 2 * _BLOCK, 4
 
 
 class Proposal(Protocol):

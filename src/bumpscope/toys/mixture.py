@@ -54,7 +54,7 @@ class DenseTilts:
     def along(cls, source: ToySource, directions: FloatArray) -> DenseTilts:
         """Each row of `directions` is a change in the expected events."""
         means = source.means + directions / source.weights
-        means = np.maximum(means, _SMALLEST_RATIO * source.means) * (source.means > 0)
+        means = np.where(source.means > 0, np.maximum(means, _SMALLEST_RATIO * source.means), 0)
         slopes, offsets = source.tilt(means)
         return cls(source, means, slopes, offsets, np.vecdot(slopes, means) - offsets)
 

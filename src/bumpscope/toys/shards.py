@@ -71,7 +71,7 @@ class ShardSet:
             first = next(n for n in range(1, self.count + 1) if n % self.count not in found)
             raise InputError(
                 f"got {len(found)} of {self.count} shards; the first that is missing is "
-                f"{first}/{self.count}{f' (or 0/{first})' * (first == self.count)}"
+                f"{first}/{self.count}{f' (or 0/{first})' if first == self.count else ''}"
             )
         self.paths = [found[index] for index in range(self.count)]
 

@@ -21,4 +21,8 @@ def command(**settings: Any) -> Result:
     from bumpscope.demo import demo_spectrum
     from bumpscope.scan.search import search
 
-    return search(demo_spectrum(), **settings)
+    note = (
+        "This spectrum is generated: 400,000 dijet-like events with a trigger's turn-on near "
+        "390 GeV, and a Gaussian peak of 1,000 events at 900 GeV, with a sigma of 4% of its mass."
+    )
+    return search(demo_spectrum().noted(note), **settings)

@@ -77,6 +77,7 @@ _STYLE_OPTIONS = (
     _style_option("--cross-section-unit", "The unit in which limits are drawn."),
     _style_option("--fiducial", "The limits include the acceptance: σ × A × B.", is_flag=True),
     _style_option("--panel", "What is drawn under a spectrum."),
+    _style_option("--y-scale", "The vertical axis of spectra and limits."),
     _style_option("--plot-rebin", "Draw this many bins as one.", "rebin", type=click.IntRange(1)),
 )
 _STYLE_NAMES = {f"style_{field.name}": field.name for field in fields(PlotStyle)}
