@@ -1,6 +1,39 @@
-"""From events to a resonance search. The public names are listed in `__init__.pyi`."""
+"""From events to a resonance search.
+
+This goes from a DataFrame of events to a labelled limit plot. A file's name may stand for the
+DataFrame, and `read_spectrum` reads a histogram.
+
+>>> import numpy as np
+>>> import pandas as pd
+>>> import bumpscope as bs
+>>> events = pd.DataFrame({"mjj": 500 + np.random.default_rng(0).exponential(200, 50_000)})
+>>> spectrum = bs.histogram_events(events, "mjj", 50, (500, 1500)).in_unit("GeV")
+>>> found = bs.search(spectrum, width=0.04, toys=1000, rng=0)  # width is sigma / mass
+>>> found.global_z < 3
+True
+>>> signals = [bs.Gaussian(mass, 0.04) for mass in range(600, 1401, 100)]
+>>> limits = bs.limits(spectrum, signals, luminosity=140, efficiency=0.5)  # in fb⁻¹
+>>> style = bs.PlotStyle("ATLAS", "Internal", energy=13, mass_title="Dijet mass [GeV]")
+>>> limits.save_plot("limits.pdf", style=style)
+
+`print` shows any result, and each has `plot`, `save_plot`, `save` and `save_report`. Bad input
+raises `InputError`. For the arguments of a name below, ask for its help, as in `help(bs.limits)`.
+
+- To read: `histogram_events`, `read_spectrum`, `read_events`, `inspect`, `load`, `demo_spectrum`.
+- To find a peak: `search`, `bump_hunt`, and `survey` for many spectra.
+- To measure it: `extract` for a yield, `measure` for masses and widths, and `limits`.
+- Signals: `Gaussian`, `CrystalBall`, `Voigt`, `Interference`, `Template`, with `Systematics`.
+- Backgrounds: `GaussianProcess` is the default. Others are `Dijet`, `ExpPolynomial`, `Bernstein`,
+  `Series`, `SlidingWindow`, `Function`, `LogGP` and `Envelope`.
+- To test a background: `validate`, `inject`, `bump_hunt_reach`, `project`.
+- To publish: `PlotStyle`, `export_hepdata`, `export_pyhf`, `export_combine`, `export_onnx`.
+- For classifiers: `features` ranks and constructs their inputs, and `run` does a whole analysis,
+  for which `write_example` writes a start.
+"""
 
 import lazy_loader
+
+__version__ = "0.2.0"
 
 # Names load on first use, which keeps numba, JAX and matplotlib out of `--help`.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -63,3 +63,5 @@ from .style import PlotStyle as PlotStyle
 from .surveys.result import Survey as Survey
 from .surveys.survey import survey as survey
 from .toys.checkpoint import Checkpoint as Checkpoint
+
+__version__: str

@@ -1,0 +1,39 @@
+"""The examples in the docstrings run, and `help` leads to every public function."""
+
+import doctest
+import importlib
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+import bumpscope as bs
+
+SOURCE = Path(bs.__file__).parent
+MODULES = [
+    ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted(SOURCE.rglob("*.py"))
+    if ">>> " in path.read_text(encoding="utf-8")
+]
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_the_examples_of_a_module_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    failed, attempted = doctest.testmod(importlib.import_module(name), optionflags=flags)
+    assert attempted
+    assert not failed
+
+
+def test_help_names_every_function():
+    functions = {name for name in bs.__all__ if inspect.isfunction(getattr(bs, name))}
+    assert functions - set(re.findall(r"`(\w+)`", bs.__doc__)) == set()
+
+
+def test_the_version_is_the_same_everywhere():
+    root = Path(__file__).parents[1]
+    assert f"\nversion: {bs.__version__}\n" in (root / "CITATION.cff").read_text(encoding="utf-8")
+    headings = re.findall(r"\n## (.*)", (root / "CHANGELOG.md").read_text(encoding="utf-8"))
+    assert headings[0] == bs.__version__
