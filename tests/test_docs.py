@@ -5,7 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import awkward as ak
+import numpy as np
 import pytest
+import uproot
 from click.testing import CliRunner
 
 import bumpscope as bs
@@ -64,6 +67,21 @@ def test_the_dimuons_have_nothing_beside_the_known_resonances(shared_data, tmp_p
     assert limits.converged.all()
     inside = (limits.expected[:, 0] < limits.observed) & (limits.observed < limits.expected[:, 4])
     assert inside.mean() > 0.85
+
+
+def test_the_dimuons_can_be_filled_from_nanoaod(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    # Massless muons, back to back, have the mass 2 pT. The second pair has like signs.
+    pairs = {"pt": [45.0, 45.0], "eta": [0.0, 0.0], "phi": [0.0, np.pi], "mass": [0.0, 0.0]}
+    muons = {name: [pair, pair] for name, pair in pairs.items()} | {"charge": [[1, -1], [1, 1]]}
+    muons = ak.zip(muons)
+    with uproot.recreate("Run2012BC_DoubleMuParked_Muons.root") as file:
+        file.mktree("Events", {"Muon": muons.type.content}).extend({"Muon": muons})
+    text = (ROOT / "docs" / "tutorial-dimuons.md").read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], {})
+    read = bs.read_spectrum("dimuons.csv")
+    assert read.centres[read.values() > 0] == pytest.approx([90], rel=0.002)
+    assert read.values().sum() == 1
 
 
 def test_the_diphotons_give_the_published_excess(shared_data, tmp_path, monkeypatch):
