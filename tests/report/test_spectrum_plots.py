@@ -67,6 +67,16 @@ def test_the_background_holds_no_peak_and_each_peak_has_its_own_colour(mass, pan
     assert len({each.get_facecolor() for each in peaks}) == len(peaks)
 
 
+def test_the_further_peaks_of_a_search_on_a_function_are_named_too():
+    data, background = two_peaks()
+    found = bs.search(
+        data.restrict(110, 200), 0.014, background=bs.ExpPolynomial(2), toys=10, rng=0
+    )
+    upper = panels(found, panel="subtracted")[0]
+    assert heights(upper, "B of the S+B fit") == pytest.approx(background[10:], rel=0.05)
+    assert labelled(upper, f"Peak at {found.others[0].mass:.5g} GeV")
+
+
 def test_the_lower_panel_can_show_the_residuals_of_the_whole_fit():
     found = bs.search(two_peaks()[0], 0.014, toys=10, rng=0)
     assert np.sort(residuals(panels(found)[1])[[29, 69]])[0] > 10

@@ -76,19 +76,17 @@ def _search(found: bs.Search) -> Plots:
 
 
 def _bump_hunt(found: bs.BumpHunt) -> Plots:
-    if found.scanned is None:
-        together: Plots = {
-            "channels": partial(bump_hunt.draw_channels, found=found),
-            "toys": partial(toys.draw_toys, found, "−Σ ln(local p)"),
-        }
+    own: Plots = {}
+    if (scanned := found.scanned) is None:
+        plots: Plots = {"channels": partial(bump_hunt.draw_channels, found=found)}
         own = {f"{c.name} {k}": draw for c in found.channels for k, draw in _bump_hunt(c).items()}
-        return _marked(together, found.goodness) | own
-    plots: Plots = {
-        "spectrum": partial(bump_hunt.draw_histogram, found=found, scanned=found.scanned),
-        "tomography": partial(bump_hunt.draw_tomography, found=found, scanned=found.scanned),
-        "toys": partial(toys.draw_toys, found, "−ln(smallest local p)"),
-    }
-    return _marked(plots, found.goodness)
+    else:
+        plots = {"spectrum": partial(bump_hunt.draw_histogram, found=found, scanned=scanned)}
+        plots["tomography"] = partial(bump_hunt.draw_tomography, found=found, scanned=scanned)
+    plots["toys"] = partial(
+        toys.draw_toys, found, "−Σ ln(local p)" if own else "−ln(least local p)"
+    )
+    return _marked(plots, found.goodness) | own
 
 
 def _extraction(found: bs.Extraction) -> Plots:
@@ -141,10 +139,8 @@ def _classifier(found: Classifier | Ranking) -> Plots:
 
 
 def _information(found: Information) -> Plots:
-    return {
-        "matrix": partial(information.draw_matrix, found),
-        "relevance": partial(information.draw_relevance, found),
-    }
+    draws = {"matrix": information.draw_matrix, "relevance": information.draw_relevance}
+    return {name: partial(draw, found) for name, draw in draws.items()}
 
 
 def _construction(found: Construction) -> Plots:

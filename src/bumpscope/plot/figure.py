@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import matplotlib as mpl
@@ -112,10 +113,9 @@ def draw(drawing: Drawing, ax: Axes, style: PlotStyle) -> Axes:
         add_label(ax, current_style())
         _finish([part for each in panels for part in each.findobj() if part not in earlier])
     titles = {each: [each.xaxis.label, each.yaxis.label, *_titles(each)] for each in panels}
-    for title in (title for each in titles.values() for title in each):
-        if style.mathtext and "$" in title.get_text():
-            _check_mathtext(title.get_text())
-            title.set_parse_math(True)
+    for title in chain(*titles.values()) if style.mathtext else ():
+        _check_mathtext(title.get_text())
+        title.set_parse_math(True)
     _lay_out(ax)
     room = _room_for_ticks(panels)
     for panel in panels:
@@ -160,10 +160,8 @@ def _look(style: PlotStyle) -> dict:
 @contextmanager
 def _drawing_in(style: PlotStyle) -> Iterator[None]:
     token = STYLE.set(style)
-    fonts: dict = {
-        "font.family": _with_fallback(mpl.rcParams["font.family"]),
-        "legend.title_fontsize": mpl.rcParams["legend.fontsize"],
-    }
+    fonts: dict = {"font.family": _with_fallback(mpl.rcParams["font.family"])}
+    fonts["legend.title_fontsize"] = mpl.rcParams["legend.fontsize"]
     try:
         with mpl.rc_context(_DRAWING | fonts):
             yield

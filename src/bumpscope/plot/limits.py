@@ -76,19 +76,17 @@ def labelled(limits: Limits, drawing: Drawing, ax: Axes) -> None:
 
 
 def _quoted(limits: Limits) -> tuple[FloatArray, FloatArray]:
-    observed, expected, _ = limits.quoted()
-    return _factor(limits) * observed, _factor(limits) * expected
-
-
-def _factor(limits: Limits) -> float:
-    """From the unit of the result to that of the plot."""
-    style = current_style()
+    style, (observed, expected, _) = current_style(), limits.quoted()
     if limits.luminosity is None and (style.cross_section_unit or style.fiducial):
         raise InputError(
             "these limits are in events, so they cannot be drawn as a cross-section; "
             "give the luminosity to limits itself"
         )
-    return 1e-3 if style.cross_section_unit == "pb" else 1.0
+    return _in_unit(observed), _in_unit(expected)
+
+
+def _in_unit(femtobarns: FloatArray) -> FloatArray:
+    return femtobarns / 1000 if current_style().cross_section_unit == "pb" else femtobarns
 
 
 def _quantity(limits: Limits) -> str:
@@ -108,7 +106,7 @@ def _finish(ax: Axes, limits: Limits, masses: FloatArray, heights: FloatArray) -
         # It stops at the height of the limits, which leaves the top free for the label.
         given, sizes = limits.theory
         places = np.union1d(given, np.linspace(given[0], given[-1], 500))
-        logs = np.interp(places, given, np.log(_factor(limits) * sizes))
+        logs = np.interp(places, given, np.log(_in_unit(sizes)))
         theory = np.where(logs < max(np.log(2 * high), logs.min() + 1), np.exp(logs), np.nan)
         ax.plot(places, theory, color="tab:red", zorder=5, label="Theory")
     shade_left_out(ax, spectrum)

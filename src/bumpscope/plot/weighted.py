@@ -88,4 +88,6 @@ def _overlaps(new: FloatArray, old: FloatArray) -> csr_array:
     cuts = cuts[(cuts >= max(new[0], old[0])) & (cuts <= min(new[-1], old[-1]))]
     rows, columns = (np.searchsorted(edges, cuts[:-1], "right") - 1 for edges in (new, old))
     shares = np.diff(cuts) / np.diff(old)[columns]
-    return csr_array((shares * (shares > 1e-6), (rows, columns)), (len(new) - 1, len(old) - 1))
+    return csr_array(
+        (np.where(shares > 1e-6, shares, 0), (rows, columns)), (len(new) - 1, len(old) - 1)
+    )

@@ -105,11 +105,7 @@ def _data(spectra: Sequence[Spectrum]) -> Iterator[str]:
     if any(each.has_variances for each in spectra):
         yield "Weighted events are counted as effective entries."
     for mark, consequence in _LEFT_OUT.items():
-        ranges = [
-            span(ends, each.unit)
-            for each in spectra
-            for ends in each.edges[runs(getattr(each, mark))]
-        ]
+        ranges = (span(ends, s.unit) for s in spectra for ends in s.edges[runs(getattr(s, mark))])
         if where := " and from ".join(dict.fromkeys(ranges)):
             yield f"The bins from {where} are {mark}: {consequence}."
 

@@ -12,6 +12,7 @@ from contextlib import closing
 from dataclasses import is_dataclass
 from functools import cached_property
 from importlib import metadata
+from inspect import getmembers_static
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -94,11 +95,7 @@ class _StatePickler(pickle.Pickler):
         if isinstance(value, np.ndarray):
             return str, (f"{value.dtype.str} {value.shape}",), value.tobytes()
         kind = type(value)
-        caches = (isinstance(v, cached_property) for c in kind.__mro__ for v in vars(c).values())
-        if not (hasattr(value, "__dict__") and (is_dataclass(kind) or any(caches))):
+        caches = dict(getmembers_static(kind, lambda each: isinstance(each, cached_property)))
+        if not (hasattr(value, "__dict__") and (is_dataclass(kind) or caches)):
             return NotImplemented
-        fields = vars(value).items()
-        kept = [
-            v for name, v in fields if not isinstance(getattr(kind, name, None), cached_property)
-        ]
-        return kind, (), kept
+        return kind, (), [each for name, each in vars(value).items() if name not in caches]

@@ -81,11 +81,14 @@ def run_grid(
         raise InputError(
             f"executor must be a concurrent.futures.Executor or None; got {executor!r}"
         )
-    if isinstance(executor, BlockStore) and not inside_block.get():
-        outcomes = executor.outcomes(stage, unit)
-    else:
-        outcomes = compute(stage, range(len(stage)), executor, unit)
+    outcomes = outcomes_of(stage, executor, unit)
     return ((index // stage.blocks_per_work, outcome) for index, outcome in enumerate(outcomes))
+
+
+def outcomes_of(stage: Stage, executor: Executor | None, unit: str) -> Iterator[Any]:
+    if isinstance(executor, BlockStore) and not inside_block.get():
+        return executor.outcomes(stage, unit)
+    return compute(stage, range(len(stage)), executor, unit)
 
 
 def compute(

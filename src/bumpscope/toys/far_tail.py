@@ -98,15 +98,11 @@ def _adapted(
 
 
 def _reaching(
-    statistic: Statistic,
-    proposal: Proposal,
-    level: float,
-    generator: np.random.Generator,
-    toys: int,
+    statistic: Statistic, proposal: Proposal, level: float, rng: np.random.Generator, toys: int
 ) -> Iterator[tuple[FloatArray, FloatArray]]:
     """The toys that reach the level and the logarithms of their weights, a batch at a time."""
     for rows in batches(np.arange(toys), len(proposal), MEMORY_ELEMENTS):
-        values = proposal.draw(generator, len(rows))
+        values = proposal.draw(rng, len(rows))
         if len(values := values[reaches(statistic(values), level)]):
             yield values, proposal.log_weights(values)
 

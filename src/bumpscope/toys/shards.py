@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from bumpscope.errors import InputError
 from bumpscope.toys.blocks import Stage
-from bumpscope.toys.engine import BlockStore, compute
+from bumpscope.toys.engine import BlockStore, compute, outcomes_of
 from bumpscope.toys.records import open_records
 
 #: Everything that defines a run, by name, as text. It is asked for once the inputs have been read.
@@ -20,17 +21,18 @@ class ShardFinished(BaseException):
     """Ends a shard's command, which has no result to give. No handler of errors may catch it."""
 
 
+@dataclass
 class Shard(BlockStore):
     """Computes every `count`th block of a command's first stage, from block `index` on."""
 
-    def __init__(
-        self, path: Path, index: int, count: int, describe: Describe, executor: Executor | None
-    ) -> None:
-        self.path, self.index, self.count = path, index % count, count
-        self.describe, self.executor = describe, executor
+    path: Path
+    index: int
+    count: int
+    describe: Describe
+    executor: Executor | None
 
     def outcomes(self, stage: Stage, unit: str) -> Iterator[Any]:
-        run, share = self.describe() | _layout(stage), (self.index, self.count)
+        run, share = _run(self.describe, stage), (self.index % self.count, self.count)
         with open_records(self.path, create=True) as records:
             if (earlier := records.fact("run")) is not None:
                 _check_same(earlier, run, f"{self.path}, which exists,", "this run")
@@ -39,10 +41,9 @@ class Shard(BlockStore):
             records.set_fact("run", run)
             records.set_fact("share", share)
             done = records.numbers("")
-            numbers = [n for n in range(self.index, len(stage), self.count) if n not in done]
-            for number, outcome in zip(
-                numbers, compute(stage, numbers, self.executor, unit), strict=True
-            ):
+            numbers = [n for n in range(share[0], len(stage), self.count) if n not in done]
+            fresh = compute(stage, numbers, self.executor, unit)
+            for number, outcome in zip(numbers, fresh, strict=True):
                 records.keep("", number, outcome)
             records.set_fact("finished", True)
         raise ShardFinished
@@ -86,13 +87,9 @@ class Merged(BlockStore):
     def outcomes(self, stage: Stage, unit: str) -> Iterator[Any]:
         if self._is_first:
             self._is_first = False
-            _check_same(
-                self.shards.run, self.describe() | _layout(stage), "the shards", "this merge"
-            )
+            _check_same(self.shards.run, _run(self.describe, stage), "the shards", "this merge")
             return self._read(len(stage))
-        if isinstance(self.executor, BlockStore):
-            return self.executor.outcomes(stage, unit)
-        return compute(stage, range(len(stage)), self.executor, unit)
+        return outcomes_of(stage, self.executor, unit)
 
     def _read(self, blocks: int) -> Iterator[Any]:
         """A few rounds of blocks at a time, since there may be more shards than open files."""
@@ -106,8 +103,8 @@ class Merged(BlockStore):
             yield from map(outcomes.get, numbers)
 
 
-def _layout(stage: Stage) -> dict[str, str]:
-    return {"blocks": f"{len(stage)} of {stage.block} toys from seed {stage.seed}"}
+def _run(describe: Describe, stage: Stage) -> dict[str, str]:
+    return describe() | {"blocks": f"{len(stage)} of {stage.block} toys from seed {stage.seed}"}
 
 
 def _check_same(one: dict[str, Any], other: dict[str, Any], first: object, second: object) -> None:

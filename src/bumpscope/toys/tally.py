@@ -37,9 +37,8 @@ class Tally:
         index = np.floor(finite * 2.0**-power).astype(np.int64)
         first = math.floor(low * 2.0**-power)
         exceeding = int(np.count_nonzero(reaches(statistics, observed)))
-        return cls(
-            len(statistics), exceeding, power, first, np.bincount(index - first, minlength=1)
-        )
+        counts = np.bincount(index - first, minlength=1)
+        return cls(len(statistics), exceeding, power, first, counts)
 
     @property
     def edges(self) -> FloatArray:
@@ -47,10 +46,8 @@ class Tally:
 
     def __add__(self, other: Tally) -> Tally:
         power = max(self.power, other.power)
-        parts = self, other
-        index = np.concatenate(
-            [(part.first + np.arange(len(part.counts))) >> (power - part.power) for part in parts]
-        )
+        bins = ((p.first + np.arange(len(p.counts))) >> (power - p.power) for p in (self, other))
+        index = np.concatenate([*bins])
         while np.ptp(index) > _MAX_BINS:
             index, power = index >> 1, power + 1
         first = int(index.min())

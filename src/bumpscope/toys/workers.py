@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 
@@ -58,19 +59,15 @@ def submitter(executor: Executor) -> Callable[[partial[Any]], Future[Any]]:
     client = getattr(executor, "_client", executor)
     sent: dict[int, Any] = {}
 
+    def send(work: Any) -> Any:
+        """As a task of its own, a work outlives its worker, which scattered data would not."""
+        return client.submit(partial(itemgetter(0), [work]), pure=False)
+
     def submit(task: partial[Any]) -> Future[Any]:
         nonlocal sent
         works = {id(work): work for work in task.args}
-        # As a task of its own, a work outlives its worker, which scattered data would not.
-        sent = {
-            key: sent[key] if key in sent else client.submit(partial(_same, work), pure=False)
-            for key, work in works.items()
-        }
+        sent = {key: sent.get(key) or send(work) for key, work in works.items()}
         futures = (sent[id(work)] for work in task.args)
         return executor.submit(partial(task.func, **task.keywords), *futures)
 
     return submit
-
-
-def _same(work: Any) -> Any:
-    return work
