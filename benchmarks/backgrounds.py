@@ -10,7 +10,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import brentq
 from scipy.signal import fftconvolve
-from scipy.special import expit, ndtr
+from scipy.special import expit, ndtr, voigt_profile
 
 POINTS = 6000
 
@@ -24,18 +24,22 @@ class Case:
 
     def signal(self, mass: float, z: float) -> np.ndarray:
         """A Gaussian that would have significance `z` if the background were known."""
-        shape, b = np.diff(ndtr((self.edges / mass - 1) / self.width)), self.expected + 1e-3
-
-        def asimov(s):
-            return 2 * np.sum((b + s * shape) * np.log1p(s * shape / b) - s * shape)
-
-        return shape * brentq(lambda s: asimov(s) - z**2, 0, 1e12)
+        return _scaled(np.diff(ndtr((self.edges / mass - 1) / self.width)), self.expected, z)
 
     def random_mass(self, rng: np.random.Generator) -> float:
         """Even in ln m, from the first to the last bin with an event expected, less 3 sigma."""
         first, last = np.flatnonzero(self.expected >= 1)[[0, -1]]
         low, high = np.log(self.edges[[first, last + 1]]) + np.array([3, -3]) * self.width
         return float(np.exp(rng.uniform(min(low, high), max(low, high))))
+
+
+def _scaled(shape: np.ndarray, background: np.ndarray, z: float) -> np.ndarray:
+    b = background + 1e-3
+
+    def asimov(s):
+        return 2 * np.sum((b + s * shape) * np.log1p(s * shape / b) - s * shape)
+
+    return shape * brentq(lambda s: asimov(s) - z**2, 0, 1e12)
 
 
 def falling(x, span, u):
@@ -153,3 +157,32 @@ def draw(family, rng: np.random.Generator) -> Case:
         if np.count_nonzero(expected >= 1) > 0.4 * bins:
             feature = None if place is None else float(low * np.exp(place * span))
             return Case(edges, expected, float(sigma * span), feature)
+
+
+def crowded(rng: np.random.Generator) -> tuple[Case, np.ndarray, np.ndarray]:
+    """A spectrum as spectroscopy has them: the case, its expectation with peaks, and their masses.
+
+    It has one to five peaks of 15 to 100 sigmas on a known background, at least four widths apart
+    and four from the ends. The range is only 12 to 60 widths. Half of the spectra have Breit-Wigner
+    tails, with a natural width of up to twice the resolution.
+    """
+    u = rng.uniform
+    widths = 12 * 5 ** u(0, 1)
+    low = 10 ** u(0, 1.5)
+    edges = np.linspace(low, low * u(1.1, 2), int(widths * u(1.5, 4)) + 1)
+    x = ((edges[:-1] + edges[1:]) / 2 - low) / (edges[-1] - low)
+    density = [np.exp(u(-3, 1) * x), np.sqrt(x) * np.exp(u(-3, 0) * x), np.sqrt(x * (1 - x))]
+    expected = density[int(u(0, 3))]
+    expected = expected * 10 ** u(1, 4) / expected.mean()
+    count = min(int(u(1, 6)), int((widths - 8) / 4) + 1)
+    room = widths - 8 - 4 * (count - 1)
+    places = 4 + 4 * np.arange(count) + np.sort(u(0, room, count))
+    sigma = (edges[-1] - low) / widths
+    masses, gamma = low + places * sigma, u(0, 2) * (u(0, 1) < 0.5)
+    core = sigma / (0.2271 * gamma + np.sqrt(0.0391 * gamma**2 + 1))  # keeps the full width
+    fine = np.linspace(edges[0], edges[-1], 8 * len(expected) + 1)
+    total = expected.copy()
+    for mass in masses:
+        line = voigt_profile((fine[:-1] + fine[1:]) / 2 - mass, core, gamma * core / 2)
+        total += _scaled(line.reshape(-1, 8).sum(axis=1), expected, 15 * (100 / 15) ** u(0, 1))
+    return Case(edges, expected, float(sigma / masses.mean()), None), total, masses

@@ -14,7 +14,7 @@ from scipy import stats
 from shapes import SHAPES
 
 import bumpscope as bs
-from bumpscope.background.joint import prepare_channels
+from bumpscope.background.preparing import prepare_channels
 from bumpscope.background.signal_input import as_hypotheses
 from bumpscope.scan.hunt.channels import prepare_scanners
 from bumpscope.scan.hunt.hunter import Hunter

@@ -18,7 +18,7 @@ from shapes import Shape, bins, dijet, sample
 
 import bumpscope as bs
 from bumpscope.background.channels import as_spectra
-from bumpscope.background.joint import prepare_channels
+from bumpscope.background.preparing import prepare_channels
 
 # The true peak is wider than the declared one, lies lower, and has a longer tail.
 TRUE_PEAK, DECLARED_PEAK = bs.CrystalBall(1990, 0.033, 1.2, 3), bs.CrystalBall(2000, 0.03, 1.5, 5)

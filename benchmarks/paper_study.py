@@ -127,7 +127,7 @@ def extraction(case: Scenario, folder: Path, toys: int, rng: int, executor) -> N
     """Figures 9 and 15."""
     strengths, place = (3, 5, 10), Placement.of(bs.Gaussian(case.masses[2], WIDTH), case.truth)
     recipe = RECIPES[F11]
-    kernel = recipe.prepare(case.truth).signal_kernel(place.mass, WIDTH)
+    kernel = recipe.signal_kernel(case.truth, place.mass, WIDTH)
     truths = {strength: place.added_to(case.truth, strength) for strength in (0, *strengths)}
     parts = {key: Part(partial(kernel_yields, kernel, t), toys, 250) for key, t in truths.items()}
     theirs = [records["events"] for records in run_parts(parts, rng, executor).values()]

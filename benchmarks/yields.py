@@ -63,7 +63,7 @@ def measure(
         offsets, errors = np.transpose([(each.events - events, each.error) for each in found])
         covered = [not events or bs.limits(s, signal).observed[0] > events for s in spectra]
     else:
-        tuned = bs.GaussianProcess().prepare(truth.with_values(mean)).adapted(values).freed()
+        tuned = bs.GaussianProcess().prepare(truth.with_values(mean)).freed()
         fits = fit_toys(tuned, signal, values, limits=False, true_events=events)
         offsets, errors, covered = fits.events - events, fits.error, fits.covered
     pulls = offsets / errors

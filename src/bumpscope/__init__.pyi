@@ -11,6 +11,7 @@ from .background.gaussian_process import GaussianProcess as GaussianProcess
 from .background.log_gp.extraction import KernelExtraction as KernelExtraction
 from .background.log_gp.model import LogGP as LogGP
 from .background.model import Background as Background
+from .background.model import Model as Model
 from .demo import demo_spectrum as demo_spectrum
 from .errors import InputError as InputError
 from .inference.backgrounds import Envelope as Envelope

@@ -116,8 +116,8 @@ def test_each_bin_has_the_fit_of_its_own_window():
 def test_the_covariance_is_that_of_refitted_toys(model):
     tuned = model.prepare(SHAPES["exponential"].spectrum(1e5))
     spread = np.cov(tuned.refit(tuned.source().draw(np.random.default_rng(0), 4000)).T)
-    scale = np.outer(tuned.fit.errors, tuned.fit.errors)
-    assert np.max(np.abs(spread - tuned.fit.covariance) / scale) < 0.08
+    scale = np.outer(tuned.fits[0].errors, tuned.fits[0].errors)
+    assert np.max(np.abs(spread - tuned.fits[0].covariance) / scale) < 0.08
 
 
 @pytest.mark.parametrize(
@@ -133,19 +133,19 @@ def test_toys_are_fitted_as_data_are(model, shape):
     truth = SHAPES[shape].spectrum(1e5)
     tuned = model.prepare(truth)
     toys = np.array(
-        [sample(truth, seed).values() for seed in range(40 if tuned.settings > 1 else 4)]
+        [sample(truth, seed).values() for seed in range(40 if len(tuned.forms) > 1 else 4)]
     )
     singly = np.array([model.fit(truth.with_values(toy)).expected for toy in toys])
     assert np.max(np.abs(tuned.refit(toys) - singly) / np.sqrt(singly)) < 0.05
-    assert tuned.settings == 1 or len(set(tuned.choose(toys))) > 1
+    assert len(tuned.forms) == 1 or len(set(tuned.continua[0].choose(toys))) > 1
 
 
 @pytest.mark.parametrize("test", ["likelihood-ratio", "F"])
 def test_a_needless_term_is_added_as_often_as_the_level_says(test):
     tuned = bs.Dijet("auto", test=test, level=0.1).prepare(SHAPES["dijet"].spectrum(1e6))
     toys = tuned.source().draw(np.random.default_rng(0), 5000)
-    assert tuned.fit.effective_dof == pytest.approx(3)
-    assert 0.09 < np.mean(tuned.choose(toys) > 0) < 0.12
+    assert tuned.fits[0].effective_dof == pytest.approx(3)
+    assert 0.09 < np.mean(tuned.continua[0].choose(toys) > 0) < 0.12
 
 
 @pytest.mark.parametrize("test", ["likelihood-ratio", "F"])

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bumpscope as bs
-from bumpscope.background.joint import prepare_channels
+from bumpscope.background.preparing import prepare_channels
 from bumpscope.cli.main import main
 
 EDGES = np.linspace(100, 200, 101)

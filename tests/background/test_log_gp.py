@@ -139,7 +139,7 @@ def test_tuned_factors_do_as_well_as_the_papers(scale):
 
 def test_signal_kernel_agrees_with_dense_algebra():
     data = sample(REFERENCE, 4, signal(800, 600))
-    kernel = PAPER.prepare(REFERENCE).signal_kernel(800, 0.05, (0.6, 0.7))
+    kernel = PAPER.signal_kernel(REFERENCE, 800, 0.05, (0.6, 0.7))
     split = kernel.split(data.values()[None])
     x, y, noise = recipe(data, [0.1] * 11)
     squares = (x[:, None] - x) ** 2

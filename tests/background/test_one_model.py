@@ -13,7 +13,10 @@ from shapes import SHAPES, Shape, bins, random_shape, sample
 from unseen_backgrounds import UNSEEN
 
 import bumpscope as bs
-from bumpscope.background.gp.lines import Line
+from bumpscope.background.gp.bins import Bins
+from bumpscope.background.gp.components import FEATURE_TABLES, Kind, changed, components
+from bumpscope.background.gp.laplace import peak_slopes
+from bumpscope.background.quadrature import Quadrature
 from bumpscope.studies.placement import Placement
 
 EXPONENTIAL = Shape(lambda m: np.exp(-m / 40), bins(100, 200, 100), 0.012).spectrum(2e6)
@@ -206,14 +209,34 @@ def test_a_signal_that_fills_in_an_end_point_is_not_excluded():
     assert point.coverage > 0.9
 
 
-def test_a_line_is_a_gaussian_or_falls_as_a_breit_wigner():
-    edges, ripples = np.linspace(-300, 300, 601), (0.0,) * 15
-    plain = np.exp(Line(0, 2, 1).shape(edges)[0])
-    assert plain == pytest.approx(np.diff(stats.norm.cdf(edges, 0, 2)), abs=1e-12)
-    offset, columns = (line := Line(0, 2, 1, (1.0, 1.0), ripples)).shape(edges)
-    tailed = offset + columns @ line.start
-    assert np.exp(tailed).sum() == pytest.approx(1, abs=0.01)
-    assert (tailed[-1] - tailed[-151]) / np.log(2) == pytest.approx(-2, abs=0.15)
+def events_and_slopes(peak):
+    edges, ones = np.linspace(700, 1300, 601), np.ones(600)
+    counts = Bins(
+        Quadrature(edges, 700, 1300, 0), ones, ones, ones > 0, ones, FEATURE_TABLES
+    ).counts
+    return peak_slopes(counts, peak)
+
+
+PEAK = components(Kind.PEAK, np.log(1000 / 700), scale=0.002)
+
+
+def test_a_peak_is_a_gaussian_or_falls_as_a_breit_wigner():
+    gaussian = np.diff(stats.norm.cdf(np.linspace(700, 1300, 601), 1000, 2))
+    assert events_and_slopes(PEAK)[0] == pytest.approx(gaussian, abs=1e-12)
+    kappas = np.r_[0, np.log(8), np.log(18), np.zeros(15)]  # Both are then 1.
+    tailed = events_and_slopes(changed(PEAK, kind=Kind.TAILED, tails=kappas))[0]
+    assert tailed.sum() == pytest.approx(1, abs=0.01)
+    assert np.log2(tailed[-1] / tailed[-151]) == pytest.approx(-2, abs=0.15)
+
+
+@pytest.mark.parametrize("number", [0, 1, 2, 9, 13])
+def test_the_slopes_of_a_peak_by_its_tails_are_its_differences(number):
+    tails, step = np.random.default_rng(number).normal(size=18), 1e-5 * np.eye(18)[number]
+    low, high = (
+        events_and_slopes(changed(PEAK, kind=Kind.TAILED, tails=each))
+        for each in (tails - step, tails + step)
+    )
+    assert (high[0] - low[0]) / 2e-5 == pytest.approx(low[3 + number], abs=1e-6)
 
 
 @pytest.mark.parametrize(

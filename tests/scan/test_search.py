@@ -75,7 +75,7 @@ def test_the_fast_toys_agree_with_exact_fits_of_every_hypothesis(name, events, w
     toys = tuned.source().draw(np.random.default_rng(0), 60 if width else 20)
     exact = [
         joint_fits(tuned.likelihood(setting), toy, templates)[0].max()
-        for setting, toy in zip(tuned.choose(toys).tolist(), toys, strict=True)
+        for setting, toy in zip(tuned.continua[0].choose(toys).tolist(), toys, strict=True)
     ]
     difference = SearchStatistic(tuned, templates, np.zeros(templates.shape[0]))(toys) - exact
     assert abs(difference.mean()) < 0.03

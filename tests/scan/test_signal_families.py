@@ -155,7 +155,7 @@ def test_the_fast_toys_agree_with_exact_fits(signal, events):
     toys = scan.tuned.source().draw(np.random.default_rng(0), 20)
     exact = [
         joint_fits(scan.tuned.likelihood(setting), toy, scan.grid.templates)[0].max()
-        for setting, toy in zip(scan.tuned.choose(toys).tolist(), toys, strict=True)
+        for setting, toy in zip(scan.tuned.continua[0].choose(toys).tolist(), toys, strict=True)
     ]
     difference = scan.statistic(toys) - exact
     assert abs(difference.mean()) < 0.04

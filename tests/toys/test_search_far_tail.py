@@ -6,7 +6,7 @@ from scipy import stats
 from shapes import SHAPES, sample
 
 import bumpscope as bs
-from bumpscope.background.joint import prepare_channels
+from bumpscope.background.preparing import prepare_channels
 from bumpscope.background.signal_input import as_hypotheses
 from bumpscope.scan.search_statistic import SearchStatistic
 from bumpscope.toys.significance import global_p
@@ -27,7 +27,7 @@ def test_each_fake_reaches_the_level(events):
     fakes = statistic.tuned.truth + statistic.directions(6.0)
     z = [
         statistic.scan(each).largest(fakes, statistic.penalties)[0]
-        for each in range(statistic.tuned.settings)
+        for each in range(len(statistic.tuned.forms))
     ]
     assert np.median(np.abs(np.array(z) - 6).min(axis=0)) < 0.1
 

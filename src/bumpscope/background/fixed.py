@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.continuum import Continuum, check_not_unblinded
 from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.background.goodness import describe_fit
-from bumpscope.background.model import Background, Tuned
+from bumpscope.background.model import Background, Model
 from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood
@@ -25,28 +26,24 @@ class Fixed(Background):
 
     expected: Any
 
-    def prepare(self, spectrum: Any) -> Tuned:
-        spectrum = as_spectrum(spectrum)
-        given = self._on_bins_of(spectrum)
+    def prepare(self, spectrum: Spectrum) -> Model:
+        check_not_unblinded(given := self._on_bins_of(spectrum), spectrum, "the background")
         is_histogram = hasattr(self.expected, "axes")
         variances, notes = background_uncertainty(given) if is_histogram else (None, [])
+        name = "fixed" if variances is None else "fixed, with errors"
         expected, used = given.values(), spectrum.usable
         check_possible(spectrum.values() * used, expected, spectrum.describe_bin)
-        used &= expected > 0
-        positive = np.maximum(expected, 1e-80)
-        # An independent error on each bin widens its Poisson spread as a larger weight would.
-        extra = 0 if variances is None else variances / positive
-        inverse_weights = used / (spectrum.weights + extra)
-        basis = Basis(np.log(positive), np.empty((len(spectrum), 0)), np.empty(0))
-        likelihood = Likelihood.fitted(basis, inverse_weights, spectrum.values())
-        name = "fixed" if variances is None else "fixed, with errors"
+        used, positive = used & (expected > 0), np.maximum(expected, 1e-80)
+        variances = 0 * positive if variances is None else variances
+        inverse_weights = used / (spectrum.weights + variances / positive)
+        likelihood = Likelihood.fitted(
+            basis := Basis.fixed(expected), inverse_weights, spectrum.values()
+        )
         fit = replace(describe_fit(spectrum, likelihood, name, {}, notes), expected=expected)
-        tuned = Tuned(fit, basis, inverse_weights=inverse_weights)
-        if variances is not None:
-            # Data are above such an estimate more often than toys are. With one more effective
-            # entry, the test of one bin is the exact binomial test of two Poisson counts.
-            tuned.variances, tuned.predictive = variances, 1 + variances / positive**2
-        return tuned
+        # Data are above an uncertain estimate more often than toys are. With one more effective
+        # entry, the test of one bin is the exact binomial test of two Poisson counts.
+        errors = {"variances": variances, "predictive": 1 + variances / positive**2}
+        return Model((Continuum.of(fit, self, basis, used=used, **errors),))
 
     def _on_bins_of(self, spectrum: Spectrum) -> Spectrum:
         given = getattr(self.expected, "expected", self.expected)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,13 +30,16 @@ class LeftOut:
 
     @staticmethod
     def with_peaks(spectrum: Spectrum, mask: Mask, least_bins: int) -> LeftOut:
-        """The default Gaussian process finds them: a stiffer model would report its own misfit."""
+        """The default Gaussian process finds them: a stiffer model would report its own misfit.
+
+        They have no rivals, since the user vouches for the form of the background.
+        """
         plain = LeftOut.only(spectrum, mask)
         try:
             smooth = GaussianProcess(mask=mask).prepare(spectrum)
         except InputError:  # Too few bins to tell a peak from the background.
             return plain
-        peaks = tuple(peak for peak in smooth.peaks if peak.mass > 0)
+        peaks = tuple(replace(p, claim=math.inf, rival="") for p in smooth.peaks if p.mass > 0)
         usable = smooth.inverse_weights > 0
         for sigmas in (math.inf, 3, 2):
             found = LeftOut(spectrum, plain.masked, peaks, sigmas)

@@ -1,106 +1,188 @@
-"""The interface of every background model."""
+"""The interface of every background, and the one tuned model that all analyses stand on."""
 
 from __future__ import annotations
 
 import itertools
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, IntArray, batches
+from bumpscope.background.continuum import Continuum
 from bumpscope.background.fit import Fit
 from bumpscope.background.peaks import SAME, FittedPeak, correlations, with_peaks
-from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import Basis
+from bumpscope.likelihood.peaks import SIGNIFICANT_Z
 from bumpscope.likelihood.poisson import Likelihood
-from bumpscope.spectrum import Spectrum
+from bumpscope.result import Drawing, Result
+from bumpscope.signals import Signal
+from bumpscope.spectrum import Spectrum, as_spectrum
+from bumpscope.summary import Summary
 from bumpscope.toys.source import ToySource
 
-# A fit of toys holds about this many arrays of their size.
-_COPIES = 4
+# Toys pick among at most this many combinations of the channels' forms: those most often picked by
+# this many.
+_MOST_FORMS, _PILOT_TOYS = 36, 512
 
 
 class Background(ABC):
-    """A model of the background: frozen settings, from which `fit` makes a `Fit`."""
+    """A kind of background, with its settings. `fit` and `tune` leave it as it is."""
 
     def fit(self, spectrum: Any) -> Fit:
         """Fit a `Spectrum` or any UHI histogram."""
-        return self.prepare(spectrum).fit
+        return self.prepare(as_spectrum(spectrum)).fits[0]
+
+    def tune(self, spectrum: Any, known: Any = None) -> Model:
+        """Choose the background's form, to be held in any analysis that gets it as `background`.
+
+        `spectrum` is simulation, a control sample or blinded data, or a list or dict of channels.
+        The `known` resonances, as in `search`, become part of the model.
+
+        >>> import bumpscope as bs
+        >>> model = bs.GaussianProcess().tune(bs.demo_spectrum().blind(800, 1000))
+        >>> found = bs.search(bs.demo_spectrum(), 0.04, background=model, toys=100, rng=0)
+        """
+        from bumpscope.background.channels import as_spectra
+        from bumpscope.background.preparing import prepare_channels
+
+        return prepare_channels(as_spectra(spectrum), self, known)
 
     @abstractmethod
-    def prepare(self, spectrum: Any) -> Tuned:
-        """Fit, and get ready for signals and for toys."""
+    def prepare(self, spectrum: Spectrum) -> Model:
+        """Fit one channel, and get ready for signals and for toys."""
 
 
-class Tuned:
-    """A model fitted to one spectrum, which can be re-tuned and refitted to many toys at once.
+@dataclass(frozen=True, repr=False, eq=False)
+class Model(Background, Result):
+    """A tuned background: in each channel a continuum, and any peaks on top of that.
 
-    Each setting that tuning may pick has a number and a `Basis`; number 0 is the data's. A model
-    that tunes itself overrides `choose` and `basis`. `truth` is the mean of background-only toys,
-    and `peaks` are the significant ones beside it. `inverse_weights` is 0 in bins that no
-    likelihood uses, and `masked` marks those that only a fit with a signal uses.
+    `Background.tune` makes one. Given as `background` to an analysis, its form is held, and its
+    parameters are fitted again. `fits` has each channel's fit to the sample that it was tuned on.
+    `save` writes it, and `bumpscope.load` and the option `--background` read it.
+
+    Its arrays have the channels end to end. Toys may pick among several forms of it, each with a
+    number, and number 0 is the data's.
     """
 
-    #: An uncertainty on `truth` that toys must carry.
-    variances: FloatArray | None = None
-    #: A factor on `truth` that toys of an uncertain background take.
-    predictive: FloatArray | float = 1.0
-    #: The factor by which a template's noise has made `truth` rougher than its smooth form.
-    texture: FloatArray | float = 1.0
-    #: The declared resonances, which are part of `truth` and of every basis.
-    known: tuple[FittedPeak, ...] = ()
-    #: Whether `freed` has made its modes free.
-    is_free = False
-    #: The peaks, significant or not, that were weighed against other forms of background.
-    weighed: tuple[FittedPeak, ...] = ()
+    continua: tuple[Continuum, ...]
+    #: Known and found ones. At most one that was found in a channel is not significant.
+    all_peaks: tuple[FittedPeak, ...] = ()
+    #: For each channel, the shape that the user gave for each known resonance, or None.
+    declared: tuple[tuple[Signal | None, ...], ...] = ((),)
+    names: tuple[str, ...] = ("",)
+    _likelihoods: dict[object, Likelihood] = field(default_factory=dict, init=False)
 
-    def __init__(
-        self,
-        fit: Fit,
-        basis: Basis,
-        *,
-        truth: FloatArray | None = None,
-        inverse_weights: FloatArray | None = None,
-        masked: BoolArray | None = None,
-        peaks: Sequence[FittedPeak] = (),
-    ) -> None:
-        self.fit, self.peaks, self._basis = fit, tuple(peaks), basis
-        self.truth = fit.expected if truth is None else truth
-        self.inverse_weights = (
-            usable_inverse_weights(fit.spectrum) if inverse_weights is None else inverse_weights
+    @staticmethod
+    def joined(channels: Mapping[str, Model]) -> Model:
+        models, ends = list(channels.values()), [0]
+        ends += itertools.accumulate(len(each.truth) for each in models)
+        peaks = (
+            peak.padded(start, ends[-1] - end)
+            for model, (start, end) in zip(models, itertools.pairwise(ends), strict=True)
+            for peak in model.all_peaks
         )
-        self.masked = np.zeros(len(self.truth), bool) if masked is None else masked
-        #: The data's variance over their mean.
-        self.weights = fit.spectrum.weights
-        self._likelihoods: dict[object, Likelihood] = {}
+        continua, declared = zip(*((m.continua[0], m.declared[0]) for m in models), strict=True)
+        return Model(continua, tuple(peaks), declared, tuple(channels))
 
-    @property
-    def settings(self) -> int:
-        """How many there are."""
-        return 1
+    def prepare(self, spectrum: Spectrum) -> Model:
+        from bumpscope.background.preparing import prepare_beside
 
-    @property
-    def channels(self) -> Sequence[Tuned]:
-        return (self,)
+        return prepare_beside(self, spectrum)
 
-    @property
-    def bins(self) -> list[slice]:
-        """Of each channel."""
-        ends = itertools.accumulate((len(each.truth) for each in self.channels), initial=0)
-        return [slice(*pair) for pair in itertools.pairwise(ends)]
+    def summary(self) -> Summary:
+        summaries = [fit.summary() for fit in self.fits]
+        if len(summaries) == 1:
+            return replace(summaries[0], title="Tuned model")
+        facts = {name: fit.describe() for name, fit in zip(self.names, self.fits, strict=True)}
+        pairs = zip(self.names, summaries, strict=True)
+        notes = [f"{name}: {note}" for name, each in pairs for note in (each.verdict, *each.notes)]
+        tables = [t for n, fit in zip(self.names, self.fits, strict=True) for t in fit.tables(n)]
+        return Summary("Tuned model", f"It has {len(facts)} channels.", facts, tables, notes)
+
+    def plots(self) -> Mapping[str, Drawing]:
+        return self.fits[0].plots()
 
     @property
     def fits(self) -> tuple[Fit, ...]:
-        return tuple(channel.fit for channel in self.channels)
+        return tuple(each.fit for each in self.continua)
 
-    @property
+    @cached_property
+    def known(self) -> tuple[FittedPeak, ...]:
+        """The declared resonances, which are part of `truth` and of every likelihood."""
+        return tuple(peak for peak in self.all_peaks if peak.number is not None)
+
+    @cached_property
+    def found(self) -> tuple[FittedPeak, ...]:
+        return tuple(peak for peak in self.all_peaks if peak.number is None)
+
+    @cached_property
+    def peaks(self) -> tuple[FittedPeak, ...]:
+        """The significant ones that were found."""
+        return tuple(peak for peak in self.found if peak.z >= SIGNIFICANT_Z)
+
+    @cached_property
+    def bins(self) -> list[slice]:
+        """Of each channel."""
+        ends = itertools.accumulate((len(each.truth) for each in self.continua), initial=0)
+        return [slice(*pair) for pair in itertools.pairwise(ends)]
+
+    @cached_property
+    def channels(self) -> Sequence[Model]:
+        if len(self.continua) == 1:
+            return (self,)
+        return [
+            Model(
+                (continuum,),
+                tuple(p.within(bins) for p in self.all_peaks if p.core[bins].any()),
+                (own,),
+            )
+            for continuum, bins, own in zip(self.continua, self.bins, self.declared, strict=True)
+        ]
+
+    def each_bin(self, name: str) -> np.ndarray:
+        """An array of the continua, by its name."""
+        return np.concatenate([getattr(each, name) for each in self.continua])
+
+    @cached_property
     def values(self) -> FloatArray:
         """The data."""
         return np.concatenate([fit.spectrum.values() for fit in self.fits])
+
+    @cached_property
+    def truth(self) -> FloatArray:
+        """The mean of background-only toys."""
+        return self.each_bin("truth") + sum(peak.expected for peak in self.known)
+
+    @cached_property
+    def weights(self) -> FloatArray:
+        return self.each_bin("weights")
+
+    @cached_property
+    def masked(self) -> BoolArray:
+        return self.each_bin("masked")
+
+    @cached_property
+    def variances(self) -> FloatArray | None:
+        """An uncertainty on `truth` that toys must carry."""
+        return variances if (variances := self.each_bin("variances")).any() else None
+
+    @cached_property
+    def predictive(self) -> FloatArray:
+        """The factor on `truth` that toys of an uncertain background take."""
+        added = (self.each_bin("predictive") - 1) * self.each_bin("truth")
+        return 1 + added / self.truth.clip(1e-80)
+
+    @cached_property
+    def inverse_weights(self) -> FloatArray:
+        """An independent error on a bin widens its Poisson spread as a larger weight would."""
+        widening = self.each_bin("variances") / self.truth.clip(1e-80)
+        return self.each_bin("used") / (self.weights + widening)
 
     def source(self, signal: FloatArray | float = 0.0) -> ToySource:
         """Toys of the background, plus these expected events."""
@@ -108,102 +190,89 @@ class Tuned:
         variances = None if self.variances is None else self.variances * self.predictive
         return ToySource(expected, self.weights, variances)
 
-    def adapted(self, values: FloatArray) -> Tuned:
-        """Ready to re-tune on toys like `values`, which need not be background alone."""
-        return self
-
-    def freed(self) -> Tuned:
+    def freed(self) -> Model:
         """As yields and limits use it, with no prior that could bias them."""
-        return self
+        return replace(self, continua=tuple(each.freed() for each in self.continua))
 
-    def without_known(self, numbers: Collection[int]) -> Tuned:
-        """Without the known resonances that have these places in the user's list."""
-        return self
-
-    def choose(self, values: FloatArray) -> IntArray:
-        """The setting that tuning picks for each of `values` (toys, bins)."""
-        return np.zeros(len(values), np.int64)
-
-    def contested(
-        self, values: FloatArray, z: FloatArray, templates: csr_array, where: IntArray
-    ) -> FloatArray:
-        """What other backgrounds leave of the `z` that each toy has for its template `where`.
-
-        Only the toys of a study, to which the model is `adapted`, are judged so.
-        """
-        return z
-
-    def doubt(self, signal: FloatArray) -> float:
-        """What a weak signal's Z² is lowered by, as faint features could have given it."""
-        return 0.0
-
-    def basis(self, setting: int) -> Basis:
-        return self._basis
-
-    def likelihood(self, setting: int = 0, masked: bool = False) -> Likelihood:
-        """The likelihood under a setting, centred on `truth`."""
-        key = "masked" if masked and self.masked.any() else "whole", setting
+    def likelihood(self, form: int = 0, masked: bool = False) -> Likelihood:
+        """Of the background and the known peaks, centred on `truth`."""
+        key = "masked" if masked and self.masked.any() else "whole", form
         if key not in self._likelihoods:
-            inverse_weights = self.inverse_weights * ~(self.masked & masked)
-            basis = self.basis(setting)
+            picks = self.forms[form].tolist() if form else [0] * len(self.continua)
+            basis = Basis.joined(list(map(_basis, self.channels, picks)))
             if self.variances is not None:
                 basis = replace(basis, offset=basis.offset + np.log(self.predictive))
+            inverse_weights = self.inverse_weights * ~(self.masked & masked)
             self._likelihoods[key] = Likelihood.fitted(basis, inverse_weights, self.truth)
         return self._likelihoods[key]
 
-    def holding(self, peaks: Sequence[FittedPeak], setting: int = 0) -> Likelihood:
-        """The likelihood of the background together with these peaks."""
-        alone, key = self.likelihood(setting), (setting, *peaks)
+    def holding(self, peaks: Sequence[FittedPeak], form: int = 0) -> Likelihood:
+        """The likelihood with these peaks as well."""
+        alone, key = self.likelihood(form), (form, *peaks)
         if peaks and key not in self._likelihoods:
             basis = with_peaks(alone.basis, alone.coefficients, peaks)
-            typical = alone.background + sum(peak.expected for peak in peaks)
+            typical = basis.expected(
+                np.concatenate([alone.coefficients, *(p.coefficients for p in peaks)])
+            )
             self._likelihoods[key] = Likelihood.fitted(basis, alone.inverse_weights, typical)
         return self._likelihoods[key] if peaks else alone
 
-    def changed(self, **attributes: Any) -> Tuned:
-        """A copy with these attributes, which makes its likelihoods anew."""
-        other = object.__new__(type(self))
-        other.__dict__ |= self.__dict__ | attributes | {"_likelihoods": {}}
-        return other
-
-    def replaced_by(
-        self, signals: csr_array, peaks: Sequence[FittedPeak] | None = None
-    ) -> BoolArray:
-        """(signals, peaks): which of the model's peaks each signal stands for."""
-        return self.correlations(signals, self.peaks if peaks is None else peaks) > SAME
+    def replaced_by(self, signals: csr_array) -> BoolArray:
+        """(signals, peaks): which of the significant peaks each signal stands for."""
+        return self.correlations(signals, self.peaks) > SAME
 
     def correlations(self, signals: csr_array, peaks: Sequence[FittedPeak]) -> FloatArray:
-        expected = self.truth + sum(peak.expected for peak in peaks) + self.weights / 10
+        expected = self.truth + sum(peak.expected.clip(0) for peak in peaks) + self.weights / 10
         return correlations(signals, peaks, self.bins, self.inverse_weights / expected)
 
+    @cached_property
+    def forms(self) -> IntArray:
+        """(forms, channels): the form that each channel has in each that toys may pick."""
+        counts = [each.forms for each in self.continua]
+        if math.prod(counts) <= max(_MOST_FORMS, *counts):
+            return np.array(list(itertools.product(*map(range, counts))))
+        toys = self.source().draw(np.random.default_rng(0), _PILOT_TOYS)
+        picks, times = np.unique(self._picks(toys), axis=0, return_counts=True)
+        picks = picks[np.argsort(-times, kind="stable")]
+        return np.vstack([0 * picks[:1], picks[picks.any(axis=1)]])[:_MOST_FORMS]
+
     def groups(self, values: FloatArray) -> Iterator[tuple[int, IntArray]]:
-        """Re-tune on each toy, and give each setting with the rows that picked it, in pieces."""
-        each = _COPIES * values.shape[1]
-        pieces = batches(values, each, MEMORY_ELEMENTS)
-        settings = np.concatenate([self.choose(piece) for piece in pieces])
-        for setting in np.unique(settings).tolist():
-            for piece in batches(np.flatnonzero(settings == setting), each, MEMORY_ELEMENTS):
-                yield setting, piece
+        """Re-tune on each toy, and give each form with the rows that picked it, in pieces."""
+        size, forms = 4 * values.shape[1], np.zeros(len(values), np.int64)
+        for rows in (
+            batches(np.arange(len(values)), size, MEMORY_ELEMENTS) if len(self.forms) > 1 else ()
+        ):
+            # The form that agrees with the most channels.
+            forms[rows] = (
+                (self._picks(values[rows])[:, None] == self.forms).sum(axis=2).argmax(axis=1)
+            )
+        for form in np.unique(forms).tolist():
+            for rows in batches(np.flatnonzero(forms == form), size, MEMORY_ELEMENTS):
+                yield form, rows
 
     def refit(self, values: FloatArray) -> FloatArray:
         """The background, re-tuned and refitted without a signal, for each toy: (toys, bins)."""
+        if len(self.continua) > 1:
+            pairs = zip(self.channels, self.bins, strict=True)
+            return np.hstack([channel.refit(values[:, bins]) for channel, bins in pairs])
+        if (expected := self.continua[0].refit(values)) is not None:
+            return expected
         expected = np.empty(values.shape)
-        for setting, rows in self.groups(values):
-            likelihood = self.likelihood(setting, masked=True)
+        for form, rows in self.groups(values):
+            likelihood = self.likelihood(form, masked=True)
             best = likelihood.maximise(values[rows], quick=True)
             expected[rows] = likelihood.basis.expected(best.coefficients)
         return expected
 
+    def _picks(self, values: FloatArray) -> IntArray:
+        pairs = zip(self.continua, self.bins, strict=True)
+        return np.column_stack([each.choose(values[:, bins]) for each, bins in pairs])
 
-def usable_inverse_weights(spectrum: Spectrum) -> FloatArray:
-    """Effective entries per event, and 0 in blinded and vetoed bins."""
-    return spectrum.usable / spectrum.weights
 
-
-def check_fittable(spectrum: Spectrum, inverse_weights: np.ndarray, least_bins: int) -> None:
-    """Refuse a spectrum that has too few usable bins, or no events in them."""
-    if (usable := np.count_nonzero(inverse_weights)) < least_bins:
-        rest = "" if usable == len(spectrum) else " outside the blinded, vetoed and masked ranges"
-        raise InputError(f"too few bins: this background needs {least_bins}; got {usable}{rest}")
-    if not spectrum.values() @ inverse_weights:
-        raise InputError("the spectrum has no events to fit a background to")
+def _basis(channel: Model, form: int) -> Basis:
+    (continuum,) = channel.continua
+    basis = continuum.basis_of(form) if form else continuum.basis
+    if not channel.known:
+        return basis
+    fitted = Likelihood.fitted(basis, channel.inverse_weights, continuum.truth)
+    return with_peaks(basis, fitted.coefficients, channel.known)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,52 +13,62 @@ from scipy.sparse import csr_array
 from bumpscope.arrays import FloatArray
 from bumpscope.background.fit import Component
 from bumpscope.likelihood.basis import Basis
-from bumpscope.likelihood.peaks import Peak
+from bumpscope.likelihood.channels import Channels
+from bumpscope.likelihood.peaks import Peak, Trial
 
 #: A signal whose shape is correlated this much with a peak's is that peak. Two equal Gaussians are,
 #: up to 1.2 sigmas apart, and so are two at one mass whose widths differ by less than 3.8 times.
 SAME = 0.7
-# No rival is worth naming that leaves a peak this significance.
-_BEYOND_DOUBT = 6.0
 
 
 @dataclass(frozen=True, eq=False)
 class FittedPeak(Peak):
     """It puts `expected` events into the bins, and its Gaussian core has the shape `core`.
 
-    The logarithm of `expected` changes by `columns` (bins, coefficients) times coefficients with
-    unit Gaussian priors, which are now at `coefficients`. The best model without the peak, which
-    `rival` describes, leaves it a significance of at most `ceiling`. A known resonance has its
-    `number` in the user's list.
+    Those events change by `slopes` (bins, coefficients) times coefficients with unit Gaussian
+    priors, which are now at `coefficients`. Beside the best model without it, which `rival`
+    describes, it may `claim` a significance of at most so much. That model has the events
+    `instead`. A known resonance has its `number` in the user's list.
     """
 
+    kind: str
     expected: FloatArray
     core: FloatArray
-    columns: FloatArray
+    instead: FloatArray
+    slopes: FloatArray
     coefficients: FloatArray
-    ceiling: float = math.inf
+    claim: float = math.inf
     rival: str = ""
     number: int | None = None
 
+    @staticmethod
+    def of(peak: Trial, channels: Channels, background: FloatArray) -> FittedPeak:
+        """A signal that a scan has fitted, with its yield, mass and width free."""
+        slopes, place = peak.slopes(channels).T, peak.shifted(-channels.shift)
+        expected = np.maximum(peak.events * slopes[:, 0], -0.9 * background)
+        arrays = expected, slopes[:, 0], 0 * expected, peak.events * slopes, np.zeros(3)
+        return FittedPeak(place.mass, place.width, peak.z, "peak", *arrays)
+
     def component(self) -> Component:
-        kind = "peak with tails" if len(self.coefficients) > 3 else "peak"
-        kind = kind if self.number is None else "peak (known)"
-        return Component(kind, self.mass, self.width * abs(self.mass), self.expected)
+        return Component(self.kind, self.mass, self.width * abs(self.mass), self.expected)
 
     def padded(self, before: int, after: int) -> FittedPeak:
         """With empty bins for the other channels."""
-        ends = before, after
-        expected, core = np.pad(self.expected, ends), np.pad(self.core, ends)
-        columns = np.pad(self.columns, (ends, (0, 0)))
-        return replace(self, expected=expected, core=core, columns=columns)
+        return self._mapped(lambda each: np.pad(each, [(before, after), (0, 0)][: each.ndim]))
+
+    def within(self, bins: slice) -> FittedPeak:
+        return self._mapped(lambda each: each[bins])
+
+    def _mapped(self, change: Callable[[FloatArray], Any]) -> FittedPeak:
+        names = "expected", "core", "instead", "slopes"
+        return replace(self, **{name: change(getattr(self, name)) for name in names})
 
 
 def with_peaks(basis: Basis, coefficients: FloatArray, peaks: Sequence[FittedPeak]) -> Basis:
     """The sum of a background and peaks, to first order about `coefficients` and their own."""
     background = basis.expected(coefficients)
-    total = background + sum(peak.expected for peak in peaks)
-    slopes = [basis.slope(background)[:, None] * basis.functions]
-    slopes += [peak.expected[:, None] * peak.columns for peak in peaks]
+    total = np.maximum(background + sum(peak.expected for peak in peaks), background / 20)
+    slopes = [basis.slope(background)[:, None] * basis.functions, *(peak.slopes for peak in peaks)]
     functions = np.hstack(slopes) / total[:, None]
     fitted = np.concatenate([coefficients, *(peak.coefficients for peak in peaks)])
     precision = np.append(basis.precision, np.ones(len(fitted) - basis.rank))
@@ -78,8 +89,3 @@ def correlations(
         sizes = (shapes**2 @ own) * (peak.core**2 @ own)
         found[:, index] = shapes @ (peak.core * own) / np.sqrt(sizes + 1e-300)
     return found
-
-
-def is_contested(z: float, ceiling: float) -> bool:
-    """Whether another background lowers a significance enough to change what one would claim."""
-    return bool(ceiling < min(z - 0.5, _BEYOND_DOUBT))

@@ -37,8 +37,22 @@ class Quadrature:
         return _shared(edges.tobytes(), low, high, shift)
 
     def position(self, masses: FloatArray) -> FloatArray:
-        low, high, shift = self.limits
-        return np.log((np.clip(masses, low, high) + shift) / (low + shift))
+        return np.log(self.stretch(np.clip(masses, *self.limits[:2])))
+
+    def stretch(self, masses: FloatArray | float) -> FloatArray:
+        """e^t, also outside the limits."""
+        low, _, shift = self.limits
+        return np.add(masses, shift) / (low + shift)
+
+    def located(self, mass: float, reach: float) -> tuple[float, float]:
+        """The place and the scale, as positions, of something with this `reach` in mass."""
+        return float(np.log(self.stretch(mass))), reach / (mass + self.limits[2])
+
+    def in_masses(self, place: float, scale: float) -> tuple[float, float]:
+        """The inverse of `located`."""
+        low, _, shift = self.limits
+        shifted = float((low + shift) * np.exp(place))
+        return shifted - shift, float(shifted * scale)
 
     def factor(self, covariance: Covariance) -> tuple[FloatArray, FloatArray]:
         """F, (rank, points × bins), with Fᵀ F the covariance, and each row's greatest square."""

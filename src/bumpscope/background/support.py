@@ -25,9 +25,8 @@ def dead_bins(spectrum: Spectrum) -> BoolArray:
     for first, end in runs(entries == 0).tolist():
         sides = [side for side in (entries[:first][::-1], entries[end:]) if len(side)]
         inside = len(sides) == 2
-        if _is_cut(sides, plateau) or (
-            inside and all(_cannot_be_empty(end - first, s) for s in sides)
-        ):
+        is_unlikely = _cannot_be_empty if inside else _cannot_end
+        if sides and (_is_cut(sides, plateau) or all(is_unlikely(end - first, s) for s in sides)):
             dead[seen[first - inside : end + inside]] = True
     if len(seen) > 4 and spectrum.usable[-5:].all():
         dead[-1] |= _is_overflow(entries[-5:], (spectrum.widths / spectrum.weights)[-5:])
@@ -57,6 +56,16 @@ def _cannot_be_empty(length: int, side: FloatArray) -> bool:
         return False
     level = min(float(np.quantile(near, 0.3)), 1.5 * side[:2].max())
     return (len(near) / (len(near) + length)) ** (len(near) * level) < _CHANCE
+
+
+def _cannot_end(length: int, side: FloatArray) -> bool:
+    """Whether an empty end is too long for any fall that the bins beside it show."""
+    expected = []
+    for size in (2, 4):
+        near, far = side[:size].mean(), side[size : 2 * size].sum() / size
+        fall = (near / max(near, far)) ** (1 / size)
+        expected.append(min(near, far) * np.sum(fall ** (np.arange(length) + (size + 1) / 2)))
+    return bool(min(expected) > -np.log(_CHANCE) / 2)
 
 
 def _is_overflow(entries: FloatArray, sizes: FloatArray) -> bool:

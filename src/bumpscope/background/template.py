@@ -11,6 +11,7 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt, median_filter
 
 from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.background.continuum import check_not_unblinded
 from bumpscope.errors import InputError
 from bumpscope.spectrum import Spectrum, as_spectrum
 from bumpscope.toys.uncertainty import background_uncertainty
@@ -78,6 +79,10 @@ def summed(template: Any, spectrum: Spectrum) -> Spectrum:
     """A histogram, exact events per bin, or the sum of a list of those, in the data's bins."""
     is_sum = isinstance(template, list) and not all(isinstance(each, Real) for each in template)
     parts = [_part(each, spectrum) for each in (template if is_sum else [template])]
+    for part in parts:
+        check_not_unblinded(
+            Spectrum(spectrum.edges, part[0].clip(0), part[1]), spectrum, "the template"
+        )
     events, variances = np.sum([part[:2] for part in parts], axis=0)
     if not (events > 0).any():
         raise InputError("the background's template has no events in the range of the data")

@@ -8,29 +8,30 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
 
 from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, IntArray, batches
-from bumpscope.background.absorbed import prepare_for
 from bumpscope.background.channels import Spectra, as_spectra
 from bumpscope.background.goodness import Goodness, goodness_of
 from bumpscope.background.masks import Mask
-from bumpscope.background.model import Tuned
+from bumpscope.background.model import Model
 from bumpscope.background.peaks import SAME
+from bumpscope.background.preparing import prepare_channels
+from bumpscope.background.robust import robust_zs
 from bumpscope.background.signal_input import Shares, as_channels, shapes_in, share_notes
 from bumpscope.background.vetoes import blinded_bins, in_veto
 from bumpscope.binning import coarse_notes
 from bumpscope.errors import InputError
 from bumpscope.inference.backgrounds import Envelope, branch_of
+from bumpscope.inference.curves import curves
 from bumpscope.inference.mass_scale import loose_scales
 from bumpscope.inference.notes import fit_notes
 from bumpscope.inference.null_model import NullModel
 from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import SignalModel, describe
-from bumpscope.inference.signed import signed_scan
 from bumpscope.inference.systematics import as_systematics
 from bumpscope.likelihood.channels import Channels
-from bumpscope.likelihood.hypotheses import TESTABLE, Hypotheses
+from bumpscope.likelihood.hypotheses import TESTABLE, evenly
 from bumpscope.signals.signal import Shapes
 from bumpscope.summary import span
 
@@ -45,7 +46,7 @@ _ALL = slice(None)
 class Analysis:
     """The inputs that `search`, `extract`, `limits` and the exports share, checked.
 
-    `model` holds all `signals`. `background` may already be tuned.
+    `model` holds all `signals`. A search has `tuned` its background already.
     """
 
     spectra: Spectra
@@ -55,6 +56,7 @@ class Analysis:
     background: Any
     known: Any
     shares: Shares
+    tuned: Model | None = None
 
     @classmethod
     def of(
@@ -164,36 +166,51 @@ class Analysis:
         signal = profile.signal(best)[0] if is_favoured and not is_hidden else None
         return goodness_of(branch.tuned.holding(branch.peaks), self.values, signal)
 
-    @cached_property
-    def hypotheses(self) -> Hypotheses | None:
-        """Those that have a say in tuning the background."""
-        return signed_scan(self.model, self.signals, self.channels)
+    def robust_zs(self, zs: FloatArray) -> tuple[FloatArray, list[str]]:
+        """What rivals leave of each local Z, and their names. An envelope has no further ones."""
+        return (
+            robust_zs(self._models[0], self._bulks, zs)
+            if len(self._models) == 1
+            else (zs, [""] * len(zs))
+        )
 
     @cached_property
-    def _freed_models(self) -> list[Tuned]:
+    def signed(self) -> list[Shapes]:
+        """A few of the signals that have a dip, which have a say in tuning the background."""
+        rows = np.flatnonzero(np.any([stack.is_signed for stack in self.model.stacks], axis=0))
+        each = curves(self.model.masses[rows], self.model.widths[rows]) if len(rows) else []
+        return [self.signals[row] for curve in each for row in evenly(rows[curve])]
+
+    @cached_property
+    def _freed_models(self) -> list[Model]:
         return [model.freed() for model in self._models]
 
     @cached_property
-    def _models(self) -> list[Tuned]:
-        if isinstance(self.background, Tuned):
-            return [self.background]
+    def _models(self) -> list[Model]:
+        if self.tuned:
+            return [self.tuned]
         given = self.background
         models = given.models if isinstance(given, Envelope) else [given]
-        return [prepare_for(self.spectra, self.hypotheses, each, self.known) for each in models]
+        return [prepare_channels(self.spectra, each, self.known, self.signed) for each in models]
 
     @cached_property
     def correlations(self) -> list[FloatArray]:
         """For each model, (signals, peaks)."""
-        found = [np.zeros((len(self.signals), len(tuned.peaks))) for tuned in self._models]
-        if any(tuned.peaks for tuned in self._models):
-            for chosen, shapes, starts in self._merged(np.zeros(len(self.values), bool)):
-                is_single = np.diff(starts, append=len(self.values)) == 1
-                bulk = csr_array(shapes * is_single)
-                parts = bulk.data, starts[bulk.indices], bulk.indptr
-                bulk = csr_array(parts, shape=(len(chosen), len(self.values)))
-                for own, tuned in zip(found, self._models, strict=True):
-                    own[chosen] = tuned.correlations(bulk, tuned.peaks)
-        return found
+        none = np.zeros((len(self.signals), 0))
+        return [
+            each.correlations(self._bulks, each.peaks) if each.peaks else none
+            for each in self._models
+        ]
+
+    @cached_property
+    def _bulks(self) -> csr_array:
+        """(signals, bins): the share of each in the bins that hold its bulk."""
+        count, found = len(self.values), []
+        for chosen, shapes, starts in self._merged(np.zeros(count, bool)):
+            bulk = coo_array(shapes * (np.diff(starts, append=count) == 1))
+            found.append((bulk.data, chosen[bulk.row], starts[bulk.col]))
+        shares, *places = map(np.concatenate, zip(*found, strict=True))
+        return csr_array((shares, places), shape=(len(self.signals), count))
 
     def notes(self, null: NullModel, rows: IntArray | slice = _ALL) -> list[str]:
         """What the readers and the fits have to say, and whether bins are too coarse for `rows`."""

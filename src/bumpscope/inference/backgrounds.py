@@ -12,7 +12,7 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.fit import Fit
-from bumpscope.background.model import Background, Tuned
+from bumpscope.background.model import Background, Model
 from bumpscope.background.peaks import FittedPeak
 from bumpscope.background.vetoes import blinded_bins
 from bumpscope.errors import InputError
@@ -49,18 +49,18 @@ class Envelope(Background):
     def fit(self, spectrum: Any) -> Fit:
         """The fit of the model that is best without a signal."""
 
-        def nll(tuned: Tuned) -> float:
+        def nll(tuned: Model) -> float:
             return tuned.likelihood().maximise(tuned.values[None]).nll[0] + self.penalty_of(tuned)
 
-        return min((model.prepare(spectrum) for model in self.models), key=nll).fit
+        return min((model.tune(spectrum) for model in self.models), key=nll).fits[0]
 
-    def prepare(self, spectrum: Any) -> Tuned:
+    def prepare(self, spectrum: Any) -> Model:
         raise InputError(
             "an Envelope is for fit, extract, measure and limits, and for all channels at once; "
             "here, give one of its models"
         )
 
-    def penalty_of(self, tuned: Tuned) -> float:
+    def penalty_of(self, tuned: Model) -> float:
         likelihood = tuned.likelihood()
         held = likelihood.basis.precision @ np.diag(likelihood.covariance)
         return self.penalty * float(likelihood.basis.rank - held) / 2
@@ -70,7 +70,7 @@ class Envelope(Background):
 class Branch:
     """One background model's likelihood with the peaks that it holds, and its addition to -ln L."""
 
-    tuned: Tuned
+    tuned: Model
     peaks: tuple[FittedPeak, ...]
     likelihood: Likelihood
     penalty: float = 0.0
@@ -81,16 +81,16 @@ class Branch:
         return self.tuned.truth + sum(peak.expected for peak in self.peaks)
 
 
-def branch_of(tuned: Tuned, replaced: BoolArray, setting: int = 0, penalty: float = 0.0) -> Branch:
+def branch_of(tuned: Model, replaced: BoolArray, form: int = 0, penalty: float = 0.0) -> Branch:
     """For a signal that stands for the `replaced` ones of the model's peaks.
 
     The others stay in the fit. Left out, a peak would pull the background up, and leave deficits
     and falsely strong limits on both sides.
     """
     peaks = tuple(compress(tuned.peaks, ~replaced))
-    likelihood = _with_errors(tuned, peaks, setting)
+    likelihood = _with_errors(tuned, peaks, form)
     # Where a background can mimic the signal, the exponential's curvature makes false minima.
-    adds = np.concatenate([np.full(len(c.truth), c.is_free) for c in tuned.channels])
+    adds = np.concatenate([np.full(len(c.truth), c.is_free) for c in tuned.continua])
     adds &= likelihood.background * likelihood.inverse_weights > FILLED
     if adds.any() and likelihood.basis.is_exponential:
         basis = likelihood.basis.adding_in(adds, likelihood.coefficients)
@@ -98,9 +98,9 @@ def branch_of(tuned: Tuned, replaced: BoolArray, setting: int = 0, penalty: floa
     return Branch(tuned, peaks, likelihood, penalty)
 
 
-def _with_errors(tuned: Tuned, peaks: Sequence[FittedPeak], setting: int) -> Likelihood:
+def _with_errors(tuned: Model, peaks: Sequence[FittedPeak], form: int) -> Likelihood:
     """With log-normal parameters for the errors of a template or of a fixed background."""
-    likelihood = tuned.holding(peaks, setting)
+    likelihood = tuned.holding(peaks, form)
     if tuned.variances is None:
         return likelihood
     bins, typical = _with_parameters(tuned), likelihood.background / tuned.predictive
@@ -121,7 +121,7 @@ def _with_errors(tuned: Tuned, peaks: Sequence[FittedPeak], setting: int) -> Lik
     return Likelihood.fitted(wider, inverse_weights, typical)
 
 
-def _with_parameters(tuned: Tuned) -> IntArray:
+def _with_parameters(tuned: Model) -> IntArray:
     uncertain = np.flatnonzero((np.asarray(tuned.variances) > 0) & (tuned.truth > 0))
     return uncertain[np.argsort((tuned.truth / tuned.weights)[uncertain])[:_BINS_WITH_PARAMETERS]]
 

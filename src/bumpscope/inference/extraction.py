@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import compress
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.masks import Mask
-from bumpscope.background.peaks import is_contested
 from bumpscope.background.signal_input import Shares
 from bumpscope.errors import InputError, check_choice
 from bumpscope.inference.analysis import Analysis
@@ -62,6 +58,7 @@ def extract(
     ((_, tested),) = analysis.profiles(freed=False)
     best, ends, exact = profile.best, interval(profile), needs_exact(tested, method)
     z, error = float(local_z(tested, exact)[0]), float(symmetric_error(profile, ends)[0])
+    (robust,), (rival,) = analysis.robust_zs(np.array([z]))
     plain = profile.without_systematics()
     tuned = profile.branches[best.branch[0]].tuned
     signal_events = profile.signal(best)[0]
@@ -74,6 +71,8 @@ def extract(
         statistical_error=float(symmetric_error(plain, interval(plain))[0]),
         local_z=z,
         local_p=p_from_z(z),
+        robust_z=float(robust),
+        rival=rival,
         method="exact" if exact[0] else "asymptotic",
         signal=describe(analysis.signals[0]),
         mass=float(model.masses[0]),
@@ -81,7 +80,7 @@ def extract(
         efficiency=float(efficiencies(unblinded)[0]),
         pulls=_pulls(profile),
         models=_models(profile),
-        background=tuned.fit,
+        background=tuned.fits[0],
         further_backgrounds=tuned.fits[1:],
         joint_background=np.where(analysis.blinded, tuned.truth, best.background[0]),
         joint_signal=signal_events,
@@ -89,19 +88,10 @@ def extract(
         rises=rises,
         shares=tuple(model.shares[0].tolist()),
         converged=bool(best.converged[0] and profile.null.converged[0]),
-        notes=(*analysis.notes(null), *_contested(profile)),
+        notes=tuple(analysis.notes(null)),
         goodness=analysis.goodness(profile),
         names=tuple(analysis.spectra.names),
     )
-
-
-def _contested(profile: Profile) -> Iterator[str]:
-    tuned, signal = profile.branches[profile.best.branch[0]].tuned, profile.model.nominal
-    for channel, bins in zip(tuned.channels, tuned.bins, strict=True):
-        (same,) = channel.replaced_by(csr_array(signal[:, bins]), channel.weighed)
-        for peak in compress(channel.weighed, same):
-            if is_contested(peak.z, peak.ceiling):
-                yield f"{peak.rival} explains this excess nearly as well; search allows for that"
 
 
 def _pulls(profile: Profile) -> tuple[Pull, ...]:
@@ -121,7 +111,7 @@ def _models(profile: Profile) -> tuple[ModelFit, ...]:
     best = profile.best
     return tuple(
         ModelFit(
-            model=branch.tuned.fit.model,
+            model=branch.tuned.fits[0].model,
             events=float(best.each[index][0, branch.likelihood.basis.rank]),
             rise=float(2 * (best.nlls[index, 0] - best.nll[0])),
         )

@@ -48,7 +48,8 @@ class Extraction(Result):
     `further_backgrounds` are those of any other channels. `joint_background`, which includes peaks
     at other masses, and `joint_signal` are the parts of the fit with the signal. -2 ln L `rises` by
     these amounts at the `scanned` yields. `goodness` is that of the fit with the signal.
-    `names` are those of the channels.
+    `names` are those of the channels. `robust_z` is what the best other form of background leaves
+    of `local_z`, and `rival` names that form where it matters.
     """
 
     events: float
@@ -76,6 +77,8 @@ class Extraction(Result):
     notes: tuple[str, ...]
     goodness: Goodness | None = None
     names: tuple[str, ...] = ()
+    robust_z: float | None = None
+    rival: str = ""
 
     @property
     def backgrounds(self) -> tuple[Fit, ...]:
@@ -102,6 +105,11 @@ class Extraction(Result):
         for label, fit in zip(labels, self.backgrounds, strict=True):
             facts[f"{label} background".strip()] = fit.describe()
         verdict = f"The signal at {where} has {found}: {self.describe_z()} local."
+        if self.rival:
+            facts["robust significance"] = f"{self.robust_z:.2f}σ"
+            verdict += (
+                f" But {self.rival} explains it nearly as well, and leaves it {self.robust_z:.1f}σ."
+            )
         summary = Summary("Signal yield", verdict, facts, self._tables(), self._notes())
         return judged(summary, self.goodness, "no yield or significance")
 

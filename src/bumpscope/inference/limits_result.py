@@ -25,8 +25,8 @@ class Limits(Result):
     for `luminosity` in fb⁻¹, and `theory` is (masses, values). `exact` marks the limits from exact
     sums. `efficiencies` is the share of each signal's significance that the background's freedom
     and the range's edges leave. `backgrounds` has each channel's fit without a signal, and
-    `goodness` is that of the fit with the signal that the data favour most. `local_z` and `local_p`
-    are those that `extract` gives for each signal, and NaN in a blinded range.
+    `goodness` is that of the fit with the signal that the data favour most. `local_z`, `local_p`
+    and `robust_z` are those that `extract` gives for each signal, and NaN in a blinded range.
     """
 
     masses: FloatArray
@@ -50,6 +50,7 @@ class Limits(Result):
     goodness: Goodness | None = None
     local_z: FloatArray | None = None
     local_p: FloatArray | None = None
+    robust_z: FloatArray | None = None
 
     @property
     def has_efficiency(self) -> bool:
@@ -107,6 +108,8 @@ class Limits(Result):
             facts["greatest excess"] = (
                 f"{self.local_z[row]:.1f}σ local at {where} ({state_p(self.local_p[row])})"
             )
+            if self.robust_z is not None:
+                facts["greatest excess"] += f", or {self.robust_z[row]:.1f}σ against its best rival"
         curves = self.curves() if self.theory is not None else []
         for index, rows in enumerate(curves):
             name = f" at width {np.median(self.widths[rows]):.2%}" if len(curves) > 1 else ""

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, batches
-from bumpscope.background.model import Tuned
+from bumpscope.background.model import Model
 from bumpscope.background.signal_input import Shares, as_channels
 from bumpscope.inference.backgrounds import branch_of
 from bumpscope.inference.cls import Observed
@@ -40,7 +40,7 @@ class ToyFits:
 
 
 def fit_toys(
-    tuned: Tuned,
+    tuned: Model,
     signal: Any,
     values: FloatArray,
     *,
@@ -61,8 +61,8 @@ def fit_toys(
     events, error, limit = np.empty((3, len(values)))
     ends, (converged, covered) = np.empty((2, len(values))), np.ones((2, len(values)), bool)
     (replaced,) = tuned.replaced_by(csr_array(model.nominal))
-    for setting, group in tuned.groups(values):
-        branches = [branch_of(tuned, replaced, setting)]
+    for form, group in tuned.groups(values):
+        branches = [branch_of(tuned, replaced, form)]
         size = elements_per_fit(*branches[0].likelihood.basis.functions.shape)
         for rows in batches(group, size, MEMORY_ELEMENTS):
             profile = Profile(branches, model, np.zeros(len(rows), np.int64), values[rows])

@@ -119,7 +119,7 @@ def limits(
         luminosity=sum(set(luminosities)) or None,
         theory=curve,
         systematics={each.name: each.sizes for each in model.nuisances},
-        models=tuple(branch.tuned.fit.model for branch in first.branches),
+        models=tuple(branch.tuned.fits[0].model for branch in first.branches),
         backgrounds=first.best.tuned.fits,
         shares=tuple(model.shares.mean(axis=0).tolist()),
         converged=converged != 0,
@@ -128,6 +128,7 @@ def limits(
         ),
         goodness=min(goodness, key=lambda each: each.chi2 - each.ndf),
         local_z=z,
+        robust_z=analysis.robust_zs(z)[0],
         local_p=np.array([p_from_z(each) for each in z]),
     )
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 
 import numpy as np
+from scipy.linalg import lapack
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
@@ -70,17 +71,26 @@ class Covariance(Kernel):
     def terms(self) -> tuple[tuple[Covariance, ...], ...]:
         return ((self,),)
 
+    @property
+    def smoothness(self) -> float:
+        """The length below which it has no structure, or 0 if that is not known."""
+        return 0.0
+
     def factor(self, positions: FloatArray) -> FloatArray:
-        """F, (positions, rank), with F Fᵀ the covariance: a pivoted Cholesky decomposition."""
-        left = np.array(self(positions, positions), float)
-        rows = np.empty((min(_MAX_RANK, len(positions)), len(positions)))
-        rank, enough = 0, TOLERANCE * left.max()
-        while rank < len(rows) and left[pivot := left.argmax()] > enough:
-            row = self(positions[pivot], positions) - rows[:rank, pivot] @ rows[:rank]
-            rows[rank] = row / np.sqrt(left[pivot])
-            left -= rows[rank] ** 2
-            rank += 1
-        return rows[:rank].T.copy()
+        """F, (positions, rank), with F Fᵀ the covariance.
+
+        It is a pivoted Cholesky decomposition on enough points, and Nyström's extension of that.
+        """
+        nodes, low, reach = positions, positions.min(), np.ptp(positions)
+        count = min(16 + 4 * reach / max(self.smoothness, 1e-9 * reach), 2 * _MAX_RANK)
+        if count < len(positions):
+            nodes = low + reach * (1 - np.cos(np.linspace(0, np.pi, int(count)))) / 2
+        matrix = self(nodes[:, None], nodes)
+        root, order, rank, _ = lapack.dpstrf(matrix, tol=TOLERANCE * matrix.max())
+        if not (rank := min(rank, _MAX_RANK)):
+            return np.zeros((len(positions), 0))
+        across = self(positions[:, None], nodes[order[:rank] - 1])
+        return across @ np.triu(lapack.dtrtri(root[:rank, :rank])[0])
 
     def parameters(self) -> dict[str, float]:
         settings = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -132,6 +142,10 @@ class Custom(Covariance):
 @dataclass(frozen=True)
 class Sum(Covariance):
     parts: tuple[Covariance, ...]
+
+    @property
+    def smoothness(self) -> float:
+        return min(part.smoothness for part in self.parts)
 
     def __call__(self, a: FloatArray, b: FloatArray) -> FloatArray:
         return np.sum([part(a, b) for part in self.parts], axis=0)

@@ -4,6 +4,8 @@ from bumpscope.kernels.base import Kernel, one_of
 from bumpscope.kernels.smooth import RBF, Trend
 
 _LENGTHS = (3, 2, 1.4, 1, 0.7, 0.5, 0.38, 0.29, 0.22, 0.17, 0.13, 0.1, 0.08, 0.06, 0.045, 0.033)
+#: Below this length an RBF could be a peak, so it is weak.
+SMOOTH_LENGTH = 0.5
 # In ln m. Few events cannot rule out a longer RBF, which undersmoothing would leave too stiff.
 _LONGEST = 1.8
 
@@ -11,5 +13,11 @@ _LONGEST = 1.8
 def default_kernel(span: float, shortest: float) -> Kernel:
     """A quadratic trend, and an RBF no shorter than `shortest`."""
     lengths = [share for share in _LENGTHS if shortest <= share * span <= max(span, _LONGEST)]
-    # Amplitudes are not tuned: a weak, short RBF is just what would absorb a small signal.
-    return Trend(span) + one_of(*(RBF(share * span, 8 * min(share, 1)) for share in lengths or [1]))
+    return Trend(span) + one_of(*(_rbf(share, span) for share in lengths or [1]))
+
+
+def _rbf(share: float, span: float) -> Kernel:
+    """Amplitudes are not tuned, or a short RBF would take just the size of a signal."""
+    if share >= SMOOTH_LENGTH:
+        return RBF(share * span, 8 * min(share, 1))
+    return RBF(share * span, 8 * share * (share / SMOOTH_LENGTH) ** 2) + _rbf(SMOOTH_LENGTH, span)

@@ -16,6 +16,10 @@ class Trend(Covariance):
     amplitude: float = 30.0
     degree: int = 2
 
+    @property
+    def smoothness(self) -> float:
+        return self.length
+
     def __call__(self, a: FloatArray, b: FloatArray) -> FloatArray:
         product = (2 * a / self.length - 1) * (2 * b / self.length - 1)
         return self.amplitude**2 * np.polyval(np.ones(self.degree + 1), product)
@@ -27,6 +31,10 @@ class RBF(Covariance):
 
     length: float
     amplitude: float = 1.0
+
+    @property
+    def smoothness(self) -> float:
+        return self.length
 
     def __call__(self, a: FloatArray, b: FloatArray) -> FloatArray:
         return self.amplitude**2 * np.exp(-0.5 * ((a - b) / self.length) ** 2)

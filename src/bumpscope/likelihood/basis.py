@@ -9,8 +9,8 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
 
-# Expectations stay within exp(±this), so that no ratio of them overflows.
-_LOG_LIMIT = 200.0
+#: The logarithm of what a bin that is cut off expects. No ratio of expectations then overflows.
+LOG_NOTHING = -200.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,10 @@ class Basis:
     tangent: BoolArray | None = None
     origin: FloatArray | float = 0.0
 
+    @staticmethod
+    def fixed(expected: FloatArray) -> Basis:
+        return Basis(np.log(np.maximum(expected, 1e-80)), np.empty((len(expected), 0)), np.empty(0))
+
     @property
     def rank(self) -> int:
         return len(self.precision)
@@ -43,12 +47,12 @@ class Basis:
         combined = coefficients @ self.functions.T
         if self.tangent is not None:
             combined -= self.origin
-            curved = np.exp(np.clip(combined, -_LOG_LIMIT, _LOG_LIMIT))
+            curved = np.exp(np.clip(combined, LOG_NOTHING, -LOG_NOTHING))
             return np.exp(self.offset + self.origin) * np.where(self.tangent, 1 + combined, curved)
         combined += self.offset
         if self.linear:
             return combined
-        return np.exp(np.clip(combined, -_LOG_LIMIT, _LOG_LIMIT, out=combined), out=combined)
+        return np.exp(np.clip(combined, LOG_NOTHING, -LOG_NOTHING, out=combined), out=combined)
 
     def slope(self, expected: FloatArray) -> FloatArray:
         """db/dθ is this times `functions`."""
@@ -69,6 +73,8 @@ class Basis:
         """Independent channels, with their bins end to end."""
         from scipy.linalg import block_diag
 
+        if len(channels) == 1:
+            return channels[0]
         linear, tangent = all(basis.linear for basis in channels), None
         if not linear and not all(basis.is_exponential for basis in channels):
             channels = [basis._with_tangent() for basis in channels]

@@ -71,6 +71,16 @@ class Hypotheses:
     def signal(self, index: int) -> Shapes:
         return self.family(index).at(float(self.masses[index]))
 
+    @cached_property
+    def signed(self) -> list[Shapes]:
+        """A few of each family that has a dip, from all over the range."""
+        found: list[Shapes] = []
+        for number in np.unique(self.family_numbers).tolist() if not self.channels.shift else ():
+            rows = np.flatnonzero(self.family_numbers == number)
+            if self.templates.rows(rows).is_signed:
+                found += map(self.signal, evenly(rows))
+        return found
+
     def near(
         self,
         mass: float,
@@ -132,6 +142,11 @@ class Hypotheses:
         names = "family_numbers", "masses", "widths"
         fields = {name: getattr(self, name)[kept] for name in names}
         return replace(self, templates=self.templates.rows(kept), **fields)
+
+
+def evenly(rows: IntArray) -> list[int]:
+    """Enough of these signals to follow how their shape changes with the mass."""
+    return [part.item(len(part) // 2) for part in np.array_split(rows, 8) if len(part)]
 
 
 def _no_mass(ranges: Ranges, shift: float) -> InputError:

@@ -16,10 +16,10 @@ from bumpscope.background.functions.exponentials import LogLinear
 from bumpscope.background.functions.family import Family
 from bumpscope.background.functions.user_function import Function
 from bumpscope.background.gaussian_process import GaussianProcess
-from bumpscope.background.joint import prepare_channels
 from bumpscope.background.masks import windows
-from bumpscope.background.model import Background, Tuned
+from bumpscope.background.model import Background, Model
 from bumpscope.background.peaks import SAME
+from bumpscope.background.preparing import prepare_channels
 from bumpscope.inference.backgrounds import Branch, branch_of
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.measurement.fitting import WEAK, JointFit
@@ -115,12 +115,11 @@ def _over_tuned(
     Peaks that tuning finds stay in the fit, unless they are among those to measure.
     """
     every = (*(peaks[index].shapes for index in declared), *known)
-    tuned = prepare_channels(
-        spectra, background, [s if len(s) > 1 else s[0] for s in every], len(declared)
-    )
+    tuned = prepare_channels(spectra, background, [s if len(s) > 1 else s[0] for s in every])
     clear = {p.number for channel in tuned.channels for p in channel.known if p.z > _CLEAR}
     placed = {index for number, index in enumerate(declared) if number in clear}
-    tuned = tuned.without_known(range(len(declared))).freed()
+    kept = tuple(peak for peak in tuned.all_peaks if peak.number not in range(len(declared)))
+    tuned = replace(tuned, all_peaks=kept).freed()
     likeness = tuned.correlations(csr_array([peak.nominal for peak in peaks]), tuned.peaks)
     replaced = likeness.max(axis=0) > SAME
     # From a rough start, a peak may not look like the one that the data show.
@@ -172,7 +171,7 @@ class _Share(Background):
     events: FloatArray
     deviance: Callable[[Likelihood], float] | None = None
 
-    def prepare(self, spectrum: Any) -> Tuned:
+    def prepare(self, spectrum: Any) -> Model:
         return self.function.fitted_to(spectrum, self.events, self.deviance)
 
 

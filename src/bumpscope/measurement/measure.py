@@ -10,8 +10,8 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.background.channels import Spectra, as_spectra
 from bumpscope.background.goodness import variations
-from bumpscope.background.known import known_by_channel
 from bumpscope.background.peaks import SAME
+from bumpscope.background.preparing import known_by_channel
 from bumpscope.background.signal_input import Shares, as_channels, shapes_in
 from bumpscope.binning import coarse_notes
 from bumpscope.errors import InputError

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.model import Tuned
+from bumpscope.background.model import Model
 from bumpscope.measurement.fitting import JointFit
 
 _HIGHEST_DEGREE = 12
@@ -20,10 +20,10 @@ _HIGHEST_DEGREE = 12
 _PRICE = 4.0
 
 
-def with_needed_modes(fit: JointFit, tuned: Tuned) -> JointFit:
+def with_needed_modes(fit: JointFit, tuned: Model) -> JointFit:
     """Each freed channel's background gains a polynomial, of the degree that the data ask for."""
     needed = [np.empty((len(fit.values), 0))]
-    for channel, bins in zip(tuned.channels, tuned.bins, strict=True):
+    for channel, bins in zip(tuned.continua, tuned.bins, strict=True):
         if channel.is_free:
             spectrum, modes = channel.fit.spectrum, np.zeros((len(fit.values), _HIGHEST_DEGREE))
             low, high = spectrum.edges[[0, -1]]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bumpscope.background.goodness import worst
+from bumpscope.background.robust import matters
 from bumpscope.poisson import p_from_log_p, z_from_log_p
 from bumpscope.scan.hunt.channels import prepare_scanners
 from bumpscope.scan.hunt.goodness import goodness_outside_bumps
@@ -62,7 +63,8 @@ def bump_hunt(
     `sideband_bins` at each end are then used but not scanned. `tail` scans only the windows that
     reach the upper end (TailHunter).
 
-    If too few of the `toys` reach the data, importance sampling goes on by itself.
+    As in `search`, the global p-value allows for other forms of background that explain the bump
+    nearly as well. If too few of the `toys` reach the data, importance sampling goes on by itself.
     """
     toys, seed = checked_count("toys", toys), seed_of(rng)
     channels = prepare_scanners(
@@ -83,10 +85,13 @@ def bump_hunt(
     scanners = list(channels.values())
     hunters = [Hunter(scanners), *(Hunter([each]) for each in scanners if len(scanners) > 1)]
     with one_blas_thread():
-        scans = [scanner.observe(scanner.grid.cells.values()) for scanner in scanners]
+        scans = [each.observe(each.grid.cells.values()) for each in scanners]
+        robust = [each.observe_robustly(each.grid.cells.values()) for each in scanners]
     bests = [scan.best for scan in scans]
-    statistics = [float(hunters[0].statistic(bests)[0])]
-    statistics += [float(t[0]) for t, _ in bests if len(scanners) > 1]
+    plain, statistics = (
+        [hunters[0].statistic(each), *(t for t, _ in each)] for each in (bests, robust)
+    )
+    statistics = np.minimum(plain, statistics)[: len(hunters), 0].tolist()
     found = count_toys(
         hunters[0].sample,
         statistics,
@@ -100,13 +105,15 @@ def bump_hunt(
             found[index] = hunter.far_tail(
                 found[index], observed, child_seed(seed, index), executor
             )
-    parts = zip(channels, scanners, scans, found[-len(scanners) :], strict=True)
+    parts = zip(
+        channels, scanners, scans, statistics[-len(scans) :], found[-len(scans) :], strict=True
+    )
     own = [_channel_result(*each, seed) for each in parts]
     if len(own) == 1:
         return own[0]
-    region = hunters[0].regions(bests)[0].tolist() if statistics[0] > 0 else []
+    region = hunters[0].regions(bests)[0].tolist() if plain[0][0] > 0 else []
     return BumpHunt(
-        **_figures(region, statistics[0], hunters[0].local_log_p(statistics[0]), found[0]),
+        **_figures(region, hunters[0], float(plain[0][0]), statistics[0], found[0]),
         observed=sum(each.observed for each in own) if region else 0.0,
         expected=sum(each.expected for each in own) if region else 0.0,
         settings=own[0].settings,
@@ -120,7 +127,12 @@ def bump_hunt(
 
 
 def _channel_result(
-    name: str, scanner: Scanner, windows: Windows, significance: Significance, seed: int
+    name: str,
+    scanner: Scanner,
+    windows: Windows,
+    robust: float,
+    significance: Significance,
+    seed: int,
 ) -> BumpHunt:
     grid, expectation = scanner.grid, scanner.expectation
     order = np.argsort(-windows.statistics, kind="stable")[:_TOMOGRAPHY_WINDOWS]
@@ -140,14 +152,14 @@ def _channel_result(
         data=grid,
         expected=expectation.shown * scale,
         errors=None if expectation.variances is None else np.sqrt(expectation.variances) * scale,
-        fit=expectation.tuned.fit if expectation.tuned else None,
+        fit=expectation.tuned.fits[0] if expectation.tuned else None,
         scale=expectation.scale * scale,
         windows=len(scanner.boxes),
         ranges=grid.ranges(scanner.boxes[order]),
         log_p=-windows.statistics[order],
     )
     return BumpHunt(
-        **_figures(region, statistic, 0.0 - statistic, significance),
+        **_figures(region, Hunter([scanner]), statistic, robust, significance),
         observed=observed,
         expected=expected,
         settings=scanner.settings,
@@ -161,15 +173,30 @@ def _channel_result(
 
 
 def _figures(
-    region: Sequence[Sequence[float]], statistic: float, log_p: float, found: Significance
+    region: Sequence[Sequence[float]],
+    hunter: Hunter,
+    local: float,
+    robust: float,
+    found: Significance,
 ) -> dict[str, Any]:
+    """From the statistic under the chosen background, and what rivals leave of that."""
+    log_p = hunter.local_log_p(local)
+    local_z, robust_z = (
+        max(float(z_from_log_p(hunter.local_log_p(t))), 0.0) for t in (local, robust)
+    )
+    peaks = [peak for scanner in hunter.scanners if scanner.tuned for peak in scanner.tuned.found]
+    rival = (
+        max(peaks, key=lambda peak: peak.z).rival if peaks and matters(local_z, robust_z) else ""
+    )
     return {
         "interval": tuple(region[0]) if region else None,
         "y_interval": tuple(region[1]) if len(region) == 2 else None,
-        "statistic": statistic,
+        "statistic": robust,
         "local_p": p_from_log_p(log_p),
         "local_log_p": log_p,
-        "local_z": max(float(z_from_log_p(log_p)), 0.0),
+        "local_z": local_z,
+        "robust_z": robust_z,
+        "rival": rival,
         "global_p": found.p,
         "global_p_error": found.error,
         "global_z": found.z,

@@ -4,34 +4,54 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
-from bumpscope.background.absorbed import held_peak
-from bumpscope.background.known import WithKnown
-from bumpscope.background.model import Tuned
+from bumpscope.background.model import Model
 from bumpscope.background.peaks import SAME, FittedPeak
+from bumpscope.background.robust import robust_zs
 from bumpscope.likelihood.hypotheses import Hypotheses
-from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Trial, refine, refined, trial_of
+from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Peak, Trial, refine, refined, trial_of
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.likelihood.ratio import RatioScan
-from bumpscope.scan.candidates import Candidate, contested, doubted, near_peak, stands_for
+from bumpscope.signals import Gaussian
 from bumpscope.signals.family import Sliding
-from bumpscope.signals.lines import WIDEST, Gaussian
+from bumpscope.signals.lines import WIDEST
 
 _LISTED_Z, _ALWAYS_LISTED_Z = 2.0, 4.0
 # A significant peak takes its own width, within this factor, if that adds this much to Z².
 _SLACK, _OWN_WIDTH = 3, 9
 _BROADEST = 4
+# Where only the greatest excess matters, so many of the screen's best signals are fitted.
+_FITTED = 12
 # More peaks than this are a misfit, which holding them all in the fit would only hide.
 _MOST_HELD = 12
-# Peaks that no other model brings below this rank by their own significance.
-_CLEAR_Z = 5.0
+# Peaks that no rival brings below the first of these rank by their own significance. One that a
+# rival explains as well still ranks above fluctuations below the second.
+_CLEAR_Z, _UNDECIDED_Z = 6.0, 3.0
 # Tuning cannot see a signal with this share of its events in masked bins.
 _UNSEEN = 0.1
+
+
+class Lead(NamedTuple):
+    """An excess. `smooth` is its Z among the scanned signals, less the penalty of its family.
+
+    `statistic`, which toys are compared with, is what the best rival leaves of that.
+    """
+
+    peak: Trial
+    smooth: float
+    statistic: float
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        least = _UNDECIDED_Z if self.smooth >= SIGNIFICANT_Z else -math.inf
+        return min(max(self.statistic, least), _CLEAR_Z), self.peak.z
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,22 +61,22 @@ class Excesses:
     `tuned` holds every significant peak, and `local_zs` is the Z of each hypothesis.
     """
 
-    tuned: Tuned
-    found: Sequence[Candidate]
+    tuned: Model
+    found: Sequence[Lead]
     unlisted: int
     local_zs: FloatArray
 
 
-def find_excesses(tuned: Tuned, grid: Hypotheses, weak: int) -> Excesses:
+def find_excesses(tuned: Model, grid: Hypotheses, weak: int) -> Excesses:
     """A significant peak stays in the fit whenever another mass is tested.
 
     Otherwise the background would bend towards it, and leave false excesses on both sides.
     """
-    model, (tuned, z) = tuned, _with_unseen_peaks(tuned, grid)
+    tuned, z = _with_unseen_peaks(tuned, grid, None if weak > 1 else _FITTED)
     local_zs, free, found = z.copy(), np.ones(len(z), bool), []
     for peaks, rows, covered in _resonances(tuned, grid):
         likelihood = tuned.holding([each for each in tuned.peaks if each not in peaks])
-        own = RatioScan(likelihood, grid.templates.rows(rows)).each(tuned.values, most=12)
+        own = RatioScan(likelihood, grid.templates.rows(rows)).each(tuned.values, _FITTED)
         best = rows[np.argmax(own - grid.penalties[rows])]
         shown = _standing_for(peaks[0], likelihood, tuned, grid, best)
         # The narrowest width stands for all below a bin, though it fits a tall spike badly.
@@ -65,7 +85,8 @@ def find_excesses(tuned: Tuned, grid: Hypotheses, weak: int) -> Excesses:
             own[narrowest] = max(own[narrowest], math.sqrt(max(shown.z**2 - _OWN_WIDTH, 0)))
         local_zs[rows] = np.maximum(local_zs[rows], own)
         free &= ~covered
-        found.append(Candidate(shown, float(np.max(own - grid.penalties[rows]))))
+        top = np.argmax(own - grid.penalties[rows])
+        found.append((shown, rows[top], own[top]))
     likelihood, most, unlisted = tuned.holding(tuned.peaks), len(found) + weak, 0
     ranked = np.flatnonzero(free)[np.argsort((grid.penalties - z)[free], kind="stable")]
     ranked = ranked[(z[ranked] >= _LISTED_Z) | (np.arange(len(ranked)) < (not found))]
@@ -73,47 +94,51 @@ def find_excesses(tuned: Tuned, grid: Hypotheses, weak: int) -> Excesses:
         excess = trial_of(grid, best := ranked[0], z[best])
         if z[best] >= _ALWAYS_LISTED_Z or len(found) < most:
             excess = refined(likelihood, tuned.values, grid, excess)
-            found.append(Candidate(excess, float(z[best] - grid.penalties[best])))
+            found.append((excess, best, z[best]))
         else:
             unlisted += 1
-        ranked = ranked[1:][~near_peak(grid, excess, 2.5, 2, ranked[1:])]
-    found = contested(found, model, grid)
-    found.sort(key=lambda each: (min(each.statistic, _CLEAR_Z), each.peak.z), reverse=True)
-    found[0] = doubted(found[0], model, grid.channels)
-    return Excesses(tuned, found, unlisted, local_zs)
+        ranked = ranked[1:][~_near_peak(grid, excess, 2.5, 2, ranked[1:])]
+    trials, rows, zs = map(np.array, zip(*found, strict=True))
+    both = np.array([zs, robust_zs(tuned, grid.templates[rows], zs)[0]]) - grid.penalties[rows]
+    leads = sorted(map(Lead, trials, *both.tolist()), key=lambda each: each.rank, reverse=True)
+    return Excesses(tuned, leads, unlisted, local_zs)
 
 
-def _with_unseen_peaks(tuned: Tuned, grid: Hypotheses) -> tuple[Tuned, FloatArray]:
+def _with_unseen_peaks(
+    tuned: Model, grid: Hypotheses, most: int | None
+) -> tuple[Model, FloatArray]:
     """Adds the peaks that tuning could not see: under a mask, or on a fixed background.
 
     Anywhere else, a peak that the Gaussian process did not find is the misfit of a stiffer model.
-    It looks for no dips, though, so the greatest signed signal is held wherever it lies.
+    Under a function it looks for no dips, so the greatest signed signal is held wherever it lies.
     """
-    unseen = np.concatenate([each.masked | _is_fixed(each) for each in tuned.channels])
+    unseen = np.concatenate([each.masked | (not each.basis.rank) for each in tuned.continua])
     sizes = abs(grid.templates)
     is_unseen = sizes @ unseen > _UNSEEN * (sizes @ np.ones(len(unseen)))
     for added in range(_MOST_HELD + 1):
         may_hold = is_unseen | (grid.templates.is_signed and not added)
         likelihood = tuned.holding(tuned.peaks)
-        z = RatioScan(likelihood, grid.templates).each(tuned.values)
+        z = RatioScan(likelihood, grid.templates).each(tuned.values, most)
         if (z * may_hold).max() < SIGNIFICANT_Z or added == _MOST_HELD:
             break
         free = may_hold & ~tuned.replaced_by(grid.templates).any(axis=1)
         if z[best := np.argmax(z * free)] * free[best] < SIGNIFICANT_Z:
             break
         peak = refined(likelihood, tuned.values, grid, trial_of(grid, best, z[best]), _SLACK)
-        tuned = tuned.changed(
-            peaks=(*tuned.peaks, held_peak(peak, grid.channels, likelihood.background))
-        )
+        held = FittedPeak.of(peak, grid.channels, likelihood.background)
+        tuned = replace(tuned, all_peaks=(*tuned.all_peaks, held))
     return tuned, z
 
 
-def _is_fixed(channel: Tuned) -> bool:
-    return not (channel.alone if isinstance(channel, WithKnown) else channel).basis(0).rank
+def _near_peak(
+    grid: Hypotheses, peak: Peak, sigmas: float, own_sigmas: float = 1, among: Any = slice(None)
+) -> BoolArray:
+    """The hypotheses within these sigmas of the peak's or of their own, or next to it."""
+    return grid.near(peak.mass, sigmas * peak.width * peak.mass, own_sigmas, 0.6, among)
 
 
 def _resonances(
-    tuned: Tuned, grid: Hypotheses
+    tuned: Model, grid: Hypotheses
 ) -> Iterator[tuple[list[FittedPeak], IntArray, BoolArray]]:
     """The model's peaks that the scan asks for, each with its likes in the other channels.
 
@@ -126,7 +151,7 @@ def _resonances(
     left = np.ones(len(tuned.peaks), bool)
     for index in np.argsort([-peak.z for peak in tuned.peaks], kind="stable").tolist():
         peak = tuned.peaks[index].shifted(grid.channels.shift)
-        near = near_peak(grid, peak, 1)
+        near = _near_peak(grid, peak, 1)
         if not left[index] or peak.width > _BROADEST * grid.widths[near].max(initial=0):
             continue
         # In a channel that gets none of the signal, a peak is background.
@@ -137,11 +162,11 @@ def _resonances(
         group = [index, *np.flatnonzero(left & alike & ~(homes @ homes[index]))]
         left[group], standing = False, (likeness[:, group] > SAME).any(axis=1)
         peaks = [tuned.peaks[each] for each in group]
-        yield peaks, np.flatnonzero(near | standing), standing | near_peak(grid, peak, 2)
+        yield peaks, np.flatnonzero(near | standing), standing | _near_peak(grid, peak, 2)
 
 
 def _standing_for(
-    fitted: FittedPeak, likelihood: Likelihood, tuned: Tuned, grid: Hypotheses, best: int
+    fitted: FittedPeak, likelihood: Likelihood, tuned: Model, grid: Hypotheses, best: int
 ) -> Trial:
     """A signal near hypothesis `best` that stands for the peak, also when `extract` tests it."""
     channels, start = grid.channels, trial_of(grid, best, 0)
@@ -151,7 +176,7 @@ def _standing_for(
     masses = grid.span_of(start.family, start.mass)
     unbound = refine(likelihood, tuned.values, channels, own, masses, stretches)
     choices = [scanned, unbound][:: -1 if unbound.z**2 > scanned.z**2 + _OWN_WIDTH else 1]
-    stand = stands_for(tuned, np.array([each.in_bins(channels) for each in choices]))
+    stand = tuned.replaced_by(csr_array([each.in_bins(channels) for each in choices]))
     for each in compress(choices, stand[:, tuned.peaks.index(fitted)]):
         return each
     family = Sliding((Gaussian(1, min(peak.width, WIDEST)),) * len(channels.edges))

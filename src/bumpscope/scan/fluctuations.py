@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import kl_div, softmax
 
 from bumpscope.arrays import CACHE_ELEMENTS, BoolArray, FloatArray, IntArray, batches
-from bumpscope.background.model import Tuned
+from bumpscope.background.model import Model
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.likelihood.templates import Templates
 from bumpscope.roots import crossing
@@ -24,30 +24,34 @@ _ITERATIONS = 6
 _SETTLED_SIGMA = 0.9
 _USABLE_Z = 0.7
 _MAX_EXPONENT, _MAX_SCALE = 40, 1000
-# Further out few of them settle, and these still bound the p-value.
-_MAX_Z = 20.0
+# Further out few of them settle. Those that fall short still bound the p-value.
+_MAX_Z = 12.0
 # If fewer settle, as in a nearly empty spectrum, they alone would give too small a p-value.
 _MOSTLY = 0.5
 
 
 def likeliest_fluctuations(
-    tuned: Tuned, templates: Templates, penalties: FloatArray, level: float, rows: IntArray
+    tuned: Model, templates: Templates, penalties: FloatArray, level: float, rows: IntArray
 ) -> tuple[FloatArray, IntArray]:
     """Changes of the expected events, (changes, bins), that give Z less its penalty = `level`.
 
-    There is one for each of these `rows` of the templates under each setting, since a toy may be
+    There is one for each of these `rows` of the templates under each form, since a toy may be
     tuned to any of them. With the changes comes the row of each.
     """
     bins, truth, found = templates.shape[1], tuned.source().expected, []
-    # Where there are too many, the settings take turns.
-    stride = min(math.ceil(len(rows) * tuned.settings / most_fluctuations(bins)), tuned.settings)
+    # Where there are too many, the forms take turns.
+    stride = min(
+        math.ceil(len(rows) * len(tuned.forms) / most_fluctuations(bins)), len(tuned.forms)
+    )
     with one_blas_thread():
-        for setting in range(tuned.settings):
-            for part in batches(rows[setting % stride :: stride], bins, CACHE_ELEMENTS):
-                signals, z = templates[part].toarray(), min(level, _MAX_Z) + penalties[part]
-                values, is_reached = _likeliest(tuned.likelihood(setting), truth, signals, z)
+        for form in range(len(tuned.forms)):
+            for part in batches(rows[form % stride :: stride], bins, CACHE_ELEMENTS):
+                signals, z = templates[part].toarray(), level + penalties[part]
+                values, is_reached = 0 * signals, np.zeros(len(part), bool)
+                if level < _MAX_Z:
+                    values, is_reached = _likeliest(tuned.likelihood(form), truth, signals, z)
                 if is_reached.sum() < _MOSTLY * len(part):
-                    plain = _short_of(tuned.likelihood(setting), truth, signals, z)
+                    plain = _short_of(tuned.likelihood(form), truth, signals, z)
                     values, is_reached = np.where(is_reached[:, None], values, plain), z > 0
                 found.append((values[is_reached] - truth, part[is_reached]))
     changes, origins = zip(*found, strict=True)

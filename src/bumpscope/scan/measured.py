@@ -2,60 +2,91 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.peaks import is_contested
+from bumpscope.background.channels import Spectra
 from bumpscope.inference.analysis import Analysis
-from bumpscope.inference.estimates import local_z
+from bumpscope.inference.estimates import interval, local_z, symmetric_error
 from bumpscope.inference.method import needs_exact
 from bumpscope.likelihood.hypotheses import Hypotheses
 from bumpscope.likelihood.peaks import Peak
+from bumpscope.poisson import z_from_log_p
 from bumpscope.scan.excesses import Excesses
 from bumpscope.scan.search_result import Excess
-from bumpscope.spectrum import Spectrum
+from bumpscope.toys.significance import Significance
 
-
-class JointFits(NamedTuple):
-    """The two parts of the fit with the greatest excess, and the fit without it."""
-
-    background: FloatArray
-    signal: FloatArray
-    without_signal: FloatArray
+# So many toys must reach a statistic for their count to give its trials factor.
+_ENOUGH_TOYS = 20
 
 
 def measure_excesses(
-    spectra: Sequence[Spectrum], excesses: Excesses, grid: Hypotheses
-) -> tuple[list[Excess], JointFits]:
-    """Each excess as `extract` finds it."""
-    candidates, channels = excesses.found, grid.channels
-    measured, shift, edges = {}, channels.shift, channels.positive_edges
-    signals = [each.peak.signal for each in candidates]
-    shares = channels.by_mass or channels.shares
-    analysis = Analysis.of(spectra, signals, excesses.tuned, shares, None, shift)
+    spectra: Spectra, excesses: Excesses, grid: Hypotheses, significance: Significance
+) -> tuple[list[Excess], list[FloatArray]]:
+    """Also the background and the signal of the fit with the first one, and the fit without it."""
+    leads, channels, shift = excesses.found, grid.channels, grid.channels.shift
+    signals, shares = [each.peak.signal for each in leads], channels.by_mass or channels.shares
+    analysis = Analysis.of(spectra, signals, None, shares, None, shift)
+    analysis, (events, errors, zs) = (
+        replace(analysis, tuned=excesses.tuned),
+        np.empty((3, len(leads))),
+    )
+    for chosen, profile in analysis.profiles():
+        events[chosen], errors[chosen] = (
+            profile.best.events,
+            symmetric_error(profile, interval(profile)),
+        )
+        if chosen[0] == 0:
+            fits = [profile.best.background[0], profile.signal(profile.best)[0]]
     for chosen, profile in analysis.profiles(freed=False):
-        best, errors = profile.best, profile.errors(profile.best)[:, 0]
-        zs = np.maximum(local_z(profile, needs_exact(profile, "auto")), 0)
-        for row, index in enumerate(chosen.tolist()):
-            candidate, peak = candidates[index], candidates[index].peak
-            place, core = peak.shifted(-shift), _core(edges, peak)
-            measured[index] = Excess(
+        zs[chosen] = np.maximum(local_z(profile, needs_exact(profile, "auto")), 0)
+        if chosen[0] == 0:
+            without_signal = profile.null.expected[0]
+    statistics = np.array([(each.statistic, each.smooth) for each in leads])
+    measured, global_zs = [], _global_zs(significance, leads[0].statistic, statistics)
+    figures = (
+        events.tolist(),
+        errors.tolist(),
+        zs.tolist(),
+        *analysis.robust_zs(zs),
+        global_zs.tolist(),
+    )
+    for (peak, *_), count, error, z, robust, rival, both in zip(leads, *figures, strict=True):
+        place, core = peak.shifted(-shift), _core(channels.positive_edges, peak)
+        measured.append(
+            Excess(
                 mass=place.mass,
                 mass_error=peak.mass_error,
                 width=place.width if shift else peak.width,
                 interval=(core[0] - shift, core[1] - shift),
-                events=float(best.events[row]),
-                error=float(errors[row]),
-                local_z=float(zs[row]),
-                rival=candidate.rival * is_contested(zs[row], candidate.ceiling),
+                events=count,
+                error=error,
+                local_z=z,
+                robust_z=float(robust),
+                global_z=both[0],
+                smooth_global_z=max(both),
+                rival=rival,
             )
-            if index == 0:
-                parts = best.background, profile.signal(best), profile.null.expected
-                fits = JointFits(*(each[row] for each in parts))
-    return [measured[index] for index in range(len(candidates))], fits
+        )
+    return measured, [*fits, without_signal]
+
+
+def _global_zs(significance: Significance, observed: float, statistics: FloatArray) -> FloatArray:
+    """At other values of the statistic than the `observed` one, whose `significance` is known.
+
+    Far out p = N exp(-Z²/2), where N hardly changes (Gross and Vitells, arXiv:1005.1891). So N is
+    taken from the toys as far as they reach, and from the observed p-value beyond.
+    """
+    reached = significance.counts[::-1].cumsum()[::-1]
+    levels = significance.edges[:-1]
+    counted = (reached >= min(_ENOUGH_TOYS, significance.toys)) & (levels != observed)
+    levels, order = np.append(levels[counted], observed), np.argsort([*levels[counted], observed])
+    log_ps = np.append(np.log(reached[counted] / (significance.toys + 0.5)), significance.log_p)
+    log_trials = np.interp(statistics, levels[order], (log_ps + levels**2 / 2)[order])
+    zs = z_from_log_p(np.minimum(log_trials - statistics**2 / 2, log_ps.max()).clip(max=-1e-9))
+    return np.where(statistics == observed, significance.z, np.minimum(zs, statistics))
 
 
 def _core(edges: FloatArray, peak: Peak) -> tuple[float, float]:

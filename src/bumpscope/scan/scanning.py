@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from bumpscope.background.absorbed import prepare_for
 from bumpscope.background.channels import Spectra
-from bumpscope.background.model import Tuned
+from bumpscope.background.model import Model
+from bumpscope.background.preparing import prepare_channels
 from bumpscope.likelihood.hypotheses import Hypotheses
 from bumpscope.scan.excesses import Excesses, find_excesses
 from bumpscope.scan.search_statistic import SearchStatistic
@@ -18,13 +18,13 @@ from bumpscope.scan.search_statistic import SearchStatistic
 class Scan:
     """Of those `hypotheses` that the model has bins to test."""
 
-    tuned: Tuned
+    tuned: Model
     hypotheses: Hypotheses
 
     @staticmethod
     def of(spectra: Spectra, hypotheses: Hypotheses, background: Any, known: Any = None) -> Scan:
         """With the `background` tuned to the data."""
-        return Scan(prepare_for(spectra, hypotheses, background, known), hypotheses)
+        return Scan(prepare_channels(spectra, background, known, hypotheses.signed), hypotheses)
 
     @cached_property
     def grid(self) -> Hypotheses:

@@ -6,18 +6,20 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bumpscope.background.channels import as_spectra
 from bumpscope.background.goodness import goodness_of
 from bumpscope.background.masks import Mask
+from bumpscope.background.peaks import SAME
 from bumpscope.background.signal_input import Shares, as_hypotheses, share_notes
 from bumpscope.binning import coarse_notes
 from bumpscope.likelihood.hypotheses import Hypotheses
 from bumpscope.poisson import p_from_z
-from bumpscope.scan.candidates import stands_for
 from bumpscope.scan.measured import measure_excesses
 from bumpscope.scan.scanning import Scan
 from bumpscope.scan.search_result import Search
@@ -27,9 +29,6 @@ from bumpscope.toys.blocks import one_blas_thread
 from bumpscope.toys.engine import checked_count
 from bumpscope.toys.seeds import Seed, seed_of
 from bumpscope.toys.significance import Significance, global_p
-
-# No other form of background is worth naming beside a global significance this high.
-_UNRIVALLED_GLOBAL_Z = 5.5
 
 
 @one_blas_thread()
@@ -56,7 +55,7 @@ def search(
     functions, or a list of Templates at several masses.
 
     The global p-value covers every signal at every mass, or at those in `mass_range`, which is
-    (low, high) or a list of such. It comes from toys that are re-tuned, refitted and scanned, and
+    (low, high) or a list of such. It comes from toys that are refitted and scanned, and
     it allows for any other form of background that explains the peak nearly as well.
 
     `background` is a model, by default `GaussianProcess()`, or expected events to hold fixed.
@@ -83,42 +82,38 @@ def search(
         directions=partial(statistic.directions, observed),
         block=statistic.block_for(toys),
     )
-    (best, *others), fits = measure_excesses(spectra, excesses, grid)
+    (best, *others), fits = measure_excesses(spectra, excesses, grid, significance)
     model, shift = excesses.tuned, grid.channels.shift
-    is_held = stands_for(model, first.in_bins(grid.channels)[None])[0]
-    tested = fits.signal if best.events > 0 and not is_held.any() else None
+    shape = csr_array(first.in_bins(grid.channels)[None])
+    (is_held,), (likeness,) = model.replaced_by(shape), model.correlations(shape, model.found)
+    instead = [peak.instead for peak in compress(model.found, likeness > SAME)]
+    tested = fits[1] if best.events > 0 and not is_held.any() else None
     goodness = goodness_of(model.holding(model.peaks), model.values, tested)
     if is_held.any() and len(spectra) == 1 and not grid.templates.is_signed:
         # The model's own peak, with its tails, describes the data best.
         events = np.array([peak.expected for peak in model.peaks])
-        fits = fits._replace(background=model.truth + ~is_held @ events, signal=is_held @ events)
+        fits[:2] = model.truth + ~is_held @ events, is_held @ events
     is_ladder = width is None and (
         signal is None or (isinstance(signal, Lines) and not signal.has_width)
     )
     coarse = () if is_ladder else coarse_notes(grid.channels.edges, grid.masses, grid.widths)
     seen = abs(grid.templates) @ np.ones(len(model.truth))
     return Search(
-        mass=best.mass,
-        mass_error=best.mass_error,
+        **vars(best),
         signal=describe_kind(first.signal),
-        width=best.width,
-        interval=best.interval,
-        events=best.events,
-        error=best.error,
-        local_z=best.local_z,
         local_p=p_from_z(best.local_z),
         global_p=significance.p,
         global_p_error=significance.error,
-        global_z=significance.z,
         significance=significance,
         statistic=observed,
         others=tuple(others),
-        background=tuned.fit,
+        background=tuned.fits[0],
         further_backgrounds=tuned.fits[1:],
-        joint_background=fits.background,
-        joint_signal=fits.signal,
+        joint_background=fits[0],
+        joint_signal=fits[1],
         joint_chi2=goodness.chi2,
-        without_signal=fits.without_signal,
+        without_signal=fits[2],
+        rival_background=fits[0] + sum(instead) if best.rival and instead else None,
         masses=grid.masses - shift,
         widths=grid.widths,
         family_numbers=grid.family_numbers,
@@ -130,7 +125,6 @@ def search(
         shares=tuple(grid.channels.shares_at([first.mass])[0].tolist()),
         seed=seed,
         goodness=goodness,
-        rival=best.rival * (significance.z < _UNRIVALLED_GLOBAL_Z),
         unlisted=excesses.unlisted,
         shift=shift,
         notes=(*coarse, *share_notes(spectra, shares)),

@@ -14,12 +14,18 @@ from bumpscope.result import Result
 from bumpscope.summary import Summary, Table, span, state_p, with_error
 from bumpscope.toys.significance import Significance
 
+_DECIDING = (
+    'To decide it, say that features lie at the ends alone (features="edges"), or take the '
+    "background's form from a frozen model or a control region."
+)
+
 
 @dataclass(frozen=True)
 class Excess:
     """A peak with `events` ± `error` in all. `interval` is the bins that hold its core.
 
-    `rival` names any form of background that explains it nearly as well.
+    Its four significances are as in `Search`. `rival` names any form of background that explains it
+    nearly as well.
     """
 
     mass: float
@@ -30,6 +36,9 @@ class Excess:
     local_z: float
     rival: str = ""
     mass_error: float | None = None
+    robust_z: float | None = None
+    global_z: float | None = None
+    smooth_global_z: float | None = None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,6 +47,10 @@ class Search(Result):
 
     Its core has sigma = `width` × `mass`. `others` are the further, separate excesses, and
     `unlisted` counts those above 2σ that it leaves out.
+
+    `local_z` holds under the chosen background, and `robust_z` against its best rival. `global_z`
+    is the one to quote: it is robust, and has the trials factor. `smooth_global_z` has that factor
+    too, and holds if the background has no feature near the peak.
 
     `background` is the fit of the background alone, and `further_backgrounds` are those of any
     other channels, which have these `names`, and these `shares` of the excess. `joint_background`
@@ -50,7 +63,8 @@ class Search(Result):
     `widths` are sigma / (mass + `shift`).
 
     The toys were compared with `statistic`, the greatest Z on that grid or, if it is less, what
-    the best model without the peak leaves of it. `rival` names that model where it matters.
+    the best model without the peak leaves of it. `rival` names that model where it matters,
+    and `rival_background` has its events.
     """
 
     mass: float
@@ -89,6 +103,9 @@ class Search(Result):
     family_numbers: IntArray | None = None
     ranges: tuple[tuple[float, float], ...] = ()
     notes: tuple[str, ...] = ()
+    robust_z: float | None = None
+    smooth_global_z: float | None = None
+    rival_background: FloatArray | None = None
 
     @property
     def backgrounds(self) -> tuple[Fit, ...]:
@@ -110,7 +127,7 @@ class Search(Result):
 
     def summary(self) -> Summary:
         unit, widths = self.background.spectrum.unit, self._widths_there()
-        where, least, most = f"{self.mass:.5g} {unit}".strip(), widths.min(), widths.max()
+        least, most = widths.min(), widths.max()
         scanned = "as given" if len(widths) == 1 else f"best of {least:.2%} to {most:.2%}"
         if not 0.98 * least < self._scanned_width < 1.02 * most:
             scanned = "the peak's own, which is not among those scanned"
@@ -128,24 +145,48 @@ class Search(Result):
             "global p": self.significance.describe_p(),
             "method": f"{self.significance.describe_method()} (seed {self.seed})",
         }
+        if self.rival and self.robust_z is not None and self.smooth_global_z is not None:
+            facts["local significance"] += f", or {self.robust_z:.2f}σ against {self.rival}"
+            facts["global significance"] += (
+                f", or {self.smooth_global_z:.2f}σ with no feature there"
+            )
         if self.ranges:
             facts["masses scanned"] = ", ".join(span(each, unit) for each in self.ranges)
         tables = self._further()
         for name, fit in self._named_backgrounds():
             facts[f"{name}background"] = fit.describe()
             tables += fit.tables(f"Components of the {name}model")
-        verdict = self._verdict(where)
+        summary = Summary("Resonance search", self._verdict(), facts, tables, self._notes())
+        return judged(summary, self.goodness or self._goodness_from_chi2(), "no discovery")
+
+    def _verdict(self) -> str:
+        every: list[Excess | Search] = [self, *self.others]
+        undecided = [each for each in every if each.rival and (each.smooth_global_z or 0) >= 3]
+        if self.global_z < 3 and undecided:
+            first = undecided[0]
+            return (
+                f"The data cannot tell a peak at {self._where(first)}, {first.local_z:.1f}σ local, "
+                f"from {first.rival}. It has {max(first.global_z or 0, 0):.1f}σ global, or "
+                f"{first.smooth_global_z:.1f}σ if the background has no feature there. {_DECIDING}"
+            )
+        verdict = self._strength(self._where(self))
         if self.rival:
             verdict += (
                 f" {self.rival.capitalize()} explains it nearly as well, which the global "
                 "significance allows for."
             )
-        summary = Summary("Resonance search", verdict, facts, tables, self._notes())
-        return judged(summary, self.goodness or self._goodness_from_chi2(), "no discovery")
+        return (
+            f"{verdict} {_DECIDING}"
+            if self.global_z < 5 and undecided and undecided[0] is self
+            else verdict
+        )
 
-    def _verdict(self, where: str) -> str:
+    def _where(self, excess: Excess | Search) -> str:
+        return f"{excess.mass:.5g} {self.background.spectrum.unit}".strip()
+
+    def _strength(self, where: str) -> str:
         both = f"{self.local_z:.1f}σ local, {self.significance.describe_z()} global"
-        if self.global_p < 0.00135:
+        if self.global_z >= 3:
             return f"There is a significant excess at {where}: {both}."
         if self.significance.is_bound:
             return f"The excess at {where} exceeds every toy: {both}. More toys would tell more."
@@ -167,19 +208,20 @@ class Search(Result):
 
     def _further(self) -> list[Table]:
         unit = self.background.spectrum.unit
-        header = [f"mass [{unit}]" if unit else "mass", "width", "events", "local significance"]
-        header += ["explained nearly as well by"] * any(each.rival for each in self.others)
-        rows = [
-            (
-                _mass(each),
-                f"{each.width:.2%}",
-                with_error(each.events, each.error),
-                f"{each.local_z:.2f}σ",
-                each.rival,
-            )[: len(header)]
-            for each in self.others
-        ]
-        return [Table("Further excesses", header, rows)] if rows else []
+        others = self.others
+        columns = {
+            f"mass [{unit}]" if unit else "mass": [_mass(each) for each in others],
+            "width": [f"{each.width:.2%}" for each in others],
+            "events": [with_error(each.events, each.error) for each in others],
+            "local": [_sigmas(each.local_z) for each in others],
+            "robust": [_sigmas(each.robust_z) for each in others],
+            "global": [_sigmas(each.global_z) for each in others],
+            "global, if smooth": [_sigmas(each.smooth_global_z) for each in others],
+            "explained nearly as well by": [each.rival for each in others],
+        }
+        shown = {name: cells for name, cells in columns.items() if any(cells)}
+        rows = list(zip(*shown.values(), strict=True))
+        return [Table("Further excesses", list(shown), rows)] if rows else []
 
     def _goodness_from_chi2(self) -> Goodness:
         """For a saved result that has no `goodness`."""
@@ -206,6 +248,10 @@ class Search(Result):
             where = f"{', '.join(parts)} {self.background.spectrum.unit}".strip()
             notes.append(low_sensitivity(where))
         return notes
+
+
+def _sigmas(z: float | None) -> str:
+    return "" if z is None else f"{max(z, 0):.2f}σ"
 
 
 def _mass(excess: Excess | Search) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import MEMORY_ELEMENTS, FloatArray, IntArray
-from bumpscope.background.model import Tuned
+from bumpscope.background.model import Model
 from bumpscope.likelihood.ratio import RatioScan
 from bumpscope.likelihood.templates import Templates
 from bumpscope.scan.fluctuations import likeliest_fluctuations, most_fluctuations, sampled
@@ -17,8 +17,6 @@ from bumpscope.toys.sampled import SampledDirections
 
 # Elements in a block of toys, which should be large against NumPy's cost per call, yet fit memory.
 _BLOCK_ELEMENTS, _MOST_ELEMENTS = 200_000, 2_400_000
-# Below this no p-value is small, whatever other backgrounds would take off.
-_UNCONTESTED_Z = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +26,7 @@ class SearchStatistic:
     Given the `level` that they are compared with, it is exact only for the toys near that.
     """
 
-    tuned: Tuned
+    tuned: Model
     templates: Templates
     penalties: FloatArray
     level: float | None = None
@@ -40,7 +38,7 @@ class SearchStatistic:
         return min(int(np.clip(_BLOCK_ELEMENTS // bins, 50, 2500)), max(MEMORY_ELEMENTS // bins, 1))
 
     def block_for(self, toys: int) -> int:
-        """Larger in a long run: each setting's fits then take fewer calls, which hold the GIL."""
+        """Larger in a long run: each form's fits then take fewer calls, which hold the GIL."""
         most = min(12 * self.block, _MOST_ELEMENTS // len(self.tuned.truth))
         return max(min(toys // 8, most), self.block)
 
@@ -50,11 +48,9 @@ class SearchStatistic:
     def best(self, values: FloatArray) -> tuple[FloatArray, IntArray]:
         """Each toy's greatest Z, and the template that gives it."""
         z, where = np.empty(len(values)), np.empty(len(values), np.int64)
-        for setting, rows in self.tuned.groups(values):
-            scan = self.scan(setting)
+        for form, rows in self.tuned.groups(values):
+            scan = self.scan(form)
             z[rows], where[rows] = scan.largest(values[rows], self.penalties, self.level)
-        if len(high := np.flatnonzero(z > _UNCONTESTED_Z)):
-            z[high] = self.tuned.contested(values[high], z[high], self.templates, where[high])
         return z, where
 
     def directions(self, observed: float) -> Any:
@@ -70,8 +66,8 @@ class SearchStatistic:
     def _credit(self, counts: FloatArray, values: FloatArray) -> FloatArray:
         return counts[self.best(values)[1]]
 
-    def scan(self, setting: int = 0) -> RatioScan:
-        if setting not in self._scans:
-            scan = RatioScan(self.tuned.likelihood(setting), self.templates)
-            self._scans.setdefault(setting, scan)  # Another thread may have been first.
-        return self._scans[setting]
+    def scan(self, form: int = 0) -> RatioScan:
+        if form not in self._scans:
+            scan = RatioScan(self.tuned.likelihood(form), self.templates)
+            self._scans.setdefault(form, scan)  # Another thread may have been first.
+        return self._scans[form]

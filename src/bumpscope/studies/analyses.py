@@ -11,7 +11,7 @@ from scipy.special import gammaincc, kolmogorov
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.goodness import pearson_chi2
-from bumpscope.background.model import Tuned
+from bumpscope.background.model import Model
 from bumpscope.inference.toy_fits import fit_toys
 from bumpscope.studies.batches import FIT_ERRORS, Records
 from bumpscope.studies.finders import PeakFinder, WindowFinder
@@ -33,7 +33,7 @@ _TOYS_IN_A_SEARCH = 200
 def background_fits(
     peaks: PeakFinder,
     windows: WindowFinder,
-    tuned: Tuned,
+    tuned: Model,
     values: FloatArray,
     generator: np.random.Generator,
 ) -> Records:
@@ -53,7 +53,7 @@ def background_fits(
 def own_toys(
     peaks: PeakFinder,
     windows: WindowFinder,
-    tuned: Tuned,
+    tuned: Model,
     values: FloatArray,
     generator: np.random.Generator,
 ) -> Records:
@@ -63,7 +63,7 @@ def own_toys(
 
 
 def whole_search(
-    peaks: PeakFinder, tuned: Tuned, _: FloatArray, generator: np.random.Generator
+    peaks: PeakFinder, tuned: Model, _: FloatArray, generator: np.random.Generator
 ) -> Records:
     """A toy is searched as data are, and held against toys of its own."""
     own = peaks.find(tuned, tuned.source().draw(generator, _TOYS_IN_A_SEARCH))["statistic"]
@@ -74,7 +74,7 @@ def whole_search(
 def yield_fits(
     signals: Sequence[Placement],
     injected: float,
-    tuned: Tuned,
+    tuned: Model,
     values: FloatArray,
     _: np.random.Generator,
 ) -> Records:
@@ -112,7 +112,7 @@ def distance_from_flat(levels: FloatArray) -> FloatArray:
     return np.abs(gaps).max(axis=-1) + 0.5 / count
 
 
-def _reduced_chi2(tuned: Tuned, values: FloatArray, expected: FloatArray) -> FloatArray:
+def _reduced_chi2(tuned: Model, values: FloatArray, expected: FloatArray) -> FloatArray:
     inverse = tuned.inverse_weights * ~tuned.masked
     fitted = np.hstack([fitted_truth(channel).values() for channel in tuned.channels])
     spent = pearson_chi2(tuned.values * inverse, fitted * inverse)[1] - sum(

@@ -11,16 +11,20 @@ from typing import Any, Literal
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.absorbed import prepare_for
-from bumpscope.background.channels import Spectra, by_channel, naming
+from bumpscope.background.channels import Spectra, naming
 from bumpscope.background.fixed import as_background
 from bumpscope.background.gaussian_process import GaussianProcess
-from bumpscope.background.known import known_by_channel, prepare_beside
-from bumpscope.background.model import Background, Tuned
+from bumpscope.background.model import Background, Model
+from bumpscope.background.preparing import (
+    backgrounds_by_channel,
+    known_by_channel,
+    prepare_beside,
+    prepare_channels,
+)
 from bumpscope.background.signal_input import share_notes
 from bumpscope.background.template import summed
-from bumpscope.likelihood.hypotheses import Hypotheses
 from bumpscope.signals import Signal
+from bumpscope.signals.signal import Shapes
 from bumpscope.spectrum import Spectrum
 from bumpscope.studies.batches import FIT_ERRORS, Part, Records
 from bumpscope.studies.placement import Placement
@@ -28,7 +32,7 @@ from bumpscope.studies.truth import like
 from bumpscope.toys.source import ToySource
 
 #: The figures of toys, (toys, bins), to which a model has been tuned.
-Analysis = Callable[[Tuned, FloatArray, np.random.Generator], Records]
+Analysis = Callable[[Model, FloatArray, np.random.Generator], Records]
 #: Toys of the truth are re-tuned in a "batch", or each "whole" from scratch. The model's "own" toys
 #: come from its fit to the truth.
 Toys = Literal["batch", "whole", "own"]
@@ -53,20 +57,20 @@ class Experiment:
     models: Sequence[Any]
     known: Any = None
     variances: FloatArray | float = 0.0
-    #: The signals that are scanned, since signed ones have a say in the tuning.
-    hypotheses: Hypotheses | None = None
+    #: The signals with a dip, which have a say in the tuning.
+    signed: Sequence[Shapes] = ()
 
     @classmethod
     def of(
-        cls, truth: Spectra, background: Any, known: Any, hypotheses: Hypotheses | None = None
+        cls, truth: Spectra, background: Any, known: Any, signed: Sequence[Shapes] = ()
     ) -> Experiment:
-        shapes, inputs = known_by_channel(truth, known), by_channel(truth, background, "background")
+        shapes, inputs = known_by_channel(truth, known), backgrounds_by_channel(truth, background)
         found = []
         for (name, spectrum, given), own in zip(inputs, shapes, strict=True):
             with naming(name):
                 found.append(_on_expected_template(as_background(given), spectrum, own))
         models, variances = zip(*found, strict=True)
-        return cls(truth, models, known if any(shapes) else None, np.hstack(variances), hypotheses)
+        return cls(truth, models, known if any(shapes) else None, np.hstack(variances), signed)
 
     @property
     def expected(self) -> FloatArray:
@@ -92,7 +96,7 @@ class Experiment:
         under, counting = np.abs(signal.shares), self.expected * self.weights
         return float(signal.entries * (under @ counting) / (under @ (counting + self.variances)))
 
-    def tuned(self, signal: FloatArray | float = 0.0) -> Tuned:
+    def tuned(self, signal: FloatArray | float = 0.0) -> Model:
         """To the truth itself, with these events added."""
         return self._tuned(np.maximum(self.expected + signal, 0), self.models)
 
@@ -128,7 +132,7 @@ class Experiment:
     ) -> Records:
         records = {name: np.full((toys, *shape), np.nan) for name, shape in shapes.items()}
 
-        def record(rows: slice, tuned: Tuned, values: FloatArray) -> None:
+        def record(rows: slice, tuned: Model, values: FloatArray) -> None:
             if all(fit.converged for fit in tuned.fits):
                 for name, figures in analysis(tuned, values, generator).items():
                     records[name][rows] = figures
@@ -146,17 +150,17 @@ class Experiment:
                 record(slice(None), tuned, tuned.source().draw(generator, toys))
             else:
                 values = self.draw(generator, toys, signal)
-                record(slice(None), tuned.adapted(values), values)
+                record(slice(None), tuned, values)
         return records
 
-    def _tuned(self, values: FloatArray, models: Sequence[Any]) -> Tuned:
+    def _tuned(self, values: FloatArray, models: Sequence[Any]) -> Model:
         parts = np.split(values, np.cumsum(list(map(len, self.truth)))[:-1])
         spectra = self.truth.replaced(map(Spectrum.with_values, self.truth, parts))
         background = list(models) if len(models) > 1 else models[0]
-        return prepare_for(spectra, self.hypotheses, background, self.known)
+        return prepare_channels(spectra, background, self.known, self.signed)
 
 
-def describe_models(tuned: Tuned) -> str:
+def describe_models(tuned: Model) -> str:
     return " + ".join(dict.fromkeys(fit.model for fit in tuned.fits))
 
 
@@ -182,7 +186,7 @@ def _on_expected_template(
     shape = truth.values()
     if known:
         tuned = prepare_beside(model, truth, known)
-        shape = shape * tuned.fit.expected / tuned.truth.clip(1e-80)
+        shape = shape * tuned.fits[0].expected / tuned.truth.clip(1e-80)
     unused = truth.vetoed | (shape == 0)
     sample = Spectrum(truth.edges, sample.values(), sample.variances(), vetoed=unused)
     fit = GaussianProcess(undersmoothing=1, template=shape).fit(sample)

@@ -13,7 +13,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.fixed import Fixed
-from bumpscope.background.model import Tuned
+from bumpscope.background.model import Model
 from bumpscope.likelihood.hypotheses import Hypotheses
 from bumpscope.scan.hunt.expectation import Expectation
 from bumpscope.scan.hunt.grid import Grid, as_grid
@@ -38,7 +38,7 @@ class PeakFinder:
 
     hypotheses: Hypotheses
 
-    def find(self, tuned: Tuned, values: FloatArray, _: Any = None) -> Records:
+    def find(self, tuned: Model, values: FloatArray, _: Any = None) -> Records:
         scan = Scan(tuned, self.hypotheses)
         statistic, grid = scan.statistic, scan.grid
         batches = np.split(values, range(statistic.block, len(values), statistic.block))
@@ -48,7 +48,7 @@ class PeakFinder:
     #: From the model's own toys, as `search` quotes its p-value.
     quoted = find
 
-    def observed(self, tuned: Tuned, *_: Any) -> Records:
+    def observed(self, tuned: Model, *_: Any) -> Records:
         """In the spectrum that it was tuned on, as `search` judges data."""
         first = Scan(tuned, self.hypotheses).excesses(weak=1).found[0]
         return self._found(np.array([first.statistic]), np.array([first.peak.window(1)]))
@@ -91,13 +91,13 @@ class WindowFinder:
         return cls(list(map(as_grid, experiment.truth)), refitted, settings, alone)
 
     def find(
-        self, tuned: Tuned, values: FloatArray, _: Any = None, refits: FloatArray | None = None
+        self, tuned: Model, values: FloatArray, _: Any = None, refits: FloatArray | None = None
     ) -> Records:
         """A caller that has refitted the toys already passes the `refits`."""
         hunter = self.hunter(tuned)
         return self._found(hunter, hunter.bests(values, refits))
 
-    def quoted(self, tuned: Tuned, values: FloatArray, generator: np.random.Generator) -> Records:
+    def quoted(self, tuned: Model, values: FloatArray, generator: np.random.Generator) -> Records:
         """As many toys about the fit held fixed, from which a p-value is commonly quoted."""
         hunter = replace(self, refitted=[False] * len(self.grids)).hunter(tuned)
         return self._found(hunter, [s.sample(generator, len(values)) for s in hunter.scanners])
@@ -107,7 +107,7 @@ class WindowFinder:
     def describe(self) -> str:
         return "BumpHunter, windows of {:g} to {:g} bins".format(*self.settings.limits[0])
 
-    def hunter(self, tuned: Tuned) -> Hunter:
+    def hunter(self, tuned: Model) -> Hunter:
         parts = zip(self.grids, map(Expectation.fitted, tuned.channels, self.refitted), strict=True)
         return Hunter([Scanner.of(grid, each, self.settings) for grid, each in parts])
 
@@ -124,7 +124,7 @@ class WindowFinder:
 Finder = PeakFinder | WindowFinder
 
 
-def check_usable(tuned: Tuned, *finders: Finder) -> None:
+def check_usable(tuned: Model, *finders: Finder) -> None:
     """Scan once, so that bad settings are refused and not counted as failed toys.
 
     It also starts numba, whose first call is not safe from several threads at once.

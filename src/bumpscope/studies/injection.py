@@ -79,7 +79,7 @@ def inject(
     placements = [placements[index] for index in injected_among(placements, signals)]
     is_search = method == "search"
     hypotheses = as_hypotheses(truth, width, signal, shares, mass_range) if is_search else None
-    experiment = Experiment.of(truth, background, known, hypotheses)
+    experiment = Experiment.of(truth, background, known, hypotheses.signed if hypotheses else ())
     finder = PeakFinder(hypotheses) if hypotheses else WindowFinder.of(experiment, bins)
     check_usable(tuned := experiment.tuned(), finder)
 

@@ -117,7 +117,7 @@ class ValidationPlan:
         first = signals[0]
         # The background is tuned as `extract` would tune it, and not for the search's signals.
         extraction = Analysis.of(self.experiment.truth, [first.signal], None, first.parts, None)
-        experiment = replace(self.experiment, hypotheses=extraction.hypotheses)
+        experiment = replace(self.experiment, signed=extraction.signed)
         fits = partial(analyses.yield_fits, signals, strength * first.events)
         shapes = dict.fromkeys(analyses.YIELDS, (len(signals),))
         return experiment.part(fits, shapes, toys, kind, first.added(strength))

@@ -52,7 +52,7 @@ def example(
     """The first of a few toys whose p and interval are wanted, if any are."""
     values = experiment.draw(np.random.default_rng(seed), _CANDIDATES, signal)
     with suppress(*FIT_ERRORS):
-        tuned = experiment.tuned(signal).adapted(values)
+        tuned = experiment.tuned(signal)
         found, first = finder.find(tuned, values), tuned.bins[0]
         p, intervals = null.p(found["statistic"]), found["interval"]
         row = int(np.argmax(is_wanted(p, intervals))) if is_wanted else 0

@@ -13,9 +13,9 @@ from bumpscope.arrays import FloatArray
 from bumpscope.background.channels import Spectra, as_spectra, by_channel, naming
 from bumpscope.background.fit import Fit
 from bumpscope.background.gaussian_process import GaussianProcess
-from bumpscope.background.known import known_by_channel, prepare_beside
 from bumpscope.background.masks import Mask
-from bumpscope.background.model import Tuned
+from bumpscope.background.model import Model
+from bumpscope.background.preparing import known_by_channel, prepare_beside
 from bumpscope.errors import InputError
 from bumpscope.signals import Signal
 from bumpscope.spectrum import Spectrum, as_spectrum
@@ -69,32 +69,32 @@ def _truth(
         return _changed(spectrum, notes=notes), None
     # Undersmoothing would leave more of the data's noise in the truth.
     tuned = prepare_beside(GaussianProcess(undersmoothing=1, template=template), spectrum, known)
-    notes = ["the truth is the input, smoothed by a Gaussian process", *tuned.fit.flags]
+    notes = ["the truth is the input, smoothed by a Gaussian process", *tuned.fits[0].flags]
     if spectrum.blinded.any():
         notes.append("in the blinded range the truth is interpolated from the bins around it")
     live = (tuned.inverse_weights > 0) | spectrum.blinded
-    return like(spectrum, tuned.truth * live, notes), tuned.fit
+    return like(spectrum, tuned.truth * live, notes), tuned.fits[0]
 
 
-def without_noise(tuned: Tuned, smoothing: Fit | None, parameters: float) -> Spectrum:
+def without_noise(tuned: Model, smoothing: Fit | None, parameters: float) -> Spectrum:
     """The truth that a model was `tuned` on, moved towards its fit as far as noise explains.
 
     A truth that took `parameters` from data holds their noise, and a stiffer model would be blamed
     for not following it: the very function that made the data would fail most of the time.
     """
-    truth, values, fitted = tuned.fit.spectrum, tuned.values, fitted_truth(tuned).values()
+    truth, values, fitted = tuned.fits[0].spectrum, tuned.values, fitted_truth(tuned).values()
     taken = 0 if smoothing is None else min(parameters, smoothing.effective_dof)
-    if smoothing is None or (spare := taken - tuned.fit.effective_dof) <= 0:
+    if smoothing is None or (spare := taken - tuned.fits[0].effective_dof) <= 0:
         return truth
     distance = np.sum((2 * kl_div(values, fitted) / truth.weights)[smoothing.spectrum.usable])
     share = min(math.sqrt(chdtri(max(spare, 1), _NOISE_TAIL) / max(distance, 1e-9)), 1)
     return like(truth, values + share * (fitted - values))
 
 
-def fitted_truth(tuned: Tuned) -> Spectrum:
+def fitted_truth(tuned: Model) -> Spectrum:
     """One channel's fit with its known peaks, wherever the spectrum itself has events."""
-    expected = tuned.fit.expected + sum(peak.expected for peak in tuned.known)
-    return like(tuned.fit.spectrum, expected * (tuned.values > 0))
+    expected = tuned.fits[0].expected + sum(peak.expected for peak in tuned.known)
+    return like(tuned.fits[0].spectrum, expected * (tuned.values > 0))
 
 
 def like(spectrum: Spectrum, expected: FloatArray, notes: Sequence[str] = ()) -> Spectrum:

@@ -13,8 +13,9 @@ from scipy.special import chdtrc
 
 from bumpscope.background.channels import Spectra, by_channel, named
 from bumpscope.background.goodness import pearson_chi2
+from bumpscope.background.gp.continuum import ProcessContinuum
 from bumpscope.background.masks import Mask
-from bumpscope.background.model import Tuned
+from bumpscope.background.model import Model
 from bumpscope.background.signal_input import Shares, as_hypotheses
 from bumpscope.errors import InputError
 from bumpscope.studies.batches import Part, Records, checked_toys, run_parts
@@ -89,14 +90,14 @@ def validate(
     plans, smoothed = [], any(each is not None for each in smoothings)
     for name, experiment, tuned in zip(names, experiments, prepared, strict=True):
         check_usable(tuned, peaks, windows := WindowFinder.of(experiment, bins, alone=True))
-        approximate = any(c.adapted(c.values[None]) is not c for c in tuned.channels)
+        approximate = any(isinstance(each, ProcessContinuum) for each in tuned.continua)
         traits = sum(fit.ndf for fit in tuned.fits), approximate, peaks, windows
         for maker in (maker for maker in truths if maker != name):
             made, parameters, counts = truths[maker]
             if smoothed:
                 channels = replace(experiment, truth=made).tuned().channels
                 made = truth.replaced(map(without_noise, channels, smoothings, parameters))
-            on_it = replace(experiment, truth=made, hypotheses=peaks.hypotheses)
+            on_it = replace(experiment, truth=made, signed=peaks.hypotheses.signed)
             placements = [Placement.of(each.signal, made, shares) for each in shapes]
             placements = [replace(each, entries=on_it.entries(each)) for each in placements]
             yields = placements, injected_among(placements, signals), strengths
@@ -140,7 +141,7 @@ def _carried_out(
 
 
 def _truths(
-    given: Spectra, fitted: Mapping[str, Tuned]
+    given: Spectra, fitted: Mapping[str, Model]
 ) -> dict[str, tuple[Spectra, list[float], bool]]:
     """Each maker's truth, the parameters that went into each channel, and whether it counts."""
     return {GIVEN: (given, [math.inf] * len(given), True)} | {
@@ -180,8 +181,8 @@ def _distinct(names: list[str]) -> list[str]:
     return [f"{n}: {name}" for n, name in enumerate(names, 1)] if clashing else names
 
 
-def _is_plausible(tuned: Tuned) -> bool:
+def _is_plausible(tuned: Model) -> bool:
     """The truth has no noise, so the χ² of a fit to it is what data would add to their ndf."""
-    fit, inverse = tuned.fit, tuned.inverse_weights
+    fit, inverse = tuned.fits[0], tuned.inverse_weights
     chi2 = pearson_chi2(tuned.values * inverse, fitted_truth(tuned).values() * inverse)[0]
     return bool(chdtrc(fit.ndf, fit.ndf + chi2) > _PLAUSIBLE_P)

@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.background.continuum import Continuum, usable_inverse_weights
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import describe_fit
 from bumpscope.background.left_out import LeftOut
-from bumpscope.background.model import Tuned, usable_inverse_weights
+from bumpscope.background.model import Background, Model
 from bumpscope.background.quadrature import Quadrature
 from bumpscope.background.support import dead_bins, describe_dead
 from bumpscope.likelihood.poisson import Likelihood
 
-#: The logarithm of what a bin that is cut off expects.
-LOG_NOTHING = -200.0
 #: The -2 ln L of a fitted background, together with whatever stands beside it.
 Deviance = Callable[[Likelihood], float]
 
@@ -101,8 +100,9 @@ class Curve:
         fit = describe_fit(spectrum, self.likelihood, name, self.parameters, flags, tested)
         return replace(fit, parameter_covariance=self.covariance)
 
-    def tuned(self, fit: Fit, left_out: LeftOut, domain: Domain) -> Tuned:
-        return Tuned(fit, self.likelihood.basis, **bins_for_scans(left_out, domain))
+    def model(self, fit: Fit, form: Background, left_out: LeftOut, domain: Domain) -> Model:
+        bins = bins_for_scans(left_out, domain)
+        return Model((Continuum.of(fit, form, self.likelihood.basis, **bins),), left_out.peaks)
 
 
 def unused_flags(left_out: LeftOut, domain: Domain) -> list[str]:
@@ -115,6 +115,5 @@ def tested_inverse_weights(left_out: LeftOut, domain: Domain) -> FloatArray:
 
 
 def bins_for_scans(left_out: LeftOut, domain: Domain) -> dict[str, Any]:
-    """The arguments that tell `Tuned` which bins serve what."""
-    inverse_weights = usable_inverse_weights(left_out.spectrum) * domain.live
-    return {"inverse_weights": inverse_weights, "masked": left_out.masked, "peaks": left_out.peaks}
+    """The fields of a `Continuum` that say which bins serve what."""
+    return {"used": left_out.spectrum.usable & domain.live, "masked": left_out.masked}

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property, partial
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.background.continuum import Continuum, check_fittable
 from bumpscope.background.fit import Fit
 from bumpscope.background.functions.domain import Curve, Deviance, Domain, bins_for_scans
 from bumpscope.background.functions.orders import TESTS, OrderTest
 from bumpscope.background.left_out import LeftOut
 from bumpscope.background.masks import Mask, windows
-from bumpscope.background.model import Background, Tuned, check_fittable
+from bumpscope.background.model import Background, Model
 from bumpscope.errors import InputError, check_choice
 from bumpscope.likelihood.basis import Basis
 from bumpscope.spectrum import Spectrum, as_spectrum
@@ -84,14 +85,16 @@ class Family(Background):
     def fit(self, spectrum: Any) -> Fit:
         return _Ladder(self, LeftOut.only(as_spectrum(spectrum), self.mask)).fit
 
-    def prepare(self, spectrum: Any) -> Tuned:
-        left_out = LeftOut.with_peaks(as_spectrum(spectrum), self.mask, self.least_bins)
-        return _Ladder(self, left_out).tuned()
+    def prepare(self, spectrum: Spectrum) -> Model:
+        left_out = LeftOut.with_peaks(spectrum, self.mask, self.least_bins)
+        return _Ladder(self, left_out).model()
 
-    def fitted_to(self, spectrum: Spectrum, events: FloatArray, deviance: Deviance | None) -> Tuned:
+    def fitted_to(self, spectrum: Spectrum, events: FloatArray, deviance: Deviance | None) -> Model:
         """Fitted to the background's share of the `events`. `deviance` judges each order's fit."""
         ladder = _Ladder(self, LeftOut.only(spectrum, None), events, deviance)
-        return ladder.curve(ladder.index).tuned(ladder.fit, ladder.left_out, ladder.domain)
+        return ladder.curve(ladder.index).model(
+            ladder.fit, ladder.form, ladder.left_out, ladder.domain
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,16 +153,28 @@ class _Ladder:
             flags.append(f"the bins with events ({self.filled}) are too few to fix every parameter")
         return self.curve(self.index).describe(self.left_out, self.domain, name, flags)
 
-    def tuned(self) -> Tuned:
-        last, bins = len(self.orders) - 1, bins_for_scans(self.left_out, self.domain)
+    @property
+    def form(self) -> Family:
+        frozen: dict[str, Any] = {self.family.order_name: self.orders[self.index], "mask": None}
+        return replace(self.family, **frozen)
+
+    def model(self) -> Model:
+        peaks, last = self.left_out.peaks, len(self.orders) - 1
         # A term that the test could not see may still be there. Toys hold what the data show of it.
-        truth = self.curve(min(self.index + (not self.left_out.peaks), last)).likelihood.background
-        tuned = _TunedFamily(self.fit, self.curve(self.index).likelihood.basis, truth=truth, **bins)
-        lowest = next(
-            k for k in range(self.index + 1) if k == self.index or not self._is_hopeless(k)
+        truth = self.curve(self.index if peaks else min(self.index + 1, last)).likelihood.background
+        hopeful = (k for k in range(self.index) if not self._is_hopeless(k))
+        continuum = _Orders.of(
+            self.fit,
+            self.form,
+            self.curve(self.index).likelihood.basis,
+            truth=truth,
+            forms=len(self.orders),
+            ladder=self,
+            lowest=next(hopeful, self.index),
+            **bins_for_scans(self.left_out, self.domain),
         )
-        tuned.ladder, tuned.lowest = self, lowest
-        return tuned
+        # A toy that rivals a peak would have it left out too, so it must not raise the order.
+        return Model((continuum.held() if peaks or not last else continuum,), peaks)
 
     def _is_hopeless(self, index: int) -> bool:
         rich = self.deviance(min(index + 2, len(self.orders) - 1))
@@ -181,30 +196,22 @@ class _Ladder:
         return self.judge(likelihood) if self.judge else 2 * likelihood.nll
 
 
-class _TunedFamily(Tuned):
-    """Settings count the orders upwards from the data's, and then go round."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Orders(Continuum):
+    """Its forms count the orders upwards from the data's, and then go round."""
 
     ladder: _Ladder
     #: The index of the lowest order that toys try.
     lowest: int
 
-    @property
-    def settings(self) -> int:
-        return len(self.ladder.orders)
-
     def choose(self, values: FloatArray) -> IntArray:
-        ladder = self.ladder
-        # A toy that rivals a peak would have it left out too, so it must not raise the order.
-        if self.settings == 1 or self.peaks:
-            return super().choose(values)
-        filled = np.count_nonzero(values[:, (self.inverse_weights > 0) & ~self.masked], axis=1)
-        ranks = ladder.ranks[self.lowest :]
-        picks = ladder.test.choose(partial(self._deviances, values), ranks, filled)
-        return (picks + self.lowest - ladder.index) % self.settings
+        def deviances(above_lowest: int, rows: IntArray) -> FloatArray:
+            likelihood = self.ladder.curve(self.lowest + above_lowest).likelihood
+            return 2 * likelihood.maximise(values[rows], quick=True).nll
 
-    def basis(self, setting: int) -> Basis:
-        return self.ladder.curve((self.ladder.index + setting) % self.settings).likelihood.basis
+        filled = np.count_nonzero(values[:, self.used & ~self.masked], axis=1)
+        picks = self.ladder.test.choose(deviances, self.ladder.ranks[self.lowest :], filled)
+        return (picks + self.lowest - self.ladder.index) % self.forms
 
-    def _deviances(self, values: FloatArray, above_lowest: int, rows: IntArray) -> FloatArray:
-        setting = (self.lowest + above_lowest - self.ladder.index) % self.settings
-        return 2 * self.likelihood(setting, masked=True).maximise(values[rows], quick=True).nll
+    def basis_of(self, form: int) -> Basis:
+        return self.ladder.curve((self.ladder.index + form) % self.forms).likelihood.basis

@@ -3,9 +3,9 @@
 import numpy as np
 
 from bumpscope.arrays import FloatArray, principal_axes
-from bumpscope.background.functions.domain import LOG_NOTHING, Curve, Domain
+from bumpscope.background.functions.domain import Curve, Domain
 from bumpscope.background.functions.tangent import tangent_basis, whitened
-from bumpscope.likelihood.basis import Basis
+from bumpscope.likelihood.basis import LOG_NOTHING, Basis
 from bumpscope.likelihood.poisson import Likelihood
 
 # Entries lent to each bin that has none, in turn: a barrier that keeps it off 0 on the way.

@@ -3,8 +3,8 @@
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.functions.domain import LOG_NOTHING, Domain
-from bumpscope.likelihood.basis import Basis
+from bumpscope.background.functions.domain import Domain
+from bumpscope.likelihood.basis import LOG_NOTHING, Basis
 from bumpscope.likelihood.poisson import Likelihood
 
 _MAX_PASSES = 8

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.continuum import Continuum, check_fittable
 from bumpscope.background.fit import Fit
 from bumpscope.background.functions.domain import (
     Domain,
@@ -23,7 +24,7 @@ from bumpscope.background.functions.log_linear import fit_log_linear
 from bumpscope.background.goodness import describe_smoother
 from bumpscope.background.left_out import LeftOut
 from bumpscope.background.masks import Mask, windows
-from bumpscope.background.model import Background, Tuned, check_fittable
+from bumpscope.background.model import Background, Model
 from bumpscope.errors import InputError
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import Spectrum, as_spectrum
@@ -70,15 +71,14 @@ class SlidingWindow(Background):
     def fit(self, spectrum: Any) -> Fit:
         return _Slide(self, LeftOut.only(as_spectrum(spectrum), self.mask)).fit
 
-    def prepare(self, spectrum: Any) -> Tuned:
-        spectrum = as_spectrum(spectrum)
+    def prepare(self, spectrum: Spectrum) -> Model:
         plain = _Slide(self, LeftOut.only(spectrum, self.mask))
         fitted, left_out = plain.windows, LeftOut.with_peaks(spectrum, self.mask, plain.rank + 2)
         slide = _Slide(self, left_out) if left_out.peaks else plain
         smooth, bins = slide.spline(), bins_for_scans(slide.left_out, slide.domain)
-        tuned = _TunedSlide(slide.fit, smooth.basis, truth=smooth.background, **bins)
-        tuned.windows = fitted
-        return tuned
+        others = {"truth": smooth.background, "windows": fitted, **bins}
+        continuum = _Windows.of(slide.fit, replace(self, mask=None), smooth.basis, **others)
+        return Model((continuum,), left_out.peaks)
 
 
 @dataclass(frozen=True)
@@ -197,7 +197,8 @@ class _Slide:
         return fit_log_linear(domain, columns)[0]
 
 
-class _TunedSlide(Tuned):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Windows(Continuum):
     """`refit` slides the window. The likelihood ratio frees one curve, which toys follow."""
 
     windows: list[_Window]

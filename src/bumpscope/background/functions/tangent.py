@@ -3,8 +3,8 @@
 import numpy as np
 
 from bumpscope.arrays import FloatArray, principal_axes
-from bumpscope.background.functions.domain import LOG_NOTHING, Domain
-from bumpscope.likelihood.basis import Basis
+from bumpscope.background.functions.domain import Domain
+from bumpscope.likelihood.basis import LOG_NOTHING, Basis
 
 # No error moves a bin by more than this many e-folds, beyond which a tangent means nothing.
 _FARTHEST = 3.0

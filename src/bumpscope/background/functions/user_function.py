@@ -11,15 +11,17 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, principal_axes
+from bumpscope.background.continuum import check_fittable
 from bumpscope.background.fit import Fit
-from bumpscope.background.functions.domain import LOG_NOTHING, Curve, Deviance, Domain
+from bumpscope.background.functions.domain import Curve, Deviance, Domain
 from bumpscope.background.functions.formula import DensityFormula
 from bumpscope.background.functions.optimum import Objective
 from bumpscope.background.functions.tangent import tangent_basis, whitened
 from bumpscope.background.left_out import LeftOut
 from bumpscope.background.masks import Mask, windows
-from bumpscope.background.model import Background, Tuned, check_fittable
+from bumpscope.background.model import Background, Model
 from bumpscope.errors import InputError
+from bumpscope.likelihood.basis import LOG_NOTHING
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.likelihood.ratio import joint_fits
 from bumpscope.spectrum import Spectrum, as_spectrum
@@ -55,10 +57,9 @@ class Function(Background):
         windows(self.mask)
 
     def fit(self, spectrum: Any) -> Fit:
-        return self._fitted(LeftOut.only(as_spectrum(spectrum), self.mask)).fit
+        return self._fitted(LeftOut.only(as_spectrum(spectrum), self.mask)).fits[0]
 
-    def prepare(self, spectrum: Any) -> Tuned:
-        spectrum = as_spectrum(spectrum)
+    def prepare(self, spectrum: Spectrum) -> Model:
         plain = self._fitted(LeftOut.only(spectrum, self.mask))
         found = LeftOut.with_peaks(spectrum, self.mask, len(self._formula.names) + 2)
         if not found.peaks:
@@ -69,17 +70,17 @@ class Function(Background):
         peaks = tuple(compress(found.peaks, z > _UNDESCRIBED_Z))
         return self._fitted(replace(found, peaks=peaks)) if peaks else plain
 
-    def fitted_to(self, spectrum: Spectrum, events: FloatArray, _: Deviance | None) -> Tuned:
+    def fitted_to(self, spectrum: Spectrum, events: FloatArray, _: Deviance | None) -> Model:
         """Fitted to the background's share of the `events`."""
         return self._fitted(LeftOut.only(spectrum, None), events)
 
-    def _fitted(self, left_out: LeftOut, events: FloatArray | None = None) -> Tuned:
+    def _fitted(self, left_out: LeftOut, events: FloatArray | None = None) -> Model:
         domain, (start, bounds) = Domain.of(left_out, events), self._settings()
         check_fittable(left_out.spectrum, domain.inverse_weights, len(start) + 2)
         objective = Objective(self._formula, domain, bounds)
         curve = _curve(objective, objective.best(start))
         fit = curve.describe(left_out, domain, f"function {self._formula.label}", ())
-        return curve.tuned(fit, left_out, domain)
+        return curve.model(fit, replace(self, mask=None), left_out, domain)
 
     @cached_property
     def _formula(self) -> DensityFormula:

@@ -5,18 +5,40 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.quadrature import Quadrature
+from bumpscope.kernels import Covariance, Trend
 
 # Longer spectra are tuned on this many groups, and on at most this many more about sharp features.
 _GROUPS, _FINE_GROUPS = 200, 400
 # The number of bins that look sharp by chance. Groups about those would seem to scatter.
 _SHARP_BY_CHANCE = 0.005
-_TRUSTED_SIGMAS = 4
+# A mode is dropped if the data could have no more than this share of its prior's information.
+_NEGLIGIBLE = 1e-4
+
+
+class Counts(NamedTuple):
+    """`Bins` as compiled code reads them, and the events of any peaks that are held `fixed`.
+
+    The quadrature's points run through all bins in turn.
+    """
+
+    entries: FloatArray
+    inverse_weights: FloatArray
+    borders: FloatArray
+    stretches: FloatArray
+    positions: FloatArray
+    log_weights: FloatArray
+    tables: FloatArray
+    fixed: FloatArray
+    first: float
+    last: float
+    span: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +46,7 @@ class Bins:
     """Each bin holds `weights` × Poisson counts. Only those that are `used` are fitted.
 
     The fitted density is multiplied by `exposure`, which is a template's density or 1.
+    `tables` has the curves of the components.
     """
 
     quadrature: Quadrature
@@ -31,6 +54,7 @@ class Bins:
     weights: FloatArray
     used: BoolArray
     exposure: FloatArray
+    tables: FloatArray
 
     def __len__(self) -> int:
         return len(self.values)
@@ -39,22 +63,29 @@ class Bins:
     def edges(self) -> FloatArray:
         return self.quadrature.edges
 
-    @property
+    @cached_property
     def span(self) -> float:
-        return self.quadrature.span
+        """The range that priors refer to. Empty bins at the ends do not count."""
+        return max(self.filled[1] - self.filled[0], self.quadrature.span / 3)
+
+    @cached_property
+    def counts(self) -> Counts:
+        return Counts(
+            self.entries,
+            self.used / self.weights,
+            self.borders,
+            self.quadrature.stretch(self.edges),
+            self.positions,
+            self.log_weights,
+            self.tables,
+            np.zeros(len(self)),
+            *self.filled,
+            self.span,
+        )
 
     @cached_property
     def entries(self) -> FloatArray:
         return self.values / self.weights * self.used
-
-    @cached_property
-    def log_entries(self) -> FloatArray:
-        return np.log(np.maximum(self.entries, 1e-300))
-
-    @cached_property
-    def fitted(self) -> FloatArray:
-        """`used` as 1 and 0."""
-        return self.used.astype(float)
 
     @cached_property
     def sizes(self) -> FloatArray:
@@ -63,25 +94,13 @@ class Bins:
 
     @cached_property
     def positions(self) -> FloatArray:
-        """Of the quadrature, (points, bins), since sums over the points are then quickest."""
-        return np.ascontiguousarray(self.quadrature.positions.T)
+        """Of the quadrature's first point in each bin, then of its second, and so on."""
+        return self.quadrature.positions.T.ravel()
 
     @cached_property
     def log_weights(self) -> FloatArray:
         """The logarithm of the events at each point of the quadrature, for a density at `level`."""
-        return (
-            np.ascontiguousarray(self.quadrature.log_weights.T) + np.log(self.exposure) + self.level
-        )
-
-    @cached_property
-    def trusted(self) -> tuple[FloatArray, FloatArray]:
-        """The means, in entries, beyond which -ln L goes on as a parabola in their logarithm.
-
-        Tall peaks and steep turn-ons that a model lacks then mislead neither its fit nor the
-        search for what it lacks.
-        """
-        root = np.sqrt(np.maximum(self.entries, 0))
-        return np.maximum(root - _TRUSTED_SIGMAS / 2, 0) ** 2, (root + _TRUSTED_SIGMAS / 2) ** 2
+        return (self.quadrature.log_weights.T + np.log(self.exposure) + self.level).ravel()
 
     @cached_property
     def borders(self) -> FloatArray:
@@ -103,30 +122,26 @@ class Bins:
         """The typical log density, about which the process varies."""
         return float(self._log_densities[self.used].mean())
 
-    def rough_log_density(self, known: BoolArray) -> FloatArray:
-        """The data in the `known` bins, at every point of the quadrature, less `level`."""
-        heights = self._log_densities[known] - self.level
-        return np.interp(self.positions, self.centres[known], heights)
+    def beneath(self, peaks: np.ndarray) -> FloatArray:
+        """The data's log density less `level`, at `positions`, with bridges under the `peaks`."""
+        places, reaches = peaks["place"][:, None], 4 * peaks["scale"][:, None]
+        under = (self.borders[1:] > places - reaches) & (self.borders[:-1] < places + reaches)
+        beside = self.used & ~under.any(axis=0)
+        beside = beside if beside.sum() > 1 else self.used
+        heights = self._log_densities[beside] - self.level
+        return np.interp(self.positions, self.centres[beside], heights)
 
-    def compared(self, expected: FloatArray) -> tuple[float, FloatArray, FloatArray]:
-        """-ln L, the root of its curvature in ln `expected`, and the residuals in those units."""
-        means, entries = expected / self.weights, self.entries
-        near = np.minimum(np.maximum(means, self.trusted[0]), self.trusted[1])
-        gap, excess, root = np.log(means / near), entries - near, np.sqrt(near)
-        pulls = excess - near * gap
-        terms = entries * (self.log_entries - np.log(near)) - excess - gap * (excess + pulls) / 2
-        return float(terms @ self.fitted), root * self.fitted, pulls / root * self.fitted
-
-    def beside(self, windows: Sequence[tuple[float, float]]) -> BoolArray:
-        """The bins in use outside each (mass, reach), unless hardly any are."""
-        beside = self.used.copy()
-        for mass, reach in windows:
-            beside &= (self.edges[1:] < mass - reach) | (self.edges[:-1] > mass + reach)
-        return beside if beside.sum() > 1 else self.used
-
-    def width_at(self, position: float) -> float:
-        """Of the bins there, as a difference of positions."""
-        return float(np.interp(position, *self._widths))
+    def smooth_columns(self, kernel: Sequence[Covariance], looser: float = 1.0) -> FloatArray:
+        """Of the sum of these terms, at `positions`. All but a trend are multiplied by `looser`."""
+        blocks, most = [], self.entries.sum() + len(self)
+        for term in kernel:
+            # A trend is free already. Any looser, and its parabola could be a Gaussian peak.
+            factor, variances = self.quadrature.factor(term)
+            own = 1.0 if isinstance(term, Trend) else looser
+            blocks.append(
+                factor[: np.count_nonzero(own * variances * most > _NEGLIGIBLE)] * own**0.5
+            )
+        return np.concatenate(blocks)
 
     def widened(self, scatter: FloatArray) -> Bins:
         """With each variance multiplied by `scatter`."""
@@ -140,9 +155,8 @@ class Bins:
         )
         weights = np.add.reduceat(self.weights, starts) / np.diff(starts, append=len(self))
         values, sizes = (np.add.reduceat(each, starts) for each in (self.values, self.sizes))
-        return Bins(
-            quadrature, values, weights, self.used[starts], sizes / np.diff(quadrature.edges)
-        )
+        exposure = sizes / np.diff(quadrature.edges)
+        return Bins(quadrature, values, weights, self.used[starts], exposure, self.tables)
 
     def group_starts(self) -> IntArray:
         """The first bin of each group. Groups are fine at the edges and about anything sharp."""
@@ -150,7 +164,7 @@ class Bins:
         if count <= _GROUPS:
             return np.arange(count)
         even = np.linspace(0, 1, _GROUPS)
-        wanted = self.span * (even + (1 - np.cos(np.pi * even)) / 2) / 2
+        wanted = self.quadrature.span * (even + (1 - np.cos(np.pi * even)) / 2) / 2
         starts = np.minimum(np.searchsorted(self.borders[:-1], wanted), count - 1)
         starts = np.union1d(starts, [0, 1, 2, count - 2, count - 1])
         starts = np.union1d(starts, np.flatnonzero(np.diff(self.used)) + 1)
@@ -180,8 +194,3 @@ class Bins:
     @cached_property
     def _log_densities(self) -> FloatArray:
         return np.log((np.maximum(self.values, 0) + self.weights / 2) / self.sizes)
-
-    @cached_property
-    def _widths(self) -> tuple[FloatArray, FloatArray]:
-        widths = np.diff(self.borders)
-        return self.centres[widths > 0], widths[widths > 0]

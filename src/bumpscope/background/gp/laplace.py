@@ -1,272 +1,433 @@
 """Fitting one model to the counts, and its evidence by Laplace's approximation.
 
-    μ = ∫ exp(kernels + features) dm + Σ lines
+    μ = ∫ exp(features + smooth part) dm + Σ peaks
 
-Every part is the exponential of a linear model whose coefficients have unit Gaussian priors.
+The exponent is linear in coefficients with unit Gaussian priors, and a feature is then moved to
+where its coefficients put it. A peak is fitted as it is. The priors of its yield, mass and width
+move with it, so they only damp each step and say how much room the peak takes.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.gp import priors
-from bumpscope.background.gp.bins import Bins
-from bumpscope.background.gp.design import Component, Design, Model
-from bumpscope.background.gp.lines import Line
-from bumpscope.kernels import Covariance
+from bumpscope.background.gp import prior
+from bumpscope.background.gp.components import (
+    SHIFT,
+    STRETCH,
+    Components,
+    Kind,
+    feature_columns,
+    first_coefficients,
+    in_core,
+    peak_events,
+    prior_widths,
+)
+from bumpscope.background.gp.triangles import add_row, decompose, dot, inverted, products, solution
+from bumpscope.compiled import kernel, subroutine
 
-_MAX_STEPS, _MAX_CENTRINGS = 30, 8
-_SETTLED, _SHORTENING, _SHORTEST_STEP = 0.03, 0.4, 1e-3
-_LOG_LIMIT = 150
-# The curvature up to which the prior's share of it is well above the rounding.
-_EXACT = 1e12
+if TYPE_CHECKING:
+    from bumpscope.background.gp.bins import Counts
+
+_MAX_STEPS = 30
+# The log evidence still to be gained at which a fit stops.
+_SETTLED = 0.03
+# Counts are trusted to lie within so many sigmas of their means.
+_TRUSTED = 4
+_MOST_DRIFT, _MOST_FREEDOM = 0.4, 10.0
+# A signed peak leaves at least this share of the background.
+_DEEPEST = 0.05
 
 
-@dataclass(eq=False)
-class Point:
-    """The expectation at some coefficients, and the likelihood linearised there.
+class Point(NamedTuple):
+    """A model at some coefficients, and its likelihood linearised there.
 
-    `log_density` and the `pieces` of the `background` are (points, bins). `misfit` is -ln L from
-    the saturated model, and `whitening` turns a change of ln μ into standard deviations.
+    The coefficients are those of the `parts` and then of the smooth part. `columns` are those of
+    the exponent, which is `log_density` at each point of the quadrature. `events` are each peak's.
+    `whitening` turns events into standard deviations, in which `jacobian` has their slopes, and
+    `left` the residuals that the next `step` would leave. `root` is that of the curvature.
+
+    `cost` is -ln L with the coefficients' prior, of which the step would `gain` some. `evidence` is
+    the logarithm of the evidence times the parts' prior, of which `penalties` has each one's share.
     """
 
-    design: Design
+    parts: Components
     coefficients: FloatArray
+    columns: FloatArray
     log_density: FloatArray
-    pieces: FloatArray
     background: FloatArray
-    peaks: list[FloatArray]
+    events: FloatArray
     expected: FloatArray
-    misfit: float
     whitening: FloatArray
-    residuals: FloatArray
-
-    @staticmethod
-    def at(design: Design, coefficients: FloatArray, guessed: FloatArray | None = None) -> Point:
-        """In a first guess, a `guessed` log density stands in for the background's coefficients."""
-        bins, first, peaks = design.bins, design.rank, []
-        logs = coefficients[:first] @ design.columns if guessed is None else guessed
-        logs = logs.reshape(-1, len(bins))
-        pieces = _exp(logs + bins.log_weights)
-        background = expected = np.add.reduce(pieces)
-        for offset, columns in design.shapes:
-            own = coefficients[first : (first := first + len(columns))]
-            peaks.append(_exp(offset + own @ columns))
-            expected = expected + peaks[-1]
-        return Point(
-            design,
-            coefficients,
-            logs,
-            pieces,
-            background,
-            peaks,
-            expected,
-            *bins.compared(expected),
-        )
-
-    @property
-    def cost(self) -> float:
-        """The misfit with the prior's share."""
-        return self.misfit + float(self.coefficients @ self.coefficients) / 2
-
-    def under(self, kernels: tuple[Covariance, ...]) -> Point:
-        """The same expectation, as a first guess for other kernels."""
-        model, own = self.model, self.design
-        design = Design.of(own.bins, Model(kernels, model.features, model.lines, model.known))
-        coefficients = np.concatenate([np.zeros(design.rank), self.coefficients[own.rank :]])
-        other = replace(self, design=design, coefficients=coefficients)
-        smooth = self._integrated(np.concatenate(design.blocks[: len(kernels)]))
-        rest = self.jacobian[own.ends[0] :]
-        other.jacobian = np.concatenate([smooth * (self.whitening / self.expected), rest])
-        other.linearised, other._peaks_price = self.linearised, self._peaks_price
-        return other
-
-    def slopes(self) -> FloatArray:
-        """dμ/dθ, (coefficients, bins)."""
-        slopes = self._integrated(self.design.columns)
-        peaks = zip(self.design.shapes, self.peaks, strict=True)
-        parts = [columns * events for (_, columns), events in peaks]
-        return np.concatenate([slopes, *parts]) if parts else slopes
-
-    def _integrated(self, columns: FloatArray) -> FloatArray:
-        return np.einsum("cpb,pb->cb", columns.reshape(-1, *self.pieces.shape), self.pieces)
-
-    @cached_property
-    def jacobian(self) -> FloatArray:
-        return self.slopes() * (self.whitening / self.expected)
-
-    @cached_property
-    def linearised(self) -> FloatArray:
-        """The data, as the linear model θ · `jacobian` sees them."""
-        rank, held = self.design.rank, np.add.reduce(self.pieces * self.log_density)
-        data = self.residuals + held * self.whitening / self.expected
-        return data + self.coefficients[rank:] @ self.jacobian[rank:] if self.peaks else data
-
-    @cached_property
-    def solved(self) -> tuple[FloatArray, FloatArray, float]:
-        """Gauss and Newton's next coefficients, the root of the curvature, and the cost to gain."""
-        jacobian, data, size = self.jacobian, self.linearised, self.design.ends[-1]
-        curvature = jacobian @ jacobian.T
-        diagonal = curvature.ravel()[:: size + 1]
-        diagonal += 1
-        if np.add.reduce(diagonal) < _EXACT:
-            root, target, _ = lapack.dposv(curvature.T, jacobian @ data, overwrite_a=True)
-        else:  # Orthogonalising keeps the digits that the normal equations would lose.
-            system = np.zeros((size + 1, len(data) + size))
-            system[:size, : len(data)], system[size, : len(data)] = jacobian, data
-            np.fill_diagonal(system[:size, len(data) :], 1)
-            triangle = lapack.dgeqrf(system.T, overwrite_a=True)[0]
-            root = triangle[:size, :size]
-            target = lapack.dtrtrs(root, triangle[:size, size])[0]
-        left = data - target @ jacobian
-        now = self.residuals @ self.residuals + self.coefficients @ self.coefficients
-        return target, root, float(now - left @ left - target @ target) / 2
-
-    @cached_property
-    def spread(self) -> FloatArray:
-        """S, with S Sᵀ the covariance of the coefficients."""
-        return lapack.dtrtri(self.solved[1])[0] * _upper(self.design.ends[-1])
-
-    @cached_property
-    def evidence(self) -> float:
-        """The logarithm of the evidence times the model's prior, if this is the maximum."""
-        occam = np.log(np.abs(self.solved[1].diagonal())).sum()
-        prices = self.background_price + self._peaks_price
-        return float(min(self.solved[2], _SETTLED) - self.cost - occam - prices)
-
-    @cached_property
-    def _peaks_price(self) -> float:
-        bins, lines = self.design.bins, self.model.lines
-        prices = (priors.line_price(line, self.events(line), self.expected, bins) for line in lines)
-        forms = sum(map(priors.known_price, self.model.known))
-        return forms + sum(prices) + (priors.company_price(self.model.peaks, bins) if lines else 0)
-
-    @property
-    def hope(self) -> float:
-        """The evidence that the linearised likelihood promises at its maximum."""
-        return self.evidence + max(self.solved[2] - _SETTLED, 0)
-
-    @property
-    def background_price(self) -> float:
-        """Minus the logarithm of the prior of the model's kernels and features."""
-        bins = self.design.bins
-        pairs = zip(self.model.features, self.design.slices, strict=False)
-        prices = [priors.feature_price(each, self.solved[0][own], bins) for each, own in pairs]
-        return sum(prices) + sum(priors.kernel_price(each, bins) for each in self.model.kernels)
-
-    def own(self, component: Component) -> slice:
-        """Its coefficients."""
-        return self.design.slices[(*self.model.features, *self.model.peaks).index(component)]
-
-    def events(self, line: Line) -> FloatArray:
-        return self.peaks[self.model.peaks.index(line)]
-
-    def significance(self, line: Line) -> float:
-        """Its yield over the error, at a fixed shape."""
-        first = lapack.dtrtri(self.root_of(line))[0][0]
-        return math.sqrt(max(first @ first - 1, 0))
-
-    def root_of(self, component: Component) -> FloatArray:
-        """R, with Rᵀ R the covariance of its coefficients."""
-        spread = self.spread[self.own(component)]
-        return lapack.dgeqrf(spread.T)[0][: len(spread)] * _upper(len(spread))
-
-    @property
-    def model(self) -> Model:
-        return self.design.model
-
-    def remembered(self) -> Point:
-        """The same fit, whose peaks start any later fit from where this one ended."""
-        if self.model.peaks:
-            known, lines = (
-                tuple(replace(p, fitted=tuple(self.coefficients[self.own(p)].tolist())) for p in ps)
-                for ps in (self.model.known, self.model.lines)
-            )
-            self.design.model = replace(self.model, known=known, lines=lines)  # type: ignore[arg-type]
-        return self
-
-    def centred(self, share: float = 1.0) -> Model:
-        """The model with each component moved this `share` of the way to its fit."""
-        model, bins, fitted = self.model, self.design.bins, self.coefficients.copy()
-        back = (1 - share) * (self.design.centre - fitted)
-        for own in self.design.slices if share < 1 else ():
-            fitted[own][1:] += back[own][1:]
-        variances, slices = np.vecdot(self.spread, self.spread), iter(self.design.slices)
-
-        def moved(parts: Sequence[Any]) -> tuple[Any, ...]:
-            pairs = zip(parts, slices, strict=False)
-            return tuple(each.moved(fitted[own], variances[own], bins) for each, own in pairs)
-
-        features, known = moved(model.features), moved(model.known)
-        return Model(model.kernels, features, moved(model.lines), known)
+    jacobian: FloatArray
+    left: FloatArray
+    root: FloatArray
+    step: FloatArray
+    penalties: FloatArray
+    cost: float
+    gain: float
+    evidence: float
 
 
-def guess(bins: Bins, model: Model, log_density: FloatArray, undersmoothing: float = 1.0) -> Point:
-    """The model linearised about this background."""
-    design = Design.of(bins, model, undersmoothing)
-    return Point.at(design, design.start, log_density)
+@kernel
+def fit(
+    bins: Counts,
+    smooth: FloatArray,
+    parts: Components,
+    log_density: FloatArray,
+    moves: int,
+    rival: float,
+) -> tuple[Point, float, FloatArray, FloatArray, FloatArray]:
+    """The best fit from this `log_density`, its `_hope`, R⁻¹, and what `_weighed` says of it.
 
-
-def maximise(start: Point) -> Point:
-    """The best coefficients, from a `guess`."""
-    design, first = start.design, start.solved[0].copy()
-    # A line's logarithm is far from linear in the data, so it starts with a cautious step.
-    change = first[design.rank :] - start.coefficients[design.rank :]
-    first[design.rank :] -= change * (1 - 1 / max(np.abs(change).max(initial=0), 1))
-    point, share = Point.at(design, first), 1.0
-    for _ in range(_MAX_STEPS):
-        target, _, gain = point.solved
-        if gain < (enough := _SETTLED + 0.02 * max(point.cost - len(point.expected), 0)):
+    Features move at most `moves` times, until the evidence settles or cannot catch up with that of
+    a `rival`. With `moves` below 0 the model is only linearised.
+    """
+    best = _maximised(bins, smooth, parts, log_density, math.inf if moves < 0 else -math.inf)
+    for _ in range(moves if len(best.step) > len(smooth) + 3 * len(best.events) else 0):
+        least, moved, share = best.evidence + 0.05, best, 1.0
+        while share > 0.3:
+            moved = _maximised(bins, smooth, _centred(bins, best, share), best.log_density, least)
+            share = 0.35 * share if _hope(moved) < least - 0.2 else 0.0
+        if not moved.evidence > least:
             break
-        # A step that had to be short is followed by another.
-        share = min(share / _SHORTENING, 1)
-        while share > _SHORTEST_STEP:
-            trial = Point.at(design, point.coefficients + share * (target - point.coefficients))
-            if trial.cost < point.cost:
+        best, gain = moved, moved.evidence - best.evidence
+        if gain < max(0.15, 0.01 * (best.cost - len(best.left)), (rival - best.evidence) / 8):
+            break
+    spread = inverted(best.root)
+    zs, needs = _weighed(best, spread)
+    return best, _hope(best), spread, zs, needs
+
+
+@kernel
+def peak_slopes(bins: Counts, peak: Components) -> FloatArray:
+    """Of its events by its coefficients, (coefficients, bins), also in bins that are not fitted."""
+    count = len(bins.entries)
+    slopes = np.zeros((first_coefficients(peak)[-1], count))
+    peak_events(peak[0], bins.tables, bins.stretches, np.zeros(count), slopes)
+    return slopes
+
+
+@subroutine
+def _hope(point: Point) -> float:
+    """The evidence that the linearised likelihood promises at its maximum."""
+    return point.evidence + max(point.gain - _SETTLED, 0.0)
+
+
+@kernel
+def continuum_columns(bins: Counts, features: Components, smooth: FloatArray) -> FloatArray:
+    """Those of the exponent, (coefficients, points of the quadrature)."""
+    starts = first_coefficients(features)
+    columns = np.zeros((starts[-1] + len(smooth), len(bins.positions)))
+    for index in range(len(features)):
+        own = columns[starts[index] : starts[index + 1]]
+        feature_columns(features[index], bins.tables, bins.positions, own)
+    for row in range(len(smooth)):
+        add_row(columns, starts[-1] + row, smooth, row, 1.0, np.int64(0))
+    return columns
+
+
+@subroutine
+def _maximised(
+    bins: Counts, smooth: FloatArray, parts: Components, log_density: FloatArray, least: float
+) -> Point:
+    """By Gauss and Newton's method, unless the start promises less evidence than `least`."""
+    starts, peaks = first_coefficients(parts), 0
+    while peaks < len(parts) and parts[peaks].kind >= Kind.PEAK:
+        peaks += 1
+    columns = continuum_columns(bins, parts[peaks:], smooth)
+    point = _point(bins, parts, peaks, columns, np.zeros(starts[-1] + len(smooth)), log_density)
+    share = 1.0
+    for taken in range(_MAX_STEPS if _hope(point) >= least else 0):
+        enough = _SETTLED + 0.02 * max(point.cost - len(point.left), 0.0)
+        if taken and point.gain < enough:
+            break
+        # The start is no fit, so it is left in any case. A short step is followed by another.
+        trial, share = point, min(2.5 * share, 1.0)
+        while share > 1e-3:
+            moved, coefficients = _stepped(bins, point, share)
+            trial = _point(bins, moved, peaks, columns, coefficients, np.zeros(0))
+            if not taken or trial.cost < point.cost:
                 break
-            share *= _SHORTENING
-        else:
-            break
+            trial, share = point, 0.4 * share
         point, gained = trial, point.cost - trial.cost
-        if gained < enough:
+        if taken and gained < enough:
             break
     return point
 
 
-def fit(bins: Bins, model: Model, log_density: FloatArray, rival: float = -np.inf) -> Point:
-    """Also moves the components, until the evidence settles or cannot catch up with a `rival`."""
-    best = maximise(guess(bins, model, log_density))
-    for _ in range(_MAX_CENTRINGS if model.features or model.peaks else 0):
-        start = guess(bins, best.centred(), best.log_density)
-        if start.hope < best.evidence - 0.15:
-            start = guess(bins, best.centred(0.35), best.log_density)
-        if start.hope < best.evidence + 0.05:
-            break
-        moved = maximise(start)
-        gain = moved.evidence - best.evidence
-        best = moved if gain > 0 else best
-        if not gain > max(0.15, 0.01 * (best.cost - len(bins)), (rival - best.evidence) / 8):
-            break
-    return best.remembered()
+@subroutine
+def _point(
+    bins: Counts,
+    parts: Components,
+    peaks: int,
+    columns: FloatArray,
+    coefficients: FloatArray,
+    guess: FloatArray,
+) -> Point:
+    """In a first `guess`, that log density stands in for the one that `columns` give."""
+    count, starts = len(bins.entries), first_coefficients(parts)
+    jacobian, events = np.zeros((len(coefficients), count)), np.zeros((peaks, count))
+    log_density, background, held = _continuum(
+        bins, columns, coefficients[starts[peaks] :], guess, jacobian[starts[peaks] :]
+    )
+    for index in range(peaks):
+        own = jacobian[starts[index] : starts[index + 1]]
+        peak_events(parts[index], bins.tables, bins.stretches, events[index], own)
+        _set_offsets(parts[index], coefficients[starts[index] : starts[index + 1]])
+    misfit, expected, whitening, left = _compared(bins, background, events)
+    # What a step could not gain of the misfit, since it is no parabola.
+    before = dot(left, left) + dot(coefficients, coefficients)
+    for column in range(count):
+        left[column] += held[column] * whitening[column]
+    for row in range(len(jacobian)):
+        # The far tails of peaks are dropped, so that those far apart do not overlap.
+        floor = 1e-3 if row < starts[peaks] else 0.0
+        for column in range(count):
+            slope = jacobian[row, column] * whitening[column]
+            jacobian[row, column] = slope if abs(slope) > floor else 0.0
+    root, step, after = _solved(bins, parts[:peaks], coefficients, jacobian, left)
+    cost, gain = misfit + dot(coefficients, coefficients) / 2, (before - after) / 2
+    evidence = min(gain, _SETTLED) - cost - prior.company_penalty(parts[:peaks], bins)
+    for row in range(len(root)):
+        evidence -= math.log(root[row, row])
+    penalties = np.zeros(len(parts))
+    for index in range(len(parts)):
+        if index < peaks:
+            ideal = math.sqrt(dot(jacobian[starts[index]], jacobian[starts[index]]))
+            penalties[index] = prior.peak_penalty(parts[index], ideal, bins)
+        else:
+            first, end = starts[index], starts[index + 1]
+            own, change = coefficients[first:end], step[first:end]
+            penalties[index] = _fitted_penalty(bins, parts[index], own, change)
+        evidence -= penalties[index]
+    return Point(
+        parts,
+        coefficients,
+        columns,
+        log_density,
+        background,
+        events,
+        expected,
+        whitening,
+        jacobian,
+        left,
+        root,
+        step,
+        penalties,
+        cost,
+        gain,
+        evidence if math.isfinite(evidence) else -math.inf,
+    )
 
 
-def best_of(points: Sequence[Point]) -> Point:
-    return max(points, key=lambda point: point.evidence)
+@subroutine
+def _continuum(
+    bins: Counts,
+    columns: FloatArray,
+    coefficients: FloatArray,
+    guess: FloatArray,
+    slopes: FloatArray,
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Its log density, its events, and to first order those that a `guess` has beyond `columns`."""
+    count, logs = len(bins.entries), np.zeros((1, len(bins.positions)))
+    for row in range(len(columns)):
+        add_row(logs, np.int64(0), columns, row, coefficients[row], np.int64(0))
+    log_density = guess if len(guess) else logs[0]
+    background, held, pieces = np.zeros(count), np.zeros(count), np.zeros(count)
+    for first in range(0, len(log_density), count):
+        for column in range(count):
+            exponent = log_density[first + column] + bins.log_weights[first + column]
+            pieces[column] = math.exp(min(max(exponent, -150.0), 150.0))
+            background[column] += pieces[column]
+            held[column] += pieces[column] * (log_density[first + column] - logs[0, first + column])
+        for row in range(len(columns)):
+            for column in range(count):
+                slopes[row, column] += pieces[column] * columns[row, np.uint64(first + column)]
+    return log_density, background, held
 
 
-@cache
-def _upper(size: int) -> FloatArray:
-    """LAPACK leaves other numbers below the diagonal of a triangle."""
-    return np.triu(np.ones((size, size)))
+@subroutine
+def _compared(
+    bins: Counts, background: FloatArray, events: FloatArray
+) -> tuple[float, FloatArray, FloatArray, FloatArray]:
+    """-ln L from the saturated model, the expected events, their whitening, and the residuals.
+
+    Far from the count, -ln L goes on as a parabola in the logarithm of the mean. Tall peaks and
+    steep turn-ons that a model lacks then mislead neither its fit nor the search for what it lacks.
+    """
+    misfit, count = 0.0, len(background)
+    expected, whitening, residuals = np.zeros(count), np.zeros(count), np.zeros(count)
+    for column in range(count):
+        total = background[column] + bins.fixed[column]
+        for peak in range(len(events)):
+            total += events[peak, column]
+        expected[column] = max(total, _DEEPEST * background[column])
+        if not bins.inverse_weights[column]:
+            continue
+        entries, mean = bins.entries[column], expected[column] * bins.inverse_weights[column]
+        root = math.sqrt(entries)
+        near = min(max(mean, max(root - _TRUSTED / 2, 0.0) ** 2), (root + _TRUSTED / 2) ** 2)
+        gap, excess = 0.0 if near == mean else math.log(mean / near), entries - near
+        pull, root = excess - near * gap, math.sqrt(near)
+        misfit += entries * math.log(entries / near) if entries else 0.0
+        misfit -= excess + gap * (excess + pull) / 2
+        whitening[column], residuals[column] = root / expected[column], pull / root
+    return misfit, expected, whitening, residuals
 
 
-def _exp(exponents: FloatArray) -> FloatArray:
-    return np.exp(np.minimum(np.maximum(exponents, -_LOG_LIMIT), _LOG_LIMIT))
+@subroutine
+def _solved(
+    bins: Counts,
+    peaks: Components,
+    coefficients: FloatArray,
+    jacobian: FloatArray,
+    left: FloatArray,
+) -> tuple[FloatArray, FloatArray, float]:
+    """The root of the curvature, the next step, and the χ² after it, which it leaves in `left`."""
+    size, starts = len(jacobian), first_coefficients(peaks)
+    root = products(jacobian)
+    for row in range(size):
+        # The ridge keeps rounding from making the curvature negative at huge counts.
+        root[row, row] += 1 + 1e-14 * root[row, row]
+        root[row, size] = dot(jacobian[row], left) - coefficients[row]
+    for index in range(len(peaks)):
+        peak, (low, high, finest, widest) = peaks[index], prior.bounds(peaks[index], bins)
+        ranges = (
+            (peak.least, peak.size, math.inf),
+            (low, peak.place, high),
+            (finest, peak.scale, widest),
+        )
+        for offset in range(3):
+            row, (least, value, most) = starts[index] + offset, ranges[offset]
+            if value >= most if root[row, size] > 0 else value <= least:  # It is held at its bound.
+                for other in range(size + 1):
+                    root[min(row, other), max(row, other)] = root[row, row] if other == row else 0.0
+    decompose(root)
+    step, after = solution(root), 0.0
+    for row in range(size):
+        after += (coefficients[row] + step[row]) ** 2
+        for column in range(len(left)):
+            left[column] -= step[row] * jacobian[row, column]
+    return root, step, after + dot(left, left)
+
+
+@subroutine
+def _fitted_penalty(
+    bins: Counts, feature: np.record, coefficients: FloatArray, step: FloatArray
+) -> float:
+    size, changes = coefficients[0] + step[0], 0.0
+    for row in range(1, len(step)):
+        changes += (coefficients[row] + step[row]) ** 2
+    # The changes are relative to the curve. Without it, its slope alone would be a peak.
+    relative = changes / 2 * max(1 / (size**2 + 1e-4) - 1, 0.0)
+    return float(prior.feature_penalty(feature, abs(feature.size) * size, bins) + relative)
+
+
+@subroutine
+def _set_offsets(peak: np.record, coefficients: FloatArray) -> None:
+    """How far it is from the centres of its priors."""
+    shift, stretch = prior_widths(peak)
+    coefficients[0] = 0.0
+    coefficients[1] = (peak.place - peak.home) / shift if peak.number >= 0 else 0.0
+    coefficients[2] = math.log(peak.scale / peak.home_scale) / stretch if peak.home_scale else 0.0
+    for row in range(3, len(coefficients)):
+        coefficients[row] = peak.tails[row - 3]
+
+
+@subroutine
+def _limited(value: float, most: float) -> float:
+    return min(max(value, -most), most)
+
+
+@subroutine
+def _move(bins: Counts, part: np.record, shift: float, stretch: float) -> None:
+    """By this much in its place and in ln scale, within its bounds."""
+    part.place += _limited(shift, part.scale)
+    low, high, finest, widest = prior.bounds(part, bins)
+    part.place = min(max(part.place, low), high)
+    part.scale = min(max(part.scale * math.exp(_limited(stretch, 0.5)), finest), widest)
+
+
+@subroutine
+def _stepped(bins: Counts, point: Point, share: float) -> tuple[Components, FloatArray]:
+    """The parts and the coefficients after this `share` of the step."""
+    parts, coefficients = point.parts.copy(), point.coefficients.copy()
+    for row in range(len(coefficients)):
+        coefficients[row] += share * point.step[row]
+    starts = first_coefficients(parts)
+    for index in range(len(point.events)):
+        peak, step = parts[index], point.step[starts[index] : starts[index + 1]]
+        shift, stretch = prior_widths(peak)
+        peak.size = max(peak.size * max(1 + share * step[0], 0.2), peak.least)
+        _move(bins, peak, share * step[1] * shift, share * step[2] * stretch)
+        for row in range(3, len(step)):
+            peak.tails[row - 3] = _limited(
+                peak.tails[row - 3] + _limited(share * step[row], 2.0), 10.0
+            )
+    return parts, coefficients
+
+
+@subroutine
+def _centred(bins: Counts, point: Point, share: float) -> Components:
+    """With each feature moved this `share` of the way to its fit.
+
+    A feature's drift, and the ripples in a peak's core, also take the size that the data ask for.
+    """
+    parts, starts, spread = (
+        point.parts.copy(),
+        first_coefficients(point.parts),
+        inverted(point.root),
+    )
+    for index in range(len(parts)):
+        part, own = parts[index], point.coefficients[starts[index] : starts[index + 1]]
+        is_peak, squares, measured = part.kind >= Kind.PEAK, 0.0, 0.0
+        for row in range(6 if is_peak else 3, len(own)):
+            if not is_peak or in_core(row - 6):
+                squares += own[row] ** 2
+                measured += 1 - dot(spread[starts[index] + row], spread[starts[index] + row])
+        if is_peak:
+            growth = math.sqrt((squares + 1) / (measured + 1)) ** share
+            freedom = min(max(part.freedom * growth, 1.0), _MOST_FREEDOM)
+            for row in range(6, len(own)):
+                part.tails[row - 3] *= part.freedom / freedom if in_core(row - 6) else 1.0
+            part.freedom = freedom
+            continue
+        size = math.copysign(min(max(abs(own[0]), 0.3), 3.0), own[0])
+        growth = math.sqrt((share**2 * squares + 0.3) / (measured + 0.3))
+        part.freedom = min(max(part.freedom * growth / abs(size), part.least), _MOST_DRIFT)
+        part.size = abs(part.size) * size
+        if part.kind != Kind.JUMP:
+            shift = part.facing * part.scale * SHIFT * own[1]
+            _move(bins, part, share * shift / size, share * STRETCH * own[2] / size)
+    return parts
+
+
+@subroutine
+def _weighed(point: Point, spread: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Each peak's yield over its error at a fixed shape, and the evidence that each part adds.
+
+    Both come from the curvature, whose inverse is `spread` `spread`ᵀ.
+    """
+    starts = first_coefficients(point.parts)
+    zs, needs = np.zeros(len(point.parts)), np.zeros(len(point.parts))
+    for index in range(len(point.parts)):
+        is_peak, root = (
+            index < len(point.events),
+            products(spread[starts[index] : starts[index + 1]]),
+        )
+        for row in range(1 if is_peak else len(root)):
+            root[row, -1] = 1.0 if is_peak else point.coefficients[starts[index] + row]
+        decompose(root)
+        square, room = 0.0, 0.0
+        for row in range(len(root)):
+            square, room = square + root[row, -1] ** 2, room - math.log(root[row, row])
+        if is_peak:
+            square = max(square - 1, 0.0)
+            zs[index] = math.sqrt(square)
+        needs[index] = square / 2 - room - point.penalties[index]
+    return zs, needs

@@ -7,7 +7,7 @@ from scipy.ndimage import maximum_filter1d, median_filter
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.gp.bins import Bins
-from bumpscope.background.gp.laplace import Point
+from bumpscope.background.gp.candidate import Candidate
 from bumpscope.counting import roughness
 
 # A stretch has at least this many bins, starts at one of at most this many places, and must gain
@@ -32,17 +32,17 @@ def rough_scatter(bins: Bins) -> FloatArray:
     return np.interp(np.arange(len(bins)), full[2:-2], np.where(typical > 4, typical, 1))
 
 
-def fitted_scatter(point: Point, bins: Bins, merged: float = 1.0) -> FloatArray:
+def fitted_scatter(fitted: Candidate, bins: Bins, merged: float = 1.0) -> FloatArray:
     """Each variance's factor in `bins`, from the best division of a fit's residuals.
 
     Groups of `merged` bins each were cut finest where those fluctuate most, and pay for that.
     """
-    means, scatter = point.expected / bins.weights, np.ones(len(bins))
+    means, scatter = fitted.point.expected / bins.weights, np.ones(len(bins))
     full = np.flatnonzero(bins.used & (means >= _ENTRIES))
     if len(full) < _SHORTEST:
         return scatter
     squares = 4 * (np.sqrt(np.maximum(bins.entries, 0) + 3 / 8) - np.sqrt(means + 1 / 8)) ** 2
-    free = 1 - np.sum((point.jacobian.T @ point.spread) ** 2, axis=1)
+    free = 1 - np.vecdot(fitted.hat, fitted.hat)
     cuts = np.linspace(0, len(full), min(2 * len(full) // _SHORTEST, _PLACES) + 1).astype(int)
     chi2, ndf = (np.append(0, each[full].cumsum())[cuts] for each in (squares, free))
     ndf = np.maximum(ndf - ndf[:, None], 1)

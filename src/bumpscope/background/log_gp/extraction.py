@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.log_gp.regression import Bounds
 from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
 from bumpscope.summary import Summary, span, with_error
 
 if TYPE_CHECKING:
-    from bumpscope.background.log_gp.model import TunedLogGP
+    from bumpscope.background.log_gp.signal_kernel import SignalKernel
+    from bumpscope.background.model import Model
 
 _TOYS = 100
 
@@ -54,16 +54,16 @@ class KernelExtraction(Result):
 
 
 def extract_with_kernel(
-    tuned: TunedLogGP, mass: float, width: float, lengths: Bounds | None
+    tuned: Model, kernel: SignalKernel, mass: float, width: float
 ) -> KernelExtraction:
-    kernel, spectrum = tuned.signal_kernel(mass, width, lengths), tuned.fit.spectrum
+    spectrum = tuned.fits[0].spectrum
     split = kernel.split(spectrum.values()[None])
     source = tuned.source(split.background[0] + split.signal[0] - tuned.truth)
     toys = kernel.split(source.draw(np.random.default_rng(0), _TOYS))
     names = "c", "length", "signal amplitude", "signal length", "signal mass", "signal width"
     return KernelExtraction(
         spectrum=spectrum,
-        model=tuned.fit.model,
+        model=tuned.fits[0].model,
         mass=float(mass),
         width=float(width),
         lengths=kernel.lengths,

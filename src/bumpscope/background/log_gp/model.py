@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.background.continuum import Continuum, check_fittable, usable_inverse_weights
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import describe_smoother
 from bumpscope.background.left_out import LeftOut
@@ -18,7 +19,7 @@ from bumpscope.background.log_gp.rbf import rbf_factor
 from bumpscope.background.log_gp.regression import Bounds, LogRegression
 from bumpscope.background.log_gp.signal_kernel import SignalKernel
 from bumpscope.background.masks import Mask, masked_bins, windows
-from bumpscope.background.model import Background, Tuned, check_fittable, usable_inverse_weights
+from bumpscope.background.model import Background, Model
 from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood
@@ -59,18 +60,48 @@ class LogGP(Background):
     def fit(self, spectrum: Any) -> Fit:
         return self._fitted(as_spectrum(spectrum))[0]
 
-    def prepare(self, spectrum: Any) -> TunedLogGP:
-        spectrum = as_spectrum(spectrum)
-        fitted = self._fitted(spectrum)
-        return TunedLogGP(*fitted, LeftOut.with_peaks(spectrum, self.mask, _LEAST_BINS))
+    def prepare(self, spectrum: Spectrum) -> Model:
+        """Toys come from a Poisson fit, so the recipe's biases appear in them as in the data."""
+        fit, recipe = self._fitted(spectrum)
+        left_out = LeftOut.with_peaks(spectrum, self.mask, _LEAST_BINS)
+        inverse_weights, beside = usable_inverse_weights(spectrum) * ~left_out.bins, recipe
+        if left_out.peaks:
+            beside = LogRegression(spectrum, inverse_weights > 0, recipe.factors, self.lengths)
+        basis, length = _basis(recipe, point := beside.own.points[0], spectrum), np.exp(point[1])
+        continuum = _Recipe.of(
+            fit,
+            LogGP(recipe.factors, (length, length)),
+            basis,
+            truth=Likelihood.fitted(basis, inverse_weights, spectrum.values()).background,
+            masked=left_out.masked,
+            # A toy that rivals a peak would have it left out too, so the length is held.
+            forms=1 if left_out.peaks else _LATTICE[0] * _LATTICE[1],
+            regression=recipe,
+            point=point,
+        )
+        return Model((continuum,), left_out.peaks)
+
+    def signal_kernel(
+        self, spectrum: Spectrum, mass: float, width: float, lengths: Bounds | None = None
+    ) -> SignalKernel:
+        """For a peak of sigma = `width` × `mass`, with the background's ℓ within `lengths`.
+
+        By default they are the range in which 80% of background-only toys find their ℓ.
+        """
+        regression = self._fitted(spectrum)[1]
+        if lengths is None:
+            toys = self.prepare(spectrum).source().draw(np.random.default_rng(0), 200)
+            lengths = tuple(np.quantile(np.exp(regression.solve(toys).points[:, 1]), [0.1, 0.9]))
+        return SignalKernel(spectrum, regression.factors, mass, width, checked_lengths(lengths))
 
     def extract(
         self, spectrum: Any, mass: float, width: float, lengths: Bounds | None = None
     ) -> KernelExtraction:
-        """The recipe's own extraction, by a signal kernel; see `TunedLogGP.signal_kernel`."""
+        """The recipe's own extraction, by a signal kernel; see `signal_kernel`."""
         from bumpscope.background.log_gp.extraction import extract_with_kernel
 
-        return extract_with_kernel(self.prepare(spectrum), mass, width, lengths)
+        kernel = self.signal_kernel(spectrum := as_spectrum(spectrum), mass, width, lengths)
+        return extract_with_kernel(self.prepare(spectrum), kernel, mass, width)
 
     def _fitted(self, spectrum: Spectrum) -> tuple[Fit, LogRegression]:
         tested = usable_inverse_weights(spectrum) * ~masked_bins(spectrum, self.mask)
@@ -111,63 +142,36 @@ class LogGP(Background):
         return factors
 
 
-class TunedLogGP(Tuned):
-    """`refit` is the recipe. The likelihood ratio frees its kernel under Poisson counts.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Recipe(Continuum):
+    """`refit` is the recipe. Its forms lie on a lattice about the data's ln c and ln ℓ, `point`."""
 
-    Toys are drawn from that Poisson fit, so the recipe's biases appear in them as in the data.
-    """
-
-    def __init__(self, fit: Fit, regression: LogRegression, left_out: LeftOut) -> None:
-        self.regression, spectrum = regression, fit.spectrum
-        inverse_weights = usable_inverse_weights(spectrum) * ~left_out.bins
-        if left_out.peaks:
-            used, factors = inverse_weights > 0, regression.factors
-            regression = LogRegression(spectrum, used, factors, regression.lengths)
-        self._point, self._floor = regression.own.points[0], 0.01 / spectrum.counts().sum()
-        basis = self.basis(0)
-        truth = Likelihood.fitted(basis, inverse_weights, spectrum.values()).background
-        super().__init__(fit, basis, truth=truth, masked=left_out.masked, peaks=left_out.peaks)
-
-    @property
-    def settings(self) -> int:
-        return _LATTICE[0] * _LATTICE[1]
+    regression: LogRegression
+    point: FloatArray
 
     def refit(self, values: FloatArray) -> FloatArray:
         return _events(self.regression.solve(values).logs)
 
     def choose(self, values: FloatArray) -> IntArray:
-        # A toy that rivals a peak would have it left out too, so it must not shorten the length.
-        if self.peaks:
-            return super().choose(values)
-        steps = np.rint((self.regression.solve(values).points - self._point) / _STEPS)
+        steps = np.rint((self.regression.solve(values).points - self.point) / _STEPS)
         reach = np.array(_LATTICE) // 2
         steps = np.clip(steps, -reach, reach).astype(np.int64)
-        return np.asarray(np.ravel_multi_index(tuple(steps.T), _LATTICE, mode="wrap"))
+        return np.asarray(np.ravel_multi_index(tuple(steps.T), _LATTICE, mode="wrap")) % self.forms
 
-    def basis(self, setting: int) -> Basis:
+    def basis_of(self, form: int) -> Basis:
         reach = np.array(_LATTICE) // 2
-        steps = (np.unravel_index(setting, _LATTICE) + reach) % _LATTICE - reach
-        point = np.clip(self._point + steps * _STEPS, self.regression.low, self.regression.high)
-        # As in the default model, a looser kernel beside a signal leaves less spurious signal.
-        point[0] += np.log(_UNDERSMOOTHING)
-        factor = rbf_factor(self.regression.positions, point, self._floor)
-        return Basis(np.zeros(len(factor)), factor, np.ones(factor.shape[1]))
+        steps = (np.unravel_index(form, _LATTICE) + reach) % _LATTICE - reach
+        return _basis(self.regression, self.point + steps * _STEPS, self.fit.spectrum)
 
-    def signal_kernel(
-        self, mass: float, width: float, lengths: Bounds | None = None
-    ) -> SignalKernel:
-        """For a peak of sigma = `width` × `mass`, with the background's ℓ within `lengths`.
 
-        By default they are the range in which 80% of background-only toys find their ℓ.
-        """
-        if lengths is None:
-            toys = self.source().draw(np.random.default_rng(0), 200)
-            found = np.exp(self.regression.solve(toys).points[:, 1])
-            lengths = tuple(np.quantile(found, [0.1, 0.9]))
-        spectrum = self.fit.spectrum
-        return SignalKernel(
-            spectrum, self.regression.factors, mass, width, checked_lengths(lengths)
-        )
+def _basis(regression: LogRegression, point: FloatArray, spectrum: Spectrum) -> Basis:
+    """The likelihood ratio frees the kernel under Poisson counts.
+
+    As in the default model, a looser kernel beside a signal leaves less spurious signal.
+    """
+    point = np.clip(point, regression.low, regression.high) + np.log([_UNDERSMOOTHING, 1])
+    factor = rbf_factor(regression.positions, point, 0.01 / spectrum.counts().sum())
+    return Basis(np.zeros(len(factor)), factor, np.ones(factor.shape[1]))
 
 
 def checked_lengths(lengths: Any) -> Bounds:

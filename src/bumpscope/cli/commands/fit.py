@@ -25,9 +25,9 @@ def command(spectrum: Spectrum, background: Any, known: Any, veto: Any) -> Resul
     """Fit the background alone."""
     from bumpscope.background.channels import as_spectra
     from bumpscope.background.fixed import as_background
-    from bumpscope.background.joint import prepare_channels
+    from bumpscope.background.preparing import prepare_channels
 
     spectra = as_spectra(spectrum, veto)
     if known:
-        return prepare_channels(spectra, background, known).fit
+        return prepare_channels(spectra, background, known).fits[0]
     return as_background(background).fit(spectra[0])  # Some models fit quicker than they prepare.

@@ -93,12 +93,13 @@ def command(
     """
     from bumpscope.background.gaussian_process import GaussianProcess
     from bumpscope.background.named import model_from_text, names_a_shape, shape_from_text
+    from bumpscope.io.results.saved import saved_model
     from bumpscope.surveys.inputs import read_templates
     from bumpscope.surveys.survey import gathered, survey
 
     for text in (text for text in known if not names_a_shape(text)):
         raise InputError(f"in a survey, --known takes MASS,WIDTH or a line shape; got {text!r}")
-    model: Any = model_from_text(background)
+    model: Any = saved_model(background) or model_from_text(background)
     reading = {name.removeprefix("mass_"): settings.pop(name) for name in _READING}
     events = {name: settings.pop(name) for name in _EVENTS}
     named = comma_separated(objects) or None

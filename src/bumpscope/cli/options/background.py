@@ -15,8 +15,8 @@ from bumpscope.errors import InputError
 
 _HELP = (
     "gp, loggp, dijet, exp-polynomial, bernstein, series or sliding-window, with any settings as "
-    "in dijet:auto,sqrt_s=13600; 'function:a*exp(-m/b)'; or a file or column of expected events "
-    "to hold fixed."
+    "in dijet:auto,sqrt_s=13600; 'function:a*exp(-m/b)'; a model that the command tune saved; "
+    "or a file or column of expected events to hold fixed."
 )
 _MASK = click.option(
     "--mask",
@@ -72,8 +72,10 @@ def _option(name: str, **settings: Any) -> Decorator:
 def _chosen(text: str, mask: Any, templates: Sequence[str]) -> Any:
     from bumpscope.background.gaussian_process import GaussianProcess
     from bumpscope.background.named import MODELS, model_from_text, names_a_model
+    from bumpscope.io.results.saved import saved_model
 
     model = model_from_text(text, mask or None) if names_a_model(text) else None
+    model = model or (None if mask else saved_model(text))
     if model and not templates:
         return model
     channels = range(len(channel_names()) if click.get_current_context().params["files"] else 1)

@@ -138,6 +138,7 @@ def read_alike(name: str, channel: int = 0, whole: bool = False, signed: bool = 
     which may be `signed`.
     No result carries what the reader decided about it, so that is remarked here.
     """
+    from bumpscope.background.continuum import check_not_unblinded
     from bumpscope.io.sources import advising_own_options
 
     if not name.strip():  # It would name the data themselves.
@@ -145,20 +146,11 @@ def read_alike(name: str, channel: int = 0, whole: bool = False, signed: bool = 
     with advising_own_options(name):
         spectrum = _read_alike(name, channel, whole, signed)
     for data in kept("channels"):
-        if data.blinded.any() and _is_unblinded(spectrum, data):
-            raise InputError(f"{name} holds the data themselves, and would show the blinded bins")
+        check_not_unblinded(spectrum, data, name)
     kept("other spectra").append(spectrum)
     for note in spectrum.notes:
         remark(f"{name}: {note}")
     return spectrum
-
-
-def _is_unblinded(spectrum: Spectrum, data: Spectrum) -> bool:
-    """An Asimov spectrum may be its own background, but whole counts are no prediction."""
-    with suppress(InputError):
-        same = spectrum.rebin(data.edges).sums == data.sums.round()
-        return bool(same[~data.blinded].all())
-    return False
 
 
 def _read_alike(name: str, channel: int, whole: bool, signed: bool) -> Spectrum:

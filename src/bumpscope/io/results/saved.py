@@ -3,21 +3,23 @@
 import json
 import math
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, TypeVar, cast, get_args, get_origin
 
 import cattrs
 import numpy as np
 
 import bumpscope
+from bumpscope.background.model import Model
 from bumpscope.errors import InputError
 from bumpscope.io.atomic import atomic_path
+from bumpscope.io.results import models
 from bumpscope.io.results.provenance import Provenance, record
 from bumpscope.io.sources import PathName, first_line
 from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
 
 # A later version only adds fields, each with a default that is true of the results before it.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_SAVED_BYTES = 2**30
 
 Kind = TypeVar("Kind", bound=Result)
@@ -36,6 +38,7 @@ _converter = cattrs.Converter()
 _converter.register_unstructure_hook(Spectrum, Spectrum.to_dict)
 _converter.register_structure_hook(Spectrum, lambda fields, _: Spectrum(**fields).clipped())
 _converter.register_structure_hook_func(lambda hint: np.ndarray in (hint, get_origin(hint)), _array)
+models.register(_converter)
 
 
 def to_dict(result: Result) -> dict[str, Any]:
@@ -73,6 +76,15 @@ def load(path: PathName) -> Result:
         raise InputError(f"{path} is damaged: {cattrs.transform_error(error)[0][:200]}") from error
     except Exception as error:
         raise InputError(f"{path} is damaged: {first_line(error)}") from error
+
+
+def saved_model(path: PathName) -> Model | None:
+    """The tuned model in that file, or None if it holds anything else."""
+    try:
+        is_model = Path(path).suffix.lower() == ".json" and _read(Path(path))["kind"] == "Model"
+    except InputError:
+        return None
+    return cast(Model, load(path)) if is_model else None
 
 
 def _read(path: Path) -> dict[str, Any]:

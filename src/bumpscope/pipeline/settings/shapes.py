@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from bumpscope.background.gaussian_process import GaussianProcess
-from bumpscope.background.known import MAX_KNOWN
 from bumpscope.background.named import model_from_text, shape_from_text
+from bumpscope.background.preparing import MAX_KNOWN
 from bumpscope.errors import InputError
 from bumpscope.io.sources import naming
 from bumpscope.measurement.parameters import free_names, starting_values

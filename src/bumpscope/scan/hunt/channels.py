@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from bumpscope.background.channels import by_channel, naming
-from bumpscope.background.known import known_by_channel
+from bumpscope.background.channels import naming
+from bumpscope.background.preparing import backgrounds_by_channel, known_by_channel
 from bumpscope.errors import InputError
 from bumpscope.scan.hunt.expectation import expectation_of
 from bumpscope.scan.hunt.grid import as_grid
@@ -27,7 +27,7 @@ def prepare_scanners(
 
     Histograms that `are_expected` events, rather than data, are their own default background.
     """
-    inputs = by_channel(histograms, backgrounds, "background")
+    inputs = backgrounds_by_channel(histograms, backgrounds)
     grids = []
     for name, histogram, _ in inputs:
         with naming(name):

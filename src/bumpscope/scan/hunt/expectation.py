@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.background.continuum import check_not_unblinded
 from bumpscope.background.fit import Fit
 from bumpscope.background.fixed import Fixed, as_background, check_possible, check_same_bins
-from bumpscope.background.known import prepare_beside
-from bumpscope.background.model import Tuned
+from bumpscope.background.model import Model
+from bumpscope.background.preparing import prepare_beside
 from bumpscope.errors import InputError
 from bumpscope.scan.hunt.grid import Grid, as_grid, checked_cells
 from bumpscope.signals import Signal
@@ -27,16 +28,16 @@ class Expectation:
     shown: FloatArray
     hidden: BoolArray
     variances: FloatArray | None = None
-    tuned: Tuned | None = None
+    tuned: Model | None = None
     notes: tuple[str, ...] = ()
     #: What the background as given was multiplied by, to match the data's total.
     scale: float = 1.0
 
     @classmethod
-    def fitted(cls, tuned: Tuned, refitted: bool = True) -> Expectation:
+    def fitted(cls, tuned: Model, refitted: bool = True) -> Expectation:
         """Known resonances are part of it, and a template's errors are its variances."""
-        hidden, flags = tuned.inverse_weights == 0, tuned.fit.flags
-        shown = tuned.fit.expected + sum(peak.expected for peak in tuned.known)
+        hidden, flags = tuned.inverse_weights == 0, tuned.fits[0].flags
+        shown = tuned.fits[0].expected + sum(peak.expected for peak in tuned.known)
         truth = tuned.source().expected if refitted else shown * ~hidden
         variances = None if tuned.variances is None else tuned.source().dispersions * truth**2
         return cls(truth, shown, hidden, variances, tuned if refitted else None, flags)
@@ -74,6 +75,7 @@ def _fixed(grid: Grid, background: Any, normalise: bool) -> Expectation:
         variances, notes = background_uncertainty(other.cells, other.shape)
     else:
         expected = checked_cells("background value", background, grid.shape)
+    check_not_unblinded(grid.cells.with_values(expected), grid.cells, "the background")
     seen = np.where(hidden, 0, grid.cells.values())
     check_possible(seen, expected, grid.describe_cell)
     if not (total := expected[~hidden].sum()):

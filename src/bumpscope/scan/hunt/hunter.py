@@ -99,6 +99,8 @@ class Hunter:
 
     def local_log_p(self, statistic: float) -> float:
         """Fisher's combination, since a product of p-values is not itself one."""
+        if len(self.scanners) == 1:
+            return 0.0 - statistic
         return float(log_p_deficit(len(self.scanners) - 1, statistic))
 
     def far_tail(

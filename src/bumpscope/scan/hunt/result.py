@@ -40,11 +40,12 @@ class BumpHunt(Result):
 
     `interval` is its (low, high), and `y_interval` the same along a second axis. They are None if
     no window deviates in the direction sought. It holds `observed` events where the background has
-    `expected`. `statistic` is −ln(local p), summed over channels. `local_p` and `global_p` stop at
-    2e-308, and `local_log_p` and `significance.log_p` go on. `significance` also gives the method
-    of the global p-value, and says whether it is only a bound. A hunt in several channels has each
-    one's own result in `channels`, and no `scanned`. `goodness` is that of the background outside
-    the bumps, in the channel where it is worst.
+    `expected`. `robust_z` is what other forms of background leave of `local_z`, and `rival` names
+    one that matters. `statistic` is −ln p of that, summed over channels. `local_p` and `global_p`
+    stop at 2e-308, and `local_log_p` and `significance.log_p` go on. `significance` also gives the
+    method of the global p-value, and says whether it is only a bound. A hunt in several channels
+    has each one's own result in `channels`, and no `scanned`. `goodness` is that of the background
+    outside the bumps, in the channel where it is worst.
     """
 
     interval: tuple[float, float] | None
@@ -66,6 +67,8 @@ class BumpHunt(Result):
     channels: tuple[BumpHunt, ...]
     notes: tuple[str, ...]
     goodness: Goodness | None = None
+    robust_z: float | None = None
+    rival: str = ""
 
     @property
     def toys(self) -> int:
@@ -84,6 +87,8 @@ class BumpHunt(Result):
             events += " by a fit that includes them" * bool(self.background)
             facts["events"] = events + ", in each channel's own window" * bool(self.channels)
             facts["local significance"] = self._local()
+            if self.rival:
+                facts["robust significance"] = f"{self.robust_z:.2f}σ, against {self.rival}"
         facts["global p"] = self._global()
         facts["method"] = self.significance.describe_method()
         if self.scanned:
@@ -98,9 +103,13 @@ class BumpHunt(Result):
         tables = [Table("Each channel alone", header, rows)] if rows else []
         notes = (*self.notes, *(f"{c.name}: {note}" for c in self.channels for note in c.notes))
         title = "TailHunter" if self.settings.tail else "BumpHunter"
-        return judged(
-            Summary(title, self._verdict(), facts, tables, notes), self.goodness, "no discovery"
-        )
+        verdict = self._verdict()
+        if self.rival:
+            verdict += (
+                f" {self.rival.capitalize()} explains it nearly as well, which the global "
+                "significance allows for."
+            )
+        return judged(Summary(title, verdict, facts, tables, notes), self.goodness, "no discovery")
 
     def _verdict(self) -> str:
         if self.interval:

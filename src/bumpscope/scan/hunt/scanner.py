@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bumpscope.arrays import MEMORY_ELEMENTS, FloatArray, IntArray, batches
-from bumpscope.background.model import Tuned
+from bumpscope.background.model import Model
 from bumpscope.scan.hunt.expectation import Expectation
 from bumpscope.scan.hunt.grid import Grid
 from bumpscope.scan.hunt.scan import TIE, Boxes, box_sums, scan
@@ -69,7 +69,7 @@ class Scanner:
         return self.grid.height
 
     @property
-    def tuned(self) -> Tuned | None:
+    def tuned(self) -> Model | None:
         return self.expectation.tuned
 
     @property
@@ -124,6 +124,12 @@ class Scanner:
             fill_deviations(counts[redo], means[redo] * growth, dispersions[redo] / growth, exact)
             statistics[redo] = exact * (counts[redo] > means[redo] * growth)
         return windows
+
+    def observe_robustly(self, values: FloatArray) -> Best:
+        """The best window of the data, once each peak is shrunk to what its rivals leave of it."""
+        for peak in self.tuned.found if self.tuned else ():
+            values = values - peak.expected * (1 - min(peak.claim / peak.z, 1))
+        return self.observe(values.clip(0)).best
 
     def sample(self, generator: np.random.Generator, toys: int) -> Best:
         """`best` of new background toys."""

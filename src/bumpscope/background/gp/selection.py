@@ -1,0 +1,338 @@
+"""Stepwise selection: adding, dropping and replacing components while the evidence grows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bumpscope.arrays import FloatArray
+from bumpscope.background.gp import laplace, prior
+from bumpscope.background.gp.bins import Bins, Counts
+from bumpscope.background.gp.candidate import Candidate, best_of
+from bumpscope.background.gp.catalogue import Catalogue
+from bumpscope.background.gp.components import (
+    Components,
+    Kind,
+    are_found,
+    are_inner,
+    are_like,
+    are_near,
+    are_peaks,
+    changed,
+    joined,
+    without,
+)
+from bumpscope.kernels import Covariance
+from bumpscope.likelihood.peaks import SIGNIFICANT_Z
+
+MAX_COMPONENTS = 40
+#: A change must gain this much log evidence.
+GAIN = 0.3
+# Below this significance a peak's tails cannot show.
+_TAILS_Z = 8
+# The share of a component's evidence that its nearest neighbour on the grid misses.
+_MISSED = 0.15
+# How often a fit may move its features.
+_MOVES = 8
+# The last kernel of the ladder that is too stiff to hide a peak.
+_STIFF = 4
+
+
+class Tried(NamedTuple):
+    """What is kept of a fit: enough to make it again."""
+
+    score: float
+    evidence: float
+    kernel: int
+    parts: Components
+    log_density: FloatArray
+
+    @staticmethod
+    def of(fitted: Candidate) -> Tried:
+        return Tried(
+            fitted.score, fitted.evidence, fitted.kernel, fitted.parts, fitted.log_density()
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """It picks one of `kernels`, each a sum of terms, and components from the two catalogues.
+
+    The kernels of a `ladder` grow ever more flexible. A step fits at most `tries` of the `features`
+    and as many `peaks`, if they promise to come within `slack` of the best log evidence.
+
+    Peaks have a `head_start` in log evidence: the first one, so that a background gains nothing by
+    hiding a weak signal, and each significant one, so that it is listed where the data cannot tell
+    it from a feature. Only features near any `focus` are exchanged. `tried` keeps every fit.
+    """
+
+    bins: Bins
+    counts: Counts
+    kernels: Sequence[Sequence[Covariance]]
+    ladder: bool
+    features: Catalogue
+    peaks: Catalogue | None
+    most_features: int
+    head_start: float
+    tries: int = 2
+    slack: float = 3.0
+    focus: np.void | None = None
+    tried: list[Tried] = field(default_factory=list)
+    _smooth: dict[int, tuple[FloatArray, float]] = field(default_factory=dict)
+
+    def fit(
+        self,
+        kernel: int,
+        parts: Components,
+        log_density: FloatArray,
+        rival: float = -math.inf,
+        moves: int = _MOVES,
+    ) -> Candidate:
+        """As `laplace.fit`. It gives up early if it cannot reach the score of a `rival`."""
+        if kernel not in self._smooth:
+            terms = self.kernels[kernel]
+            penalty = sum(prior.kernel_penalty(term, self.bins.span) for term in terms)
+            self._smooth[kernel] = self.bins.smooth_columns(terms), penalty
+        smooth, penalty = self._smooth[kernel]
+        ahead = self.head_start * int(are_found(parts).sum()) if rival > -math.inf else 0.0
+        point, hope, spread, zs, needs = laplace.fit(
+            self.counts, smooth, parts, log_density, moves, rival + penalty - ahead
+        )
+        peaks = zip(zs.tolist(), parts["number"][: len(point.events)].tolist(), strict=False)
+        found = [z >= SIGNIFICANT_Z for z, number in peaks if number < 0]
+        ahead = self.head_start * max(sum(found), 1) if found else 0.0
+        figures = point.evidence - penalty, ahead, hope - point.evidence
+        fitted = Candidate(self.bins, kernel, point, *figures, spread, zs, needs)
+        if moves > 0:
+            self.tried.append(Tried.of(fitted))
+        return fitted
+
+    def linearised(self, kernel: int, parts: Components, log_density: FloatArray) -> Candidate:
+        return self.fit(kernel, parts, log_density, moves=-1)
+
+    def around(self, best: Candidate, index: int) -> tuple[Selection, Candidate, int, Components]:
+        """With the peaks that are far from one part held fixed, which makes its fits cheap.
+
+        Gives that selection, its fit of the other parts, the part's number there, and those peaks.
+        """
+        is_far = are_peaks(best.parts) & ~are_near(best.parts, best.parts[index], 6)
+        if is_far.sum() < 2:
+            return self, best, index, best.parts[:0]
+        fixed = self.counts.fixed + is_far[: len(best.point.events)] @ best.point.events
+        local = replace(self, counts=self.counts._replace(fixed=fixed), tried=[])
+        start = local.fit(best.kernel, best.parts[~is_far], best.log_density(), moves=0)
+        return local, start, index - int(is_far[:index].sum()), best.parts[is_far]
+
+    def best(self, parts: Components, log_density: FloatArray) -> Candidate:
+        """The model that no single step improves, starting from these `parts`."""
+        start = self.linearised(min(_STIFF, len(self.kernels) - 1), parts, log_density)
+        first = self.fit(self._best_kernel(start).kernel, parts, log_density)
+        # The shapes of tall peaks come first, or other components would patch them.
+        for index in np.flatnonzero(first.zs > _TAILS_Z).tolist() if self.peaks else ():
+            first = self._with_tails(first, index)
+        first = self.grown(self.tidied(first))
+        # A flexible kernel or some steps can stand in for several components, so that none of
+        # those pays alone. So a second path holds the kernel stiff, and beside a tall peak it
+        # takes only peaks and the features of an edge.
+        is_tall = first.zs > _TAILS_Z
+        is_crowded, is_inner = bool(self.peaks and is_tall.any()), are_inner(first.parts).any()
+        if not self.ladder or (first.kernel <= _STIFF and not (is_crowded and is_inner)):
+            return self.exchanged(first)
+        stiff = replace(self, kernels=self.kernels[: first.kernel // 3 + 1])
+        if is_crowded:
+            stiff = replace(stiff, features=self.features.only(~are_inner(self.features.parts)))
+        kept = (first.parts["number"] >= 0) | (is_tall if self.peaks else are_peaks(first.parts))
+        given = joined(first.parts[kept], parts[~are_peaks(parts) & (parts["number"] < 0)])
+        second = stiff.fit(first.kernel // 3, given, first.log_density())
+        second = stiff.grown(second, 6 if is_crowded else 3)
+        return self.exchanged(best_of(first, self.grown(self.tidied(second))))
+
+    def grown(self, best: Candidate, most: int = MAX_COMPONENTS) -> Candidate:
+        """Add components while they pay, and at most this many."""
+        for _ in range(most):
+            if np.count_nonzero(best.parts["number"] < 0) >= MAX_COMPONENTS:
+                break
+            larger = self._larger(best.parts, best.point.log_density, best)
+            if not larger.score > best.score + GAIN:
+                break
+            best = larger
+        return best
+
+    def exchanged(self, best: Candidate) -> Candidate:
+        """Put other components in the place of each, until none is left that might gain."""
+        settled = best.parts[:0]
+        for _ in range(4 * MAX_COMPONENTS):
+            parts, is_peak = best.parts, are_peaks(best.parts)
+            is_open = np.where(is_peak, self.peaks is not None, parts["number"] < 0)
+            is_open &= True if self.focus is None else are_near(parts, self.focus)
+            due = np.flatnonzero(is_open).tolist()
+            left = (k for k in due if not are_like(settled, parts[k]).any())
+            if (index := next(left, None)) is None:
+                break
+            local, start, own, far = self.around(best, index)
+            others = local._reshaped(start, own) if is_peak[index] else local._replaced(start, own)
+            if (other := best_of(start, *others)).score < start.score + GAIN:
+                other = best
+            elif len(far):
+                other = self.fit(other.kernel, joined(far, other.parts), other.log_density())
+            if other.score > best.score + self.slack:  # Mere polishing opens no way for the rest.
+                settled = settled[are_peaks(settled) & ~are_near(settled, parts[index])]
+            settled = joined(settled, parts[index : index + 1])
+            best = self.grown(other) if other.score > best.score + GAIN else best
+        return best
+
+    def tidied(self, best: Candidate) -> Candidate:
+        """With the kernel tuned again, and without what has become needless."""
+        while True:
+            if (kernel := self._best_kernel(best).kernel) != best.kernel:
+                best = best_of(best, self.fit(kernel, best.parts, best.point.log_density))
+            if (idle := self._idlest(best)) is None:
+                return best
+            smaller = self.fit(best.kernel, without(best.parts, idle), best.log_density(idle))
+            if smaller.score < best.score:
+                return best
+            best = smaller
+
+    def _idlest(self, best: Candidate) -> int | None:
+        """The component that the fit needs least, if it may well do without it."""
+        needs = np.where(best.parts["number"] < 0, best.needs, np.inf)
+        is_alone = best.head_start == self.head_start and best.zs.max(initial=0) < SIGNIFICANT_Z
+        needs += np.where(
+            (best.zs >= SIGNIFICANT_Z) | (is_alone & (best.zs > 0)), self.head_start, 0
+        )
+        return int(needs.argmin()) if needs.min(initial=np.inf) <= 1 else None
+
+    def _best_kernel(self, start: Candidate) -> Candidate:
+        """By the linearised likelihood. Only a ladder has one top, past which the walk may end."""
+        best, every = start, range(len(self.kernels))
+        for kernels in (every[: start.kernel][::-1], every[start.kernel + 1 :]):
+            for kernel in kernels if best is start or not self.ladder else ():
+                other = self.linearised(kernel, start.parts, start.point.log_density)
+                if self.ladder and other.predicted_score < best.predicted_score - 1:
+                    break
+                best = other if other.predicted_score > best.predicted_score else best
+        return best
+
+    def _replaced(self, best: Candidate, index: int) -> Iterator[Candidate]:
+        """With another component, or with none, in the place of a feature."""
+        rest, feature, log_density = (
+            without(best.parts, index),
+            best.parts[index],
+            best.log_density(),
+        )
+        yield self._larger(rest, log_density, best, best.parts[index : index + 1])
+        bare = self._best_kernel(self.linearised(best.kernel, rest, log_density))
+        if bare.predicted_score + self.slack > best.score:
+            yield self.tidied(self.fit(bare.kernel, rest, log_density))
+        # Two features side by side can imitate a peak, and then neither can go alone.
+        partners = (
+            are_near(rest, feature) & (rest["place"] > feature["place"]) & (rest["number"] < 0)
+        )
+        for partner in np.flatnonzero(partners & ~are_peaks(rest)).tolist() if self.peaks else ():
+            yield replace(self, most_features=0)._larger(without(rest, partner), log_density, best)
+
+    def _reshaped(self, best: Candidate, index: int) -> Iterator[Candidate]:
+        """With another shape for a peak, which may take in a component near it."""
+        peak, log_density, others = best.parts[index : index + 1], best.log_density(), []
+        rest, is_known, scale = without(best.parts, index), peak["number"][0] >= 0, peak["scale"][0]
+        for near in np.flatnonzero(are_near(rest, peak[0], 2.5) & (rest["number"] < 0)).tolist():
+            if best.zs[index] > _TAILS_Z:
+                others.append(joined(without(rest, near), _tailed(peak)))
+            if is_known and are_peaks(rest)[near]:
+                taken = {name: rest[near][name] for name in ("place", "scale", "size")}
+                others.append(joined(without(rest, near), changed(peak, **taken)))
+        if best.zs[index] > _TAILS_Z:
+            others += (joined(rest, each) for each in _other_shapes(peak))
+        for parts in others:
+            other = self.fit(best.kernel, parts, log_density, best.score)
+            if other.score > best.score - 4 * self.slack:
+                yield self.tidied(other)
+        # A broad peak may stand for narrow ones on a feature.
+        if not is_known and scale > 2.5 * best.parts["scale"][are_peaks(best.parts)].min():
+            base = self.fit(best.kernel, rest, best.log_density(index))
+            yield self.grown(self._larger(rest, base.log_density(), base, widest=scale / 2), most=2)
+
+    def _with_tails(self, best: Candidate, index: int) -> Candidate:
+        """The peak keeps its place in the list."""
+        parts = best.parts.copy()
+        parts[index : index + 1] = _tailed(parts[index : index + 1])
+        return best_of(best, self.fit(best.kernel, parts, best.point.log_density, best.score))
+
+    def _larger(
+        self,
+        parts: Components,
+        log_density: FloatArray,
+        best: Candidate,
+        old: Components | None = None,
+        widest: float = math.inf,
+    ) -> Candidate:
+        """The `best` so far, or a better fit of `parts` and one more, unlike any `old` one."""
+        # A flexible kernel hides much of what a component would explain.
+        kernels = dict.fromkeys(
+            max(best.kernel - steps, 0) for steps in (0, 2, 5)[: 3 if self.ladder else 1]
+        )
+        is_fitted, own = parts is best.parts, best.kernel
+        bases = [
+            best if is_fitted and k == own else self.linearised(k, parts, log_density)
+            for k in kernels
+        ]
+        count = len(bases[0].point.events)
+        for offers in (self._feature_offers(bases), self._peak_offers(bases, widest)):
+            tried, tries = parts[:0] if old is None else old, 0
+            for promise, kernel, new in sorted(offers, key=lambda offer: -offer[0]):
+                if promise + self.slack < best.score:
+                    break
+                # A stiff kernel's offers promise the more, the worse it fits. They must not crowd
+                # out one that would pay on the kernel as it is.
+                is_due = kernel == own and promise > best.score and tries == self.tries
+                if (is_due or tries < self.tries) and not are_like(tried, new[0]).any():
+                    tried, tries = joined(tried, new), tries + 1
+                    larger = self.fit(kernel, joined(parts, new), log_density, best.score)
+                    added = count if are_peaks(new)[0] else len(parts)
+                    if larger.zs[added] > _TAILS_Z:
+                        larger = self._with_tails(larger, added)
+                    # Otherwise tidying would only find the way back.
+                    if larger.score > best.score or self._idlest(larger) != added:
+                        best = best_of(best, self.tidied(larger))
+        return best
+
+    def _feature_offers(
+        self, bases: Sequence[Candidate]
+    ) -> Iterator[tuple[float, int, Components]]:
+        """The score that each promises, and on which kernel."""
+        if len(bases[0].parts) - len(bases[0].point.events) >= self.most_features:
+            return
+        for base in bases:
+            for gain, feature in self.features.features(base, -self.slack - 1, 8 * self.tries):
+                yield base.predicted_score + gain + _MISSED * max(gain, 0), base.kernel, feature
+
+    def _peak_offers(
+        self, bases: Sequence[Candidate], widest: float
+    ) -> Iterator[tuple[float, int, Components]]:
+        for base in bases if self.peaks else ():
+            gain, peak = self.peaks.peak(base, widest)  # type: ignore[union-attr]
+            gain += self.head_start if gain > -self.head_start or not base.head_start else 0
+            yield base.predicted_score + gain + _MISSED * max(gain, 0), base.kernel, peak
+
+
+def _tailed(peak: Components) -> Components:
+    if peak["kind"][0] == Kind.TAILED.value:
+        return peak
+    return changed(peak, kind=Kind.TAILED, scale=peak["scale"] * (0.85 if peak["table"] < 0 else 1))
+
+
+def _other_shapes(peak: Components) -> Iterator[Components]:
+    """What else the same events could be: a peak with tails or without them, or two peaks."""
+    plain = changed(peak, kind=Kind.PEAK, tails=0, freedom=1)
+    yield _tailed(peak) if peak["kind"][0] == Kind.PEAK.value else plain
+    if peak["number"][0] >= 0 <= peak["table"][0]:
+        yield _tailed(changed(plain, table=-1))
+    elif peak["table"][0] < 0 > peak["number"][0]:
+        places = peak["place"] + 0.8 * peak["scale"] * [-1, 1]
+        yield changed(
+            plain.repeat(2), place=places, scale=0.6 * peak["scale"], size=peak["size"] / 2
+        )

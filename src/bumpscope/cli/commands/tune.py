@@ -1,0 +1,32 @@
+"""`bumpscope tune`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bumpscope.cli.options.background import background_option
+from bumpscope.cli.options.known import known_options
+from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.spectrum import spectrum_input
+
+if TYPE_CHECKING:
+    from bumpscope.result import Result
+    from bumpscope.spectrum import Spectrum
+
+
+@click.command("tune")
+@result_output()
+@spectrum_input(several=True)
+@background_option
+@known_options
+def command(spectra: list[Spectrum], background: Any, known: Any, veto: Any) -> Result:
+    """Choose the background's form on simulation, a control sample or blinded data.
+
+    Keep it with --save model.json. Any command then holds that form with --background model.json.
+    """
+    from bumpscope.background.channels import as_spectra
+    from bumpscope.background.preparing import prepare_channels
+
+    return prepare_channels(as_spectra(spectra, veto), background, known)
