@@ -1,5 +1,7 @@
 """What the plots of a spectrum show: residuals, vetoes, known peaks, many bins and channels."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -75,6 +77,15 @@ def test_the_further_peaks_of_a_search_on_a_function_are_named_too():
     upper = panels(found, panel="subtracted")[0]
     assert heights(upper, "B of the S+B fit") == pytest.approx(background[10:], rel=0.05)
     assert labelled(upper, f"Peak at {found.others[0].mass:.5g} GeV")
+
+
+def test_the_rival_that_the_verdict_names_is_drawn():
+    found = bs.search(DATA, 0.04, toys=10, rng=0)
+    rival = np.linspace(5000, 100, len(DATA))
+    named = replace(found, rival="a step", rival_background=rival)
+    assert heights(panels(named)[0], "Rival: a step") == pytest.approx(rival)
+    unnamed = replace(found, rival="", rival_background=None)
+    assert not any("Rival" in word for word in words(panels(unnamed)[0]))
 
 
 def test_the_lower_panel_can_show_the_residuals_of_the_whole_fit():

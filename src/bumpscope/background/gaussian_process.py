@@ -126,7 +126,7 @@ class GaussianProcess(Background):
         peaks, basis = tuple(fitted_peaks(modes)), modes.under_prior()
         held = [peak for peak in peaks if peak.number is not None or peak.z >= SIGNIFICANT_Z]
         fit = describe_model(self.describe(), spectrum, modes, basis, held)
-        fit = replace(fit, flags=(*fit.flags, *notes, *shape.notes))
+        fit = replace(fit, flags=(*fit.flags, *notes, *shape.notes), is_process=True)
         variances = fit.expected**2 * shape.dispersions
         if self.template is not None:
             fit = replace(fit, template=shape.smooth * shape.texture, template_variances=variances)

@@ -35,7 +35,7 @@ def search_plots(found: Search) -> dict[str, Drawing]:
             replace(each, background=each.total - each.signal + rise, name="Background-only fit")
             for each, rise in zip(shown, fits, strict=True)
         ]
-    if (rival := getattr(found, "rival_background", None)) is not None:
+    if (rival := found.rival_background) is not None:
         pairs = zip(shown, by_channel(spectra, rival), strict=True)
         shown = [
             replace(each, rival=own, rival_name=f"Rival: {found.rival}") for each, own in pairs

@@ -65,8 +65,7 @@ def _sentences(result: Result) -> Iterator[str]:
 
 
 def _is_process(fits: Sequence[Fit]) -> bool:
-    """A Gaussian process that was saved without `whole_chi2` came from an earlier method."""
-    return all(f.model.startswith("Gaussian process") and f.whole_chi2 is not None for f in fits)
+    return all(fit.is_process for fit in fits)
 
 
 def _model(result: Search | Extraction | Limits) -> Iterator[str]:
