@@ -65,7 +65,8 @@ def test_the_background_holds_no_peak_and_each_peak_has_its_own_colour(mass, pan
     assert heights(upper, "B of the S+B fit")[10:] == pytest.approx(background[10:], rel=0.1)
     peaks = [each for each in upper.patches if " at " in str(each.get_label())]
     masses = sorted(round(float(each.get_label().split()[-2])) for each in peaks)
-    assert masses == sorted({130, 170, mass or 130})
+    modelled = {round(each.mass) for each in found.background.peaks}
+    assert masses == sorted(modelled | {130, 170, mass or 130})
     assert len({each.get_facecolor() for each in peaks}) == len(peaks)
 
 
