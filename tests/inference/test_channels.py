@@ -84,3 +84,18 @@ def test_numpys_numbers_are_hepdata_keywords(tmp_path):
     keywords = {"cmenergies": [np.float64(13000), np.int64(8000)], "phrases": np.array(["Dijet"])}
     bs.export_hepdata(tmp_path / "tables", SPECTRA[0], keywords=keywords)
     assert "- 13000.0\n  - 8000\n" in (tmp_path / "tables" / "submission.yaml").read_text()
+
+
+@pytest.mark.parametrize("ratio", [4000, 400])
+def test_a_clean_channel_beside_a_rich_one_has_the_limit_of_toys(ratio):
+    edges = np.linspace(100, 160, 31)
+    rich, signal = 400 * np.exp(-(edges[1:] - 100) / 30), bs.Gaussian(125, 0.02)
+    clean, rng = rich / ratio, np.random.default_rng(0)
+    seen = [rich.round(), rng.poisson(clean)]
+    channels = [bs.Spectrum(edges, each) for each in seen]
+    (limit,) = bs.limits(channels, [signal], background=[rich, clean], shares=[0.8, 0.2]).observed
+    b, s = np.r_[rich, clean], limit * np.outer([0.8, 0.2], signal.in_bins(edges)).ravel()
+    weights = np.log1p(s / b)
+    toys = (rng.poisson(mean, (20_000, 60)) @ weights for mean in (b + s, b))
+    with_signal, without = (np.mean(each <= np.concatenate(seen) @ weights) for each in toys)
+    assert with_signal / without == pytest.approx(0.05, abs=0.012)

@@ -31,6 +31,9 @@ def exact_share(profile: Profile, method: str) -> FloatArray:
     weights = np.log1p((limit + one_entry(profile))[:, None] * signal / (entries + 1e-100))
     variances = entries * weights**2
     counted = np.vecdot(entries, weights) ** 2 / (variances.sum(axis=1) + 1e-300)
+    # Nearly empty bins that carry the sensitivity skew the statistic, however full the others are.
+    skewed = variances.sum(axis=1) ** 3 / (np.vecdot(variances, weights) ** 2 + 1e-300)
+    counted = np.minimum(counted, 2 * skewed)
     in_one_bin = variances.max(axis=1) > 0.9 * variances.sum(axis=1)
     enough = 0.999 * np.where(in_one_bin, _ENOUGH_IN_ONE_BIN, _ENOUGH)
     return np.clip(1 - np.log(counted / enough + 1e-300) / np.log(_FADE), 0, 1)
