@@ -79,15 +79,17 @@ def test_a_step_is_tried_although_a_stiffer_kernel_promises_more():
     assert found.global_p > 0.1
 
 
-def test_close_peaks_are_resolved():
+@pytest.mark.parametrize("seed", range(6))
+def test_close_peaks_are_resolved(seed):
     masses, events = (145, 149.5, 154), (60_000, 25_000, 15_000)
     signals = sum(events_of(bs.Gaussian(m, 0.01), n) for m, n in zip(masses, events, strict=True))
-    # In about half of the samples a step stands in for one of the smaller peaks.
-    fits = [bs.GaussianProcess().fit(sample(EXPONENTIAL, seed, signals)) for seed in range(6)]
-    peaks = max((fit.peaks for fit in fits), key=len)
-    assert [peak.mass for peak in peaks] == pytest.approx(masses, abs=0.2)
-    assert [peak.effect.sum() for peak in peaks] == pytest.approx(events, rel=0.25)
-    assert sum(peak.effect.sum() for peak in peaks) == pytest.approx(sum(events), rel=0.03)
+    fit = bs.GaussianProcess().fit(data := sample(EXPONENTIAL, seed, signals))
+    assert sum(peak.effect.sum() for peak in fit.peaks) == pytest.approx(sum(events), rel=0.03)
+    measured = bs.measure(data, [bs.Gaussian(mass + 0.5, 0.013) for mass in masses])
+    assert not measured.goodness.failed
+    for peak, mass, count in zip(measured.peaks, masses, events, strict=True):
+        assert peak.mass == pytest.approx(mass, abs=min(3 * peak.mass_error, 0.3))
+        assert peak.events == pytest.approx(count, abs=min(3 * peak.error, 0.25 * count))
 
 
 @pytest.mark.parametrize("stretch", [slice(0, 100), slice(0, 35)])

@@ -111,7 +111,7 @@ class GaussianProcess(Background):
         shape = StartingShape(spectrum.widths, np.ones(len(used)), np.zeros(len(used)))
         grain = noise = shape.dispersions
         if self.template is not None:
-            shape = starting_shape(self.template, spectrum, _smoothed)
+            shape = starting_shape(self.template, spectrum, smoothed)
             grain, noise = shape.noise(spectrum, used)
         declared, notes = _within(known, spectrum, quadrature)
         signed = [each for each in signed if core_of(each, spectrum.edges)[0] + shift > 0]
@@ -211,7 +211,7 @@ def _within(
     return seen, notes
 
 
-def _smoothed(template: Spectrum) -> FloatArray:
+def smoothed(template: Spectrum) -> FloatArray:
     try:
         fit = GaussianProcess().fit(template)
     except InputError as error:

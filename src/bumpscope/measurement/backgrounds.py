@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,168 +11,97 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.channels import Spectra, by_channel
+from bumpscope.background.channels import Spectra
 from bumpscope.background.functions.exponentials import LogLinear
 from bumpscope.background.functions.family import Family
 from bumpscope.background.functions.user_function import Function
-from bumpscope.background.gaussian_process import GaussianProcess
-from bumpscope.background.masks import windows
-from bumpscope.background.model import Background, Model
+from bumpscope.background.model import Model
 from bumpscope.background.peaks import SAME
-from bumpscope.background.preparing import prepare_channels
+from bumpscope.background.preparing import backgrounds_by_channel, prepare_channels
+from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.backgrounds import Branch, branch_of
+from bumpscope.likelihood.peaks import SIGNIFICANT_Z
 from bumpscope.likelihood.poisson import Likelihood
-from bumpscope.measurement.fitting import WEAK, JointFit
-from bumpscope.measurement.modes import with_needed_modes
-from bumpscope.measurement.peaks import MovingPeak, Peaks
-from bumpscope.signals import Signal
+from bumpscope.measurement.fitting import JointFit
+from bumpscope.measurement.peaks import Peaks
 from bumpscope.spectrum import Spectrum
 
-# A function is expanded about the joint fit again until its ln L changes by less than this.
-_SETTLED, _MOST_PASSES = 0.01, 8
-# At first, it is fitted to a bridge over so many sigmas on each side of a peak.
-_BRIDGED = 3
-# Tuning leaves out so many sigmas on each side of a signed shape.
-_MASKED = 6
-# Below this p-value a background is tuned in a second way.
-_DOUBTFUL = 0.01
-# In Akaike's criterion, a feature's kind, place and scale are three more parameters.
-_FEATURE_PRICE = 6
-# Two equal Gaussians are correlated this much 4 sigmas apart.
-_ALIKE = 0.02
-# A declared peak of this significance has found its events.
-_CLEAR = 3
+# Two equal Gaussians are correlated this much 4 and 1.7 sigmas apart.
+_ALIKE, _PART = 0.02, 0.5
 
 
 def fit_over(
-    background: Any, spectra: Spectra, peaks: Peaks, known: Sequence[Sequence[Signal]]
+    background: Any, spectra: Spectra, peaks: Peaks, known: Sequence[Any]
 ) -> tuple[Branch, JointFit]:
-    """`background` is one model, or has one for each channel, as each of `known` has."""
-    values = np.concatenate([each.values() for each in spectra])
-    models = [model for _, _, model in by_channel(spectra, background, "background")]
-    if not known and all(isinstance(model, Family | Function) for model in models):
-        return _over_functions(models, spectra, peaks, values)
-    if signed := [peak for peak in peaks if peak.nominal.min() < 0]:
-        models = [
-            _masking(model, each, signed) for model, each in zip(models, spectra, strict=True)
-        ]
-        background = models if len(models) > 1 else models[0]
-    over = partial(_over_tuned, spectra, peaks, values, known)
-    if not any(isinstance(model, Background | None) for model in models):
-        return over(background, [])
-    plain = [index for index, peak in enumerate(peaks) if peak.nominal.min() >= 0]
-    found = over(background, plain)
-    if not _is_doubtful(*found):
-        return found
-    choices = [found]
-    if _features(found[0]):  # A faint one may only be vying with the peaks for their events.
-        smooth = [_without_features(model) for model in models]
-        choices.append(over(smooth if len(smooth) > 1 else smooth[0], plain))
-    # A known peak has no price, so it may have taken the place of a turn-on or a step.
-    other = over(background, [])
-    # If a peak has another shape than was given, features take its place, and that is no remedy.
-    if not (found[1].goodness.failed and other[1].significances.min() < WEAK):
-        choices.append(other)
-    return min(choices, key=lambda each: each[1].akaike + _FEATURE_PRICE * _features(each[0]))
+    """The model under its prior, with the other peaks that it holds, and the fit on it, freed.
 
-
-def _features(branch: Branch) -> int:
-    return sum(not each.is_peak for fit in branch.tuned.fits for each in fit.components)
-
-
-def _without_features(model: Any) -> Any:
-    model = GaussianProcess() if model is None else model
-    return replace(model, features="none") if isinstance(model, GaussianProcess) else model
-
-
-def _is_doubtful(branch: Branch, fit: JointFit) -> bool:
-    was_stiff = len(fit.coefficients) > branch.likelihood.basis.rank
-    return bool(_features(branch)) or was_stiff or fit.goodness.p_value < _DOUBTFUL
-
-
-def _masking(model: Any, spectrum: Spectrum, signed: Sequence[MovingPeak]) -> Any:
-    """No known peak has a dip, so a Gaussian process, which would follow one, is tuned without."""
-    if not isinstance(model := GaussianProcess() if model is None else model, GaussianProcess):
-        return model
-    more = [
-        each
-        for each in (peak.window(_MASKED) for peak in signed)
-        if spectrum.overlapping(*each).any()
-    ]
-    return replace(model, mask=[*map(tuple, windows(model.mask)), *more])
-
-
-def _over_tuned(
-    spectra: Spectra,
-    peaks: Peaks,
-    values: FloatArray,
-    known: Sequence[Sequence[Signal]],
-    background: Any,
-    declared: Sequence[int],
-) -> tuple[Branch, JointFit]:
-    """The `declared` ones of the peaks are known while the background is tuned, and then make way.
-
-    Peaks that tuning finds stay in the fit, unless they are among those to measure.
+    `background` is one model, or has one for each channel, as each of `known` has.
     """
-    every = (*(peaks[index].shapes for index in declared), *known)
-    tuned = prepare_channels(spectra, background, [s if len(s) > 1 else s[0] for s in every])
-    clear = {p.number for channel in tuned.channels for p in channel.known if p.z > _CLEAR}
-    placed = {index for number, index in enumerate(declared) if number in clear}
-    kept = tuple(peak for peak in tuned.all_peaks if peak.number not in range(len(declared)))
-    tuned = replace(tuned, all_peaks=kept).freed()
-    likeness = tuned.correlations(csr_array([peak.nominal for peak in peaks]), tuned.peaks)
-    replaced = likeness.max(axis=0) > SAME
-    # From a rough start, a peak may not look like the one that the data show.
-    for index, own in enumerate(likeness):
-        if peaks[index].free and index not in placed:
-            replaced |= own >= own.max(initial=_ALIKE)
-    branch = branch_of(tuned, replaced)
-    likelihood = branch.likelihood
-    # Modes that add, as they do for a yield, would let a wide peak stand on a negative background.
-    if tuned.holding(branch.peaks).basis.is_exponential:
-        likelihood = likelihood.in_basis(replace(likelihood.basis, tangent=None, origin=0.0))
-    return branch, with_needed_modes(JointFit.of(likelihood, peaks, values), tuned)
+    models = [model for *_, model in backgrounds_by_channel(spectra, background)]
+    if peaks.is_shape.any() and not known and all(isinstance(m, Family | Function) for m in models):
+        return _over_functions(models, spectra, peaks)
+    analysis = Analysis.of(spectra, [peak.shapes for peak in peaks.each], None, None, None)
+    tuned = prepare_channels(spectra, background, known, analysis.signed)
+    (likeness,) = replace(analysis, tuned=tuned).correlations
+    # From a rough start, a peak may not look like the one that the data show in each channel. And
+    # tuning may have built it, or its tails, from several.
+    moving = likeness[[bool(peak.free) for peak in peaks.each]]
+    nearest = likeness.max(axis=0) > SAME
+    for bins in tuned.bins:
+        own = moving * [each.core[bins].any() for each in tuned.peaks]
+        nearest |= (own >= own.max(axis=1, initial=_ALIKE, keepdims=True)).any(axis=0)
+    patterns = {tuple(each) for each in (nearest, nearest | (moving > _ALIKE).any(axis=0))}
+    freed, fits = tuned.freed(), {}
+    for replaced in sorted(patterns):
+        likelihood = branch_of(freed, np.array(replaced, bool)).likelihood
+        # Modes that add, as they do for a yield, would let a peak grow on a negative background.
+        if len(moving) and tuned.likelihood().basis.is_exponential:
+            likelihood = likelihood.in_basis(replace(likelihood.basis, tangent=None, origin=0.0))
+        fits[replaced] = JointFit.of(likelihood, peaks, tuned.values)
+    # Another peak stays only if it is still significant beside those that are measured.
+    best = min(fits, key=lambda replaced: 2 * fits[replaced].nll - SIGNIFICANT_Z**2 * sum(replaced))
+    return branch_of(tuned, np.array(best, bool)), fits[best]
+
+
+def shortfall(branch: Branch, fit: JointFit) -> float:
+    """By how many errors a yield lies below that of the peaks that tuning found there, at most.
+
+    Tuning fitted those with any tails, on a stiffer background. A freed background can take in what
+    a wrong shape leaves of a peak, and the χ² then hardly shows it.
+    """
+    found = branch.tuned.peaks
+    totals = fit.rank + np.flatnonzero(fit.peaks.names == "events")
+    likeness = branch.tuned.correlations(csr_array(fit.shapes), found)
+    links, events = likeness > _PART, [each.expected.sum() for each in found]
+    groups = links @ (likeness > _ALIKE).T  # One that was found may cover several.
+    errors = np.sqrt(np.vecdot(groups @ fit.covariance[np.ix_(totals, totals)], groups))
+    return float(
+        np.nan_to_num((links @ events - groups @ fit.point[totals]) / errors).max(initial=0)
+    )
 
 
 def _over_functions(
-    models: Sequence[Family | Function], spectra: Spectra, peaks: Peaks, values: FloatArray
+    models: Sequence[Family | Function], spectra: Spectra, peaks: Peaks
 ) -> tuple[Branch, JointFit]:
-    """A function's basis may follow it only near its fit, so that fit has to be the joint one.
+    """A function's basis follows it only near its fit, so that fit has to be the joint one.
 
-    It is, for the background's share of each bin's events.
+    It is, for the background's share of each bin's events, and a few passes settle that.
     """
-    shares = [
-        _Share(model, _bridged(each, peaks)) for model, each in zip(models, spectra, strict=True)
-    ]
-    last, nll = None, np.inf
+    shares: list[Any] = [(_bridged(each, peaks), None) for each in spectra]
     is_exact = all(isinstance(model, LogLinear) and model.order != "auto" for model in models)
-    for _ in range(_MOST_PASSES):
-        tuned = prepare_channels(spectra, shares if len(shares) > 1 else shares[0])
-        start = None if last is None else np.append(tuned.likelihood().coefficients, last)
-        fit = JointFit.of(tuned.likelihood(), peaks, values, start)
-        if is_exact or abs(fit.nll - nll) < _SETTLED:
+    nll = np.inf
+    for _ in range(1 if is_exact else 8):
+        each = zip(spectra.names, models, spectra, shares, strict=True)
+        tuned = Model.joined({name: m.fitted_to(s, *share) for name, m, s, share in each})
+        fit = JointFit.of(tuned.likelihood(), peaks, values := tuned.values)
+        if abs(fit.nll - nll) < 0.01:
             break
-        (events, slopes), last, nll = fit.signal, fit.coordinates, fit.nll
-        own = values * (fit.background / (fit.background + events).clip(1e-100)).clip(0)
+        (events, slopes), nll = fit.signal, fit.nll
+        own = values * (fit.background / fit.expected).clip(0)
         shares = [
-            _Share(
-                model, own[bins], partial(_deviance, values[bins], events[bins], slopes[:, bins])
-            )
-            for model, bins in zip(models, tuned.bins, strict=True)
+            (own[k], partial(_deviance, values[k], events[k], slopes[:, k])) for k in tuned.bins
         ]
     return Branch(tuned, (), fit.likelihood), fit
-
-
-@dataclass(frozen=True, eq=False)
-class _Share(Background):
-    """A function for these `events` of a spectrum, whose order `deviance` decides."""
-
-    function: Family | Function
-    events: FloatArray
-    deviance: Callable[[Likelihood], float] | None = None
-
-    def prepare(self, spectrum: Any) -> Model:
-        return self.function.fitted_to(spectrum, self.events, self.deviance)
 
 
 def _deviance(
@@ -183,13 +112,12 @@ def _deviance(
 
 
 def _bridged(spectrum: Spectrum, peaks: Peaks) -> FloatArray:
-    """The events, with a straight line in place of those under the peaks."""
-    under = ~spectrum.usable
-    for peak in peaks:
-        under |= spectrum.overlapping(*peak.window(_BRIDGED))
-    density = spectrum.values() / spectrum.widths
+    """The events, with a straight line in place of those within three sigmas of a peak."""
+    under, density = ~spectrum.usable, spectrum.values() / spectrum.widths
+    for mass, width in (peak.shapes[0].locate(peak.edges[0]) for peak in peaks.each):
+        under |= np.abs(spectrum.centres - mass) < 3 * width * abs(mass) + spectrum.widths / 2
     if not density[~under].any():
-        return np.full(len(density), density.mean() / 10) * spectrum.widths
+        return density.mean() / 10 * spectrum.widths
     # The ends of a bridge stand on several bins, as one alone may be empty.
     window = np.ones(np.count_nonzero(~under) // 50 + 1)
     smooth = np.convolve(density[~under], window / len(window), "same")

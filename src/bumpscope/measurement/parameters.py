@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,102 +15,109 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.names import listing
 from bumpscope.signals import Signal
-from bumpscope.signals.lines import LineShape
+from bumpscope.signals.lines import WIDEST, LineShape
+from bumpscope.signals.signal import parameters_of
 
-#: The least and the greatest value that a fit gives each.
-LIMITS = {
-    "width": (0, 0.5),
-    "natural_width": (0, 1),
-    "phase": (-2 * math.pi, 2 * math.pi),
-    **dict.fromkeys(("alpha", "alpha_high"), (0.05, 10)),
-    **dict.fromkeys(("n", "n_high"), (1.01, 1000)),
-}
-# A width may shrink to this share of the peak's at the start, and a mass may move by this many of
-# its sigmas. From further off, a weak peak would find some other fluctuation.
-_NARROWEST, _FARTHEST = 1e-3, 10
+#: The widths in the unit of the mass, and the shares of the mass that they stand for.
+ABSOLUTE = {"sigma": "width", "gamma": "natural_width"}
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """Its coordinate is 0 at `start`, and changes the peak's shape a good deal in a step of 1.
+    """Its coordinate is 0 at `start`, and changes a peak's shape a good deal in a step of 1.
 
-    It is linear in the value to the `power` 1 or -1, or for 0 in the logarithm. In those, a natural
-    width of 0 and a tail of infinite power are points that a fit can reach and leave.
+    Such a step adds `unit` to the value, or to the `power` 1 or -1 of value / start, or for 0 to
+    its logarithm. In those, a natural width of 0 and a tail of infinite power are points that a fit
+    can reach and leave. The start has been measured elsewhere to within `error`.
     """
 
     name: str
-    start: float
-    limits: tuple[float, float]
-    power: int = 1
+    limits: tuple[float, float] = (-math.inf, math.inf)
+    start: float = 0.0
     unit: float = 1.0
+    power: int | None = None
+    error: float = math.inf
 
     @classmethod
-    def of(cls, name: str, start: float, width: float) -> Parameter:
-        """For a peak of this `width`, sigma / mass."""
-        low, high = LIMITS.get(name, (-math.inf, math.inf))
-        power, unit = 1, 1.0
-        if name == "mass":
-            unit = width * start
-            low, high = max(start - _FARTHEST * unit, start / 10), start + _FARTHEST * unit
-        elif name == "natural_width":
-            low, unit = _NARROWEST * width, 2 * width
-        elif name == "width":
-            low, power = _NARROWEST * width, 0
-        elif name.startswith(("alpha", "n")):
-            power = 0 if name.startswith("alpha") else -1
-        return cls(name, start, (min(low, start), max(high, start)), power, unit)
+    def of(cls, name: str, shape: Signal, edges: FloatArray, error: float) -> Parameter:
+        """Widths grow with the mass, unless the axis reaches down to where that has no meaning."""
+        start, (mass, width) = starting_values(shape, edges)[name], shape.locate(edges)
+        sigma, scales = width * abs(mass), edges[0] >= 0 and mass > 0 and width <= WIDEST
+        narrowest, whole = width / 1000, 1 if scales else float(np.ptp(edges)) / abs(mass)
+        # From further than ten sigmas off, a weak peak would find some other fluctuation.
+        near = max(mass - 10 * sigma, mass / 10 if scales else -math.inf), mass + 10 * sigma
+        forms: dict[str, tuple[float, float, float, int | None]] = {
+            "mass": (*near, width, 1) if scales else (*near, sigma, None),
+            "width": (narrowest, WIDEST * whole, 1, 0),
+            "natural_width": (narrowest, whole, 2 * width / (start or 1), 1),
+            "phase": (-2 * math.pi, 2 * math.pi, 1, None),
+            "alpha": (0.05, 10, 1, 0),
+            "n": (0.1, 1000, start, -1),
+        }
+        low, high, unit, power = forms[name.removesuffix("_high")]
+        return cls(name, (min(low, start), max(high, start)), start, unit, power, error)
 
-    def value(self, coordinate: FloatArray) -> FloatArray:
-        if not self.power:
-            return self.start * np.exp(coordinate)
-        return (self.start**self.power + self.power * self.unit * coordinate) ** self.power
+    def value(self, coordinate: FloatArray, start: float) -> FloatArray:
+        """In a shape that had this `start`."""
+        step = self.unit * coordinate
+        if self.power is None:
+            return start + step
+        return start * ((1 + self.power * step) ** self.power if self.power else np.exp(step))
 
-    @property
+    @cached_property
     def bounds(self) -> FloatArray:
         """Of the coordinate."""
-        limits = np.array(self.limits, float)
-        if not self.power:
-            return np.log(limits / self.start)
-        return (limits**self.power - self.start**self.power) * self.power / self.unit
+        if self.power is None:
+            return np.subtract(self.limits, self.start) / self.unit
+        ratios = np.divide(self.limits, self.start)
+        return (self.power * (ratios**self.power - 1) if self.power else np.log(ratios)) / self.unit
+
+    @property
+    def precision(self) -> float:
+        """The inverse variance of the coordinate's constraint."""
+        return (self.unit * (1 if self.power is None else self.start) / self.error) ** 2
 
 
 def starting_values(shape: Signal, edges: FloatArray) -> dict[str, float]:
     """Every parameter that the shape has. A template has the mass and the width of its core."""
-    values = dict(zip(("mass", "width"), shape.locate(edges), strict=True))
     if isinstance(shape, LineShape):
-        values |= {k: value for k, value in vars(shape).items() if isinstance(value, float)}
-        for power, alpha in (("n", "alpha"), ("n_high", "alpha_high")):
-            if alpha not in values:
-                values.pop(power, None)
-    return values
+        return parameters_of(shape)
+    return dict(zip(("mass", "width"), shape.locate(edges), strict=True))
 
 
-def free_names(free: Any, peaks: Sequence[dict[str, float]]) -> list[list[str]]:
-    """For each of `peaks`, from one collection of names for all or a list with one for each."""
+def free_names(
+    free: Any, peaks: Sequence[dict[str, float]], option: str = "free"
+) -> list[dict[str, float]]:
+    """For each of `peaks` the names, each with the error of its constraint or with infinity.
+
+    `free` is a name, a collection of them or a dict of their errors, or a list with one of those
+    for each peak.
+    """
     if free is None:
-        return [["mass", "natural_width" if "natural_width" in own else "width"] for own in peaks]
-    if _are_names(free):
-        _check_names(free, {name: None for own in peaks for name in own})
-        free = [[name for name in _listed(free) if name in own] for own in peaks]
-    if not (isinstance(free, list | tuple) and all(map(_are_names, free))):
-        raise InputError(f'free takes names, such as ("mass", "width"); got {free!r:.80}')
-    if len(free) != len(peaks):
-        raise InputError(f"{len(peaks)} peaks need one list of free names each; got {len(free)}")
-    for names, own in zip(free, peaks, strict=True):
-        _check_names(names, own)
-    return [[k for k in own if k in _listed(names)] for names, own in zip(free, peaks, strict=True)]
+        free = [("mass", "natural_width" if "natural_width" in own else "width") for own in peaks]
+    is_for_all = _are_names(free)
+    if not (is_for_all or (isinstance(free, list | tuple) and all(map(_are_names, free)))):
+        raise InputError(f'{option} takes names, such as ("mass", "width"); got {free!r:.80}')
+    if not is_for_all and len(free) != len(peaks):
+        raise InputError(
+            f"{len(peaks)} peaks need one list of {option} names each; got {len(free)}"
+        )
+    found = []
+    for given, own in zip([free] * len(peaks) if is_for_all else free, peaks, strict=True):
+        known = {name: None for each in (peaks if is_for_all else [own]) for name in each}
+        errors = {}
+        for name in [given] if isinstance(given, str) else given:
+            error = given[name] if isinstance(given, Mapping) else math.inf
+            if (key := ABSOLUTE.get(name, name)) not in {*known, "events"}:
+                raise InputError(
+                    f"{option} names {name!r}, but the parameters are {listing(known)}"
+                )
+            if not (isinstance(error, Real) and float(error) > 0):
+                raise InputError(f"the constraint on {name} is an error above 0; got {error!r:.60}")
+            errors[key] = float(error) / (abs(own["mass"]) if name in ABSOLUTE else 1)
+        found.append({name: errors[name] for name in own if name in errors})
+    return found
 
 
 def _are_names(given: Any) -> bool:
-    is_listed = isinstance(given, list | tuple | set | frozenset)
-    return isinstance(given, str) or (is_listed and all(isinstance(each, str) for each in given))
-
-
-def _listed(names: Any) -> list[str]:
-    """A yield is always free, and may be named."""
-    return [name for name in ([names] if isinstance(names, str) else names) if name != "events"]
-
-
-def _check_names(names: Any, known: dict[str, Any]) -> None:
-    if unknown := [name for name in _listed(names) if name not in known]:
-        raise InputError(f"free names {unknown[0]!r}, but the parameters are {listing(known)}")
+    return isinstance(given, Collection) and all(isinstance(each, str) for each in given)

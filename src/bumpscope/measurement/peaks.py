@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from bumpscope.arrays import BoolArray, FloatArray
-from bumpscope.measurement.parameters import LIMITS, Parameter
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.measurement.parameters import ABSOLUTE, Parameter, starting_values
 from bumpscope.signals import Signal
-
-# The step, in a coordinate, of a numerical derivative.
-_NUDGE = 1e-6
+from bumpscope.signals.lines import LineShape
 
 
 @dataclass(frozen=True, eq=False)
 class MovingPeak:
     """A peak with one of `shapes` on each channel's `edges`.
 
-    Its coordinates are its yields, and then those of its `free` parameters. The first yield is the
-    total, and each row of `shares` (yields, channels) says where one event of a yield goes.
-    `starts` are the parameters of the leading channel, with which the others' move in proportion.
+    Its coordinates are a fit's `columns`: its yields, and then its `free` parameters. The first
+    yield is the total, and each row of `shares` (yields, channels) says where one event of a yield
+    goes. It is reported by the `starts` of one channel, and the others move in proportion.
     """
 
     shapes: Sequence[Signal]
@@ -31,116 +29,123 @@ class MovingPeak:
     shares: FloatArray
     starts: dict[str, float]
     free: Sequence[Parameter]
+    columns: IntArray
 
-    @property
-    def names(self) -> list[str]:
-        """Of its coordinates. Yields that only move events between channels have none."""
-        return ["events", *[""] * (len(self.shares) - 1), *(each.name for each in self.free)]
+    def __call__(self, coordinates: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Events (rows, bins), and their slopes (rows, its own coordinates, bins)."""
+        own, count, nudge = coordinates[:, self.columns], len(self.shares), 1e-6
+        tried = own[:, None, count:] + nudge * np.eye(len(self.free) + 1)[:, 1:]
+        shapes = self.in_bins(tried)
+        amounts, centre = own[:, :count] @ self.shares_by_bin, shapes[:, :1]
+        slopes = self.shares_by_bin * centre, (shapes[:, 1:] - centre) * (amounts[:, None] / nudge)
+        return amounts * centre[:, 0], np.concatenate(slopes, axis=1)
+
+    def in_bins(self, moved: FloatArray) -> FloatArray:
+        """The shape in every channel, (..., bins), at these coordinates of the free parameters."""
+        parts, rows = [], moved.reshape(math.prod(moved.shape[:-1]), -1)
+        for shape, edges, starts in zip(self.shapes, self.edges, self._starts, strict=True):
+            pairs = zip(self.free, rows.T[..., None], strict=True)
+            values = {p.name: p.value(own, starts[p.name]) for p, own in pairs if p.name in starts}
+            mass = values.pop("mass", np.full((len(rows), 1), starts["mass"]))
+            resolution = values.pop("width", starts["width"]) / starts["width"]
+            varied = shape.varied(**values) if isinstance(shape, LineShape) else shape
+            if self.slides:
+                parts.append(varied.in_bins(edges - (mass - starts["mass"]), 1, resolution))
+            else:
+                parts.append(varied.in_bins(edges, mass / starts["mass"], resolution))
+        return np.hstack(parts).reshape(*moved.shape[:-1], -1)
+
+    @cached_property
+    def slides(self) -> bool:
+        """Whether its widths stay as they are, in the unit of the mass, while its mass moves."""
+        return any(each.name == "mass" and each.power is None for each in self.free)
 
     @cached_property
     def nominal(self) -> FloatArray:
         """Its share in each bin at the start."""
-        parts = zip(self.shares[0], self.shapes, self.edges, strict=True)
-        return np.concatenate([share * shape.in_bins(edges) for share, shape, edges in parts])
+        return self.shares_by_bin[0] * self.in_bins(np.zeros(len(self.free)))
 
-    def __call__(self, coordinates: FloatArray) -> tuple[FloatArray, FloatArray]:
+    @cached_property
+    def shares_by_bin(self) -> FloatArray:
+        return np.repeat(self.shares, self.sizes, axis=1)
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(edges) - 1 for edges in self.edges]
+
+    @property
+    def noise(self) -> FloatArray:
+        """In each channel, that of a template."""
+        return np.array([getattr(shape, "noise", 0) for shape in self.shapes])
+
+    def yields(self, coordinates: FloatArray) -> FloatArray:
+        """In each channel, at a fit's coordinates."""
+        return coordinates[self.columns[: len(self.shares)]] @ self.shares
+
+    def values(self, points: FloatArray) -> dict[str, FloatArray]:
+        """The total yield and every parameter, at each of a fit's `points`.
+
+        Widths are shares of the mass at the middle one.
+        """
+        own = points[:, self.columns].T
+        found = {name: np.full(len(points), start) for name, start in self.starts.items()}
+        for each, coordinates in zip(self.free, own[len(self.shares) :], strict=True):
+            found[each.name] = each.value(coordinates, self.starts[each.name])
+        for name in found.keys() & ABSOLUTE.values() if self.slides else ():
+            found[name] *= abs(self.starts["mass"] / found["mass"][len(points) // 2])
+        return found | {"events": own[0]}
+
+    def cut(self, marked: BoolArray) -> list[tuple[str, int]]:
+        """The free parameters and their sides that are `marked` (2, coordinates)."""
+        pairs = np.argwhere(marked[:, self.columns[len(self.shares) :]]).tolist()
+        return [(self.free[index].name, side) for side, index in pairs]
+
+    @cached_property
+    def _starts(self) -> list[dict[str, float]]:
+        return list(map(starting_values, self.shapes, self.edges))
+
+
+@dataclass(frozen=True, eq=False)
+class Peaks:
+    """`each` peak of one fit, as the likelihood takes them, with a coordinate for each parameter.
+
+    Those `held` (problems, coordinates) stay put. So does one that has stepped over its `bounds`
+    (2, coordinates), and counts as lying on them. Only `used` bins get events.
+    """
+
+    each: Sequence[MovingPeak]
+    names: np.ndarray
+    bounds: FloatArray
+    precision: FloatArray
+    held: BoolArray | None = None
+    used: BoolArray | bool = True
+
+    def __call__(self, rows: IntArray | None, parameters: FloatArray) -> tuple[FloatArray, ...]:
         """Events (rows, bins), and their slopes (rows, coordinates, bins)."""
-        yields, moved = coordinates[:, : len(self.shares)], coordinates[:, len(self.shares) :]
-        # Towards the start, so that no nudge passes a limit.
-        nudges = np.where(moved > 0, -_NUDGE, _NUDGE)[..., None]
-        tried = moved[:, None] + np.eye(len(self.free) + 1)[:, 1:] * nudges.mT
-        shapes = self.in_bins(tried.reshape(len(moved) * tried.shape[1], -1))
-        shapes = shapes.reshape(*tried.shape[:2], -1)
-        amounts, centre = yields @ self._shares_by_bin, shapes[:, :1]
-        slopes = self._shares_by_bin * centre, (shapes[:, 1:] - centre) / nudges * amounts[:, None]
-        return amounts * centre[:, 0], np.concatenate(slopes, axis=1)
-
-    def in_bins(self, moved: FloatArray) -> FloatArray:
-        """The shape in every channel, (rows, bins), at these coordinates of the free parameters."""
-        values = {each.name: each.value(moved[:, k]) for k, each in enumerate(self.free)}
-        scale, resolution = (
-            values.pop(name)[:, None] / self.starts[name]
-            if name in values
-            else np.ones((len(moved), 1))
-            for name in ("mass", "width")
-        )
-        # A shape takes arrays of those two. Each set of its other parameters is a shape of its own.
-        groups: dict[tuple[float, ...], Any] = {} if values else {(): slice(None)}
-        for row, key in enumerate(zip(*(each.tolist() for each in values.values()), strict=True)):
-            groups.setdefault(key, []).append(row)
-        parts = [np.empty((len(moved), len(edges) - 1)) for edges in self.edges]
-        for key, rows in groups.items():
-            for shape, edges, part in zip(self.shapes, self.edges, parts, strict=True):
-                changed = self._changed(shape, dict(zip(values, key, strict=True)))
-                part[rows] = changed.in_bins(edges, scale[rows], resolution[rows])
-        return parts[0] if len(parts) == 1 else np.hstack(parts)
-
-    def window(self, sigmas: float) -> tuple[float, float]:
-        """The masses within so many sigmas of its start, in the first channel."""
-        mass, width = self.shapes[0].locate(self.edges[0])
-        return mass - sigmas * width * abs(mass), mass + sigmas * width * abs(mass)
-
-    def core(self, values: dict[str, float]) -> float:
-        """The sigma / mass of a Gaussian like the narrowest channel's, with these parameters."""
-        others = {name: value for name, value in values.items() if name != "mass"}
-        shapes = (self._changed(shape, others) for shape in self.shapes)
-        return min(shape.locate(edges)[1] for shape, edges in zip(shapes, self.edges, strict=True))
-
-    def _changed(self, shape: Any, values: dict[str, float]) -> Signal:
-        changes = {}
-        for name, value in values.items():
-            if (own := getattr(shape, name, None)) is not None:
-                low, high = LIMITS.get(name, (-np.inf, np.inf))
-                ratio = own / self.starts[name] if self.starts[name] else 1
-                changes[name] = min(max(value * ratio, min(low, own)), max(high, own))
-        return replace(shape, **changes) if changes else shape
+        inside = np.fmin(np.fmax(parameters, self.bounds[0]), self.bounds[1])
+        slopes = np.zeros((*inside.shape, len(self.each[0].nominal)))
+        events = np.zeros((len(inside), slopes.shape[2]))
+        for peak in self.each:
+            own, changes = peak(inside)
+            events += own
+            slopes[:, peak.columns] += changes
+        slopes[(inside != parameters) | (False if self.held is None else self.held[rows])] = 0
+        return events * self.used, slopes
 
     @cached_property
-    def _shares_by_bin(self) -> FloatArray:
-        return np.repeat(self.shares, [len(edges) - 1 for edges in self.edges], axis=1)
+    def is_shape(self) -> BoolArray:
+        """Marks the coordinates that are no yields."""
+        return ~np.isin(self.names, ["events", ""])
 
-
-class Peaks(tuple[MovingPeak, ...]):
-    """The peaks of one fit, with their coordinates end to end."""
-
-    def __call__(self, coordinates: FloatArray) -> tuple[FloatArray, FloatArray]:
-        parts = [peak(coordinates[:, own]) for peak, own in zip(self, self.columns, strict=True)]
-        if len(parts) == 1:
-            return parts[0]
-        events, slopes = zip(*parts, strict=True)
-        return np.sum(events, axis=0), np.concatenate(slopes, axis=1)
-
-    @cached_property
-    def columns(self) -> list[slice]:
-        """Of each peak's coordinates."""
-        ends = np.cumsum([len(peak.names) for peak in self]).tolist()
-        return [slice(*pair) for pair in zip([0, *ends], ends, strict=False)]
-
-    @cached_property
-    def names(self) -> np.ndarray:
-        return np.array([name for peak in self for name in peak.names])
-
-    @cached_property
-    def bounds(self) -> FloatArray:
-        """(2, coordinates). A peak that could turn into a dip would go off after the background."""
-        pairs: list[Any] = []
-        for peak in self:
-            pairs += [(0 if peak.free else -np.inf, np.inf)]
-            pairs += [(-np.inf, np.inf)] * (len(peak.shares) - 1)
-            pairs += [each.bounds for each in peak.free]
-        return np.array(pairs, float).T
-
-    def each(self, coordinates: FloatArray) -> FloatArray:
-        """Every peak's events, (peaks, bins), at one point."""
-        pairs = zip(self, self.columns, strict=True)
-        return np.array([peak(coordinates[None, own])[0][0] for peak, own in pairs])
+    def leashed(self) -> Peaks:
+        """For a first fit, which keeps masses within 5 sigmas, and shapes like their starts."""
+        reach = np.where(self.names == "mass", 5, np.where(self.is_shape, 1.5, np.inf))
+        precision = self.precision + self.is_shape / 4
+        return replace(self, bounds=self.bounds.clip(-reach, reach), precision=precision)
 
     def are_swapped(self, coordinates: FloatArray) -> BoolArray:
         """Marks the rows in which a peak has passed one that it started below."""
-        given = np.array([peak.starts["mass"] for peak in self])
-        masses = np.tile(given, (len(coordinates), 1))
-        for index, (peak, own) in enumerate(zip(self, self.columns, strict=True)):
-            if peak.free and peak.free[0].name == "mass":
-                masses[:, index] = peak.free[0].value(coordinates[:, own.start + len(peak.shares)])
+        given = np.array([peak.starts["mass"] for peak in self.each])
+        masses = np.transpose([peak.values(coordinates)["mass"] for peak in self.each])
         passed = (given[:, None] < given) & (masses[:, :, None] > masses[:, None])
         return np.asarray(passed.any(axis=(1, 2)))

@@ -10,12 +10,12 @@ from bumpscope.arrays import FloatArray
 from bumpscope.background.fit import Component
 from bumpscope.background.goodness import Goodness, judged
 from bumpscope.measurement.fitting import WEAK
+from bumpscope.measurement.parameters import ABSOLUTE
 from bumpscope.result import Result
+from bumpscope.signals.lines import WIDEST
 from bumpscope.spectrum import Spectrum
 from bumpscope.summary import Summary, Table, with_error
 
-# These are in proportion to the mass, and are also shown as masses.
-_SYMBOLS = {"width": "σ", "natural_width": "Γ"}
 # Weaker correlations are not listed.
 _NOTABLE = 0.3
 
@@ -26,10 +26,14 @@ class MeasuredPeak:
 
     The shape's other `parameters` and their `errors` are also attributes, as `natural_width` and
     `natural_width_error`. They are in the shape's own terms, so widths are in proportion to the
-    mass. One that was held has the error 0. `intervals` has the profile-likelihood interval of
-    "events" and of each free parameter, and an error is half of it, or its longer side if it
-    reaches a bound. Each channel has its part of `shares`, and each bin its `expected` events.
-    `z` is the yield over the error that it has with every shape held, and is no test of the peak.
+    mass; `sigma` and `gamma` are in its unit. One that was held has the error 0. `intervals` has
+    the profile-likelihood interval of "events" and of each free parameter, and an error is half of
+    it, or its longer side if it reaches a bound. Each channel has its part of `shares`, and each
+    bin its `expected` events.
+
+    `z` is the yield over the error that it has with every shape held. `robust_z` is the local
+    significance of the fitted shape against the best rival background, which `rival` names if it
+    matters. The last four fields are missing from results that version 0.1 saved.
     """
 
     shape: str
@@ -43,17 +47,30 @@ class MeasuredPeak:
     shares: tuple[float, ...]
     expected: FloatArray
     z: float
+    robust_z: float | None = None
+    rival: str = ""
+    channel_errors: tuple[float, ...] = ()
+    error_in_range: float | None = None
+
+    @property
+    def channel_events(self) -> tuple[float, ...]:
+        return tuple(self.events * share for share in self.shares)
+
+    @property
+    def events_in_range(self) -> float:
+        return float(self.expected.sum())
 
     @property
     def is_weak(self) -> bool:
-        """Whether its fitted mass and shape may be those of a fluctuation."""
-        return len(self.intervals) > 1 and not (self.z >= WEAK and self.events > 2 * self.error)
+        """Whether its fitted mass and shape may be those of a fluctuation or of the background."""
+        z = self.z if self.robust_z is None else min(self.z, self.robust_z)
+        return len(self.intervals) > 1 and not (z >= WEAK and self.events > 2 * self.error)
 
     def __getattr__(self, name: str) -> float:
         held = vars(self).get("errors" if name.endswith("_error") else "parameters", {})
-        if (key := name.removesuffix("_error")) not in held:
+        if (key := ABSOLUTE.get(plain := name.removesuffix("_error"), plain)) not in held:
             raise AttributeError(f"this peak has no {name}; its parameters are {list(held)}")
-        return float(held[key])
+        return float(held[key]) * (abs(self.mass) if plain in ABSOLUTE else 1)
 
     def estimate(self, name: str) -> tuple[float, float]:
         """The value and the error of "events" or of any parameter."""
@@ -115,7 +132,7 @@ class Measurement(Result):
         if weak := [str(number) for number, peak in enumerate(self.peaks, 1) if peak.is_weak]:
             verdict = (
                 f"Peak {' and peak '.join(weak)} can hardly be told from this background, so a "
-                f"mass and a shape may be those of a fluctuation. {verdict}"
+                f"mass and a shape may be those of a fluctuation or of a feature. {verdict}"
             )
         facts = {"background": min(self.models, key=self.models.__getitem__)}
         tables = [self._table(number, peak) for number, peak in enumerate(self.peaks, 1)]
@@ -125,26 +142,37 @@ class Measurement(Result):
         if len(self.models) > 1:
             rises = [(name, f"{rise:.2f}") for name, rise in self.models.items()]
             tables.append(Table("Background models", ("model", "Δ(-2 ln L)"), rises))
-        notes = [*self.notes, *["the fit did not converge"] * (not self.converged)]
+        notes = self.notes if self.converged else (*self.notes, "the fit did not converge")
         summary = Summary("Peak measurement", verdict, facts, tables, notes)
         return judged(summary, self.goodness, "no mass, width or yield")
 
     def _table(self, number: int, peak: MeasuredPeak) -> Table:
         unit = f" [{self.spectra[0].unit}]" if self.spectra[0].unit else ""
-        rows = []
+        labels = {"mass": f"mass{unit}", "sigma": f"σ{unit}", "gamma": f"Γ{unit}"}
+        absolute = {relative: name for name, relative in ABSOLUTE.items()}
+        rows, is_relative = [], peak.mass > 0 and peak.width <= WIDEST
         for name in ("events", "mass", *peak.parameters):
-            forms = {name + unit * (name == "mass"): 1.0}
-            forms |= {_SYMBOLS[name] + unit: peak.mass} if name in _SYMBOLS else {}
-            for label, factor in forms.items():
-                value, error = factor * np.array(peak.estimate(name))
+            forms = {name: 1.0} if is_relative or name not in absolute else {}
+            for form, factor in (
+                forms | {absolute[name]: abs(peak.mass)} if name in absolute else forms
+            ).items():
+                (value, error), label = peak.estimate(form), labels.get(form, form)
                 if name in peak.intervals:
                     low, high = factor * np.array(peak.intervals[name]) - value
                     rows.append((label, with_error(value, error), f"{_side(low)} {_side(high)}"))
                 else:
                     rows.append((label, f"{value:.6g}", "held"))
-        if len(self.spectra) > 1 and peak.events > peak.error:
-            pairs = zip(self.channels, peak.shares, strict=True)
-            rows += [(f"share of {name}", f"{share:.1%}", "") for name, share in pairs]
+        if peak.error_in_range and abs(peak.events_in_range - peak.events) > peak.error / 10:
+            rows.append(
+                ("events in the range", with_error(peak.events_in_range, peak.error_in_range), "")
+            )
+        if len(self.spectra) > 1:
+            each = zip(self.channels, peak.channel_events, peak.channel_errors, strict=False)
+            rows += [(f"events in {name}", with_error(*own), "") for name, *own in each]
+        if peak.robust_z is not None:
+            rows.append(
+                ("robust local Z", f"{peak.robust_z:.1f}", peak.rival and f"against {peak.rival}")
+            )
         return Table(f"Peak {number}: {peak.shape}", ("parameter", "value", "68% interval"), rows)
 
 

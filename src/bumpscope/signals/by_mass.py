@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -23,19 +23,15 @@ class MassFormula:
 
     def __call__(self, mass: float) -> float:
         masses = np.array([mass], float)
-        return float(self._expression({"m": masses, "mass": masses})[0])
+        return float(_parsed(self.text)({"m": masses, "mass": masses})[0])
 
-    @cached_property
-    def _expression(self) -> Expression:
-        try:
-            return Expression(self.text, {"m": "number", "mass": "number"})
-        except InputError as error:
-            raise InputError(
-                f"expected a number or a formula of the mass m, but {error}"
-            ) from error
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return MassFormula, (self.text,)
+@lru_cache
+def _parsed(text: str) -> Expression:
+    try:
+        return Expression(text, {"m": "number", "mass": "number"})
+    except InputError as error:
+        raise InputError(f"expected a number or a formula of the mass m, but {error}") from error
 
 
 @dataclass(frozen=True)

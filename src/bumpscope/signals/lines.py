@@ -77,8 +77,6 @@ class LineShape(Signal):
         return self.in_bins(edges[borders], *factors)
 
     def changed(self, scale: float = 1.0, resolution: float = 1.0) -> LineShape:
-        if scale == resolution == 1:
-            return self
         return self.varied(mass=self.mass * scale, width=self.width * resolution)
 
     def varied(self, **values: FloatArray | float) -> Self:
@@ -155,7 +153,13 @@ class Voigt(LineShape):
         gamma: float | None = None,
     ):
         super().__init__(mass, width, sigma=sigma)
-        vars(self)["natural_width"] = _natural_width(self.mass, natural_width, gamma)
+        if (natural_width is None) == (gamma is None):
+            raise InputError("a Breit-Wigner takes one of natural_width, as Γ / mass, and gamma")
+        vars(self)["natural_width"] = (
+            _checked("natural_width", natural_width, "Γ / mass, above 0 and at most 1", most=1)
+            if gamma is None
+            else _checked("gamma", gamma) / abs(self.mass)
+        )
 
     def locate(self, edges: FloatArray) -> tuple[float, float]:
         return self.mass, _core(self.width, self.natural_width)
@@ -174,16 +178,16 @@ class Voigt(LineShape):
 
 
 @dataclass(frozen=True, init=False)
-class Interference(LineShape):
+class Interference(Voigt):
     """A Breit-Wigner's interference with the background, smeared by a Gaussian.
 
     The density is cos(`phase`) times the Voigt peak, plus sin(`phase`) times its dispersive
     partner. So π/2 is a peak below the mass and a dip above it, -π/2 the reverse, and π a dip
     alone. The far tails depend on the process and not on the resonance, so they fade as a Gaussian
-    five times as wide as the core. For an exact shape, use a signed `Template`.
+    five times as wide as the core. For an exact shape, use a signed `Template`. It takes `sigma`
+    and `gamma` as a `Voigt` does.
     """
 
-    natural_width: float
     phase: float
 
     def __init__(
@@ -192,16 +196,10 @@ class Interference(LineShape):
         width: float | None = None,
         natural_width: float | None = None,
         phase: float = math.pi / 2,
-        *,
-        sigma: float | None = None,
-        gamma: float | None = None,
+        **absolute: float,
     ):
-        super().__init__(mass, width, sigma=sigma)
-        vars(self)["natural_width"] = _natural_width(self.mass, natural_width, gamma)
+        super().__init__(mass, width, natural_width, **absolute)
         vars(self)["phase"] = _checked("phase", phase, "in radians, from -2π to 2π", -6.3, 6.3)
-
-    def locate(self, edges: FloatArray) -> tuple[float, float]:
-        return self.mass, _core(self.width, self.natural_width)
 
     def _below(self, distance: FloatArray, sigma: FloatArray | float) -> FloatArray:
         each = np.broadcast_arrays(distance, sigma, self.natural_width, self.phase)
@@ -224,14 +222,6 @@ def _checked(
     if not (isinstance(value, Real) and math.isfinite(value) and above < float(value) <= most):
         raise InputError(f"a signal's {name} must be {meaning}; got {value!r}")
     return float(value)
-
-
-def _natural_width(mass: float, relative: float | None, gamma: float | None) -> float:
-    if (relative is None) == (gamma is None):
-        raise InputError("a Breit-Wigner takes one of natural_width, as Γ / mass, and gamma")
-    if gamma is None:
-        return _checked("natural_width", relative, "Γ / mass, above 0 and at most 1", most=1)
-    return _checked("gamma", gamma) / abs(mass)
 
 
 def _core(sigma: float, gamma: float) -> float:

@@ -29,19 +29,38 @@ if TYPE_CHECKING:
     metavar="NAMES",
     help="The parameters to fit, as mass,natural-width.  [default: the mass and a width]",
 )
+@click.option("--common", multiple=True, metavar="NAMES", help="Those to fit as one for all peaks.")
+@click.option(
+    "--constrain",
+    type=(str, float),
+    multiple=True,
+    metavar="NAME ERROR",
+    help="A parameter whose start was measured elsewhere, with its error; may be repeated.",
+)
 @envelope_option
 @known_options
 def command(
-    spectra: list[Spectrum], signals: list[Any], free: tuple[str, ...], **settings: Any
+    spectra: list[Spectrum],
+    signals: list[Any],
+    free: tuple[str, ...],
+    common: tuple[str, ...],
+    constrain: tuple[tuple[str, float], ...],
+    **settings: Any,
 ) -> Result:
     """Measure the masses, widths and yields of peaks.
 
     Give a rough --mass for each peak and one line shape, or a --template for each.
+    With --background none, the peaks are fitted alone.
     """
     from bumpscope.measurement.measure import measure
 
     given = click.get_current_context().params
     if len(signals) != len(given["mass"] or given["template"]):
         raise InputError("give a --mass for each peak and one --width, or a --template for each")
-    names = [name.replace("-", "_") for name in comma_separated(free)] if free else None
-    return measure(spectra, signals, free=names, **settings)
+    names, as_one = (
+        [n.replace("-", "_") for n in comma_separated(each)] for each in (free, common)
+    )
+    errors = {name.replace("-", "_"): error for name, error in constrain}
+    return measure(
+        spectra, signals, free=names or None, common=as_one, constraints=errors, **settings
+    )

@@ -74,6 +74,8 @@ def _chosen(text: str, mask: Any, templates: Sequence[str]) -> Any:
     from bumpscope.background.named import MODELS, model_from_text, names_a_model
     from bumpscope.io.results.saved import saved_model
 
+    if text == "none" and click.get_current_context().command.name == "measure" and not templates:
+        return text
     model = model_from_text(text, mask or None) if names_a_model(text) else None
     model = model or (None if mask else saved_model(text))
     if model and not templates:
