@@ -8,6 +8,7 @@ python benchmarks/pipeline_checks.py categories [TRIALS]
 
 import sys
 import tomllib
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -77,8 +78,39 @@ def written(folder: Path, tables: dict[str, pa.Table]) -> dict[str, str]:
 def pull(found: bs.Search, mass: float, width: float) -> float:
     """A peak's fitted yield over its error, which unlike the search's Z may be negative."""
     spectra = [fit.spectrum for fit in found.backgrounds]
-    fitted = bs.extract(spectra, bs.Gaussian(mass, width), shares=found.shares)
+    model = bs.GaussianProcess(template=found.background.template)
+    fitted = bs.extract(spectra, bs.Gaussian(mass, width), background=model, shares=found.shares)
     return fitted.events / fitted.error
+
+
+def tabulate(
+    analysis: Callable[[str, int], dict], names: Sequence[str], runs: int, mass: float, width: float
+) -> None:
+    """The `names` take turns. The pull is that of a peak of this `mass` and `width`."""
+    found: dict[str, list[tuple[float, ...]]] = {}
+    for seed in range(runs):
+        name = names[seed % len(names)]
+        result = bs.run(analysis(name, seed))
+        search, selection = result.search, result.selection
+        row = search.global_p, search.global_z, search.local_z, result.baseline.local_z
+        row += selection.gain, not result.passed, result.baseline.global_p
+        row += (pull(search, mass, width),)
+        told = name, seed, f"{search.mass:.0f}", *np.round(row, 3), list(selection.left_out)
+        print(*told, file=sys.stderr, flush=True)
+        for key in (name, "all"):
+            found.setdefault(key, []).append(row)
+    print(
+        "| Features | Runs | p < 0.1 | p < 0.01 | Greatest global Z | Mean local Z | Without cuts "
+        "| Expected gain | Check fails | p < 0.1 without cuts | Pull |"
+    )
+    for name in [*names, "all"]:
+        p, global_z, local_z, baseline, gain, failed, baseline_p, pulls = np.transpose(found[name])
+        print(
+            f"| {name} | {len(p)} | {np.sum(p < 0.1)} | {np.sum(p < 0.01)} | {global_z.max():.1f} "
+            f"| {local_z.mean():.1f} | {baseline.mean():.1f} | {gain.mean():.2f} "
+            f"| {failed.sum():.0f} | {np.sum(baseline_p < 0.1)} "
+            f"| {pulls.mean():.2f} ± {pulls.std() / len(p) ** 0.5:.2f}, spread {pulls.std():.2f} |"
+        )
 
 
 def lhco(folder: Path, seeds: str = "5") -> None:

@@ -12,9 +12,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
-from pipeline_checks import pull, written
-
-import bumpscope as bs
+from pipeline_checks import tabulate, written
 
 EVENTS, MASS, WIDTH = 30_000, 800.0, 0.03
 W, Z, HIGGS, TOP = (80.4, 3), (91.2, 3), (125, 5), (173, 12)
@@ -192,30 +190,10 @@ def mixture_analysis(
 
 
 def main(folder: Path, runs: str = "100", hidden: str = "0", *names: str) -> None:
-    names = names or tuple(MIXTURES)
-    found: dict[str, list[tuple[float, ...]]] = {}
-    for seed in range(int(runs)):
-        name = names[seed % len(names)]
-        result = bs.run(mixture_analysis(folder, name, seed, hidden=int(hidden)))
-        search, selection = result.search, result.selection
-        row = search.global_p, search.global_z, search.local_z, result.baseline.local_z
-        row += selection.gain, not result.passed, result.baseline.global_p
-        row += (pull(search, MASS, WIDTH),)
-        print(name, seed, f"{search.mass:.0f}", *np.round(row, 3), file=sys.stderr, flush=True)
-        for key in (name, "all"):
-            found.setdefault(key, []).append(row)
-    print(
-        "| Mixture | Runs | p < 0.1 | p < 0.01 | Greatest global Z | Mean local Z | Without cuts "
-        "| Expected gain | Check fails | p < 0.1 without cuts | Pull at 800 |"
-    )
-    for name in [*names, "all"]:
-        p, global_z, local_z, baseline, gain, failed, baseline_p, pulls = np.transpose(found[name])
-        print(
-            f"| {name} | {len(p)} | {np.sum(p < 0.1)} | {np.sum(p < 0.01)} | {global_z.max():.1f} "
-            f"| {local_z.mean():.1f} | {baseline.mean():.1f} | {gain.mean():.2f} "
-            f"| {failed.sum():.0f} | {np.sum(baseline_p < 0.1)} "
-            f"| {pulls.mean():.2f} ± {pulls.std() / len(p) ** 0.5:.2f}, spread {pulls.std():.2f} |"
-        )
+    def analysis(name: str, seed: int) -> dict:
+        return mixture_analysis(folder, name, seed, hidden=int(hidden))
+
+    tabulate(analysis, names or tuple(MIXTURES), int(runs), MASS, WIDTH)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import re
+import sys
 import tomllib
 from dataclasses import is_dataclass
 from pathlib import Path
@@ -8,16 +9,23 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import uproot
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
 import bumpscope as bs
-from bumpscope.pipeline.events.normalisation import Loader
+from bumpscope.cli.main import main
+from bumpscope.pipeline.events.normalisation import load
 from bumpscope.pipeline.runner import Pipeline
 from bumpscope.pipeline.settings.analysis_file import settings_of
 from bumpscope.pipeline.settings.shapes import check_shapes
 from bumpscope.pipeline.store import Store
 
+QUICK = """
+skip = ["construct", "rank"]
+classifier = {folds = 2, width = 8, depth = 1, steps = 25}
+histogram = {range = [1200, 4000]}
+"""
 OBJECTS = 'objects = ["j1", "j2"]'
 SIGNAL = 'signal = "signal.parquet"'
 QCD = "[background.qcd]\nfiles = 'background.parquet'\n"
@@ -145,7 +153,8 @@ def test_default_features_are_the_kinematics_and_what_every_file_has(analysis, t
 
 
 def read(settings):
-    return Loader(Pipeline.checked(settings).inputs, Store(None), None).load()[0]
+    pipeline = Pipeline.checked(settings)
+    return load(pipeline.inputs, Store(None), pipeline.settings)[0]
 
 
 def test_objects_can_be_defined_from_the_lists_of_a_root_file(tmp_path):
@@ -172,6 +181,29 @@ def test_objects_can_be_defined_from_the_lists_of_a_root_file(tmp_path):
     settings |= {"define": {"both": "j1_j2_mass > 0"} | soft, "features": {}}
     assert read(settings)["data"].mass == pytest.approx([(2 * 30 * 9 * (np.cosh(1) - 1)) ** 0.5])
     assert not {"j1_phi", "j1_mass"} & set(Pipeline.checked(settings).inputs.features)
+
+
+def test_every_list_of_an_object_is_a_feature_and_a_constant_is_none(tables):
+    def nano(table):
+        jets = {
+            f"FatJet_{part}": np.transpose([table[f"j1_{part}"], table[f"j2_{part}"]]).tolist()
+            for part in ("pt", "eta", "phi", "mass", "tau21")
+        }
+        return pa.table(jets | {"nFatJet": np.full(len(table), 2)})
+
+    settings = tomllib.loads(QUICK) | {"define": {"j1": "FatJet[0]", "j2": "FatJet[1]"}}
+    settings["events"] = {"data": nano(tables["data"][:3000]), "signal": nano(tables["signal"])}
+    settings["events"]["objects"] = ["j1", "j2"]
+    selection = Pipeline.checked(settings).select()[2]
+    assert {"j1_tau21", "j2_tau21"} < set(selection.features)
+    assert selection.left_out == {"nFatJet": "it is constant"}
+
+
+def test_a_check_names_the_extra_that_is_missing(analysis, monkeypatch):
+    monkeypatch.setitem(sys.modules, "jax", None)
+    checked = CliRunner().invoke(main, ["run", str(analysis()), "--check"])
+    assert checked.exit_code
+    assert "bumpscope[ml]" in checked.stderr
 
 
 def test_objects_may_be_numbered_as_in_cms_open_data(tmp_path):

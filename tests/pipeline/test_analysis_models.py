@@ -177,6 +177,28 @@ def test_the_simulated_background_is_the_template_of_each_category(written):
     assert result.passed
 
 
+def test_a_template_may_have_negative_weights_and_is_compared_with_the_data(written):
+    rng = np.random.default_rng(6)
+    simulated = events(50 + rng.exponential(25, 20_000), 0.1, rng)
+    simulated = simulated.append_column("weight", [rng.choice([-1.0, 1], 20_000, p=[0.15, 0.85])])
+    change = 'mass = "m"', 'mass = "m"\nbackground = "background.parquet"'
+    tables = {"data": [events(50 + rng.exponential(25, 12_000), 0, rng)], "background": [simulated]}
+    result = bs.run(written("width = 0.02\ntemplate = true", change, COARSE, **tables))
+    assert result.selection.categories[0].background.sums.min() < 0
+    assert result.search.global_p > 0.001
+
+    # The simulation's x is off by 0.1, and by nothing else.
+    shapes = result.selection.comparisons["x"]
+    for shares, shift in zip(shapes.shares, (0.1, 0), strict=True):
+        assert shares == pytest.approx(np.diff(stats.norm.cdf(shapes.edges, shift)), abs=0.01)
+    (table,) = [each for each in result.summary().tables if "simulation" in each.title]
+    assert [(name, float(p) < 0.01) for name, _, p in table.rows] == [
+        ("x", True),
+        ("the score", True),
+    ]
+    assert result.plot(kind="simulation_2").has_data()
+
+
 def test_automatic_bins_lose_nothing_against_far_finer_ones(written):
     rng = np.random.default_rng(4)
     tables = {
@@ -240,7 +262,7 @@ def test_the_plots_carry_the_labels_of_the_file(written, tmp_path):
         ('width = "0.02 - m / 5000"', "at the mass 100"),
         ("width = {2 = 0.01}", "a table by category"),
         ("low_tail = [1.5]", "low_tail must be [alpha, n]"),
-        ("low_tail = [1.5, 0.5]", "[search]"),
+        ('low_tail = [1.5, "-m"]', "[search]"),
         ("low_tail = [1, 3]\nnatural_width = 0.02", "not both"),
         ("phase = 1", "needs a natural width"),
         ('shape = "simulated"\nwidth = 0.1', "takes no width"),

@@ -4,33 +4,36 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pipeline_discrete import features
 from scipy import stats
 from sklearn.linear_model import QuantileRegressor
 
 import bumpscope as bs
 from bumpscope.features.fourvectors.objects import Objects
+from bumpscope.features.inputs.table import with_nan
 from bumpscope.features.models.network import Network
 from bumpscope.pipeline.cuts import classification
 from bumpscope.pipeline.cuts.choice import NO_CUT, CutChoice
-from bumpscope.pipeline.cuts.selecting import Axis, select
+from bumpscope.pipeline.cuts.selecting import select
 from bumpscope.pipeline.decorrelation.features import Decorrelation, decorrelate, follows_the_mass
 from bumpscope.pipeline.decorrelation.matching import matched_weights
 from bumpscope.pipeline.decorrelation.scaling import PowerScaling, candidate_scalings
 from bumpscope.pipeline.decorrelation.thresholds import Thresholds
-from bumpscope.pipeline.decorrelation.trend import quantile_trend
+from bumpscope.pipeline.decorrelation.trend import median_trend
 from bumpscope.pipeline.events.normalisation import Simulation
 from bumpscope.pipeline.events.reading import Recipe
 from bumpscope.pipeline.events.samples import EventSet, samples_of
+from bumpscope.pipeline.events.spectra import axis_of
 from bumpscope.pipeline.sculpting import judge_sculpting
 from bumpscope.pipeline.settings.tables import CutSettings
 
 SPAN = (1000.0, 4000.0)
-BINS = Axis(np.linspace(*SPAN, 61))
+EDGES = np.linspace(*SPAN, 61)
 AS_IT_IS = Decorrelation(("x",), None, {"x": PowerScaling()}, {}, {})
 
 
 def events(mass, values):
-    return EventSet(mass, np.ones(len(mass)), np.zeros(len(mass)), np.float32([values]))
+    return EventSet(mass, np.ones(len(mass)), np.zeros(len(mass)), np.float32([values]), 0 * mass)
 
 
 def falling(count, rng):
@@ -50,12 +53,12 @@ def selected(sets, score=lambda each: each.values[0], efficiency=0.1, decorrelat
             return score(events) + super().log_odds(events)
 
     return select(
-        samples_of(sets, ["x"], SPAN),
+        samples := samples_of(sets, ["x"], SPAN),
         Simulation(),
         Recipe({}, Objects(()), "m", None, ("x",)),
         Known(AS_IT_IS, (), 0),
         CutSettings(efficiency, decorrelate=decorrelate),
-        BINS,
+        axis_of(samples, EDGES),
     )
 
 
@@ -72,18 +75,19 @@ def test_the_trend_agrees_with_linear_programming():
     values = 3 * np.log(mass) + (mass / 2000) * rng.normal(size=1500)
     weights = rng.uniform(0.5, 2, 1500)
     powers = np.vander(np.log(mass / 2000), 4)[:, :3]
-    exact = QuantileRegressor(quantile=0.8, alpha=0).fit(powers, values, weights).predict(powers)
-    ours = quantile_trend(mass, values, weights, SPAN, above=0.2)(mass)
+    exact = QuantileRegressor(quantile=0.5, alpha=0).fit(powers, values, weights).predict(powers)
+    ours = median_trend(mass, values, weights, SPAN)(mass)
     assert np.abs(ours - exact).mean() < 0.03
 
 
-@given(st.floats(0.02, 0.6), st.floats(-30, 30), st.floats(1e-6, 1e6), st.booleans())
-def test_the_trend_keeps_its_share_at_low_and_high_mass(above, slope, unit, negative):
+@given(st.floats(0.02, 0.6), st.floats(-5, 5), st.floats(1e-6, 1e6), st.booleans())
+def test_a_threshold_keeps_its_share_at_low_and_high_mass(above, slope, unit, negative):
     rng = np.random.default_rng(0)
     mass = falling(8000, rng).mass
     values = unit * (slope * np.log(mass) + rng.standard_t(3, len(mass)))
     weights = np.where(negative & (rng.random(len(mass)) < 0.1), -1.0, 1.0)
-    passing = values > quantile_trend(mass, values, weights, SPAN, above)(mass)
+    sample = replace(events(mass, values), weights=weights)
+    passing = Thresholds.fitted(values, sample, SPAN, [above], 7)(values, mass) > 1 - above
     for part in (mass < 1300, mass > 1800):
         error = np.sqrt(above / part.sum())
         assert np.average(passing[part], weights=weights[part]) == pytest.approx(
@@ -91,36 +95,37 @@ def test_the_trend_keeps_its_share_at_low_and_high_mass(above, slope, unit, nega
         )
 
 
-def test_thinning_is_independent_of_a_toy_made_with_seed_zero():
-    values = np.random.default_rng(0).random(200_000)
-    mass = np.geomspace(*SPAN, len(values))
-    median = quantile_trend(mass, values, np.ones(len(values)), SPAN)(mass)
-    assert np.abs(median - 0.5).max() < 0.03
+def test_a_threshold_follows_a_wave_that_a_cubic_cannot():
+    sample = falling(100_000, np.random.default_rng(0))
+    wave = 0.3 * np.sin(8 * np.log(sample.mass))
+    values = sample.values[0] + wave
+    for degree, follows in ((3, False), (7, True)):
+        fitted = Thresholds.fitted(values, sample, SPAN, [0.1], degree)
+        found = np.interp(fitted.curves[-1](sample.mass), fitted.levels, fitted.knots)
+        assert (np.std(found - wave) < 0.03) == follows
 
 
-def test_the_degree_rises_only_where_a_cubic_fails():
+def test_the_share_that_passes_has_no_kink_where_a_cut_crosses_the_values_of_a_count():
     rng = np.random.default_rng(0)
-    mass = falling(20_000, rng).mass
-    noise, weights = rng.normal(size=len(mass)), np.ones(len(mass))
-    assert len(quantile_trend(mass, noise + mass / 1000, weights, SPAN, 0.1, 7).coefficients) == 4
-    wave = 0.3 * np.sin(8 * np.log(mass))
-    found = quantile_trend(mass, noise + wave, weights, SPAN, 0.1, 7)(mass)
-    assert np.std(found - wave) < 0.06
+    sample = falling(500_000, rng)
+    values = rng.poisson((sample.mass / 1500) ** 2) + 1e-9 * rng.random(len(sample))
+    scores = Thresholds.fitted(values, sample, SPAN, [0.1], 7)(values, sample.mass)
+    totals, passing = (np.histogram(e, EDGES)[0] for e in (sample.mass, sample.mass[scores > 0.9]))
+    assert stats.chi2.sf(np.sum((passing - 0.1 * totals) ** 2 / (0.09 * totals)), 60) > 0.001
 
 
 def test_a_rescaled_feature_has_one_distribution_at_every_mass():
     rng = np.random.default_rng(0)
-    mass = falling(20_000, rng).mass
-    weights = np.ones(len(mass))
+    mass = (sample := falling(20_000, rng)).mass
     for values in (mass * rng.uniform(0.2, 0.5, len(mass)), mass**2 * rng.normal(size=len(mass))):
-        scalings = candidate_scalings(values, mass, weights, SPAN)
+        scalings = candidate_scalings(values, sample, SPAN)
         scaled = scalings[0](values, mass)
         for each in scalings:
             assert each.inverse(each(values, mass), mass) == pytest.approx(values)
         assert stats.ks_2samp(values[mass < 1200], values[mass > 2000]).pvalue < 1e-20
         assert stats.ks_2samp(scaled[mass < 1200], scaled[mass > 2000]).pvalue > 0.01
         assert not follows_the_mass(values, mass)
-    (for_counts,) = candidate_scalings(rng.poisson(mass / 500), mass, weights, SPAN)
+    (for_counts,) = candidate_scalings(rng.poisson(mass / 500), sample, SPAN)
     assert for_counts.power == 0
     assert follows_the_mass(np.sin(mass / 300), mass)
     assert not follows_the_mass(np.zeros(len(mass)), mass)
@@ -244,32 +249,57 @@ def test_a_component_of_fixed_mass_is_held_still(share, power):
     assert decorrelate(samples_of(sets, ["x"], SPAN), ["x"]).scalings["x"].power == power
 
 
-def test_mixed_events_foretell_the_false_peak_that_a_cut_makes():
+def test_a_component_is_held_still_in_a_logarithm_or_under_any_power():
     rng = np.random.default_rng(0)
-    sets = {"data": with_z(60_000, 0.05, rng), "signal": z_signal(2000, rng)}
-    sets = {role: events(e.mass, e.values[0] / e.mass) for role, e in sets.items()}
-    foretold = decorrelate(samples_of(sets, ["x"], SPAN), ["x"], unscaled=["x"]).false_peaks["x"]
-    selection = selected(sets, lambda each: -np.abs(each.values[0] - 91.2 / 2000), 0.05)
-    found, _ = judged(selection)
-    assert foretold.mass == pytest.approx(found.mass, rel=0.04)
-    assert 0.5 * found.local_z < foretold.z < 1.5 * found.local_z
-
-    networks = replace(
-        selection.selector.networks, decorrelation=replace(AS_IT_IS, false_peaks={"x": foretold})
-    )
-    _, check = judged(replace(selection, selector=replace(selection.selector, networks=networks)))
-    assert not check.passed
-    assert "could make a false peak" in check.summary().verdict
+    data = with_z(30_000, 0.1, rng)
+    z = np.abs(data.values[0] - 91.2) < 3
+    for values in (2 * np.log(data.values[0] / data.mass), data.values[0] / data.mass**1.5):
+        sets = {"data": events(data.mass, values), "signal": peaked(500, rng)}
+        scaled = decorrelate(samples_of(sets, ["x"], SPAN), ["x"]).scalings["x"](values, data.mass)
+        ranks = stats.rankdata(scaled) / len(scaled)
+        low, high = (np.median(ranks[z & rows]) for rows in (data.mass < 1200, data.mass > 2000))
+        assert low == pytest.approx(high, abs=0.08)
 
 
-@pytest.mark.parametrize(("narrow", "hidden", "kept"), [(0.1, 0, False), (0, 3000, True)])
-def test_a_feature_goes_if_no_scaling_is_safe_but_not_for_a_real_signal(narrow, hidden, kept):
+@pytest.mark.parametrize("hidden", [0, 200, 5000])
+def test_what_steps_with_the_mass_is_hidden_and_a_real_signal_is_no_step(hidden):
     rng = np.random.default_rng(0)
-    data = EventSet.joined([with_z(30_000, 0.1, rng, narrow), z_signal(hidden, rng)])
-    found = decorrelate(
-        samples_of({"data": data, "signal": z_signal(2000, rng)}, ["x"], SPAN), ["x"]
-    )
-    assert ("x" in found.scalings, "x" in found.left_out) == (kept, not kept)
+
+    def sample(mass, is_signal):
+        table = features(mass, is_signal, rng, 700, 1100)
+        values = with_nan(np.array([table[name] for name in names]), [-999])
+        return replace(events(mass, mass), values=np.float32(values))
+
+    names = ["pt_bin", "hard", "tagger", "working_point", "jets", "b_tags", "sometimes"]
+    signal = sample(rng.normal(2000, 80, 2000 + hidden), True)
+    data = EventSet.joined([sample(1100 * rng.random(60_000) ** -0.25, False), signal[2000:]])
+    samples = samples_of({"data": data, "signal": signal[:2000]}, names, (1250, 3600))
+    found = decorrelate(samples, names)
+    assert list(found.left_out) == ["pt_bin", "hard"]
+    assert found.gaps == {"tagger": (), "working_point": (-1,)}
+    inputs = found.inputs(samples.data)
+    assert np.isfinite(inputs["tagger"]).all()
+    assert inputs["working_point"].min() == 0
+    assert np.isnan(inputs["sometimes"]).any()
+    assert decorrelate(samples, ["hard"], unscaled=["hard"]).false_peaks["hard"].z > 4
+
+
+@pytest.mark.parametrize("peaks", [[(2000, 20)], [(2000, 160)], [(1500, 60), (2700, 110)]])
+def test_real_signals_of_any_width_and_number_make_no_flag_rough(peaks):
+    rng = np.random.default_rng(0)
+    mass = falling(40_000, rng).mass
+    hidden = [events(rng.normal(*peak, 400), np.ones(400)) for peak in peaks]
+    data = EventSet.joined([events(mass, rng.random(len(mass)) < 0.05), *hidden])
+    samples = samples_of({"data": data, "signal": peaked(500, rng)}, ["x"], SPAN)
+    assert list(decorrelate(samples, ["x"]).scalings) == ["x"]
+
+
+def test_a_step_beside_a_blinded_window_is_still_a_step():
+    rng = np.random.default_rng(0)
+    mass = falling(20_000, rng).mass
+    sets = {"data": events(mass, rng.random(len(mass)) < np.where(mass > 2300, 0.5, 0.1))}
+    samples = samples_of(sets | {"signal": peaked(500, rng)}, ["x"], SPAN, blinded=(1800, 2200))
+    assert list(decorrelate(samples, ["x"]).left_out) == ["x"]
 
 
 def test_a_strong_signal_is_neither_flattened_nor_called_sculpting():

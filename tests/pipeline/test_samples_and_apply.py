@@ -1,5 +1,6 @@
 """Samples with their own sizes, variations of the signal, and applying a selection."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -151,6 +152,38 @@ def test_a_saved_run_passes_events_through_the_same_selection(result, files, tmp
         lowered = file["events"]["score_category"].array(library="np")
     assert len(lowered) == 4000
     assert not lowered.any()
+
+
+def test_the_cut_flow_counts_each_sample(result, files):
+    light, heavy = (result.selection.apply(files[name]) for name in ("light", "heavy"))
+    passing = sum((pq.read_table(files[n])["pt"].to_numpy() > 20).sum() for n in ("light", "heavy"))
+    categories = np.r_[light["category"], heavy["category"]]
+    assert result.selection.cut_flow["signal"] == {
+        "in the files": 8000,
+        "pt > 20": passing,
+        "in the range": passing,
+        "score > 0.7": np.sum(categories > 0),
+        "score > 0.95": np.sum(categories == 1),
+    }
+    assert result.selection.cut_flow["background"]["in the files"] == 25_000
+    assert "Cut flow" in repr(result)
+
+
+@pytest.mark.filterwarnings("ignore:jsonschema.RefResolver:DeprecationWarning")
+def test_a_saved_run_is_exported_with_its_own_likelihood(result, tmp_path):
+    pyhf = pytest.importorskip("pyhf")
+    result.save(saved := tmp_path / "run.json")
+    for name in ("workspace.json", "card.txt"):
+        arguments = ["export", "run", str(saved), "-o", str(tmp_path / name)]
+        assert "700, 1100" in CliRunner().invoke(main, arguments).stderr
+        assert CliRunner().invoke(main, [*arguments, "--mass", "1100"]).exit_code == 0
+    assert (tmp_path / "card.shapes.root").exists()
+
+    unit = result.export(tmp_path / "workspace.json", 1100).unit
+    workspace = pyhf.Workspace(json.loads((tmp_path / "workspace.json").read_text()))
+    model = workspace.model()
+    limit = result.signal_limits.observed[1] / unit
+    assert pyhf.infer.hypotest(limit, workspace.data(model), model) == pytest.approx(0.05, abs=0.01)
 
 
 def test_events_in_other_units_and_old_results_are_refused(result, files):

@@ -1,5 +1,6 @@
 import json
 import shutil
+import tomllib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,11 +13,14 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from pipeline_checks import generated_analysis, lhco_analysis, pull
+from pipeline_discrete import discrete_analysis
 from pipeline_mixtures import mixture_analysis
+from scipy import stats
 
 import bumpscope as bs
 from bumpscope.cli.main import main
 from bumpscope.pipeline.example import dijets
+from bumpscope.pipeline.runner import Pipeline
 
 SKIP = 'skip = ["construct", "rank", "validate", "limits"]'
 
@@ -129,6 +133,48 @@ def test_a_real_z_in_the_background_is_no_discovery(tmp_path, name):
     assert abs(pull(empty.search, 800, 0.03)) < 3
     assert full.search.mass == pytest.approx(800, rel=0.03)
     assert full.search.local_z > max(4, full.baseline.local_z + 1)
+
+
+@pytest.mark.parametrize("kind", ["bin of pT", "the same, with correlated features"])
+def test_a_count_or_a_placeholder_leaves_the_share_that_passes_flat(tmp_path, kind):
+    settings = discrete_analysis(tmp_path, kind, 0) | {"cut": {"efficiency": 0.05}}
+    selection = Pipeline.checked(settings).select()[2]
+    shares = selection.data_shares()
+    assert stats.chi2.sf(np.sum(((shares.values - 0.05) / shares.errors) ** 2), 40) > 0.001
+    assert selection.gain > 2
+
+    selection.save(tmp_path / "cut.json")
+    passed = bs.load(tmp_path / "cut.json").apply(settings["events"]["data"])["category"]
+    assert passed.sum() == selection.spectrum.values().sum()
+
+
+def test_a_feature_that_is_unsafe_as_it_is_fails_the_check(tmp_path):
+    kept = {"features": {"unscaled": "ratio"}}
+    result = bs.run(mixture_analysis(tmp_path, "ratio", 0, 0.05) | kept)
+    foretold = result.sculpting.false_peaks["ratio"]
+    assert foretold.mass == pytest.approx(800, rel=0.04)
+    assert not result.passed
+    assert "Do not trust this search" in result.summary().verdict
+
+
+def test_the_turn_on_of_a_cut_on_pt_is_foretold_from_the_events_that_pass(analysis):
+    events = dijets(60_000, np.random.default_rng(0))
+    mass = sum(bs.features.four_vectors(events, ["j1", "j2"]).values()).mass
+    settings = tomllib.loads(analysis().read_text())
+    settings["events"] |= {
+        "data": pa.table(events).filter(events["j1_pt"] > 500),
+        "signal": dijets(2000, np.random.default_rng(1), 2000),
+        "select": ["j1_pt > 500 and j1_tau21 > 0", "j2_pt > 0.1 * j1_j2_mass"],
+    }
+    result = bs.run(settings)
+    totals = np.histogram(mass, result.selection.inclusive.edges)[0]
+    share = result.selection.turn_on.clip(max=1 - 1e-4)
+    pulls = (result.selection.inclusive.values() - share * totals) / np.sqrt(share * totals)
+    assert share[0] < 0.3
+    assert np.abs(pulls).max() < 2.5
+    assert result.baseline.background.template is not None
+    assert result.provenance.inputs == {}
+    assert result.settings["events.data"] == '["a table in memory"]'
 
 
 def test_without_a_safe_feature_all_the_data_are_searched(tmp_path):

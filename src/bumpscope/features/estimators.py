@@ -42,8 +42,8 @@ class Selector(SelectorMixin, BaseEstimator):
         self.placeholders = placeholders
         self.random_state = random_state
 
-    def fit(self, X: TableLike, y: Any, weights: Any = None) -> Self:
-        """`weights` are event weights. Unlike `sample_weight`, 2 does not mean two events."""
+    def fit(self, X: TableLike, y: Any, sample_weight: Any = None, *, weights: Any = None) -> Self:
+        """`sample_weight`, or `weights`, are event weights: 2 is one event that counts double."""
         values, y = validate_data(self, X, y, ensure_all_finite="allow-nan", ensure_min_samples=2)
         check_classification_targets(y)
         classes, index = np.unique(y, return_inverse=True)
@@ -54,7 +54,7 @@ class Selector(SelectorMixin, BaseEstimator):
         self.ranking_ = rank(
             dict(zip(names, values.T, strict=True)),
             index,
-            weights,
+            _weights(sample_weight, weights),
             self.method,
             _seed(self.random_state),
             max_features=self.k,
@@ -102,9 +102,10 @@ class Constructor(TransformerMixin, BaseEstimator):
         self.placeholders = placeholders
         self.random_state = random_state
 
-    def fit(self, X: TableLike, y: Any, weights: Any = None) -> Self:
+    def fit(self, X: TableLike, y: Any, sample_weight: Any = None, *, weights: Any = None) -> Self:
         settings = self.get_params()
         rng = _seed(settings.pop("random_state"))
+        weights = _weights(sample_weight, weights)
         self.construction_ = construct(X, y, weights=weights, compare=False, rng=rng, **settings)
         return self
 
@@ -115,6 +116,12 @@ class Constructor(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
         return np.array(["constructed"], dtype=object)
+
+
+def _weights(sample_weight: Any, weights: Any) -> Any:
+    if sample_weight is not None and weights is not None:
+        raise InputError("give sample_weight or weights, which are the same, but not both")
+    return weights if sample_weight is None else sample_weight
 
 
 def _seed(random_state: Any) -> int:

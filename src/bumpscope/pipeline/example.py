@@ -40,7 +40,11 @@ width = {WIDTH}
 
 
 def write_example(folder: str | PathLike[str]) -> Path:
-    """Write generated events and their analysis into a folder. Gives the TOML file's path."""
+    """Write generated events and their analysis into a folder. Gives the TOML file's path.
+
+    >>> write_example("example").name
+    'analysis.toml'
+    """
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from bumpscope.errors import InputError
 from bumpscope.features.construction.result import Construction
 from bumpscope.features.ranking.result import Ranking
 from bumpscope.inference.limits_result import Limits
+from bumpscope.io.export.result import Export
+from bumpscope.io.sources import PathName
 from bumpscope.measurement.result import Measurement
-from bumpscope.pipeline.sculpting import Sculpting
+from bumpscope.pipeline.fits import Problem, systematics_of
+from bumpscope.pipeline.sculpting import CLEAR_Z, Sculpting
 from bumpscope.pipeline.selection import Selection
+from bumpscope.pipeline.settings.tables import LimitSettings, SearchSettings
 from bumpscope.result import Result
 from bumpscope.scan.search_result import Search
 from bumpscope.studies.validation_result import Validation
 from bumpscope.style import PlotStyle
 from bumpscope.summary import Summary, Table
 
-# 3σ.
-_SIGNIFICANT_P = 0.00135
 _SELECTED = "These are on the selected events, or σ × A × ε. "
 
 
@@ -59,6 +66,31 @@ class AnalysisRun(Result):
     def passed(self) -> bool:
         """Whether the checks of the cut and of the background passed, as far as they ran."""
         return not self._failed_validations() and (not self.sculpting or self.sculpting.passed)
+
+    def export(self, path: PathName, mass: float | None = None) -> Export:
+        """Write the likelihood behind `signal_limits`, for the simulated signal nearest to `mass`.
+
+        A path that ends in .json gets a pyhf workspace, and any other a Combine datacard. The
+        signal's yield is that of the selected events.
+        """
+        from bumpscope import export_combine, export_pyhf
+
+        signals = self.selection.selected_signals
+        if not signals or (mass is None and len(signals) > 1):
+            masses = ", ".join(f"{each.mass:g}" for each in signals) or "none"
+            raise InputError(f"give the mass of a simulated signal that passes the cuts: {masses}")
+        search = self._table("search", ["background", "template", "known"])
+        problem = Problem.categories(self.selection, SearchSettings(shape="simulated", **search))
+        limits = LimitSettings(**self._table("limits", vars(LimitSettings())))
+        nearest = np.argmin([abs(each.mass - (mass or 0)) for each in signals])
+        options: dict[str, Any] = problem.model() | {"systematics": systematics_of(signals, limits)}
+        write = export_pyhf if Path(path).suffix.lower() == ".json" else export_combine
+        return write(
+            path, problem.spectra, problem.signal()[nearest], shares=problem.shares, **options
+        )
+
+    def _table(self, name: str, keys: Iterable[str]) -> dict[str, Any]:
+        return {k: json.loads(text) for k in keys if (text := self.settings.get(f"{name}.{k}"))}
 
     def summary(self) -> Summary:
         found, selection = self.search.summary(), self.selection.summary()
@@ -111,8 +143,8 @@ class AnalysisRun(Result):
         baseline, selected = self.baseline, self.search
         where = f"{baseline.mass:.5g} {self.selection.spectrum.unit}".strip()
         low, high = baseline.interval
-        is_kept = selected.global_p < _SIGNIFICANT_P and low <= selected.mass <= high
-        if baseline.global_p < _SIGNIFICANT_P and not is_kept:
+        is_kept = selected.global_z > CLEAR_Z and low <= selected.mass <= high
+        if baseline.global_z > CLEAR_Z and not is_kept:
             return (
                 f"Without the classifier: {baseline.summary().verdict} The cuts weaken or remove "
                 f"it, so it may be unlike the simulated signal. With the classifier: {found}"

@@ -5,42 +5,48 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+import bumpscope
 from bumpscope.background.vetoes import in_veto
-from bumpscope.errors import InputError
+from bumpscope.errors import InputError, needs_extra
 from bumpscope.features.construction.result import Construction
 from bumpscope.features.models.network import Network
-from bumpscope.features.ranking.rank import Plan
 from bumpscope.features.ranking.result import Ranking
-from bumpscope.inference.limits_result import Limits
 from bumpscope.io.results.provenance import record
 from bumpscope.io.sources import PathName, naming
+from bumpscope.likelihood.channels import Channels
+from bumpscope.likelihood.grid import ladder
 from bumpscope.pipeline import fits
 from bumpscope.pipeline.cuts.classification import construct_feature, rank_inputs, train_safely
-from bumpscope.pipeline.cuts.selecting import Axis, select
+from bumpscope.pipeline.cuts.selecting import select
 from bumpscope.pipeline.decorrelation.features import decorrelate
 from bumpscope.pipeline.events.inputs import Inputs
-from bumpscope.pipeline.events.normalisation import Loader
+from bumpscope.pipeline.events.normalisation import load
 from bumpscope.pipeline.events.samples import samples_of
+from bumpscope.pipeline.events.spectra import axis_of
+from bumpscope.pipeline.fits import Problem
 from bumpscope.pipeline.result import AnalysisRun
 from bumpscope.pipeline.sculpting import judge_sculpting
 from bumpscope.pipeline.selection import Selection
-from bumpscope.pipeline.settings.analysis_file import read_settings, settings_of
+from bumpscope.pipeline.settings.analysis_file import read_toml, settings_of
 from bumpscope.pipeline.settings.shapes import check_shapes, narrowest_width, resonant_ranges
-from bumpscope.pipeline.settings.tables import Settings
+from bumpscope.pipeline.settings.tables import Settings, VariationSettings
 from bumpscope.pipeline.store import Listener, Store
-from bumpscope.scan.search_result import Search
+from bumpscope.scan.search import search
 from bumpscope.style import PlotStyle
 from bumpscope.toys.seeds import Seed, seed_of
 
 # Enough to place a p-value on either side of the check's threshold.
 _CONTROL_TOYS = 2000
+# Automatic bins are far narrower than any peak, so the ladder of widths starts from this many.
+_BINS_PER_RUNG, _FEWEST_RUNG_BINS = 4, 60
 
 
 def run(
@@ -53,10 +59,27 @@ def run(
 ) -> AnalysisRun:
     """Take events through a classifier and its cuts to a search and its limits.
 
-    `analysis` is a TOML file, or a dict of the same tables. It is checked, with the columns of
-    every file that it names, before any work starts. Finished steps are kept in the folder
+    `analysis` is a TOML file, or a dict of the same tables, in which a DataFrame or any other table
+    of events may stand for a file. It is checked, with the columns of every file that it names,
+    before any work starts. Finished steps are kept in the folder
     `steps`: by default `NAME-steps` beside the file, and nowhere for a dict or for False. `rng`
     replaces the file's seed. `on_step(name, state)` hears that a step is "kept" or "running".
+
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> data = {"m": 100 + rng.exponential(50, 5000), "x": rng.normal(0, 1, 5000)}
+    >>> signal = {"m": rng.normal(150, 4, 1000), "x": rng.normal(2, 1, 1000)}
+    >>> result = run(
+    ...     {
+    ...         "events": {"data": data, "signal": signal, "mass": "m", "inject": 100},
+    ...         "histogram": {"range": [100, 300], "bins": 50},
+    ...         "classifier": {"folds": 2, "width": 8, "steps": 50},
+    ...         "search": {"width": 0.03, "toys": 100},
+    ...         "skip": ["rank", "validate", "limits"],
+    ...     }
+    ... )
+    >>> round(result.search.mass, -1)
+    150.0
     """
     return Pipeline.checked(analysis, steps, rng, on_step).run(executor)
 
@@ -78,16 +101,17 @@ class Pipeline:
         on_step: Listener | None = None,
     ) -> Pipeline:
         """The arguments are those of `run`."""
+        with needs_extra("ml"):
+            if not find_spec("jax"):  # To import it would take seconds.
+                raise ModuleNotFoundError(name="jax")
         if not isinstance(analysis, str | PathLike | Mapping):
             raise InputError(f"expected a TOML file or a dict; got {type(analysis).__name__}")
         path = None if isinstance(analysis, Mapping) else Path(analysis)
         if path and not path.is_file():
             raise InputError(f"there is no file {path}")
         with naming(path or "the analysis"):
-            settings = (
-                settings_of(analysis)
-                if isinstance(analysis, Mapping)
-                else read_settings(Path(analysis))
+            settings = settings_of(
+                analysis if isinstance(analysis, Mapping) else read_toml(Path(analysis))
             )
             check_shapes(settings)
             inputs = Inputs.opened(settings, path.parent if path else Path())
@@ -101,27 +125,39 @@ class Pipeline:
     def run(self, executor: Executor | None = None) -> AnalysisRun:
         settings, step = self.settings, self.store.step
         construction, ranking, selection = self.select()
-        toys, seed, skip = settings.search.toys, settings.seed, settings.skip
-        problems = fits.Problems(selection, settings)
-        together = problems.categories()
+        given, seed = settings.search, settings.seed
+        has_width = given.width or given.sigma or given.shape == "simulated"
+        if settings.histogram.bins == "auto" and not has_width:
+            edges = selection.inclusive.edges
+            merged = int(np.clip(len(edges) // _FEWEST_RUNG_BINS, 1, _BINS_PER_RUNG))
+            given = replace(given, width=tuple(ladder(Channels([edges[::merged]]))))
+        together = Problem.categories(selection, given)
 
-        def search(name: str, problem: fits.Problem, toys: int) -> Search:
-            return step(name, fits.search_spectra, problem, toys, seed, executor)
+        def scan(name: str, analysis: Any, problem: Problem, toys: int, **more: Any) -> Any:
+            more |= {"toys": toys, "rng": seed, "executor": executor}
+            return step(name, fits.scan, analysis, problem, more)
 
-        study = settings.validate.toys, seed, executor
-        validations = [
-            step("validate", fits.validate_spectrum, problems.categories([index + 1]), *study)
-            for index in range(len(selection.categories) * ("validate" not in skip))
-        ]
-        found = baseline = search("search", together, toys)
-        sculpting = None
+        validations = []
+        for number in () if "validate" in settings.skip else together.numbers:
+            problem, toys = Problem.categories(selection, given, number), settings.validate.toys
+            validations.append(scan("validate", bumpscope.validate, problem, toys, smooth=True))
+        found = baseline = scan("search", search, together, given.toys)
+        sculpting = limits = signal_limits = None
         if selection.cuts:
-            control = search("sculpting", problems.control(), _CONTROL_TOYS)
+            control = scan("sculpting", search, Problem.control(selection, given), _CONTROL_TOYS)
             sculpting = judge_sculpting(selection, control, found)
-            baseline = search("baseline", problems.baseline(), toys)
-        limits, signal_limits = (
-            (None, None) if "limits" in skip else self._limits(selection, together)
-        )
+            uncut = Problem.merged(selection, given, selection.inclusive)
+            baseline = scan("baseline", search, uncut, given.toys)
+        if "limits" not in settings.skip:
+            limits = step(
+                "limits", fits.set_limits, together, selection.signals, settings.limits, True
+            )
+            own = Problem.categories(selection, given.with_simulated_shapes())
+            if not in_veto(own.spectra, np.array(list(own.simulated))).all():
+                signals = selection.selected_signals
+                signal_limits = step(
+                    "signal-limits", fits.set_limits, own, signals, settings.limits, False
+                )
         measurement = None
         if settings.measure.peaks:
             measurement = step("measure", fits.measure_peaks, together, settings.measure)
@@ -137,17 +173,14 @@ class Pipeline:
             signal_limits=signal_limits,
             pseudo=not settings.events.data,
             injected=settings.events.inject,
-            settings=dict(_flattened(asdict(settings))),
+            settings=dict(_flattened(settings)),
             notes=self.inputs.notes,
             seed=seed,
             further_validations=tuple(validations[1:]),
             measurement=measurement,
             style=settings.plots.updated(PlotStyle(luminosity=settings.limits.luminosity)),
         )
-        blinded = self.inputs.blinded_paths()
-        checksums = {
-            str(p): self.store.checksum(p) for p in self.inputs.paths() if p not in blinded
-        }
+        checksums = {str(path): self.store.checksum(path) for path in self.inputs.paths(False)}
         return result.with_provenance(replace(record(), inputs=checksums))
 
     def select(self) -> tuple[Construction | None, Ranking | None, Selection]:
@@ -155,7 +188,7 @@ class Pipeline:
         settings, inputs, step = self.settings, self.inputs, self.store.step
         events, features, binning = settings.events, settings.features, settings.histogram
         recipe, seed, matched = inputs.recipe, settings.seed, settings.cut.decorrelate
-        sets, simulation = Loader(inputs, self.store, settings.limits.luminosity).load()
+        sets, simulation = load(inputs, self.store, settings)
         injection = events.inject, events.inject_mass, seed
         apart = binning.blinded, resonant_ranges(settings.search)
         samples = samples_of(sets, recipe.columns, binning.span, *injection, *apart)
@@ -171,8 +204,9 @@ class Pipeline:
         sizes = settings.classifier
         network = Network(sizes.width, sizes.depth, sizes.steps)
         if "rank" not in settings.skip and scaled.scalings:
-            plan = Plan(features.method, network=network)
-            ranking = step("rank", rank_inputs, samples, scaled, matched, plan, seed)
+            ranking = step(
+                "rank", rank_inputs, samples, scaled, matched, features.method, network, seed
+            )
             if features.use != "all":
                 use = features.use
                 scaled = scaled.only(ranking.order[:use] if isinstance(use, int) else ranking.best)
@@ -181,22 +215,21 @@ class Pipeline:
         )
         label, unit = inputs.axis_title()
         edges = binning.edges(narrowest_width(settings, samples.signal_width))
-        axis = Axis(edges, label, binning.unit or unit, settings.search.vetoes)
+        axis = axis_of(samples, edges, label, binning.unit or unit, settings.search.vetoes)
         selection = step("cut", select, samples, simulation, recipe, networks, settings.cut, axis)
         return construction, ranking, selection
 
-    def _limits(self, selection: Selection, problem: fits.Problem) -> tuple[Limits, Limits | None]:
-        step, given = self.store.step, self.settings.limits
-        limits = step("limits", fits.scanned_limits, problem, selection.signals, given)
-        signals = selection.selected_signals
-        if in_veto(problem.spectra, np.array([each.mass for each in signals])).all():
-            return limits, None
-        return limits, step("signal-limits", fits.signal_limits, problem, signals, given)
 
-
-def _flattened(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for name, value in tables.items():
-        if isinstance(value, Mapping):
+def _flattened(table: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in (table if isinstance(table, Mapping) else vars(table)).items():
+        if isinstance(value, Mapping) or is_dataclass(value):
             yield from _flattened(value, f"{prefix}{name}.")
         elif value not in (None, (), ""):
-            yield prefix + name, json.dumps(value, ensure_ascii=False)
+            yield f"{prefix}{name}", json.dumps(value, ensure_ascii=False, default=_shown)
+
+
+def _shown(value: object) -> object:
+    """No events of a table in memory go into a result."""
+    if isinstance(value, VariationSettings):
+        return vars(value)
+    return str(value) if isinstance(value, PathLike) else "a table in memory"

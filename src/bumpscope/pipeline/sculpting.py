@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bumpscope.pipeline.decorrelation.mixing import HARMLESS_Z, FalsePeak
+from bumpscope.pipeline.decorrelation.features import HARMLESS_Z, FalsePeak
 from bumpscope.pipeline.selection import Selection
 from bumpscope.result import Result
 from bumpscope.scan.search_result import Excess, Search
 from bumpscope.summary import Summary, with_error
 
 _SIGNIFICANT_P = 0.01
-_CLEAR_Z = 3.0
+CLEAR_Z = 3.0
 # A large simulation shows up wiggles that the data could never feel.
 _HARMLESS_Z = 0.5
 # The background fit follows a slow drift of the efficiency, but not one beyond this factor.
@@ -30,7 +30,7 @@ class Sculpting(Result):
     peak that matters. A real signal would put `leak` events into its greatest excess, and what is
     left would look like `fake_z` sigma in a sample of the selected data's size.
 
-    A third check mixes the data's events. `false_peaks` has the features that fail it.
+    `false_peaks` has the features that the user has kept as they are, though they are unsafe so.
     """
 
     passed: bool
@@ -54,8 +54,7 @@ class Sculpting(Result):
         elif self.false_peaks:
             name, peak = max(self.false_peaks.items(), key=lambda each: each[1].z)
             verdict = (
-                f"A narrow part of the background slides through {name} as the mass rises, and a "
-                f"cut on it could make a false peak of {peak.z:.1f}σ at {peak.mass:.4g}."
+                f"A cut on {name} could make a false peak of {peak.z:.1f}σ at {peak.mass:.4g}."
             )
         elif not self.flat:
             verdict = f"The cut bends the spectrum: the share of {events} is {ratios}."
@@ -81,7 +80,7 @@ def judge_sculpting(selection: Selection, control: Search, selected: Search) -> 
     under = [each for each in excesses if each.interval[0] <= control.mass <= each.interval[1]]
     leak, unexplained, least = 0.0, control.local_z, 0.0
     if under:
-        leak, least = selection.leak * under[0].events, _CLEAR_Z
+        leak, least = selection.leak * under[0].events, CLEAR_Z
         error = math.hypot(control.error, selection.leak * under[0].error)
         unexplained = max(control.events - leak, 0) / error
     entries = selection.spectra[0].counts().sum() / max(selection.controls[0].counts().sum(), 1)
@@ -90,8 +89,8 @@ def judge_sculpting(selection: Selection, control: Search, selected: Search) -> 
 
     shares, target = selection.control_shares(), selection.control_efficiency
     beyond = np.maximum(shares.values - _DRIFT * target, target / _DRIFT - shares.values)
-    bent = beyond > _CLEAR_Z * shares.errors
-    for low, high in (each.interval for each in excesses if each.local_z > _CLEAR_Z):
+    bent = beyond > CLEAR_Z * shares.errors
+    for low, high in (each.interval for each in excesses if each.local_z > CLEAR_Z):
         bent &= (shares.high <= low) | (shares.low >= high)
     foretold = {name: peak for name, peak in selection.false_peaks.items() if peak.z >= HARMLESS_Z}
     return Sculpting(

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import chdtrc
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
@@ -16,7 +17,7 @@ from bumpscope.io.events.tables.stream import open_tables
 from bumpscope.io.sources import Sources, find_sources, naming
 from bumpscope.pipeline.cuts.choice import CLEAR_GAIN, FEWEST_DATA, FEWEST_SIMULATED
 from bumpscope.pipeline.cuts.trained import TrainedCut, joined
-from bumpscope.pipeline.decorrelation.mixing import FalsePeak
+from bumpscope.pipeline.decorrelation.features import FalsePeak
 from bumpscope.pipeline.decorrelation.scaling import MedianScaling
 from bumpscope.pipeline.events.spectra import Shares, shares
 from bumpscope.result import Result
@@ -97,6 +98,10 @@ class Selection(Result):
     `trial_gains` are those of single cuts at `trial_efficiencies`, and `category_gains` the best
     with 1, 2, … categories, where the cuts were chosen. The `resonant` ranges are vetoed or hold
     known peaks, which may pass more or less often than the rest of the background.
+
+    `turn_on` is the share of each bin that passes the cuts on momenta in `select`, if they take
+    any. `cut_flow` has each sample's number of events after each cut. `comparisons` have the
+    simulated background and then the data, in each feature and in the score.
     """
 
     spectrum: Spectrum
@@ -119,6 +124,9 @@ class Selection(Result):
     aucs: dict[str, Estimate] = field(default_factory=dict)
     selector: TrainedCut | None = None
     resonant: tuple[tuple[float, float], ...] = ()
+    turn_on: FloatArray | None = None
+    cut_flow: dict[str, dict[str, int]] = field(default_factory=dict)
+    comparisons: dict[str, Shapes] = field(default_factory=dict)
 
     @property
     def spectra(self) -> list[Spectrum]:
@@ -158,7 +166,7 @@ class Selection(Result):
 
     @property
     def false_peaks(self) -> dict[str, FalsePeak]:
-        """What mixed events foretell of a cut on each feature."""
+        """What a cut could make of the features that the user has kept unscaled."""
         return self.selector.networks.decorrelation.false_peaks if self.selector else {}
 
     @property
@@ -209,10 +217,13 @@ class Selection(Result):
         kept, total = (each.values().sum() for each in (self.spectrum, self.inclusive))
         facts = {"features": ", ".join(self.features) or "none"}
         if self.selector and self.decorrelated:
-            for name, scaling in self.selector.networks.decorrelation.scalings.items():
+            inputs = self.selector.networks.decorrelation
+            for name, scaling in inputs.scalings.items():
                 if not isinstance(scaling, MedianScaling):
                     key = f"taken {scaling.describe()}"
                     facts[key] = f"{facts[key]}, {name}" if key in facts else name
+            if inputs.gaps:
+                facts["drawn at random where missing"] = ", ".join(inputs.gaps)
         facts["AUC at like mass"] = self.auc.describe()
         facts |= {f"AUC against {n}": e.describe() for n, e in self.aucs.items()}
         facts["selected"] = f"{kept:,.0f} of {total:,.0f} events"
@@ -226,6 +237,15 @@ class Selection(Result):
         if max(signal.width for signal in self.signals) > _BROAD:
             notes.append("the signal is broad; if it mixes several masses, give signal_mass")
         tables = [self._categories()] if self.categories and self.cuts else []
+        if self.turn_on is not None:
+            facts["cuts on momenta"] = f"keep as little as {self.turn_on.min():.0%} of a bin"
+        if self.cut_flow:
+            steps = dict.fromkeys(step for counts in self.cut_flow.values() for step in counts)
+            flows = self.cut_flow.values()
+            rows = [(s, *(f"{e[s]:,}" if s in e else "" for e in flows)) for s in steps]
+            tables.append(Table("Cut flow, in unweighted events", ("cut", *self.cut_flow), rows))
+        if rows := [(name, *_agreement(each)) for name, each in self.comparisons.items()]:
+            tables.append(Table("Data against simulation", ("shape of", "χ² / ndf", "p"), rows))
         return Summary("Selection", self._verdict(), facts, tables, notes)
 
     def _verdict(self) -> str:
@@ -266,3 +286,11 @@ class Selection(Result):
             for number, each in enumerate(self.categories, 1)
         ]
         return Table("Categories", ("category", "cut", "background", "signal", "data"), rows)
+
+
+def _agreement(shapes: Shapes) -> tuple[str, str]:
+    variances = np.sum(shapes.errors**2, axis=0)
+    filled = variances > 0
+    chi2 = np.sum(np.diff(shapes.shares, axis=0)[0, filled] ** 2 / variances[filled])
+    ndf = max(filled.sum() - 1, 1)
+    return f"{chi2:.1f} / {ndf}", f"{chdtrc(ndf, chi2):.2g}"

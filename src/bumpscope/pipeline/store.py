@@ -7,9 +7,10 @@ import json
 import os
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from importlib.metadata import version
 from pathlib import Path
+from types import FunctionType
 from typing import Any, ParamSpec, TypeVar
 from zipfile import BadZipFile
 
@@ -47,9 +48,6 @@ class Store:
                 f"cannot keep the steps in {self.folder}, as {nearest} is no writable folder; "
                 "name another with --steps"
             )
-
-    def without_folder(self) -> Store:
-        return replace(self, folder=None)
 
     def step(
         self,
@@ -103,6 +101,8 @@ class Store:
                 return value.item()
             case Spectrum() | Result():
                 return value.to_dict()
+            case FunctionType():
+                return value.__name__
             case Executor():
                 return None
         return {each.name: getattr(value, each.name) for each in fields(value)}

@@ -176,6 +176,10 @@ def _selection(cut: bs.Selection) -> Plots:
         "efficiency": partial(pipeline.draw_efficiency, selection=cut),
         "gain": partial(pipeline.draw_gain, selection=cut),
         "scores": partial(classes.draw_shapes, cut.scores, "Classifier's log odds, at like mass"),
+        **{
+            f"simulation_{number}": partial(pipeline.draw_comparison, shapes, name)
+            for number, (name, shapes) in enumerate(cut.comparisons.items(), 1)
+        },
     }
 
 

@@ -12,6 +12,7 @@ from bumpscope.plot.canvas import shade
 from bumpscope.plot.spectrum import label_mass_axis, shade_left_out
 
 if TYPE_CHECKING:
+    from bumpscope.features.metrics.distributions import Shapes
     from bumpscope.pipeline.selection import Selection
 
 
@@ -37,6 +38,18 @@ def draw_efficiency(ax: Axes, selection: Selection) -> None:
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     label_mass_axis(ax, inclusive)
     ax.legend(loc="upper center", ncols=2)
+
+
+def draw_comparison(shapes: Shapes, name: str, ax: Axes) -> None:
+    (simulation, data), (band, errors) = shapes.shares, shapes.errors
+    low, high = simulation - band, simulation + band
+    ax.stairs(simulation, shapes.edges, color="tab:blue", label="Simulated background")
+    ax.stairs(high, shapes.edges, baseline=low, fill=True, color="tab:blue", alpha=0.25)
+    centres = np.convolve(shapes.edges, [0.5, 0.5], "valid")
+    ax.errorbar(centres, data, errors, fmt=".", color="black", label="Data")
+    ax.set(xlabel=name, ylabel="Share of the events in each bin", xlim=shapes.edges[[0, -1]])
+    ax.set_ylim(0, 1.3 * max(shapes.shares.max(), 0.01))
+    ax.legend(loc="upper right")
 
 
 def draw_gain(ax: Axes, selection: Selection) -> None:

@@ -91,3 +91,20 @@ def onnx(saved: str, output: Path) -> Result:
 
     check_output(output)
     return export_onnx(output, load(saved))
+
+
+@command.command("run")
+@result_output()
+@click.argument("saved", type=click.Path(exists=True, dir_okay=False))
+@click.option("--mass", type=float, help="That of the simulated signal, if there are several.")
+@_output("A pyhf workspace, such as workspace.json, or a Combine datacard, such as card.txt.")
+def run(saved: str, mass: float | None, output: Path) -> Result:
+    """Write the model of what `run --save` saved, for pyhf or Combine."""
+    from bumpscope import AnalysisRun, load
+    from bumpscope.io.export.datacard import shapes_path
+
+    if not isinstance(result := load(saved), AnalysisRun):
+        raise click.UsageError(f"{saved} holds a {type(result).__name__}, and not a whole run.")
+    check_output(output)
+    check_output(shapes_path(output))
+    return result.export(output, mass)

@@ -58,7 +58,7 @@ def command(
         click.echo(f"The analysis is in order. Its features: {features}", err=True)
         click.get_current_context().exit()
     # No output can replace them any more, and their checksums must not be saved.
-    blinded = pipeline.inputs.blinded_paths()
+    blinded = pipeline.inputs.paths(blinded=True)
     kept("inputs")[:] = [path for path in kept("inputs") if path not in blinded]
     return pipeline.run()
 

@@ -16,6 +16,7 @@ from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.features.inputs.bookkeeping import weights_of
 from bumpscope.features.inputs.sample import Sample, sample_of
 from bumpscope.features.inputs.table import (
+    MOST_MASSES,
     PLACEHOLDERS,
     TableLike,
     check_count,
@@ -32,7 +33,6 @@ FORMS = ("search", "quadratic")
 OBJECTIVES = ("auc", "cross_entropy")
 MAX_OBJECTS = 12
 MAX_TERMS = 12
-_MAX_MASSES = 100
 # A formula has only a few numbers to fit.
 _MOST_TRAINING = 300_000
 
@@ -64,6 +64,12 @@ def construct(
     the columns `given`. `form="quadratic"` fits the paper's form for the highest AUC, or with
     `objective="cross_entropy"` for the paper's loss alone; with `compare` it is then set against
     the invariant mass in networks and trees.
+
+    >>> import numpy as np
+    >>> px, py, pz = np.random.default_rng(0).normal(0, 30, (3, 1000))
+    >>> table = {"l_px": px, "l_py": py, "l_pz": pz}
+    >>> construct(table, np.hypot(px, py) > 35, "l", max_terms=1).formula
+    'pT(l)'
     """
     check_choice("form", form, FORMS)
     check_choice("objective", objective, OBJECTIVES)
@@ -133,8 +139,8 @@ def _masses(table: dict[str, Any], masses: Any, sample: Sample) -> np.ndarray | 
     values = numbers(column(table, masses) if isinstance(masses, str) else masses, "masses")
     if len(values) != len(sample.truth):
         raise InputError(f"expected {len(sample.truth):,} masses, one a row; got {len(values):,}")
-    if (count := len(np.unique(values[sample.truth.is_signal]))) > _MAX_MASSES:
+    if (count := len(np.unique(values[sample.truth.is_signal]))) > MOST_MASSES:
         raise InputError(
-            f"masses must hold at most {_MAX_MASSES} nominal signal masses; got {count:,} values"
+            f"masses must hold at most {MOST_MASSES} nominal signal masses; got {count:,} values"
         )
     return values

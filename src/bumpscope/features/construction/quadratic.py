@@ -9,12 +9,9 @@ from bumpscope.features.formulas.formula import Term, significant
 from bumpscope.features.formulas.quantities import Quantity
 from bumpscope.features.fourvectors.kinematics import summed
 from bumpscope.features.inputs.sample import Sample
-from bumpscope.features.inputs.thinning import thinned
 from bumpscope.features.metrics.distributions import shapes
-from bumpscope.features.ranking.rank import Plan, rank_sample
+from bumpscope.features.ranking.rank import rank_sample
 from bumpscope.features.ranking.result import Comparison
-
-_QUADRATIC_EVENTS = 300_000
 
 
 def run(job: Job, objective: str, compare: bool) -> QuadraticConstruction:
@@ -23,9 +20,8 @@ def run(job: Job, objective: str, compare: bool) -> QuadraticConstruction:
     sample, split = job.sample, job.split
     seen = np.concatenate([split.train, split.validation])
     rng = np.random.default_rng([job.seed, 1])
-    rows, truth = thinned(sample.truth[seen], _QUADRATIC_EVENTS, rng)
-    total = summed(job.objects.read(sample.take(seen[rows]).columns, ()).values())
-    coefficients, errors = fit_quadratic(total, truth, objective, rng)
+    total = summed(job.objects.read(sample.take(seen).columns, ()).values())
+    coefficients, errors = fit_quadratic(total, sample.truth[seen], objective, rng)
     squares = [
         Term((Quantity(kind, (job.objects.names,)),) * 2) for kind in ("e", "px", "py", "pz")
     ]
@@ -66,7 +62,7 @@ def _compared(job: Job, rivals: dict[str, FloatArray]) -> dict[str, Comparison]:
     return {
         classifier: Comparison(
             {
-                name: rank_sample(sample, job.split, Plan(method, keep=(name,)), job.seed)
+                name: rank_sample(sample, job.split, job.seed, method, keep=(name,))
                 for name, sample in samples.items()
             }
         )

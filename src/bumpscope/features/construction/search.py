@@ -15,12 +15,12 @@ from bumpscope.features.formulas.formula import Term, significant
 from bumpscope.features.formulas.quantities import Quantity, vocabulary
 from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.features.inputs.sample import Sample, Truth
+from bumpscope.features.inputs.table import PLENTY
 from bumpscope.features.inputs.thinning import thinned
 from bumpscope.features.metrics.roc import area
 from bumpscope.progress import progress_bar
 
 _SEARCH_EVENTS = 8_000
-_FIT_EVENTS = 100_000
 _BEAM_WIDTH = 8
 # Products are formed among so many quantities of each dimension, which bounds their number.
 _FACTORS = 16
@@ -77,9 +77,7 @@ def search(
 ) -> list[TermSum]:
     """The best sum of each length. It is fitted on top of `offset`, a part of β·x already known."""
     base = np.array([np.ones(len(train.truth))] + ([] if offset is None else [offset]))
-    few, many = (
-        _Events.of(train, objects, base, size, rng) for size in (_SEARCH_EVENTS, _FIT_EVENTS)
-    )
+    few, many = (_Events.of(train, objects, base, size, rng) for size in (_SEARCH_EVENTS, PLENTY))
     known = vocabulary(objects.visible, objects.missing, objects.charged)
     quantities = [each for each in known if _usable(each, few)]
     if not quantities:

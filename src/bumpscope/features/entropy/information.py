@@ -85,6 +85,12 @@ def information(
 
     `order`, such as a ranking's, picks the features and the order of the steps; by default each
     step takes the feature that adds most. Being missing counts as one more value of a feature.
+
+    >>> import numpy as np
+    >>> rng, labels = np.random.default_rng(0), np.arange(1000) % 2
+    >>> table = {"noise": rng.normal(size=1000), "x": rng.normal(labels, 1)}
+    >>> information(table, labels).order
+    ('x', 'noise')
     """
     columns = columns if order is None else order
     features = features_of(table, labels, weights, columns, placeholders, signal_label)

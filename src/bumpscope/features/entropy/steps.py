@@ -14,11 +14,11 @@ from scipy.special import expit
 
 from bumpscope.arrays import FloatArray
 from bumpscope.features.inputs.sample import Sample, Truth
+from bumpscope.features.inputs.table import PLENTY
 from bumpscope.features.inputs.thinning import fixed_generator
 from bumpscope.features.metrics.binning import joint_codes, quantile_codes
 from bumpscope.features.metrics.roc import entropy_reduction
 
-_EVENTS = 100_000
 _COARSE = 8
 # A new feature is paired with this many of the first ones, and with the last one.
 _PARTNERS = 5
@@ -28,7 +28,7 @@ _NEWTON_STEPS = 10
 
 def entropy_steps(sample: Sample, order: Sequence[str] | None) -> Iterator[tuple[str, float]]:
     """Each feature and the fall in the label's entropy that it brings; by default, best first."""
-    sample = sample.take(fixed_generator().permutation(len(sample.truth))[:_EVENTS])
+    sample = sample.take(fixed_generator().permutation(len(sample.truth))[:PLENTY])
     odds = _Odds(sample.truth, np.zeros(len(sample.truth)), len(sample.truth) // 2)
     bins = int(np.clip(len(sample.truth) ** (1 / 3), 2, 255))
     left = list(sample.names if order is None else order)

@@ -67,5 +67,10 @@ def four_vectors(
     missing: str | None = None,
     placeholders: Sequence[float] = PLACEHOLDERS,
 ) -> dict[str, FourVector]:
-    """Each object by name, read as `construct` reads it: `(v["l1"] + v["l2"]).mass` is a mass."""
+    """Each object by name, read as `construct` reads it: `(v["l1"] + v["l2"]).mass` is a mass.
+
+    >>> table = {"l_px": [3.0], "l_py": [4.0], "l_pz": [0.0], "l_e": [13.0]}
+    >>> four_vectors(table, "l")["l"].mass
+    array([12.])
+    """
     return Objects(names_of(objects), missing).read(table, placeholders)

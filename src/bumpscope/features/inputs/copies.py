@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
-from bumpscope.features.inputs.table import Columns, with_nan
+from bumpscope.features.inputs.table import Columns, glance, with_nan
 
 # Copies that differ in fewer columns than this agree in at least one of so many sets of columns.
 _SETS = 3
@@ -20,7 +20,6 @@ _SETS = 3
 _COMMON = 0.05
 # The most rows that may be expected to match a given one by chance.
 _CHANCE_MATCHES = 0.03
-_MOST_VALUES = 200_000
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -55,7 +54,7 @@ def _are_copies(columns: Columns, placeholders: Sequence[float], pairs: IntArray
     agreeing, log_chance = np.zeros((2, pairs.shape[1]))
     for values in columns.values():
         first, second = with_nan(values[pairs], placeholders)
-        known = with_nan(values[:: -(-len(values) // _MOST_VALUES)], placeholders)
+        known = with_nan(glance(values), placeholders)
         common, chance = _coincidence(known)
         agreeing += (first == second) | (np.isnan(first) & np.isnan(second))
         log_chance += np.log(chance) * ((first == second) & ~np.isin(first, common))

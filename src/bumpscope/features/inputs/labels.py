@@ -65,7 +65,9 @@ def event_weights(weights: Any, is_signal: BoolArray) -> FloatArray:
         raise InputError(f"weights must be finite; row {row} has {values[row]}")
     for name, total in zip(("background", "signal"), class_sums(is_signal, values), strict=True):
         if total <= 0:
-            raise InputError(f"the {name}'s weights must have a positive sum; got {total:g}")
+            raise InputError(
+                f"the {name}'s weights must have a positive sum, above zero; got {total:g}"
+            )
     return values
 
 

@@ -15,6 +15,11 @@ TableLike = Any
 Columns = Mapping[str, np.ndarray]
 
 PLACEHOLDERS = (-999.0,)
+# So many events tell a column's distribution, or fix a few coefficients, as well as any number.
+PLENTY = 100_000
+# Fewer events tell nothing: an honest feature may separate them all by luck.
+FEWEST = 10
+MOST_MASSES = 100
 
 
 def named_columns(table: TableLike) -> dict[str, Any]:
@@ -91,6 +96,11 @@ def with_nan(values: np.ndarray, placeholders: Sequence[float]) -> FloatArray:
         missing |= values == float(placeholder)
     clean[missing] = np.nan
     return clean
+
+
+def glance(values: np.ndarray) -> np.ndarray:
+    """Plenty of the values, from all over the column."""
+    return values[:: 1 + len(values) // PLENTY]
 
 
 def names_of(names: str | Iterable[str]) -> tuple[str, ...]:

@@ -8,14 +8,13 @@ import numpy as np
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.errors import InputError
 from bumpscope.features.inputs.sample import Sample
-from bumpscope.features.inputs.table import Columns, with_nan
+from bumpscope.features.inputs.table import PLENTY, Columns, with_nan
 
 _TAIL = 0.02
 # Another signal or region stays within this factor of the training events; MeV for GeV does not.
 _MARGIN = 10
 # One or two events may lie that far out by chance.
 _LEAST_EVENTS = 3
-_MOST_EVENTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ def magnitudes_of(sample: Sample, rows: IntArray) -> dict[str, Magnitudes]:
     classes = [rows[sample.truth.is_signal[rows] == wanted] for wanted in (False, True)]
     found = {}
     for name in sample.names:
-        sizes = (_sizes(sample.values(name, members[:_MOST_EVENTS])) for members in classes)
+        sizes = (_sizes(sample.values(name, members[:PLENTY])) for members in classes)
         if ends := [np.quantile(each, [_TAIL, 1 - _TAIL]) for each in sizes if len(each)]:
             found[name] = Magnitudes(float(np.min(ends)), float(np.max(ends)))
     return found

@@ -3,8 +3,7 @@
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-
-_EDGE_EVENTS = 200_000
+from bumpscope.features.inputs.table import glance
 
 
 def quantile_codes(values: FloatArray, bins: int) -> np.ndarray:
@@ -13,7 +12,7 @@ def quantile_codes(values: FloatArray, bins: int) -> np.ndarray:
     Bins hold about equally many events. A value that fills a bin has one to itself, and so has
     each value of a column with few.
     """
-    known = values[:: max(len(values) // _EDGE_EVENTS, 1)]
+    known = glance(values)
     levels, counts = np.unique(known[~np.isnan(known)], return_counts=True)
     edges = levels[1:]
     if len(levels) > bins:

@@ -46,7 +46,11 @@ class Reach:
 
 
 def asimov_z(signal: ArrayLike, background: ArrayLike, uncertainty: float = 0.0) -> FloatArray:
-    """Z = √(2 ((s + b) ln(1 + s/b) - s)), or its profile over a relative error on b."""
+    """Z = √(2 ((s + b) ln(1 + s/b) - s)), or its profile over a relative error on b.
+
+    >>> print(f"{asimov_z(10, 100):.2f}")
+    0.98
+    """
     s, b = np.asarray(signal, dtype=float), np.asarray(background, dtype=float)
     if uncertainty == 0:
         half_square = (s + b) * np.log1p(s / b) - s

@@ -61,7 +61,11 @@ def _below(level: np.ndarray, weights: FloatArray) -> FloatArray:
 
 
 def auc(scores: Any, labels: Any, weights: Any = None) -> Estimate:
-    """The AUC of any score, as `.value` and `.error`. Weights count with their sign."""
+    """The AUC of any score, as `.value` and `.error`. Weights count with their sign.
+
+    >>> auc([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1]).value
+    0.75
+    """
     scores = numbers(scores, "scores")
     is_signal = signal_mask(labels, len(scores))
     if np.isnan(scores).any():

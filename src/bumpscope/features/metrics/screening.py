@@ -7,14 +7,12 @@ import numpy as np
 
 from bumpscope.features.inputs.bookkeeping import Features
 from bumpscope.features.inputs.sample import Sample, Truth
-from bumpscope.features.inputs.table import column
+from bumpscope.features.inputs.table import FEWEST, column
 from bumpscope.features.inputs.thinning import fixed_generator, thinned
 from bumpscope.features.metrics.binning import mutual_information, quantile_codes
 from bumpscope.features.metrics.roc import area
 
 _GLANCE = slice(1000)
-# With fewer events in a class, an honest feature may separate them all by luck.
-_LEAST_EVENTS = 10
 
 
 def idle_columns(sample: Sample) -> dict[str, str]:
@@ -46,7 +44,7 @@ def leaking_columns(sample: Sample) -> tuple[str, ...]:
     sample = sample.distinct(fixed_generator())
     unweighted = Truth(sample.truth.is_signal, np.ones(len(sample.truth)))
     rows, truth = thinned(unweighted, 20_000, fixed_generator())
-    if truth.effective.min() < _LEAST_EVENTS:
+    if truth.effective.min() < FEWEST:
         return ()
     bins = int(np.clip(len(rows) // 20, 2, 255))
 

@@ -23,13 +23,12 @@ from bumpscope.features.metrics.distributions import Overtraining, overtraining
 from bumpscope.features.metrics.roc import area
 from bumpscope.features.metrics.screening import leak_warning, without_leaks
 from bumpscope.features.models.learner import Learner
-from bumpscope.features.models.network import Network, masked_forward
+from bumpscope.features.models.network import Network
+from bumpscope.features.models.numpy_engine import NumpyEngine
 from bumpscope.features.models.scaling import Scaling
 from bumpscope.result import Result
 from bumpscope.summary import Summary, with_error
 from bumpscope.toys.seeds import Seed, seed_of
-
-_CHUNK = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,13 +69,10 @@ class Scorer:
             (weights.astype(np.float32), biases.astype(np.float32))
             for weights, biases in zip(self.weights, self.biases, strict=True)
         ]
-        logits = np.empty(len(rows))
-        for start in range(0, len(rows), _CHUNK):
-            values = self.scaling.apply(columns, rows[start : start + _CHUNK])
-            # A gap of a kind that training never met is hidden, which the network does know.
-            shown = self.ever_missing | ~np.isnan(values)
-            logits[start : start + _CHUNK] = masked_forward(layers, values, shown)
-        return logits
+        values = self.scaling.apply(columns, rows)
+        # A gap of a kind that training never met is hidden, which the network does know.
+        shown = self.ever_missing | ~np.isnan(values)
+        return NumpyEngine().predict(layers, values, shown).astype(float)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -133,7 +129,15 @@ def train(
     signal_label: object = None,
     rng: Seed = 0,
 ) -> Classifier:
-    """Train a network, and judge it on events that it did not see. The arguments are `rank`'s."""
+    """Train a network, and judge it on events that it did not see. The arguments are `rank`'s.
+
+    >>> import numpy as np
+    >>> rng, labels = np.random.default_rng(0), np.arange(1000) % 2
+    >>> table = {"noise": rng.normal(size=1000), "x": rng.normal(labels, 1)}
+    >>> classifier = train(table, labels, network=Network(16, 2, 100))
+    >>> classifier.score({"noise": [0, 0], "x": [-1, 2]}) > 0.5
+    array([False,  True])
+    """
     keep = names_of(keep)
     features = features_of(table, labels, weights, columns, placeholders, signal_label, keep)
     features, leaks = without_leaks(features, keep)

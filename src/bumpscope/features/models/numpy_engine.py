@@ -12,7 +12,7 @@ class NumpyEngine:
     def predict(self, layers: Layers, *inputs: np.ndarray) -> np.ndarray:
         values, shown = np.broadcast_arrays(*inputs)
         size = CACHE_ELEMENTS // (2 * len(layers[0][1]))
-        blocks = (slice(start, start + size) for start in range(0, len(values), size))
+        blocks = (slice(start, start + size) for start in range(0, len(values) or 1, size))
         return np.concatenate([forward(layers, masked_inputs(values[b], shown[b])) for b in blocks])
 
     def train(

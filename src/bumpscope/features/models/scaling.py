@@ -4,15 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.arrays import CACHE_ELEMENTS, FloatArray, IntArray
 from bumpscope.features.inputs.sample import Sample
-from bumpscope.features.inputs.table import Columns, with_nan
+from bumpscope.features.inputs.table import PLENTY, Columns, with_nan
 from bumpscope.features.inputs.units import Magnitudes
 
 SCALINGS = ("standard", "max")
 
-_FIT_EVENTS = 100_000
-_CHUNK = 1 << 16
 # A feature is taken on a log scale if the sizes of its central 68% differ by more than this.
 _MANY_DECADES = 100
 
@@ -72,7 +70,7 @@ class Scaling:
     @classmethod
     def fitted(cls, sample: Sample, rows: IntArray, kind: str) -> "Scaling":
         def scale(name: str) -> Scale:
-            values = sample.values(name, rows if kind == "max" else rows[:_FIT_EVENTS])
+            values = sample.values(name, rows if kind == "max" else rows[:PLENTY])
             known = values[~np.isnan(values)]
             return Scale.by_maximum(known) if kind == "max" else Scale.standard(known)
 
@@ -81,9 +79,9 @@ class Scaling:
     def apply(self, columns: Columns, rows: IntArray, dtype: type = np.float32) -> np.ndarray:
         """The scaled features of those rows, with shape (rows, features)."""
         scaled: np.ndarray = np.empty((len(rows), len(self.scales)), dtype)
-        for start in range(0, len(rows), _CHUNK):
-            chunk = rows[start : start + _CHUNK]
-            scaled[start : start + _CHUNK] = np.transpose(
+        for start in range(0, len(rows), CACHE_ELEMENTS):
+            chunk = rows[start : start + CACHE_ELEMENTS]
+            scaled[start : start + CACHE_ELEMENTS] = np.transpose(
                 [
                     scale(with_nan(columns[name][chunk], self.placeholders))
                     for name, scale in zip(self.names, self.scales, strict=True)

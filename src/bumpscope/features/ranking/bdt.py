@@ -28,7 +28,7 @@ def run(task: RankingTask) -> Outcome:
     while len(choices) < task.size:
         choices.append(judge.choice(costs))
         del costs[choices[-1].feature]
-    return Outcome(choices, _retrained(task, [sample.names[c.feature] for c in choices]))
+    return choices, _retrained(task, [sample.names[c.feature] for c in choices])
 
 
 def _retrained(task: RankingTask, order: list[str]) -> Iterator[np.ndarray]:

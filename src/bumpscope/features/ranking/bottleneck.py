@@ -23,7 +23,7 @@ def run(task: RankingTask) -> Outcome:
         while len(choices) < task.size:
             choices.append(_next(learner, judge, [choice.feature for choice in choices]))
             bar.update()
-    return Outcome(choices, _retrained(learner, task, [choice.feature for choice in choices]))
+    return choices, _retrained(learner, task, [choice.feature for choice in choices])
 
 
 def _with_bottleneck(parameters: tuple[Layers, Any], values: Any, shown: Any) -> Any:

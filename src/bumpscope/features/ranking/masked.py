@@ -34,7 +34,7 @@ def run(task: RankingTask) -> Outcome:
     # In a wide table, the few leading features would otherwise be seen alone too seldom.
     chances = 1 / np.sqrt(np.arange(task.size) + 10)
     refined = learner.refine(general, leading, chances / chances.sum())
-    return Outcome(choices, _scores(learner, refined, leading, learner.scaled(task.scored)))
+    return choices, _scores(learner, refined, leading, learner.scaled(task.scored))
 
 
 def _scores(

@@ -1,7 +1,7 @@
 """Ranking features: choose an order, then measure a classifier on each leading set."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -22,17 +22,6 @@ from bumpscope.toys.seeds import Seed, seed_of
 
 METHODS = ("masked", "bottleneck", "bdt")
 _SHOWN_FEATURES = 5
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The settings of a ranking, once checked."""
-
-    method: str
-    keep: tuple[str, ...] = ()
-    max_features: int | None = None
-    yields: Yields | None = None
-    network: Network | None = None
 
 
 def rank(
@@ -67,6 +56,12 @@ def rank(
     and weights. One that gives the label away is left out, unless it is in `keep`, whose features
     come first whatever their worth.
     `max_features` ends the curve early. The same `rng` gives every method the same test events.
+
+    >>> import numpy as np
+    >>> rng, labels = np.random.default_rng(0), np.arange(1000) % 2
+    >>> table = {"noise": rng.normal(size=1000), "x": rng.normal(labels, 1)}
+    >>> rank(table, labels, network=Network(16, 2, 100)).best
+    ('x',)
     """
     check_choice("method", method, METHODS)
     keep = names_of(keep)
@@ -76,11 +71,8 @@ def rank(
     if max_features is not None:
         check_count("max_features", max_features, max(len(keep), 1), 10**6)
     if features.weighted:
-        sums = sample.truth.totals.tolist()
-        background, signal = (
-            (sums[0] if background is None else background),
-            (sums[1] if signal is None else signal),
-        )
+        background = float(sample.truth.totals[0]) if background is None else background
+        signal = float(sample.truth.totals[1]) if signal is None else signal
     yields = None
     if signal is not None and background is not None:
         yields = Yields(signal, background, uncertainty, min_events)
@@ -88,39 +80,48 @@ def rank(
         raise InputError("a significance needs both signal and background, the expected events")
     seed = seed_of(rng)
     split = sample.split(np.random.default_rng(seed))
-    ranking = rank_sample(sample, split, Plan(method, keep, max_features, yields, network), seed)
+    ranking = rank_sample(sample, split, seed, method, network, keep, max_features, yields)
     return replace(ranking, leaks=leaks, left_out=features.left_out)
 
 
-def rank_sample(sample: Sample, split: Split, plan: Plan, seed: int) -> Ranking:
-    run = import_module(f"bumpscope.features.ranking.{plan.method}").run
-    sample = sample.only(dict.fromkeys(plan.keep + sample.names))
-    idle = {name: why for name, why in idle_columns(sample).items() if name not in plan.keep}
+def rank_sample(
+    sample: Sample,
+    split: Split,
+    seed: int,
+    method: str,
+    network: Network | None = None,
+    keep: tuple[str, ...] = (),
+    max_features: int | None = None,
+    yields: Yields | None = None,
+) -> Ranking:
+    run = import_module(f"bumpscope.features.ranking.{method}").run
+    sample = sample.only(dict.fromkeys(keep + sample.names))
+    idle = {name: why for name, why in idle_columns(sample).items() if name not in keep}
     useful = sample.only(name for name in sample.names if name not in idle)
     if not useful.names:
         raise InputError("every feature is constant or missing, so there is nothing to rank")
-    size = min(plan.max_features or len(sample.names), len(sample.names))
-    network, events = plan.network or Network(), len(split.train)
-    if plan.method == "masked" and events <= FEW_EVENTS:
+    size = min(max_features or len(sample.names), len(sample.names))
+    network, events = network or Network(), len(split.train)
+    if method == "masked" and events <= FEW_EVENTS:
         network = network.brief_for(events)
     task = RankingTask(
         sample=useful,
         split=split,
         scored=np.concatenate([split.train_check, split.validation, split.test]),
         size=min(size, len(useful.names)),
-        kept=len(plan.keep),
+        kept=len(keep),
         network=network.sized_for(events),
         rng=np.random.default_rng([seed, 1]),
     )
-    outcome = run(task)
-    curve = measure(outcome.logits, task, plan.yields)
-    order = [useful.names[choice.feature] for choice in outcome.choices] + list(idle)
+    choices, logits = run(task)
+    curve = measure(logits, task, yields)
+    order = [useful.names[choice.feature] for choice in choices] + list(idle)
     # Idle features repeat the last point of the curve.
     points = np.minimum(np.arange(size), task.size - 1)
-    reaches = [] if plan.yields is None else [curve.reaches[point] for point in points]
+    reaches = [] if yields is None else [curve.reaches[point] for point in points]
     padding = size - task.size
     return Ranking(
-        method=plan.method,
+        method=method,
         order=tuple(order[:size]),
         auc=np.array([curve.areas[point].value for point in points]),
         auc_error=np.array([curve.areas[point].error for point in points]),
@@ -133,10 +134,10 @@ def rank_sample(sample: Sample, split: Split, plan: Plan, seed: int) -> Ranking:
         adds_nothing=tuple(
             order[k] for k in range(size) if k >= task.size or curve.adds_nothing(k)
         ),
-        stability=np.array([choice.stability for choice in outcome.choices] + [1.0] * padding),
+        stability=np.array([choice.stability for choice in choices] + [1.0] * padding),
         rivals={
             useful.names[choice.feature]: useful.names[choice.rival]
-            for choice in outcome.choices
+            for choice in choices
             if choice.rival is not None
         },
         idle=idle,
@@ -146,9 +147,9 @@ def rank_sample(sample: Sample, split: Split, plan: Plan, seed: int) -> Ranking:
             name: shapes(sample.values(name, task.scored), sample.truth[task.scored])
             for name in order[: min(size, _SHOWN_FEATURES)]
         },
-        yields=plan.yields,
-        keep=plan.keep,
-        network=None if plan.method == "bdt" else task.network,
+        yields=yields,
+        keep=keep,
+        network=None if method == "bdt" else task.network,
         placeholders=sample.placeholders,
         events=split.sizes,
         seed=seed,

@@ -192,7 +192,16 @@ class Comparison(Result):
 
 
 def compare(*rankings: Ranking, **named: Ranking) -> Comparison:
-    """Set rankings side by side, each under its method or under its keyword."""
+    """Set rankings side by side, each under its method or under its keyword.
+
+    >>> import numpy as np
+    >>> rng, labels = np.random.default_rng(0), np.arange(1000) % 2
+    >>> table = {"noise": rng.normal(size=1000), "x": rng.normal(labels, 1)}
+    >>> from bumpscope.features import rank
+    >>> rankings = [rank(table, labels, network=Network(width, 1, 25)) for width in (4, 8)]
+    >>> list(compare(narrow=rankings[0], wide=rankings[1]).rankings)
+    ['narrow', 'wide']
+    """
     labelled = {ranking.method: ranking for ranking in rankings} | named
     if not labelled or len(labelled) < len(rankings) + len(named):
         raise InputError("give rankings by different methods, or name each: compare(a=..., b=...)")

@@ -27,9 +27,5 @@ class RankingTask:
     rng: np.random.Generator
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """`logits` yields the scores of a classifier on the first feature, the first two, and so on."""
-
-    choices: list[Choice]
-    logits: Iterator[np.ndarray]
+# The choices, and the scores of a classifier on the first feature, the first two, and so on.
+Outcome = tuple[list[Choice], Iterator[np.ndarray]]

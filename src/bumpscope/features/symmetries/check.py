@@ -8,13 +8,12 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, IntArray
 from bumpscope.errors import InputError
-from bumpscope.features.inputs.table import PLACEHOLDERS, check_count, numbers, with_nan
+from bumpscope.features.inputs.table import FEWEST, PLACEHOLDERS, check_count, numbers, with_nan
 from bumpscope.features.symmetries.result import EVIDENCE, Symmetry
 from bumpscope.features.symmetries.rotations import rotation_test
-from bumpscope.features.symmetries.swaps import Folded, swap_p_value
+from bumpscope.features.symmetries.swaps import swap_p_value
 from bumpscope.toys.seeds import Seed, seed_of
 
-_LEAST_EVENTS = 10
 _UNNAMED = ("a", "b")
 
 
@@ -40,6 +39,11 @@ def symmetry(
 
     Each p-value comes from `swaps` random trials. With `network`, a convolutional network learns
     from half of the events to tell images from their mirror images, and is tested on the others.
+
+    >>> import numpy as np
+    >>> px, py = np.random.default_rng(0).normal(size=(2, 2000))
+    >>> symmetry(1.3 * px, py, swaps=99, network=False).p_value
+    0.01
     """
     check_count("swaps", swaps, 99, 10**7)
     check_count("pixels", pixels, 2, 64)
@@ -50,9 +54,9 @@ def symmetry(
             f"{' and '.join(names)} must have one length; got {len(a):,} and {len(b):,}"
         )
     complete = ~(np.isnan(a) | np.isnan(b))
-    if complete.sum() < _LEAST_EVENTS:
+    if complete.sum() < FEWEST:
         raise InputError(
-            f"at least {_LEAST_EVENTS} events with both values are needed; got {complete.sum()}"
+            f"at least {FEWEST} events with both values are needed; got {complete.sum()}"
         )
     seed = seed_of(rng)
     generator = np.random.default_rng(seed)
@@ -67,7 +71,7 @@ def symmetry(
         turned = rotation_test(a, b, negative, swaps, np.random.default_rng([seed, 1]))
     # An event less at (a, b) tips the balance as one more at (b, a) does.
     a, b = np.where(negative, b, a), np.where(negative, a, b)
-    p_value = swap_p_value(Folded.of(a, b), swaps, generator)
+    p_value = swap_p_value(a, b, swaps, generator)
 
     # Both axes share their bins, and the outer ones take the overflow.
     span = np.quantile(np.concatenate([a, b]), [0.01, 0.99])
@@ -83,7 +87,7 @@ def symmetry(
 
         train, test = np.array_split(generator.permutation(len(a)), 2)
         forced = image_accuracy(image(cell[train]), image(cell[test]), events_per_image, generator)
-        abstains = swap_p_value(Folded.of(a[train], b[train]), 999, generator) > EVIDENCE
+        abstains = swap_p_value(a[train], b[train], 999, generator) > EVIDENCE
         accuracy = 0.5 if abstains else forced.value
     return Symmetry(
         p_value=p_value,
@@ -122,7 +126,7 @@ def _unweighted(
         raise InputError(f"weights must be {len(complete):,} finite numbers, one for each event")
     sizes = np.abs(values) * complete
     kept = rng.random(len(sizes)) * sizes.max() < sizes
-    if kept.sum() < _LEAST_EVENTS:
+    if kept.sum() < FEWEST:
         raise InputError(
             f"the weights are too uneven for an exact test: only {kept.sum()} events are left "
             f"when each is kept in proportion to its weight, as the largest is {sizes.max():.3g}"

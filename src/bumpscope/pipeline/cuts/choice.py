@@ -9,20 +9,17 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.features.inputs.labels import effective_events
+from bumpscope.pipeline.decorrelation.shares import SCOUTING, beside_peaks, highest_degree
 from bumpscope.pipeline.decorrelation.thresholds import Thresholds, categories_of, cut_at
-from bumpscope.pipeline.decorrelation.trend import CUBIC, HIGHEST_DEGREE
+from bumpscope.pipeline.decorrelation.trend import CUBIC
 from bumpscope.pipeline.events.samples import Samples
-from bumpscope.pipeline.events.spectra import coarse_spectrum, strong_peaks
+from bumpscope.pipeline.events.spectra import coarse_spectrum
 
 # Each cut's efficiency, which is the share of the background that it keeps, from the tightest.
 Cuts = tuple[float, ...]
 NO_CUT: Cuts = (1.0,)
 
 _TRIALS = (1.0, 0.5, 0.3, 0.2, 0.1, 0.05, 0.03, 0.02, 0.01, 0.005, 0.002, 0.001)
-# The efficiency of a first cut, which only looks for strong peaks.
-_SCOUTING = 0.1
-# A threshold that could turn within fewer of the signal's widths would take a bite of it.
-_SIGMAS_PER_DEGREE = 3
 # Fewer events in a category fix neither its threshold's curve nor its background's.
 FEWEST_DATA, FEWEST_SIMULATED = 500, 300
 # Fewer and looser cuts are safer, and win unless others are better by more than this.
@@ -60,12 +57,11 @@ class CutChoice:
         least = min(max(FEWEST_DATA / data, FEWEST_SIMULATED / background), 1)
         if decorrelate and not samples.simulated and least < 1:
             # A strong signal would lift the thresholds around itself, so the fit steps over it.
-            scouting = max(least, _SCOUTING)
+            scouting = max(least, SCOUTING)
             first = Thresholds.fitted(odds, events, span, [scouting], CUBIC)(odds, events.mass)
-            rows = events.beside(strong_peaks(events[first > cut_at(scouting)], samples))
+            rows = beside_peaks(events[first > cut_at(scouting)], events, samples)
             odds, events = odds[rows], events[rows]
-        room = np.log(span[1] / span[0]) / samples.signal_width / _SIGMAS_PER_DEGREE
-        degree = int(np.clip(room, CUBIC, HIGHEST_DEGREE)) if decorrelate else 0
+        degree = highest_degree(samples) if decorrelate else 0
         thresholds = Thresholds.fitted(odds, events, span, [*_trials(least), *given], degree)
         scores = {
             role: thresholds(each, getattr(samples, role).mass) for role, each in log_odds.items()
@@ -138,7 +134,7 @@ class CutChoice:
     @cached_property
     def _under_peaks(self) -> FloatArray:
         """The data within each signal's central 68%, interpolated where they are not used."""
-        spectrum = coarse_spectrum(self.samples.data, self.samples)
+        spectrum = coarse_spectrum(self.samples, self.samples.data)
         counts, used = spectrum.counts(), spectrum.usable
         bridge = np.interp(np.flatnonzero(~used), np.flatnonzero(used), np.log(counts[used] + 0.5))
         counts[~used] = np.exp(bridge)

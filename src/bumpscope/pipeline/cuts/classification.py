@@ -4,21 +4,33 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtr
 
-from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.features.construction.construct import construct
 from bumpscope.features.construction.result import Construction
 from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.features.inputs.sample import Sample, sample_of
+from bumpscope.features.metrics.binning import quantile_codes
 from bumpscope.features.models.classifier import Scorer, fit_scorer
 from bumpscope.features.models.network import Network
-from bumpscope.features.ranking.rank import Plan, rank_sample
+from bumpscope.features.ranking.rank import rank_sample
 from bumpscope.features.ranking.result import Ranking
-from bumpscope.pipeline.combinations import Scoring, sliding_combination
-from bumpscope.pipeline.decorrelation.features import Decorrelation, unsafe
+from bumpscope.pipeline.decorrelation.features import HARMLESS_Z, ROUGH, Decorrelation
 from bumpscope.pipeline.decorrelation.matching import training_events
-from bumpscope.pipeline.decorrelation.mixing import HARMLESS_Z
-from bumpscope.pipeline.events.samples import EventSet, Samples
+from bumpscope.pipeline.decorrelation.mixing import USUAL_CUTS, Scoring, sliding_component
+from bumpscope.pipeline.decorrelation.scaling import MassScaling, sliding
+from bumpscope.pipeline.decorrelation.shares import (
+    ROUGH_Z,
+    SCOUTING,
+    beside_peaks,
+    highest_degree,
+    is_smooth,
+    roughest,
+    tally,
+)
+from bumpscope.pipeline.decorrelation.thresholds import knot_levels
+from bumpscope.pipeline.events.samples import EventSet, Samples, quantiles
 from bumpscope.result import Result
 from bumpscope.summary import Summary
 
@@ -28,28 +40,51 @@ _DITHER = 1e-9
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Networks(Result):
-    """One of `scorers` for each fold, trained on the other folds. Without inputs there is none."""
+    """One of `scorers` for each fold, trained on the other folds. Without inputs there is none.
+
+    `calibration` has the quantiles of the log odds of whole events: with a donor's values, and with
+    their own. It takes the events that need a donor from the one to the other, so that they pass as
+    often as whole events do, however the features are correlated.
+    """
 
     decorrelation: Decorrelation
     scorers: tuple[Scorer, ...]
     seed: int
+    calibration: tuple[FloatArray, ...] = ()
 
-    def log_odds(self, events: EventSet) -> FloatArray:
-        """A threshold that crossed many equal scores would make a step, so no two are equal."""
-        return self.scoring(events)(self.decorrelation.inputs(events), np.arange(len(events)))
+    def log_odds(self, events: EventSet, lacking: BoolArray | None = None) -> FloatArray:
+        """A cut takes a share of the events of one score at random, for no two are quite equal."""
+        inputs = self.decorrelation.inputs(events, lacking)
+        return self.scoring(events)(inputs, np.arange(len(events)))
 
     def scoring(self, events: EventSet) -> Scoring:
         """For some rows of these events, with any inputs."""
         folds, dither = _folds(events, len(self.scorers), self.seed), _DITHER * events.draws(2**63)
+        lacking = self.decorrelation.lacking(events)
 
         def log_odds(inputs: Mapping[str, np.ndarray], rows: np.ndarray) -> FloatArray:
             scores = dither[rows]
             for fold, scorer in enumerate(self.scorers):
                 chosen = np.flatnonzero(folds[rows] == fold)
                 scores[chosen] += scorer.log_odds_of(inputs, chosen)
+            if self.calibration:
+                lent, own = self.calibration
+                scores = np.where(lacking[rows], np.interp(scores, lent, own), scores)
             return scores
 
         return log_odds
+
+    def calibrated(self, samples: Samples) -> "Networks":
+        events = samples.background
+        own, rows = self.log_odds(events), ~self.decorrelation.lacking(events)
+        lent = self.log_odds(events, np.ones(len(events), bool))
+        if not samples.simulated:
+            # A signal would raise the scores of whole events.
+            rows &= _beside_signal(own, events, samples)
+        levels, weights = ndtr(knot_levels(rows.sum())), events.weights[rows]
+        return replace(
+            self, calibration=tuple(quantiles(e[rows], weights, levels) for e in (lent, own))
+        )
 
     def summary(self) -> Summary:
         features = ", ".join(self.decorrelation.scalings)
@@ -68,10 +103,15 @@ def construct_feature(samples: Samples, objects: Objects, matched: bool, seed: i
 
 
 def rank_inputs(
-    samples: Samples, decorrelation: Decorrelation, matched: bool, plan: Plan, seed: int
+    samples: Samples,
+    decorrelation: Decorrelation,
+    matched: bool,
+    method: str,
+    network: Network,
+    seed: int,
 ) -> Ranking:
     _, sample = _training_sample(samples, decorrelation, matched)
-    return rank_sample(sample, sample.split(np.random.default_rng(seed)), plan, seed)
+    return rank_sample(sample, sample.split(np.random.default_rng(seed)), seed, method, network)
 
 
 def train_safely(
@@ -82,30 +122,71 @@ def train_safely(
     folds: int,
     seed: int,
 ) -> Networks:
-    """Train again while a combination of features makes a false peak.
-
-    Those features take the scalings that hold it still. If they have had those, they are left out.
-    """
-    tried = {(name, each[0].describe()) for name, each in decorrelation.candidates.items()}
+    """Train again, with other scalings or fewer features, while a cut would make a false peak."""
+    tried: set[tuple[str, str]] = set()
     while True:
         networks = train_networks(samples, decorrelation, matched, network, folds, seed)
         if not (matched and networks.scorers):
             return networks
         continuum = samples.continuum
-        found = sliding_combination(continuum, decorrelation, networks.scoring(continuum.data))
-        if found is None:
-            return networks
-        tried |= {(name, each.describe()) for name, each in decorrelation.scalings.items()}
-        free = {n: each for n, each in found.scalings.items() if n not in decorrelation.unscaled}
-        if new := {n: each for n, each in free.items() if (n, each.describe()) not in tried}:
-            decorrelation = replace(decorrelation, scalings=decorrelation.scalings | new)
-        elif free and found.peak.z >= HARMLESS_Z:
-            kept = [name for name in decorrelation.scalings if name not in free]
-            left_out = decorrelation.left_out | dict.fromkeys(free, unsafe(found.peak))
-            decorrelation = replace(decorrelation.only(kept), left_out=left_out)
+        if found := sliding_component(continuum, decorrelation, networks.scoring(continuum.data)):
+            still, peak = found
+            tried |= {(name, each.describe()) for name, each in decorrelation.scalings.items()}
+            free = {n: each for n, each in still.items() if n not in decorrelation.unscaled}
+            untried = {n: each for n, each in free.items() if (n, each.describe()) not in tried}
+            if new := _safe(untried, networks, continuum):
+                decorrelation = replace(decorrelation, scalings=decorrelation.scalings | new)
+            elif free and peak.z >= HARMLESS_Z:
+                why = (
+                    "however it is scaled, a narrow part of the background slides through it, and "
+                    f"a cut on it could make a false peak of {peak.z:.1f}σ at {peak.mass:.4g}"
+                )
+                decorrelation = decorrelation.without(dict.fromkeys(free, why))
+            else:
+                peaks = decorrelation.false_peaks | dict.fromkeys(still, peak)
+                foretold = replace(decorrelation, false_peaks=peaks)
+                return replace(networks, decorrelation=foretold)
+        elif rough := _rough_input(networks, continuum):
+            decorrelation = decorrelation.without({rough: ROUGH})
         else:
-            peaks = decorrelation.false_peaks | dict.fromkeys(found.scalings, found.peak)
-            return replace(networks, decorrelation=replace(decorrelation, false_peaks=peaks))
+            return networks
+
+
+def _safe(
+    scalings: dict[str, MassScaling], networks: Networks, samples: Samples
+) -> dict[str, MassScaling]:
+    """Those under which no other narrow component would slide."""
+    inputs, data = networks.decorrelation, samples.data
+    data = data[_beside_signal(networks.log_odds(data), data, samples)]
+    table = inputs.features(data)
+    return {
+        name: each
+        for name, each in scalings.items()
+        if sliding(each, inputs.candidates[name], table[name], data, samples.span).max() < ROUGH_Z
+    }
+
+
+def _beside_signal(log_odds: FloatArray, data: EventSet, samples: Samples) -> BoolArray:
+    return beside_peaks(data[log_odds > np.quantile(log_odds, 1 - SCOUTING)], data, samples)
+
+
+def _rough_input(networks: Networks, samples: Samples) -> str | None:
+    """The input that is most to blame, if the scores are not smooth in the mass."""
+    data, degree = samples.data, highest_degree(samples)
+    log_odds = networks.log_odds(data)
+    bands = np.searchsorted(np.quantile(log_odds, 1 - np.array(USUAL_CUTS)), log_odds)
+    if is_smooth(bands, samples, degree):
+        return None
+    inputs = networks.decorrelation.inputs(data)
+    kinds = {
+        n: quantile_codes(inputs[n], 10) for n in inputs if n not in networks.decorrelation.unscaled
+    }
+    rough = [name for name, each in kinds.items() if not is_smooth(each, samples, degree)]
+    return max(
+        rough or networks.decorrelation.gaps,
+        key=lambda name: roughest(*tally(kinds[name], data, samples.span), samples, degree)[0],
+        default=None,
+    )
 
 
 def train_networks(
@@ -124,7 +205,8 @@ def train_networks(
         fit_scorer(sample.take(places != fold), np.random.default_rng([seed, fold]), network)
         for fold in range(folds)
     )
-    return Networks(decorrelation, tuple(scorers), seed)
+    networks = Networks(decorrelation, tuple(scorers), seed)
+    return networks.calibrated(samples.continuum) if decorrelation.gaps else networks
 
 
 def _training_sample(

@@ -2,43 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.features.inputs.sample import Truth, sample_of
+from bumpscope.features.inputs.table import FEWEST
 from bumpscope.features.inputs.units import Magnitudes, magnitudes_of
-from bumpscope.features.metrics.distributions import shapes
+from bumpscope.features.metrics.distributions import Shapes, shapes
 from bumpscope.features.metrics.roc import Estimate, area
 from bumpscope.io.events.histogramming import fill
 from bumpscope.io.sources import naming
-from bumpscope.pipeline.cuts.choice import NO_CUT, CutChoice
+from bumpscope.pipeline.cuts.choice import NO_CUT, CutChoice, Cuts
 from bumpscope.pipeline.cuts.classification import Networks
 from bumpscope.pipeline.cuts.trained import TrainedCut
 from bumpscope.pipeline.decorrelation.matching import matched_weights, training_events
-from bumpscope.pipeline.decorrelation.thresholds import cut_at
+from bumpscope.pipeline.decorrelation.thresholds import categories_of, cut_at
 from bumpscope.pipeline.events.normalisation import Simulation
 from bumpscope.pipeline.events.reading import Recipe
-from bumpscope.pipeline.events.samples import EventSet, Samples
-from bumpscope.pipeline.events.spectra import histogram, true_edges, vetoed
+from bumpscope.pipeline.events.samples import EventSet, Samples, is_blinded
+from bumpscope.pipeline.events.spectra import histogram
+from bumpscope.pipeline.events.turn_on import turn_on
 from bumpscope.pipeline.selection import Category, Selection, SimulatedSignal
 from bumpscope.pipeline.settings.tables import CutSettings
 from bumpscope.spectrum import Spectrum
-
-# An AUC of a background with fewer events in the range would say nothing.
-_FEWEST_EVENTS = 10
-_MOVED = "The masses are stored coarsely, so each edge has moved to halfway between two values."
-
-
-@dataclass(frozen=True, eq=False)
-class Axis:
-    """That of every spectrum."""
-
-    edges: FloatArray
-    label: str = "mass"
-    unit: str = ""
-    vetoes: tuple[tuple[float, float], ...] = ()
 
 
 def select(
@@ -47,7 +33,7 @@ def select(
     recipe: Recipe,
     networks: Networks,
     settings: CutSettings,
-    axis: Axis,
+    axis: Spectrum,
 ) -> Selection:
     log_odds = {role: networks.log_odds(getattr(samples, role)) for role in ("data", "signal")}
     log_odds["background"] = (
@@ -61,38 +47,27 @@ def select(
         recipe, networks, cut.thresholds, cuts, samples.span, _magnitudes(samples, recipe)
     )
 
-    edges = true_edges(samples.data, axis.edges)
-    notes = [_MOVED] * (not np.array_equal(edges, axis.edges))
-
     def spectrum(role: str, chosen: BoolArray | slice = slice(None)) -> Spectrum:
         events = getattr(samples, role)
         with naming(f"in the {role}"):
-            filled = histogram(events[chosen], edges, axis.label, axis.unit)
-        filled = vetoed(filled, axis.vetoes).noted(*notes)
+            filled = histogram(events[chosen], axis)
         return (
             filled.blind(*samples.blinded) if samples.blinded and events is samples.data else filled
         )
 
-    signals = _signals(cut, selector, simulation, edges)
+    signals = _signals(cut, selector, simulation, axis.edges)
     parts = sum(np.sum(each.templates, axis=1) / max(each.efficiency, 1e-9) for each in signals)
     parts = np.maximum(parts, 1e-9)
-    rows = zip(
-        cuts,
-        (0, *cuts),
-        cut.categories("data", cuts),
-        cut.categories("background", cuts),
-        parts / parts.sum(),
-        strict=False,
-    )
+    marked = {role: cut.categories(role, cuts) for role in log_odds}
     categories = tuple(
         Category(
             cut_at(share),
-            cut_at(tighter),
-            spectrum("data", data),
-            spectrum("background", background) if samples.simulated else None,
-            float(part),
+            cut_at((0, *cuts)[index]),
+            spectrum("data", marked["data"][index]),
+            spectrum("background", marked["background"][index]) if samples.simulated else None,
+            float(parts[index] / parts.sum()),
         )
-        for share, tighter, data, background, part in rows
+        for index, share in enumerate(cuts)
     )
     control, leak = cut.passes("background", cuts[-1]), 0.0
     if not samples.simulated and cuts != NO_CUT:
@@ -121,7 +96,36 @@ def select(
         aucs=_aucs(cut, simulation.backgrounds),
         selector=selector,
         resonant=samples.resonant,
+        turn_on=turn_on(samples.continuum.data, axis.edges),
+        cut_flow=_cut_flow(cut, cuts, simulation),
+        comparisons=_comparisons(cut, networks)
+        if samples.simulated and "data" in simulation.flow
+        else {},
     )
+
+
+def _cut_flow(cut: CutChoice, cuts: Cuts, simulation: Simulation) -> dict[str, dict[str, int]]:
+    steps = ["in the files", *simulation.cuts]
+    flow = {r: dict(zip(steps, e.tolist(), strict=True)) for r, e in simulation.flow.items()}
+    for role in cut.scores if cut.samples.simulated else ("data", "signal"):
+        counts = flow.setdefault(role, {})
+        counts["in the range"] = len(cut.scores[role])
+        counts |= {
+            f"score > {cut_at(e):g}": int(cut.passes(role, e).sum()) for e in cuts[::-1] if e < 1
+        }
+    return flow
+
+
+def _comparisons(cut: CutChoice, networks: Networks) -> dict[str, Shapes]:
+    """Of the continuum, where the data may be seen."""
+    samples, decorrelation = cut.samples, networks.decorrelation
+    events = EventSet.joined([samples.background, samples.data])
+    rows = events.apart_from(samples.resonant) & ~is_blinded(events.mass, samples.blinded)
+    truth = Truth(np.arange(len(events)) >= len(samples.background), events.weights)[rows]
+    table = decorrelation.features(events[rows])
+    scores = np.concatenate([cut.scores["background"], cut.scores["data"]])[rows]
+    features = {name: shapes(table[name], truth) for name in decorrelation.scalings}
+    return features | {"the score": shapes(scores, truth, np.linspace(0, 1, 41))}
 
 
 def _magnitudes(samples: Samples, recipe: Recipe) -> dict[str, Magnitudes]:
@@ -138,13 +142,13 @@ def _at_like_mass(cut: CutChoice, rows: BoolArray | slice) -> tuple[FloatArray, 
     return scores, Truth(np.arange(len(scores)) < len(signal), weights)
 
 
-def _aucs(cut: CutChoice, names: tuple[str, ...]) -> dict[str, Estimate]:
+def _aucs(cut: CutChoice, names: list[str]) -> dict[str, Estimate]:
     background = cut.samples.background
     marked = {name: background.origin == number for number, name in enumerate(names)}
     return {
         name: area(*_at_like_mass(cut, rows)).estimate
         for name, rows in marked.items()
-        if len(names) > 1 and rows.sum() >= _FEWEST_EVENTS and background.weights[rows].sum() > 0
+        if len(names) > 1 and rows.sum() >= FEWEST and background.weights[rows].sum() > 0
     }
 
 
@@ -194,7 +198,9 @@ def _changes(
 
     def fitted(events: EventSet, index: int, mass: float) -> float:
         events = events[events.origin == mass]
-        return float(events.weights @ purities[selector.categories(selector.scores(events)), index])
+        return float(
+            events.weights @ purities[categories_of(selector.scores(events), selector.cuts), index]
+        )
 
     for index, mass in enumerate(cut.samples.points):
         nominal = fitted(simulation.nominal, index, mass)

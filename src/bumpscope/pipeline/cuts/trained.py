@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.expressions.language import Expression
 from bumpscope.features.inputs.table import PLACEHOLDERS
 from bumpscope.features.inputs.units import Magnitudes, check_units
 from bumpscope.io.events.tables.table import EventTable
 from bumpscope.pipeline.cuts.classification import Networks
 from bumpscope.pipeline.decorrelation.thresholds import Thresholds, categories_of
+from bumpscope.pipeline.events.columns import ExtendedTable
 from bumpscope.pipeline.events.reading import Recipe
 from bumpscope.pipeline.events.samples import EventSet
 
@@ -40,21 +40,11 @@ class TrainedCut:
         scores[inside] = self.thresholds(self.networks.log_odds(events), events.mass)
         return scores
 
-    def categories(self, scores: FloatArray) -> IntArray:
-        return categories_of(scores, self.cuts)
-
     def read(self, table: EventTable, changes: Mapping[str, str]) -> dict[str, np.ndarray]:
         """What `apply` needs of every event in a file, with `changes` to its columns."""
-        extended = self.recipe.table(table, changes)
-        wanted = self.recipe.expressions()
-        parsed = {key: Expression(text, extended.kinds) for key, text in wanted.items()}
-        select = Expression(self.recipe.select or "true", extended.kinds)
-        names = [name for each in (select, *parsed.values()) for name in each.columns]
-        chunks = [
-            {key: each(chunk) for key, each in parsed.items()} | {"selected": select.passes(chunk)}
-            for chunk in extended.chunks(list(dict.fromkeys(names)))
-        ]
-        if not chunks:
+        recipe = self.recipe
+        extended = ExtendedTable(table, recipe.define, recipe.objects, changes)
+        if not (chunks := list(recipe.read(extended, {}, [recipe.select or "true"]))):
             raise InputError("it holds no events")
         return joined(chunks)
 
@@ -62,14 +52,14 @@ class TrainedCut:
         self, columns: Mapping[str, np.ndarray], extrapolate: bool = False
     ) -> dict[str, np.ndarray]:
         """The "score", "category" and "mass" of the events that `read` gave."""
-        events = self.recipe.events(columns)
+        events, selected = self.recipe.events(columns), columns["passed"] > 0
         if not extrapolate:
             # Events that fail the analysis's own cut may be of another kind altogether.
-            judged = events[columns["selected"]] if columns["selected"].any() else events
+            judged = events[selected] if selected.any() else events
             table = dict(zip(self.recipe.columns, judged.values, strict=True))
             check_units(table | {self.recipe.mass: judged.mass}, self.magnitudes, PLACEHOLDERS)
         scores = self.scores(events)
-        categories = (self.categories(scores) * columns["selected"]).astype(np.int32)
+        categories = np.where(selected, categories_of(scores, self.cuts), 0).astype(np.int32)
         return {"score": scores, "category": categories, "mass": events.mass}
 
 

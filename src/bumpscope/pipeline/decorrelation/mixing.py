@@ -1,295 +1,161 @@
-"""Finding the narrow components of a background that a feature's scaling would turn into peaks.
+"""Finding the narrow components of a background that a feature's scaling turns into peaks.
 
 A real Z has one mass in every event, and a jet's greatest pT grows with the searched mass. Under
-the right scaling such a component stands still. Under any other it slides through the feature as
-the mass rises, and passes a cut at one mass only.
+the right scaling such a component stands still. Under any other it slides through the features as
+the mass rises, and passes a cut at one mass only, just as a signal does.
 
-Events are mixed to find it: each moves to the mass of another nearby, and keeps its scaled feature.
-That leaves a component that stands still as it was, and smears one that slides. Events of every
-mass add to the difference, so it shows long before the false peak would.
+Only the events of other masses can tell the two apart. So they are carried to the mass of an excess
+and to its neighbours, and scored there. Each has a mixed twin, which has the same scaled features
+and another mass. If the real events pass more often at that mass than their twins do, the excess
+belongs to the selection.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.polynomial.polynomial import polyval
-from scipy.linalg import toeplitz
 
 from bumpscope.arrays import BoolArray, FloatArray
-from bumpscope.features.inputs.labels import as_counts
-from bumpscope.features.inputs.thinning import fixed_generator
-from bumpscope.pipeline.decorrelation.matching import matched_weights
-from bumpscope.pipeline.decorrelation.scaling import MassScaling, MedianScaling
+from bumpscope.features.inputs.labels import effective_events
+from bumpscope.pipeline.decorrelation.features import Decorrelation, FalsePeak
+from bumpscope.pipeline.decorrelation.scaling import MassScaling, PowerScaling, mixed_masses
+from bumpscope.pipeline.decorrelation.shares import (
+    node_masses,
+    peak_pulls,
+    peak_width,
+    tally,
+    under_peak,
+)
+from bumpscope.pipeline.decorrelation.thresholds import Thresholds, cut_at
+from bumpscope.pipeline.decorrelation.trend import CUBIC
 from bumpscope.pipeline.events.samples import Samples
 
-# Events mix within each of so many equal parts of the range in ln m.
-_PARTS = 3
-_MIXED_EVENTS, _MOST_COPIES = 100_000, 4
-_MOST_BINS, _EVENTS_PER_BIN = 400, 10
-# A feature has about a thousand places and widths to be tested at.
-_SIGNIFICANT_Z = 4.0
-# The widths of a component, in bins of equal content.
-_COMPONENT_WIDTHS = (1, 2, 4, 8, 16)
-# The steps in ln m at which a false peak is sought, and its widths as shares of the signal's.
-_STEPS, _PEAK_WIDTHS = 120, (0.5, 1.2)
-# One that is smaller than this adds under 5 points to a false-alarm rate of 10%.
-HARMLESS_Z = 1.0
-# The shares of the background that are kept: by the other features, and by a cut on this one.
-_PRESELECTIONS, _CUTS = (1, 0.25, 0.06), (0.5, 0.2, 0.05)
-_RATIO_BINS = 40
-_FEWEST_EVENTS = 400
+# The log odds of those rows of the data, given their inputs.
+Scoring = Callable[[Mapping[str, np.ndarray], np.ndarray], FloatArray]
+# The false peak in sigma, and how sure it is, if features are carried along these scalings.
+Foretelling = Callable[[Mapping[str, MassScaling]], tuple[float, float]]
+
+USUAL_CUTS, _FEWEST_PASSING = (0.3, 0.1, 0.03, 0.01), 200
+_MOST_EXCESSES, _EXCESS_Z = 2, 2.5
+# Masses about the excess, in those widths, and differences on them that a smooth curve lacks.
+_THOROUGH = (
+    (-8, -4, -2, 0, 2, 4, 8),
+    np.array([[0, 1, -4, 6, -4, 1, 0], [1, -4, 0, 6, 0, -4, 1]]) / 6,
+)
+_GLANCE = (-3, 0, 3), np.array([[-0.5, 1, -0.5]])
+_SIGNIFICANT_Z = 3.3
+# So many events are carried, or for a clear excess enough to leave it this significance.
+_CARRIED, _ENOUGH_Z = 40_000, 1.7
+# A false peak matters if it is this large, and this share of the excess.
+_LEAST_Z, _LEAST_PART = 0.5, 0.15
 
 
 @dataclass(frozen=True)
-class FalsePeak:
-    """What a cut on a feature could raise in the data: `z` sigma at `mass`."""
+class _Excess:
+    """`z` sigma at `mass` among the `share` that passes, where `events` count before the cut."""
 
-    z: float = 0.0
-    mass: float = 0.0
-
-
-@dataclass(frozen=True, eq=False)
-class Column:
-    """One feature of some events."""
-
-    values: FloatArray
-    mass: FloatArray
-    weights: FloatArray
-
-    def __getitem__(self, rows: np.ndarray) -> Column:
-        return Column(self.values[rows], self.mass[rows], self.weights[rows])
+    z: float
+    mass: float
+    share: float
+    events: float
 
 
-@dataclass(frozen=True, eq=False)
-class Mixing:
-    """A feature of the `data`, whose weights sum to their effective number of events.
+def sliding_component(
+    samples: Samples, decorrelation: Decorrelation, scoring: Scoring
+) -> tuple[dict[str, MassScaling], FalsePeak] | None:
+    """The scalings under which it would stand still, and the false peak that it makes."""
+    own, data = decorrelation.scalings, samples.data
+    shares = [
+        each for each in USUAL_CUTS if each * effective_events(data.weights) > _FEWEST_PASSING
+    ]
+    log_odds = scoring(decorrelation.inputs(data), np.arange(len(data)))
+    thresholds = Thresholds.fitted(log_odds, data, samples.span, shares, CUBIC)
+    for excess in _excesses(samples, thresholds(log_odds, data.mass), shares):
+        part = max(_CARRIED / len(data), (_ENOUGH_Z / excess.z) ** 2 if excess.z > _EXCESS_Z else 0)
+        least = thresholds.log_odds_at(excess.share, excess.mass)
+        carrier = partial(_foretelling, samples, decorrelation, scoring, least, excess)
+        many, few = carrier(part, _THOROUGH), carrier(min(part, 1) / 4, _GLANCE)
+        directions = filter(None, _directions(decorrelation, few))
+        found = [(*many(each), each) for each in directions]
+        z, significance, along = max(found, key=lambda each: each[1], default=(0.0, 0.0, {}))
+        if significance > _SIGNIFICANT_Z and z > max(_LEAST_Z, _LEAST_PART * excess.z):
+            # The peak goes if a feature that it needs is left to the classifier's scaling.
+            left = {n: many(along | {n: own[n]})[0] for n in along}
+            needed = {n: along[n] for n in along if left[n] <= max(z / 2, min(left.values()))}
+            return needed, FalsePeak(z, excess.mass)
+    return None
 
-    `matched` are its weights with the mass shape of the `signal`. `resemblance` is how like the
-    signal each event is in the other features, for a component may only show among such events.
-    `scalings` are those under which a component may stand still.
+
+def _directions(decorrelation: Decorrelation, few: Foretelling) -> Iterator[dict[str, MassScaling]]:
+    """Other scalings, under which a component may stand still.
+
+    They are all features as they are, all under their usual scalings, and the change to a single
+    feature that a `few` events favour.
     """
-
-    data: Column
-    matched: FloatArray
-    resemblance: FloatArray
-    signal: Column
-    scalings: Sequence[MassScaling]
-    span: tuple[float, float]
-    signal_width: float
-
-    def safe_scaling(self) -> tuple[MassScaling, FalsePeak]:
-        """The first of `scalings` that makes no false peak, or else the one that makes the least.
-
-        The feature as it is goes before the usual scaling if its components slide less.
-        """
-        usual, *others = order = list(self.scalings)
-        if (sliding := self.sliding(usual)) < _SIGNIFICANT_Z:
-            return usual, FalsePeak()
-        if isinstance(usual, MedianScaling) and self.sliding(others[0]) < sliding:
-            order[:2] = others[0], usual
-        tried = []
-        for scaling in order:
-            tried.append((scaling, peak := self.false_peak(scaling)))
-            if peak.z < HARMLESS_Z:
-                break
-        return min(tried, key=lambda each: each[1].z)
-
-    def sliding(self, scaling: MassScaling) -> float:
-        """The significance of the clearest narrow component that moves under this scaling."""
-        found = (
-            difference.significances(_hats(len(difference.centres), _COMPONENT_WIDTHS)).max()
-            for rows in self._preselections()
-            for difference in self._differences(scaling, self.data[rows])
-        )
-        return float(max(found, default=0))
-
-    def false_peak(self, scaling: MassScaling) -> FalsePeak:
-        """The greatest that sliding components would make under a cut that favours the signal.
-
-        A real signal is no component, so a peak counts only if events of other masses foretell it.
-        """
-        used = np.ones(len(self.matched), bool)
-        while True:
-            peak = max(self._peaks(scaling, used), key=lambda each: each.z, default=FalsePeak())
-            if peak.z == 0:
-                return peak
-            distances = np.abs(np.log(self.data.mass / peak.mass))
-            reach = max(self.signal_width, np.log(self.span[1] / self.span[0]) / _STEPS)
-            if not used[distances < reach].any():
-                return peak
-            used &= distances > 3 * reach
-
-    def _preselections(self) -> Iterator[BoolArray]:
-        known, last = np.isfinite(self.data.values), None
-        for share in _PRESELECTIONS:
-            rows = known & (self.resemblance >= np.quantile(self.resemblance, 1 - share))
-            if _FEWEST_EVENTS <= rows.sum() != last:
-                yield rows
-            last = rows.sum()
-
-    def _peaks(self, scaling: MassScaling, used: BoolArray) -> Iterator[FalsePeak]:
-        edges = np.geomspace(*self.span, _STEPS + 1)
-        masses, step = np.sqrt(edges[1:] * edges[:-1]), np.log(edges[1] / edges[0])
-        widths = tuple(np.clip(np.array(_PEAK_WIDTHS) * self.signal_width / step, 1, 8))
-        peaks, hats = bells(_STEPS, widths), _hats(_STEPS, widths)
-        for rows in self._preselections():
-            if (rows & used).sum() < _FEWEST_EVENTS:
-                continue
-            events = self.data[rows]
-            ratio = _LikelihoodRatio.of(
-                scaling, self.signal, replace(events, weights=self.matched[rows])
-            )
-            ratios = ratio(events.values, events.mass)
-            counts = np.histogram(events.mass, edges, weights=events.weights)[0].clip(0)
-            precisions = peaks @ counts / peaks.sum(axis=1) / np.sum(hats**2, axis=1)
-            for difference in self._differences(scaling, self.data[rows & used]):
-                moved = ratio(
-                    difference.scaling.inverse(difference.centres[:, None], masses), masses
-                )
-                for share in _CUTS:
-                    least = np.quantile(ratios, 1 - share)
-                    filters = hats @ (moved >= least).T
-                    z = filters @ difference.excess * np.sqrt(precisions / np.mean(ratios >= least))
-                    z *= difference.significances(filters) > _SIGNIFICANT_Z
-                    if z[best := np.argmax(z)] > 0:
-                        yield FalsePeak(float(z[best]), float(masses[best % _STEPS]))
-
-    def _differences(self, scaling: MassScaling, events: Column) -> Iterator[_Difference]:
-        copies = int(np.clip(_MIXED_EVENTS // len(events.mass), 1, _MOST_COPIES))
-        masses = masses_nearby(events.mass, events.weights, self.span, copies)
-        values = scaling.inverse(scaling(events.values, events.mass), masses)
-        weights = events.weights / events.weights.sum()
-        for other in (each for each in self.scalings if each is not scaling):
-            seen, mixed = other(events.values, events.mass), other(values, masses)
-            bins = min(_MOST_BINS, len(seen) // _EVENTS_PER_BIN)
-            # Rounding must not move the many events that share a value across an edge.
-            seen, mixed = seen.astype(np.float32), mixed.astype(np.float32)
-            marks = np.sort(mixed[0])[
-                np.linspace(0, len(seen) - 1, 2 * bins + 1).round().astype(int)
-            ]
-            real, fake = (_sums(each, weights, marks[2:-1:2]) for each in (seen[None], mixed))
-            variance = (real[1] + fake[1]) / 2 * (1 + 1 / copies)
-            yield _Difference(other, marks[1::2].astype(float), real[0] - fake[0], variance)
-
-
-@dataclass(frozen=True, eq=False)
-class _Difference:
-    """The share of real events less that of mixed ones, in bins of the feature under `scaling`."""
-
-    scaling: MassScaling
-    centres: FloatArray
-    excess: FloatArray
-    variance: FloatArray
-
-    def significances(self, filters: FloatArray) -> FloatArray:
-        return filters @ self.excess / np.sqrt(filters**2 @ self.variance + 1e-20)
-
-
-@dataclass(frozen=True, eq=False)
-class _LikelihoodRatio:
-    """ln(signal / background) in one scaled feature, from bins of equal content."""
-
-    scaling: MassScaling
-    edges: FloatArray
-    logs: FloatArray
-
-    @classmethod
-    def of(cls, scaling: MassScaling, signal: Column, background: Column) -> _LikelihoodRatio:
-        scaled = [scaling(each.values, each.mass) for each in (signal, background)]
-        known = np.sort(scaled[1][np.isfinite(scaled[1])])
-        levels = np.linspace(0, 1, _RATIO_BINS + 1)[1:-1]
-        # The last bin is for missing values.
-        edges = np.append(np.quantile(known, levels) if len(known) else [], np.inf)
-        shares = []
-        for values, events in zip(scaled, (signal, background), strict=True):
-            places = np.searchsorted(edges, values)
-            sums = np.bincount(places, events.weights, len(edges) + 1).clip(0)
-            shares.append(sums / max(sums.sum(), 1e-300) + 0.1 / _RATIO_BINS)
-        return cls(scaling, edges, np.log(shares[0] / shares[1]))
-
-    def __call__(self, values: FloatArray, mass: FloatArray) -> FloatArray:
-        return self.logs[np.searchsorted(self.edges, self.scaling(values, mass))]
-
-
-def mixings(
-    samples: Samples,
-    data: Mapping[str, np.ndarray],
-    signal: Mapping[str, np.ndarray],
-    scalings: Mapping[str, Sequence[MassScaling]],
-) -> Iterator[tuple[str, Mixing]]:
-    """Of each feature in `scalings`, given the columns of the data and of the signal.
-
-    The data serve even where there is a simulation, which may lack a component or its statistics.
-    """
-    mass, weights = samples.data.mass, as_counts(samples.data.weights)
-    matched = matched_weights(samples.signal, samples.data)
-    signals = {
-        name: Column(signal[name], samples.signal.mass, samples.signal.weights) for name in scalings
+    others = {
+        name: [each for each in decorrelation.candidates[name] if each.describe() != own.describe()]
+        for name, own in decorrelation.scalings.items()
     }
-    ratios = {}
-    for name, (usual, *_) in scalings.items():
-        ratio = _LikelihoodRatio.of(usual, signals[name], Column(data[name], mass, matched))
-        ratios[name] = ratio(data[name], mass).astype(np.float32)
-    # The other features count as independent.
-    total: np.ndarray = sum(ratios.values(), np.zeros(len(mass)))
-    for name, each in scalings.items():
-        events, others = Column(data[name], mass, weights), total - ratios[name]
-        yield (
-            name,
-            Mixing(
-                events, matched, others, signals[name], each, samples.span, samples.signal_width
-            ),
-        )
+    singles = [{name: each} for name in others for each in others[name]]
+    as_it_is = PowerScaling().describe()
+    yield {n: each for n in others for each in others[n] if each.describe() == as_it_is}
+    yield {n: usual for n in others if (usual := decorrelation.candidates[n][0]) in others[n]}
+    yield max(singles, key=lambda each: few(each)[1], default={})
 
 
-def masses_nearby(
-    mass: FloatArray, weights: FloatArray, span: tuple[float, float], copies: int
-) -> FloatArray:
-    """(copies, events): masses drawn from each event's part of the range, so the spectrum stays."""
-    rng, masses = fixed_generator(), np.tile(mass, (copies, 1))
-    parts = np.searchsorted(np.geomspace(*span, _PARTS + 1)[1:-1], mass)
-    for part in range(_PARTS):
-        rows = np.flatnonzero((parts == part) & (weights != 0))
-        if len(rows):
-            sizes = np.abs(weights[rows])
-            drawn = rng.choice(mass[rows], (copies, len(rows)), p=sizes / sizes.sum())
-            masses[:, rows] = drawn
-    return masses
+def _excesses(samples: Samples, scores: FloatArray, shares: list[float]) -> Iterator[_Excess]:
+    """Whatever lies at the signal's mass, and the greatest others, in Gaussians of its width."""
+    width, masses = peak_width(samples), node_masses(samples.span)
+    found: list[_Excess] = []
+    for share in shares:
+        passing, counts = tally(scores > cut_at(share), samples.data, samples.span, 2)
+        z, events = peak_pulls(passing[1], np.array(share), counts, samples)
+        found += map(_Excess, z.tolist(), masses.tolist(), [share] * len(z), events)
+    # A component like the signal would bias its limit even where it makes no clear excess.
+    place = np.abs(masses - np.quantile(samples.peaks[:, 1], 0.5, method="lower")).argmin()
+    if at_signal := found[place :: len(masses)]:
+        yield max(at_signal, key=lambda each: each.z)
+    found = [each for each in found if abs(np.log(each.mass / masses[place])) > width]
+    for _ in range(_MOST_EXCESSES):
+        if found := [each for each in found if each.z > _EXCESS_Z]:
+            yield (best := max(found, key=lambda each: each.z))
+            found = [each for each in found if not under_peak(each.mass, best.mass, samples)]
 
 
-def _sums(values: np.ndarray, weights: FloatArray, edges: np.ndarray) -> FloatArray:
-    """Of the weights and of their squares in each bin, averaged over the rows of `values`."""
-    # Sorting is ten times faster than looking up each value.
-    if np.ptp(weights) == 0:
-        below = np.searchsorted(np.sort(values, axis=None), edges, side="right")
-        sums = np.diff(below, prepend=0, append=values.size) * weights[0] ** np.array([[1], [2]])
-    else:
-        places, tiled = np.searchsorted(edges, values.ravel()), np.tile(weights, len(values))
-        sums = np.array([np.bincount(places, tiled**n, len(edges) + 1) for n in (1, 2)])
-    return sums / len(values)
+def _foretelling(
+    samples: Samples,
+    decorrelation: Decorrelation,
+    scoring: Scoring,
+    least: float,
+    excess: _Excess,
+    part: float,
+    stencil: tuple[Sequence[int], FloatArray],
+) -> Foretelling:
+    """From that `part` of the data beside the excess. Events pass with log odds above `least`."""
+    data, own = samples.data, decorrelation.scalings
+    targets = excess.mass * np.exp(np.array(stencil[0]) * peak_width(samples))
+    twins = np.vstack([data.mass, mixed_masses(data, samples.span)])
+    # Twins go together, so that without a sliding component they are interchangeable.
+    rows = np.flatnonzero(~under_peak(twins, excess.mass, samples).any(axis=0))
+    rows = rows[:: max(round(1 / part), 1)]
+    weights, inputs = data.weights[rows], decorrelation.inputs(data[rows])
 
+    def passing(along: Mapping[str, MassScaling], mass: FloatArray) -> Iterator[BoolArray]:
+        held = {n: each(own[n].inverse(inputs[n], mass), mass) for n, each in along.items()}
+        for target in targets[:, None]:
+            moved = {n: own[n](along[n].inverse(held[n], target), target) for n in along}
+            yield scoring(inputs | moved, rows) > least
 
-def bells(count: int, widths: tuple[float, ...]) -> FloatArray:
-    """(widths × count, count): a Gaussian of each width at each place."""
-    return np.vstack([toeplitz(np.exp(-((np.arange(count) / each) ** 2) / 2)) for each in widths])
+    def foretold(along: Mapping[str, MassScaling]) -> tuple[float, float]:
+        if weights.sum() <= 0:
+            return 0.0, 0.0
+        real, mixed = (np.array([*passing(along, mass)], float) for mass in twins[:, rows])
+        differences = stencil[1] @ (real - mixed) * weights
+        significances = differences.sum(axis=1) / np.sqrt(np.sum(differences**2, axis=1) + 1e-300)
+        height = differences[best := np.argmax(significances)].sum() / weights.sum()
+        return float(height * np.sqrt(excess.events / excess.share)), float(significances[best])
 
-
-@lru_cache(maxsize=8)
-def _hats(count: int, widths: tuple[float, ...]) -> FloatArray:
-    """Those Gaussians less a broad part each, such that a cubic gives nothing."""
-    narrow, wide = bells(count, widths), bells(count, tuple(4 * each for each in widths))
-    places = np.arange(count)
-    distances = np.vstack([(places[:, None] - places) / each for each in widths])
-    moments, terms = [], np.array([wide, narrow])
-    for _ in range(7):
-        moments.append(terms.sum(axis=2))
-        terms *= distances
-    of_wide, of_narrow = np.stack(moments, axis=-1)
-    gram = sliding_window_view(of_wide, 4, axis=1)
-    cubic = np.linalg.solve(gram, of_narrow[:, :4, None]).swapaxes(0, 1)
-    return narrow - wide * polyval(distances, cubic, tensor=False)
+    return foretold

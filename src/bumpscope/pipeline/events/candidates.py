@@ -1,13 +1,13 @@
 """Which columns are offered to the classifier."""
 
 from collections.abc import Collection, Iterable, Sequence
-from fnmatch import fnmatchcase
 
 from bumpscope.errors import InputError
 from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.features.inputs.bookkeeping import is_bookkeeping
 from bumpscope.io.sources import naming
 from bumpscope.names import find_column
+from bumpscope.names import matching as like
 from bumpscope.pipeline.events.columns import ExtendedTable, kinematics_of, quantity_name
 from bumpscope.pipeline.settings.tables import FeatureSettings
 
@@ -25,12 +25,12 @@ def candidates(
     chosen = [
         name
         for item in settings.columns
-        for name in ([item] if item in first.kinds else _like(item, free) or [item])
+        for name in ([item] if item in first.kinds else like(item, free) or [item])
     ]
     if not chosen:
         # An object is better described by its kinematics than by its components.
         quantities = set(map(str.lower, kinematics_of(objects)))
-        parts = {n for n in [*first.object_columns, *first.members] if n.lower() not in quantities}
+        parts = {n for n in first.object_columns if n.lower() not in quantities}
         parts |= {quantity_name([name], "mass") for name in first.massless}
         chosen = [name for name in free if name not in parts and not is_bookkeeping(name)]
     with naming("[features] drop"):
@@ -40,10 +40,5 @@ def candidates(
     return kept
 
 
-def _like(pattern: str, names: Sequence[str]) -> list[str]:
-    """Brackets are an index here, so only * and ? are wild."""
-    return [name for name in names if fnmatchcase(name, pattern.replace("[", "[[]"))]
-
-
 def matching(patterns: Iterable[str], names: Sequence[str]) -> tuple[str, ...]:
-    return tuple(n for each in patterns for n in _like(each, names) or [find_column(each, names)])
+    return tuple(n for each in patterns for n in like(each, names) or [find_column(each, names)])

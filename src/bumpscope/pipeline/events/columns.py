@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
 from typing import Any
@@ -66,89 +65,62 @@ def _members(name: str, text: str, kinds: Mapping[str, str]) -> dict[str, str]:
     return members
 
 
-@dataclass(frozen=True, eq=False)
-class VariedTable:
-    """A table in which some columns are replaced: each by another column, or by an expression."""
-
-    rows: int | None
-    notes: Sequence[str]
-    kinds: dict[str, str]
-    _table: EventTable
-    _renamed: dict[str, str]
-    _computed: dict[str, Expression]
-
-    @classmethod
-    def of(cls, table: EventTable, changes: Mapping[str, str]) -> "VariedTable":
-        renamed = {name: text for name, text in changes.items() if text in table.kinds}
-        computed = {
-            n: Expression(text, table.kinds) for n, text in changes.items() if n not in renamed
-        }
-        kinds = {**table.kinds, **dict.fromkeys(computed, "number")}
-        kinds |= {name: table.kinds[other] for name, other in renamed.items()}
-        return cls(table.rows, table.notes, kinds, table, renamed, computed)
-
-    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        computed = {name: self._computed[name] for name in names if name in self._computed}
-        plain = {name: self._renamed.get(name, name) for name in names if name not in computed}
-        stored = [*plain.values(), *(name for each in computed.values() for name in each.columns)]
-        for chunk in self._table.chunks(list(dict.fromkeys(stored)) or list(self._table.kinds)[:1]):
-            yield {name: chunk[other] for name, other in plain.items()} | {
-                name: each(chunk) for name, each in computed.items()
-            }
-
-
-@dataclass(frozen=True, eq=False)
 class ExtendedTable:
     """A table that works out each further column only where it is asked for.
 
-    A column of the file wins over a kinematic one of the same name. `members` are the columns of
-    objects that are entries of lists. `needs` has what each column is made from, which comes first.
+    `changes` replace definitions or columns of the file, each by a column or by an expression. A
+    column of the file wins over a kinematic one of the same name. `needs` has what each column is
+    made from, which comes first.
     """
 
-    rows: int | None
-    notes: Sequence[str]
-    kinds: dict[str, str]
-    members: dict[str, str]
-    object_columns: list[str]
-    massless: list[str]
-    needs: dict[str, Sequence[str]]
-    _table: EventTable
-    _objects: Objects
-    _definitions: dict[str, Expression]
-    _quantities: dict[str, Quantity]
-
-    @classmethod
-    def of(cls, table: EventTable, define: Mapping[str, str], objects: Objects) -> "ExtendedTable":
-        entries = [name for name in objects.names if "[" in define.get(name, "")]
-        members = {c: t for n in entries for c, t in _members(n, define[n], table.kinds).items()}
-        texts = members | {name: text for name, text in define.items() if name not in entries}
-        if clashes := [name for name in texts if name in table.kinds]:
+    def __init__(
+        self,
+        table: EventTable,
+        define: Mapping[str, str],
+        objects: Objects,
+        changes: Mapping[str, str],
+    ) -> None:
+        self.rows, self.notes, self._table, self._objects = table.rows, table.notes, table, objects
+        changed = {name: text for name, text in changes.items() if name not in define}
+        # Each stored column comes from one of the file, which may hold lists, or is computed.
+        self._stored: dict[str, str | Expression] = {name: name for name in table.kinds} | {
+            n: text if text in table.kinds else Expression(text, table.kinds)
+            for n, text in changed.items()
+        }
+        stored = {
+            n: table.kinds[e] if isinstance(e, str) else "number" for n, e in self._stored.items()
+        }
+        texts: dict[str, str] = {}
+        for name in define:
+            text = changes.get(name, define[name])
+            is_entry = name in objects.names and "[" in text
+            texts |= _members(name, text, stored) if is_entry else {name: text}
+        if clashes := [name for name in texts if name in stored]:
             raise InputError(f"[define] {clashes[0]} is already a column; choose another name")
-        kinds = {**table.kinds, **dict.fromkeys(texts, "number")}
+        self.kinds = kinds = stored | dict.fromkeys(texts, "number")
         with naming("[events] objects"):
-            parts, massless = objects.columns(list(kinds)), objects.massless(list(kinds))
-            if lists := [name for name in parts if kinds[name] != "number"]:
+            self.object_columns = objects.columns(list(kinds))
+            self.massless = objects.massless(list(kinds))
+            if lists := [name for name in self.object_columns if kinds[name] != "number"]:
                 raise InputError(
                     f"{lists[0]} is not one number an event; under [define], "
                     'make objects of its entries, as j1 = "Jet[0]" does'
                 )
         taken = set(map(str.lower, kinds))
-        quantities = {
-            n: each for n, each in kinematics_of(objects).items() if n.lower() not in taken
+        self._quantities = {
+            n: e for n, e in kinematics_of(objects).items() if n.lower() not in taken
         }
-        kinds |= dict.fromkeys(quantities, "number")
-        definitions = {}
+        kinds |= dict.fromkeys(self._quantities, "number")
+        self._definitions = {}
         for name, text in texts.items():
             with naming(f"[define] {name}"):
-                definitions[name] = Expression(text, kinds)
-        needs: dict[str, Sequence[str]] = dict.fromkeys(quantities, parts)
-        needs |= {name: each.columns for name, each in definitions.items()}
+                self._definitions[name] = Expression(text, kinds)
+        needs = dict.fromkeys(self._quantities, self.object_columns)
+        needs |= {name: each.columns for name, each in self._definitions.items()}
         try:
-            needs = {name: needs.get(name, ()) for name in TopologicalSorter(needs).static_order()}
+            self.needs = {n: needs.get(n, []) for n in TopologicalSorter(needs).static_order()}
         except CycleError as error:
             raise InputError(f"[define] goes in a circle: {' → '.join(error.args[1])}") from None
-        described = table.rows, table.notes, kinds, members, parts, massless, needs
-        return cls(*described, table, objects, definitions, quantities)
 
     def sources_of(self, names: Sequence[str]) -> set[str]:
         """These columns, and all that they are made from."""
@@ -159,9 +131,11 @@ class ExtendedTable:
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         needed = self.sources_of(names)
-        stored = [name for name in self._table.kinds if name in needed]
-        for chunk in self._table.chunks(stored or list(self._table.kinds)[:1]):
-            yield self._extended(dict(chunk), needed)
+        stored = {name: each for name, each in self._stored.items() if name in needed}
+        read = [n for e in stored.values() for n in ([e] if isinstance(e, str) else e.columns)]
+        for raw in self._table.chunks(list(dict.fromkeys(read))):
+            own = {n: raw[e] if isinstance(e, str) else e(raw) for n, e in stored.items()}
+            yield self._extended({**raw, **own}, needed)
 
     @np.errstate(all="ignore")
     def _extended(self, chunk: dict[str, Any], needed: set[str]) -> Chunk:

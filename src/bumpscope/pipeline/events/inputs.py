@@ -30,7 +30,7 @@ from bumpscope.pipeline.settings.tables import (
 class Input:
     """One sample. `role` is "data", "signal", "background" or "labelled".
 
-    `place` is where the settings give it. A signal has `variations`, by the name of their source.
+    `place` is where the settings give it. A signal's `variations` are named after their source.
     """
 
     role: str
@@ -39,11 +39,14 @@ class Input:
     settings: SampleSettings
     reading: Reading
     tables: Tables
-    variations: Sequence[tuple[str, Input]] = ()
+    variations: Sequence[Input] = ()
 
     def key(self, special: str) -> str:
         """The setting that a special column comes from."""
-        names = {"origin": "signal_mass", "weight": "data_" * (self.role == "data") + "weight"}
+        names = {
+            "origin": "signal_mass",
+            "weight": "data_weight" if self.role == "data" else "weight",
+        }
         return f"{self.place.removesuffix(f' {self.role}')} {names.get(special, special)}"
 
 
@@ -63,12 +66,11 @@ class Inputs:
         events = settings.events
         objects = Objects(events.objects, events.missing)
         mass = events.mass or quantity_name(objects.visible, "mass")
-        opener = _Opener(
-            settings, folder, Recipe(settings.define, objects, mass, events.select), []
-        )
-        samples = [opener.open(*each) for each in _samples(settings)]
+        select = " and ".join(f"({each})" for each in events.select)
+        recipe, notes = Recipe(settings.define, objects, mass, select or None), list[str]()
+        samples = [_opened(settings, folder, recipe, notes, *each) for each in _samples(settings)]
         _refuse_repeats(samples)
-        first, notes = samples[0].tables[0][1], opener.notes
+        first = samples[0].tables[0][1]
         if first.massless:
             notes.append(
                 f"{', '.join(first.massless)} have no energy or mass, and count as massless"
@@ -76,29 +78,23 @@ class Inputs:
         tables = [table for sample in samples for _, table in sample.tables]
         features = candidates(tables, objects, {mass} | _reserved(samples), settings.features)
         constructs = bool(events.objects) and "construct" not in settings.skip
-        columns = tuple(dict.fromkeys([*features, *first.object_columns * constructs]))
+        columns = tuple(dict.fromkeys([*features, *(first.object_columns if constructs else ())]))
         for sample in _with_variations(samples):
-            wanted = {"[events] mass": mass, "[events] select": events.select}
-            wanted |= {f"{sample.place} select": sample.reading.select}
-            wanted |= {sample.key(name): text for name, text in sample.reading.special.items()}
-            listed = [(key, text) for key, text in wanted.items() if text]
-            _check(sample.tables, listed + [("[features] columns", name) for name in columns])
+            wanted = [("[events] mass", mass), *(("[events] select", e) for e in events.select)]
+            wanted += [(f"{sample.place} select", each) for each in sample.settings.select]
+            wanted += [(sample.key(name), text) for name, text in sample.reading.special.items()]
+            _check(sample.tables, wanted + [("[features] columns", name) for name in columns])
         with naming("[features] unscaled"):
             unscaled = matching(settings.features.unscaled, features)
-        recipe = replace(opener.recipe, columns=columns)
+        recipe = replace(recipe, columns=columns)
         return cls(samples, recipe, features, unscaled, constructs, tuple(dict.fromkeys(notes)))
 
-    def paths(self) -> list[Path]:
-        sources = (
-            source for each in _with_variations(self.samples) for source in each.reading.sources
-        )
-        return list(dict.fromkeys(source.path for source in sources))
-
-    def blinded_paths(self) -> set[Path]:
-        """The files whose checksums would tell of blinded data."""
-        return {
-            s.path for each in self.samples if each.reading.blinded for s in each.reading.sources
-        }
+    def paths(self, blinded: bool | None = None) -> list[Path]:
+        """Of all files, or of those whose checksums would or would not tell of `blinded` data."""
+        readings = [each.reading for each in _with_variations(self.samples)]
+        hidden = {s.path for each in readings if each.blinded for s in each.sources}
+        paths = (s.path for each in readings for s in each.sources if s.table is None)
+        return [path for path in dict.fromkeys(paths) if blinded in (None, path in hidden)]
 
     def axis_title(self) -> tuple[str, str]:
         """The mass's label, and any unit that its column's name gives."""
@@ -107,89 +103,86 @@ class Inputs:
         return label or "mass", unit
 
 
-@dataclass(frozen=True)
-class _Opener:
-    settings: Settings
-    folder: Path
-    recipe: Recipe
-    notes: list[str]
+def _opened(
+    settings: Settings,
+    folder: Path,
+    recipe: Recipe,
+    notes: list[str],
+    role: str,
+    name: str,
+    place: str,
+    given: SampleSettings,
+) -> Input:
+    events = settings.events
+    with naming(place):
+        sources = _sources(folder, given.files)
+        tables = recipe.tables(sources, {})
+        notes += (note for _, table in tables for note in table.notes)
+        special = {"weight": given.weight or _default_weight(tables, role, name, notes)}
+        if role in ("signal", "labelled"):
+            mass = given.mass if isinstance(given, SignalSettings) else None
+            special["origin"] = repr(mass) if mass else events.signal_mass
+        if role == "labelled":
+            special["label"] = _label(events, tables)
+    reading = Reading(
+        sources,
+        {key: text for key, text in special.items() if text},
+        (*events.select, *given.select),
+        signal_label=events.signal_label if role == "labelled" else None,
+        blinded=settings.histogram.blinded if role == "data" else None,
+    )
 
-    def open(self, role: str, name: str, place: str, given: SampleSettings) -> Input:
-        events = self.settings.events
-        with naming(place):
-            sources = self._sources(given.files)
-            tables = self.recipe.tables(sources, {})
-            self.notes.extend(note for _, table in tables for note in table.notes)
-            special = {"weight": given.weight or self._default_weight(tables, role, name)}
-            if role in ("signal", "labelled"):
-                nominal = given.mass if isinstance(given, SignalSettings) else None
-                special["origin"] = repr(nominal) if nominal else events.signal_mass
-            if role == "labelled":
-                special["label"] = _label(events, tables)
-        reading = Reading(
-            sources,
-            {key: text for key, text in special.items() if text},
-            given.select,
-            signal_label=events.signal_label if role == "labelled" else None,
-            blinded=self.settings.histogram.blinded if role == "data" else None,
-        )
-        nominal_sample = Input(role, name, place, given, reading, tables)
-        listed = given.variations if isinstance(given, SignalSettings) else {}
-        variations = [
-            (source, self._varied(nominal_sample, source, each))
-            for source, several in listed.items()
-            for each in several
-        ]
-        return replace(nominal_sample, variations=variations)
-
-    def _varied(self, nominal: Input, name: str, given: VariationSettings) -> Input:
-        place, reading = f"{nominal.place}, variation {name}", nominal.reading
-        with naming(place):
-            if given.sum_of_weights and self.settings.events.signal_mass:
+    def varied(source: str, change: VariationSettings) -> Input:
+        with naming(where := f"{place}, variation {source}"):
+            if change.sum_of_weights and events.signal_mass:
                 raise InputError(
                     "one sum_of_weights cannot serve several masses; use [signal.NAME]"
                 )
-            sources = self._sources(given.files) if given.files else reading.sources
+            files = _sources(folder, change.files) if change.files else sources
             # A misspelt name would otherwise make a new column, and vary nothing.
-            known = [*nominal.tables[0][1].kinds, *self.recipe.define]
-            changes = {find_column(column, known): text for column, text in given.columns.items()}
-            tables = self.recipe.tables(sources, changes)
-            weight = given.weight or reading.special.get("weight")
-            weight = weight or self._default_weight(tables, "signal", f"{name} variation's")
-        special = reading.special | ({"weight": weight} if weight else {})
-        total = given.sum_of_weights or nominal.settings.sum_of_weights
-        settings = SampleSettings(given.files or nominal.settings.files, sum_of_weights=total)
-        reading = replace(reading, sources=sources, special=special, changes=changes)
-        return Input("signal", name, place, settings, reading, tables)
+            known = [*tables[0][1].kinds, *recipe.define]
+            changes = {find_column(column, known): text for column, text in change.columns.items()}
+            own = recipe.tables(files, changes)
+            weight = change.weight or special["weight"]
+            weight = weight or _default_weight(own, role, f"{source} variation's", notes)
+        weighted = reading.special | ({"weight": weight} if weight else {})
+        sized = replace(given, sum_of_weights=change.sum_of_weights or given.sum_of_weights)
+        read = replace(reading, sources=files, special=weighted, changes=changes)
+        return Input(role, source, where, sized, read, own)
 
-    def _sources(self, names: Iterable[str]) -> tuple[Source, ...]:
-        return tuple(find_sources([_beside(self.folder, name) for name in names]))
+    listed = given.variations if isinstance(given, SignalSettings) else {}
+    variations = [varied(source, each) for source in listed for each in listed[source]]
+    return Input(role, name, place, given, reading, tables, variations)
 
-    def _default_weight(self, tables: Tables, role: str, name: str) -> str | None:
-        key = "data_weight" if role == "data" else "weight"
-        try:
-            weight = default_weight(tables, [])
-        except InputError as error:
-            advice = str(error).replace("--weight 1", f'{key} = "1"').replace("--weight", key)
-            raise InputError(advice) from None
-        if weight:
-            self.notes.append(
-                f'the {name} events are weighted by the column {weight!r}; {key} = "1" '
-                "counts each once"
-            )
-        return weight
+
+def _sources(folder: Path, files: Iterable[object]) -> tuple[Source, ...]:
+    return tuple(find_sources([_beside(folder, e) if isinstance(e, str) else e for e in files]))
+
+
+def _default_weight(tables: Tables, role: str, name: str, notes: list[str]) -> str | None:
+    key = "data_weight" if role == "data" else "weight"
+    try:
+        weight = default_weight(tables, [])
+    except InputError as error:
+        advice = str(error).replace("--weight 1", f'{key} = "1"').replace("--weight", key)
+        raise InputError(advice) from None
+    if weight:
+        notes.append(
+            f'the {name} events are weighted by the column {weight!r}; {key} = "1" counts each once'
+        )
+    return weight
 
 
 def _with_variations(samples: list[Input]) -> list[Input]:
-    return samples + [each for sample in samples for _, each in sample.variations]
+    return samples + [each for sample in samples for each in sample.variations]
 
 
 def _refuse_repeats(samples: list[Input]) -> None:
     """Backgrounds may share a file only if each selects its own part of it."""
-    seen: dict[tuple[Path, str | None, str | None], str] = {}
+    seen: dict[object, str] = {}
     for sample in (each for each in samples if each.role == "background"):
         for source in sample.reading.sources:
-            key = source.path.resolve(), source.part, sample.reading.select
+            key = source.path.resolve(), source.part, id(source.table), sample.reading.cuts
             if seen.setdefault(key, sample.place) != sample.place:
                 raise InputError(f"{seen[key]} and {sample.place} would both count {source}")
 

@@ -19,13 +19,15 @@ _TAIL = 0.25
 class EventSet:
     """`values` has a row for each column.
 
-    `origin` is a signal's nominal mass, the number of a background's sample, or else 0.
+    `origin` is a signal's nominal mass, the number of a background's sample, or else 0. Scaled
+    down to below its `least_mass`, an event would fail the cuts on momenta.
     """
 
     mass: FloatArray
     weights: FloatArray
     origin: FloatArray
     values: np.ndarray
+    least_mass: FloatArray
 
     def __len__(self) -> int:
         return len(self.mass)
@@ -45,7 +47,7 @@ class EventSet:
         return self[(self.mass >= span[0]) & (self.mass <= span[1])]
 
     def outside(self, blinded: tuple[float, float] | None) -> EventSet:
-        return self if blinded is None else self[~is_blinded(self.mass, blinded)]
+        return self[~is_blinded(self.mass, blinded)]
 
     def apart_from(self, ranges: Sequence[tuple[float, float]]) -> BoolArray:
         """Marks the events outside the ranges."""
@@ -53,11 +55,6 @@ class EventSet:
         for low, high in ranges:
             outside &= (self.mass < low) | (self.mass > high)
         return outside
-
-    def beside(self, peaks: Sequence[tuple[float, float]]) -> BoolArray:
-        """Likewise, or all events if these peaks, which were only found, hold two thirds."""
-        outside = self.apart_from(peaks)
-        return outside | (outside.mean() < 1 / 3)
 
     def draws(self, seed: int) -> FloatArray:
         """A uniform number for each event, which depends only on the event and the seed.
@@ -123,11 +120,14 @@ class Samples:
         return dict(zip(self.names, events.values, strict=True))
 
 
-def is_blinded(mass: FloatArray, blinded: tuple[float, float]) -> BoolArray:
-    return (mass >= blinded[0]) & (mass < blinded[1])
+def is_blinded(mass: FloatArray, blinded: tuple[float, float] | None) -> BoolArray:
+    low, high = blinded or (0, 0)
+    return (mass >= low) & (mass < high)
 
 
-def quantiles(values: FloatArray, weights: FloatArray, levels: Sequence[float]) -> FloatArray:
+def quantiles(
+    values: FloatArray, weights: FloatArray, levels: Sequence[float] | FloatArray
+) -> FloatArray:
     order = np.argsort(values)
     below = np.maximum.accumulate(np.cumsum(weights[order])) / weights.sum()
     return np.interp(levels, below, values[order])
@@ -155,9 +155,8 @@ def samples_of(
         background = _checked("background", sets["background"].within(span), span)
     signal = _checked("signal", _as_shares(signal, span), span)
     samples = Samples(tuple(names), span, data, signal, background, blinded, resonant)
-    if (
-        left := min(map(len, (samples.continuum.data, samples.continuum.background)))
-    ) < _FEWEST_EVENTS:
+    left = min(len(samples.continuum.data), len(samples.continuum.background))
+    if left < _FEWEST_EVENTS:
         raise InputError(
             f"{left} events lie beside the known peaks and the vetoes, and {_FEWEST_EVENTS} are "
             "needed to take the mass out of the selection; widen the range"

@@ -2,27 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.errors import InputError
 from bumpscope.io.events.histogramming import fill
 from bumpscope.io.events.precision import Precision
 from bumpscope.pipeline.events.samples import EventSet, Samples
-from bumpscope.scan.search import search
-from bumpscope.scan.search_result import Excess, Search
 from bumpscope.spectrum import Spectrum
 
 # Bins are merged until each expects this many passing events, and no more than so many are left.
 _LEAST_PASSING, _MOST_SHARES = 25, 40
-_COARSE_BINS, _PEAK_REACH, _STRONG_Z = 80, 3, 4.5
+_COARSE_BINS = 80
+_MOVED = "The masses are stored coarsely, so each edge has moved to halfway between two values."
 
 
-def histogram(events: EventSet, edges: FloatArray, label: str = "mass", unit: str = "") -> Spectrum:
-    _, sums, squares = fill(events.mass, edges, events.weights)[:, 1:-2]
+def histogram(events: EventSet, axis: Spectrum) -> Spectrum:
+    """In the bins of `axis`, with its titles, notes and vetoes."""
+    _, sums, squares = fill(events.mass, axis.edges, events.weights)[:, 1:-2]
     variances = None if (events.weights == 1).all() else squares
-    return Spectrum(edges, sums, variances, label=label, unit=unit)
+    given: dict[str, Any] = axis.to_dict() | {"values": sums, "variances": variances}
+    return Spectrum(**given)
 
 
 def vetoed(spectrum: Spectrum, ranges: Sequence[tuple[float, float]]) -> Spectrum:
@@ -31,37 +32,26 @@ def vetoed(spectrum: Spectrum, ranges: Sequence[tuple[float, float]]) -> Spectru
     return spectrum
 
 
-def true_edges(data: EventSet, edges: FloatArray) -> FloatArray:
-    """These, unless the masses are stored so coarsely that they would fake peaks in them."""
+def axis_of(
+    samples: Samples,
+    edges: FloatArray,
+    label: str = "mass",
+    unit: str = "",
+    vetoes: Sequence[tuple[float, float]] = (),
+) -> Spectrum:
+    """Empty bins at these edges, unless the masses are stored so coarsely as to fake peaks."""
     precision = Precision(edges[0], edges[-1])
-    precision.see(data.mass)
-    moved = precision.edges_for(edges, fill(data.mass, edges)[0])
-    return edges if moved is None else moved
+    precision.see(samples.data.mass)
+    moved = precision.edges_for(edges, fill(samples.data.mass, edges)[0])
+    edges, notes = (edges, []) if moved is None else (moved, [_MOVED])
+    return vetoed(Spectrum(edges, 0 * edges[1:], label=label, unit=unit, notes=notes), vetoes)
 
 
-def coarse_spectrum(data: EventSet, samples: Samples) -> Spectrum:
-    """Of the continuum, in bins of its own, so that the user's bins change no training."""
-    edges = true_edges(samples.data, np.geomspace(*samples.span, _COARSE_BINS + 1))
-    spectrum = vetoed(histogram(data, edges), samples.resonant)
+def coarse_spectrum(samples: Samples, data: EventSet) -> Spectrum:
+    """Of the data's continuum, in bins of its own, so that the user's bins change no training."""
+    edges = np.geomspace(*samples.span, _COARSE_BINS + 1)
+    spectrum = histogram(data, axis_of(samples, edges, vetoes=samples.resonant))
     return spectrum.blind(*samples.blinded) if samples.blinded else spectrum
-
-
-def strong_peaks(data: EventSet, samples: Samples) -> list[tuple[float, float]]:
-    """The ranges of the peaks in some of the data that would pull a curve towards themselves."""
-    low, high = samples.span
-    step = np.log(high / low) / _COARSE_BINS
-    width = float(np.clip(samples.signal_width, step / 2, min(8 * step, 0.5)))
-    try:
-        found = search(coarse_spectrum(data, samples), width, toys=1, rng=0)
-    except InputError:  # Too few bins hold events.
-        return []
-    peaks: list[Search | Excess] = [found, *found.others]
-    masses = np.array([each.mass for each in peaks if each.local_z > _STRONG_Z])
-    windows = zip(
-        masses * (1 - _PEAK_REACH * width), masses * (1 + _PEAK_REACH * width), strict=True
-    )
-    # A curve can bridge a gap, but runs wild beyond its last events.
-    return [window for window in windows if low < window[0] and window[1] < high]
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ import re
 import sys
 from dataclasses import dataclass, field
 from itertools import pairwise
+from os import PathLike
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from bumpscope.arrays import FloatArray
 from bumpscope.binning import fine_edges
 from bumpscope.errors import InputError
 from bumpscope.features.ranking.rank import METHODS
+from bumpscope.io.sources import is_table
 from bumpscope.io.spectra.bins import tidy
 from bumpscope.pipeline.settings.rules import Rule, number, one_of, whole
 from bumpscope.spectrum import MAX_BINS, Spectrum
@@ -76,6 +78,13 @@ _TREE_AND_COLUMN = Rule(
 
 Text = Annotated[str | None, _TEXT]
 Names = Annotated[tuple[str, ...], _TEXT.or_several()]
+# In Python, a table of events or a path may stand for the name of a file.
+Files = Annotated[
+    tuple[Any, ...],
+    Rule(
+        _TEXT.words, lambda v: _TEXT.accepts(v) or isinstance(v, PathLike) or is_table(v)
+    ).or_several(),
+]
 Positive = Annotated[float | None, _POSITIVE]
 Relative = Annotated[float, number("a share from 0 to 1 (2% is 0.02)", lambda v: 0 <= v <= 1)]
 SumOfWeights = Annotated[float | str | None, _POSITIVE | _TREE_AND_COLUMN]
@@ -101,7 +110,7 @@ Definitions = Annotated[
 class VariationSettings:
     """What differs from the nominal signal."""
 
-    files: Names = ()
+    files: Files = ()
     weight: Text = None
     columns: Definitions = field(default_factory=dict)
     sum_of_weights: SumOfWeights = None
@@ -116,9 +125,9 @@ Variations = dict[str, list[VariationSettings]]
 
 @dataclass(frozen=True)
 class SampleSettings:
-    files: Names
+    files: Files = ()
     weight: Text = None
-    select: Text = None
+    select: Names = ()
     cross_section: Annotated[str | None, _WITH_UNIT] = None
     sum_of_weights: SumOfWeights = None
 
@@ -139,10 +148,10 @@ class SignalSettings(SampleSettings):
 
 @dataclass(frozen=True)
 class EventSettings:
-    data: Names = ()
-    signal: Names = ()
-    background: Names = ()
-    labelled: Names = ()
+    data: Files = ()
+    signal: Files = ()
+    background: Files = ()
+    labelled: Files = ()
     label: Text = None
     signal_label: Annotated[str | float | None, _TEXT | number("a number")] = None
     signal_mass: Text = None
@@ -150,7 +159,7 @@ class EventSettings:
     inject_mass: Positive = None
     weight: Text = None
     data_weight: Text = None
-    select: Text = None
+    select: Names = ()
     objects: Names = ()
     missing: Text = None
     mass: Text = None
@@ -266,6 +275,12 @@ class SearchSettings:
         line = self.width or self.sigma or self.low_tail or self.high_tail or self.natural_width
         if self.shape == "simulated" and (line or self.phase is not None):
             raise InputError('shape = "simulated" takes no width, sigma, tail or natural_width')
+
+    def with_simulated_shapes(self) -> "SearchSettings":
+        """The same background, under the signal samples' own shapes."""
+        return SearchSettings(
+            shape="simulated", background=self.background, template=self.template, known=self.known
+        )
 
     @property
     def scanned(self) -> tuple[tuple[float, float], ...]:
