@@ -64,7 +64,7 @@ def test_a_function_without_parameters_is_only_scaled():
 def test_a_bound_is_flagged_and_holds_in_toys():
     tuned = bs.Function(three_parameters, bounds={"end": (0, 8)}).prepare(DIJET)
     assert tuned.fits[0].flags == ("end ended on its bound, 8",)
-    assert tuned.basis(0).rank == 2
+    assert tuned.likelihood().basis.rank == 2
 
 
 def test_toys_agree_with_full_fits():

@@ -59,13 +59,15 @@ def _cannot_be_empty(length: int, side: FloatArray) -> bool:
 
 
 def _cannot_end(length: int, side: FloatArray) -> bool:
-    """Whether an empty end is too long for any fall that the bins beside it show."""
+    """Whether the first bins of an empty end are too empty for any fall in the bins beside it."""
     expected = []
     for size in (2, 4):
         near, far = side[:size].mean(), side[size : 2 * size].sum() / size
         fall = (near / max(near, far)) ** (1 / size)
-        expected.append(min(near, far) * np.sum(fall ** (np.arange(length) + (size + 1) / 2)))
-    return bool(min(expected) > -np.log(_CHANCE) / 2)
+        expected.append(
+            min(near, far) * np.sum(fall ** (np.arange(min(length, 6)) + (size + 1) / 2))
+        )
+    return bool(min(expected) > -np.log(_CHANCE))
 
 
 def _is_overflow(entries: FloatArray, sizes: FloatArray) -> bool:

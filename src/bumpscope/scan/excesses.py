@@ -33,7 +33,7 @@ _FITTED = 12
 _MOST_HELD = 12
 # Peaks that no rival brings below the first of these rank by their own significance. One that a
 # rival explains as well still ranks above fluctuations below the second.
-_CLEAR_Z, _UNDECIDED_Z = 6.0, 3.0
+_CLEAR_Z, _UNDECIDED_Z = 5.0, 3.0
 # Tuning cannot see a signal with this share of its events in masked bins.
 _UNSEEN = 0.1
 

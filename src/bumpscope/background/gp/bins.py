@@ -66,7 +66,7 @@ class Bins:
     @cached_property
     def span(self) -> float:
         """The range that priors refer to. Empty bins at the ends do not count."""
-        return max(self.filled[1] - self.filled[0], self.quadrature.span / 3)
+        return max(self.filled[1] - self.filled[0], 0.7 * self.quadrature.span)
 
     @cached_property
     def counts(self) -> Counts:

@@ -86,10 +86,10 @@ class Catalogue:
         firsts = np.unique((parts["facing"] * (parts["kind"] + 1))[order], return_index=True)[1]
         return [(float(gains[k]), parts[k : k + 1]) for k in order[firsts].tolist()]
 
-    def peak(self, base: Candidate, widest: float = math.inf) -> tuple[float, Components]:
+    def peak(self, base: Candidate) -> tuple[float, Components]:
         """The best, with its gain in log evidence."""
         sizes, _, gains = self.screen(base, base.per_event)
-        best, bins = int(np.where(self.parts["scale"] < widest, gains, -np.inf).argmax()), base.bins
+        best, bins = int(gains.argmax()), base.bins
         # The screen measures ln(1 + height), and the peak cannot be higher than the data.
         fullest = np.argmax(np.abs(self.curves[best]) * bins.used)
         top = (bins.values + bins.weights)[fullest] / abs(self.curves[best, fullest])

@@ -4,14 +4,14 @@ A component is a record of the type `COMPONENT`, so that compiled code can read 
 lies at the position `place`, and `scale` is its extent as a difference of positions.
 
 A feature adds `size` × curve(d) to the log density, with d = `facing` × (t - `place`) / `scale`.
-Its size may drift along the curve, by the share `freedom`, which is at least `least`.
+Its size may drift along the curve, by the share `drift`, which is at least `least`.
 
 A peak adds `size` events, and at least `least`. Its distribution function is Φ(h) at d sigmas from
 its mass, and h = d for a Gaussian. With tails, h² = ln(1 + κ g²) / κ, where g is d stretched on one
 side and shrunk on the other. Each side has its own κ, and falls as a Breit-Wigner does for κ = 1.
-The logarithm of the shape then also varies as an RBF in asinh(d), whose amplitude in the core
-`freedom` multiplies. `tails` has the coefficients of all that. A peak with a `table` takes that
-distribution function in place of Φ(h), and keeps near the scale `home_scale`.
+The logarithm of the shape then also varies as an RBF in asinh(d). `tails` has the coefficients of
+all that. A peak with a `table` takes that distribution function in place of Φ(h), and keeps near
+the scale `home_scale`.
 
 A component with a `number` from 0 up was declared, and stays. A known resonance lay at `home`.
 """
@@ -55,15 +55,15 @@ USUAL_DRIFT = 0.2
 _DRIFT_LENGTH, _DRIFT_TERMS = 2.5, 6
 # The usual κ on each side, which is higher on that of radiative tails, and the greatest.
 _KAPPAS = 0.3, 0.15, 1.5
-_SKEW, _RIPPLE_LENGTH = 0.25, 0.8
-_KNOTS = np.arange(-7, 8) * 0.8 * _RIPPLE_LENGTH
+_SKEW, _RIPPLE_LENGTH = 0.25, 0.55
+_KNOTS = np.arange(-10, 11) * 0.8 * _RIPPLE_LENGTH
 _STEPS_PER_UNIT = 50
 #: Curves are tabulated at these distances, which are even in asinh(d).
 DISTANCES = np.sinh(np.arange(-600, 601) / _STEPS_PER_UNIT)
 
 COMPONENT = np.dtype(
     [(name, np.int64) for name in ("kind", "table", "number")]
-    + [(name, float) for name in ("facing", "place", "scale", "size", "freedom", "least")]
+    + [(name, float) for name in ("facing", "place", "scale", "size", "drift", "least")]
     + [("home", float), ("home_scale", float), ("tails", float, 3 + len(_KNOTS))],
     align=True,
 )
@@ -73,10 +73,9 @@ Components = np.ndarray
 
 def components(kind: Kind, place: FloatArray | float, **fields: np.ndarray | float) -> Components:
     """One for each `place`."""
-    freedom = 1 if kind >= Kind.PEAK else USUAL_DRIFT
     usual = {"kind": int(kind), "table": -1, "number": -1, "facing": 1, "size": 1}
     found = np.zeros(np.size(place), COMPONENT)
-    for name, value in (usual | {"freedom": freedom, "place": place} | fields).items():
+    for name, value in (usual | {"drift": USUAL_DRIFT, "place": place} | fields).items():
         found[name] = value
     return found
 
@@ -216,7 +215,7 @@ def feature_columns(
             columns[1, point] = -SHIFT * size * slope
             columns[2, point] = -STRETCH * size * slope * d
             u /= _DRIFT_LENGTH
-            drift = size * curve * part.freedom * math.exp(-u * u / 2)
+            drift = size * curve * part.drift * math.exp(-u * u / 2)
             for term in range(_DRIFT_TERMS):
                 drift *= u / math.sqrt(term + 1)
                 columns[3 + term, point] = drift
@@ -306,16 +305,9 @@ def _rippled(part: np.record, d: float, slopes: FloatArray, column: int) -> floa
         apart = ((u - _KNOTS[index]) / _RIPPLE_LENGTH) ** 2
         if apart < 12:
             # The amplitude grows from the core outwards.
-            amplitude = (0.04 + 0.06 * _KNOTS[index] ** 2) * (part.freedom if in_core(index) else 1)
-            slopes[6 + index, column] = amplitude * math.exp(-apart)
+            slopes[6 + index, column] = (0.04 + 0.06 * _KNOTS[index] ** 2) * math.exp(-apart)
             exponent += slopes[6 + index, column] * part.tails[3 + index]
     return math.exp(min(exponent, 20.0))
-
-
-@subroutine
-def in_core(ripple: int) -> bool:
-    """Whether it lies within about four sigmas."""
-    return bool(abs(_KNOTS[ripple]) < 2)
 
 
 @kernel

@@ -67,7 +67,7 @@ class Modes:
         loose = changed(
             features,
             size=features["size"] * self.undersmoothing ** (boldness / 2),
-            freedom=np.maximum(features["freedom"], USUAL_DRIFT / 2),
+            drift=np.maximum(features["drift"], USUAL_DRIFT / 2),
         )
         # A signal can fill in a fall at an edge, which tuning then has no reason to model.
         inside = np.abs(bins.positions - [[0], [bins.borders[-1]]]) / bins.span
@@ -118,8 +118,7 @@ class ProcessContinuum(Continuum):
         """The data may hold any one feature of the catalogue, each with its own odds.
 
         A signal that takes the place of a likely one lowers those odds, and has gained less than it
-        seems. The logarithm of that factor is taken off Z² once and not twice, because
-        background-only toys are not lowered at all.
+        seems.
         """
         tuning, (directions, zs, penalties, rest) = self.modes.tuning, self._likely_features
         groups = np.searchsorted(tuning.starts, signals.indices, "right") - 1
@@ -133,7 +132,7 @@ class ProcessContinuum(Continuum):
             gains = (zs**2 - np.log1p(zs**2)) / 2 - penalties
             return np.log(rest + np.exp(gains.clip(max=600)).sum(axis=-1))
 
-        return np.clip(log_odds(zs) - log_odds(beside), 0, _FAINT)
+        return 2 * np.clip(log_odds(zs) - log_odds(beside), 0, _FAINT)
 
     @cached_property
     def _likely_features(self) -> tuple[FloatArray, FloatArray, FloatArray, float]:
@@ -142,7 +141,7 @@ class ProcessContinuum(Continuum):
         _, zs, gains = selection.features.screen(null, null.per_log)
         if len(self.modes.tuning.features) >= selection.most_features:
             gains = np.full(len(gains), -np.inf)
-        likely = gains > -8
+        likely = gains > -3 * _FAINT
         directions, zs = self._beside_the_fit(selection.features.curves[likely] * null.per_log)
         penalties = (zs**2 - np.log1p(zs**2)) / 2 - gains[likely]
         return directions, zs, penalties, 1 + np.exp(gains[~likely]).sum()

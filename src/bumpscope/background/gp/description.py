@@ -53,13 +53,9 @@ def fitted_peaks(modes: Modes) -> Iterator[FittedPeak]:
             coefficients = final.point.coefficients[starts[own] : starts[own + 1]]
         slopes = peak_slopes(final.bins.counts, part).T * modes.live[:, None]
         coefficients = np.zeros(slopes.shape[1]) if coefficients is None else coefficients
-        scales = np.ones(len(coefficients))
-        if not claim:
-            # The tails with the best evidence leave spurious signal, as the best kernel does.
-            scales[0], scales[3:] = (
-                _FREE_YIELD * max(1 / (z + 0.1), 0.3),
-                modes.undersmoothing**0.25,
-            )
+        # The tails with the best evidence leave spurious signal, as the best kernel does.
+        scales = np.full(len(coefficients), modes.undersmoothing**0.25)
+        scales[:3] = 1 if claim else _FREE_YIELD * max(1 / (z + 0.1), 0.3), 1, 1
         # Only those changes of its shape are kept that the data could show.
         sizes, axes = principal_axes(final.point.whitening[:, None] * slopes * scales)
         axes, (mass, sigma) = axes[sizes**2 > NEGLIGIBLE], _as_seen(final.bins, part)

@@ -45,7 +45,7 @@ class Feature:
 
     @staticmethod
     def of(part: np.void, quadrature: Quadrature) -> Feature:
-        others = (float(part[name]) for name in ("size", "facing", "freedom", "least"))
+        others = (float(part[name]) for name in ("size", "facing", "drift", "least"))
         located = quadrature.in_masses(part["place"], part["scale"])
         return Feature(Kind(part["kind"]).name.lower(), *located, *others)
 
@@ -54,7 +54,7 @@ class Feature:
         fields = {
             "size": self.size,
             "facing": self.facing,
-            "freedom": self.drift,
+            "drift": self.drift,
             "least": self.least_drift,
         }
         return components(Kind[self.kind.upper()], place, scale=scale, number=0, **fields)
@@ -113,13 +113,24 @@ def first_guess(bins: Bins, known: Components, prominent: Components) -> Compone
         )
         excess = (bins.values - background) @ (core & bins.used) / seen
         peak["size"] = max(excess, 2 * peak["least"])
-    scales = np.maximum.outer(known["scale"], prominent["scale"])
-    apart = np.abs(np.subtract.outer(known["place"], prominent["place"])) / scales
-    apart[scales > KNOWN_WIDTHS * np.minimum.outer(known["scale"], prominent["scale"])] = np.inf
-    is_left = np.ones(len(prominent), bool)
+    apart, is_left = distances(known, prominent), np.ones(len(prominent), bool)
     while apart.min(initial=np.inf) < KNOWN_REACH:
         ours, theirs = np.unravel_index(apart.argmin(), apart.shape)
-        for name in ("place", "scale", "size"):
-            known[name][ours] = prominent[name][theirs]
+        known[ours : ours + 1] = in_place_of(known[ours : ours + 1], prominent[theirs])
         apart[ours], apart[:, theirs], is_left[theirs] = np.inf, np.inf, False
     return joined(known, prominent[is_left])
+
+
+def distances(known: Components, found: Components) -> FloatArray:
+    """(known, found), in sigmas. Peaks of quite another width are infinitely far apart."""
+    ratios = np.divide.outer(known["home_scale"], found["scale"])
+    apart = np.abs(np.subtract.outer(known["home"], found["place"])) / found["scale"]
+    is_alike = np.abs(np.log(ratios)) < 2 * math.log(KNOWN_WIDTHS)
+    return np.where(is_alike, apart / np.maximum(ratios, 1), np.inf)
+
+
+def in_place_of(known: Components, found: np.void) -> Components:
+    """The declared width was only rough, so its prior moves to the width that the data show."""
+    fitted = {name: found[name] for name in ("kind", "place", "scale", "size", "tails")}
+    table = -1 if found["kind"] == Kind.TAILED.value else known["table"]
+    return changed(known, home_scale=found["scale"], table=table, **fitted)

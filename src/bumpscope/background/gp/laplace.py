@@ -23,7 +23,6 @@ from bumpscope.background.gp.components import (
     Kind,
     feature_columns,
     first_coefficients,
-    in_core,
     peak_events,
     prior_widths,
 )
@@ -38,7 +37,7 @@ _MAX_STEPS = 30
 _SETTLED = 0.03
 # Counts are trusted to lie within so many sigmas of their means.
 _TRUSTED = 4
-_MOST_DRIFT, _MOST_FREEDOM = 0.4, 10.0
+_MOST_DRIFT = 0.4
 # A signed peak leaves at least this share of the background.
 _DEEPEST = 0.05
 
@@ -88,7 +87,7 @@ def fit(
     a `rival`. With `moves` below 0 the model is only linearised.
     """
     best = _maximised(bins, smooth, parts, log_density, math.inf if moves < 0 else -math.inf)
-    for _ in range(moves if len(best.step) > len(smooth) + 3 * len(best.events) else 0):
+    for _ in range(moves if len(parts) > len(best.events) else 0):
         least, moved, share = best.evidence + 0.05, best, 1.0
         while share > 0.3:
             moved = _maximised(bins, smooth, _centred(bins, best, share), best.log_density, least)
@@ -204,6 +203,7 @@ def _point(
             first, end = starts[index], starts[index + 1]
             own, change = coefficients[first:end], step[first:end]
             penalties[index] = _fitted_penalty(bins, parts[index], own, change)
+            penalties[index] += prior.overlap_penalty(parts[index], parts[:peaks])
         evidence -= penalties[index]
     return Point(
         parts,
@@ -374,32 +374,17 @@ def _stepped(bins: Counts, point: Point, share: float) -> tuple[Components, Floa
 
 @subroutine
 def _centred(bins: Counts, point: Point, share: float) -> Components:
-    """With each feature moved this `share` of the way to its fit.
-
-    A feature's drift, and the ripples in a peak's core, also take the size that the data ask for.
-    """
-    parts, starts, spread = (
-        point.parts.copy(),
-        first_coefficients(point.parts),
-        inverted(point.root),
-    )
-    for index in range(len(parts)):
+    """With each feature moved this `share` of the way to its fit, and the drift that it needs."""
+    parts, starts = point.parts.copy(), first_coefficients(point.parts)
+    spread = inverted(point.root)
+    for index in range(len(point.events), len(parts)):
         part, own = parts[index], point.coefficients[starts[index] : starts[index + 1]]
-        is_peak, squares, measured = part.kind >= Kind.PEAK, 0.0, 0.0
-        for row in range(6 if is_peak else 3, len(own)):
-            if not is_peak or in_core(row - 6):
-                squares += own[row] ** 2
-                measured += 1 - dot(spread[starts[index] + row], spread[starts[index] + row])
-        if is_peak:
-            growth = math.sqrt((squares + 1) / (measured + 1)) ** share
-            freedom = min(max(part.freedom * growth, 1.0), _MOST_FREEDOM)
-            for row in range(6, len(own)):
-                part.tails[row - 3] *= part.freedom / freedom if in_core(row - 6) else 1.0
-            part.freedom = freedom
-            continue
+        squares, measured = dot(own[3:], own[3:]), 0.0
+        for row in range(starts[index] + 3, starts[index + 1]):
+            measured += 1 - dot(spread[row], spread[row])
         size = math.copysign(min(max(abs(own[0]), 0.3), 3.0), own[0])
         growth = math.sqrt((share**2 * squares + 0.3) / (measured + 0.3))
-        part.freedom = min(max(part.freedom * growth / abs(size), part.least), _MOST_DRIFT)
+        part.drift = min(max(part.drift * growth / abs(size), part.least), _MOST_DRIFT)
         part.size = abs(part.size) * size
         if part.kind != Kind.JUMP:
             shift = part.facing * part.scale * SHIFT * own[1]

@@ -28,13 +28,14 @@ from bumpscope.kernels.default import SMOOTH_LENGTH
 if TYPE_CHECKING:
     from bumpscope.background.gp.bins import Counts
 
-# Of a feature or a peak, and for each unit of drift. A turn-on costs half.
-_COMPONENT, _DRIFT = 3.0, 6.0
+# Of a peak or a fall at the high end, of which a rise costs half; of a step or a kink; and for each
+# unit of drift.
+_COMPONENT, _INNER, _DRIFT = 3.0, 2.0, 6.0
 # How far the power of an efficiency curve strays from 1, in its logarithm, and how far inside the
 # range such a curve lies, as a share of the range.
 _POWER_SPREAD, _USUAL_INSIDE = 0.7, 0.25
-# Of a peak that lies on an edge, and of tails with one sigma of room.
-_ON_EDGE, _TAIL_ROOM = 12.0, 20.0
+# Of a peak that lies on an edge, and the sigmas of room that tails need.
+_ON_EDGE, _TAIL_ROOM = 12.0, 14.0
 # The Z on a known background beyond which peaks grow rarer, and the spread of their log widths.
 _USUAL_STRENGTH, _WIDTH_SPREAD = 10.0, 0.5
 # Of each factor e by which an RBF is short.
@@ -59,7 +60,7 @@ def kernel_penalty(covariance: Covariance, span: float) -> float:
 @subroutine
 def feature_penalty(part: np.record, size: float, bins: Counts) -> float:
     """Of its curve at this `size`."""
-    drift = _DRIFT * max(part.freedom - USUAL_DRIFT, 0.0)
+    drift = _DRIFT * max(part.drift - USUAL_DRIFT, 0.0)
     if empties(part.kind):
         inside = max(part.place - bins.first if part.facing > 0 else bins.last - part.place, 0.0)
         power = math.log(max(size, 1e-3)) / _POWER_SPREAD
@@ -68,7 +69,7 @@ def feature_penalty(part: np.record, size: float, bins: Counts) -> float:
     share = part.scale / bins.span
     if part.kind == Kind.KINK:  # One that turns a steep rise into a steep fall would be a peak.
         size /= 10 * share + 300 * share**2
-    return float(_COMPONENT - math.log(2 * share) + 6 * math.log1p(size**2 / 6) + drift)
+    return float(_INNER - math.log(2 * share) + 6 * math.log1p(size**2 / 6) + drift)
 
 
 @subroutine
@@ -80,17 +81,16 @@ def log_places(scale: float, bins: Counts) -> float:
 @subroutine
 def peak_penalty(part: np.record, ideal: float, bins: Counts) -> float:
     """For a peak whose Z on a known background would be `ideal`."""
-    shape = _COMPONENT * math.log(part.freedom)
     if part.number >= 0:
-        return shape + (_COMPONENT if part.table < 0 else 0.0)
+        return 0.0
     # Without background on both sides of it, a peak is only a rise and a fall.
     below = -math.expm1(-part.place) / part.scale
     above = math.expm1(bins.borders[-1] - part.place) / part.scale
     outside = _ON_EDGE * (math.erfc(below / math.sqrt(8)) + math.erfc(above / math.sqrt(8)))
-    if part.kind == Kind.TAILED:  # Tails that the range has no room to show could be anything.
-        shape += _TAIL_ROOM / max(min(below, above), 1.0)
+    # Tails that the range has no room to show could be anything.
+    tails = (_TAIL_ROOM / max(min(below, above), 1.0)) ** 2 if part.kind == Kind.TAILED else 0.0
     strength = math.log1p(ideal / _USUAL_STRENGTH)
-    return _COMPONENT + log_places(part.scale, bins) + outside + strength + shape
+    return _COMPONENT + log_places(part.scale, bins) + outside + strength + tails
 
 
 @subroutine
@@ -102,6 +102,17 @@ def company_penalty(peaks: Components, bins: Counts) -> float:
         total, squares = total + places, squares + places**2
         is_found = is_found or peaks[index].number < 0
     return (squares - total**2 / len(peaks)) / (2 * _WIDTH_SPREAD**2) if is_found else 0.0
+
+
+@subroutine
+def overlap_penalty(feature: np.record, peaks: Components) -> float:
+    """A sharp feature inside a peak is likelier part of that peak's shape, or of two peaks."""
+    penalty = 0.0
+    for index in range(len(peaks)):
+        d = (feature.place - peaks[index].place) / peaks[index].scale
+        sharpness = max(1 - feature.scale / peaks[index].scale, 0.0)
+        penalty += 2 * _COMPONENT * sharpness * math.exp(-d * d / 4)
+    return penalty
 
 
 @subroutine

@@ -26,6 +26,7 @@ from bumpscope.background.gp.components import (
     joined,
     without,
 )
+from bumpscope.background.gp.known import distances, in_place_of
 from bumpscope.kernels import Covariance
 from bumpscope.likelihood.peaks import SIGNIFICANT_Z
 
@@ -67,7 +68,7 @@ class Selection:
 
     Peaks have a `head_start` in log evidence: the first one, so that a background gains nothing by
     hiding a weak signal, and each significant one, so that it is listed where the data cannot tell
-    it from a feature. Only features near any `focus` are exchanged. `tried` keeps every fit.
+    it from a feature. Only parts near any `focus` are exchanged. `tried` keeps every fit.
     """
 
     bins: Bins
@@ -238,29 +239,43 @@ class Selection:
     def _reshaped(self, best: Candidate, index: int) -> Iterator[Candidate]:
         """With another shape for a peak, which may take in a component near it."""
         peak, log_density, others = best.parts[index : index + 1], best.log_density(), []
-        rest, is_known, scale = without(best.parts, index), peak["number"][0] >= 0, peak["scale"][0]
+        rest, is_known = without(best.parts, index), peak["number"][0] >= 0
         for near in np.flatnonzero(are_near(rest, peak[0], 2.5) & (rest["number"] < 0)).tolist():
             if best.zs[index] > _TAILS_Z:
-                others.append(joined(without(rest, near), _tailed(peak)))
-            if is_known and are_peaks(rest)[near]:
-                taken = {name: rest[near][name] for name in ("place", "scale", "size")}
-                others.append(joined(without(rest, near), changed(peak, **taken)))
+                others += (joined(without(rest, near), each) for each in _tailed(peak))
+        for near in np.flatnonzero(are_found(rest)).tolist() if is_known else ():
+            if distances(peak, rest[near : near + 1]) < prior.KNOWN_REACH:
+                others.append(joined(without(rest, near), in_place_of(peak, rest[near])))
         if best.zs[index] > _TAILS_Z:
             others += (joined(rest, each) for each in _other_shapes(peak))
         for parts in others:
             other = self.fit(best.kernel, parts, log_density, best.score)
             if other.score > best.score - 4 * self.slack:
                 yield self.tidied(other)
-        # A broad peak may stand for narrow ones on a feature.
-        if not is_known and scale > 2.5 * best.parts["scale"][are_peaks(best.parts)].min():
-            base = self.fit(best.kernel, rest, best.log_density(index))
-            yield self.grown(self._larger(rest, base.log_density(), base, widest=scale / 2), most=2)
+        if not is_known and self.focus is None and best.zs[index] >= SIGNIFICANT_Z:
+            yield from self._narrowed(best, index)
+
+    def _narrowed(self, best: Candidate, index: int) -> Iterator[Candidate]:
+        """A broad peak, or one beside a sharp step, may stand for narrow ones on a feature."""
+        peak, rest = best.parts[index], without(best.parts, index)
+        is_step = are_inner(rest) & are_near(rest, peak, 2) & (rest["scale"] < peak["scale"])
+        is_step &= (rest["number"] < 0) & (best.zs[index] > _TAILS_Z)
+        is_broad = peak["scale"] > 2.5 * best.parts["scale"][are_peaks(best.parts)].min()
+        if self.peaks and (is_broad or is_step.any()):
+            peaks = self.peaks.only(self.peaks.parts["scale"] < peak["scale"] / 2)
+            wide = self.features.only(self.features.parts["scale"] > peak["scale"] / 2)
+            narrow = replace(self, features=wide, peaks=peaks, focus=peak)
+            other = self.tidied(self.fit(best.kernel, rest[~is_step], best.log_density(index)))
+            other = narrow.grown(replace(narrow, peaks=None).grown(other, most=2), most=3)
+            yield narrow.exchanged(other) if other.score > best.score - 4 * self.slack else other
 
     def _with_tails(self, best: Candidate, index: int) -> Candidate:
         """The peak keeps its place in the list."""
-        parts = best.parts.copy()
-        parts[index : index + 1] = _tailed(parts[index : index + 1])
-        return best_of(best, self.fit(best.kernel, parts, best.point.log_density, best.score))
+        start = best
+        for tailed in _tailed(start.parts[index : index + 1]):
+            parts = joined(start.parts[:index], tailed, start.parts[index + 1 :])
+            best = best_of(best, self.fit(start.kernel, parts, start.log_density(), best.score))
+        return best
 
     def _larger(
         self,
@@ -268,7 +283,6 @@ class Selection:
         log_density: FloatArray,
         best: Candidate,
         old: Components | None = None,
-        widest: float = math.inf,
     ) -> Candidate:
         """The `best` so far, or a better fit of `parts` and one more, unlike any `old` one."""
         # A flexible kernel hides much of what a component would explain.
@@ -281,7 +295,7 @@ class Selection:
             for k in kernels
         ]
         count = len(bases[0].point.events)
-        for offers in (self._feature_offers(bases), self._peak_offers(bases, widest)):
+        for offers in (self._feature_offers(bases), self._peak_offers(bases)):
             tried, tries = parts[:0] if old is None else old, 0
             for promise, kernel, new in sorted(offers, key=lambda offer: -offer[0]):
                 if promise + self.slack < best.score:
@@ -310,29 +324,29 @@ class Selection:
             for gain, feature in self.features.features(base, -self.slack - 1, 8 * self.tries):
                 yield base.predicted_score + gain + _MISSED * max(gain, 0), base.kernel, feature
 
-    def _peak_offers(
-        self, bases: Sequence[Candidate], widest: float
-    ) -> Iterator[tuple[float, int, Components]]:
-        for base in bases if self.peaks else ():
-            gain, peak = self.peaks.peak(base, widest)  # type: ignore[union-attr]
+    def _peak_offers(self, bases: Sequence[Candidate]) -> Iterator[tuple[float, int, Components]]:
+        if not self.peaks or not len(self.peaks.parts):
+            return
+        for base in bases:
+            gain, peak = self.peaks.peak(base)
             gain += self.head_start if gain > -self.head_start or not base.head_start else 0
             yield base.predicted_score + gain + _MISSED * max(gain, 0), base.kernel, peak
 
 
-def _tailed(peak: Components) -> Components:
-    if peak["kind"][0] == Kind.TAILED.value:
-        return peak
-    return changed(peak, kind=Kind.TAILED, scale=peak["scale"] * (0.85 if peak["table"] < 0 else 1))
+def _tailed(peak: Components) -> list[Components]:
+    """With tails. A known peak may keep its declared shape under them, or do without."""
+    if peak["kind"][0] == Kind.TAILED.value and peak["table"][0] < 0:
+        return [peak]
+    plain = changed(peak, kind=Kind.TAILED, table=-1, tails=0, scale=0.85 * peak["scale"])
+    if peak["table"][0] < 0:
+        return [plain]
+    return [changed(peak, kind=Kind.TAILED), *([plain] if peak["number"][0] >= 0 else [])]
 
 
 def _other_shapes(peak: Components) -> Iterator[Components]:
-    """What else the same events could be: a peak with tails or without them, or two peaks."""
-    plain = changed(peak, kind=Kind.PEAK, tails=0, freedom=1)
-    yield _tailed(peak) if peak["kind"][0] == Kind.PEAK.value else plain
-    if peak["number"][0] >= 0 <= peak["table"][0]:
-        yield _tailed(changed(plain, table=-1))
-    elif peak["table"][0] < 0 > peak["number"][0]:
-        places = peak["place"] + 0.8 * peak["scale"] * [-1, 1]
-        yield changed(
-            plain.repeat(2), place=places, scale=0.6 * peak["scale"], size=peak["size"] / 2
-        )
+    """What else the same events could be: a peak with other tails or without any, or two peaks."""
+    plain = changed(peak, kind=Kind.PEAK, tails=0)
+    yield from (each for each in (*_tailed(peak), plain) if each.tobytes() != peak.tobytes())
+    if peak["table"][0] < 0 and peak["number"][0] < 0:
+        places, size = peak["place"] + 0.8 * peak["scale"] * [-1, 1], peak["size"] / 2
+        yield changed(plain.repeat(2), place=places, scale=0.6 * peak["scale"], size=size)
