@@ -39,7 +39,9 @@ class LeftOut:
             smooth = GaussianProcess(mask=mask).prepare(spectrum)
         except InputError:  # Too few bins to tell a peak from the background.
             return plain
-        peaks = tuple(replace(p, claim=math.inf, rival="") for p in smooth.peaks if p.mass > 0)
+        peaks = tuple(
+            replace(p, claims=FittedPeak.claims, rival="") for p in smooth.peaks if p.mass > 0
+        )
         usable = smooth.inverse_weights > 0
         for sigmas in (math.inf, 3, 2):
             found = LeftOut(spectrum, plain.masked, peaks, sigmas)

@@ -19,6 +19,8 @@ from bumpscope.likelihood.peaks import Peak, Trial
 #: A signal whose shape is correlated this much with a peak's is that peak. Two equal Gaussians are,
 #: up to 1.2 sigmas apart, and so are two at one mass whose widths differ by less than 3.8 times.
 SAME = 0.7
+#: Two widths agree if their logarithms differ by less than this.
+SAME_WIDTH = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +29,8 @@ class FittedPeak(Peak):
 
     Those events change by `slopes` (bins, coefficients) times coefficients with unit Gaussian
     priors, which are now at `coefficients`. Beside the best model without it, which `rival`
-    describes, it may `claim` a significance of at most so much. That model has the events
-    `instead`. A known resonance has its `number` in the user's list.
+    describes and which has the events `instead`, its significance is at most the first of `claims`,
+    or the second if its width was expected. A known resonance has its `number` in the user's list.
     """
 
     kind: str
@@ -37,7 +39,7 @@ class FittedPeak(Peak):
     instead: FloatArray
     slopes: FloatArray
     coefficients: FloatArray
-    claim: float = math.inf
+    claims: tuple[float, float] = math.inf, math.inf
     rival: str = ""
     number: int | None = None
 

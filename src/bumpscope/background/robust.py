@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, batches
 from bumpscope.background.model import Model
+from bumpscope.background.peaks import SAME_WIDTH
 from bumpscope.likelihood.ratio import joint_fits
 
 # A signal that is correlated less than this with a peak owes its significance to other events.
@@ -15,7 +16,9 @@ _UNRELATED = 0.3
 _BEYOND_DOUBT = 6.5
 
 
-def robust_zs(model: Model, signals: csr_array, zs: FloatArray) -> tuple[FloatArray, list[str]]:
+def robust_zs(
+    model: Model, signals: csr_array, zs: FloatArray, is_width_known: bool = True
+) -> tuple[FloatArray, list[str]]:
     """The significance against the best rival, from the local `zs` of `signals` (signals, bins).
 
     A signal may claim as much of a peak's significance as it is like that peak. Each channel adds
@@ -34,18 +37,29 @@ def robust_zs(model: Model, signals: csr_array, zs: FloatArray) -> tuple[FloatAr
                 likeness = channel.correlations(own, channel.found)
                 for row in np.flatnonzero(likeness.max(axis=1) > _UNRELATED).tolist():
                     peak = channel.found[likeness[row].argmax()]
-                    claim[row] = peak.claim * likeness[row].max()
+                    agreement = _agreement(own[[row]].data, peak.core) if is_width_known else 0
+                    claim[row] = _between(*peak.claims, agreement) * likeness[row].max()
                     rivals[rows[row]] = rivals[rows[row]] or peak.rival
         is_contested = np.isfinite(claims).any(axis=0)
         for channel, own, claim in zip(model.channels, parts, claims, strict=True):
             if len(rest := np.flatnonzero(is_contested & np.isinf(claim))):
-                others = [peak for peak in channel.peaks if np.isfinite(peak.claim)]
+                others = [peak for peak in channel.peaks if peak.rival]
                 claim[rest] = joint_fits(channel.holding(others), channel.values, own[rest])[0]
         robust[rows] = np.sqrt(np.minimum(zs[rows] ** 2 - faint, np.sum(claims**2, axis=0)).clip(0))
     named = matters(zs, robust)
     return robust, [
         rival if is_named else "" for rival, is_named in zip(rivals, named, strict=True)
     ]
+
+
+def _agreement(signal: FloatArray, peak: FloatArray) -> float:
+    """1 if two shapes in the bins have the same width, which fades to 0 at twice the difference."""
+    ours, theirs = (np.sum(np.abs(each)) ** 2 / np.sum(each**2) for each in (signal, peak))
+    return float(np.clip(2 - abs(np.log(ours / theirs)) / SAME_WIDTH, 0, 1))
+
+
+def _between(start: float, end: float, share: float) -> float:
+    return start + share * (end - start) if end > start else start
 
 
 def matters(local_z: FloatArray | float, robust_z: FloatArray | float) -> BoolArray:

@@ -166,13 +166,13 @@ class Analysis:
         signal = profile.signal(best)[0] if is_favoured and not is_hidden else None
         return goodness_of(branch.tuned.holding(branch.peaks), self.values, signal)
 
-    def robust_zs(self, zs: FloatArray) -> tuple[FloatArray, list[str]]:
+    def robust_zs(
+        self, zs: FloatArray, is_width_known: bool = True
+    ) -> tuple[FloatArray, list[str]]:
         """What rivals leave of each local Z, and their names. An envelope has no further ones."""
-        return (
-            robust_zs(self._models[0], self._bulks, zs)
-            if len(self._models) == 1
-            else (zs, [""] * len(zs))
-        )
+        if len(self._models) > 1:
+            return zs, [""] * len(zs)
+        return robust_zs(self._models[0], self._bulks, zs, is_width_known)
 
     @cached_property
     def signed(self) -> list[Shapes]:

@@ -99,7 +99,8 @@ def find_excesses(tuned: Model, grid: Hypotheses, weak: int) -> Excesses:
             unlisted += 1
         ranked = ranked[1:][~_near_peak(grid, excess, 2.5, 2, ranked[1:])]
     trials, rows, zs = map(np.array, zip(*found, strict=True))
-    both = np.array([zs, robust_zs(tuned, grid.templates[rows], zs)[0]]) - grid.penalties[rows]
+    robust, _ = robust_zs(tuned, grid.templates[rows], zs, len(grid.families) == 1)
+    both = np.array([zs, robust]) - grid.penalties[rows]
     leads = sorted(map(Lead, trials, *both.tolist()), key=lambda each: each.rank, reverse=True)
     return Excesses(tuned, leads, unlisted, local_zs)
 

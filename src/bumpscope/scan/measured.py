@@ -50,7 +50,7 @@ def measure_excesses(
         events.tolist(),
         errors.tolist(),
         zs.tolist(),
-        *analysis.robust_zs(zs),
+        *analysis.robust_zs(zs, len(grid.families) == 1),
         global_zs.tolist(),
     )
     for (peak, *_), count, error, z, robust, rival, both in zip(leads, *figures, strict=True):

@@ -75,7 +75,7 @@ def fitted_peaks(modes: Modes) -> Iterator[FittedPeak]:
             coefficients=axes @ (coefficients / scales),
             number=None if claim else int(part["number"][0]),
         )
-        yield replace(peak, claim=claim.z, rival=claim.rival) if claim else peak
+        yield replace(peak, claims=claim.zs, rival=claim.rival) if claim else peak
 
 
 def _as_seen(bins: Bins, peak: Components) -> tuple[float, float]:

@@ -20,25 +20,28 @@ from bumpscope.background.gp.components import (
     without,
 )
 from bumpscope.background.gp.peakedness import beyond_one_feature, lesser_foot
-from bumpscope.background.gp.selection import GAIN, MAX_COMPONENTS, Selection
+from bumpscope.background.gp.selection import GAIN, MAX_COMPONENTS, TAILS_Z, Selection
+from bumpscope.background.peaks import SAME_WIDTH
 from bumpscope.likelihood.peaks import SIGNIFICANT_Z
 
 # What a peak of 3σ pays at a given place. Without a rival, it then claims its own Z.
 _ALLOWANCE = 5.5
 # The feet that chance and the features of real backgrounds can give, in sigmas.
 _CHANCE_FEET = 3.5
+# In log evidence.
+_CLEAR_LEAD = 3.0
 # Among many peaks, where fits are dear, a rival this far behind in log evidence is given up.
 _HOPELESS = 30
 
 
 @dataclass(frozen=True, eq=False)
 class Claim:
-    """A peak may claim the significance `z`.
+    """A peak may claim the first of `zs`, or the second if it has just the width that was expected.
 
     The best model without it has what `rival` describes in its place, and `expected` events.
     """
 
-    z: float
+    zs: tuple[float, float]
     rival: str
     expected: FloatArray
 
@@ -61,27 +64,42 @@ def contest(selection: Selection, best: Candidate) -> tuple[Candidate, dict[int,
                     best = selection.exchanged(selection.grown(better))
                     break
             gain = min(start.evidence - rival.evidence, _gain_over_tried(selection, best, index))
-            z = _claimed(local, start, own, gain)
+            zs = _claimed(local, start, own, gain, _has_company(best, index))
             claims[index] = Claim(
-                z, _described(rival.parts, start.parts, own), rival.point.expected
+                zs, _described(rival.parts, start.parts, own), rival.point.expected
             )
         else:
             break
     return best, claims
 
 
-def _claimed(selection: Selection, best: Candidate, index: int, gain: float) -> float:
+def _claimed(
+    selection: Selection, best: Candidate, index: int, gain: float, has_company: bool
+) -> tuple[float, float]:
     """From the log evidence that a peak would `gain` over its best rival at a given place.
 
-    That levels off, since enough features imitate any peak. So a peak that has beaten them also
-    claims what the data show of its being one.
+    That levels off, since enough features imitate any peak. So a peak that has clearly beaten them
+    also claims what the data show of its being one. Two features can make a true bump, but seldom
+    at a given width, so a peak needs less of a lead if its width was known or other peaks share it.
     """
     places = math.log(min(best.bins.span / best.parts[index]["scale"] / 2, len(best.bins)))
-    square = 2 * max(gain + places + _ALLOWANCE, 0)
+    square, growing = 2 * max(gain + places + _ALLOWANCE, 0), 0.0
     if gain > 0 and best.zs[index] >= SIGNIFICANT_Z:
         feet, beyond = lesser_foot(best, index), beyond_one_feature(selection, best, index)
-        square += (max(feet - _CHANCE_FEET, beyond - 1, 0) * min(gain / selection.slack, 1)) ** 2
-    return math.sqrt(square)
+        growing = max(feet - _CHANCE_FEET, beyond - 0.5, 0)
+    shares = np.clip(gain / _CLEAR_LEAD - np.array([0 if has_company else 4 / 3, 0]), 0, 1)
+    unknown, known = np.sqrt(square + (shares * growing) ** 2).tolist()
+    return unknown, known
+
+
+def _has_company(best: Candidate, index: int) -> bool:
+    """Whether another clear peak has its width, as a share of the mass or in itself."""
+    others, peak = (
+        without(best.parts, index)[np.delete(best.zs, index) > TAILS_Z],
+        best.parts[index],
+    )
+    ratios = np.log(others["scale"] / peak["scale"])
+    return bool((np.abs([ratios, ratios + others["place"] - peak["place"]]) < SAME_WIDTH).any())
 
 
 def _rival(selection: Selection, best: Candidate, index: int, is_crowded: bool) -> Candidate:

@@ -33,8 +33,8 @@ from bumpscope.likelihood.peaks import SIGNIFICANT_Z
 MAX_COMPONENTS = 40
 #: A change must gain this much log evidence.
 GAIN = 0.3
-# Below this significance a peak's tails cannot show.
-_TAILS_Z = 8
+#: Below this significance a peak's tails cannot show.
+TAILS_Z = 8
 # The share of a component's evidence that its nearest neighbour on the grid misses.
 _MISSED = 0.15
 # How often a fit may move its features.
@@ -133,13 +133,13 @@ class Selection:
         start = self.linearised(min(_STIFF, len(self.kernels) - 1), parts, log_density)
         first = self.fit(self._best_kernel(start).kernel, parts, log_density)
         # The shapes of tall peaks come first, or other components would patch them.
-        for index in np.flatnonzero(first.zs > _TAILS_Z).tolist() if self.peaks else ():
+        for index in np.flatnonzero(first.zs > TAILS_Z).tolist() if self.peaks else ():
             first = self._with_tails(first, index)
         first = self.grown(self.tidied(first))
         # A flexible kernel or some steps can stand in for several components, so that none of
         # those pays alone. So a second path holds the kernel stiff, and beside a tall peak it
         # takes only peaks and the features of an edge.
-        is_tall = first.zs > _TAILS_Z
+        is_tall = first.zs > TAILS_Z
         is_crowded, is_inner = bool(self.peaks and is_tall.any()), are_inner(first.parts).any()
         if not self.ladder or (first.kernel <= _STIFF and not (is_crowded and is_inner)):
             return self.exchanged(first)
@@ -241,12 +241,12 @@ class Selection:
         peak, log_density, others = best.parts[index : index + 1], best.log_density(), []
         rest, is_known = without(best.parts, index), peak["number"][0] >= 0
         for near in np.flatnonzero(are_near(rest, peak[0], 2.5) & (rest["number"] < 0)).tolist():
-            if best.zs[index] > _TAILS_Z:
+            if best.zs[index] > TAILS_Z:
                 others += (joined(without(rest, near), each) for each in _tailed(peak))
         for near in np.flatnonzero(are_found(rest)).tolist() if is_known else ():
             if distances(peak, rest[near : near + 1]) < prior.KNOWN_REACH:
                 others.append(joined(without(rest, near), in_place_of(peak, rest[near])))
-        if best.zs[index] > _TAILS_Z:
+        if best.zs[index] > TAILS_Z:
             others += (joined(rest, each) for each in _other_shapes(peak))
         for parts in others:
             other = self.fit(best.kernel, parts, log_density, best.score)
@@ -259,7 +259,7 @@ class Selection:
         """A broad peak, or one beside a sharp step, may stand for narrow ones on a feature."""
         peak, rest = best.parts[index], without(best.parts, index)
         is_step = are_inner(rest) & are_near(rest, peak, 2) & (rest["scale"] < peak["scale"])
-        is_step &= (rest["number"] < 0) & (best.zs[index] > _TAILS_Z)
+        is_step &= (rest["number"] < 0) & (best.zs[index] > TAILS_Z)
         is_broad = peak["scale"] > 2.5 * best.parts["scale"][are_peaks(best.parts)].min()
         if self.peaks and (is_broad or is_step.any()):
             peaks = self.peaks.only(self.peaks.parts["scale"] < peak["scale"] / 2)
@@ -307,7 +307,7 @@ class Selection:
                     tried, tries = joined(tried, new), tries + 1
                     larger = self.fit(kernel, joined(parts, new), log_density, best.score)
                     added = count if are_peaks(new)[0] else len(parts)
-                    if larger.zs[added] > _TAILS_Z:
+                    if larger.zs[added] > TAILS_Z:
                         larger = self._with_tails(larger, added)
                     # Otherwise tidying would only find the way back.
                     if larger.score > best.score or self._idlest(larger) != added:

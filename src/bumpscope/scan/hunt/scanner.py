@@ -128,7 +128,7 @@ class Scanner:
     def observe_robustly(self, values: FloatArray) -> Best:
         """The best window of the data, once each peak is shrunk to what its rivals leave of it."""
         for peak in self.tuned.found if self.tuned else ():
-            values = values - peak.expected * (1 - min(peak.claim / peak.z, 1))
+            values = values - peak.expected * (1 - min(peak.claims[0] / peak.z, 1))
         return self.observe(values.clip(0)).best
 
     def sample(self, generator: np.random.Generator, toys: int) -> Best:
