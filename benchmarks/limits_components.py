@@ -19,6 +19,8 @@ from shapes import Shape, bins, dijet, sample
 import bumpscope as bs
 from bumpscope.background.channels import as_spectra
 from bumpscope.background.preparing import prepare_channels
+from bumpscope.inference.analysis import Analysis
+from bumpscope.inference.toy_fits import fit_data
 
 # The true peak is wider than the declared one, lies lower, and has a longer tail.
 TRUE_PEAK, DECLARED_PEAK = bs.CrystalBall(1990, 0.033, 1.2, 3), bs.CrystalBall(2000, 0.03, 1.5, 5)
@@ -90,8 +92,8 @@ def coverage(case, toys, seed=0):
     for toy in range(toys):
         data, options = case.draw([seed, toy], true)
         tuned = prepare_channels(as_spectra(data), options.get("background"), options["known"])
-        covered.append(bs.limits(data, case.signal, background=tuned).observed[0] > true)
-        found = bs.extract(data, case.signal, background=tuned)
+        found = fit_data(Analysis.of(data, [case.signal], None, None, None), tuned, true)
+        covered.append(found.covered)
         pulls.append((found.events - true) / found.error)
     return np.mean(covered), np.mean(pulls), np.std(pulls)
 

@@ -1,7 +1,7 @@
 """Rerun the study of the Gaussian-process paper on the reference spectrum.
 
-Prints the tables of docs/first-paper.md as Markdown, and saves the figures.
-With --page docs/first-paper.md it also brings that page up to date.
+Prints the tables of docs/validation/first-paper.md as Markdown, and saves the figures.
+With --page docs/validation/first-paper.md it also brings that page up to date.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from paper_page import print_table, refresh
 from shapes import Shape, bins, reference
 
 import bumpscope as bs
-from bumpscope.studies.batches import Part, run_parts
+from bumpscope.studies.batches import run_parts
 from bumpscope.studies.placement import Placement
 from bumpscope.summary import with_error
 from bumpscope.toys.engine import usable_cores
@@ -75,7 +75,7 @@ def background_only(case: Scenario, folder: Path, **run) -> None:
     validate = partial(bs.validate, case.truth, WIDTH, bins=case.windows, cross=False, **run)
     models = RECIPES | {"LogGP, f tuned": bs.LogGP("auto")}
     recipes = validate(background=models, signals=gaussians(case.masses), strengths=(), searches=10)
-    default = validate(background={"Default": bs.GaussianProcess()})
+    default = validate(background={"Default": bs.GaussianProcess()}, searches=run["toys"])
     names = "ks", "chi2", "hunt", "clustering"
     rows = [[name, *shares, ""] for name, shares in TABLE_2.items() if case.truth is LHC]
     for each in (*recipes.runs, *default.runs):
@@ -119,7 +119,7 @@ def injections(case: Scenario, folder: Path, **run) -> None:
     print_table(f"s/√b at which half are found, {case.name}", header, [*zip(*columns, strict=True)])
 
 
-def kernel_yields(kernel, expected: bs.Spectrum, generator, toys: int) -> dict[str, np.ndarray]:
+def kernel_yields(kernel, expected: bs.Spectrum, toys: int, generator, _) -> dict[str, np.ndarray]:
     return {"events": kernel.split(ToySource(expected.values()).draw(generator, toys)).events}
 
 
@@ -129,9 +129,9 @@ def extraction(case: Scenario, folder: Path, toys: int, rng: int, executor) -> N
     recipe = RECIPES[F11]
     kernel = recipe.signal_kernel(case.truth, place.mass, WIDTH)
     truths = {strength: place.added_to(case.truth, strength) for strength in (0, *strengths)}
-    parts = {key: Part(partial(kernel_yields, kernel, t), toys, 250) for key, t in truths.items()}
+    parts = {key: [partial(kernel_yields, kernel, t, toys)] for key, t in truths.items()}
     theirs = [records["events"] for records in run_parts(parts, rng, executor).values()]
-    settings = {"toys": toys, "rng": rng, "executor": executor, "searches": 10}
+    settings = {"toys": toys, "rng": rng, "executor": executor, "searches": toys}
     validation = bs.validate(
         case.truth, WIDTH, signals=place.signal, strengths=strengths, **settings
     )
@@ -194,7 +194,7 @@ def binning(**run) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--toys", type=int, default=1000, help="at each point")
+    parser.add_argument("--toys", type=int, default=200, help="at each point")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--figures", type=Path, default=Path("paper-study"))
     parser.add_argument("--page", type=Path, help="put the tables and images into this page")

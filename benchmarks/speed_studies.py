@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import bumpscope as bs
 
-TOYS = 1000
+TOYS = 200
 KNOWN = [bs.Gaussian(695, 0.035)]
 PEER = "scikit-learn + pyBumpHunter"
 

@@ -1,6 +1,7 @@
-"""How often `validate` fails a sound background, and how well batched toys match whole ones."""
+"""How often `validate` fails a sound background, and `inject` against separate searches."""
 
 import argparse
+import os
 from collections import Counter
 
 import numpy as np
@@ -9,12 +10,8 @@ from paper_study import LHC
 from shapes import SHAPES, sample
 
 import bumpscope as bs
-from bumpscope.background.channels import as_spectra
-from bumpscope.background.signal_input import as_hypotheses
-from bumpscope.studies.experiment import Experiment
-from bumpscope.studies.finders import PeakFinder
-from bumpscope.studies.injection import injecting
 from bumpscope.studies.placement import Placement
+from bumpscope.toys.significance import global_p
 
 
 def sound_cases():
@@ -62,34 +59,50 @@ def default_on_shapes(events: float) -> None:
     print_table(f"The default, with {events:g} events", ["Shape", "Verdict"], rows)
 
 
-def batches_against_whole(toys: int) -> None:
-    """The same toys both ways, so that the two counts differ only where the methods do."""
-    rows, points = [], [(250, 11), (300, 7), (800, 3), (1400, 3.4), (250, 20)]
-    for mass, strength, width in [*((*point, 0.05) for point in points), (800, 7, 0.15)]:
-        setting = Experiment.of(as_spectra(LHC), None, None), PeakFinder(as_hypotheses(LHC, width))
-        signal, counts = Placement.of(bs.Gaussian(mass, width), LHC), []
-        null = injecting(*setting, signal.added(0), 3000).work(np.random.default_rng(0), 3000)[
-            "statistic"
-        ]
-        for whole, count in (False, max(toys, 128)), (True, toys):
-            part = injecting(*setting, signal.added(strength), count, whole)
-            found = part.work(np.random.default_rng(1), count)
-            passed = found["statistic"] > np.quantile(null, 0.9)
-            counts.append(np.sum((passed & signal.holds(found["interval"]))[:toys]))
-        rows.append([signal.label, strength, *counts])
-    print_table(f"Found in the same {toys} toys", ["Signal", "s/√b", "In batches", "Whole"], rows)
+def against_separate_calls(toys: int) -> None:
+    """Each call of `search` has its own data, its own tuning and 500 toys of its own."""
+    rows = []
+    for scale, mass, strength in (1, 250, 11), (1, 300, 7), (1, 800, 3), (83, 300, 12):
+        truth, signal = bs.project(LHC, scale), bs.Gaussian(mass, 0.05)
+        place = Placement.of(signal, truth)
+        study = bs.inject(truth, signal, width=0.05, strengths=[strength], toys=toys, rng=0)
+        data = (sample(truth, seed, place.added(strength)) for seed in range(toys))
+        calls = [bs.search(each, 0.05, toys=500, rng=0, calibration=counted) for each in data]
+        p, masses = np.transpose([(each.global_p, each.mass) for each in calls])
+        share = np.mean((p <= 0.1) & place.holds(masses[:, None]))
+        both = (study.rates[0, 0], share)
+        rates = [f"{100 * r:.0f} ± {100 * np.sqrt(r * (1 - r) / toys):.0f}%" for r in both]
+        rows.append([scale, place.label, strength, *rates])
+    header = ["Events / 268,000", "Signal", "s/√b", "`inject`", "`search`"]
+    print_table(f"Found in {toys} toys", header, rows)
+
+
+def defaults() -> None:
+    """One default call of each study, with the CPU time of its workers too."""
+    for study, signals in (bs.inject, [300, 800]), (bs.validate, None):
+        before = os.times()
+        print(study(LHC, signals=signals, width=0.05, rng=0))
+        *busy, wall = np.subtract(os.times(), before)
+        print(f"{study.__name__}: {sum(busy):.0f} s of CPU time in {wall:.0f} s", flush=True)
+
+
+def counted(*given, directions, **settings):
+    """A p-value from the toys alone, as its far tail does not matter here."""
+    return global_p(*given, **settings)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["false-failures", "shapes", "whole"])
+    parser.add_argument("part", choices=["false-failures", "shapes", "calls", "defaults"])
     parser.add_argument("--repeats", type=int, default=14, help="for false-failures")
     parser.add_argument("--events", type=float, default=3e5, help="for shapes")
-    parser.add_argument("--toys", type=int, default=50, help="for whole")
+    parser.add_argument("--toys", type=int, default=250, help="for calls")
     given = parser.parse_args()
     if given.part == "false-failures":
         false_failures(given.repeats)
     elif given.part == "shapes":
         default_on_shapes(given.events)
+    elif given.part == "defaults":
+        defaults()
     else:
-        batches_against_whole(given.toys)
+        against_separate_calls(given.toys)

@@ -1,6 +1,6 @@
 """The bias, pulls and coverage of `extract` and `limits`, with injected signals.
 
-python benchmarks/yields.py                  every shape, with toys re-tuned in batches
+python benchmarks/yields.py                  every shape, in the form that is tuned on the truth
 python benchmarks/yields.py --whole NAME     one call of extract and limits for each toy
 """
 
@@ -14,6 +14,7 @@ from backgrounds import FEATURED, draw
 from shapes import SHAPES, Shape, random_shape
 
 import bumpscope as bs
+from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.toy_fits import fit_toys
 
 STATISTICS = {"LHC": 268_000, "HL-LHC": 83 * 268_000}
@@ -63,8 +64,8 @@ def measure(
         offsets, errors = np.transpose([(each.events - events, each.error) for each in found])
         covered = [not events or bs.limits(s, signal).observed[0] > events for s in spectra]
     else:
-        tuned = bs.GaussianProcess().prepare(truth.with_values(mean)).freed()
-        fits = fit_toys(tuned, signal, values, limits=False, true_events=events)
+        tuned = bs.GaussianProcess().tune(truth.with_values(mean))
+        fits = fit_toys(Analysis.of(truth, [signal], None, None, None), tuned, values, events)
         offsets, errors, covered = fits.events - events, fits.error, fits.covered
     pulls = offsets / errors
     bias = max(offsets.mean() / errors.mean(), pulls.mean() * (background >= FEW), key=abs)

@@ -64,7 +64,8 @@ def test_a_pentaquark_does_not_take_in_its_neighbour(shared_data, neighbours):
 
 
 def test_limits_cover_beside_a_known_peak_and_on_a_template():
-    covered, bias, width = coverage(CASES["template and peak"], 12)
-    assert covered > 0.8
-    assert abs(bias) < 0.8
-    assert 0.5 < width < 1.5
+    """Each figure is within three of its errors of what a sound fit gives."""
+    covered, bias, width = coverage(CASES["template and peak"], toys := 80)
+    assert covered > 0.95 - 3 * (0.95 * 0.05 / toys) ** 0.5
+    assert bias == pytest.approx(0, abs=3 / toys**0.5)
+    assert width == pytest.approx(1, abs=3 / (2 * toys) ** 0.5)

@@ -6,7 +6,8 @@ from shapes import SHAPES, sample
 from yields import measure
 
 import bumpscope as bs
-from bumpscope.inference.toy_fits import fit_toys
+from bumpscope.inference.analysis import Analysis
+from bumpscope.inference.toy_fits import fit_data, fit_toys
 
 SIGNAL = bs.Gaussian(800, 0.05)
 
@@ -39,17 +40,20 @@ def test_limits_cover_in_an_empty_tail():
 
 def test_the_bands_are_the_quantiles_of_the_limit(truth):
     values = np.random.default_rng(0).poisson(truth.values(), (800, len(truth))).astype(float)
-    limits = fit_toys(bs.GaussianProcess().prepare(truth).freed(), SIGNAL, values).limit
-    bands = bs.limits(truth, SIGNAL).expected[0]
-    assert np.quantile(limits, [0.159, 0.5, 0.841]) == pytest.approx(bands[1:4], rel=0.07)
+    given = Analysis.of(truth, [SIGNAL], None, None, None), bs.GaussianProcess().tune(truth), values
+    bands = bs.limits(truth, SIGNAL).expected[0, 1:4]
+    for band, share in zip(bands, [0.841, 0.5, 0.159], strict=True):
+        lower, higher = (fit_toys(*given, factor * band).covered.mean() for factor in (0.93, 1.07))
+        assert lower > share > higher
 
 
 def test_toys_are_fitted_as_the_data_are(data):
-    toy = fit_toys(bs.GaussianProcess().prepare(data).freed(), SIGNAL, data.values()[None])
+    given = Analysis.of(data, [SIGNAL], None, None, None), bs.GaussianProcess().tune(data)
     found, limit = bs.extract(data, SIGNAL), bs.limits(data, SIGNAL).observed[0]
-    assert (*toy.events, *toy.error, *toy.limit) == pytest.approx(
-        (found.events, found.error, limit)
-    )
+    for true, covered in (0.999 * limit, 1), (1.001 * limit, 0):
+        for toy in fit_toys(*given, data.values()[None], true), fit_data(*given, true):
+            wanted = found.events, found.error, found.low, found.high, covered
+            assert np.ravel(toy) == pytest.approx(wanted)
 
 
 def test_a_signal_of_strength_40_keeps_its_yield_and_leaves_no_dips(truth):

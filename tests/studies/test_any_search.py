@@ -1,7 +1,6 @@
 """Studies of searches with other shapes, known peaks, vetoes, templates and channels."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,7 +14,7 @@ from bumpscope.background.channels import as_spectra
 from bumpscope.background.signal_input import as_hypotheses
 from bumpscope.cli.main import main
 from bumpscope.studies.experiment import Experiment
-from bumpscope.studies.finders import FOUND, PeakFinder
+from bumpscope.studies.finders import PeakFinder
 from bumpscope.studies.placement import Placement
 
 EDGES = np.linspace(60, 160, 51)
@@ -44,12 +43,10 @@ def test_a_toy_gets_the_statistic_that_search_gives_it(signal):
     truth = as_spectra({"a": TRUTH.with_values(FALLING + Z), "b": TRUTH.rebin(2)}, [(150, 154)])
     known, shares = [{"a": KNOWN[0], "b": bs.Gaussian(90, 0.04)}], {"b": 1, "a": "m / 50"}
     hypotheses = as_hypotheses(truth, None, signal, shares, (100, 160))
-    experiment = Experiment.of(truth, None, known)
-    experiment = replace(experiment, hypotheses=hypotheses)
+    experiment = Experiment.of(truth, None, known, hypotheses.signed)
     added = Placement.of(signal(130), truth, shares).added(4)
-    part = experiment.part(PeakFinder(hypotheses).observed, FOUND, 1, "whole", added)
-    found = part.work(np.random.default_rng(0), 1)
-    (toy,) = experiment.draw(np.random.default_rng(0), 1, added)
+    tuned = experiment.adding(added).toy(np.random.default_rng(0))
+    found, toy = PeakFinder(hypotheses).find(tuned, None), tuned.values
     data = {"a": bs.Spectrum(EDGES, toy[:50]), "b": bs.Spectrum(EDGES[::2], toy[50:])}
     settings = {"known": known, "shares": shares, "veto": [(150, 154)], "mass_range": (100, 160)}
     real = bs.search(data, signal=signal, toys=1, rng=0, **settings)
@@ -120,27 +117,61 @@ def test_a_fault_in_the_second_channel_is_found():
     assert "equal part" not in repr(found)
 
 
-def test_a_template_fluctuates_once_and_only_once():
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_a_template_fluctuates_once_and_only_once(is_frozen):
     """As large as the data, it doubles the variance, in batches and from scratch."""
     sample = drawn(FALLING * np.linspace(0.9, 1.1, 50), 3).values()
     model = bs.GaussianProcess(template=bs.Spectrum(EDGES, sample, sample))
-    settings = QUICK | {"signals": LINE, "strengths": (), "toys": 400}
-    noisy, exact = (
-        bs.validate(TRUTH, 0.02, background=each, **settings)
-        for each in (model, bs.GaussianProcess(template=FALLING))
-    )
-    assert noisy.passed
-    assert "template fluctuates" in repr(noisy)
-    ours, plain = noisy.runs[0].yields[0], exact.runs[0].yields[0]
-    assert ours.spread / plain.spread == pytest.approx(np.sqrt(2), rel=0.15)
-    assert ours.pull_width == pytest.approx(1, abs=0.12)
+    experiment = Experiment.of(as_spectra(TRUTH), model.tune(TRUTH) if is_frozen else model, None)
+    assert "template fluctuates" in experiment.notes(None)[0]
 
     def pulls(tuned, values, _):
-        return {"pulls": (values - tuned.truth) / np.sqrt(FALLING)}
+        return {
+            "pulls": ((tuned.values if values is None else values) - tuned.truth) / FALLING**0.5
+        }
 
-    part = Experiment.of(as_spectra(TRUTH), model, None).part(pulls, {"pulls": (50,)}, 10, "whole")
-    found = part.work(np.random.default_rng(0), 10)["pulls"]
-    assert found.var(axis=0, ddof=1).mean() == pytest.approx(1.9, rel=0.2)
+    for whole in False, True:
+        (batch,) = experiment.part(pulls, {"pulls": (50,)}, 10, whole)
+        found = batch(np.random.default_rng(0), 1)["pulls"]
+        assert found.var(axis=0, ddof=1).mean() == pytest.approx(1.9, rel=0.2)
+
+
+def test_a_templates_noise_is_in_the_yields_and_in_their_errors():
+    model = bs.GaussianProcess(template=bs.Spectrum(EDGES, FALLING, FALLING))
+    settings = QUICK | {"signals": LINE, "strengths": (), "toys": 10, "searches": 50}
+    found = bs.validate(TRUTH, 0.02, background=model, **settings)
+    exact = bs.extract(TRUTH, LINE, background=bs.GaussianProcess(template=FALLING))
+    (point,) = found.runs[0].yields
+    assert point.error / exact.error == pytest.approx(np.sqrt(2), rel=0.15)
+    assert point.pull_width == pytest.approx(1, abs=3 / np.sqrt(2 * point.toys))
+
+
+@pytest.mark.parametrize("names", [("a",), ("a", "b")])
+def test_every_study_takes_a_frozen_model_with_its_known_peak(names):
+    def channels(make):
+        return make(0) if len(names) == 1 else {name: make(n) for n, name in enumerate(names)}
+
+    data = channels(lambda seed: drawn(FALLING + Z, seed))
+    model = bs.GaussianProcess().tune(channels(lambda seed: drawn(FALLING + Z, 9 + seed)), KNOWN)
+    settings = {"background": model, "strengths": [12], "toys": 10, "rng": 0}
+    validation = bs.validate(data, 0.02, signals=LINE, **settings | {"strengths": ()})
+    assert validation.passed
+    assert validation.runs[0].model.endswith("frozen")
+    np.testing.assert_allclose(validation.truth.values(), FALLING + Z, rtol=0.06)
+    injection = bs.inject(data, LINE, width=0.02, false_alarm=0.3, **settings)
+    assert (injection.whole, injection.rates.tolist()) == (True, [[1]])
+    more = bs.project(data, 10, background=model)
+    for each in more.values() if len(names) > 1 else [more]:
+        np.testing.assert_allclose(each.values(), 10 * (FALLING + Z), rtol=0.06)
+
+
+def test_the_reach_takes_a_frozen_model_of_several_channels():
+    truth, settings = {"a": TRUTH, "b": TRUTH}, {"bins": (2, 4), "toys": 1000, "signal_toys": 20}
+    frozen, plain = (
+        bs.bump_hunt_reach(truth, LINE, background, z=2, rng=0, **settings)
+        for background in (bs.ExpPolynomial(1).tune(truth), bs.ExpPolynomial(1))
+    )
+    assert frozen.events == pytest.approx(plain.events)
 
 
 def test_a_projection_keeps_known_peaks_vetoes_and_a_templates_ripple():
@@ -168,7 +199,7 @@ def test_the_commands_take_all_of_it(tmp_path, monkeypatch):
         assert outcome.exit_code == 0, outcome.stderr
         return json.loads(outcome.stdout)
 
-    rest = f"{model} {signal} --strength 8 --toys 20 --no-plot"
+    rest = f"{model} {signal} --strength 8 --toys 10 --no-plot"
     found = run(f"inject {rest} --scan-signal")
     assert found["rates"][0][0] > 0.9
     assert "CrystalBall" in found["method"]

@@ -9,11 +9,16 @@ import bumpscope as bs
 from bumpscope.background.channels import as_spectra
 from bumpscope.background.signal_input import as_hypotheses
 from bumpscope.studies.experiment import Experiment
-from bumpscope.studies.finders import PeakFinder
-from bumpscope.studies.injection import injecting
+from bumpscope.studies.finders import PeakFinder, WindowFinder
 from bumpscope.studies.placement import Placement
+from bumpscope.toys.significance import global_p
 
 FLAT = bs.Spectrum(np.arange(100, 161), np.full(60, 10_000.0))
+
+
+def counted(*given, directions, **settings):
+    """A search's p-value from its toys alone, which saves the time of the far tail."""
+    return global_p(*given, **settings)
 
 
 def one_bin(index):
@@ -74,30 +79,51 @@ def test_a_biased_background_gains_nothing_from_its_false_alarms():
     assert "own p-values are too small" in repr(found)
 
 
-def test_the_default_beats_the_papers_recipe_and_meets_its_goals(reference):
+def test_the_default_beats_the_papers_recipe(reference):
     signals = [bs.Gaussian(mass, 0.05) for mass in (300, 800)]
-    settings = {"strengths": [2.5, 3.5, 5, 7], "toys": 500, "rng": 0}
-    ours = bs.inject(reference, signals, width=0.05, **settings)
-    recipe = bs.inject(
-        reference, signals, background=bs.LogGP([0.1] * 11), method="bump_hunt", **settings
-    )
-    assert np.all(ours.half_strengths < np.add([7, 3], 2 * ours.half_strength_errors))
+    settings = {"background": bs.LogGP([0.1] * 11), "method": "bump_hunt", "toys": 300, "rng": 0}
+    recipe = bs.inject(reference, signals, strengths=[3.5, 5, 7], **settings)
     assert recipe.half_strengths[0] == np.inf
     assert recipe.half_strengths[1] == pytest.approx(4.9, abs=0.5)
+    # The goals are half of the signals at strengths of 7 and 3.
+    for signal, strength in zip(signals, [7, 3], strict=True):
+        ours = bs.inject(reference, signal, width=0.05, strengths=[strength], toys=40, rng=0)
+        assert ours.rates[0, 0] > 0.5 - 2 * ours.detections[0].errors[1]
 
 
-def test_batches_stay_close_to_whole_searches_in_the_turn_on(reference):
+def test_signals_on_a_turn_on_are_found_as_often_as_by_search(reference):
     """There, tuning may follow a signal, which toys tuned on the truth alone would not show."""
-    placement = Placement.of(bs.Gaussian(300, 0.05), reference)
-    finder = PeakFinder(as_hypotheses(reference, 0.05))
-    arguments = Experiment.of(as_spectra(reference), None, None), finder, placement.added(7), 25
-    batched, whole = (
-        injecting(*arguments, whole).work(np.random.default_rng(0), 25)["statistic"]
-        for whole in (False, True)
+    signal, truth, toys = bs.Gaussian(300, 0.05), bs.project(reference, 83), 25
+    found = bs.inject(truth, signal, width=0.05, strengths=[12], toys=toys, rng=0)
+    placement = Placement.of(signal, truth)
+    data = (sample(truth, seed, placement.added(12)) for seed in range(toys))
+    real = [bs.search(each, 0.05, toys=200, rng=0, calibration=counted) for each in data]
+    ours = found.detections[0].trials[1].p
+    assert (
+        stats.mannwhitneyu(ours.clip(0.01), np.clip([r.global_p for r in real], 0.01, 1)).pvalue
+        > 0.01
     )
-    # A whole search moves the turn-on further than a batch can. The manual states this gap.
-    assert np.mean(batched - whole) == pytest.approx(0.3, abs=0.15)
-    assert np.median(np.abs(batched - whole)) < 0.45
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_a_toy_on_a_turn_on_gets_the_statistics_of_data(reference, channels):
+    experiment = Experiment.of(truth := as_spectra([reference] * channels), None, None)
+    added = Placement.of(bs.Gaussian(300, 0.05), truth).added(14)
+    finders = PeakFinder(as_hypotheses(truth, 0.05)), WindowFinder.of(experiment, (2, 10))
+    tuned = experiment.adding(added).toy(np.random.default_rng(0))
+    data, settings = [fit.spectrum for fit in tuned.fits], {"toys": 1, "rng": 0}
+    search = bs.search(data, 0.05, calibration=counted, **settings)
+    assert search.statistic < search.local_z - 0.5
+    real = search, bs.bump_hunt(data, bins=(2, 10), **settings)
+    for finder, each in zip(finders, real, strict=True):
+        assert finder.find(tuned, None)["statistic"] == pytest.approx([each.statistic])
+
+
+def test_strengths_beyond_saturation_get_few_toys():
+    settings = {"method": "bump_hunt", "bins": 1, "strengths": [3, 20, 30], "whole": True, "rng": 0}
+    found = bs.inject(FLAT, one_bin(30), background=FLAT.values(), **settings)
+    assert [each.counts.sum() for each in found.detections[0].trials[1:]] == [200, 200, 20]
+    assert "up to 200 for each strength" in repr(found)
 
 
 def test_data_are_smoothed_and_their_peak_is_left_out(dijet):

@@ -1,6 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import pytest
@@ -11,11 +10,12 @@ from shapes import SHAPES, sample
 
 import bumpscope as bs
 from bumpscope.background.channels import as_spectra
-from bumpscope.background.fixed import Fixed
 from bumpscope.background.signal_input import as_hypotheses
-from bumpscope.studies.analyses import WHOLE, distance_from_flat, ks_p, whole_search
+from bumpscope.studies.analyses import distance_from_flat, ks_p, whole_search
 from bumpscope.studies.experiment import Experiment
 from bumpscope.studies.finders import PeakFinder
+from bumpscope.studies.placement import Placement
+from bumpscope.studies.plan import yields
 from bumpscope.studies.power import Null
 
 SIGNAL = bs.Gaussian(2000, 0.03)
@@ -91,8 +91,10 @@ def test_a_local_fault_is_located_and_thresholds_are_settings(dijet):
 
 def test_the_default_passes_on_a_turn_on_where_a_dijet_function_fails(reference):
     models = {"process": bs.GaussianProcess(), "dijet": bs.Dijet(4)}
-    signals = [bs.Gaussian(mass, 0.05) for mass in (300, 800)]
-    found = bs.validate(reference, 0.05, background=models, **QUICK | {"signals": signals})
+    settings = QUICK | {"signals": bs.Gaussian(300, 0.05), "toys": 20}
+    found = bs.validate(reference, 0.05, background=models, **settings)
+    assert [(p.whole, p.tried) for p in found.runs[0].yields] == [(True, 10)] * 2
+    assert [(p.whole, p.tried) for p in found.runs[2].yields] == [(False, 20)] * 2
     assert found.verdicts == {"process": True, "dijet": False}
     assert [(run.model, run.truth, run.counts) for run in found.runs] == [
         ("process", "input", True),
@@ -160,11 +162,24 @@ def test_failed_fits_are_counted_and_fail_the_model(dijet):
 
 def test_a_whole_search_gives_the_p_of_search(reference):
     experiment = Experiment.of(as_spectra(reference), None, None)
-    analysis = partial(whole_search, PeakFinder(as_hypotheses(reference, 0.05)))
-    ours = experiment.part(analysis, WHOLE, 4, "whole").work(np.random.default_rng(3), 4)["p"]
-    for p, values in zip(ours, experiment.draw(np.random.default_rng(3), 4), strict=True):
-        real = bs.search(reference.with_values(values), 0.05, toys=2000, rng=0).global_p
-        assert p == pytest.approx(real, abs=0.02 + 3 * np.sqrt(real * (1 - real) / 200))
+    finders = PeakFinder(as_hypotheses(reference, 0.05)), None
+    for generator in np.random.default_rng(3).spawn(4):
+        tuned = experiment.toy(generator)
+        (p,) = whole_search(finders, tuned, None, generator)["p"]
+        real = bs.search(tuned.fits[0].spectrum, 0.05, toys=1000, rng=0).global_p
+        assert p == pytest.approx(real, abs=0.002 + 3 * np.sqrt(real * (1 - real) / 500))
+
+
+def test_yields_on_a_turn_on_are_those_of_extract_and_limits(reference):
+    experiment = Experiment.of(as_spectra(reference), None, None)
+    placement = Placement.of(bs.Gaussian(280, 0.05), reference)
+    (batch,), true = yields(experiment, [placement], 10, None, 8), 10 * placement.events
+    ours, generator = batch(np.random.default_rng(0), 1), np.random.default_rng(0)
+    for events, error, inside, covered in np.hstack(list(ours.values())):
+        data = experiment.adding(placement.added(10)).toy(generator).fits[0].spectrum
+        real, limit = bs.extract(data, placement.signal[0]), bs.limits(data, placement.signal[0])
+        assert (events, error) == pytest.approx((real.events, real.error))
+        assert (inside, covered) == (real.low <= true <= real.high, limit.observed[0] > true)
 
 
 def test_a_seed_gives_one_result_on_any_workers(dijet):
@@ -219,29 +234,3 @@ def test_bad_settings_are_refused_and_not_counted_as_failed_fits(dijet, settings
 def test_a_criterion_is_checked():
     with pytest.raises(bs.InputError, match="share must be from 0 to 1"):
         bs.Criteria(share=80)
-
-
-@dataclass(frozen=True)
-class Hasty(bs.Background):
-    """Its batches take in a fifth of a signal, and its whole fits as much as `swallowed`."""
-
-    truth: bs.Spectrum
-    swallowed: float
-
-    def prepare(self, spectrum):
-        def taking(share):
-            excess = spectrum.values() - self.truth.values()
-            return Fixed(self.truth.values() + share * excess).prepare(spectrum)
-
-        tuned = taking(self.swallowed)
-        tuned.adapted = lambda values: taking(0.2)
-        return tuned
-
-
-@pytest.mark.parametrize("swallowed", [0, 0.3])
-def test_an_injection_that_fails_in_batches_is_decided_by_whole_fits(dijet, swallowed):
-    settings = QUICK | {"strengths": [10], "searches": 30}
-    (run,) = bs.validate(dijet, 0.03, background=Hasty(dijet, swallowed), **settings).runs
-    assert [(point.whole, point.tried) for point in run.yields] == [(False, 200), (True, 30)]
-    assert run.check("linearity").value == pytest.approx(1 - swallowed, abs=0.06)
-    assert run.check("bias").passed == (not swallowed)

@@ -1,86 +1,90 @@
-"""The yields and limits of many toys at once, by the logic of `extract` and `limits`."""
+"""The yields and limits of toys, by the code of `extract` and `limits`."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, batches
-from bumpscope.background.model import Model
-from bumpscope.background.signal_input import Shares, as_channels
+from bumpscope.arrays import MEMORY_ELEMENTS, FloatArray, batches
+from bumpscope.background.model import Background, Model
+from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.backgrounds import branch_of
 from bumpscope.inference.cls import Observed
 from bumpscope.inference.estimates import interval, symmetric_error
 from bumpscope.inference.method import needs_exact
 from bumpscope.inference.null_model import elements_per_fit
 from bumpscope.inference.profile import Profile
-from bumpscope.inference.signal_model import SignalModel
-from bumpscope.inference.systematics import Systematics, as_systematics
-from bumpscope.signals.signal import as_shapes
+from bumpscope.inference.upper_limits import limits
+from bumpscope.spectrum import Spectrum
+
+_LEVEL = 0.95
 
 
-@dataclass(frozen=True, eq=False)
-class ToyFits:
-    """One entry for each toy. The 68% interval runs from `low` to `high`.
+class ToyFits(NamedTuple):
+    """Each is (toys, signals), and NaN where a fit failed. The 68% interval is `low` to `high`.
 
-    `limit` and `covered` are None unless they were asked for.
+    `covered` is 1 where the 95% limit lies above the true yield, and otherwise 0.
     """
 
     events: FloatArray
     error: FloatArray
     low: FloatArray
     high: FloatArray
-    converged: BoolArray
-    limit: FloatArray | None
-    covered: BoolArray | None
+    covered: FloatArray
 
 
-def fit_toys(
-    tuned: Model,
-    signal: Any,
-    values: FloatArray,
-    *,
-    limits: bool = True,
-    true_events: float | None = None,
-    level: float = 0.95,
-    shares: Shares = None,
-    systematics: Systematics | None = None,
-) -> ToyFits:
-    """Re-tune the background on each of `values` (toys, bins), and fit the signal's yield.
+def fit_data(analysis: Analysis, tuned: Model, true_events: float) -> ToyFits:
+    """Fit each signal of `analysis` to the one toy that the model was `tuned` on."""
+    spectra = analysis.spectra.replaced(fit.spectrum for fit in tuned.fits)
+    each = list(map(_AsTuned, tuned.channels))
+    analysis = replace(analysis, spectra=spectra, background=each if each[1:] else each[0])
+    table = np.ones((len(ToyFits._fields), 1, len(analysis.signals)))
+    for chosen, profile in analysis.profiles():
+        table[:-1, 0, chosen] = _estimates(profile)
+    fits = ToyFits(*table)
+    # A limit lies above the 68% interval, so most toys need none.
+    if true_events and (fits.high < true_events).any():
+        signals, given, shares = analysis.signals, analysis.background, analysis.shares
+        found = limits(spectra, signals, background=given, shares=shares, level=_LEVEL)
+        fits.covered[0] = found.observed > true_events
+    return fits
 
-    With `true_events`, `covered` says whether each limit lies above it, which is much quicker
-    than finding the `limits`.
-    """
-    channels = as_channels([fit.spectrum for fit in tuned.fits], shares)
-    shapes = as_shapes(signal, len(tuned.fits))
-    model = SignalModel.of([shapes], channels, as_systematics(systematics))
-    events, error, limit = np.empty((3, len(values)))
-    ends, (converged, covered) = np.empty((2, len(values))), np.ones((2, len(values)), bool)
-    (replaced,) = tuned.replaced_by(csr_array(model.nominal))
-    for form, group in tuned.groups(values):
-        branches = [branch_of(tuned, replaced, form)]
-        size = elements_per_fit(*branches[0].likelihood.basis.functions.shape)
-        for rows in batches(group, size, MEMORY_ELEMENTS):
-            profile = Profile(branches, model, np.zeros(len(rows), np.int64), values[rows])
-            events[rows], converged[rows] = profile.best.events, profile.best.converged
-            ends[:, rows] = interval(profile)
-            error[rows] = symmetric_error(profile, ends[:, rows])
-            observed = Observed(profile, needs_exact(profile, "auto"))
-            if limits:
-                limit[rows] = observed.limits(level)
-            if true_events:
-                log_cls = observed.log_cls(np.full(len(rows), true_events), profile.rows)
-                covered[rows] = log_cls > math.log1p(-level)
-    return ToyFits(
-        events=events,
-        error=error,
-        low=ends[0],
-        high=ends[1],
-        converged=converged,
-        limit=limit if limits else None,
-        covered=None if true_events is None else covered,
+
+def fit_toys(analysis: Analysis, tuned: Model, values: FloatArray, true_events: float) -> ToyFits:
+    """Fit each signal to all `values`, (toys, bins), in the forms that `tuned` lets toys pick."""
+    table, tuned = (
+        np.ones((len(ToyFits._fields), len(values), len(analysis.signals))),
+        tuned.freed(),
     )
+    replaced = tuned.replaced_by(csr_array(analysis.model.nominal))
+    for form, group in tuned.groups(values):
+        for column, stands_for in enumerate(replaced):
+            branch, model = branch_of(tuned, stands_for, form), analysis.model.rows(np.r_[column])
+            size = elements_per_fit(*branch.likelihood.basis.functions.shape)
+            for rows in batches(group, size, MEMORY_ELEMENTS):
+                profile = Profile([branch], model, np.zeros(len(rows), np.int64), values[rows])
+                table[:-1, rows, column] = _estimates(profile)
+                if true_events:
+                    observed = Observed(profile, needs_exact(profile, "auto"))
+                    log_cls = observed.log_cls(np.full(len(rows), true_events), profile.rows)
+                    table[-1, rows, column] = log_cls > math.log1p(-_LEVEL)
+    return ToyFits(*table)
+
+
+def _estimates(profile: Profile) -> FloatArray:
+    best, ends = profile.best, interval(profile)
+    return np.where(best.converged, [best.events, symmetric_error(profile, ends), *ends], np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class _AsTuned(Background):
+    """A channel's model of the data at hand, which need not be tuned on them again."""
+
+    model: Model
+
+    def prepare(self, spectrum: Spectrum) -> Model:
+        return self.model

@@ -50,7 +50,7 @@ def draw_search_p_values(validation: Validation, ax: Axes) -> None:
     trials = {run.model: run.search for run in runs}
     if len(runs) == 1:
         trials = {
-            f"{validation.toys:,} toys, re-tuned in batches": runs[0].search,
+            f"{validation.toys:,} searches that share their toys": runs[0].search,
             f"{validation.searches:,} whole searches": runs[0].whole,
         }
         set_title(ax, runs[0].model)

@@ -1,21 +1,20 @@
-"""What a validation measures in a batch of toys, besides what its two searches find."""
+"""What a validation measures in its toys. With None for their `values`, the toy is the data."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
+from numpy.random import Generator
 from scipy.special import gammaincc, kolmogorov
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.goodness import pearson_chi2
 from bumpscope.background.model import Model
-from bumpscope.inference.toy_fits import fit_toys
-from bumpscope.studies.batches import FIT_ERRORS, Records
-from bumpscope.studies.finders import PeakFinder, WindowFinder
-from bumpscope.studies.placement import Placement
+from bumpscope.inference.analysis import Analysis
+from bumpscope.inference.toy_fits import fit_data, fit_toys
+from bumpscope.studies.batches import TOYS, Records
+from bumpscope.studies.finders import Finders
 from bumpscope.studies.power import Null
 from bumpscope.studies.truth import fitted_truth
 
@@ -26,73 +25,51 @@ WHOLE = {"p": (), "peak": (2,)}
 #: The figures of `yield_fits`, each with an entry for every signal.
 YIELDS = "events", "error", "inside", "covered"
 
-# The toys behind the global p of one whole search. Flatness needs no more.
-_TOYS_IN_A_SEARCH = 200
-
 
 def background_fits(
-    peaks: PeakFinder,
-    windows: WindowFinder,
-    tuned: Model,
-    values: FloatArray,
-    generator: np.random.Generator,
+    finders: Finders, tuned: Model, values: FloatArray | None, generator: Generator
 ) -> Records:
     """Goodness of fit and both scans of signal-free toys."""
-    expected, inverse = tuned.refit(values), tuned.inverse_weights
+    toys = tuned.values[None] if values is None else values
+    expected, inverse = tuned.refit(toys), tuned.inverse_weights
     sound = np.isfinite(expected.sum(axis=1))
-    values, expected = values[sound], expected[sound]
-    entries, means = ((each * inverse)[:, inverse > 0] for each in (values, expected))
-    figures = ks_p(entries, means, generator), _reduced_chi2(tuned, values, expected)
-    scans = peaks.find(tuned, values), windows.find(tuned, values, refits=expected)
+    toys, expected, values = toys[sound], expected[sound], None if values is None else values[sound]
+    entries, means = ((each * inverse)[:, inverse > 0] for each in (toys, expected))
+    figures = ks_p(entries, means, generator), _reduced_chi2(tuned, toys, expected)
+    scans = finders[0].find(tuned, values), finders[1].find(tuned, values, refits=expected)
     records = {name: np.full((len(sound), *shape), np.nan) for name, shape in FITS.items()}
     for name, found in zip(FITS, (*figures, *scans[0].values(), *scans[1].values()), strict=True):
         records[name][sound] = found
     return records
 
 
-def own_toys(
-    peaks: PeakFinder,
-    windows: WindowFinder,
-    tuned: Model,
-    values: FloatArray,
-    generator: np.random.Generator,
-) -> Records:
-    """The toys that give the analyses their p-values."""
-    z, t = (finder.find(tuned, values)["statistic"] for finder in (peaks, windows))
-    return dict(zip(OWN, (z, t, *windows.quoted(tuned, values, generator).values()), strict=True))
+def own_toys(finders: Finders, tuned: Model, values: FloatArray, generator: Generator) -> Records:
+    """As many toys of the model's own fit, which give the analyses their p-values."""
+    values = tuned.source().draw(generator, len(values))
+    z, t = (finder.find(tuned, values)["statistic"] for finder in finders)
+    fixed = finders[1].quoted(tuned, values, generator)
+    return dict(zip(OWN, (z, t, *fixed.values()), strict=True))
 
 
-def whole_search(
-    peaks: PeakFinder, tuned: Model, _: FloatArray, generator: np.random.Generator
-) -> Records:
+def whole_search(finders: Finders, tuned: Model, _: None, generator: Generator) -> Records:
     """A toy is searched as data are, and held against toys of its own."""
-    own = peaks.find(tuned, tuned.source().draw(generator, _TOYS_IN_A_SEARCH))["statistic"]
-    z, interval = peaks.observed(tuned).values()
+    own = finders[0].find(tuned, tuned.source().draw(generator, TOYS))["statistic"]
+    z, interval = finders[0].find(tuned, None).values()
     return {"p": Null(own).p(z, generator.random()), "peak": interval}
 
 
 def yield_fits(
-    signals: Sequence[Placement],
-    injected: float,
-    tuned: Model,
-    values: FloatArray,
-    _: np.random.Generator,
+    fits: Analysis, true: float, tuned: Model, values: FloatArray | None, _: Generator
 ) -> Records:
-    """Each is (toys, signals). The toys hold `injected` events of the signal."""
-    table, tuned = np.full((len(YIELDS), len(values), len(signals)), np.nan), tuned.freed()
-    for column, each in enumerate(signals):
-        with suppress(*FIT_ERRORS):
-            fits = fit_toys(
-                tuned, each.signal, values, limits=False, true_events=injected, shares=each.parts
-            )
-            inside = (fits.low <= injected) & (injected <= fits.high)
-            figures = np.array([fits.events, fits.error, inside, fits.covered], float)
-            sound = fits.converged & np.isfinite(figures).all(axis=0)
-            table[:, :, column] = np.where(sound, figures, np.nan)
-    return dict(zip(YIELDS, table, strict=True))
+    """Each is (toys, signals), and NaN where a fit fails. The toys hold `true` signal events."""
+    found = fit_data(fits, tuned, true) if values is None else fit_toys(fits, tuned, values, true)
+    inside = (found.low <= true) & (true <= found.high)
+    figures = np.array([found.events, found.error, inside, found.covered], float)
+    sound = np.isfinite(figures).all(axis=0)
+    return dict(zip(YIELDS, np.where(sound, figures, np.nan), strict=True))
 
 
-def ks_p(entries: FloatArray, means: FloatArray, generator: np.random.Generator) -> FloatArray:
+def ks_p(entries: FloatArray, means: FloatArray, generator: Generator) -> FloatArray:
     """Kolmogorov and Smirnov's p that the bins' significances are normal, for each toy.
 
     A count's tail probability is drawn from within its step, so that it is uniform also where bins

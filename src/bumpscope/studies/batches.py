@@ -1,12 +1,10 @@
-"""Running the unlike parts of a study as one stage of toys, and keeping their failures."""
+"""Running the unlike parts of a study as one stage of toys, and how many toys each has."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass
-from functools import partial
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,59 +15,47 @@ from bumpscope.toys.engine import checked_count, run_grid
 
 #: Named arrays. Batches are joined along the first axis.
 Records = dict[str, FloatArray]
+#: The batches of one test, each a work of `run_grid`.
+Part = list[Callable[[np.random.Generator, int], Records]]
 Key = TypeVar("Key", bound=Hashable)
 
-#: What a fit to an unlucky pseudo-experiment may raise. `InputError` is among them.
-FIT_ERRORS = (ArithmeticError, RuntimeError, ValueError)
-# Every pseudo-experiment's figures are held in memory.
-MAX_TOYS, MAX_TOYS_IN_ALL = 100_000, 30_000_000
-_FEWEST_TOYS = 10
-
-
-@dataclass(frozen=True)
-class Part:
-    """`work(generator, count)` is run on `toys` in all, at most `batch` at a time."""
-
-    work: Callable[[np.random.Generator, int], Records]
-    toys: int
-    batch: int
+#: The usual toys of one test, if they are refitted together and if each is tuned from scratch.
+TOYS, WHOLE_TOYS = 1000, 200
+#: Enough for a first look. As whole fits they take about a second, and make one batch.
+PILOT_TOYS = 20
+#: A threshold rests on this many signal-free toys for each toy that is held against it.
+NULL_RATIO = 5
+# Every toy's figures are held in memory.
+FEWEST_TOYS, MAX_TOYS, MAX_TOYS_IN_ALL = 10, 100_000, 30_000_000
 
 
 def run_parts(
-    parts: Mapping[Key, Part], seed: int, executor: Executor | None
+    parts: Mapping[Key, Part], seed: int, executor: Executor | None, whole: bool = False
 ) -> dict[Key, Records]:
-    """Each batch is one work of one grid, so that shards and checkpoints cover the whole study."""
-    if (total := sum(part.toys for part in parts.values())) > MAX_TOYS_IN_ALL:
-        raise InputError(
-            f"a study takes up to {MAX_TOYS_IN_ALL:,} toys in all, and this one needs {total:,}; "
-            "use fewer toys, signals or strengths"
-        )
-    keys, works = [], []
-    for key, part in parts.items():
-        for done in range(0, part.toys, part.batch):
-            keys.append(key)
-            works.append(partial(_batch, part.work, min(part.batch, part.toys - done)))
-    if not works:
-        return {}
-    batches = defaultdict(list)
-    for index, records in run_grid(works, 1, block=1, rng=seed, executor=executor, unit="batches"):
-        batches[keys[index]].append(records)
-    return {
-        key: {name: np.concatenate([batch[name] for batch in each]) for name in each[0]}
-        for key, each in batches.items()
-    }
+    """Each batch is one work of one grid, so that shards and checkpoints cover the whole study.
+
+    `whole` fits hold the GIL, so they run on processes. One test's worth pays for starting one.
+    """
+    works = list(chain.from_iterable(parts.values()))
+    worth = len(works) * PILOT_TOYS // WHOLE_TOYS if whole else None
+    grid = run_grid(works, 1, block=1, rng=seed, executor=executor, unit="batches", processes=worth)
+    done = iter([records for _, records in grid])
+    return {key: _joined(list(islice(done, len(part)))) for key, part in parts.items()}
 
 
 def checked_toys(name: str, toys: Any) -> int:
-    if not _FEWEST_TOYS <= checked_count(name, toys) <= MAX_TOYS:
-        raise InputError(f"a study takes {_FEWEST_TOYS} to {MAX_TOYS:,} {name}; got {toys:,}")
+    if not FEWEST_TOYS <= checked_count(name, toys) <= MAX_TOYS:
+        raise InputError(f"a study takes {FEWEST_TOYS} to {MAX_TOYS:,} {name}; got {toys:,}")
     return int(toys)
 
 
-def _batch(
-    work: Callable[[np.random.Generator, int], Records],
-    count: int,
-    generator: np.random.Generator,
-    _: int,
-) -> Records:
-    return work(generator, count)
+def check_total(toys: int) -> None:
+    if toys > MAX_TOYS_IN_ALL:
+        raise InputError(
+            f"a study takes up to {MAX_TOYS_IN_ALL:,} toys in all, and this one needs {toys:,}; "
+            "use fewer toys, signals or strengths, or more false alarms"
+        )
+
+
+def _joined(batches: list[Records]) -> Records:
+    return {name: np.concatenate([each[name] for each in batches]) for name in batches[0]}

@@ -9,6 +9,9 @@ from numbers import Real
 from bumpscope.errors import InputError
 from bumpscope.summary import with_error
 
+#: A signal-free toy with a global p below this is a false alarm.
+ALARM_P = 0.1
+
 
 @dataclass(frozen=True)
 class Criteria:
@@ -74,10 +77,8 @@ class Check:
 
     def row(self) -> tuple[str, ...]:
         """Criterion, allowed range, measured, verdict and place."""
-        least, most = (
-            f"{100 * end:.3g}%" if self.is_share else f"{end:.3g}"
-            for end in (self.least, self.most)
-        )
+        scale, unit = (100, "%") if self.is_share else (1, "")
+        least, most = (f"{scale * end:.3g}{unit}" for end in (self.least, self.most))
         wanted = f"{least} to {most}"
         if math.isinf(self.least) or math.isinf(self.most):
             wanted = f"at most {most}" if math.isinf(self.least) else f"at least {least}"

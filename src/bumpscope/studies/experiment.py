@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import MEMORY_ELEMENTS, FloatArray
 from bumpscope.background.channels import Spectra, naming
 from bumpscope.background.fixed import as_background
 from bumpscope.background.gaussian_process import GaussianProcess
@@ -26,22 +27,18 @@ from bumpscope.background.template import summed
 from bumpscope.signals import Signal
 from bumpscope.signals.signal import Shapes
 from bumpscope.spectrum import Spectrum
-from bumpscope.studies.batches import FIT_ERRORS, Part, Records
+from bumpscope.studies.batches import PILOT_TOYS, TOYS, Part, Records
 from bumpscope.studies.placement import Placement
-from bumpscope.studies.truth import like
+from bumpscope.studies.truth import form_of, in_form, like, template_of
 from bumpscope.toys.source import ToySource
 
-#: The figures of toys, (toys, bins), to which a model has been tuned.
-Analysis = Callable[[Model, FloatArray, np.random.Generator], Records]
-#: Toys of the truth are re-tuned in a "batch", or each "whole" from scratch. The model's "own" toys
-#: come from its fit to the truth.
-Toys = Literal["batch", "whole", "own"]
-
-# Toys × bins in one seeded batch, which is large since each tunes the model anew. Another value
-# would change every seeded result.
-_BATCH_ELEMENTS = 2_000_000
-# Whole analyses in one batch, which then takes about a second.
-_WHOLE_BATCH = 10
+#: The figures of toys, (toys, bins), under a model that was tuned on their truth. With None for the
+#: toys, it was tuned on one toy.
+Measure = Callable[[Model, Any, Generator], Records]
+#: The shapes of one toy's figures, which are NaN where a fit fails.
+Sizes = Mapping[str, tuple[int, ...]]
+#: What a fit to an unlucky toy may raise. `InputError` is among them.
+FIT_ERRORS = (ArithmeticError, RuntimeError, ValueError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +61,8 @@ class Experiment:
     def of(
         cls, truth: Spectra, background: Any, known: Any, signed: Sequence[Shapes] = ()
     ) -> Experiment:
-        shapes, inputs = known_by_channel(truth, known), backgrounds_by_channel(truth, background)
-        found = []
+        shapes, found = known_by_channel(truth, known), []
+        inputs = backgrounds_by_channel(truth, background)
         for (name, spectrum, given), own in zip(inputs, shapes, strict=True):
             with naming(name):
                 found.append(_on_expected_template(as_background(given), spectrum, own))
@@ -79,6 +76,11 @@ class Experiment:
     @property
     def weights(self) -> FloatArray:
         return np.hstack([each.weights for each in self.truth])
+
+    @property
+    def needs_whole_fits(self) -> bool:
+        """A Gaussian process picks features, peaks and rivals, which a batch cannot do anew."""
+        return any(isinstance(form_of(each), GaussianProcess) for each in self.models)
 
     def notes(self, shares: Any) -> tuple[str, ...]:
         """What a result says besides the notes of its first channel's truth."""
@@ -96,66 +98,44 @@ class Experiment:
         under, counting = np.abs(signal.shares), self.expected * self.weights
         return float(signal.entries * (under @ counting) / (under @ (counting + self.variances)))
 
-    def tuned(self, signal: FloatArray | float = 0.0) -> Model:
-        """To the truth itself, with these events added."""
-        return self._tuned(np.maximum(self.expected + signal, 0), self.models)
+    def adding(self, events: FloatArray) -> Experiment:
+        """With a signal in the truth. A dip empties a bin at most."""
+        return replace(self, truth=self._holding(np.maximum(self.expected + events, 0)))
 
-    def draw(
-        self, generator: np.random.Generator, toys: int, signal: FloatArray | float = 0.0
-    ) -> FloatArray:
-        """Events, (toys, bins). A dip empties a bin at most."""
-        source = ToySource(np.maximum(self.expected + signal, 0), self.weights, self.variances)
-        return source.draw(generator, toys)
+    def tuned(self) -> Model:
+        """To the truth itself."""
+        return self._tuned(self.truth, self.models)
 
-    def part(
-        self,
-        analysis: Analysis,
-        shapes: Mapping[str, tuple[int, ...]],
-        toys: int,
-        kind: Toys = "batch",
-        signal: FloatArray | float = 0.0,
-        most: int = 1000,
-    ) -> Part:
-        """`shapes` are those of one toy's figures, which are NaN where a fit fails."""
-        batch = int(np.clip(_BATCH_ELEMENTS // len(self.expected), 20, most))
-        work = partial(self._analysed, analysis, shapes, kind, signal)
-        return Part(work, toys, _WHOLE_BATCH if kind == "whole" else batch)
+    def toy(self, generator: Generator) -> Model:
+        """Tuned from scratch to new data, and on a new template."""
+        (values,) = ToySource(self.expected, self.weights).draw(generator, 1)
+        return self._tuned(self._holding(values), [_redrawn(m, generator) for m in self.models])
 
-    def _analysed(
-        self,
-        analysis: Analysis,
-        shapes: Mapping[str, tuple[int, ...]],
-        kind: Toys,
-        signal: FloatArray | float,
-        generator: np.random.Generator,
-        toys: int,
+    def part(self, measure: Measure, sizes: Sizes, toys: int, whole: bool = False) -> Part:
+        """Toys that are refitted together, or each tuned from scratch as a `whole`."""
+        most = max(min(MEMORY_ELEMENTS // len(self.expected), TOYS), PILOT_TOYS)
+        work, size = partial(self._batch, measure, sizes, whole), PILOT_TOYS if whole else most
+        return [partial(work, min(size, toys - done)) for done in range(0, toys, size)]
+
+    def _batch(
+        self, measure: Measure, sizes: Sizes, whole: bool, toys: int, generator: Generator, _: int
     ) -> Records:
-        records = {name: np.full((toys, *shape), np.nan) for name, shape in shapes.items()}
-
-        def record(rows: slice, tuned: Model, values: FloatArray) -> None:
-            if all(fit.converged for fit in tuned.fits):
-                for name, figures in analysis(tuned, values, generator).items():
-                    records[name][rows] = figures
-
-        if kind == "whole":
-            drawn = replace(self, variances=0.0).draw(generator, toys, signal)
-            for row, values in enumerate(drawn):
-                with suppress(*FIT_ERRORS):
-                    tuned = self._tuned(values, [_redrawn(each, generator) for each in self.models])
-                    record(slice(row, row + 1), tuned, values[None])
-            return records
-        with suppress(*FIT_ERRORS):
-            tuned = self.tuned(signal)
-            if kind == "own":
-                record(slice(None), tuned, tuned.source().draw(generator, toys))
-            else:
-                values = self.draw(generator, toys, signal)
-                record(slice(None), tuned, values)
+        records = {name: np.full((toys, *shape), np.nan) for name, shape in sizes.items()}
+        source = ToySource(self.expected, self.weights, self.variances)
+        for rows in np.split(np.arange(toys), toys if whole else 1):
+            with suppress(*FIT_ERRORS):
+                tuned = self.toy(generator) if whole else self.tuned()
+                values = None if whole else source.draw(generator, toys)
+                if all(fit.converged for fit in tuned.fits):
+                    for name, figures in measure(tuned, values, generator).items():
+                        records[name][rows] = figures
         return records
 
-    def _tuned(self, values: FloatArray, models: Sequence[Any]) -> Model:
+    def _holding(self, values: FloatArray) -> Spectra:
         parts = np.split(values, np.cumsum(list(map(len, self.truth)))[:-1])
-        spectra = self.truth.replaced(map(Spectrum.with_values, self.truth, parts))
+        return self.truth.replaced(map(Spectrum.with_values, self.truth, parts))
+
+    def _tuned(self, spectra: Spectra, models: Sequence[Any]) -> Model:
         background = list(models) if len(models) > 1 else models[0]
         return prepare_channels(spectra, background, self.known, self.signed)
 
@@ -164,11 +144,11 @@ def describe_models(tuned: Model) -> str:
     return " + ".join(dict.fromkeys(fit.model for fit in tuned.fits))
 
 
-def _redrawn(model: Any, generator: np.random.Generator) -> Any:
-    if not (isinstance(mean := getattr(model, "template", None), Spectrum) and mean.has_variances):
+def _redrawn(model: Any, generator: Generator) -> Any:
+    if not (isinstance(mean := template_of(model), Spectrum) and mean.has_variances):
         return model
     (drawn,) = ToySource(mean.values(), mean.weights).draw(generator, 1)
-    return replace(model, template=mean.with_values(drawn))
+    return _on_template(model, mean.with_values(drawn))
 
 
 def _on_expected_template(
@@ -179,12 +159,11 @@ def _on_expected_template(
     The template as given has noise of its own, which must not count on top of the toys'. So it is
     fitted as the truth times a smooth ratio, and keeps only what differs by less than noise would.
     """
-    if not isinstance(model, GaussianProcess) or model.template is None:
-        return model, np.zeros(len(truth))
-    if not (sample := summed(model.template, truth)).has_variances:
+    given = template_of(model)
+    if given is None or not (sample := summed(given, truth)).has_variances:
         return model, np.zeros(len(truth))
     shape = truth.values()
-    if known:
+    if known or isinstance(model, Model):
         tuned = prepare_beside(model, truth, known)
         shape = shape * tuned.fits[0].expected / tuned.truth.clip(1e-80)
     unused = truth.vetoed | (shape == 0)
@@ -193,4 +172,8 @@ def _on_expected_template(
     smooth = fit.expected + sum(peak.effect for peak in fit.peaks)
     kept = max(1 - fit.chi2_with_peaks / fit.ndf, 0)
     sample = like(sample, smooth + kept * (sample.values() - smooth))
-    return replace(model, template=sample), shape**2 / (sample.counts() + 1)
+    return _on_template(model, sample), shape**2 / (sample.counts() + 1)
+
+
+def _on_template(model: Background, template: Spectrum) -> Background:
+    return in_form(model, replace(form_of(model), template=template))

@@ -1,6 +1,7 @@
-"""The two searches that a study puts to the test, on batches of pseudo-experiments.
+"""The two searches that a study puts to the test.
 
-Each gives every toy's "statistic" and the "interval" that it flags, which is NaN if it has none.
+`find` gives every toy's "statistic" and the "interval" that it flags, which is NaN if it has none.
+With None for the toys, it judges the spectrum that the model was tuned on, as data are judged.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ from bumpscope.scan.scanning import Scan
 from bumpscope.signals.signal import describe_kind
 from bumpscope.studies.batches import Records
 from bumpscope.studies.experiment import Experiment
+from bumpscope.studies.placement import are_gaussian
 
 #: The shapes of what is found in one toy.
 FOUND = {"statistic": (), "interval": (2,)}
@@ -38,30 +40,28 @@ class PeakFinder:
 
     hypotheses: Hypotheses
 
-    def find(self, tuned: Model, values: FloatArray, _: Any = None) -> Records:
-        scan = Scan(tuned, self.hypotheses)
+    def find(self, tuned: Model, values: FloatArray | None, _: Any = None) -> Records:
+        scan, shift = Scan(tuned, self.hypotheses), self.hypotheses.channels.shift
+        if values is None:
+            peak, _, z = scan.excesses(weak=1).found[0]
+            return {"statistic": np.array([z]), "interval": np.array([peak.window(1)]) - shift}
         statistic, grid = scan.statistic, scan.grid
         batches = np.split(values, range(statistic.block, len(values), statistic.block))
-        z, best = map(np.concatenate, zip(*map(statistic.best, batches), strict=True))
-        return self._found(z, grid.masses[best, None] * (1 + grid.widths[best, None] * [-1, 1]))
+        zs, best = map(np.concatenate, zip(*map(statistic.best, batches), strict=True))
+        intervals = grid.masses[best, None] * (1 + grid.widths[best, None] * [-1, 1])
+        return {"statistic": zs, "interval": intervals - shift}
 
-    #: From the model's own toys, as `search` quotes its p-value.
-    quoted = find
-
-    def observed(self, tuned: Model, *_: Any) -> Records:
-        """In the spectrum that it was tuned on, as `search` judges data."""
-        first = Scan(tuned, self.hypotheses).excesses(weak=1).found[0]
-        return self._found(np.array([first.statistic]), np.array([first.peak.window(1)]))
+    def quoted(self, tuned: Model, values: FloatArray, generator: np.random.Generator) -> Records:
+        """As many toys of the model's own fit, from which `search` quotes its p-value."""
+        return self.find(tuned, tuned.source().draw(generator, len(values)))
 
     def describe(self) -> str:
         grid = self.hypotheses
         low, high = (f"{100 * end(grid.widths):.3g}%" for end in (np.min, np.max))
         widths = f"width {low}" if low == high else f"widths {low} to {high}"
-        kind = describe_kind(grid.signal(len(grid.masses) // 2))
-        return f"search{f' for {kind}' * (kind != 'Gaussian')}, {widths}"
-
-    def _found(self, z: FloatArray, intervals: FloatArray) -> Records:
-        return {"statistic": z, "interval": intervals - self.hypotheses.channels.shift}
+        shapes = grid.signal(len(grid.masses) // 2)
+        kind = "" if are_gaussian(shapes) else f" for {describe_kind(shapes)}"
+        return f"search{kind}, {widths}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,18 +91,21 @@ class WindowFinder:
         return cls(list(map(as_grid, experiment.truth)), refitted, settings, alone)
 
     def find(
-        self, tuned: Model, values: FloatArray, _: Any = None, refits: FloatArray | None = None
+        self, tuned: Model, values: FloatArray | None, _: Any = None, refits: Any = None
     ) -> Records:
         """A caller that has refitted the toys already passes the `refits`."""
         hunter = self.hunter(tuned)
-        return self._found(hunter, hunter.bests(values, refits))
+        if values is not None:
+            return self._found(hunter, hunter.bests(values, refits))
+        data = list(zip(hunter.scanners, tuned.channels, strict=True))
+        plain = self._found(hunter, [each.observe(own.values).best for each, own in data])
+        robust = self._found(hunter, [each.observe_robustly(own.values) for each, own in data])
+        return plain | {"statistic": np.minimum(plain["statistic"], robust["statistic"])}
 
     def quoted(self, tuned: Model, values: FloatArray, generator: np.random.Generator) -> Records:
         """As many toys about the fit held fixed, from which a p-value is commonly quoted."""
         hunter = replace(self, refitted=[False] * len(self.grids)).hunter(tuned)
         return self._found(hunter, [s.sample(generator, len(values)) for s in hunter.scanners])
-
-    observed = find
 
     def describe(self) -> str:
         return "BumpHunter, windows of {:g} to {:g} bins".format(*self.settings.limits[0])
@@ -122,12 +125,4 @@ class WindowFinder:
 
 
 Finder = PeakFinder | WindowFinder
-
-
-def check_usable(tuned: Model, *finders: Finder) -> None:
-    """Scan once, so that bad settings are refused and not counted as failed toys.
-
-    It also starts numba, whose first call is not safe from several threads at once.
-    """
-    for finder in finders:
-        finder.find(tuned, tuned.values[None])
+Finders = tuple[PeakFinder, WindowFinder]

@@ -82,13 +82,15 @@ class Injection(Result):
             else f"the signal at {self.detections[best].label} is found half of the time "
             f"at s/√b = {self.describe_half(best)}."
         )
-        tuning = "tuned from scratch" if self.whole else "re-tuned in batches"
+        tuning = "tuned from scratch" if self.whole else "refitted in batches"
+        fewest = min(one.counts.sum() for each in self.detections for one in each.trials)
+        toys = f"{self.toys:,}" if fewest + self.failed >= self.toys else f"up to {self.toys:,}"
         facts = {
             "background": self.model,
             "method": self.method,
             "threshold": f"passed by {level} of {self.null_toys:,} signal-free toys",
             "false alarms": f"{100 * self.quoted_false_alarm:.3g}% by the method's own p-value",
-            "toys": f"{self.toys:,} for each strength, {tuning} (seed {self.seed})",
+            "toys": f"{toys} for each strength, {tuning} (seed {self.seed})",
             "failed fits": f"{self.failed:,}",
         }
         halves = [

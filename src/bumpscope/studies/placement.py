@@ -16,7 +16,7 @@ from bumpscope.background.channels import Spectra
 from bumpscope.background.signal_input import Shares, as_channels, as_hypotheses, shapes_in
 from bumpscope.errors import InputError
 from bumpscope.likelihood.hypotheses import Hypotheses
-from bumpscope.signals import Signal, Template
+from bumpscope.signals import Gaussian, Signal, Template
 from bumpscope.signals.signal import Shapes, describe_kind
 from bumpscope.spectrum import Spectrum
 
@@ -25,16 +25,15 @@ MAX_SIGNALS, MAX_STRENGTHS = 300, 100
 NORMAL_ENTRIES = 20
 # Just short of 2, so that a bin which only borders on the range is left out.
 _PLACE_SIGMAS = np.array([-1, 1]) * (2 - 1e-6)
-# Default masses lie this many sigmas apart or more, and as far from the ends of the range.
-_SPACING, _CANDIDATES, _MOST_MASSES, _INJECTED_MASSES = 2, 200, 24, 5
+_MOST_MASSES, _INJECTED_MASSES = 24, 5
 
 
 @dataclass(frozen=True, eq=False)
 class Placement:
     """At strength 1, s = √b within ±1 sigma of the mass, and the signal has `events` in all.
 
-    Channels add their s/√b in quadrature, and s counts the events of a dip as well. `parts` is the
-    signal's part in each channel, and `shares` that in each bin. The background has `entries`
+    Channels add their s/√b in quadrature, and s counts the events of a dip as well. `shares` is the
+    signal's part in each bin. The background has `entries`
     effective entries within ±1 sigma, and `place` is the bins that ±2 sigma touch.
     """
 
@@ -42,7 +41,6 @@ class Placement:
     label: str
     mass: float
     width: float
-    parts: list[float]
     shares: FloatArray
     events: float
     entries: float
@@ -57,12 +55,12 @@ class Placement:
         )
         mass, width = float(masses[0]), float(widths.max())
         label = f"{mass:.4g} {spectra[0].unit}".strip() + f", {100 * width:.3g}%"
-        label += f" {describe_kind(shapes).split('(')[0]}".removesuffix(" Gaussian")
+        label += "" if are_gaussian(shapes) else f" {describe_kind(shapes).split('(')[0]}"
         parts = as_channels(spectra, shares).shares_at([mass])[0].tolist()
         in_bins, squares, entries, places = [], 0.0, 0.0, []
         for shape, each, part, at, own in zip(shapes, spectra, parts, masses, widths, strict=True):
             sigma = max(abs(at) * own, 1e-9 * each.widths.min())
-            in_bins.append(part * shape.in_bins(each.edges) * (each.values() > 0))
+            in_bins.append(np.where(each.values() > 0, part * shape.in_bins(each.edges), 0))
             inside, variance, count = _in_core(shape, each, at - sigma, at + sigma)
             if part * inside * variance > 0:
                 squares, entries = squares + (part * inside) ** 2 / variance, entries + count
@@ -72,10 +70,8 @@ class Placement:
             raise InputError(
                 f"the signal at {label} has no background under it in {spectra[0]}, or is vetoed"
             )
-        place = min(places), max(places)
-        return cls(
-            shapes, label, mass, width, parts, np.hstack(in_bins), squares**-0.5, entries, place
-        )
+        place, events = (min(places), max(places)), squares**-0.5
+        return cls(shapes, label, mass, width, np.hstack(in_bins), events, entries, place)
 
     def added(self, strength: float) -> FloatArray:
         """Events in each bin."""
@@ -90,21 +86,23 @@ class Placement:
         return (centres >= self.place[0] - slack) & (centres <= self.place[1] + slack)
 
 
+def are_gaussian(shapes: Shapes) -> bool:
+    """Labels name only the other kinds of signal."""
+    return all(isinstance(shape, Gaussian) for shape in shapes)
+
+
 def _in_core(shape: Signal, truth: Spectrum, low: float, high: float) -> tuple[float, ...]:
     """The signal's share, the background's variance and its entries, in the bins that are used."""
     edges = truth.edges
-    covered = np.diff(np.clip(edges, low, high)) / truth.widths * truth.usable
+    covered = np.where(truth.usable, np.diff(np.clip(edges, low, high)) / truth.widths, 0)
     # A template that is a plain array is known only in whole bins.
     inside = np.abs(shape.in_bins(edges)) @ covered
     if covered.any() and not (isinstance(shape, Template) and shape.edges is None):
         fine = np.linspace(max(low, edges[0]), min(high, edges[-1]), 41)
         used = truth.usable[np.searchsorted(edges[1:-1], (fine[1:] + fine[:-1]) / 2)]
         inside = np.abs(shape.in_bins(fine)) @ used
-    return (
-        float(inside),
-        float(truth.values() * truth.weights @ covered),
-        float(truth.counts() @ covered),
-    )
+    variance, entries = truth.values() * truth.weights @ covered, truth.counts() @ covered
+    return float(inside), float(variance), float(entries)
 
 
 def placed(
@@ -138,10 +136,13 @@ def injected_among(placements: Sequence[Placement], signals: Any) -> list[int]:
 
 
 def _spread(grid: Hypotheses, truth: Spectra, shares: Shares) -> list[Placement]:
-    """The search's middle signal, wherever there are events to fit on both sides of it."""
+    """The search's middle signal, wherever there are events to fit on both sides of it.
+
+    Each lies outside the place of the next.
+    """
     family, masses = grid.families[(len(grid.families) - 1) // 2], np.unique(grid.masses)
     found, ranks = [], []
-    for mass in masses[_evenly(len(masses), _CANDIDATES)].clip(*family.span).tolist():
+    for mass in masses[_evenly(len(masses), MAX_SIGNALS)].clip(*family.span).tolist():
         with suppress(InputError):
             found.append(each := Placement.of(family.at(mass), truth, shares))
             window = mass * (1 + _PLACE_SIGMAS * each.width)
@@ -151,12 +152,13 @@ def _spread(grid: Hypotheses, truth: Spectra, shares: Shares) -> list[Placement]
     if not (found := [each for each, rank in zip(found, ranks, strict=True) if rank == max(ranks)]):
         raise InputError(f"no mass that the search tests has a background under it in {truth[0]}")
     sigmas = math.log(found[-1].mass / found[0].mass) / np.median([each.width for each in found])
-    return [found[i] for i in _evenly(len(found), min(int(sigmas / _SPACING) + 1, _MOST_MASSES))]
+    count = min(int(sigmas / _PLACE_SIGMAS[1]) + 1, _MOST_MASSES)
+    return [found[index] for index in _evenly(len(found), count)]
 
 
 def _is_filled(truth: Spectrum, low: float, high: float) -> bool:
-    is_inside = truth.edges[0] <= low and high <= truth.edges[-1]
-    return bool(is_inside and (truth.values() * truth.usable)[truth.overlapping(low, high)].all())
+    is_inside, filled = truth.edges[0] <= low and high <= truth.edges[-1], truth.values() > 0
+    return bool(is_inside and (truth.usable & filled)[truth.overlapping(low, high)].all())
 
 
 def _evenly(length: int, count: int) -> list[int]:

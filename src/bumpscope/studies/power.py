@@ -13,10 +13,11 @@ from scipy.special import ndtri
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.toys.far_tail import TARGET_ERROR, TRUSTED_ERROR, TailEstimate
+from bumpscope.toys.significance import ENOUGH_EXCEEDING
 
-# Counting gives way to importance sampling where this many toys are left.
-_LEAST_EXCEEDING = 30
-_LOG_P_STEP, _MAX_STEPS = 4.0, 40
+#: No search in steps, for a level or a strength, takes more than these.
+MAX_STEPS = 40
+_LOG_P_STEP = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +43,9 @@ class Null:
 
     def extended(self, tail: Callable[[float, int], TailEstimate | None], log_p: float) -> Null:
         """Down to `log_p`, or as far as `tail(level, step)` is sound."""
-        first = self._sorted[[-_LEAST_EXCEEDING]]
+        first = self._sorted[[-ENOUGH_EXCEEDING]]
         levels, logs, rise = first.tolist(), np.log(self.p(first)).tolist(), _LOG_P_STEP
-        while logs[-1] >= log_p and len(levels) <= _MAX_STEPS:
+        while logs[-1] >= log_p and len(levels) <= MAX_STEPS:
             estimate = tail(levels[-1] + rise, len(levels))
             if estimate is None or estimate.relative_error > TRUSTED_ERROR:
                 break
@@ -65,9 +66,8 @@ class Null:
         low, rate, high = (
             float(np.mean(right & (p <= false_alarm + k * slack))) for k in (-1, 0, 1)
         )
-        return rate, math.hypot(
-            math.sqrt(max(rate * (1 - rate), 1 / len(p)) / len(p)), (high - low) / 2
-        )
+        variance = max(rate * (1 - rate), 1 / len(p)) / len(p)
+        return rate, math.hypot(math.sqrt(variance), (high - low) / 2)
 
     @cached_property
     def _sorted(self) -> FloatArray:

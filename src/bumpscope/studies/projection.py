@@ -97,7 +97,7 @@ def _further_edges(edges: FloatArray, end: Any) -> FloatArray:
 
 def _continued(tail: Spectrum, added: FloatArray, sqrt_s: float) -> FloatArray:
     """A fit predicts its blinded bins, so the new ones enter as such."""
-    if not (tail.values() * tail.usable)[-2:].all():
+    if not (tail.usable & (tail.values() > 0))[-2:].all():
         raise InputError(
             "the last bins expect no events or are vetoed, so there is no tail to extend"
         )

@@ -12,6 +12,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.channels import Spectra, by_channel
+from bumpscope.background.preparing import backgrounds_by_channel
 from bumpscope.errors import InputError
 from bumpscope.poisson import log_p_from_z, z_from_log_p
 from bumpscope.result import Result
@@ -22,19 +23,18 @@ from bumpscope.scan.hunt.scanner import Scanner
 from bumpscope.scan.hunt.settings import HuntSettings
 from bumpscope.signals import Signal
 from bumpscope.spectrum import Spectrum
-from bumpscope.studies.batches import MAX_TOYS_IN_ALL, run_parts
+from bumpscope.studies.batches import PILOT_TOYS, TOYS, WHOLE_TOYS, check_total, run_parts
 from bumpscope.studies.experiment import Experiment
-from bumpscope.studies.finders import WindowFinder
-from bumpscope.studies.injection import injecting
-from bumpscope.studies.power import Null, half_strength
+from bumpscope.studies.finders import FOUND, WindowFinder
+from bumpscope.studies.power import MAX_STEPS, Null, half_strength
 from bumpscope.summary import Summary, Table, with_error
 from bumpscope.toys.engine import checked_count, run_blocks
 from bumpscope.toys.seeds import Seed, child_seed, seed_of
 
 MAX_Z = 10.0
-_POINTS, _LEAST_NULL_TOYS = 13, 1000
-# The strength grows by this factor, with these few toys, until this share of them is found.
-_FACTOR, _STEPS, _STEP_TOYS, _CLEAR_RATE = 1.5, 40, 128, 0.7
+_POINTS = 13
+# The strength grows by this factor, with a few toys, until this share of them is found.
+_FACTOR, _CLEAR_RATE = 1.5, 0.7
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -86,7 +86,7 @@ def bump_hunt_reach(
     known: Any = None,
     z: float = 5.0,
     toys: int = 10_000,
-    signal_toys: int = 1000,
+    signal_toys: int | None = None,
     rng: Seed = None,
     executor: Executor | None = None,
     **windows: Any,
@@ -99,32 +99,35 @@ def bump_hunt_reach(
     per bin, a histogram, or a shape such as `Gaussian`, which stands for one event.
     With `mode="deficit"` a positive signal is subtracted.
     `known` and `windows`, from `bins` to `tail`, are the keywords of `bump_hunt`.
+
+    Each strength has `signal_toys`. The default is 1,000, or 200 with a Gaussian process, which is
+    tuned from scratch on each.
     """
     if not (isinstance(z, int | float | np.number) and 0 < z <= MAX_Z):
         raise InputError(f"z must be above 0 and at most {MAX_Z:g}; got {z!r}")
-    toys, signal_toys = checked_count("toys", toys), checked_count("signal_toys", signal_toys)
-    if max(toys, _POINTS * signal_toys) > MAX_TOYS_IN_ALL:
-        raise InputError(f"a study takes up to {MAX_TOYS_IN_ALL:,} toys; use fewer")
     if known and background is None:
         raise InputError(
             "a truth that is held fixed has its known peaks in it; to fit them, give a background"
         )
-    seed = seed_of(rng)
+    toys, seed = checked_count("toys", toys), seed_of(rng)
     known = list(known) if isinstance(known, Iterator) else known
     channels = prepare_scanners(truth, background, known, are_expected=True, **windows)
     hunter, experiment = Hunter(list(channels.values())), _experiment(channels, background, known)
+    usual = WHOLE_TOYS if (whole := experiment.needs_whole_fits) else TOYS
+    signal_toys = checked_count("signal_toys", usual if signal_toys is None else signal_toys)
+    check_total(toys + _POINTS * signal_toys)
     signals = [given for _, _, given in by_channel(truth, signal, "signal")]
     if not (shape := np.hstack(list(map(_signal_events, hunter.scanners, signals)))).any():
         raise InputError("the signal has no events in the bins that are scanned")
     settings = hunter.scanners[0].settings
-    shape *= -1 if settings.mode == "deficit" and shape.sum() > 0 else 1
+    shape = -shape if settings.mode == "deficit" and shape.sum() > 0 else shape
     grids, refitted = zip(*((s.grid, s.tuned is not None) for s in hunter.scanners), strict=True)
     finder, false_alarm = WindowFinder(grids, refitted, settings), math.exp(log_p_from_z(z))
 
-    count = max(toys, _LEAST_NULL_TOYS)
+    count = max(toys, TOYS)
     plain = run_blocks(hunter.sample, count, block=hunter.block, rng=seed, executor=executor)
     null = Null(np.hstack([block[0] for block in plain])).extended(
-        lambda level, step: hunter.tail(level, child_seed(seed, _STEPS + step), executor),
+        lambda level, step: hunter.tail(level, child_seed(seed, MAX_STEPS + step), executor),
         float(log_p_from_z(z + 3)),
     )
     if null.log_p[-1] > log_p_from_z(z):
@@ -132,13 +135,15 @@ def bump_hunt_reach(
             f"this scan's toys reach only {z_from_log_p(null.log_p[-1]):.1f}σ; lower z"
         )
 
-    def statistics(strengths: Sequence[float], toys: int, stage: int) -> list[FloatArray]:
-        parts = {each: injecting(experiment, finder, each * shape, toys) for each in strengths}
-        found = run_parts(parts, child_seed(seed, stage), executor)
-        return [found[each]["statistic"] for each in strengths]
+    def statistics(sizes: Sequence[float], toys: int, stage: int) -> list[FloatArray]:
+        given = finder.find, FOUND, toys, whole
+        parts = {size: experiment.adding(size * shape).part(*given) for size in sizes}
+        found = run_parts(parts, child_seed(seed, stage), executor, whole)
+        return [each["statistic"] for each in found.values()]
 
+    few = max(signal_toys // _POINTS, PILOT_TOYS)
     for step, enough in enumerate(tried := _growing(experiment, shape), 1):
-        if null.rate(statistics([enough], _STEP_TOYS, step)[0], false_alarm)[0] > _CLEAR_RATE:
+        if null.rate(statistics([enough], few, step)[0], false_alarm)[0] > _CLEAR_RATE:
             break
     else:
         raise InputError(
@@ -163,7 +168,7 @@ def _experiment(channels: dict[str, Scanner], background: Any, known: Any) -> Ex
     expected = (s.grid.cells.with_values(s.source.expected) for s in channels.values())
     truth, models = Spectra.of(expected, channels), []
     variances = [s.source.dispersions * s.source.expected**2 for s in channels.values()]
-    inputs = by_channel(truth, background, "background")
+    inputs = backgrounds_by_channel(truth, background)
     for scanner, own, (_, cells, given) in zip(channels.values(), variances, inputs, strict=True):
         fixed = Spectrum(cells.edges, cells.values(), own) if own.any() else cells.values()
         models.append(given if scanner.tuned else fixed)
@@ -175,7 +180,7 @@ def _growing(experiment: Experiment, signal: FloatArray) -> list[float]:
     expected, weights, deepest = experiment.expected, experiment.weights, signal.argmin()
     noise = (expected + weights) * weights + experiment.variances
     most = expected[deepest] / -signal[deepest] if signal.max() <= 0 else 1e12 / signal.max()
-    steps = _FACTOR ** np.arange(1, _STEPS + 1) / math.sqrt(np.sum(signal**2 / noise))
+    steps = _FACTOR ** np.arange(1, MAX_STEPS + 1) / math.sqrt(np.sum(signal**2 / noise))
     return np.unique(steps.clip(max=most)).tolist()
 
 

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from bumpscope.arrays import BoolArray, FloatArray, IntArray
-from bumpscope.studies.batches import FIT_ERRORS
-from bumpscope.studies.experiment import Experiment
+from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.studies.batches import PILOT_TOYS
+from bumpscope.studies.criteria import ALARM_P
+from bumpscope.studies.experiment import FIT_ERRORS, Experiment
 from bumpscope.studies.finders import Finder
 from bumpscope.studies.power import Null
 
-_P_BINS, _KEPT, _CANDIDATES = 10, 100, 20
+_KEPT = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class Trials:
 
     @classmethod
     def of(cls, p: FloatArray, intervals: FloatArray) -> Trials:
-        counts = np.histogram(p[~np.isnan(p)], _P_BINS, (0, 1))[0]
+        counts = np.histogram(p[~np.isnan(p)], round(1 / ALARM_P), (0, 1))[0]
         return cls(counts, p[:_KEPT].copy(), intervals[:_KEPT].copy())
 
 
@@ -41,21 +42,11 @@ class Example:
     p: float
 
 
-def example(
-    experiment: Experiment,
-    finder: Finder,
-    null: Null,
-    seed: int,
-    signal: FloatArray | float = 0.0,
-    is_wanted: Callable[[FloatArray, FloatArray], BoolArray] | None = None,
-) -> Example | None:
-    """The first of a few toys whose p and interval are wanted, if any are."""
-    values = experiment.draw(np.random.default_rng(seed), _CANDIDATES, signal)
-    with suppress(*FIT_ERRORS):
-        tuned = experiment.tuned(signal)
-        found, first = finder.find(tuned, values), tuned.bins[0]
-        p, intervals = null.p(found["statistic"]), found["interval"]
-        row = int(np.argmax(is_wanted(p, intervals))) if is_wanted else 0
-        expected = tuned.refit(values[[row]])[0, first]
-        return Example(values[row, first], expected, intervals[row], float(p[row]))
-    return None
+def examples(experiment: Experiment, finder: Finder, null: Null, seed: int) -> Iterator[Example]:
+    """A few toys, each of which is tuned when it is asked for."""
+    for generator in np.random.default_rng(seed).spawn(PILOT_TOYS):
+        with suppress(*FIT_ERRORS):
+            tuned = experiment.toy(generator)
+            (statistic, (interval,)), first = finder.find(tuned, None).values(), tuned.channels[0]
+            expected = first.refit(first.values[None])[0]
+            yield Example(first.values, expected, interval, float(null.p(statistic)[0]))

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtri, kl_div
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.channels import Spectra, as_spectra, by_channel, naming
+from bumpscope.background.channels import Spectra, as_spectra, naming
 from bumpscope.background.fit import Fit
 from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.background.masks import Mask
-from bumpscope.background.model import Model
-from bumpscope.background.preparing import known_by_channel, prepare_beside
+from bumpscope.background.model import Background, Model
+from bumpscope.background.preparing import backgrounds_by_channel, known_by_channel, prepare_beside
 from bumpscope.errors import InputError
 from bumpscope.signals import Signal
 from bumpscope.spectrum import Spectrum, as_spectrum
@@ -30,10 +31,11 @@ def as_truth(
 ) -> tuple[Spectra, list[Fit | None]]:
     """For each channel, a `Fit` or expected events as they are, and data smoothed first.
 
-    Also gives the fits that smoothed them, beside `known` peaks and on `background`'s template.
+    Also gives the fits that smoothed them, on `background`'s template, and beside the `known` peaks
+    and those that a frozen `background` declares.
     With `smooth=None`, data are what has variances, blinded bins, or whole numbers that scatter.
     """
-    inputs, spectra = by_channel(given, background, "background"), {}
+    inputs, spectra = backgrounds_by_channel(given, background), {}
     for name, histogram, _ in inputs:
         with naming(name):
             spectra[name] = as_spectrum(
@@ -47,15 +49,15 @@ def as_truth(
     ):
         spectrum = _changed(spectra[name], vetoed=marked.vetoed)
         with naming(name):
-            found.append(_truth(histogram, spectrum, smooth, getattr(model, "template", None), own))
+            found.append(_truth(histogram, spectrum, smooth, model, own))
     return bins.replaced(truth for truth, _ in found), [fit for _, fit in found]
 
 
 def _truth(
-    given: Any, spectrum: Spectrum, smooth: bool | None, template: Any, known: Sequence[Signal]
+    given: Any, spectrum: Spectrum, smooth: bool | None, model: Any, known: Sequence[Signal]
 ) -> tuple[Spectrum, Fit | None]:
     if isinstance(given, Fit):
-        expected = given.expected + sum(p.effect for p in given.peaks if "known" in p.kind)
+        expected = given.expected + sum(p.effect for p in given.peaks if p.is_known)
         return like(spectrum, expected, [f"the truth is the fit by {given.model}"]), None
     if not spectrum.values().any():
         raise InputError("the truth has no events to draw pseudo-experiments from")
@@ -68,12 +70,13 @@ def _truth(
         notes = [note for note in spectrum.notes if note != spectrum.doubt]
         return _changed(spectrum, notes=notes), None
     # Undersmoothing would leave more of the data's noise in the truth.
-    tuned = prepare_beside(GaussianProcess(undersmoothing=1, template=template), spectrum, known)
+    smoother = in_form(model, GaussianProcess(undersmoothing=1, template=template_of(model)))
+    tuned = prepare_beside(smoother, spectrum, known)
     notes = ["the truth is the input, smoothed by a Gaussian process", *tuned.fits[0].flags]
     if spectrum.blinded.any():
         notes.append("in the blinded range the truth is interpolated from the bins around it")
     live = (tuned.inverse_weights > 0) | spectrum.blinded
-    return like(spectrum, tuned.truth * live, notes), tuned.fits[0]
+    return like(spectrum, np.where(live, tuned.truth, 0), notes), tuned.fits[0]
 
 
 def without_noise(tuned: Model, smoothing: Fit | None, parameters: float) -> Spectrum:
@@ -94,7 +97,7 @@ def without_noise(tuned: Model, smoothing: Fit | None, parameters: float) -> Spe
 def fitted_truth(tuned: Model) -> Spectrum:
     """One channel's fit with its known peaks, wherever the spectrum itself has events."""
     expected = tuned.fits[0].expected + sum(peak.expected for peak in tuned.known)
-    return like(tuned.fits[0].spectrum, expected * (tuned.values > 0))
+    return like(tuned.fits[0].spectrum, np.where(tuned.values > 0, expected, 0))
 
 
 def like(spectrum: Spectrum, expected: FloatArray, notes: Sequence[str] = ()) -> Spectrum:
@@ -103,6 +106,22 @@ def like(spectrum: Spectrum, expected: FloatArray, notes: Sequence[str] = ()) ->
     variances = expected * spectrum.weights if spectrum.has_variances else None
     kept: dict[str, Any] = {name: getattr(spectrum, name) for name in ("label", "unit", "vetoed")}
     return Spectrum(spectrum.edges, expected, variances, notes=(*spectrum.notes, *notes), **kept)
+
+
+def form_of(background: Any) -> Any:
+    """One channel's background, or the form that it holds if it is a frozen model."""
+    return background.continua[0].form if isinstance(background, Model) else background
+
+
+def template_of(background: Any) -> Any:
+    return getattr(form_of(background), "template", None)
+
+
+def in_form(background: Any, form: Background) -> Background:
+    """That form, with the range and the known resonances of `background` if that is frozen."""
+    if not isinstance(background, Model):
+        return form
+    return replace(background, continua=(replace(background.continua[0], form=form),))
 
 
 def _changed(spectrum: Spectrum, **fields: Any) -> Spectrum:

@@ -3,33 +3,43 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
+from itertools import product
 from numbers import Real
 from typing import Any
 
 from scipy.special import chdtrc
 
-from bumpscope.background.channels import Spectra, by_channel, named
+from bumpscope.background.channels import Spectra, named
 from bumpscope.background.goodness import pearson_chi2
-from bumpscope.background.gp.continuum import ProcessContinuum
 from bumpscope.background.masks import Mask
 from bumpscope.background.model import Model
+from bumpscope.background.preparing import backgrounds_by_channel
 from bumpscope.background.signal_input import Shares, as_hypotheses
 from bumpscope.errors import InputError
-from bumpscope.studies.batches import Part, Records, checked_toys, run_parts
-from bumpscope.studies.checks import Checker
+from bumpscope.studies.batches import (
+    FEWEST_TOYS,
+    NULL_RATIO,
+    TOYS,
+    WHOLE_TOYS,
+    Part,
+    check_total,
+    checked_toys,
+    run_parts,
+)
 from bumpscope.studies.criteria import Criteria
 from bumpscope.studies.experiment import Experiment, describe_models
-from bumpscope.studies.finders import PeakFinder, WindowFinder, check_usable
+from bumpscope.studies.finders import PeakFinder, WindowFinder
 from bumpscope.studies.placement import Placement, checked_strengths, injected_among, placed
-from bumpscope.studies.plan import ValidationPlan
-from bumpscope.studies.truth import as_truth, fitted_truth, without_noise
-from bumpscope.studies.validation_result import GIVEN, Run, Validation
+from bumpscope.studies.plan import concluded, scans, yields
+from bumpscope.studies.truth import as_truth, fitted_truth, template_of, without_noise
+from bumpscope.studies.validation_result import GIVEN, Validation
 from bumpscope.toys.seeds import Seed, child_seed, seed_of
 
-_TOYS_PER_SEARCH, _FEWEST_SEARCHES = 10, 10
+_TOYS_PER_SEARCH = 10
 # A model's truth holds others to account only if the input does not rule it out.
 _PLAUSIBLE_P = 0.01
 
@@ -50,7 +60,7 @@ def validate(
     criteria: Criteria | None = None,
     cross: bool = True,
     smooth: bool | None = None,
-    toys: int = 500,
+    toys: int | None = None,
     searches: int | None = None,
     rng: Seed = None,
     executor: Executor | None = None,
@@ -65,33 +75,42 @@ def validate(
 
     The yield of each of `signals` is fitted without a signal, and with it at each of `strengths`
     (s/√b). They are shapes, or masses for the search's own signal. The default is that signal
-    across the range, injected at five masses. Each of these tests has `toys` toys, re-tuned in
-    batches. Another `searches`, by default a tenth as many, are each searched from scratch, and
-    as many are fitted from scratch to confirm an injection that fails.
+    across the range, injected at five masses. Each of these tests has `toys` toys, by default 500.
+    Another `searches`, by default a tenth as many, are searched from scratch with their own toys.
+
+    A Gaussian process is tuned from scratch on every toy, and each of its yields is tested on
+    `searches` toys. The default is then 2,000 `toys`, so that those are 200.
     """
-    toys, seed = checked_toys("toys", toys), seed_of(rng)
-    if searches is None:
-        searches = max(toys // _TOYS_PER_SEARCH, _FEWEST_SEARCHES)
-    searches, strengths = checked_toys("searches", searches), checked_strengths(strengths)
+    seed, strengths = seed_of(rng), checked_strengths(strengths)
     if not isinstance(criteria := Criteria() if criteria is None else criteria, Criteria):
         raise InputError(f"criteria must be a Criteria, as in Criteria(bias=0.3); got {criteria!r}")
     known = list(known) if isinstance(known, Iterator) else known
     names, models = _models(background, list(named(truth)))
     # A truth with a template's noise in it would be unfair to a model that has no template.
-    smoother = models[0] if all(_has_template(truth, each) for each in models) else None
+    smoother = next((each for each in models if not _has_template(truth, each)), models[0])
     truth, smoothings = as_truth(truth, smooth, smoother, known, veto)
     peaks = PeakFinder(as_hypotheses(truth, width, signal, shares, mass_range))
     shapes = placed(signals, truth, width, signal, shares, mass_range)
     experiments = [Experiment.of(truth, model, known) for model in models]
     prepared = [each.tuned() for each in experiments]
     names = names or _distinct(list(map(describe_models, prepared)))
-
+    whole = any(each.needs_whole_fits for each in experiments)
+    usual = _TOYS_PER_SEARCH * WHOLE_TOYS if whole else TOYS // 2
+    toys = checked_toys("toys", usual if toys is None else toys)
+    searches = max(toys // _TOYS_PER_SEARCH, FEWEST_TOYS) if searches is None else searches
+    searches, everywhere = checked_toys("searches", searches), tuple(range(len(shapes)))
+    points = [(everywhere, 0.0), *product(zip(injected_among(shapes, signals)), strengths)]
     truths = _truths(truth, dict(zip(names, prepared, strict=True)) if cross else {})
-    plans, smoothed = [], any(each is not None for each in smoothings)
+    check_total(len(names) * max(len(truths) - 1, 1) * (len(points) + NULL_RATIO + 1) * toys)
+
+    parts: dict[Any, Part] = {}
+    conclusions, smoothed = {}, any(each is not None for each in smoothings)
     for name, experiment, tuned in zip(names, experiments, prepared, strict=True):
-        check_usable(tuned, peaks, windows := WindowFinder.of(experiment, bins, alone=True))
-        approximate = any(isinstance(each, ProcessContinuum) for each in tuned.continua)
-        traits = sum(fit.ndf for fit in tuned.fits), approximate, peaks, windows
+        finders = peaks, WindowFinder.of(experiment, bins, alone=True)
+        for finder in finders:  # Bad settings are refused here, and not counted as failed toys.
+            finder.find(tuned, tuned.values[None])
+        ndf = sum(fit.ndf for fit in tuned.fits)
+        fits = searches if experiment.needs_whole_fits else toys
         for maker in (maker for maker in truths if maker != name):
             made, parameters, counts = truths[maker]
             if smoothed:
@@ -100,9 +119,18 @@ def validate(
             on_it = replace(experiment, truth=made, signed=peaks.hypotheses.signed)
             placements = [Placement.of(each.signal, made, shares) for each in shapes]
             placements = [replace(each, entries=on_it.entries(each)) for each in placements]
-            yields = placements, injected_among(placements, signals), strengths
-            plans.append(ValidationPlan(name, maker, counts, on_it, *(traits + yields)))
-    runs = _carried_out(plans, Checker(criteria), toys, searches, seed, executor)
+            tests = scans(on_it, finders, toys, searches)
+            for numbers, strength in points:
+                chosen = [placements[number] for number in numbers]
+                tests[numbers, strength] = yields(on_it, chosen, strength, shares, fits)
+            run = name, maker, counts
+            parts |= {(run, key): part for key, part in tests.items()}
+            conclusions[run] = partial(concluded, run, on_it, finders, placements, ndf)
+    records = run_parts(parts, child_seed(seed, 0), executor, whole)
+    runs = tuple(
+        conclude({key: records[run, key] for own, key in parts if own == run}, criteria, seed)
+        for run, conclude in conclusions.items()
+    )
     verdicts = {n: all(r.passed for r in runs if r.model == n and r.counts) for n in names}
     return Validation(
         passed=all(verdicts.values()),
@@ -113,31 +141,11 @@ def validate(
         notes=max((each.notes(shares) for each in experiments), key=len),
         smoothed=smoothed,
         criteria=criteria,
-        methods=(plans[0].peaks.describe(), plans[0].windows.describe()),
+        methods=tuple(finder.describe() for finder in finders),
         toys=toys,
         searches=searches,
         seed=seed,
     )
-
-
-def _carried_out(
-    plans: list[ValidationPlan],
-    judge: Checker,
-    toys: int,
-    searches: int,
-    seed: int,
-    executor: Executor | None,
-) -> tuple[Run, ...]:
-    records: dict[ValidationPlan, dict[Any, Records]] = {plan: {} for plan in plans}
-
-    def add(stage: int, parts_of: Callable[[ValidationPlan], dict[Any, Part]]) -> None:
-        parts = {(plan, key): part for plan in plans for key, part in parts_of(plan).items()}
-        for (plan, key), found in run_parts(parts, child_seed(seed, stage), executor).items():
-            records[plan][key] = found
-
-    add(0, lambda plan: plan.parts(toys, searches))
-    add(1, lambda plan: plan.confirmations(records[plan], judge, searches))
-    return tuple(plan.run(records[plan], judge, child_seed(seed, 2)) for plan in plans)
 
 
 def _truths(
@@ -172,8 +180,8 @@ def _models(background: Any, channels: list[str]) -> tuple[list[str], list[Any]]
 
 
 def _has_template(truth: Any, background: Any) -> bool:
-    models = (model for _, _, model in by_channel(truth, background, "background"))
-    return any(getattr(model, "template", None) is not None for model in models)
+    inputs = backgrounds_by_channel(truth, background)
+    return any(template_of(model) is not None for _, _, model in inputs)
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from bumpscope.errors import InputError
 from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
+from bumpscope.studies.batches import WHOLE_TOYS
 from bumpscope.studies.criteria import Check, Criteria
 from bumpscope.studies.trials import Example, Trials
 from bumpscope.studies.yields import YieldPoint
@@ -15,7 +16,6 @@ from bumpscope.summary import Summary, Table, describe_events, span
 #: The name of the truth that the user gave.
 GIVEN = "input"
 _HEADER = ("criterion", "allowed", "measured", "verdict", "worst at")
-_FEW_TOYS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,8 @@ class Run:
     """One `model` on one `truth`: the input, or another model's fit to it.
 
     It `counts` towards the model's verdict unless the input rules that fit out. `search`, `whole`
-    and `hunt` hold the p-values of the batched searches, the whole ones and BumpHunter.
+    and `hunt` hold the p-values of the searches that share the toys of the truth's fit, of those
+    with toys of their own, and of BumpHunter.
     """
 
     model: str
@@ -87,24 +88,17 @@ class Validation(Result):
                 for each in (self.truth, *self.further_truths)
             ),
             "scans": "; ".join(self.methods),
-            "toys": f"{self.toys:,} for each test, and {self.searches:,} whole searches, "
-            f"each tuned from scratch (seed {self.seed})",
+            "toys": f"{self.toys:,} without a signal, {self.searches:,} whole searches, and "
+            f"{first.yields[0].tried:,} for each yield (seed {self.seed})",
         }
-        if len(self.runs) == 1:
-            tables = [Table("Criteria", _HEADER, [check.row() for check in first.checks])]
-        else:
-            tables = [self._overview()] + [
-                Table(run.model, _HEADER, [check.row() for check in run.checks])
-                for run in self.main_runs
-            ]
-            rows = [
-                (run.model, run.truth, *check.row())
-                for run in self.runs
-                for check in run.checks
-                if run.truth != GIVEN and run.counts and not check.passed
-            ]
-            header = ("model", "truth", *_HEADER)
-            tables += [Table("Failures on the others' truths", header, rows)] if rows else []
+        tables = [self._overview()] if len(self.runs) > 1 else []
+        for run in self.main_runs:
+            title = run.model if len(self.runs) > 1 else "Criteria"
+            tables.append(Table(title, _HEADER, [check.row() for check in run.checks]))
+        others = [run for run in self.runs if run.truth != GIVEN and run.counts]
+        if rows := [(r.model, r.truth, *r.check(n).row()) for r in others for n in r.failures]:
+            header = "model", "truth", *_HEADER
+            tables.append(Table("Failures on the others' truths", header, rows))
         return Summary("Background validation", self._verdict(), facts, tables, self._notes())
 
     def _verdict(self) -> str:
@@ -147,6 +141,7 @@ class Validation(Result):
                 "an undecided figure lies outside its allowed range, but by so few of its errors "
                 "that chance could explain it; more toys would settle it"
             )
-        if self.toys < _FEW_TOYS and any(self.verdicts.values()):
-            notes.append(f"with {self.toys} toys, only a large fault can be detected")
+        toys = min(self.toys, *(run.yields[0].tried for run in self.runs))
+        if toys < WHOLE_TOYS and any(self.verdicts.values()):
+            notes.append(f"with {toys} toys, only a large fault can be detected")
         return notes

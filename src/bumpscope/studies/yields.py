@@ -43,10 +43,8 @@ class YieldPoint:
     whole: bool = False
 
     @classmethod
-    def of(
-        cls, signal: int, placement: Placement, strength: float, records: Records, column: int
-    ) -> YieldPoint:
-        events, errors = records["events"][:, column], records["error"][:, column]
+    def of(cls, signal: int, placement: Placement, strength: float, fits: Records) -> YieldPoint:
+        events, errors = fits["events"], fits["error"]
         sound, injected = ~np.isnan(events), strength * placement.events
         kept = sound if sound.any() else ~sound
         events, errors = events[kept], errors[kept]
@@ -63,12 +61,16 @@ class YieldPoint:
             error=float(errors.mean()),
             pull_mean=float(pulls.mean()),
             pull_width=float(pulls.std()),
-            interval_coverage=float(np.mean(records["inside"][:, column] == 1)),
-            limit_coverage=float(np.mean(records["covered"][:, column] == 1)),
+            interval_coverage=float(np.mean(fits["inside"] == 1)),
+            limit_coverage=float(np.mean(fits["covered"] == 1)),
             quantiles=np.quantile(events, _QUANTILES),
             toys=int(sound.sum()),
             failed=int((~sound).sum()),
         )
+
+    @property
+    def place(self) -> str:
+        return f"{self.label}, s/√b = {self.strength:g}"
 
     @property
     def tried(self) -> int:

@@ -31,7 +31,7 @@ from bumpscope.toys.source import ToySource
 from bumpscope.toys.tally import Tally
 
 _BOUND_CONFIDENCE = 0.95
-_ENOUGH_EXCEEDING = 100
+ENOUGH_EXCEEDING = 100
 # Further out, sampling takes many toys to improve on the union bound by half a sigma.
 _FURTHEST_SAMPLED = 9.5
 
@@ -73,7 +73,7 @@ class Significance:
     @property
     def needs_far_tail(self) -> bool:
         """Whether too few toys reached the data: under 1% of them, and under a hundred."""
-        return self.exceeding < min(_ENOUGH_EXCEEDING, self.toys / 100)
+        return self.exceeding < min(ENOUGH_EXCEEDING, self.toys / 100)
 
     @property
     def is_unresolved(self) -> bool:

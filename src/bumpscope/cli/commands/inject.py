@@ -13,7 +13,7 @@ from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.signals import signal_options
 from bumpscope.cli.options.spectrum import spectrum_input
 from bumpscope.cli.options.studies import as_named, scan_option, smooth_option, window_bins_option
-from bumpscope.cli.options.toys import toy_options
+from bumpscope.cli.options.toys import Count, toy_options
 from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
@@ -54,8 +54,15 @@ if TYPE_CHECKING:
 @scan_option
 @window_bins_option
 @click.option("--false-alarm", default=0.1, help="The share of signal-free toys that is flagged.")
-@click.option("--whole", is_flag=True, help="Tune each toy from scratch, which is slow.")
-@toy_options(toys=1000)
+@click.option(
+    "--whole", is_flag=True, help="Tune each toy from scratch, as with a Gaussian process."
+)
+@click.option(
+    "--toys",
+    type=Count(),
+    help="At each strength.  [default: 1000, or up to 200 if each is tuned from scratch]",
+)
+@toy_options(toys=None, processes=True)
 def command(
     spectra: list[Spectrum],
     signals: list[Any],

@@ -13,7 +13,7 @@ from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.signals import family_options
 from bumpscope.cli.options.spectrum import spectrum_input
 from bumpscope.cli.options.studies import as_named, scan_option, smooth_option, window_bins_option
-from bumpscope.cli.options.toys import toy_options
+from bumpscope.cli.options.toys import Count, toy_options
 from bumpscope.errors import InputError, check_choice
 
 if TYPE_CHECKING:
@@ -57,9 +57,13 @@ if TYPE_CHECKING:
 @click.option(
     "--searches",
     type=int,
-    help="Pseudo-experiments to search from scratch.  [default: a tenth of --toys]",
+    help="Toys to search from scratch, and to test each yield over a Gaussian process.  "
+    "[default: a tenth of --toys]",
 )
-@toy_options(toys=500)
+@click.option(
+    "--toys", type=Count(), help="For each test.  [default: 500, or 2000 with a Gaussian process]"
+)
+@toy_options(toys=None, processes=True)
 def command(
     spectra: list[Spectrum],
     backgrounds: dict[str, Any],

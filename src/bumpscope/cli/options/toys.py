@@ -33,7 +33,7 @@ MERGING = "bumpscope.shards"
 _NOT_SETTINGS = {"workers", "scheduler", "shard", *OUTPUT_NAMES}
 
 
-class _Count(click.ParamType):
+class Count(click.ParamType):
     name = "count"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
@@ -93,7 +93,7 @@ def toy_options(toys: int | None = 10_000, processes: bool = False) -> Decorator
                     return _run_shard(call, shard, checkpoint, executor)
                 return call(executor=_with_files(executor, checkpoint))
 
-        count = click.option("--toys", type=_Count(), default=toys, help="Pseudo-experiments.")
+        count = click.option("--toys", type=Count(), default=toys, help="Pseudo-experiments.")
         return with_parameters(run, [count, *_OPTIONS] if toys else _OPTIONS)
 
     return decorate

@@ -303,7 +303,7 @@ class MeasureSettings:
 
 @dataclass(frozen=True)
 class ValidationSettings:
-    toys: Annotated[int, whole(20, 10**6)] = 500
+    toys: Annotated[int, whole(20, 10**6)] = 200
 
 
 @dataclass(frozen=True)
