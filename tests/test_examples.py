@@ -37,3 +37,10 @@ def test_the_version_is_the_same_everywhere():
     assert f"\nversion: {bs.__version__}\n" in (root / "CITATION.cff").read_text(encoding="utf-8")
     headings = re.findall(r"\n## (.*)", (root / "CHANGELOG.md").read_text(encoding="utf-8"))
     assert headings[0] == bs.__version__
+
+
+@pytest.mark.parametrize("package", [bs, bs.features, bs.kernels], ids=lambda each: each.__name__)
+def test_every_public_function_has_an_example(package):
+    public = (getattr(package, name) for name in package.__all__)
+    functions = [each for each in public if inspect.isfunction(each)]
+    assert [each.__name__ for each in functions if ">>> " not in each.__doc__] == []

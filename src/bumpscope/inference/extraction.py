@@ -44,6 +44,12 @@ def extract(
 
     `known` lists resonances, by their rough shapes, that are fitted as part of the background.
     `veto` is a (low, high) range, or a list of them, that the fit leaves out.
+
+    >>> import bumpscope as bs
+    >>> data = bs.demo_spectrum().restrict(600, 1400)
+    >>> found = bs.extract(data, bs.Gaussian(900, 0.04))
+    >>> abs(found.events - 1000) < 3 * found.error
+    True
     """
     check_choice("method", method, METHODS)
     analysis = Analysis.of(

@@ -68,6 +68,14 @@ def limits(
     set, as ee and μμ are, which counts once. `efficiency` is a number, one for each
     signal, or a function of the mass. `theory` is (masses, cross-sections), or yields without a
     luminosity.
+
+    >>> import bumpscope as bs
+    >>> data = bs.demo_spectrum().restrict(600, 1400)
+    >>> signals = [bs.Gaussian(mass, 0.04) for mass in (800, 1000, 1200)]
+    >>> found = bs.limits(data, signals, luminosity=140, efficiency=0.5)
+    >>> found.expected.shape  # from -2σ to +2σ, for each signal
+    (3, 5)
+    >>> found.save_plot("limits.pdf", style=bs.PlotStyle("ATLAS", "Internal", energy=13))
     """
     check_choice("method", method, METHODS)
     if not 0.5 < level < 1:

@@ -87,6 +87,13 @@ def inspect(
     """List a file's spectra, each as `read_spectrum` would read it, and its tables of events.
 
     With `blind`, those bins are hidden, and so is the number of events in a table.
+
+    >>> import numpy as np
+    >>> import bumpscope as bs
+    >>> bins = [[100, 110, 52], [110, 120, 41], [120, 130, 30]]
+    >>> np.savetxt("mjj.csv", bins, "%g", ",", header="low,high,count", comments="")
+    >>> len(bs.inspect("mjj.csv").spectra)
+    1
     """
     found = find_source(source)
     with naming(found):

@@ -45,7 +45,12 @@ class Kernel(ABC):
 
 
 def one_of(*kernels: Kernel) -> Kernel:
-    """Tuning picks one of these by its evidence."""
+    """Tuning picks one of these by its evidence.
+
+    >>> import bumpscope as bs
+    >>> kernel = bs.kernels.one_of(bs.kernels.RBF(0.5, 5.0), bs.kernels.RBF(2.0, 5.0))
+    >>> fit = bs.GaussianProcess(kernel=kernel).fit(bs.demo_spectrum(0).restrict(600, 1400))
+    """
     return Composite((tuple(each for kernel in kernels for each in kernel._alternatives()),))
 
 

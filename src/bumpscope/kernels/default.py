@@ -11,7 +11,12 @@ _LONGEST = 1.8
 
 
 def default_kernel(span: float, shortest: float) -> Kernel:
-    """A quadratic trend, and an RBF no shorter than `shortest`."""
+    """A quadratic trend, and an RBF no shorter than `shortest`.
+
+    >>> import bumpscope as bs
+    >>> kernel = bs.kernels.default_kernel(span=2.0, shortest=0.2)
+    >>> fit = bs.GaussianProcess(kernel=kernel).fit(bs.demo_spectrum(0).restrict(600, 1400))
+    """
     lengths = [share for share in _LENGTHS if shortest <= share * span <= max(span, _LONGEST)]
     return Trend(span) + one_of(*(_rbf(share, span) for share in lengths or [1]))
 

@@ -65,6 +65,12 @@ def bump_hunt(
 
     As in `search`, the global p-value allows for other forms of background that explain the bump
     nearly as well. If too few of the `toys` reach the data, importance sampling goes on by itself.
+
+    >>> import bumpscope as bs
+    >>> data = bs.demo_spectrum().restrict(600, 1400)
+    >>> found = bs.bump_hunt(data, bs.Dijet(3), bins=(2, 8), toys=200, rng=0)
+    >>> found.interval[0] < 900 < found.interval[1]
+    True
     """
     toys, seed = checked_count("toys", toys), seed_of(rng)
     channels = prepare_scanners(

@@ -66,6 +66,11 @@ def search(
     a list or dict, with one shape each. Each channel receives its part of `shares`, which may be a
     function of the mass. `calibration` turns the statistic into its global p-value; `survey`
     passes one that stops early.
+
+    >>> import bumpscope as bs
+    >>> found = bs.search(bs.demo_spectrum(), width=0.04, toys=1000, rng=0)
+    >>> round(found.mass, -1), found.global_z > 3
+    (900.0, True)
     """
     spectra, seed, toys = as_spectra(spectrum, veto), seed_of(rng), checked_count("toys", toys)
     hypotheses = as_hypotheses(spectra, width, signal, shares, mass_range)

@@ -71,6 +71,12 @@ def inject(
     A Gaussian process is tuned from scratch on each toy with a signal, and with `whole` any other
     background is too. The default is then 200 toys, and 20 at a strength where these and those of
     the next weaker one are all found. Otherwise it is 1,000 toys, which are refitted together.
+
+    >>> import bumpscope as bs
+    >>> truth = bs.Dijet(3).fit(bs.demo_spectrum(0).restrict(600, 1400))
+    >>> signals = [bs.Gaussian(900, 0.04)]
+    >>> study = bs.inject(truth, signals, strengths=(2, 8), width=0.04, toys=100, rng=0)
+    >>> study.save_plot("rates.png")
     """
     check_choice("method", method, ("search", "bump_hunt"))
     if any(each is not None for each in ([bins] if method == "search" else [width, mass_range])):

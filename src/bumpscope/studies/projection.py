@@ -46,6 +46,11 @@ def project(
     With `extend_to`, bins are added up to that mass. They follow p0 (1 - x)^p1 x^p2, with
     x = m / `sqrt_s`, fitted from `tail_from` up (by default to the upper half of the range) and
     joined on without a step or a kink, which would be a bump.
+
+    >>> import bumpscope as bs
+    >>> data = bs.demo_spectrum(0).restrict(600, 1400)
+    >>> round(bs.project(data, 10).values().sum() / data.values().sum())
+    10
     """
     if not (isinstance(scale, Real) and 0 < scale < math.inf):
         raise InputError(f"scale is new over old luminosity, a number above 0; got {scale!r}")

@@ -102,6 +102,13 @@ def bump_hunt_reach(
 
     Each strength has `signal_toys`. The default is 1,000, or 200 with a Gaussian process, which is
     tuned from scratch on each.
+
+    >>> import bumpscope as bs
+    >>> truth = bs.Spectrum(range(100, 301, 10), [1000.0] * 20)
+    >>> signal = bs.Gaussian(200, 0.05)
+    >>> reach = bs.bump_hunt_reach(truth, signal, z=2, toys=1000, signal_toys=100, rng=0)
+    >>> 100 < reach.events < 400  # the signal that gives a median of 2σ globally
+    True
     """
     if not (isinstance(z, int | float | np.number) and 0 < z <= MAX_Z):
         raise InputError(f"z must be above 0 and at most {MAX_Z:g}; got {z!r}")

@@ -80,6 +80,12 @@ def validate(
 
     A Gaussian process is tuned from scratch on every toy, and each of its yields is tested on
     `searches` toys. The default is then 2,000 `toys`, so that those are 200.
+
+    >>> import bumpscope as bs
+    >>> truth = bs.Dijet(3).fit(bs.demo_spectrum(0).restrict(600, 1400))
+    >>> signals = [bs.Gaussian(900, 0.04)]
+    >>> study = bs.validate(truth, 0.04, signals=signals, toys=50, searches=10, rng=0)
+    >>> study.save_plot("spurious.png", "spurious signal")
     """
     seed, strengths = seed_of(rng), checked_strengths(strengths)
     if not isinstance(criteria := Criteria() if criteria is None else criteria, Criteria):

@@ -68,6 +68,11 @@ def survey(
     `toys` toys, and the others only as many as it takes to see that they do not lead. Without an
     `executor`, the spectra are spread over this machine's cores. A spectrum that cannot be searched
     is listed in `skipped`, with the reason.
+
+    >>> import bumpscope as bs
+    >>> spectra = {"quiet": bs.demo_spectrum(0, rng=1), "loud": bs.demo_spectrum(600, rng=2)}
+    >>> bs.survey(spectra, 0.04, range=(600, 1400), toys=200, rng=0).names[0]
+    'loud'
     """
     seed, toys = seed_of(rng), checked_count("toys", toys)
     events: dict[str, Any] = {"categories": categories, "select": select, "weight": weight}

@@ -80,6 +80,15 @@ def read_events(
     classes, event numbers and weights are left out too, and a column called weight is the
     default `weight`. Only events that pass `select` are kept. Missing values, and those in
     `placeholders`, become NaN.
+
+    >>> import numpy as np
+    >>> import bumpscope as bs
+    >>> rng = np.random.default_rng(0)
+    >>> labels = rng.random(2000) < 0.5
+    >>> events = {"useful": rng.normal(labels), "noise": rng.normal(size=2000)}
+    >>> read = bs.read_events(events | {"label": labels}, label="label", select="noise > 0")
+    >>> list(read.columns)
+    ['useful', 'noise']
     """
     classes, notes = _classes(source, label, signal, background)
     opened = [open_tables(sources, decimal) for sources in classes]

@@ -15,6 +15,14 @@ def export_onnx(path: PathName, classifier: Result) -> Export:
 
     The input `features` has a row for each event and a column for each of `classifier.features`.
     The outputs are `score` and `log_odds`.
+
+    >>> import numpy as np
+    >>> import bumpscope as bs
+    >>> rng = np.random.default_rng(0)
+    >>> labels = rng.random(2000) < 0.5
+    >>> events = {"useful": rng.normal(labels), "noise": rng.normal(size=2000)}
+    >>> classifier = bs.features.train(events, labels, network=bs.features.Network(16, 2, 50))
+    >>> exported = bs.export_onnx("classifier.onnx", classifier)
     """
     from bumpscope.features.models.onnx_graph import input_type, onnx_model
 

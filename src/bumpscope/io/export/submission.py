@@ -35,6 +35,11 @@ def export_hepdata(
     `path` is a .zip file to upload, or a folder that is new or empty. `keywords` go on every
     table, as in {"cmenergies": [13000], "reactions": ["P P --> JET JET"]}. An item that
     has seen the data in a (low, high) of `blind` is refused, as are a failed model's limits.
+
+    >>> import bumpscope as bs
+    >>> data = bs.demo_spectrum().restrict(600, 1400)
+    >>> limits = bs.limits(data, [bs.Gaussian(mass, 0.04) for mass in (800, 1000, 1200)])
+    >>> exported = bs.export_hepdata("submission.zip", data, limits)
     """
     is_archive = check_destination(path)
     if not items:

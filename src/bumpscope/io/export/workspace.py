@@ -43,6 +43,10 @@ def export_pyhf(
 
     The parameter `mu` is the yield in units of the result's `unit`, which the measurement's name
     also gives. The background's constraints are its prior, so the data count once.
+
+    >>> import bumpscope as bs
+    >>> data = bs.demo_spectrum().restrict(600, 1400)
+    >>> exported = bs.export_pyhf("workspace.json", data, bs.Gaussian(900, 0.04))
     """
     model = portable(spectrum, signal, background, systematics, shares, known, veto)
     check_interpolation(model)

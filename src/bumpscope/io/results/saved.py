@@ -59,7 +59,14 @@ def save(result: Result, path: PathName) -> None:
 
 
 def load(path: PathName) -> Result:
-    """Read a result that `save`, `--save` or `--json` wrote. The file is data, and never runs."""
+    """Read a result that `save`, `--save` or `--json` wrote. The file is data, and never runs.
+
+    >>> import bumpscope as bs
+    >>> fit = bs.Dijet(3).fit(bs.demo_spectrum(0).restrict(600, 1400))
+    >>> fit.save("fit.json")
+    >>> bs.load("fit.json") == fit
+    True
+    """
     fields = _read(Path(path))
     kind, version = fields["kind"], fields["format_version"]
     if not 1 <= version <= FORMAT_VERSION:

@@ -52,6 +52,13 @@ def read_spectrum(
 
     If the source lists events, `histogram_events` fills the spectrum of `column`, in `bins` or else
     in fine ones that suit `width`. With `bins`, any source is taken to list events.
+
+    >>> import numpy as np
+    >>> import bumpscope as bs
+    >>> bins = [[100, 110, 52], [110, 120, 41], [120, 130, 30]]
+    >>> np.savetxt("mjj.csv", bins, "%g", ",", header="low,high,count", comments="")
+    >>> bs.read_spectrum("mjj.csv", range=(100, 120)).values()
+    array([52., 41.])
     """
     events: dict[str, Any] = {"weight": weight, "select": select, "decimal": decimal}
     events |= {"range": range, "width": width, "blind": blind, "rebin": rebin}
