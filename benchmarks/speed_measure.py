@@ -3,8 +3,11 @@
 Both start from the same rough masses and widths. iminuit is also given the true yields and a
 fitted background, takes densities at the bin centres, and profiles only the peaks' parameters. It
 has no Gaussian process, so against the default background it fits the polynomial.
+A file with a germanium detector's spectrum may be given, to time `measure` against `search` on it.
 """
 
+import itertools
+import sys
 from dataclasses import replace
 from functools import partial
 
@@ -66,6 +69,14 @@ def problem(name, size=1):
     return data, [replace(shape, mass=shape.mass + 0.5) for shape, _ in peaks]
 
 
+def against_search(path):
+    """The two lines of cobalt-60 in a germanium detector's spectrum, in keV."""
+    data, lines = bs.read_spectrum(path), [bs.Gaussian(mass, sigma=0.8) for mass in (1173, 1332)]
+    search = partial(bs.search, data, signal=lambda mass: bs.Gaussian(mass, sigma=0.8), rng=0)
+    ours, theirs = call(partial(bs.measure, data, lines), 1, memory=True), call(search, 1)
+    return Comparison(f"measure two γ lines, {len(data):,} bins", ours, "our search", theirs)
+
+
 def comparisons():
     with threadpool_limits(1):
         for name, (peaks, _, degree, _) in CASES.items():
@@ -80,4 +91,4 @@ def comparisons():
 
 
 if __name__ == "__main__":
-    print_table(comparisons())
+    print_table(itertools.chain(comparisons(), map(against_search, sys.argv[1:])))

@@ -187,3 +187,25 @@ def test_published_lines_stay_near_their_starts_or_are_flagged(shared_data, name
             abs(peak.mass - mass) < gamma and gamma / 3 < peak.gamma < 3 * gamma
         )
     assert not all(peak.is_weak for peak in measured.peaks)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_unit_and_the_order_of_the_peaks_change_nothing(seed):
+    rng = np.random.default_rng(seed)
+    masses, factor = rng.uniform([112, 135], [125, 150]), 10 ** rng.uniform(-3, 3)
+    counts = rng.poisson(SMOOTH + sum(5000 * gaussian(EDGES, mass, 1.5) for mass in masses))
+    starts = [bs.Gaussian(mass + 1, 0.015) for mass in masses]
+    plain = bs.measure(bs.Spectrum(EDGES, counts), starts).peaks
+    scaled = [each.changed(factor) for each in starts[::-1]]
+    others = bs.measure(bs.Spectrum(factor * EDGES, counts), scaled).peaks[::-1]
+    for ours, other in zip(plain, others, strict=True):
+        assert other.events == pytest.approx(ours.events, abs=0.05 * ours.error)
+        assert other.mass / factor == pytest.approx(ours.mass, abs=0.05 * ours.mass_error)
+
+
+@pytest.mark.parametrize("background", [None, bs.Bernstein()])
+def test_a_shape_with_tails_that_leave_no_background_gives_a_result(background):
+    data = drawn(0.05 + 1e6 * gaussian(EDGES, 103, 0.4))
+    measured = bs.measure(data, bs.Voigt(102.5, sigma=0.5, gamma=0.5), background=background)
+    assert measured.goodness.failed
+    assert np.isfinite(measured.correlations).all()

@@ -89,15 +89,16 @@ def _over_functions(
     """
     shares: list[Any] = [(_bridged(each, peaks), None) for each in spectra]
     is_exact = all(isinstance(model, LogLinear) and model.order != "auto" for model in models)
-    nll = np.inf
+    last = None
     for _ in range(1 if is_exact else 8):
         each = zip(spectra.names, models, spectra, shares, strict=True)
         tuned = Model.joined({name: m.fitted_to(s, *share) for name, m, s, share in each})
-        fit = JointFit.of(tuned.likelihood(), peaks, values := tuned.values)
-        if abs(fit.nll - nll) < 0.01:
+        fit = JointFit.of(tuned.likelihood(), peaks, values := tuned.values, last)
+        if last and abs(fit.nll - last.nll) < (fit.nll if fit.goodness.failed else 1) / 100:
             break
-        (events, slopes), nll = fit.signal, fit.nll
-        own = values * (fit.background / fit.expected).clip(0)
+        (events, slopes), last = fit.signal, fit
+        # A function that had to follow a share of next to nothing would lose all its digits.
+        own = np.fmax(values * fit.background / fit.expected, values.clip(max=tuned.weights / 1000))
         shares = [
             (own[k], partial(_deviance, values[k], events[k], slopes[:, k])) for k in tuned.bins
         ]

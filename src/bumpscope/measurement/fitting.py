@@ -34,11 +34,15 @@ class JointFit:
     converged: bool = False
 
     @classmethod
-    def of(cls, likelihood: Likelihood, peaks: Peaks, values: FloatArray) -> JointFit:
-        """From the rough values, and if that gives no sound fit, from other masses as well."""
+    def of(
+        cls, likelihood: Likelihood, peaks: Peaks, values: FloatArray, last: JointFit | None = None
+    ) -> JointFit:
+        """From the `last` fit's peaks or the rough ones, and if that is unsound, from other masses."""
         rough = np.append(likelihood.coefficients, _rough_yields(likelihood, peaks, values))
         fit = cls(likelihood, peaks, values, rough)
-        near = fit.again(fit._explored([0]))
+        near = fit.again(
+            np.append(rough[: fit.rank], last.coordinates) if last else fit._explored([0])
+        )
         is_sound = near.significances.min() > WEAK and near.goodness.p_value > 0.01
         is_sound = is_sound and not peaks.are_swapped(near.coordinates[None])[0]
         return near if is_sound else fit.again(fit._explored([0, -2.5, 2.5]))

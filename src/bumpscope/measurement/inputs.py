@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.channels import Spectra
-from bumpscope.background.gaussian_process import MIN_BINS, smoothed
+from bumpscope.background.gaussian_process import smoothed
 from bumpscope.background.peaks import SAME
 from bumpscope.background.preparing import known_by_channel
 from bumpscope.background.signal_input import Shares, as_channels, shapes_in
@@ -69,8 +70,9 @@ def _smooth(shape: Signal, edges: FloatArray) -> Signal:
     if not isinstance(shape, Template):
         return shape
     shares, edges = shape.shares, edges if shape.edges is None else shape.edges
-    if shape.noise and len(shares) >= MIN_BINS:
-        shares = smoothed(Spectrum(edges, shares, shares * shape.noise))
+    if shape.noise:
+        with suppress(InputError):  # In a few bins, a template has no slopes to speak of.
+            shares = smoothed(Spectrum(edges, shares, shares * shape.noise))
     smooth = Template((shares, edges), shape.mass, signed=True)
     smooth.noise = shape.noise
     return smooth
