@@ -3,16 +3,13 @@
 Both start from the same rough masses and widths. iminuit is also given the true yields and a
 fitted background, takes densities at the bin centres, and profiles only the peaks' parameters. It
 has no Gaussian process, so against the default background it fits the polynomial.
-A file with a germanium detector's spectrum may be given, to time `measure` against `search` on it.
 """
 
-import itertools
-import sys
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from harness import Comparison, call, print_table
+from harness import DATA, Comparison, call, print_table
 from iminuit import Minuit
 from iminuit.cost import poisson_chi2
 from numpy.polynomial.chebyshev import chebvander
@@ -88,7 +85,8 @@ def comparisons():
                     over = f"ExpPolynomial({degree})" if model else "the default"
                     task = f"measure {name} over {over}, {len(data):,} bins"
                     yield Comparison(task, ours, "iminuit", theirs)
+        yield against_search(DATA / "peaks" / "germanium_pottery.csv")
 
 
 if __name__ == "__main__":
-    print_table(itertools.chain(comparisons(), map(against_search, sys.argv[1:])))
+    print_table(comparisons())

@@ -160,6 +160,8 @@ def test_common_and_constrained_parameters_combine_as_measurements_do():
     assert second == pytest.approx(apart[1], abs=5e-6)
     with pytest.raises(bs.InputError, match="an error above 0"):
         widths(constraints={"width": 0})
+    with pytest.raises(bs.InputError, match="constrain it in the first peak"):
+        widths(common="width", constraints=[{}, {"width": 1e-4}])
 
 
 def test_empty_bins_after_the_z_change_nothing(shared_data):

@@ -69,15 +69,13 @@ def shortfall(branch: Branch, fit: JointFit) -> float:
     Tuning fitted those with any tails, on a stiffer background. A freed background can take in what
     a wrong shape leaves of a peak, and the χ² then hardly shows it.
     """
-    found = branch.tuned.peaks
-    totals = fit.rank + np.flatnonzero(fit.peaks.names == "events")
+    found, totals = branch.tuned.peaks, fit.rank + fit.peaks.totals
     likeness = branch.tuned.correlations(csr_array(fit.shapes), found)
     links, events = likeness > _PART, [each.expected.sum() for each in found]
     groups = links @ (likeness > _ALIKE).T  # One that was found may cover several.
     errors = np.sqrt(np.vecdot(groups @ fit.covariance[np.ix_(totals, totals)], groups))
-    return float(
-        np.nan_to_num((links @ events - groups @ fit.point[totals]) / errors).max(initial=0)
-    )
+    lost = links @ events - groups @ fit.point[totals]
+    return float(np.max(lost / errors, where=errors > 0, initial=0))
 
 
 def _over_functions(

@@ -60,7 +60,7 @@ def _robust_zs(branch: Branch, fit: JointFit) -> tuple[FloatArray, list[str]]:
     likelihood, shapes = branch.likelihood, fit.shapes
     kept = 1 - np.eye(len(shapes) + 1, len(shapes), -1)
     signals = kept[..., None] * shapes * (likelihood.inverse_weights > 0)
-    yields = kept * fit.coordinates[fit.peaks.names == "events"].clip(0)
+    yields = kept * fit.coordinates[fit.peaks.totals].clip(0)
     best = likelihood.maximise(fit.values[None], signals, yields=yields, tolerance=1e-4)
     zs = np.sign(best.yields[0]) * sigmas(best.nll[1:] - best.nll[0])
     return robust_zs(branch.tuned, csr_array(signals[0]), np.nan_to_num(zs))

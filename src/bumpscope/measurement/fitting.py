@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,6 +21,8 @@ WEAK = 4
 _BETTER = 0.02
 # The ln L that the best fit may leave: a thousandth of an error.
 _FINE = 5e-7
+# A fit that is in doubt also starts from each mass moved by so many sigmas.
+_SHIFTS = -2.5, 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +40,14 @@ class JointFit:
     def of(
         cls, likelihood: Likelihood, peaks: Peaks, values: FloatArray, last: JointFit | None = None
     ) -> JointFit:
-        """From the `last` fit's peaks or the rough ones, and if that is unsound, from other masses."""
+        """From the `last` fit's peaks or the rough ones, and if need be from other masses."""
         rough = np.append(likelihood.coefficients, _rough_yields(likelihood, peaks, values))
         fit = cls(likelihood, peaks, values, rough)
-        near = fit.again(
-            np.append(rough[: fit.rank], last.coordinates) if last else fit._explored([0])
-        )
+        start = np.append(rough[: fit.rank], last.coordinates) if last else fit._explored(())
+        near = fit.again(start)
         is_sound = near.significances.min() > WEAK and near.goodness.p_value > 0.01
         is_sound = is_sound and not peaks.are_swapped(near.coordinates[None])[0]
-        return near if is_sound else fit.again(fit._explored([0, -2.5, 2.5]))
+        return near if is_sound else fit.again(fit._explored(_SHIFTS))
 
     def again(self, start: FloatArray) -> JointFit:
         points, nll, converged = self._fit(start[None], tolerance=_FINE)
@@ -74,7 +76,7 @@ class JointFit:
     @cached_property
     def shapes(self) -> FloatArray:
         """(peaks, bins): the share of each peak's yield."""
-        return self.signal[1][self.peaks.names == "events"]
+        return self.signal[1][self.peaks.totals]
 
     @cached_property
     def expected(self) -> FloatArray:
@@ -95,9 +97,7 @@ class JointFit:
 
         A slack prior keeps it finite where the data say nothing of a shape.
         """
-        prior = np.diag(
-            np.append(np.zeros(self.rank), self.peaks.precision + self.peaks.is_shape / 100)
-        )
+        prior = np.diag(np.pad(self.peaks.precision + self.peaks.is_shape / 100, (self.rank, 0)))
         mean = _inverse(self._information + prior)
         errors = np.sqrt(np.diag(mean))
         hessian = self._hessian(errors[self.rank :]) + prior
@@ -107,29 +107,22 @@ class JointFit:
 
     @cached_property
     def goodness(self) -> Goodness:
-        likelihood, rank, precision = self.likelihood, self.rank, self.peaks.precision
-        chi2, terms = pearson_chi2(*likelihood.inverse_weights * [self.values, self.expected])
+        basis, rank, precision = self.likelihood.basis, self.rank, self.peaks.precision
+        chi2, terms = pearson_chi2(*self.likelihood.inverse_weights * [self.values, self.expected])
         # A constraint, as on the parameter of one bin of a template, is a second measurement with a
         # term of its own in the χ². So it costs no degree of freedom.
-        own, priors = (
-            np.count_nonzero(likelihood.basis.functions, axis=0) == 1,
-            likelihood.basis.precision,
-        )
-        chi2 += float(self.point**2 @ np.append(priors * own, precision))
-        hat = np.eye(rank) - solve(self._information[:rank, :rank], np.diag(priors))
-        hat = hat[np.ix_(~own, ~own)]
-        return Goodness.of(
-            chi2, max(terms - np.trace(2 * hat - hat @ hat) - np.sum(precision == 0), 1)
-        )
+        own = np.count_nonzero(basis.functions, axis=0) == 1
+        chi2 += float(self.point**2 @ np.append(basis.precision * own, precision))
+        held = solve(self._information[:rank, :rank], np.diag(basis.precision))[~own][:, ~own]
+        fitted = len(held) - np.trace(held @ held) + np.sum(precision == 0)
+        return Goodness.of(chi2, max(terms - fitted, 1))
 
     @cached_property
     def significances(self) -> FloatArray:
         """Each peak's yield over the error that it has if every shape is held."""
-        kept = np.append(np.ones(self.rank, bool), ~self.peaks.is_shape)
-        variances = np.diag(_inverse(self._information[np.ix_(kept, kept)]))[self.rank :]
-        return (self.coordinates[~self.peaks.is_shape] / np.sqrt(variances))[
-            self.peaks.names[~self.peaks.is_shape] == "events"
-        ]
+        kept = np.flatnonzero(np.append(np.ones(self.rank), ~self.peaks.is_shape))
+        zs = self.point[kept] / np.sqrt(np.diag(_inverse(self._information[kept][:, kept])))
+        return zs[np.searchsorted(kept, self.rank + self.peaks.totals)]
 
     def profiled(self, height: float, restarts: int = 4) -> tuple[JointFit, FloatArray]:
         """The best fit that profiles lead to, and each coordinate's interval, (2, coordinates).
@@ -152,9 +145,8 @@ class JointFit:
             points, nll, _ = self._fit(self.point + steps * paths[rows], held[rows])
             # A long way along the path may be a poor start, or one with a negative bin.
             if len(far := np.flatnonzero(nll > self.nll + 2 * height**2)):
-                others, again, _ = self._fit(
-                    self.point + (steps * straight[rows])[far], held[rows[far]]
-                )
+                starts = self.point + steps[far] * straight[rows[far]]
+                others, again, _ = self._fit(starts, held[rows[far]])
                 lower = again < nll[far]
                 points[far[lower]], nll[far[lower]] = others[lower], again[lower]
             paths[rows] = (points - self.point) / steps
@@ -170,24 +162,18 @@ class JointFit:
             return self.again(better).profiled(height, restarts - 1)
         ends = np.tile(self.coordinates, (2, 1))
         ends[sides, columns] += signs * distances
-        return self if better is None else replace(self, converged=False), ends.clip(
-            *self.peaks.bounds
-        )
+        fit = self if better is None else replace(self, converged=False)
+        return fit, ends.clip(*self.peaks.bounds)
 
-    def _explored(self, shifts: list[float]) -> FloatArray:
-        """The best leashed fit in which the peaks keep their order, from masses moved by sigmas."""
+    def _explored(self, shifts: Sequence[float]) -> FloatArray:
+        """The best of several leashed fits in which the peaks keep their order."""
         masses = np.eye(len(self.point))[self.rank + np.flatnonzero(self.peaks.names == "mass")]
-        starts = np.unique(
-            self.point + np.vstack([0 * self.point, *(s * masses for s in shifts)]), axis=0
-        )
-        if any(
-            shifts
-        ):  # The background may have taken in a tall peak that was not where it was said.
+        starts = self.point + np.vstack([0 * self.point, *(shift * masses for shift in shifts)])
+        if shifts:  # The background may have taken in a tall peak that was not where it was said.
             starts = self._fit(starts, self.peaks.is_shape)[0]
         points, nll, _ = replace(self, peaks=self.peaks.leashed())._fit(starts)
-        return points[
-            np.lexsort((nll, self.peaks.are_swapped(points[:, self.rank :]), np.isinf(nll)))[0]
-        ]
+        are_swapped = self.peaks.are_swapped(points[:, self.rank :])
+        return points[np.lexsort((nll, are_swapped, np.isinf(nll)))[0]]
 
     def _fit(
         self, starts: FloatArray, held: BoolArray | bool = False, tolerance: float = 1e-3
@@ -222,20 +208,11 @@ class JointFit:
 
     def _hessian(self, errors: FloatArray) -> FloatArray:
         """Of -ln L. The peaks' second derivatives are taken over a small part of their `errors`."""
-        likelihood, rank, background, slopes = (
-            self.likelihood,
-            self.rank,
-            self.background,
-            self.signal[1],
-        )
-        ratios, functions = self.values / self.expected, likelihood.basis.functions
-        hessian = likelihood.curvature(
-            background[None], (self.expected / ratios)[None], slopes[None]
-        )[0]
-        excess = (ratios - 1) * likelihood.inverse_weights
-        hessian[:rank, :rank] -= (
-            functions.T * (likelihood.basis.bend(background) * excess) @ functions
-        )
+        basis, rank, slopes = self.likelihood.basis, self.rank, self.signal[1]
+        hessian = self._curvature(self.expected**2 / self.values)
+        excess = (self.values / self.expected - 1) * self.likelihood.inverse_weights
+        bent = basis.functions.T * (basis.bend(self.background) * excess)
+        hessian[:rank, :rank] -= bent @ basis.functions
         steps = np.where(self.peaks.is_shape, errors.clip(max=1), errors) / 30
         steps[self.coordinates > 0] *= -1  # Towards the start, so as to pass no bound.
         moved = self.peaks(None, self.coordinates + np.diag(steps))[1]
@@ -245,7 +222,10 @@ class JointFit:
 
     @cached_property
     def _information(self) -> FloatArray:
-        parts = self.background, self.expected, self.signal[1]
+        return self._curvature(self.expected)
+
+    def _curvature(self, variances: FloatArray) -> FloatArray:
+        parts = self.background, variances, self.signal[1]
         return self.likelihood.curvature(*(each[None] for each in parts))[0]
 
 
@@ -259,12 +239,12 @@ def _inverse(curvature: FloatArray) -> FloatArray:
 
 def _rough_yields(likelihood: Likelihood, peaks: Peaks, values: FloatArray) -> FloatArray:
     """The excess under each peak, but enough events for its shape to matter."""
-    start, is_total = np.zeros(len(peaks.names)), peaks.names == "events"
+    start = np.zeros(len(peaks.names))
     weights, background = likelihood.inverse_weights, likelihood.background
     shapes = np.array([peak.nominal for peak in peaks.each]) * (weights > 0)
     noise = np.sqrt(shapes**2 @ (background / np.where(weights > 0, weights, 1)))
     excess = shapes @ (values - background) / np.abs(shapes @ shapes.T).sum(axis=1)
-    start[is_total] = np.fmax(excess, noise / np.vecdot(shapes, shapes))
+    start[peaks.totals] = np.fmax(excess, noise / np.vecdot(shapes, shapes))
     # The dip of a signed shape must leave every bin above 0.
-    dip = (-(start[is_total] @ shapes) / background.clip(1e-100)).max()
+    dip = (-(start[peaks.totals] @ shapes) / background.clip(1e-100)).max()
     return start / max(2 * dip, 1)

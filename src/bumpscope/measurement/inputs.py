@@ -38,9 +38,8 @@ def as_peaks(
         raise InputError("two of the peaks are the same; start them at different masses or widths")
     shapes = [tuple(map(_smooth, own, edges)) for own in shapes]
     parts = [_parts(spectra, own, shares) for own in shapes]
-    leads = [
-        (own[k := part[0].argmax()], edges[k]) for own, part in zip(shapes, parts, strict=True)
-    ]
+    channels = [part[0].argmax() for part in parts]
+    leads = [(own[k], edges[k]) for own, k in zip(shapes, channels, strict=True)]
     starts = [starting_values(*each) for each in leads]
     options = {"free": free, "common": common or (), "constraints": constraints or ()}
     frees, commons, errors = (free_names(given, starts, name) for name, given in options.items())
@@ -55,14 +54,15 @@ def as_peaks(
         parameters |= dict.fromkeys(keys[1:], Parameter(""))
         for name in (name for name in start if name in named):
             keys.append((None if name in commons[number] else number, name))
-            parameters.setdefault(keys[-1], Parameter.of(name, *leads[number], named[name]))
+            new = Parameter.of(name, *leads[number], named[name])
+            if not parameters.setdefault(keys[-1], new).precision and new.precision:
+                raise InputError(f"the {name} is common, so constrain it in the first peak")
         columns = np.array(list(map(list(parameters).index, keys)))
         own_free = [parameters[key] for key in keys[len(part) :]]
         moving.append(MovingPeak(own, edges, part, start, own_free, columns))
-    names, bounds, precision = zip(
-        *((p.name, p.bounds, p.precision) for p in parameters.values()), strict=True
-    )
-    return Peaks(moving, np.array(names), np.array(bounds).T, np.array(precision))
+    each = [(p.name, p.bounds, p.precision) for p in parameters.values()]
+    names, bounds, precision = map(np.array, zip(*each, strict=True))
+    return Peaks(moving, names, bounds.T, precision)
 
 
 def _smooth(shape: Signal, edges: FloatArray) -> Signal:
@@ -80,10 +80,10 @@ def _smooth(shape: Signal, edges: FloatArray) -> Signal:
 
 def _parts(spectra: Spectra, shapes: Shapes, shares: Shares) -> FloatArray:
     """A `MovingPeak`'s shares: those given, or a free yield in each channel that holds the peak."""
-    pairs = zip(shapes, spectra, strict=True)
-    seen = np.array(
-        [np.abs(shape.in_bins(s.edges)) @ s.usable >= _LEAST_SEEN for shape, s in pairs]
-    )
+    inside = [
+        np.abs(own.in_bins(s.edges)) @ s.usable for own, s in zip(shapes, spectra, strict=True)
+    ]
+    seen = np.array(inside) >= _LEAST_SEEN
     mass = shapes[0].locate(spectra[0].edges)[0]
     (given,) = as_channels(spectra, shares).shares_at([mass])
     if not given @ seen:

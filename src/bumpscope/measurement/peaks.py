@@ -137,6 +137,11 @@ class Peaks:
         """Marks the coordinates that are no yields."""
         return ~np.isin(self.names, ["events", ""])
 
+    @property
+    def totals(self) -> IntArray:
+        """The coordinate of each peak's total yield."""
+        return np.flatnonzero(self.names == "events")
+
     def leashed(self) -> Peaks:
         """For a first fit, which keeps masses within 5 sigmas, and shapes like their starts."""
         reach = np.where(self.names == "mass", 5, np.where(self.is_shape, 1.5, np.inf))

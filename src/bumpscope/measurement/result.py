@@ -16,6 +16,8 @@ from bumpscope.signals.lines import WIDEST
 from bumpscope.spectrum import Spectrum
 from bumpscope.summary import Summary, Table, with_error
 
+# These are in proportion to the mass, and are also shown as masses.
+_SYMBOLS = {"width": "σ", "natural_width": "Γ"}
 # Weaker correlations are not listed.
 _NOTABLE = 0.3
 
@@ -148,31 +150,26 @@ class Measurement(Result):
 
     def _table(self, number: int, peak: MeasuredPeak) -> Table:
         unit = f" [{self.spectra[0].unit}]" if self.spectra[0].unit else ""
-        labels = {"mass": f"mass{unit}", "sigma": f"σ{unit}", "gamma": f"Γ{unit}"}
-        absolute = {relative: name for name, relative in ABSOLUTE.items()}
         rows, is_relative = [], peak.mass > 0 and peak.width <= WIDEST
         for name in ("events", "mass", *peak.parameters):
-            forms = {name: 1.0} if is_relative or name not in absolute else {}
-            for form, factor in (
-                forms | {absolute[name]: abs(peak.mass)} if name in absolute else forms
-            ).items():
-                (value, error), label = peak.estimate(form), labels.get(form, form)
+            forms = {f"mass{unit}" if name == "mass" else name: 1.0}
+            if name in _SYMBOLS:
+                forms = (forms if is_relative else {}) | {_SYMBOLS[name] + unit: abs(peak.mass)}
+            for label, factor in forms.items():
+                value, error = factor * np.array(peak.estimate(name))
                 if name in peak.intervals:
                     low, high = factor * np.array(peak.intervals[name]) - value
                     rows.append((label, with_error(value, error), f"{_side(low)} {_side(high)}"))
                 else:
                     rows.append((label, f"{value:.6g}", "held"))
+        each = zip(self.channels, peak.channel_events, peak.channel_errors, strict=False)
+        parts = list(each) if len(self.spectra) > 1 else []
         if peak.error_in_range and abs(peak.events_in_range - peak.events) > peak.error / 10:
-            rows.append(
-                ("events in the range", with_error(peak.events_in_range, peak.error_in_range), "")
-            )
-        if len(self.spectra) > 1:
-            each = zip(self.channels, peak.channel_events, peak.channel_errors, strict=False)
-            rows += [(f"events in {name}", with_error(*own), "") for name, *own in each]
+            parts.append(("the range", peak.events_in_range, peak.error_in_range))
+        rows += [(f"events in {name}", with_error(*own), "") for name, *own in parts]
         if peak.robust_z is not None:
-            rows.append(
-                ("robust local Z", f"{peak.robust_z:.1f}", peak.rival and f"against {peak.rival}")
-            )
+            rival = f"against {peak.rival}" if peak.rival else ""
+            rows.append(("robust local Z", f"{peak.robust_z:.1f}", rival))
         return Table(f"Peak {number}: {peak.shape}", ("parameter", "value", "68% interval"), rows)
 
 

@@ -24,7 +24,7 @@ _MOST_NUMBERED = 12
 def plots(found: Measurement) -> dict[str, Drawing]:
     tallest = max(found.peaks, key=lambda peak: peak.events)
     shown = [_shown(found, index) for index in range(len(found.spectra))]
-    place = tallest.mass, tallest.mass * tallest.width
+    place = tallest.mass, tallest.sigma
     drawings = channel_plots(shown, found.channels, place, "")
     if len(found.correlations) > 1:
         drawings["correlations"] = partial(draw_correlations, found=found)
