@@ -40,6 +40,7 @@ def _parts_of_results():
     """The types that have no public name, but that a result holds."""
     public = [getattr(package, name) for package in PACKAGES for name in package.__all__]
     found = [each for each in public if isinstance(each, type) and issubclass(each, bs.Result)]
+    found.remove(bs.Model)  # Its fields are the workings of a fit, and no results.
     for kind in found:
         for hint in typing.get_type_hints(kind).values():
             found += set(_dataclasses_in(hint)) - set(found)

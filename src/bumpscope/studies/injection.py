@@ -75,7 +75,8 @@ def inject(
     >>> import bumpscope as bs
     >>> truth = bs.Dijet(3).fit(bs.demo_spectrum(0).restrict(600, 1400))
     >>> signals = [bs.Gaussian(900, 0.04)]
-    >>> study = bs.inject(truth, signals, strengths=(2, 8), width=0.04, toys=100, rng=0)
+    >>> search = {"width": 0.04, "background": bs.Dijet(3)}
+    >>> study = bs.inject(truth, signals, strengths=(2, 8), toys=30, rng=0, **search)
     >>> study.save_plot("rates.png")
     """
     check_choice("method", method, ("search", "bump_hunt"))

@@ -83,8 +83,8 @@ def validate(
 
     >>> import bumpscope as bs
     >>> truth = bs.Dijet(3).fit(bs.demo_spectrum(0).restrict(600, 1400))
-    >>> signals = [bs.Gaussian(900, 0.04)]
-    >>> study = bs.validate(truth, 0.04, signals=signals, toys=50, searches=10, rng=0)
+    >>> search = {"width": 0.04, "background": bs.Dijet(3)}
+    >>> study = bs.validate(truth, signals=[900], toys=20, searches=10, rng=0, **search)
     >>> study.save_plot("spurious.png", "spurious signal")
     """
     seed, strengths = seed_of(rng), checked_strengths(strengths)
