@@ -12,6 +12,7 @@ from bumpscope.background.robust import robust_zs
 from bumpscope.inference.backgrounds import Branch
 from bumpscope.inference.estimates import sigmas
 from bumpscope.measurement.fitting import JointFit
+from bumpscope.measurement.parameters import ABSOLUTE
 from bumpscope.measurement.result import MeasuredPeak
 
 
@@ -63,4 +64,5 @@ def _robust_zs(branch: Branch, fit: JointFit) -> tuple[FloatArray, list[str]]:
     yields = kept * fit.coordinates[fit.peaks.totals].clip(0)
     best = likelihood.maximise(fit.values[None], signals, yields=yields, tolerance=1e-4)
     zs = np.sign(best.yields[0]) * sigmas(best.nll[1:] - best.nll[0])
-    return robust_zs(branch.tuned, csr_array(signals[0]), np.nan_to_num(zs))
+    is_width_known = {*ABSOLUTE.values()}.isdisjoint(fit.peaks.names)
+    return robust_zs(branch.tuned, csr_array(signals[0]), np.nan_to_num(zs), is_width_known)
