@@ -1,11 +1,13 @@
 """The compiler options of every numba kernel."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -17,6 +19,26 @@ _compiled = partial(
     error_model="numpy",
     no_cfunc_wrapper=True,
 )
+
+
+class _Notice(event.Listener):
+    """Says once why a first run is slow."""
+
+    def on_start(self, started: event.Event) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            _say_compiling()
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+@cache
+def _say_compiling() -> None:
+    message = "bumpscope is compiling, which takes up to 20 s. Later runs reuse the result."
+    logging.getLogger(__package__).warning(message)
+
+
+event.register("numba:compile", _Notice())
 
 
 def kernel(function: Function) -> Function:

@@ -75,7 +75,8 @@ def test_a_tail_is_no_second_peak(signal):
 def test_a_step_is_tried_although_a_stiffer_kernel_promises_more():
     spectrum, case, _ = discoveries.generated(backgrounds.stitch, 104569)
     found = bs.search(spectrum, case.width, toys=100, rng=0)
-    assert [each.kind for each in found.background.components] == ["step"]
+    steps = [each.mass for each in found.background.components if each.kind == "step"]
+    assert steps == [pytest.approx(case.feature, rel=0.02)]
     assert found.global_p > 0.1
 
 

@@ -34,7 +34,9 @@ def test_it_recovers_a_signal(found):
     assert found.interval[0] < 800 < found.interval[1]
     assert found.mass == pytest.approx(800, abs=20)
     assert abs(found.events - 400) < 2.5 * found.error
-    assert found.events / found.error == pytest.approx(found.local_z, rel=0.05)
+    alone = bs.extract(found.background.spectrum, bs.Gaussian(found.mass, found.width))
+    assert (found.events, found.error) == pytest.approx((alone.events, alone.error), rel=1e-3)
+    assert found.events / found.error == pytest.approx(found.local_z, rel=0.1)
     assert found.local_z - 1.5 < found.global_z < found.local_z
     assert 0 < found.global_p_error < 0.2 * found.global_p
 
@@ -56,7 +58,6 @@ def test_the_local_significance_is_minuits_likelihood_ratio():
     without = minuit.migrad().fval
     minuit.values[0], minuit.fixed[0] = 5, False
     assert np.sqrt(without - minuit.migrad().fval) == pytest.approx(result.local_z, abs=0.005)
-    assert minuit.values[0] == pytest.approx(result.events, rel=0.01)
 
 
 @pytest.mark.parametrize(

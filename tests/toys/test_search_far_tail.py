@@ -51,5 +51,5 @@ def test_a_large_peak_gets_a_global_significance(events, is_bound):
     options = {"background": truth.values() if is_bound else bs.ExpPolynomial(1)}
     found = bs.search(data, SHAPE.width, toys=100, rng=0, **options)
     assert found.significance.is_bound == is_bound
-    assert min(found.local_z, 20) - 1 < found.global_z < found.local_z
-    assert found.global_z == pytest.approx(stats.norm.isf(found.global_p))
+    assert found.local_z - 1 < found.global_z < found.local_z
+    assert stats.norm.logsf(found.global_z) == pytest.approx(found.significance.log_p)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
@@ -31,6 +31,7 @@ from bumpscope.errors import InputError, check_choice
 from bumpscope.kernels import Kernel, default_kernel
 from bumpscope.kernels.base import Composite
 from bumpscope.likelihood.peaks import SIGNIFICANT_Z
+from bumpscope.progress import progress_bar
 from bumpscope.signals import Signal
 from bumpscope.spectrum import Spectrum
 from bumpscope.toys.blocks import one_blas_thread
@@ -121,7 +122,9 @@ class GaussianProcess(Background):
             shape.smooth / spectrum.widths,
         )
         bins = Bins(quadrature, values, spectrum.weights + noise, used, exposure, tables)
-        tuning = tune(bins, partial(self._selection, known_peaks, dips), self.undersmoothing)
+        with progress_bar(0, "fits") as bar:
+            select = partial(self._selection, known_peaks, dips, bar.update)
+            tuning = tune(bins, select, self.undersmoothing)
         modes = Modes(tuning, live, self.undersmoothing, shape.texture)
         peaks, basis = tuple(fitted_peaks(modes)), modes.under_prior()
         held = [peak for peak in peaks if peak.number is not None or peak.z >= SIGNIFICANT_Z]
@@ -130,11 +133,12 @@ class GaussianProcess(Background):
         variances = fit.expected**2 * shape.dispersions
         if self.template is not None:
             fit = replace(fit, template=shape.smooth * shape.texture, template_variances=variances)
+        kernel, features = tuning.form()
         form = GaussianProcess(
-            Composite(tuple((term,) for term in tuning.kernel)),
+            Composite(tuple((term,) for term in kernel)),
             undersmoothing=self.undersmoothing,
             template=self.template,
-            held=tuple(Feature.of(each, quadrature) for each in tuning.features),
+            held=tuple(Feature.of(each, quadrature) for each in features),
         )
         continuum = ProcessContinuum.of(
             fit,
@@ -162,7 +166,7 @@ class GaussianProcess(Background):
         return f"Gaussian process ({listed})" if listed else "Gaussian process"
 
     def _selection(
-        self, known: Components, signed: Components, bins: Bins
+        self, known: Components, signed: Components, count: Callable[[], object], bins: Bins
     ) -> tuple[Selection, Components]:
         """On these bins, and the parts that it starts from."""
         kinds, most, least_drift = _FEATURES[self.features or ("none" if self.kernel else "any")]
@@ -176,6 +180,7 @@ class GaussianProcess(Background):
             peaks=peak_catalogue(bins, slid(bins, signed)),
             most_features=most,
             head_start=_HEAD_START,
+            count_fit=count,
         )
         peaks = prominent_peaks(bins, MAX_COMPONENTS // 2)
         peaks = first_guess(bins, known, peaks) if len(known) else peaks

@@ -49,9 +49,9 @@ class Background(ABC):
         >>> found = bs.search(bs.demo_spectrum(), 0.04, background=model, toys=100, rng=0)
         """
         from bumpscope.background.channels import as_spectra
-        from bumpscope.background.preparing import prepare_channels
+        from bumpscope.background.preparing import frozen_model
 
-        return prepare_channels(as_spectra(spectrum), self, known)
+        return frozen_model(as_spectra(spectrum), self, known)
 
     @abstractmethod
     def prepare(self, spectrum: Spectrum) -> Model:

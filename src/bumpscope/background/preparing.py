@@ -42,6 +42,11 @@ def prepare_channels(
     return Model.joined(channels)
 
 
+def frozen_model(spectra: Spectra, background: Any, known: Any) -> Model:
+    """Its fits are those of the form that it holds."""
+    return prepare_channels(spectra, prepare_channels(spectra, background, known))
+
+
 def backgrounds_by_channel(histograms: Any, background: Any) -> list[tuple[str, Any, Any]]:
     """As `by_channel`. A model that was tuned on several channels has one for each, by name."""
     if isinstance(background, Model) and len(background.names) > 1:

@@ -17,6 +17,7 @@ from bumpscope.background.peaks import FittedPeak
 from bumpscope.background.vetoes import blinded_bins
 from bumpscope.errors import InputError
 from bumpscope.likelihood.poisson import Likelihood
+from bumpscope.spectrum import as_spectrum
 
 # A background's own errors get a parameter in this many bins, the emptiest. In the rest they
 # widen the Poisson spread, which is as good while the signal is small against the background.
@@ -52,7 +53,7 @@ class Envelope(Background):
         def nll(tuned: Model) -> float:
             return tuned.likelihood().maximise(tuned.values[None]).nll[0] + self.penalty_of(tuned)
 
-        return min((model.tune(spectrum) for model in self.models), key=nll).fits[0]
+        return min((model.prepare(as_spectrum(spectrum)) for model in self.models), key=nll).fits[0]
 
     def prepare(self, spectrum: Any) -> Model:
         raise InputError(

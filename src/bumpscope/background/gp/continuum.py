@@ -60,7 +60,7 @@ class Modes:
         error wider than its true spread. With every mode either free or absent, the likelihood is
         an ordinary one, whose intervals and bands mean what they say.
         """
-        final, features = self.tuning.final, self.tuning.features
+        final, features = self.tuning.final, self.tuning.rival_features
         bins = final.bins
         # With few events, free modes would follow single ones, and errors would jump about.
         boldness = min(bins.entries.sum() / _AMPLE_ENTRIES, 1)

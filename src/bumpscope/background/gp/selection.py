@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -79,6 +79,7 @@ class Selection:
     peaks: Catalogue | None
     most_features: int
     head_start: float
+    count_fit: Callable[[], object]
     tries: int = 2
     slack: float = 3.0
     focus: np.void | None = None
@@ -110,6 +111,7 @@ class Selection:
         fitted = Candidate(self.bins, kernel, point, *figures, spread, zs, needs)
         if moves > 0:
             self.tried.append(Tried.of(fitted))
+            self.count_fit()
         return fitted
 
     def linearised(self, kernel: int, parts: Components, log_density: FloatArray) -> Candidate:

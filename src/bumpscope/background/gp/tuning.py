@@ -17,17 +17,22 @@ from bumpscope.background.gp.components import (
     Components,
     Kind,
     are_found,
+    are_like,
     are_peaks,
     changed,
+    joined,
     without,
 )
 from bumpscope.background.gp.rivals import Claim, contest
 from bumpscope.background.gp.scatter import fitted_scatter, rough_scatter
-from bumpscope.background.gp.selection import Selection
+from bumpscope.background.gp.selection import Selection, Tried
 from bumpscope.kernels import Covariance
 from bumpscope.likelihood.peaks import SIGNIFICANT_Z
 
 _SCATTER_ROUNDS = 4
+# In log evidence.
+_PLAUSIBLE = 4.5
+_MOST = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +57,30 @@ class Tuning:
     @property
     def features(self) -> Components:
         return self.best.parts[~are_peaks(self.best.parts)]
+
+    @cached_property
+    def rival_features(self) -> Components:
+        """Its own, and the others that the data leave likely: those of models nearly as good."""
+        features, least = self.features, self.best.evidence - _PLAUSIBLE
+        for each in sorted(self.selection.tried, key=lambda each: -each.evidence):
+            for feature in each.parts[~are_peaks(each.parts)] if each.evidence > least else ():
+                if (
+                    len(features) < len(self.features) + _MOST
+                    and not are_like(features, feature).any()
+                ):
+                    features = joined(features, np.array([feature]))
+        return features
+
+    def form(self) -> tuple[tuple[Covariance, ...], Components]:
+        """The kernel and the features to freeze.
+
+        A sample that a form is taken from should hold no signal, so there peaks start behind.
+        """
+        behind = self.selection.head_start
+        tried = [Tried.of(self.best), *self.selection.tried]
+        plausible = (each for each in tried if each.evidence > self.best.evidence - 2 * behind)
+        best = max(plausible, key=lambda each: each.evidence - behind * are_found(each.parts).sum())
+        return tuple(self.selection.kernels[best.kernel]), best.parts[~are_peaks(best.parts)]
 
     @cached_property
     def null(self) -> Candidate:
