@@ -119,10 +119,9 @@ class Fit(Result):
     def tables(self, title: str = "Components of the model") -> list[Table]:
         unit = f" [{self.spectrum.unit}]" if self.spectrum.unit else ""
         header = "component", f"mass{unit}", f"sigma or scale{unit}", "events"
-        rows = [
-            (c.kind, f"{c.mass:.5g}", f"{c.reach:.3g}", f"{abs(c.effect).sum():,.0f}" * c.is_peak)
-            for c in self.components
-        ]
+        events = [f"{abs(c.effect).sum():,.0f}" if c.is_peak else "" for c in self.components]
+        pairs = zip(self.components, events, strict=True)
+        rows = [(c.kind, f"{c.mass:.5g}", f"{c.reach:.3g}", count) for c, count in pairs]
         return [Table(title, header, rows)] if rows else []
 
     def describe(self) -> str:

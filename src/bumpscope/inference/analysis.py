@@ -218,7 +218,7 @@ class Analysis:
         notes = [*coarse_notes(self.channels.edges, model.masses[rows], model.widths[rows])]
         notes += share_notes(self.spectra, self.shares)
         for branch in null.branches:
-            notes += fit_notes(branch.tuned.fits, self.spectra.names, len(null.branches) > 1)
+            notes += fit_notes(branch.tuned, self.spectra.names, len(null.branches) > 1)
         if loose_scales(self.model):
             notes.append(
                 "the mass scale can move the peak by more than half its width, so the fit tries "

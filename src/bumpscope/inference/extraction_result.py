@@ -86,7 +86,7 @@ class Extraction(Result):
         return self.background, *self.further_backgrounds
 
     def describe_z(self, digits: int = 1) -> str:
-        return f"{'a deficit of ' * (self.local_z < 0)}{abs(self.local_z):.{digits}f}σ"
+        return f"{'a deficit of ' if self.local_z < 0 else ''}{abs(self.local_z):.{digits}f}σ"
 
     def summary(self) -> Summary:
         where = f"{self.mass:.6g} {self.background.spectrum.unit}".strip()

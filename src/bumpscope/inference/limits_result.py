@@ -116,7 +116,7 @@ class Limits(Result):
             facts[f"excluded{name}"] = self._ranges(self.excluded(index))
             facts[f"expected to exclude{name}"] = self._ranges(self.excluded(index, True))
         header = [f"mass [{mass_unit}]" if mass_unit else "mass", "width", "observed"]
-        header += ["-2σ", "-1σ", "expected", "+1σ", "+2σ"] + ["method"] * (len(used) > 1)
+        header += ["-2σ", "-1σ", "expected", "+1σ", "+2σ", *(["method"] if used[1:] else [])]
         table = [
             [
                 f"{self.masses[row]:.6g}",

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from bumpscope.background.fit import Fit
+from bumpscope.background.masks import describe_peak
+from bumpscope.background.model import Model
 
 #: Sensitivity is low where a signal keeps less than this share of its significance.
 LOW_EFFICIENCY = 0.4
@@ -22,14 +23,13 @@ def channel_labels(count: int, names: Sequence[str] = ()) -> list[str]:
     return list(names) or [f"channel {number}" for number in range(1, count + 1)]
 
 
-def fit_notes(
-    fits: Sequence[Fit], names: Sequence[str] = (), with_model: bool = False
-) -> Iterator[str]:
+def fit_notes(model: Model, names: Sequence[str] = (), with_model: bool = False) -> Iterator[str]:
     """Of each channel's reader and fit. Flags about peaks go, as the peaks are fitted here.
 
     Where there are several models, flags start `with_model`.
     """
-    for label, fit in zip(channel_labels(len(fits), names), fits, strict=True):
-        channel, model = label and f"{label}: ", f"{fit.model}: " * with_model
+    for label, fit in zip(channel_labels(len(model.fits), names), model.fits, strict=True):
+        channel, name = label and f"{label}: ", f"{fit.model}: " if with_model else ""
+        peaks = {describe_peak(peak.mass, fit.spectrum.unit) for peak in model.peaks}
         yield from (channel + note for note in fit.spectrum.notes)
-        yield from (channel + model + flag for flag in fit.flags if "a peak" not in flag)
+        yield from (channel + name + flag for flag in fit.flags if flag not in peaks)

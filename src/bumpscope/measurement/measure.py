@@ -120,7 +120,8 @@ def _profiled(
 def _notes(
     branch: Branch, fit: JointFit, ends: FloatArray, measured: Sequence[MeasuredPeak]
 ) -> Iterator[str]:
-    yield from fit_notes(fits := branch.tuned.fits)
+    fits = branch.tuned.fits
+    yield from fit_notes(branch.tuned)
     for other in branch.peaks:
         where = f"{other.mass:.5g} {fits[0].spectrum.unit}".strip()
         yield f"the data show another peak at {where}, which is fitted as part of the background"

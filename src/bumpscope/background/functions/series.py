@@ -38,7 +38,7 @@ class Series(Family):
     order_name, allowed, tried, extra_parameters = "terms", range(1, 21), range(1, 15), 2
 
     def name(self, order: int) -> str:
-        return f"orthonormal series of {order} term{'s' * (order > 1)}"
+        return f"orthonormal series of {order} term{'s' if order > 1 else ''}"
 
     def curves(self, domain: Domain, orders: range, unit: str) -> Callable[[int], Curve]:
         logs = np.log(np.clip(domain.edges, *domain.limits) + domain.shift)

@@ -30,9 +30,8 @@ from bumpscope.kernels import Covariance
 from bumpscope.likelihood.peaks import SIGNIFICANT_Z
 
 _SCATTER_ROUNDS = 4
-# In log evidence.
-_PLAUSIBLE = 4.5
-_MOST = 6
+# Yields allow for so many further features, from models within so much log evidence of the best.
+_MOST, _PLAUSIBLE = 2, 3.0
 
 
 @dataclass(frozen=True, eq=False)

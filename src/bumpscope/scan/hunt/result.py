@@ -84,8 +84,8 @@ class BumpHunt(Result):
         if self.interval:
             seen, expected = map(describe_events, (self.observed, self.expected))
             events = f"{seen} seen, {expected} expected"
-            events += " by a fit that includes them" * bool(self.background)
-            facts["events"] = events + ", in each channel's own window" * bool(self.channels)
+            events += " by a fit that includes them" if self.background else ""
+            facts["events"] = f"{events}, in each channel's own window" if self.channels else events
             facts["local significance"] = self._local()
             if self.rival:
                 facts["robust significance"] = f"{self.robust_z:.2f}σ, against {self.rival}"
@@ -126,7 +126,8 @@ class BumpHunt(Result):
             return f"The largest {kind}, at {self._place()}, is below 3σ: global {p}."
         if not self.channels:
             sought = "deviation" if self.settings.mode == "both" else self.settings.mode
-            return f"No window shows any {sought}{' that passes the veto' * self.settings.veto}."
+            passing = " that passes the veto" if self.settings.veto else ""
+            return f"No window shows any {sought}{passing}."
         best = max(self.channels, key=lambda channel: channel.global_z)
         verdict = "The channels' most significant windows do not overlap, so they do not combine."
         return f"{verdict} In {best.name} alone: {best._verdict()}"
@@ -147,7 +148,7 @@ class BumpHunt(Result):
 
     def _background(self, scanned: Scanned) -> str:
         if scanned.fit:
-            has_known = any("known" in peak.kind for peak in scanned.fit.peaks)
-            return f"{scanned.fit.model}{' plus known peaks' * has_known}, refitted in each toy"
+            known = " plus known peaks" if any(p.is_known for p in scanned.fit.peaks) else ""
+            return f"{scanned.fit.model}{known}, refitted in each toy"
         kind = "fixed and exact" if scanned.errors is None else "fixed, with its uncertainty"
         return f"{kind}, scaled by {scanned.scale:.5g}" if self.settings.normalise else kind
