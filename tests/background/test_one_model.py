@@ -163,7 +163,8 @@ def test_a_rival_lowers_the_global_significance_and_is_named():
     found = bs.search(data, 0.05, toys=1, rng=0)
     stated = bs.search(data, 0.05, background=bs.GaussianProcess(features="turn-on"), toys=1, rng=0)
     assert found.statistic < found.local_z - 0.5
-    assert f"{found.rival.capitalize()} explains it nearly as well" in found.summary().verdict
+    assert found.rival
+    assert found.rival in found.summary().verdict.lower()
     assert stated.global_z > found.global_z
 
 

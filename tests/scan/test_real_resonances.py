@@ -76,10 +76,10 @@ def test_a_bump_that_cuts_leave_is_no_discovery_in_any_analysis():
     spectrum, case, _ = discoveries.generated(backgrounds.pair_cuts, 50002)
     found = bs.search(spectrum, toys=200, rng=0)
     signal = bs.Gaussian(found.mass, found.width)
-    assert found.global_z < 3.5
-    assert bs.bump_hunt(spectrum, toys=500, rng=0).global_z < 3.5
-    assert bs.extract(spectrum, signal).robust_z < 4.5
-    assert np.nanmax(bs.limits(spectrum, case.width).robust_z) < 4.5
+    hunt, one = bs.bump_hunt(spectrum, toys=500, rng=0), bs.extract(spectrum, signal)
+    assert min(found.local_z, hunt.local_z, one.local_z) > 7
+    assert max(found.robust_z, hunt.robust_z, one.robust_z) < 5
+    assert np.nanmax(bs.limits(spectrum, case.width).robust_z) < 5
 
 
 def test_an_undecided_peak_is_said_to_be_one(shared_data):

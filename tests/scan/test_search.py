@@ -36,7 +36,7 @@ def test_it_recovers_a_signal(found):
     assert abs(found.events - 400) < 2.5 * found.error
     alone = bs.extract(found.background.spectrum, bs.Gaussian(found.mass, found.width))
     assert (found.events, found.error) == pytest.approx((alone.events, alone.error), rel=1e-3)
-    assert found.events / found.error == pytest.approx(found.local_z, rel=0.1)
+    assert found.robust_z < found.events / found.error < found.local_z
     assert found.local_z - 1.5 < found.global_z < found.local_z
     assert 0 < found.global_p_error < 0.2 * found.global_p
 

@@ -24,6 +24,7 @@ from bumpscope.background.gp.selection import MAX_COMPONENTS, Selection
 from bumpscope.background.gp.tuning import tune
 from bumpscope.background.masks import Mask, masked_bins, windows
 from bumpscope.background.model import Background, Model
+from bumpscope.background.peaks import resolved
 from bumpscope.background.quadrature import Quadrature
 from bumpscope.background.support import dead_bins
 from bumpscope.background.template import StartingShape, starting_shape
@@ -126,7 +127,7 @@ class GaussianProcess(Background):
             select = partial(self._selection, known_peaks, dips, bar.update)
             tuning = tune(bins, select, self.undersmoothing)
         modes = Modes(tuning, live, self.undersmoothing, shape.texture)
-        peaks, basis = tuple(fitted_peaks(modes)), modes.under_prior()
+        peaks, basis = resolved(fitted_peaks(modes)), modes.under_prior()
         held = [peak for peak in peaks if peak.number is not None or peak.z >= SIGNIFICANT_Z]
         fit = describe_model(self.describe(), spectrum, modes, basis, held)
         fit = replace(fit, flags=(*fit.flags, *notes, *shape.notes), is_process=True)

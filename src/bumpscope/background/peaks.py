@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from bumpscope.arrays import FloatArray
 from bumpscope.background.fit import Component
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.channels import Channels
-from bumpscope.likelihood.peaks import Peak, Trial
+from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Peak, Trial
 
 #: A signal whose shape is correlated this much with a peak's is that peak. Two equal Gaussians are,
 #: up to 1.2 sigmas apart, and so are two at one mass whose widths differ by less than 3.8 times.
@@ -51,6 +51,36 @@ class FittedPeak(Peak):
         arrays = expected, slopes[:, 0], 0 * expected, peak.events * slopes, np.zeros(3)
         return FittedPeak(place.mass, place.width, peak.z, "peak", *arrays)
 
+    def holds(self, other: FittedPeak) -> bool:
+        """Whether the `other` peak is not resolved from this one, and so is part of its shape.
+
+        It is then lower than this one even at its own mass. One that was found lies near it and is
+        not much narrower. A known one lies in the very core of this one, which was found.
+        """
+        ours, theirs = (each.width * abs(each.mass) for each in (self, other))
+        top, apart = other.expected.argmax(), abs(self.mass - other.mass)
+        if other.number is None:
+            is_near = (
+                other.z >= SIGNIFICANT_Z and apart < 4 * max(ours, theirs) and 3 * theirs > ours
+            )
+        else:
+            is_near = self.number is None and apart < ours < 5 * theirs
+        has_dip = min(self.core.min(), other.core.min()) < 0
+        return bool(is_near and not has_dip and self.expected[top] > other.expected[top])
+
+    def with_part(self, part: FittedPeak) -> FittedPeak:
+        known = next((each for each in (self, part) if each.number is not None), None)
+        return replace(
+            self,
+            kind=known.kind if known else "peak with tails",
+            expected=self.expected + part.expected,
+            instead=self.instead + part.expected,
+            slopes=np.hstack([self.slopes, part.slopes]),
+            coefficients=np.append(self.coefficients, part.coefficients),
+            claims=max(self.claims, part.claims),
+            number=known.number if known else None,
+        )
+
     def component(self) -> Component:
         return Component(self.kind, self.mass, self.width * abs(self.mass), self.expected)
 
@@ -64,6 +94,17 @@ class FittedPeak(Peak):
     def _mapped(self, change: Callable[[FloatArray], Any]) -> FittedPeak:
         names = "expected", "core", "instead", "slopes"
         return replace(self, **{name: change(getattr(self, name)) for name in names})
+
+
+def resolved(peaks: Iterable[FittedPeak]) -> tuple[FittedPeak, ...]:
+    """With each that is only a wide second component or a piece of a tail joined to its peak."""
+    kept: list[FittedPeak] = []
+    for peak in sorted(peaks, key=lambda each: -each.expected.max()):
+        if (index := next((k for k, each in enumerate(kept) if each.holds(peak)), None)) is None:
+            kept.append(peak)
+        else:
+            kept[index] = kept[index].with_part(peak)
+    return tuple(kept)
 
 
 def with_peaks(basis: Basis, coefficients: FloatArray, peaks: Sequence[FittedPeak]) -> Basis:

@@ -305,7 +305,7 @@ def _rippled(part: np.record, d: float, slopes: FloatArray, column: int) -> floa
         apart = ((u - _KNOTS[index]) / _RIPPLE_LENGTH) ** 2
         if apart < 12:
             # The amplitude grows from the core outwards.
-            slopes[6 + index, column] = (0.04 + 0.06 * _KNOTS[index] ** 2) * math.exp(-apart)
+            slopes[6 + index, column] = (0.04 + 0.08 * _KNOTS[index] ** 2) * math.exp(-apart)
             exponent += slopes[6 + index, column] * part.tails[3 + index]
     return math.exp(min(exponent, 20.0))
 

@@ -125,12 +125,11 @@ def distances(known: Components, found: Components) -> FloatArray:
     """(known, found), in sigmas. Peaks of quite another width are infinitely far apart."""
     ratios = np.divide.outer(known["home_scale"], found["scale"])
     apart = np.abs(np.subtract.outer(known["home"], found["place"])) / found["scale"]
-    is_alike = np.abs(np.log(ratios)) < 2 * math.log(KNOWN_WIDTHS)
+    is_alike = np.abs(np.log(ratios)) < math.log(KNOWN_WIDTHS)
     return np.where(is_alike, apart / np.maximum(ratios, 1), np.inf)
 
 
 def in_place_of(known: Components, found: np.void) -> Components:
-    """The declared width was only rough, so its prior moves to the width that the data show."""
     fitted = {name: found[name] for name in ("kind", "place", "scale", "size", "tails")}
     table = -1 if found["kind"] == Kind.TAILED.value else known["table"]
-    return changed(known, home_scale=found["scale"], table=table, **fitted)
+    return changed(known, table=table, **fitted)

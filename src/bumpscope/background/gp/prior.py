@@ -106,11 +106,14 @@ def company_penalty(peaks: Components, bins: Counts) -> float:
 
 @subroutine
 def overlap_penalty(feature: np.record, peaks: Components) -> float:
-    """A sharp feature inside a peak is likelier part of that peak's shape, or of two peaks."""
-    penalty = 0.0
+    """A peak and a feature of its own scale in one place are likelier one thing, or two peaks.
+
+    A turn-on or an end point has a reason to be where it is, so only a sharp one counts.
+    """
+    penalty, widest = 0.0, 1.0 if empties(feature.kind) else 3.0
     for index in range(len(peaks)):
         d = (feature.place - peaks[index].place) / peaks[index].scale
-        sharpness = max(1 - feature.scale / peaks[index].scale, 0.0)
+        sharpness = max(1 - feature.scale / peaks[index].scale / widest, 0.0)
         penalty += 2 * _COMPONENT * sharpness * math.exp(-d * d / 4)
     return penalty
 
