@@ -105,7 +105,8 @@ def test_any_smooth_shape_is_followed(seed, log_events):
     model = GP.prepare(sample(truth, seed))
     # About one spectrum in 150 has a peak that a rival explains as well. It is listed, not claimed.
     assert all(max(peak.claims) < 3.5 for peak in model.peaks)
-    assert len((fit := model.fits[0]).flags) == len(model.peaks)
+    (fit,) = model.fits
+    assert len(fit.flags) == len(model.peaks)
     fit = replace(fit, expected=fit.expected + sum(peak.effect for peak in fit.peaks))
     assert fit.converged
     assert np.sum(pulls(fit, truth) ** 2) < 45

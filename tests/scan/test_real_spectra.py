@@ -12,7 +12,6 @@ import bumpscope as bs
     [
         ("atlas_hgg_2012", 0.015, (125, 128), 3.5),
         ("cms_open_psi2s", 0.008, (3.675, 3.695), 10),
-        ("lhcb_jpsip_pentaquark", 0.0012, (4.435, 4.462), 7),
         ("atlas_diphoton_750_3fb", 0.04, (725, 765), 3),
         ("atlas_diphoton_139fb", 0.01, (680, 690), 3),
         ("atlas_diphoton_139fb_1gev", 0.01, (680, 690), 3),
@@ -23,8 +22,13 @@ def test_published_excesses_are_the_greatest(shared_data, name, width, masses, l
     found = bs.search(spectrum, None if ladder else width, toys=50, rng=0)
     assert masses[0] < found.mass < masses[1]
     assert found.local_z > least_z
-    if "pentaquark" in name:
-        assert found.others[0].mass == pytest.approx(4.312, abs=0.002)
+
+
+@pytest.mark.parametrize("width", [0.0012, None])
+def test_the_three_pentaquarks_are_listed(shared_data, width):
+    found = bs.search(read(shared_data, "lhcb_jpsip_pentaquark"), width, toys=50, rng=0)
+    assert above_five_sigma(found) == pytest.approx([4.3119, 4.4403, 4.4573], abs=0.002)
+    assert found.global_z > 4
 
 
 @pytest.mark.parametrize("ladder", [True, False])

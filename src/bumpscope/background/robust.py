@@ -38,7 +38,7 @@ def robust_zs(
                 for row in np.flatnonzero(likeness.max(axis=1) > _UNRELATED).tolist():
                     peak = channel.found[likeness[row].argmax()]
                     agreement = _agreement(own[[row]].data, peak.core) if is_width_known else 0
-                    claim[row] = _between(*peak.claims, agreement) * likeness[row].max()
+                    claim[row] = _between(peak.claims, agreement) * likeness[row].max()
                     rivals[rows[row]] = rivals[rows[row]] or peak.rival
         is_contested = np.isfinite(claims).any(axis=0)
         for channel, own, claim in zip(model.channels, parts, claims, strict=True):
@@ -58,7 +58,8 @@ def _agreement(signal: FloatArray, peak: FloatArray) -> float:
     return float(np.clip(2 - abs(np.log(ours / theirs)) / SAME_WIDTH, 0, 1))
 
 
-def _between(start: float, end: float, share: float) -> float:
+def _between(claims: tuple[float, float], share: float) -> float:
+    start, end = claims
     return start + share * (end - start) if end > start else start
 
 

@@ -80,15 +80,17 @@ def _claimed(
 
     That levels off, since enough features imitate any peak. So a peak that has clearly beaten them
     also claims what the data show of its being one. Two features can make a true bump, but seldom
-    at a given width, so a peak needs less of a lead if its width was known or other peaks share it.
+    at a given width, so without feet a peak needs a greater lead, unless its width was known or
+    other peaks share it.
     """
     places = math.log(min(best.bins.span / best.parts[index]["scale"] / 2, len(best.bins)))
-    square, growing = 2 * max(gain + places + _ALLOWANCE, 0), 0.0
+    square, feet, beyond = 2 * max(gain + places + _ALLOWANCE, 0), 0.0, 0.0
     if gain > 0 and best.zs[index] >= SIGNIFICANT_Z:
-        feet, beyond = lesser_foot(best, index), beyond_one_feature(selection, best, index)
-        growing = max(feet - _CHANCE_FEET, beyond - 0.5, 0)
+        feet = max(lesser_foot(best, index) - _CHANCE_FEET, 0)
+        beyond = beyond_one_feature(selection, best, index) - 0.5
     shares = np.clip(gain / _CLEAR_LEAD - np.array([0 if has_company else 4 / 3, 0]), 0, 1)
-    unknown, known = np.sqrt(square + (shares * growing) ** 2).tolist()
+    growing = np.maximum(feet * shares[1], beyond * shares)
+    unknown, known = np.sqrt(square + growing**2).tolist()
     return unknown, known
 
 
@@ -105,8 +107,8 @@ def _has_company(best: Candidate, index: int) -> bool:
 def _rival(selection: Selection, best: Candidate, index: int, is_crowded: bool) -> Candidate:
     """The best model without the peak. Up to three features may take its place, but no new peak."""
     peak, rest, log_density = best.parts[index], without(best.parts, index), best.log_density(index)
-    most = min(selection.most_features, np.count_nonzero(~are_peaks(rest)) + 3)
-    local = replace(selection, peaks=None, most_features=int(most), focus=peak)
+    most = min(selection.most_features, int(np.sum(~are_peaks(rest))) + 3)
+    local = replace(selection, peaks=None, most_features=most, focus=peak)
     base = local.fit(best.kernel, rest, log_density)
     rival = local.grown(local.tidied(base))
     is_hopeless = is_crowded and rival.evidence < best.evidence - _HOPELESS

@@ -240,7 +240,8 @@ class Selection:
 
     def _reshaped(self, best: Candidate, index: int) -> Iterator[Candidate]:
         """With another shape for a peak, which may take in a component near it."""
-        peak, log_density, others = best.parts[index : index + 1], best.log_density(), []
+        peak, log_density = best.parts[index : index + 1], best.log_density()
+        others: list[Components] = []
         rest, is_known = without(best.parts, index), peak["number"][0] >= 0
         for near in np.flatnonzero(are_near(rest, peak[0], 2.5) & (rest["number"] < 0)).tolist():
             if best.zs[index] > TAILS_Z:
@@ -262,14 +263,20 @@ class Selection:
         peak, rest = best.parts[index], without(best.parts, index)
         is_step = are_inner(rest) & are_near(rest, peak, 2) & (rest["scale"] < peak["scale"])
         is_step &= (rest["number"] < 0) & (best.zs[index] > TAILS_Z)
-        is_broad = peak["scale"] > 2.5 * best.parts["scale"][are_peaks(best.parts)].min()
-        if self.peaks and (is_broad or is_step.any()):
+        least = 2.5 * best.parts["scale"][are_peaks(best.parts)].min()
+        # Broad peaks excuse each other's width, so they go together.
+        gone = is_step | (are_found(rest) & (rest["scale"] > least) & (peak["scale"] > least))
+        if self.peaks and (peak["scale"] > least or is_step.any()):
             peaks = self.peaks.only(self.peaks.parts["scale"] < peak["scale"] / 2)
             wide = self.features.only(self.features.parts["scale"] > peak["scale"] / 2)
             narrow = replace(self, features=wide, peaks=peaks, focus=peak)
-            other = self.tidied(self.fit(best.kernel, rest[~is_step], best.log_density(index)))
-            other = narrow.grown(replace(narrow, peaks=None).grown(other, most=2), most=3)
-            yield narrow.exchanged(other) if other.score > best.score - 4 * self.slack else other
+            absorbed = np.delete(np.arange(len(best.parts)), index)[gone].tolist()
+            other = self.fit(best.kernel, rest[~gone], best.log_density(index, *absorbed))
+            other = replace(narrow, peaks=None).grown(self.tidied(other), most=2)
+            other = narrow.grown(other, most=3)
+            if other.score > best.score - 8 * self.slack:
+                other = replace(self, focus=peak).exchanged(self.grown(other))
+            yield other
 
     def _with_tails(self, best: Candidate, index: int) -> Candidate:
         """The peak keeps its place in the list."""
