@@ -78,8 +78,8 @@ def written(folder: Path, tables: dict[str, pa.Table]) -> dict[str, str]:
 def pull(found: bs.Search, mass: float, width: float) -> float:
     """A peak's fitted yield over its error, which unlike the search's Z may be negative."""
     spectra = [fit.spectrum for fit in found.backgrounds]
-    model = bs.GaussianProcess(template=found.background.template)
-    fitted = bs.extract(spectra, bs.Gaussian(mass, width), background=model, shares=found.shares)
+    models = [bs.GaussianProcess(template=fit.template) for fit in found.backgrounds]
+    fitted = bs.extract(spectra, bs.Gaussian(mass, width), background=models, shares=found.shares)
     return fitted.events / fitted.error
 
 

@@ -44,7 +44,7 @@ class Problem:
     numbers: tuple[int, ...]
     given: SearchSettings
     simulated: dict[float, list[FloatArray]]
-    templates: list[Spectrum | FloatArray]
+    templates: list[Spectrum | FloatArray | None]
     shares: SharesByMass | None = None
 
     @classmethod
@@ -59,13 +59,15 @@ class Problem:
             ]
             for e in (selection.selected_signals if given.shape == "simulated" else ())
         }
-        samples = [selection.controls[n] for n in places] if given.template else []
+        templates: list[Spectrum | FloatArray | None] = [
+            selection.controls[n] if given.template else _turn_on(selection, n) for n in places
+        ]
         return cls(
             [selection.spectra[n] for n in places],
             numbers,
             replace(given, toys=0),
             simulated,
-            [*samples] or _turn_on(selection) * len(numbers),
+            templates,
             selection.shares_by_mass if len(numbers) > 1 else None,
         )
 
@@ -78,7 +80,7 @@ class Problem:
             (MOST_CATEGORIES,),
             replace(given, toys=0),
             {each.mass: [each.template] for each in signals},
-            [selection.control_inclusive] if given.template else _turn_on(selection),
+            [selection.control_inclusive if given.template else _turn_on(selection)],
         )
 
     @classmethod
@@ -86,11 +88,12 @@ class Problem:
         """The events that show whether the cuts make a peak."""
         merged = cls.merged(selection, given, selection.control)
         if not selection.simulated:
-            return merged
+            return replace(merged, templates=[None])
         # With a template, only the shape that a cut adds to it is a fault.
-        spectra = selection.controls
-        templates = merged.templates * len(spectra)
-        return replace(cls.categories(selection, given), spectra=spectra, templates=templates)
+        own = replace(cls.categories(selection, given), spectra=selection.controls)
+        return (
+            replace(own, templates=merged.templates * len(own.spectra)) if given.template else own
+        )
 
     def signal(self) -> Any:
         shapes = [[Template(e, mass) for e in parts] for mass, parts in self.simulated.items()]
@@ -98,7 +101,7 @@ class Problem:
 
     def model(self) -> dict[str, Any]:
         background: Any = model_from_text(self.given.background)
-        if isinstance(background, GaussianProcess) and self.templates:
+        if isinstance(background, GaussianProcess) and any(e is not None for e in self.templates):
             models = [replace(background, template=_with_errors(each)) for each in self.templates]
             background = models if len(models) > 1 else models[0]
         return {"background": background, "known": list(map(shape_from_text, self.given.known))}
@@ -141,11 +144,14 @@ def systematics_of(signals: Sequence[SimulatedSignal], given: LimitSettings) -> 
     )
 
 
-def _turn_on(selection: Selection) -> list[Spectrum | FloatArray]:
-    return [] if selection.turn_on is None else [selection.turn_on * selection.inclusive.widths]
+def _turn_on(selection: Selection, place: int | None = None) -> FloatArray | None:
+    """That of all the data, or of one category, in events per bin."""
+    whole = place is None or not selection.categories
+    shares = selection.turn_on if whole else selection.categories[place or 0].turn_on
+    return None if shares is None else shares * selection.inclusive.widths
 
 
-def _with_errors(template: Spectrum | FloatArray) -> Spectrum | FloatArray:
+def _with_errors(template: Spectrum | FloatArray | None) -> Spectrum | FloatArray | None:
     """Simulated events have errors, even where they are plain counts."""
     if isinstance(template, Spectrum):
         return Spectrum(template.edges, template.sums, template.variances())

@@ -59,7 +59,8 @@ class Category:
     """The events whose score is above `low` and at most `high`.
 
     `spectrum` holds the data, and `background` any simulated background. `signal_share` is its part
-    of the selected signal, averaged over the simulated masses.
+    of the selected signal, averaged over the simulated masses. It has a `turn_on` of its own, as
+    central events feel a cut on pT less than the others do.
     """
 
     low: float
@@ -67,6 +68,7 @@ class Category:
     spectrum: Spectrum
     background: Spectrum | None
     signal_share: float
+    turn_on: FloatArray | None = None
 
     def describe(self) -> str:
         return (

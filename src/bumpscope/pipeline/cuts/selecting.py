@@ -59,6 +59,7 @@ def select(
     parts = sum(np.sum(each.templates, axis=1) / max(each.efficiency, 1e-9) for each in signals)
     parts = np.maximum(parts, 1e-9)
     marked = {role: cut.categories(role, cuts) for role in log_odds}
+    continuum = samples.data.apart_from(samples.resonant)
     categories = tuple(
         Category(
             cut_at(share),
@@ -66,6 +67,7 @@ def select(
             spectrum("data", marked["data"][index]),
             spectrum("background", marked["background"][index]) if samples.simulated else None,
             float(parts[index] / parts.sum()),
+            turn_on(samples.data[marked["data"][index] & continuum], axis.edges),
         )
         for index, share in enumerate(cuts)
     )
