@@ -64,7 +64,7 @@ def measure(
         offsets, errors = np.transpose([(each.events - events, each.error) for each in found])
         covered = [not events or bs.limits(s, signal).observed[0] > events for s in spectra]
     else:
-        tuned = bs.GaussianProcess().tune(truth.with_values(mean))
+        tuned = bs.GaussianProcess().prepare(truth.with_values(mean))
         fits = fit_toys(Analysis.of(truth, [signal], None, None, None), tuned, values, events)
         offsets, errors, covered = fits.events - events, fits.error, fits.covered
     pulls = offsets / errors

@@ -40,7 +40,8 @@ def test_limits_cover_in_an_empty_tail():
 
 def test_the_bands_are_the_quantiles_of_the_limit(truth):
     values = np.random.default_rng(0).poisson(truth.values(), (800, len(truth))).astype(float)
-    given = Analysis.of(truth, [SIGNAL], None, None, None), bs.GaussianProcess().tune(truth), values
+    tuned = bs.GaussianProcess().prepare(truth)
+    given = Analysis.of(truth, [SIGNAL], None, None, None), tuned, values
     bands = bs.limits(truth, SIGNAL).expected[0, 1:4]
     for band, share in zip(bands, [0.841, 0.5, 0.159], strict=True):
         lower, higher = (fit_toys(*given, factor * band).covered.mean() for factor in (0.93, 1.07))
@@ -48,7 +49,7 @@ def test_the_bands_are_the_quantiles_of_the_limit(truth):
 
 
 def test_toys_are_fitted_as_the_data_are(data):
-    given = Analysis.of(data, [SIGNAL], None, None, None), bs.GaussianProcess().tune(data)
+    given = Analysis.of(data, [SIGNAL], None, None, None), bs.GaussianProcess().prepare(data)
     found, limit = bs.extract(data, SIGNAL), bs.limits(data, SIGNAL).observed[0]
     for true, covered in (0.999 * limit, 1), (1.001 * limit, 0):
         for toy in fit_toys(*given, data.values()[None], true), fit_data(*given, true):
