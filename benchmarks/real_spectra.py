@@ -19,7 +19,14 @@ WIDTHS = {
 
 
 def described(found: bs.Search) -> str:
-    return f"{found.mass:.4g} GeV, {found.local_z:.1f}σ, {found.significance.describe_p()}"
+    return f"{found.mass:.4g} GeV, {found.local_z:.1f}σ, {found.global_z:.1f}σ"
+
+
+def listed(found: bs.Search) -> str:
+    peaks = [each for each in (found, *found.others) if each is found or each.local_z > 5]
+    smooth = max(each.smooth_global_z for each in peaks)
+    masses = ", ".join(f"{each.mass:.4g} ({each.local_z:.0f}σ)" for each in peaks)
+    return f"{masses} | {found.global_z:.1f} | {smooth:.1f}"
 
 
 if __name__ == "__main__":
@@ -28,3 +35,8 @@ if __name__ == "__main__":
         spectrum = bs.read_spectrum(DATA / "spectra" / f"{name}.csv")
         cells = (described(bs.search(spectrum, each, rng=0)) for each in (width, None))
         print(f"| {name} | {width:.2%} | {' | '.join(cells)} |", flush=True)
+    print("\n| Spectrum | Excesses in GeV | `global_z` | `smooth_global_z` |\n|---|---|--:|--:|")
+    for path in sorted((DATA / "peaks").glob("*.csv")):
+        if not path.stem.startswith("germanium"):
+            found = bs.search(bs.read_spectrum(path), rng=0)
+            print(f"| {path.stem} | {listed(found)} |", flush=True)

@@ -257,3 +257,19 @@ def test_poisson_counts_in_fine_bins_keep_their_errors(count):
         fit = bs.GaussianProcess().fit(sample(truth, seed))
         assert not any("widened" in flag for flag in fit.flags)
         assert 1e-3 < fit.p_value < 1 - 1e-3
+
+
+def test_a_simulated_background_may_have_an_empty_bin():
+    edges, rng = np.linspace(100, 200, 51), np.random.default_rng(0)
+    mean = 2000 * np.exp(-(edges[1:] - 100) / 14)
+    entries, counts = rng.poisson(4 * mean).astype(float), rng.poisson(mean)
+    counts[-1] = 2
+    data, signal, limits = bs.Spectrum(edges, counts), bs.Gaussian(130, 0.02), []
+    for last in (0, 1):
+        entries[-1] = last
+        simulated = bs.Spectrum(edges, entries / 4, entries / 16)
+        limits.append(bs.limits(data, signal, background=simulated).observed[0])
+        assert bs.bump_hunt(data, simulated, toys=200, rng=0).global_p > 0.01
+    assert limits[0] == pytest.approx(limits[1], rel=1e-3)
+    with pytest.raises(bs.InputError, match="the background is 0 in bin 49"):
+        bs.limits(data, signal, background=np.append(mean[:-1], 0))

@@ -31,8 +31,8 @@ class Fixed(Background):
         is_histogram = hasattr(self.expected, "axes")
         variances, notes = background_uncertainty(given) if is_histogram else (None, [])
         name = "fixed" if variances is None else "fixed, with errors"
-        expected, used = given.values(), spectrum.usable
-        check_possible(spectrum.values() * used, expected, spectrum.describe_bin)
+        used, seen = spectrum.usable, spectrum.values() * spectrum.usable
+        expected, variances = allow_events(seen, given.values(), variances, spectrum.describe_bin)
         used, positive = used & (expected > 0), np.maximum(expected, 1e-80)
         variances = 0 * positive if variances is None else variances
         inverse_weights = used / (spectrum.weights + variances / positive)
@@ -83,10 +83,26 @@ def check_same_bins(data: Sequence[FloatArray], background: Sequence[FloatArray]
             )
 
 
-def check_possible(seen: FloatArray, expected: FloatArray, describe: Callable[[int], str]) -> None:
-    """Refuse events in a bin where the background expects none."""
-    if len(bad := np.flatnonzero((expected == 0) & (seen > 0))):
+def allow_events(
+    seen: FloatArray,
+    expected: FloatArray,
+    variances: FloatArray | None,
+    describe: Callable[[int], str],
+) -> tuple[FloatArray, FloatArray | None]:
+    """The background and its variances, where it may be empty in a bin that holds events.
+
+    A sample has half an entry there, as Jeffreys' prior gives, with the weight of its neighbours.
+    An exact background is refused.
+    """
+    is_missed, filled = (expected == 0) & (seen > 0), np.flatnonzero(expected > 0)
+    if not is_missed.any():
+        return expected, variances
+    if variances is None or not variances[filled].any():
+        first = np.flatnonzero(is_missed)[0]
         raise InputError(
-            f"the background is 0 in {describe(bad[0])}, where {seen[bad[0]]:g} events are seen; "
+            f"the background is 0 in {describe(first)}, where {seen[first]:g} events are seen; "
             "give it a value, rebin, or leave it out of the range"
         )
+    weights = np.interp(np.arange(len(seen)), filled, variances[filled] / expected[filled])
+    added = np.where(is_missed, weights / 2, 0)
+    return expected + added, variances + added * weights

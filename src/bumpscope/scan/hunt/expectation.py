@@ -11,7 +11,7 @@ import numpy as np
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.background.continuum import check_not_unblinded
 from bumpscope.background.fit import Fit
-from bumpscope.background.fixed import Fixed, as_background, check_possible, check_same_bins
+from bumpscope.background.fixed import Fixed, allow_events, as_background, check_same_bins
 from bumpscope.background.model import Model
 from bumpscope.background.preparing import prepare_beside
 from bumpscope.errors import InputError
@@ -77,7 +77,7 @@ def _fixed(grid: Grid, background: Any, normalise: bool) -> Expectation:
         expected = checked_cells("background value", background, grid.shape)
     check_not_unblinded(grid.cells.with_values(expected), grid.cells, "the background")
     seen = np.where(hidden, 0, grid.cells.values())
-    check_possible(seen, expected, grid.describe_cell)
+    expected, variances = allow_events(seen, expected, variances, grid.describe_cell)
     if not (total := expected[~hidden].sum()):
         raise InputError("the background is 0 in every bin")
     if normalise and not seen.any():
