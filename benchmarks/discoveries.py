@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from unseen_backgrounds import UNSEEN
 
 import bumpscope as bs
-from bumpscope.background.signal_input import as_hypotheses
+from bumpscope.hypotheses.signal_input import as_hypotheses
 from bumpscope.scan.scanning import Scan
 
 GROUPS = {"plain": PLAIN, "featured": FEATURED, "unseen": UNSEEN}

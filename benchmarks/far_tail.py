@@ -15,7 +15,7 @@ from shapes import SHAPES
 
 import bumpscope as bs
 from bumpscope.background.preparing import prepare_channels
-from bumpscope.background.signal_input import as_hypotheses
+from bumpscope.hypotheses.signal_input import as_hypotheses
 from bumpscope.scan.hunt.channels import prepare_scanners
 from bumpscope.scan.hunt.hunter import Hunter
 from bumpscope.scan.search_statistic import SearchStatistic

@@ -12,7 +12,7 @@ from backgrounds import FEATURED, PLAIN
 from discoveries import counted_p, generated
 
 import bumpscope as bs
-from bumpscope.background.signal_input import as_hypotheses
+from bumpscope.hypotheses.signal_input import as_hypotheses
 from bumpscope.scan.scanning import Scan
 
 

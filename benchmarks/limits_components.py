@@ -17,8 +17,8 @@ import numpy as np
 from shapes import Shape, bins, dijet, sample
 
 import bumpscope as bs
-from bumpscope.background.channels import as_spectra
 from bumpscope.background.preparing import prepare_channels
+from bumpscope.data.channels import as_spectra
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.toy_fits import fit_data
 

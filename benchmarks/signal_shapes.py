@@ -16,8 +16,8 @@ from shapes import bins
 from threadpoolctl import threadpool_limits
 
 import bumpscope as bs
-from bumpscope.background.channels import as_spectra
-from bumpscope.background.signal_input import as_hypotheses
+from bumpscope.data.channels import as_spectra
+from bumpscope.hypotheses.signal_input import as_hypotheses
 from bumpscope.scan.scanning import Scan
 
 FIRST_SEED = 7000

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import bumpscope as bs
-from bumpscope.likelihood.templates import Templates
+from bumpscope.hypotheses.templates import Templates
 from bumpscope.signals.family import Sliding
 
 EDGES = np.linspace(200, 1700, 101)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import bumpscope as bs
-from bumpscope.background.signal_input import as_hypotheses
+from bumpscope.hypotheses.signal_input import as_hypotheses
 from bumpscope.likelihood.ratio import joint_fits
 from bumpscope.scan import fluctuations
 from bumpscope.scan.scanning import Scan

@@ -15,8 +15,8 @@ from shapes import SHAPES, bins, sample
 
 import bumpscope as bs
 from bumpscope.background.fixed import Fixed
-from bumpscope.background.signal_input import as_hypotheses
 from bumpscope.cli.main import main
+from bumpscope.hypotheses.signal_input import as_hypotheses
 from bumpscope.likelihood.ratio import joint_fits
 from bumpscope.scan.scanning import Scan
 from bumpscope.signals.recipe import Lines

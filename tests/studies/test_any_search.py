@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 import bumpscope as bs
-from bumpscope.background.channels import as_spectra
-from bumpscope.background.signal_input import as_hypotheses
 from bumpscope.cli.main import main
+from bumpscope.data.channels import as_spectra
+from bumpscope.hypotheses.signal_input import as_hypotheses
 from bumpscope.studies.experiment import Experiment
 from bumpscope.studies.finders import PeakFinder
 from bumpscope.studies.placement import Placement

@@ -6,8 +6,8 @@ from scipy import stats
 from shapes import sample
 
 import bumpscope as bs
-from bumpscope.background.channels import as_spectra
-from bumpscope.background.signal_input import as_hypotheses
+from bumpscope.data.channels import as_spectra
+from bumpscope.hypotheses.signal_input import as_hypotheses
 from bumpscope.studies.experiment import Experiment
 from bumpscope.studies.finders import PeakFinder, WindowFinder
 from bumpscope.studies.placement import Placement

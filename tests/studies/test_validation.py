@@ -9,8 +9,8 @@ from scipy import stats
 from shapes import SHAPES, sample
 
 import bumpscope as bs
-from bumpscope.background.channels import as_spectra
-from bumpscope.background.signal_input import as_hypotheses
+from bumpscope.data.channels import as_spectra
+from bumpscope.hypotheses.signal_input import as_hypotheses
 from bumpscope.studies.analyses import distance_from_flat, ks_p, whole_search
 from bumpscope.studies.experiment import Experiment
 from bumpscope.studies.finders import PeakFinder

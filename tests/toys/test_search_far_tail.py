@@ -7,7 +7,7 @@ from shapes import SHAPES, sample
 
 import bumpscope as bs
 from bumpscope.background.preparing import prepare_channels
-from bumpscope.background.signal_input import as_hypotheses
+from bumpscope.hypotheses.signal_input import as_hypotheses
 from bumpscope.scan.search_statistic import SearchStatistic
 from bumpscope.toys.significance import global_p
 

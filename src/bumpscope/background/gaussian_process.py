@@ -22,16 +22,15 @@ from bumpscope.background.gp.known import Feature, core_of, first_guess, given_p
 from bumpscope.background.gp.prominence import prominent_peaks
 from bumpscope.background.gp.selection import MAX_COMPONENTS, Selection
 from bumpscope.background.gp.tuning import tune
-from bumpscope.background.masks import Mask, masked_bins, windows
 from bumpscope.background.model import Background, Model
-from bumpscope.background.peaks import resolved
+from bumpscope.background.peaks import SIGNIFICANT_Z, resolved
 from bumpscope.background.quadrature import Quadrature
-from bumpscope.background.support import dead_bins
 from bumpscope.background.template import StartingShape, starting_shape
+from bumpscope.data.masks import Mask, masked_bins, windows
+from bumpscope.data.support import dead_bins
 from bumpscope.errors import InputError, check_choice
 from bumpscope.kernels import Kernel, default_kernel
 from bumpscope.kernels.base import Composite
-from bumpscope.likelihood.peaks import SIGNIFICANT_Z
 from bumpscope.progress import progress_bar
 from bumpscope.signals import Signal
 from bumpscope.spectrum import Spectrum

@@ -9,8 +9,8 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray
 from bumpscope.background.gaussian_process import GaussianProcess
-from bumpscope.background.masks import Mask, describe_peak, masked_bins
 from bumpscope.background.peaks import FittedPeak
+from bumpscope.data.masks import Mask, describe_peak, masked_bins
 from bumpscope.errors import InputError
 from bumpscope.spectrum import Spectrum
 

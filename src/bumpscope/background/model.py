@@ -16,9 +16,8 @@ from scipy.sparse import csr_array
 from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, IntArray, batches
 from bumpscope.background.continuum import Continuum
 from bumpscope.background.fit import Fit
-from bumpscope.background.peaks import SAME, FittedPeak, correlations, with_peaks
+from bumpscope.background.peaks import SAME, SIGNIFICANT_Z, FittedPeak, correlations, with_peaks
 from bumpscope.likelihood.basis import Basis
-from bumpscope.likelihood.peaks import SIGNIFICANT_Z
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.result import Drawing, Result
 from bumpscope.signals import Signal
@@ -48,8 +47,8 @@ class Background(ABC):
         >>> model = bs.GaussianProcess().tune(bs.demo_spectrum().blind(800, 1000))
         >>> found = bs.search(bs.demo_spectrum(), 0.04, background=model, toys=100, rng=0)
         """
-        from bumpscope.background.channels import as_spectra
         from bumpscope.background.preparing import frozen_model
+        from bumpscope.data.channels import as_spectra
 
         return frozen_model(as_spectra(spectrum), self, known)
 

@@ -8,8 +8,8 @@ import re
 from typing import Any
 
 import bumpscope
-from bumpscope.background.masks import Mask
 from bumpscope.background.model import Background
+from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError, check_choice
 from bumpscope.signals import Signal
 

@@ -13,14 +13,43 @@ from scipy.sparse import csr_array
 from bumpscope.arrays import FloatArray
 from bumpscope.background.fit import Component
 from bumpscope.likelihood.basis import Basis
-from bumpscope.likelihood.channels import Channels
-from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Peak, Trial
 
+#: A peak of this local significance is taken as real, and kept out of the background.
+SIGNIFICANT_Z = 4.5
 #: A signal whose shape is correlated this much with a peak's is that peak. Two equal Gaussians are,
 #: up to 1.2 sigmas apart, and so are two at one mass whose widths differ by less than 3.8 times.
 SAME = 0.7
 #: Two widths agree if their logarithms differ by less than this.
 SAME_WIDTH = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Peak:
+    """A peak whose core has sigma = `width` × `mass`, and its local significance.
+
+    Two with the same numbers are still two peaks, as they may lie in different channels.
+    """
+
+    mass: float
+    width: float
+    z: float
+
+    def __post_init__(self) -> None:
+        for name in ("mass", "width", "z"):
+            object.__setattr__(self, name, float(getattr(self, name)))
+
+    def shifted(self, shift: float) -> Peak:
+        """The same peak, on an axis that has `shift` added."""
+        sigma, mass = self.width * abs(self.mass), self.mass + shift
+        return Peak(mass, sigma / max(abs(mass), 1e-9 * sigma), self.z)
+
+    def window(self, sigmas: float) -> tuple[float, float]:
+        return self.mass * (1 - sigmas * self.width), self.mass * (1 + sigmas * self.width)
+
+    @property
+    def reach(self) -> float:
+        """The sigmas beyond which the peak is lost in the noise."""
+        return math.sqrt(2 * math.log(5 * max(self.z, 4)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +71,6 @@ class FittedPeak(Peak):
     claims: tuple[float, float] = math.inf, math.inf
     rival: str = ""
     number: int | None = None
-
-    @staticmethod
-    def of(peak: Trial, channels: Channels, background: FloatArray) -> FittedPeak:
-        """A signal that a scan has fitted, with its yield, mass and width free."""
-        slopes, place = peak.slopes(channels).T, peak.shifted(-channels.shift)
-        expected = np.maximum(peak.events * slopes[:, 0], -0.9 * background)
-        arrays = expected, slopes[:, 0], 0 * expected, peak.events * slopes, np.zeros(3)
-        return FittedPeak(place.mass, place.width, peak.z, "peak", *arrays)
 
     def holds(self, other: FittedPeak) -> bool:
         """Whether the `other` peak is not resolved from this one, and so is part of its shape.

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from bumpscope.background.channels import Spectra, by_channel, named, naming
 from bumpscope.background.fixed import as_background
 from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.background.goodness import goodness_of, pearson_chi2
 from bumpscope.background.model import Background, Model
+from bumpscope.data.channels import Spectra, by_channel, named, naming
 from bumpscope.errors import InputError
 from bumpscope.signals import Signal
 from bumpscope.signals.signal import Shapes

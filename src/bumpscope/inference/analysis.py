@@ -11,17 +11,19 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, IntArray, batches
-from bumpscope.background.channels import Spectra, as_spectra
 from bumpscope.background.goodness import Goodness, goodness_of
-from bumpscope.background.masks import Mask
 from bumpscope.background.model import Model
 from bumpscope.background.peaks import SAME
 from bumpscope.background.preparing import prepare_channels
 from bumpscope.background.robust import robust_zs
-from bumpscope.background.signal_input import Shares, as_channels, shapes_in, share_notes
-from bumpscope.background.vetoes import blinded_bins, in_veto
 from bumpscope.binning import coarse_notes
+from bumpscope.data.channels import Spectra, as_spectra
+from bumpscope.data.masks import Mask
+from bumpscope.data.vetoes import blinded_bins, in_veto
 from bumpscope.errors import InputError
+from bumpscope.hypotheses.channels import Channels
+from bumpscope.hypotheses.hypotheses import TESTABLE, evenly
+from bumpscope.hypotheses.signal_input import Shares, as_channels, shapes_in, share_notes
 from bumpscope.inference.backgrounds import Envelope, branch_of
 from bumpscope.inference.curves import curves
 from bumpscope.inference.mass_scale import loose_scales
@@ -30,8 +32,6 @@ from bumpscope.inference.null_model import NullModel
 from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import SignalModel, describe
 from bumpscope.inference.systematics import as_systematics
-from bumpscope.likelihood.channels import Channels
-from bumpscope.likelihood.hypotheses import TESTABLE, evenly
 from bumpscope.signals.signal import Shapes
 from bumpscope.summary import span
 

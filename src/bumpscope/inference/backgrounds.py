@@ -14,7 +14,7 @@ from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.fit import Fit
 from bumpscope.background.model import Background, Model
 from bumpscope.background.peaks import FittedPeak
-from bumpscope.background.vetoes import blinded_bins
+from bumpscope.data.vetoes import blinded_bins
 from bumpscope.errors import InputError
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import as_spectrum

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.masks import Mask
-from bumpscope.background.signal_input import Shares
+from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError, check_choice
+from bumpscope.hypotheses.signal_input import Shares
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.estimates import efficiencies, interval, local_z, symmetric_error
 from bumpscope.inference.extraction_result import Extraction, ModelFit, Pull

@@ -9,7 +9,7 @@ import numpy as np
 from bumpscope.arrays import BoolArray, FloatArray, IntArray, runs
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness, judged
-from bumpscope.background.vetoes import stretches
+from bumpscope.data.vetoes import stretches
 from bumpscope.inference.curves import curves
 from bumpscope.inference.extraction_result import METHOD_NAMES
 from bumpscope.inference.notes import LOW_EFFICIENCY, low_sensitivity

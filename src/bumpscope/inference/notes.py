@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from bumpscope.background.masks import describe_peak
 from bumpscope.background.model import Model
+from bumpscope.data.masks import describe_peak
 
 #: Sensitivity is low where a signal keeps less than this share of its significance.
 LOW_EFFICIENCY = 0.4

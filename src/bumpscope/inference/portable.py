@@ -9,9 +9,9 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.goodness import Goodness
-from bumpscope.background.masks import Mask
-from bumpscope.background.signal_input import Shares
+from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError
+from bumpscope.hypotheses.signal_input import Shares
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.backgrounds import Envelope
 from bumpscope.inference.cls import Observed, expected_limits

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, IntArray
+from bumpscope.hypotheses.channels import Channels
 from bumpscope.inference.stack import Stack
 from bumpscope.inference.systematics import Nuisance, Systematics
-from bumpscope.likelihood.channels import Channels
 from bumpscope.signals.signal import Shapes
 
 _SHAPE_SOURCES = ("mass_scale", "resolution")

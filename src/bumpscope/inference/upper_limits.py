@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
-from bumpscope.background.channels import Spectra, as_spectra, in_order
-from bumpscope.background.masks import Mask
 from bumpscope.background.peaks import SAME
-from bumpscope.background.signal_input import Shares, scanned_signals
+from bumpscope.data.channels import Spectra, as_spectra, in_order
+from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError, check_choice
+from bumpscope.hypotheses.signal_input import Shares, scanned_signals
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.cls import BANDS, Observed, expected_limits
 from bumpscope.inference.curves import curves

@@ -1,1 +1,1 @@
-"""The signal-plus-background likelihood that every fit, scan and limit uses."""
+"""The Poisson likelihood that every fit, scan and limit uses."""

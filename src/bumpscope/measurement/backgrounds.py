@@ -11,16 +11,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.channels import Spectra
 from bumpscope.background.functions.exponentials import LogLinear
 from bumpscope.background.functions.family import Family
 from bumpscope.background.functions.user_function import Function
 from bumpscope.background.model import Model
-from bumpscope.background.peaks import SAME
+from bumpscope.background.peaks import SAME, SIGNIFICANT_Z
 from bumpscope.background.preparing import backgrounds_by_channel, prepare_channels
+from bumpscope.data.channels import Spectra
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.backgrounds import Branch, branch_of
-from bumpscope.likelihood.peaks import SIGNIFICANT_Z
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.measurement.fitting import JointFit
 from bumpscope.measurement.peaks import Peaks

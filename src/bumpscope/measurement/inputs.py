@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.channels import Spectra
 from bumpscope.background.gaussian_process import smoothed
 from bumpscope.background.peaks import SAME
 from bumpscope.background.preparing import known_by_channel
-from bumpscope.background.signal_input import Shares, as_channels, shapes_in
+from bumpscope.data.channels import Spectra
 from bumpscope.errors import InputError
+from bumpscope.hypotheses.signal_input import Shares, as_channels, shapes_in
 from bumpscope.measurement.parameters import Parameter, free_names, starting_values
 from bumpscope.measurement.peaks import MovingPeak, Peaks
 from bumpscope.signals import Signal, Template

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.channels import as_spectra
 from bumpscope.background.goodness import Goodness, variations
-from bumpscope.background.signal_input import Shares
 from bumpscope.binning import coarse_notes
+from bumpscope.data.channels import as_spectra
+from bumpscope.hypotheses.signal_input import Shares
 from bumpscope.inference.backgrounds import Branch, Envelope
 from bumpscope.inference.notes import fit_notes
 from bumpscope.measurement.backgrounds import fit_over, shortfall

@@ -12,7 +12,7 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.background.named import model_from_text, shape_from_text
-from bumpscope.background.signal_input import scanned_signals
+from bumpscope.hypotheses.signal_input import scanned_signals
 from bumpscope.inference.limits_result import Limits
 from bumpscope.inference.systematics import Systematics
 from bumpscope.inference.upper_limits import limits

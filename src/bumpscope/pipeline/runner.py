@@ -14,15 +14,15 @@ from typing import Any
 import numpy as np
 
 import bumpscope
-from bumpscope.background.vetoes import in_veto
+from bumpscope.data.vetoes import in_veto
 from bumpscope.errors import InputError, needs_extra
 from bumpscope.features.construction.result import Construction
 from bumpscope.features.models.network import Network
 from bumpscope.features.ranking.result import Ranking
+from bumpscope.hypotheses.channels import Channels
+from bumpscope.hypotheses.grid import ladder
 from bumpscope.io.results.provenance import record
 from bumpscope.io.sources import PathName, naming
-from bumpscope.likelihood.channels import Channels
-from bumpscope.likelihood.grid import ladder
 from bumpscope.pipeline import fits
 from bumpscope.pipeline.cuts.classification import construct_feature, rank_inputs, train_safely
 from bumpscope.pipeline.cuts.selecting import select

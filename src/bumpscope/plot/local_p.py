@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from scipy.special import ndtr
 
 from bumpscope.arrays import FloatArray, IntArray
-from bumpscope.background.vetoes import stretches
+from bumpscope.data.vetoes import stretches
 from bumpscope.plot.canvas import broken, ladder_colours, log_heights, mark_sigma
 from bumpscope.plot.spectrum import label_mass_axis, shade_left_out
 

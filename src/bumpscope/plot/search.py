@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from bumpscope.arrays import FloatArray
-from bumpscope.likelihood.peaks import SIGNIFICANT_Z
+from bumpscope.background.peaks import SIGNIFICANT_Z
 from bumpscope.plot.bins import BESIDE_SIGNAL, Shown, at_mass
 from bumpscope.plot.channels import by_channel, channel_plots
 from bumpscope.spectrum import Spectrum

@@ -13,12 +13,12 @@ from scipy.sparse import csr_array
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.model import Model
-from bumpscope.background.peaks import SAME, FittedPeak
+from bumpscope.background.peaks import SAME, SIGNIFICANT_Z, FittedPeak, Peak
 from bumpscope.background.robust import robust_zs
-from bumpscope.likelihood.hypotheses import Hypotheses
-from bumpscope.likelihood.peaks import SIGNIFICANT_Z, Peak, Trial, refine, refined, trial_of
+from bumpscope.hypotheses.hypotheses import Hypotheses
 from bumpscope.likelihood.poisson import Likelihood
-from bumpscope.likelihood.ratio import RatioScan
+from bumpscope.scan.ratio import RatioScan
+from bumpscope.scan.trials import Trial, refine, refined, trial_of
 from bumpscope.signals import Gaussian
 from bumpscope.signals.family import Sliding
 from bumpscope.signals.lines import WIDEST
@@ -126,7 +126,7 @@ def _with_unseen_peaks(
         if z[best := np.argmax(z * free)] * free[best] < SIGNIFICANT_Z:
             break
         peak = refined(likelihood, tuned.values, grid, trial_of(grid, best, z[best]), _SLACK)
-        held = FittedPeak.of(peak, grid.channels, likelihood.background)
+        held = peak.fitted(grid.channels, likelihood.background)
         tuned = replace(tuned, all_peaks=(*tuned.all_peaks, held))
     return tuned, z
 

@@ -14,8 +14,8 @@ from scipy.special import kl_div, softmax
 
 from bumpscope.arrays import CACHE_ELEMENTS, BoolArray, FloatArray, IntArray, batches
 from bumpscope.background.model import Model
+from bumpscope.hypotheses.templates import Templates
 from bumpscope.likelihood.poisson import Likelihood
-from bumpscope.likelihood.templates import Templates
 from bumpscope.roots import crossing
 from bumpscope.toys.blocks import one_blas_thread
 

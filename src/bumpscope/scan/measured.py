@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.channels import Spectra
+from bumpscope.background.peaks import Peak
+from bumpscope.data.channels import Spectra
+from bumpscope.hypotheses.hypotheses import Hypotheses
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.estimates import interval, local_z, symmetric_error
 from bumpscope.inference.method import needs_exact
-from bumpscope.likelihood.hypotheses import Hypotheses
-from bumpscope.likelihood.peaks import Peak
 from bumpscope.poisson import z_from_log_p
 from bumpscope.scan.excesses import Excesses
 from bumpscope.scan.search_result import Excess

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from bumpscope.background.channels import Spectra
 from bumpscope.background.model import Model
 from bumpscope.background.preparing import prepare_channels
-from bumpscope.likelihood.hypotheses import Hypotheses
+from bumpscope.data.channels import Spectra
+from bumpscope.hypotheses.hypotheses import Hypotheses
 from bumpscope.scan.excesses import Excesses, find_excesses
 from bumpscope.scan.search_statistic import SearchStatistic
 

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bumpscope.background.channels import as_spectra
 from bumpscope.background.goodness import goodness_of
-from bumpscope.background.masks import Mask
 from bumpscope.background.peaks import SAME
-from bumpscope.background.signal_input import Shares, as_hypotheses, share_notes
 from bumpscope.binning import coarse_notes
-from bumpscope.likelihood.hypotheses import Hypotheses
+from bumpscope.data.channels import as_spectra
+from bumpscope.data.masks import Mask
+from bumpscope.hypotheses.hypotheses import Hypotheses
+from bumpscope.hypotheses.signal_input import Shares, as_hypotheses, share_notes
 from bumpscope.poisson import p_from_z
 from bumpscope.scan.measured import measure_excesses
 from bumpscope.scan.scanning import Scan

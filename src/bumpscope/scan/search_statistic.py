@@ -10,9 +10,9 @@ import numpy as np
 
 from bumpscope.arrays import MEMORY_ELEMENTS, FloatArray, IntArray
 from bumpscope.background.model import Model
-from bumpscope.likelihood.ratio import RatioScan
-from bumpscope.likelihood.templates import Templates
+from bumpscope.hypotheses.templates import Templates
 from bumpscope.scan.fluctuations import likeliest_fluctuations, most_fluctuations, sampled
+from bumpscope.scan.ratio import RatioScan
 from bumpscope.toys.sampled import SampledDirections
 
 # Elements in a block of toys, which should be large against NumPy's cost per call, yet fit memory.

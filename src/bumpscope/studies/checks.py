@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import chdtr
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.channels import Spectra
+from bumpscope.data.channels import Spectra
 from bumpscope.studies.analyses import distance_from_flat
 from bumpscope.studies.batches import Records
 from bumpscope.studies.criteria import ALARM_P, Check, Criteria

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.random import Generator
 
 from bumpscope.arrays import MEMORY_ELEMENTS, FloatArray
-from bumpscope.background.channels import Spectra, naming
 from bumpscope.background.fixed import as_background
 from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.background.model import Background, Model
@@ -22,8 +21,9 @@ from bumpscope.background.preparing import (
     prepare_beside,
     prepare_channels,
 )
-from bumpscope.background.signal_input import share_notes
 from bumpscope.background.template import summed
+from bumpscope.data.channels import Spectra, naming
+from bumpscope.hypotheses.signal_input import share_notes
 from bumpscope.signals import Signal
 from bumpscope.signals.signal import Shapes
 from bumpscope.spectrum import Spectrum

@@ -15,7 +15,7 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.background.fixed import Fixed
 from bumpscope.background.model import Model
-from bumpscope.likelihood.hypotheses import Hypotheses
+from bumpscope.hypotheses.hypotheses import Hypotheses
 from bumpscope.scan.hunt.expectation import Expectation
 from bumpscope.scan.hunt.grid import Grid, as_grid
 from bumpscope.scan.hunt.hunter import Hunter

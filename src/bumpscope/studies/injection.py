@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.background.masks import Mask
-from bumpscope.background.signal_input import Shares, as_hypotheses
+from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError, check_choice
+from bumpscope.hypotheses.signal_input import Shares, as_hypotheses
 from bumpscope.studies.batches import (
     NULL_RATIO,
     PILOT_TOYS,

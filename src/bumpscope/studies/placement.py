@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
-from bumpscope.background.channels import Spectra
-from bumpscope.background.signal_input import Shares, as_channels, as_hypotheses, shapes_in
+from bumpscope.data.channels import Spectra
 from bumpscope.errors import InputError
-from bumpscope.likelihood.hypotheses import Hypotheses
+from bumpscope.hypotheses.hypotheses import Hypotheses
+from bumpscope.hypotheses.signal_input import Shares, as_channels, as_hypotheses, shapes_in
 from bumpscope.signals import Gaussian, Signal, Template
 from bumpscope.signals.signal import Shapes, describe_kind
 from bumpscope.spectrum import Spectrum

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.background.signal_input import Shares
+from bumpscope.hypotheses.signal_input import Shares
 from bumpscope.inference.analysis import Analysis
 from bumpscope.studies import checks
 from bumpscope.studies.analyses import (

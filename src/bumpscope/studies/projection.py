@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.channels import named, naming
 from bumpscope.background.functions.exponentials import Dijet
-from bumpscope.background.masks import Mask
+from bumpscope.data.channels import named, naming
+from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError
 from bumpscope.spectrum import MAX_BINS, Spectrum
 from bumpscope.studies.truth import as_truth

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.channels import Spectra, by_channel
 from bumpscope.background.preparing import backgrounds_by_channel
+from bumpscope.data.channels import Spectra, by_channel
 from bumpscope.errors import InputError
 from bumpscope.poisson import log_p_from_z, z_from_log_p
 from bumpscope.result import Result

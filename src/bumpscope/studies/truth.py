@@ -11,12 +11,12 @@ import numpy as np
 from scipy.special import chdtri, kl_div
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.channels import Spectra, as_spectra, naming
 from bumpscope.background.fit import Fit
 from bumpscope.background.gaussian_process import GaussianProcess
-from bumpscope.background.masks import Mask
 from bumpscope.background.model import Background, Model
 from bumpscope.background.preparing import backgrounds_by_channel, known_by_channel, prepare_beside
+from bumpscope.data.channels import Spectra, as_spectra, naming
+from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError
 from bumpscope.signals import Signal
 from bumpscope.spectrum import Spectrum, as_spectrum

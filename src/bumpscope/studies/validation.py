@@ -13,13 +13,13 @@ from typing import Any
 
 from scipy.special import chdtrc
 
-from bumpscope.background.channels import Spectra, named
 from bumpscope.background.goodness import pearson_chi2
-from bumpscope.background.masks import Mask
 from bumpscope.background.model import Model
 from bumpscope.background.preparing import backgrounds_by_channel
-from bumpscope.background.signal_input import Shares, as_hypotheses
+from bumpscope.data.channels import Spectra, named
+from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError
+from bumpscope.hypotheses.signal_input import Shares, as_hypotheses
 from bumpscope.studies.batches import (
     FEWEST_TOYS,
     NULL_RATIO,

@@ -14,7 +14,7 @@ import boost_histogram as bh
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, runs
-from bumpscope.background.channels import as_spectra
+from bumpscope.data.channels import as_spectra
 from bumpscope.errors import InputError
 from bumpscope.features.fourvectors.kinematics import FourVector, summed
 from bumpscope.features.inputs.table import names_of

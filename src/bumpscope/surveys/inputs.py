@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from bumpscope.background.channels import Spectra, as_spectra, by_category
+from bumpscope.data.channels import Spectra, as_spectra, by_category
 from bumpscope.errors import InputError
 from bumpscope.io.sources import (
     Source,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bumpscope.background.gaussian_process import GaussianProcess
-from bumpscope.background.masks import windows
+from bumpscope.data.masks import windows
 from bumpscope.errors import InputError
 from bumpscope.names import electronvolts, label_and_unit, listing, matching
 from bumpscope.signals.lines import LineShape

@@ -16,7 +16,7 @@ from bumpscope.background.goodness import describe_fit
 from bumpscope.background.left_out import LeftOut
 from bumpscope.background.model import Background, Model
 from bumpscope.background.quadrature import Quadrature
-from bumpscope.background.support import dead_bins, describe_dead
+from bumpscope.data.support import dead_bins, describe_dead
 from bumpscope.likelihood.poisson import Likelihood
 
 #: The -2 ln L of a fitted background, together with whatever stands beside it.

@@ -16,8 +16,8 @@ from bumpscope.background.fit import Fit
 from bumpscope.background.functions.domain import Curve, Deviance, Domain, bins_for_scans
 from bumpscope.background.functions.orders import TESTS, OrderTest
 from bumpscope.background.left_out import LeftOut
-from bumpscope.background.masks import Mask, windows
 from bumpscope.background.model import Background, Model
+from bumpscope.data.masks import Mask, windows
 from bumpscope.errors import InputError, check_choice
 from bumpscope.likelihood.basis import Basis
 from bumpscope.spectrum import Spectrum, as_spectrum

@@ -23,8 +23,8 @@ from bumpscope.background.functions.exponentials import Dijet, LogLinear
 from bumpscope.background.functions.log_linear import fit_log_linear
 from bumpscope.background.goodness import describe_smoother
 from bumpscope.background.left_out import LeftOut
-from bumpscope.background.masks import Mask, windows
 from bumpscope.background.model import Background, Model
+from bumpscope.data.masks import Mask, windows
 from bumpscope.errors import InputError
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import Spectrum, as_spectrum

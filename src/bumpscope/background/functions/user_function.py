@@ -18,8 +18,8 @@ from bumpscope.background.functions.formula import DensityFormula
 from bumpscope.background.functions.optimum import Objective
 from bumpscope.background.functions.tangent import tangent_basis, whitened
 from bumpscope.background.left_out import LeftOut
-from bumpscope.background.masks import Mask, windows
 from bumpscope.background.model import Background, Model
+from bumpscope.data.masks import Mask, windows
 from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import LOG_NOTHING
 from bumpscope.likelihood.poisson import Likelihood

@@ -24,12 +24,11 @@ from bumpscope.background.gp.continuum import NEGLIGIBLE, Modes
 from bumpscope.background.gp.laplace import peak_slopes
 from bumpscope.background.gp.selection import MAX_COMPONENTS
 from bumpscope.background.gp.tuning import Tuning
-from bumpscope.background.masks import describe_peak
-from bumpscope.background.peaks import FittedPeak, with_peaks
-from bumpscope.background.support import describe_dead
+from bumpscope.background.peaks import SIGNIFICANT_Z, FittedPeak, with_peaks
+from bumpscope.data.masks import describe_peak
+from bumpscope.data.support import describe_dead
 from bumpscope.kernels.base import all_parameters
 from bumpscope.likelihood.basis import Basis
-from bumpscope.likelihood.peaks import SIGNIFICANT_Z
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.signals.lines import FWHM
 from bumpscope.spectrum import Spectrum

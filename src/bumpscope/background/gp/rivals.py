@@ -21,8 +21,7 @@ from bumpscope.background.gp.components import (
 )
 from bumpscope.background.gp.peakedness import beyond_one_feature, lesser_foot
 from bumpscope.background.gp.selection import GAIN, MAX_COMPONENTS, TAILS_Z, Selection
-from bumpscope.background.peaks import SAME_WIDTH
-from bumpscope.likelihood.peaks import SIGNIFICANT_Z
+from bumpscope.background.peaks import SAME_WIDTH, SIGNIFICANT_Z
 
 # What a peak of 3σ pays at a given place. Without a rival, it then claims its own Z.
 _ALLOWANCE = 5.5

@@ -27,8 +27,8 @@ from bumpscope.background.gp.components import (
     without,
 )
 from bumpscope.background.gp.known import distances, in_place_of
+from bumpscope.background.peaks import SIGNIFICANT_Z
 from bumpscope.kernels import Covariance
-from bumpscope.likelihood.peaks import SIGNIFICANT_Z
 
 MAX_COMPONENTS = 40
 #: A change must gain this much log evidence.

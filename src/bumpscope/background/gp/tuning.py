@@ -26,8 +26,8 @@ from bumpscope.background.gp.components import (
 from bumpscope.background.gp.rivals import Claim, contest
 from bumpscope.background.gp.scatter import fitted_scatter, rough_scatter
 from bumpscope.background.gp.selection import Selection, Tried
+from bumpscope.background.peaks import SIGNIFICANT_Z
 from bumpscope.kernels import Covariance
-from bumpscope.likelihood.peaks import SIGNIFICANT_Z
 
 _SCATTER_ROUNDS = 4
 # Yields allow for so many further features, from models within so much log evidence of the best.

@@ -5,7 +5,7 @@ import numpy as np
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.background.log_gp.regression import Bounds, LogRegression
-from bumpscope.background.masks import Mask
+from bumpscope.data.masks import Mask
 from bumpscope.spectrum import Spectrum
 
 _FACTORS = (0.3, 0.1, 0.03, 0.01, 0.003)

@@ -18,8 +18,8 @@ from bumpscope.background.log_gp.factors import tuned_factors
 from bumpscope.background.log_gp.rbf import rbf_factor
 from bumpscope.background.log_gp.regression import Bounds, LogRegression
 from bumpscope.background.log_gp.signal_kernel import SignalKernel
-from bumpscope.background.masks import Mask, masked_bins, windows
 from bumpscope.background.model import Background, Model
+from bumpscope.data.masks import Mask, masked_bins, windows
 from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood

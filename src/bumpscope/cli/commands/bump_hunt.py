@@ -58,7 +58,7 @@ def command(spectra: "list[Spectrum]", veto_range: Any, **options: Any) -> "Resu
 
     Several files, or several --column, are channels.
     """
-    from bumpscope.background.channels import as_spectra
+    from bumpscope.data.channels import as_spectra
     from bumpscope.scan.bump_hunt import bump_hunt
 
     return bump_hunt(as_spectra(as_named(spectra), veto_range), **options)

@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 @known_options
 def command(spectrum: Spectrum, background: Any, known: Any, veto: Any) -> Result:
     """Fit the background alone."""
-    from bumpscope.background.channels import as_spectra
     from bumpscope.background.fixed import as_background
     from bumpscope.background.preparing import prepare_channels
+    from bumpscope.data.channels import as_spectra
 
     spectra = as_spectra(spectrum, veto)
     if known:

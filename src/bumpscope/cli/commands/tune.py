@@ -26,7 +26,7 @@ def command(spectra: list[Spectrum], background: Any, known: Any, veto: Any) -> 
 
     Keep it with --save model.json. Any command then holds that form with --background model.json.
     """
-    from bumpscope.background.channels import as_spectra
     from bumpscope.background.preparing import frozen_model
+    from bumpscope.data.channels import as_spectra
 
     return frozen_model(as_spectra(spectra, veto), background, known)

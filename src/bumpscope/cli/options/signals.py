@@ -128,8 +128,8 @@ def signal_options(function: Command, with_family: bool = False) -> Command:
     def place_and_run(
         spectra: list[Spectrum], signal: Any, mass: Sequence[float], masses: Any, **arguments: Any
     ) -> Any:
-        from bumpscope.background.channels import as_spectra
-        from bumpscope.background.signal_input import scanned_signals
+        from bumpscope.data.channels import as_spectra
+        from bumpscope.hypotheses.signal_input import scanned_signals
 
         places, arguments = list(mass), arguments | ({"signal": signal} if with_family else {})
         if masses:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.masks import windows
 from bumpscope.binning import fine_edges
+from bumpscope.data.masks import windows
 from bumpscope.errors import InputError
 from bumpscope.io.events.precision import Precision
 from bumpscope.io.events.tables.stream import notes_of, open_tables, stream

@@ -12,9 +12,9 @@ import numpy as np
 import uproot
 
 from bumpscope.arrays import FloatArray, IntArray
-from bumpscope.background.masks import Mask
-from bumpscope.background.signal_input import Shares
+from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError
+from bumpscope.hypotheses.signal_input import Shares
 from bumpscope.inference.portable import Portable, portable
 from bumpscope.inference.systematics import Systematics
 from bumpscope.io.atomic import atomic_path

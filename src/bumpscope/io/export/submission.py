@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from bumpscope.background.goodness import worst
-from bumpscope.background.masks import windows
+from bumpscope.data.masks import windows
 from bumpscope.errors import InputError, needs_extra
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.export.hepdata_tables import HEPTable, goodness_of_item, tables_of

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray, FloatArray
-from bumpscope.background.masks import windows
 from bumpscope.counting import scatters, without_slight_negatives
+from bumpscope.data.masks import windows
 from bumpscope.errors import InputError, check_choice
 from bumpscope.io.sources import Source
 from bumpscope.io.spectra.bins import (

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from bumpscope.background.channels import naming
 from bumpscope.background.preparing import backgrounds_by_channel, known_by_channel
+from bumpscope.data.channels import naming
 from bumpscope.errors import InputError
 from bumpscope.scan.hunt.expectation import expectation_of
 from bumpscope.scan.hunt.grid import as_grid

@@ -10,7 +10,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
-from bumpscope.likelihood.channels import Channels
+from bumpscope.hypotheses.channels import Channels
 from bumpscope.signals.family import Family, Sliding
 
 #: Ranges of mass, (low, high), that are in order and apart.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray, runs
-from bumpscope.background.masks import Mask, windows
+from bumpscope.data.masks import Mask, windows
 from bumpscope.errors import InputError
 from bumpscope.spectrum import Spectrum
 

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.background.channels import as_spectra, in_order
-from bumpscope.background.masks import windows
-from bumpscope.background.support import dead_bins
-from bumpscope.background.vetoes import open_ranges
+from bumpscope.data.channels import as_spectra, in_order
+from bumpscope.data.masks import windows
+from bumpscope.data.support import dead_bins
+from bumpscope.data.vetoes import open_ranges
 from bumpscope.errors import InputError
-from bumpscope.likelihood.channels import Channels
-from bumpscope.likelihood.grid import ladder
-from bumpscope.likelihood.hypotheses import Hypotheses
+from bumpscope.hypotheses.channels import Channels
+from bumpscope.hypotheses.grid import ladder
+from bumpscope.hypotheses.hypotheses import Hypotheses
 from bumpscope.signals.by_mass import Picklable, as_by_mass, value_at
 from bumpscope.signals.family import Family, InOrder, as_families
 from bumpscope.signals.recipe import Lines

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.background.masks import windows
+from bumpscope.data.masks import windows
 from bumpscope.errors import InputError
 from bumpscope.spectrum import Spectrum, as_data, as_spectrum
 

@@ -9,47 +9,17 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.likelihood.channels import Channels
-from bumpscope.likelihood.hypotheses import Hypotheses
+from bumpscope.background.peaks import FittedPeak, Peak
+from bumpscope.hypotheses.channels import Channels
+from bumpscope.hypotheses.hypotheses import Hypotheses
 from bumpscope.likelihood.poisson import Likelihood, solve
 from bumpscope.likelihood.ratio import joint_fits
 from bumpscope.signals.family import Family, Sliding
 from bumpscope.signals.lines import WIDEST
 from bumpscope.signals.signal import Shapes
 
-#: A peak of this local significance is taken as real, and kept out of the background.
-SIGNIFICANT_Z = 4.5
 _PRECISION = 0.05
 _NUDGE = 0.01
-
-
-@dataclass(frozen=True, eq=False)
-class Peak:
-    """A peak whose core has sigma = `width` × `mass`, and its local significance.
-
-    Two with the same numbers are still two peaks, as they may lie in different channels.
-    """
-
-    mass: float
-    width: float
-    z: float
-
-    def __post_init__(self) -> None:
-        for name in ("mass", "width", "z"):
-            object.__setattr__(self, name, float(getattr(self, name)))
-
-    def shifted(self, shift: float) -> Peak:
-        """The same peak, on an axis that has `shift` added."""
-        sigma, mass = self.width * abs(self.mass), self.mass + shift
-        return Peak(mass, sigma / max(abs(mass), 1e-9 * sigma), self.z)
-
-    def window(self, sigmas: float) -> tuple[float, float]:
-        return self.mass * (1 - sigmas * self.width), self.mass * (1 + sigmas * self.width)
-
-    @property
-    def reach(self) -> float:
-        """The sigmas beyond which the peak is lost in the noise."""
-        return math.sqrt(2 * math.log(5 * max(self.z, 4)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +40,13 @@ class Trial(Peak):
 
     def in_bins(self, channels: Channels) -> FloatArray:
         return channels.in_bins([self.signal], [self.mass])[0]
+
+    def fitted(self, channels: Channels, background: FloatArray) -> FittedPeak:
+        """As part of a model, with its yield, mass and width free."""
+        slopes, place = self.slopes(channels).T, self.shifted(-channels.shift)
+        expected = np.maximum(self.events * slopes[:, 0], -0.9 * background)
+        arrays = expected, slopes[:, 0], 0 * expected, self.events * slopes, np.zeros(3)
+        return FittedPeak(place.mass, place.width, self.z, "peak", *arrays)
 
     def slopes(self, channels: Channels) -> FloatArray:
         """Its share in each bin, and the changes of that per sigma of mass and per ln `stretch`."""

@@ -11,9 +11,9 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.errors import InputError
-from bumpscope.likelihood.channels import Channels
-from bumpscope.likelihood.grid import STEP, Ranges, scanned_masses, scanned_spans, widths_at
-from bumpscope.likelihood.templates import Templates
+from bumpscope.hypotheses.channels import Channels
+from bumpscope.hypotheses.grid import STEP, Ranges, scanned_masses, scanned_spans, widths_at
+from bumpscope.hypotheses.templates import Templates
 from bumpscope.signals.family import Family, Sliding
 from bumpscope.signals.signal import Shapes
 

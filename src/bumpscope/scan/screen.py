@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import FloatArray
+from bumpscope.hypotheses.templates import Templates
 from bumpscope.likelihood.poisson import Likelihood
-from bumpscope.likelihood.templates import Templates
 
 # The weights are the best ones for a signal of about this significance.
 _TYPICAL_Z = 3.0

@@ -1,0 +1,1 @@
+"""The data as every analysis takes them: channels, vetoes, masks, and bins that are cut off."""
