@@ -44,12 +44,11 @@ def coarse_notes(
         if sigmas.max(initial=0) > _COARSE:
             worst = sigmas.argmax()
             significance, error = losses(sigmas[worst])
+            channel = f"channel {number}: " if len(edges) > 1 else ""
             yield (
-                f"channel {number}: "
-                * (len(edges) > 1)
-                + f"the bins are too coarse for the signal at {masses[worst]:.5g}, where one is "
-                f"{sigmas[worst]:.1f} sigmas wide. Against an unbinned fit, they lose up to about "
-                f"{1 - significance:.0%} of its significance, and the error of its mass is "
+                f"{channel}the bins are too coarse for the signal at {masses[worst]:.5g}, where "
+                f"one is {sigmas[worst]:.1f} sigmas wide. Against an unbinned fit, they lose up to "
+                f"about {1 - significance:.0%} of its significance, and the error of its mass is "
                 f"{error:.2f} times as large. Use finer bins, or give the events themselves"
             )
 

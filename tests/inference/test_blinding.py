@@ -45,6 +45,7 @@ MODEL = "--background exp-polynomial:3"
 LINES = {
     "inspect": f"in.csv {SAVED}",
     "fit": f"in.csv {SAVED} --all-plots --report out.html",
+    "tune": f"in.csv {SAVED}",
     "search": f"in.csv --width 0.05 --toys 50 {SAVED}",
     "bump-hunt": f"in.csv --background fit --toys 50 {SAVED}",
     "extract": f"in.csv --mass 1300 --width 0.05 {MODEL} {SAVED}",

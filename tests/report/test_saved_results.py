@@ -25,7 +25,7 @@ def test_every_number_survives(specimen, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 3}, "upgrade"),
+        ({"format_version": 4}, "upgrade"),
         ({"kind": "read_spectrum"}, "unknown kind"),
         ({"kind": "__class__"}, "unknown kind"),
         ({"kind": ["Specimen"]}, "not a saved result"),

@@ -35,6 +35,7 @@ def test_published_resonances_are_listed(shared_data, name, masses, within):
     assert np.abs(listed(found)[:, None] - masses).min(axis=0) == pytest.approx(0, abs=within)
     assert max(each.smooth_global_z for each in (found, *found.others)) > 5
     assert "no significant excess" not in repr(found)
+    assert found.local_z > 5
 
 
 @pytest.mark.parametrize("name", ["lhcb_like_sign_kk", "cleo_like_sign_pipi", "cleo_like_sign_kpi"])
@@ -78,8 +79,18 @@ def test_a_bump_that_cuts_leave_is_no_discovery_in_any_analysis():
     signal = bs.Gaussian(found.mass, found.width)
     hunt, one = bs.bump_hunt(spectrum, toys=500, rng=0), bs.extract(spectrum, signal)
     assert min(found.local_z, hunt.local_z, one.local_z) > 7
-    assert max(found.robust_z, hunt.robust_z, one.robust_z) < 5
-    assert np.nanmax(bs.limits(spectrum, case.width).robust_z) < 5
+    assert max(found.global_z, hunt.global_z) < 4.5
+    assert "explains it nearly as well" in one.summary().verdict
+    local_zs = one.robust_z, np.nanmax(bs.limits(spectrum, case.width).robust_z)
+    assert max(local_zs) < found.robust_z + 0.5
+
+
+@pytest.mark.parametrize(("family", "seed"), [("pair_cuts", 1048), ("two_triggers", 1085)])
+def test_a_hunt_claims_no_more_for_a_bump_that_is_fitted_as_several_peaks(family, seed):
+    spectrum = discoveries.generated(getattr(backgrounds, family), seed)[0]
+    found = bs.bump_hunt(spectrum, toys=300, rng=0)
+    assert found.local_z > 10
+    assert found.global_z < 4.5
 
 
 def test_an_undecided_peak_is_said_to_be_one(shared_data):

@@ -36,9 +36,15 @@ def test_it_recovers_a_signal(found):
     assert abs(found.events - 400) < 2.5 * found.error
     alone = bs.extract(found.background.spectrum, bs.Gaussian(found.mass, found.width))
     assert (found.events, found.error) == pytest.approx((alone.events, alone.error), rel=1e-3)
-    assert found.robust_z < found.events / found.error < found.local_z
     assert found.local_z - 1.5 < found.global_z < found.local_z
     assert 0 < found.global_p_error < 0.2 * found.global_p
+
+
+def test_a_yield_is_as_significant_as_its_excess():
+    added, signal = gaussian(REFERENCE, 800, 0.05, 400), bs.Gaussian(800, 0.05)
+    found = [bs.extract(sample(REFERENCE, seed, added), signal) for seed in range(12)]
+    ratios = [each.events / each.error / each.local_z for each in found]
+    assert 0.9 < np.mean(ratios) < 1  # A yield's background is freer, by at most a tenth.
 
 
 def test_the_local_significance_is_minuits_likelihood_ratio():

@@ -72,7 +72,7 @@ def test_what_cannot_be_searched_is_listed_with_its_reason(found):
 
 def test_an_unforeseen_error_costs_one_spectrum():
     class Broken(bs.GaussianProcess):
-        def prepare(self, spectrum):
+        def prepare(self, *_):
             raise np.linalg.LinAlgError("singular")
 
     backgrounds = {"sr/1": Broken(), "*": None}
@@ -181,7 +181,7 @@ def test_a_list_is_numbered_and_an_entry_may_have_channels():
         ({}, {}, "at least one spectrum"),
         (spectrum(0), {}, "use search"),
         ({1: spectrum(0), "1": spectrum(1)}, {}, "names must differ"),
-        (SPECTRA, {"width": 5}, "width is sigma / mass"),
+        (SPECTRA, {"width": 5}, "width must be sigma / mass"),
         (SPECTRA, {"width": {"sr/0": 0.04}}, "not given for 'sr/1'"),
         (SPECTRA, {"width": {"cr/*": 0.04}}, "given for 'cr/"),
         (SPECTRA, {"select": "x > 0"}, "name their objects"),

@@ -69,8 +69,8 @@ class GaussianProcess(Background):
 
     A `template` from simulation or a control region multiplies the density, which then only
     corrects it. It is a histogram with the data's bins or finer ones, whose statistical errors
-    count, an array of exact events per bin, or a list of those to be summed. The `held` features
-    are in the model whatever the data say; `tune` puts those there that it finds.
+    count, an array of exact events per bin, or a list of those to be summed. With `held`, the
+    model has those features and no others; `tune` puts those there that it finds.
     """
 
     kernel: Kernel | None = None
@@ -78,7 +78,7 @@ class GaussianProcess(Background):
     undersmoothing: float = 100.0
     features: str | None = None
     template: Any = field(default=None, hash=False, repr=False)
-    held: tuple[Feature, ...] = ()
+    held: tuple[Feature, ...] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.kernel, Kernel | None):
@@ -137,6 +137,7 @@ class GaussianProcess(Background):
         form = GaussianProcess(
             Composite(tuple((term,) for term in kernel)),
             undersmoothing=self.undersmoothing,
+            features=self._allowed,
             template=self.template,
             held=tuple(Feature.of(each, quadrature) for each in features),
         )
@@ -165,11 +166,15 @@ class GaussianProcess(Background):
         listed = ", ".join(change for change, applies in changes.items() if applies)
         return f"Gaussian process ({listed})" if listed else "Gaussian process"
 
+    @property
+    def _allowed(self) -> str:
+        return self.features or ("none" if self.kernel else "any")
+
     def _selection(
         self, known: Components, signed: Components, count: Callable[[], object], bins: Bins
     ) -> tuple[Selection, Components]:
         """On these bins, and the parts that it starts from."""
-        kinds, most, least_drift = _FEATURES[self.features or ("none" if self.kernel else "any")]
+        kinds, most, least_drift = _FEATURES[self._allowed]
         kernel = self.kernel or default_kernel(bins.span, 3 * bins.quadrature.span / len(bins))
         selection = Selection(
             bins,
@@ -178,7 +183,7 @@ class GaussianProcess(Background):
             ladder=self.kernel is None,
             features=feature_catalogue(bins, kinds, least_drift),
             peaks=peak_catalogue(bins, slid(bins, signed)),
-            most_features=most,
+            most_features=most if self.held is None else 0,
             head_start=_HEAD_START,
             count_fit=count,
         )
@@ -186,7 +191,7 @@ class GaussianProcess(Background):
         peaks = first_guess(bins, known, peaks) if len(known) else peaks
         held = (
             each.component(bins.quadrature)
-            for each in self.held
+            for each in self.held or ()
             if each.mass + bins.quadrature.limits[2] > 0
         )
         return selection, joined(peaks, *held)

@@ -71,12 +71,13 @@ class FittedPeak(Peak):
     claims: tuple[float, float] = math.inf, math.inf
     rival: str = ""
     number: int | None = None
+    declared_mass: float = math.nan
 
     def holds(self, other: FittedPeak) -> bool:
         """Whether the `other` peak is not resolved from this one, and so is part of its shape.
 
         It is then lower than this one even at its own mass. One that was found lies near it and is
-        not much narrower. A known one lies in the very core of this one, which was found.
+        not much narrower. A known one was declared, or lies, in the very core of this one.
         """
         ours, theirs = (each.width * abs(each.mass) for each in (self, other))
         top, apart = other.expected.argmax(), abs(self.mass - other.mass)
@@ -85,6 +86,7 @@ class FittedPeak(Peak):
                 other.z >= SIGNIFICANT_Z and apart < 4 * max(ours, theirs) and 3 * theirs > ours
             )
         else:
+            top, apart = self.expected.argmax(), min(apart, abs(self.mass - other.declared_mass))
             is_near = self.number is None and apart < ours < 5 * theirs
         has_dip = min(self.core.min(), other.core.min()) < 0
         return bool(is_near and not has_dip and self.expected[top] > other.expected[top])

@@ -127,8 +127,10 @@ class Limits(Result):
             for row in np.concatenate(self.curves())
             if not np.isnan(expected[row, 2])
         ]
-        tables = [Table(f"Upper limits [{unit}]", header, table)]
-        summary = Summary("Upper limits", self._verdict(), facts, tables, self._notes())
+        tables, notes = [Table(f"Upper limits [{unit}]", header, table)], self.fit_notes()
+        if (low := self.efficiencies < LOW_EFFICIENCY).any():
+            notes.append(low_sensitivity(self._where(low)))
+        summary = Summary("Upper limits", self._verdict(), facts, tables, notes)
         return judged(summary, self.goodness, "no limit")
 
     def _verdict(self) -> str:
@@ -149,16 +151,15 @@ class Limits(Result):
         curves, parts = self.curves(), []
         for rows in curves:
             if ranges := [tuple(self.masses[rows[ends - (0, 1)]]) for ends in runs(marked[rows])]:
-                width = f" for width {np.median(self.widths[rows]):.2%}" * (len(curves) > 1)
+                width = f" for width {np.median(self.widths[rows]):.2%}" if len(curves) > 1 else ""
                 parts.append(self._ranges(ranges) + width)
         return "; ".join(parts)
 
-    def _notes(self) -> list[str]:
+    def fit_notes(self) -> list[str]:
+        """On the data, the vetoes and any fit that did not converge."""
         notes = list(self.notes)
         if (vetoed := np.isnan(self.expected[:, 2])).any():
             notes.append(f"no limit is given at {self._where(vetoed)}, because of a veto")
-        if (low := self.efficiencies < LOW_EFFICIENCY).any():
-            notes.append(low_sensitivity(self._where(low)))
         if not self.converged.all():
             notes.append(f"the fit did not converge at {self._where(~self.converged)}")
         return notes

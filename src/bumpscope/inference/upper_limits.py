@@ -100,8 +100,8 @@ def limits(
     if (near := (nearness > 0) & wanted).any():
         others = analysis.null_models(same=_UNLIKE, wanted=near)
         instead = _gathered(solve, analysis, others)[:_SIX]
-        # A peak that is left out lifts the background, which must not strengthen a limit.
-        instead[0] = np.maximum(instead[0], found[0])
+        # A peak that is left out lifts the background, so a stronger limit takes over last.
+        instead[0] = np.maximum(instead[0], _between(found[0], instead[0], nearness**4))
         found[:, near] = _between(found, instead, nearness)[:, near]
     z = np.full(len(wanted), np.nan)
     if (seen := wanted & ~analysis.hidden).any():

@@ -95,10 +95,15 @@ class AnalysisRun(Result):
     def summary(self) -> Summary:
         found, selection = self.search.summary(), self.selection.summary()
         data = "the background's events" if self.pseudo else "as read"
-        data += f", with {self.injected:,} injected signal events" * bool(self.injected)
+        if self.injected:
+            data += f", with {self.injected:,} injected signal events"
         facts = {"data": data, **selection.facts, **found.facts}
         steps = [
-            (name, _mark(result), _SELECTED * (name == "limits") + result.summary().verdict)
+            (
+                name,
+                _mark(result),
+                (_SELECTED if name == "limits" else "") + result.summary().verdict,
+            )
             for name, result in self.named_results().items()
             if name != "search"
         ]
@@ -111,7 +116,7 @@ class AnalysisRun(Result):
             tables, notes = [*tables, *measured.tables], [*notes, *measured.notes]
         if self.limits:
             # The search has already said where the sensitivity is low.
-            notes += [note for note in self.limits.summary().notes if "sensitivity" not in note]
+            notes += self.limits.fit_notes()
         return Summary("Analysis", self._verdict(found.verdict), facts, tables, notes)
 
     def named_results(self) -> dict[str, Result]:
@@ -161,7 +166,7 @@ class AnalysisRun(Result):
             "width": [f"{each.width:.1%}" for each in signals],
             "efficiency": [
                 f"{each.efficiency:.1%}"
-                + f" ± {each.efficiency * each.efficiency_error:.1%}" * bool(each.variations)
+                + (f" ± {each.efficiency * each.efficiency_error:.1%}" if each.variations else "")
                 for each in signals
             ],
             "gain": [f"{each.gain:.2f}" for each in signals],
@@ -193,7 +198,9 @@ class AnalysisRun(Result):
             for signal in self.selection.signals
             for name, change in signal.variations.items()
         ]
-        return [Table("Variations", ("mass", "source", "change of the yield"), rows)] * bool(rows)
+        return (
+            [Table("Variations", ("mass", "source", "change of the yield"), rows)] if rows else []
+        )
 
 
 def _mark(result: Result) -> str:

@@ -259,7 +259,7 @@ class Selection(Result):
         return (
             f"{f'The {count} categories keep' if count > 1 else 'The cut keeps'} "
             f"{100 * self.efficiency:.3g}% of the background"
-            f"{' at every mass' * self.decorrelated}, and should multiply the signal's "
+            f"{' at every mass' if self.decorrelated else ''}, and should multiply the signal's "
             f"significance by {self.gain:.2f}."
         )
 
@@ -268,7 +268,9 @@ class Selection(Result):
             return "[cut] efficiency gives them"
         gains = ", ".join(f"{each:.2f}" for each in self.category_gains)
         counts = ", ".join(str(each + 1) for each in range(len(self.category_gains)))
-        least = f"{FEWEST_DATA} data" + f" and {FEWEST_SIMULATED} simulated" * self.simulated
+        least = f"{FEWEST_DATA} data"
+        if self.simulated:
+            least += f" and {FEWEST_SIMULATED} simulated"
         return (
             f"the best expected gain is {gains} with {counts} "
             f"{'categories' if len(self.category_gains) > 1 else 'category'} of at least {least} "

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.model import Model
 from bumpscope.background.peaks import SAME, SIGNIFICANT_Z, FittedPeak, Peak
-from bumpscope.background.robust import robust_zs
+from bumpscope.background.robust import matters, robust_zs
 from bumpscope.hypotheses.hypotheses import Hypotheses
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.scan.ratio import RatioScan
@@ -33,7 +33,7 @@ _FITTED = 12
 _MOST_HELD = 12
 # Peaks that no rival brings below the first of these rank by their own significance. One that a
 # rival explains as well still ranks above fluctuations below the second.
-_CLEAR_Z, _UNDECIDED_Z = 5.0, 3.0
+_CLEAR_Z, _UNDECIDED_Z = 5.0, 3.5
 # Tuning cannot see a signal with this share of its events in masked bins.
 _UNSEEN = 0.1
 
@@ -51,7 +51,8 @@ class Lead(NamedTuple):
     @property
     def rank(self) -> tuple[float, float]:
         least = _UNDECIDED_Z if self.smooth >= SIGNIFICANT_Z else -math.inf
-        return min(max(self.statistic, least), _CLEAR_Z), self.peak.z
+        z = self.statistic if matters(self.smooth, self.statistic) else self.smooth
+        return min(max(z, least), _CLEAR_Z), self.peak.z
 
 
 @dataclass(frozen=True, eq=False)

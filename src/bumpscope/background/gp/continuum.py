@@ -139,8 +139,6 @@ class ProcessContinuum(Continuum):
         """Their directions, Z and penalties, and the odds of all others and of none."""
         selection, null = self.modes.tuning.selection, self.modes.tuning.null
         _, zs, gains = selection.features.screen(null, null.per_log)
-        if len(self.modes.tuning.features) >= selection.most_features:
-            gains = np.full(len(gains), -np.inf)
         likely = gains > -3 * _FAINT
         directions, zs = self._beside_the_fit(selection.features.curves[likely] * null.per_log)
         penalties = (zs**2 - np.log1p(zs**2)) / 2 - gains[likely]

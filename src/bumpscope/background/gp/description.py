@@ -72,9 +72,12 @@ def fitted_peaks(modes: Modes) -> Iterator[FittedPeak]:
             instead=slopes[:, 0] + final.point.expected * np.repeat(change, sizes_of_groups),
             slopes=slopes * scales @ axes.T,
             coefficients=axes @ (coefficients / scales),
-            number=None if claim else int(part["number"][0]),
         )
-        yield replace(peak, claims=claim.zs, rival=claim.rival) if claim else peak
+        if claim:
+            yield replace(peak, claims=claim.zs, rival=claim.rival)
+        else:
+            declared, _ = final.bins.quadrature.in_masses(part["home"][0], part["scale"][0])
+            yield replace(peak, number=int(part["number"][0]), declared_mass=declared)
 
 
 def _as_seen(bins: Bins, peak: Components) -> tuple[float, float]:

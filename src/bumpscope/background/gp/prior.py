@@ -65,6 +65,8 @@ def feature_penalty(part: np.record, size: float, bins: Counts) -> float:
         inside = max(part.place - bins.first if part.facing > 0 else bins.last - part.place, 0.0)
         power = math.log(max(size, 1e-3)) / _POWER_SPREAD
         where = math.log1p(inside / part.scale) + (inside / bins.span / _USUAL_INSIDE) ** 2 / 2
+        # Events that fill little of the range are likelier a peak than a rise and a fall.
+        where += math.log(bins.span / (bins.last - bins.first)) ** 2
         return float(_COMPONENT / (2 if part.facing > 0 else 1) + where + power**2 / 2 + drift)
     share = part.scale / bins.span
     if part.kind == Kind.KINK:  # One that turns a steep rise into a steep fall would be a peak.

@@ -17,7 +17,9 @@ from bumpscope.background.gp.components import (
     Components,
     Kind,
     are_found,
+    are_inner,
     are_like,
+    are_near,
     are_peaks,
     changed,
     joined,
@@ -59,14 +61,16 @@ class Tuning:
 
     @cached_property
     def rival_features(self) -> Components:
-        """Its own, and the others that the data leave likely: those of models nearly as good."""
-        features, least = self.features, self.best.evidence - _PLAUSIBLE
+        """Its own, and the likely ones beside them. Elsewhere one would only weaken a limit."""
+        likely = self._with_likely(self.features)
+        return likely[np.array([are_near(self.features, each, 2).any() for each in likely], bool)]
+
+    def _with_likely(self, features: Components) -> Components:
+        """These, and the others that the data leave likely: those of models nearly as good."""
+        most, least = len(features) + _MOST, self.best.evidence - _PLAUSIBLE
         for each in sorted(self.selection.tried, key=lambda each: -each.evidence):
             for feature in each.parts[~are_peaks(each.parts)] if each.evidence > least else ():
-                if (
-                    len(features) < len(self.features) + _MOST
-                    and not are_like(features, feature).any()
-                ):
+                if len(features) < most and _is_new(feature, features):
                     features = joined(features, np.array([feature]))
         return features
 
@@ -79,7 +83,8 @@ class Tuning:
         tried = [Tried.of(self.best), *self.selection.tried]
         plausible = (each for each in tried if each.evidence > self.best.evidence - 2 * behind)
         best = max(plausible, key=lambda each: each.evidence - behind * are_found(each.parts).sum())
-        return tuple(self.selection.kernels[best.kernel]), best.parts[~are_peaks(best.parts)]
+        features = self._with_likely(best.parts[~are_peaks(best.parts)])
+        return tuple(self.selection.kernels[best.kernel]), features
 
     @cached_property
     def null(self) -> Candidate:
@@ -123,7 +128,7 @@ def tune(
 def _on_all_bins(
     selection: Selection, best: Candidate, bins: Bins, undersmoothing: float
 ) -> Candidate:
-    """The events of a peak that is not significant go to the background."""
+    """The events of a peak that is not significant go to the background, but to no peak's tail."""
     parts, groups, weak = without(best.parts, *_weak(best)), best.bins, _weak(best)
     # The shape of a known resonance is never exact, even where the data do not show that.
     parts = changed(
@@ -135,8 +140,20 @@ def _on_all_bins(
     looser = 1.0 if are_peaks(parts).any() else undersmoothing
     smooth = bins.smooth_columns(selection.kernels[best.kernel], looser)
     guess += groups.level - bins.level
-    point, _, *weighed = laplace.fit(bins.counts, smooth, parts, guess, 0, -math.inf)
+    beside = [k for k in weak if are_near(parts[are_peaks(parts)], best.parts[k], 3).any()]
+    densities = best.point.events[beside].sum(axis=0) / groups.sizes
+    counts = bins.counts._replace(
+        fixed=np.interp(bins.centres, groups.centres, densities) * bins.sizes
+    )
+    point, _, *weighed = laplace.fit(counts, smooth, parts, guess, 0, -math.inf)
     return Candidate(bins, best.kernel, point, point.evidence, 0, 0, *weighed)
+
+
+def _is_new(feature: np.void, features: Components) -> bool:
+    """The drift of an edge already stands for its other forms."""
+    is_same_edge = ~are_inner(features) & (features["facing"] == feature["facing"])
+    is_edge = not are_inner(np.array([feature]))[0]
+    return not (are_like(features, feature).any() or (is_edge and is_same_edge.any()))
 
 
 def _weak(best: Candidate) -> list[int]:

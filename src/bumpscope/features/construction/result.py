@@ -99,7 +99,7 @@ class Construction(ConstructedFeature):
     baseline: Estimate | None
 
     def summary(self) -> Summary:
-        formula = f"A formula of {self.terms} term{'s' * (self.terms > 1)}"
+        formula = f"A formula of {self.terms} term{'s' if self.terms > 1 else ''}"
         auc = with_error(self.auc, self.auc_error)
         verdict = f"{formula} has an AUC of {auc} on test events."
         if self.baseline is not None:

@@ -176,7 +176,8 @@ def _signed_pairs(quantities: list[Quantity]) -> Iterator[tuple[Quantity, Quanti
     for quantity in quantities:
         if quantity.kind == "sin_dphi":
             partner = replace(quantity, kind="signed_deta", charge=None)
-            yield from [(quantity, partner)] * (partner in quantities)
+            if partner in quantities:
+                yield quantity, partner
 
 
 def _window(quantity: Quantity, events: _Events) -> Quantity:

@@ -78,7 +78,7 @@ class Ranking(Result):
         figures = f"an AUC of {self.describe_auc(self.plateau)}"
         if self.reach is not None:
             z = with_error(self.reach.z, self.reach.error)
-            figures += f" and an expected significance of {'at least ' * self.is_bound}{z}"
+            figures += f" and an expected significance of {'at least ' if self.is_bound else ''}{z}"
         if self.is_bound:
             trend = (
                 " That is a lower bound: too few simulated events pass a tighter cut, "

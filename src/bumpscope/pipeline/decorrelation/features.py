@@ -117,7 +117,7 @@ class Decorrelation(Result):
         return Summary(
             "Decorrelation",
             f"The classifier takes {len(rows)} of {len(rows) + len(self.left_out)} features.",
-            tables=[Table("The classifier's inputs", ("feature", "taken"), rows)] * bool(rows),
+            tables=[Table("The classifier's inputs", ("feature", "taken"), rows)] if rows else [],
             notes=[f"the feature {name} is left out: {why}" for name, why in self.left_out.items()],
         )
 

@@ -38,7 +38,7 @@ def kinematics_of(objects: Objects) -> dict[str, Quantity]:
     for name in objects.visible:
         of_sum((name,), "pt", "signed_eta", "mass")
     pairs = list(combinations(objects.visible, 2))
-    for group in pairs + [objects.visible] * (len(objects.visible) > 2):
+    for group in [*pairs, objects.visible] if len(objects.visible) > 2 else pairs:
         of_sum(group, "mass", "pt")
     for pair in pairs:
         between(pair, "deta", "dphi", "dr")

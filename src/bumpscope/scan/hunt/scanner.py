@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from bumpscope.arrays import MEMORY_ELEMENTS, FloatArray, IntArray, batches
 from bumpscope.background.model import Model
@@ -126,10 +127,20 @@ class Scanner:
         return windows
 
     def observe_robustly(self, values: FloatArray) -> Best:
-        """The best window of the data, once each peak is shrunk to what its rivals leave of it."""
-        for peak in self.tuned.found if self.tuned else ():
-            values = values - peak.expected * (1 - min(peak.claims[0] / peak.z, 1))
-        return self.observe(values.clip(0)).best
+        """The best window of the data, once each peak is shrunk to what its rivals leave of it.
+
+        Peaks that overlap are together far more significant than each is beside the others. So a
+        window that owes its count to peaks also claims no more than one of them may. Refitted toys
+        absorb part of their own fluctuations, so a peak that a rival lowers loses up to 1σ more.
+        """
+        if not (peaks := self.tuned.found if self.tuned else ()):
+            return self.observe(values).best
+        events = np.array([peak.expected for peak in peaks])
+        zs, claims = np.transpose([(peak.z, min(peak.claims[0], peak.z)) for peak in peaks])
+        most, unclaimed = np.max(claims - (zs - claims).clip(max=1)), 1 - claims / zs
+        shrunk, window = self.observe((values - unclaimed @ events).clip(0)).best
+        rest = self.observe((values - events.sum(axis=0)).clip(0)).best[0]
+        return np.minimum(shrunk, np.maximum(rest, -log_ndtr(-most))), window
 
     def sample(self, generator: np.random.Generator, toys: int) -> Best:
         """`best` of new background toys."""
