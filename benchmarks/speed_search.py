@@ -52,7 +52,7 @@ def toys():
     ):
         data, widths = spectrum(count, kind), "one width" if width else "all widths"
         yield Comparison(
-            f"`search` toy, re-tuned and refitted, {count} bins, {kind}, {widths}",
+            f"`search` toy, refitted, {count} bins, {kind}, {widths}",
             our_toy(data, width, 5_000_000 // max(count, 100)),
             PEERS,
             peer_toy(data, 2000 // count),
