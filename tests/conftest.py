@@ -1,3 +1,5 @@
+import gc
+import os
 from pathlib import Path
 
 import hypothesis
@@ -5,6 +7,9 @@ import matplotlib
 import pytest
 from threadpoolctl import threadpool_limits
 
+# Test workers already fill the cores, and hold so many objects that collecting them is slow.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+gc.set_threshold(50_000, 20, 20)
 matplotlib.use("Agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("seeded")
