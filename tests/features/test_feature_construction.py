@@ -234,6 +234,7 @@ def test_objects_that_never_change_are_refused(planted, form, value, cause):
         )
 
 
+@pytest.mark.long
 def test_z_against_higgs_gives_the_papers_form_and_a_better_formula(shared_data):
     events = pd.read_parquet(shared_data / "events" / "tautau_pythia.parquet")
     events = events[events.parent_mass < 130]

@@ -183,6 +183,7 @@ def test_a_wide_table_takes_far_fewer_losses_than_features_squared():
     assert len(asked) < 4000
 
 
+@pytest.mark.long
 def test_susy_is_led_by_missing_energy_and_levels_off(shared_data):
     events = pd.read_parquet(shared_data / "events" / "susy_uci.parquet")
     ranking = bs.features.rank(events, "label")

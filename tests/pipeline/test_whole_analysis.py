@@ -245,6 +245,7 @@ def test_a_plain_cut_is_flagged_where_ours_finds_nothing(tmp_path):
     assert ours.search.global_p > 0.01
 
 
+@pytest.mark.long
 def test_the_classifier_brings_out_the_lhc_olympics_signal(shared_data, tmp_path):
     quick = {"classifier": {"folds": 2}}
     found, empty = (bs.run(lhco_analysis(tmp_path, events, 0) | quick) for events in (250, 0))
