@@ -29,6 +29,7 @@ class Continuum:
     Toys carry any `variances` of `truth`, and then take the factor `predictive` on it. A template's
     noise has made it rougher than its smooth form by the factor `texture`. Toys may pick another of
     its `forms`, such as the orders of a function, of which number 0 is the data's.
+    The likelihood sees the data times `scale`, which is 1 without a control region.
     """
 
     fit: Fit
@@ -41,6 +42,7 @@ class Continuum:
     variances: FloatArray
     predictive: FloatArray
     texture: FloatArray
+    scale: FloatArray
     is_free: bool = False
     forms: int = 1
 
@@ -56,6 +58,7 @@ class Continuum:
             "variances": 0 * ones,
             "predictive": ones,
             "texture": ones,
+            "scale": ones,
         }
         return cls(fit, form, basis, **usual | others)
 

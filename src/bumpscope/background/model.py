@@ -150,8 +150,13 @@ class Model(Background, Result):
 
     @cached_property
     def values(self) -> FloatArray:
-        """The data."""
-        return np.concatenate([fit.spectrum.values() for fit in self.fits])
+        """The data, as the likelihood sees them."""
+        return self.each_bin("scale") * np.hstack([fit.spectrum.values() for fit in self.fits])
+
+    def in_events(self, background: FloatArray, signal: FloatArray | float = 0.0) -> FloatArray:
+        """A background that was fitted to `values` beside this signal, in the data's own events."""
+        scale = self.each_bin("scale")
+        return np.where(scale == 1, background, ((background + signal) / scale - signal).clip(0))
 
     @cached_property
     def truth(self) -> FloatArray:
@@ -266,6 +271,11 @@ class Model(Background, Result):
     def _picks(self, values: FloatArray) -> IntArray:
         pairs = zip(self.continua, self.bins, strict=True)
         return np.column_stack([each.choose(values[:, bins]) for each, bins in pairs])
+
+
+def comparable(models: Sequence[Model]) -> list[Model]:
+    """Models of the same data, with the same `values`."""
+    return list(models)
 
 
 def _basis(channel: Model, form: int) -> Basis:

@@ -12,7 +12,7 @@ from scipy.sparse import coo_array, csr_array
 
 from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, IntArray, batches
 from bumpscope.background.goodness import Goodness, goodness_of
-from bumpscope.background.model import Model
+from bumpscope.background.model import Model, comparable
 from bumpscope.background.peaks import SAME
 from bumpscope.background.preparing import prepare_channels
 from bumpscope.background.robust import robust_zs
@@ -80,10 +80,6 @@ class Analysis:
         return cls(spectra, channels, shapes, model, background, known, shares)
 
     @cached_property
-    def values(self) -> FloatArray:
-        return np.concatenate([each.values() for each in self.spectra])
-
-    @cached_property
     def blinded(self) -> BoolArray:
         return blinded_bins(self.spectra)
 
@@ -141,7 +137,7 @@ class Analysis:
             branches = [branch_of(t, own[group[0]], penalty=penalty) for (t, penalty), own in pairs]
             if len(branches) > 1:
                 branches = [replace(b, likelihood=b.likelihood.on_bins(common)) for b in branches]
-            yield group, NullModel(branches, self.values)
+            yield group, NullModel(branches, each[0].values)
 
     def only_signal(self) -> tuple[NullModel, Profile, Profile]:
         """What the one signal is tested on, its profile, and that with the blinded bins in use."""
@@ -164,7 +160,7 @@ class Analysis:
         best = profile.best
         branch, is_favoured = profile.branches[best.branch[0]], best.events[0] > 0
         signal = profile.signal(best)[0] if is_favoured and not is_hidden else None
-        return goodness_of(branch.tuned.holding(branch.peaks), self.values, signal)
+        return goodness_of(branch.tuned.holding(branch.peaks), branch.tuned.values, signal)
 
     def robust_zs(
         self, zs: FloatArray, is_width_known: bool = True
@@ -191,7 +187,9 @@ class Analysis:
             return [self.tuned]
         given = self.background
         models = given.models if isinstance(given, Envelope) else [given]
-        return [prepare_channels(self.spectra, each, self.known, self.signed) for each in models]
+        return comparable(
+            [prepare_channels(self.spectra, each, self.known, self.signed) for each in models]
+        )
 
     @cached_property
     def correlations(self) -> list[FloatArray]:
@@ -205,7 +203,7 @@ class Analysis:
     @cached_property
     def _bulks(self) -> csr_array:
         """(signals, bins): the share of each in the bins that hold its bulk."""
-        count, found = len(self.values), []
+        count, found = len(self.blinded), []
         for chosen, shapes, starts in self._merged(np.zeros(count, bool)):
             bulk = coo_array(shapes * (np.diff(starts, append=count) == 1))
             found.append((bulk.data, chosen[bulk.row], starts[bulk.col]))

@@ -88,7 +88,9 @@ def extract(
         models=_models(profile),
         background=tuned.fits[0],
         further_backgrounds=tuned.fits[1:],
-        joint_background=np.where(analysis.blinded, tuned.truth, best.background[0]),
+        joint_background=tuned.in_events(
+            np.where(analysis.blinded, tuned.truth, best.background[0]), signal_events
+        ),
         joint_signal=signal_events,
         scanned=scanned,
         rises=rises,

@@ -88,7 +88,7 @@ def measure(
         correlations=covariance / np.sqrt(np.outer(*[np.diag(covariance)] * 2)),
         spectra=tuple(spectra),
         channels=tuple(spectra.names),
-        background=fit.background,
+        background=branch.tuned.in_events(fit.background, fit.expected - fit.background),
         background_errors=np.linalg.norm(modes, axis=0),
         known=tuple(tuple(p.component() for p in each.known) for each in branch.tuned.channels),
         models=dict(zip(["none"] if is_alone else names, rises.tolist(), strict=True)),

@@ -114,11 +114,13 @@ def search(
         others=tuple(others),
         background=tuned.fits[0],
         further_backgrounds=tuned.fits[1:],
-        joint_background=fits[0],
+        joint_background=model.in_events(fits[0], fits[1]),
         joint_signal=fits[1],
         joint_chi2=goodness.chi2,
-        without_signal=fits[2],
-        rival_background=fits[0] + sum(instead) if best.rival and instead else None,
+        without_signal=model.in_events(fits[2]),
+        rival_background=model.in_events(fits[0] + sum(instead))
+        if best.rival and instead
+        else None,
         masses=grid.masses - shift,
         widths=grid.widths,
         family_numbers=grid.family_numbers,
