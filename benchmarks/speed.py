@@ -1,4 +1,4 @@
-"""Every timing, as the tables of docs/benchmarks.md: python benchmarks/speed.py [TOPIC ...]"""
+"""The tables of docs/validation/speed.md: python benchmarks/speed.py [TOPIC ...]"""
 
 import subprocess
 import sys
