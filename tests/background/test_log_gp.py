@@ -155,7 +155,8 @@ def test_signal_kernel_agrees_with_dense_algebra():
         total = parts(point)[2]
         return (y @ np.linalg.solve(total, y) + np.linalg.slogdet(total)[1]) / 2
 
-    bounds = np.transpose([kernel.low, kernel.high])
+    bounds = kernel.bounds.T.copy()
+    bounds[4] += x[[0, -1]].mean()
     best = minimize(cost, bounds.mean(axis=1), bounds=bounds, options={"eps": 1e-5})
     assert cost(split.points[0]) < best.fun + 0.01
     smooth, local, total = parts(split.points[0])

@@ -2,16 +2,22 @@
 
 The parameters are (ln c, ln ℓ) for c × RBF(ℓ). Four more, (ln A, ln l, m, ln t), add the signal
 kernel A × RBF(l) × exp(-[(x - m)² + (x' - m)²] / 2t²).
+
+The data are whitened in a basis of polynomials of rising degree. There the RBF's variances fall
+steeply along the diagonal, and Cholesky's decomposition keeps its digits however large c is.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
-from bumpscope.compiled import kernel
+from bumpscope.background.gp.triangles import decompose, dot, inverted, solution
+from bumpscope.background.log_gp.rbf import series_factor
+from bumpscope.compiled import kernel, subroutine
 
-_MAX_STEPS = 200
+_MAX_STEPS = 400
 _MAX_HALVINGS = 12
 # No parameter moves by more than this in one step.
 _LONGEST_STEP = 2.0
@@ -19,250 +25,169 @@ _LONGEST_STEP = 2.0
 _TOLERANCE, _ROUGH_TOLERANCE = 1e-6, 1e-2
 
 
-@kernel
-def invert(matrix: FloatArray, root: FloatArray) -> float:
-    """Replace `matrix` by its inverse, and give half its log determinant, or inf if it has none.
+class Nodes(NamedTuple):
+    """A smooth curve is `axes` @ (its values at the nodes) @ `functions`, which are (nodes, bins).
 
-    `root` becomes the inverse of its Cholesky factor. With NumPy's linear algebra in its place, a
-    toy takes 1.6 to 2 times as long, and compiling four times.
+    `offsets` are the nodes' ln m from the middle of the range. The RBF's series has `terms` there.
     """
-    size, half_log = len(matrix), 0.0
-    for i in range(size):
-        for j in range(i + 1):
-            left = matrix[i, j]
-            for k in range(j):
-                left -= matrix[i, k] * matrix[j, k]
-            if j < i:
-                matrix[i, j] = left * matrix[j, j]
-            elif left > 0:
-                matrix[i, i] = 1 / math.sqrt(left)
-                half_log += math.log(left) / 2
-            else:
-                return np.inf
-    for i in range(size):
-        for j in range(size):
-            root[i, j] = 1.0 if i == j else 0.0
-        for k in range(i):
-            factor = matrix[i, k]
-            for j in range(k + 1):
-                root[i, j] -= factor * root[k, j]
-        for j in range(i + 1):
-            root[i, j] *= matrix[i, i]
-    for i in range(size):
-        for j in range(i + 1):
-            total = 0.0
-            for k in range(i, size):
-                total += root[k, i] * root[k, j]
-            matrix[i, j] = matrix[j, i] = total
-    return half_log
+
+    offsets: FloatArray
+    axes: FloatArray
+    functions: FloatArray
+    terms: int
 
 
 @kernel
-def compress(
-    spread: FloatArray, precisions: FloatArray, targets: FloatArray
-) -> tuple[FloatArray, FloatArray]:
-    """The least-squares values at the nodes, and their covariance. `spread` is (nodes, bins)."""
-    size, bins = spread.shape
-    noise, projected, weighted = np.empty((size, size)), np.empty(size), np.empty(bins)
+def whitened(functions: FloatArray, precisions: FloatArray, targets: FloatArray) -> FloatArray:
+    """R, with Rᵀ R the precision of the functions' coefficients, and then R × their best values."""
+    size = len(functions)
+    weighted, root = functions * precisions, np.zeros((size, size + 1))
+    products, ridge = weighted @ functions.T, 1e-15 * precisions.sum()
     for i in range(size):
-        total = 0.0
-        for b in range(bins):
-            weighted[b] = spread[i, b] * precisions[b]
-            total += weighted[b] * targets[b]
-        projected[i] = total
-        for j in range(i + 1):
-            total = 0.0
-            for b in range(bins):
-                total += weighted[b] * spread[j, b]
-            noise[i, j] = total
-    invert(noise, np.empty((size, size)))
-    return _times(noise, projected), noise
+        for j in range(i, size):
+            root[i, j] = products[i, j]
+        # The bins that are left out may be all that fixes a function.
+        root[i, i] += ridge
+        root[i, size] = dot(weighted[i], targets)
+    decompose(root)
+    return root
 
 
-@kernel
-def _times(matrix: FloatArray, vector: FloatArray) -> FloatArray:
-    product = np.empty(len(matrix))
-    for i in range(len(matrix)):
-        total = 0.0
-        for j in range(len(vector)):
-            total += matrix[i, j] * vector[j]
-        product[i] = total
-    return product
-
-
-@kernel
-def _cost(
-    point: FloatArray,
-    nodes: FloatArray,
-    data: FloatArray,
-    noise: FloatArray,
-    work: FloatArray,
-    found: FloatArray,
-) -> float:
-    """Minus the log evidence. `found` gets its gradient, then the weights K⁻¹ × data.
-
-    `work` is left with the kernel's derivative by each parameter, a scratch matrix, and K⁻¹.
-    """
-    size, count = len(nodes), len(point)
-    root, inverse = work[count], work[count + 1]
-    amplitude, rate = math.exp(point[0]), math.exp(-2 * point[1])
-    for i in range(size):
-        for j in range(i + 1):
-            apart = (nodes[i] - nodes[j]) ** 2 * rate
-            work[0, i, j] = work[0, j, i] = value = amplitude * math.exp(-apart / 2)
-            work[1, i, j] = work[1, j, i] = value * apart
-            inverse[i, j] = noise[i, j] + value
-    if count > 2:
+@subroutine
+def _slopes(point: FloatArray, nodes: Nodes, whiten: FloatArray) -> FloatArray:
+    """The whitened kernel's derivative by each parameter. That by an amplitude is its own part."""
+    x, size = nodes.offsets, len(whiten)
+    factor, rate = series_factor(x, point[0], point[1], nodes.terms), math.exp(-2 * point[1])
+    smooth, slopes = factor @ whiten.T, np.empty((len(point), size, size))
+    for power in range(len(factor)):
+        for i in range(size):
+            factor[power, i] *= x[i] ** 2 * rate - power
+    across = smooth.T @ (factor @ whiten.T)
+    np.dot(smooth.T, smooth, slopes[0])
+    np.add(across, across.T, slopes[1])
+    if len(point) > 2:
         rate, width = math.exp(-2 * point[3]), math.exp(point[5])
-        for i in range(size):
-            for j in range(i + 1):
-                apart = (nodes[i] - nodes[j]) ** 2 * rate
-                first, second = (nodes[i] - point[4]) / width, (nodes[j] - point[4]) / width
-                exponent = (apart + first**2 + second**2) / 2
-                value = math.exp(point[2] - exponent) if exponent < 60 else 0.0
-                work[2, i, j] = work[2, j, i] = value
-                work[3, i, j] = work[3, j, i] = value * apart
-                work[4, i, j] = work[4, j, i] = value * (first + second) / width
-                work[5, i, j] = work[5, j, i] = value * (first**2 + second**2)
-                inverse[i, j] += value
-    cost = invert(inverse, root)
-    if cost == np.inf:
-        return cost
-    # Going through the triangular factor keeps digits that the inverse has lost.
-    found[:] = 0
+        for i, j in np.ndindex(size, size):
+            first, second = (x[i] - point[4]) / width, (x[j] - point[4]) / width
+            apart, far = (x[i] - x[j]) ** 2 * rate, first**2 + second**2
+            value = math.exp(point[2] - (apart + far) / 2) if apart + far < 120 else 0.0
+            for p, slope in enumerate((1.0, apart, (first + second) / width, far)):
+                slopes[2 + p, i, j] = value * slope
+        for p in range(2, len(point)):
+            np.dot(whiten @ slopes[p], whiten.T, slopes[p])
+    return slopes
+
+
+@subroutine
+def _cost(slopes: FloatArray, data: FloatArray) -> tuple[float, FloatArray, FloatArray, FloatArray]:
+    """Minus the log evidence, its gradient, the residuals K⁻¹ × data, and K⁻¹."""
+    count, size = len(slopes), len(data)
+    root, cost, gradient = np.empty((size, size + 1)), 0.0, np.zeros(count)
     for i in range(size):
-        whitened = 0.0
-        for j in range(i + 1):
-            whitened += root[i, j] * data[j]
-        cost += whitened**2 / 2
-        for j in range(i + 1):
-            found[count + j] += root[i, j] * whitened
-    for k in range(count):
-        total = 0.0
-        for i in range(size):
-            for j in range(size):
-                total += (inverse[i, j] - found[count + i] * found[count + j]) * work[k, i, j]
-        found[k] = total / 2
-    return cost
+        for j in range(i, size):
+            root[i, j] = (i == j) + slopes[0, i, j] + (slopes[2, i, j] if count > 2 else 0.0)
+        root[i, size] = data[i]
+    decompose(root)
+    half, residuals = inverted(root), solution(root)
+    inverse = half @ half.T
+    for i in range(size):
+        cost += math.log(root[i, i]) + root[i, size] ** 2 / 2
+        for p in range(count):
+            fitted = residuals[i] * dot(slopes[p, i], residuals)
+            gradient[p] += (dot(slopes[p, i], inverse[i]) - fitted) / 2
+    return cost, gradient, residuals, inverse
 
 
-@kernel
-def _information(work: FloatArray, low: FloatArray, high: FloatArray) -> FloatArray:
-    """Fisher's, ½ tr(K⁻¹ ∂K K⁻¹ ∂K), with a floor that keeps a step inside the bounds' scale."""
-    count, size = len(low), work.shape[1]
-    products, information = np.empty((count, size, size)), np.empty((count, count))
-    for p in range(count):
-        for i in range(size):
-            for j in range(size):
-                total = 0.0
-                for k in range(size):
-                    total += work[count + 1, i, k] * work[p, j, k]
-                products[p, i, j] = total
-        for q in range(p + 1):
-            total = 0.0
-            for i in range(size):
-                for j in range(size):
-                    total += products[p, i, j] * products[q, j, i]
-            information[p, q] = information[q, p] = total / 2
-        information[p, p] += 0.01 + 0.1 / ((high[p] - low[p]) ** 2 + 1e-12)
-    return information
-
-
-@kernel
+@subroutine
 def _climb(
-    point: FloatArray,
-    low: FloatArray,
-    high: FloatArray,
-    nodes: FloatArray,
-    data: FloatArray,
-    noise: FloatArray,
-) -> tuple[float, FloatArray, bool]:
-    """Projected BFGS from `point`, which it moves. Gives the cost, weights and convergence."""
-    count, size = len(point), len(nodes)
-    work, trial = np.empty((count + 2, size, size)), np.empty(count)
-    found, tried = np.zeros(count + size), np.zeros(count + size)
-    cost = _cost(point, nodes, data, noise, work, found)
-    if cost == np.inf:
-        return cost, found[count:], False
-    curvature, gain = _information(work, low, high), np.inf
-    reduced, root, pull = np.empty((count, count)), np.empty((count, count)), np.empty(count)
+    point: FloatArray, bounds: FloatArray, nodes: Nodes, whiten: FloatArray, data: FloatArray
+) -> tuple[float, FloatArray, FloatArray, FloatArray, bool]:
+    """Projected BFGS. Gives the cost, the point, the residuals, the slopes and convergence."""
+    count, gain, failures, slopes = len(point), np.inf, 0, _slopes(point, nodes, whiten)
+    cost, gradient, residuals, inverse = _cost(slopes, data)
+    # Fisher's information, with a floor that keeps a step inside the bounds' scale.
+    curvature = np.empty((count, count))
+    for p in range(count):
+        weighted = (inverse @ slopes[p] @ inverse).ravel()
+        for q in range(count):
+            curvature[p, q] = dot(weighted, slopes[q].ravel()) / 2
+        curvature[p, p] += 0.01 + 0.1 / ((bounds[1, p] - bounds[0, p]) ** 2 + 1e-12)
     for _ in range(_MAX_STEPS):
-        for p in range(count):
-            pinned = point[p] <= low[p] if found[p] > 0 else point[p] >= high[p]
-            pull[p] = 0.0 if pinned else -found[p]
-            for q in range(p + 1):
-                reduced[p, q] = curvature[p, q] if p == q or pull[p] * pull[q] != 0 else 0.0
-        if invert(reduced, root) == np.inf:
+        step = _newton_step(curvature, gradient, point, bounds)
+        gain = -dot(step, gradient) / 2
+        if not gain > _TOLERANCE or failures == _MAX_HALVINGS:
             break
-        step, gain, scale = _times(reduced, pull), 0.0, 1.0
+        scale, trial = 3.0**-failures, point.copy()
         for p in range(count):
-            gain += step[p] * pull[p] / 2
-            scale = min(scale, _LONGEST_STEP / abs(step[p]))
-        if gain < _TOLERANCE:
-            break
-        lower = np.inf
-        for _ in range(_MAX_HALVINGS):
-            for p in range(count):
-                trial[p] = min(max(point[p] + scale * step[p], low[p]), high[p])
-            lower = _cost(trial, nodes, data, noise, work, tried)
-            if lower < cost:
-                break
-            scale /= 3
-        if not lower < cost:
-            break
+            scale = min(scale, 3.0**-failures * _LONGEST_STEP / abs(step[p]))
         for p in range(count):
-            step[p], pull[p], point[p] = trial[p] - point[p], tried[p] - found[p], trial[p]
-        _update(curvature, step, pull)
-        cost, found, tried = lower, tried, found
-    return cost, found[count:], gain < _ROUGH_TOLERANCE
+            trial[p] = min(max(point[p] + scale * step[p], bounds[0, p]), bounds[1, p])
+        moved = _slopes(trial, nodes, whiten)
+        lower, steeper, left, _ = _cost(moved, data)
+        failures = 0 if lower < cost else failures + 1
+        if not failures:
+            _update(curvature, trial - point, steeper - gradient)
+            point, slopes, cost, gradient, residuals = trial, moved, lower, steeper, left
+    return cost, point, residuals, slopes, gain < _ROUGH_TOLERANCE
 
 
-@kernel
+@subroutine
+def _newton_step(
+    curvature: FloatArray, gradient: FloatArray, point: FloatArray, bounds: FloatArray
+) -> FloatArray:
+    """A parameter that is pressed against a bound stays there."""
+    system = np.empty((len(point), len(point) + 1))
+    for p in range(len(point)):
+        pinned = point[p] <= bounds[0, p] if gradient[p] > 0 else point[p] >= bounds[1, p]
+        system[p, -1] = 0.0 if pinned else -gradient[p]
+        for q in range(p + 1):
+            system[q, p] = curvature[q, p] if p == q or (system[p, -1] and system[q, -1]) else 0.0
+    decompose(system)
+    return solution(system)
+
+
+@subroutine
 def _update(curvature: FloatArray, step: FloatArray, change: FloatArray) -> None:
     """BFGS with Powell's damping, which keeps the curvature positive."""
-    foreseen, planned, seen = _times(curvature, step), 0.0, 0.0
-    for p in range(len(step)):
-        planned += step[p] * foreseen[p]
-        seen += step[p] * change[p]
+    foreseen = curvature @ step
+    planned, seen = dot(step, foreseen), dot(step, change)
     share = 1.0 if seen > planned / 5 else 0.8 * planned / (planned - seen)
-    seen = share * seen + (1 - share) * planned
-    for p in range(len(step)):
-        change[p] = share * change[p] + (1 - share) * foreseen[p]
-        for q in range(p + 1):
-            curvature[p, q] += change[p] * change[q] / seen - foreseen[p] * foreseen[q] / planned
-            curvature[q, p] = curvature[p, q]
+    change, seen = share * change + (1 - share) * foreseen, share * seen + (1 - share) * planned
+    for p, q in np.ndindex(len(step), len(step)):
+        curvature[p, q] += change[p] * change[q] / seen - foreseen[p] * foreseen[q] / planned
 
 
 @kernel
 def maximise(
-    nodes: FloatArray,
-    spread: FloatArray,
+    nodes: Nodes,
     precisions: FloatArray,
     targets: FloatArray,
     starts: FloatArray,
     tried: BoolArray,
-    low: FloatArray,
-    high: FloatArray,
-) -> tuple[FloatArray, FloatArray, FloatArray, BoolArray]:
+    bounds: FloatArray,
+) -> tuple[FloatArray, FloatArray, BoolArray]:
     """The best climb from each toy's `starts` (toys, starts, parameters) that are `tried`.
 
-    Gives the parameters, the weights K⁻¹ × data, the posterior mean at the nodes, and convergence.
+    Gives the parameters, the coefficients (2, toys, nodes) of the posterior mean and of the signal
+    kernel's part of it, and convergence.
     """
-    toys, count, size = len(targets), len(low), len(nodes)
-    points, weights = np.zeros((toys, count)), np.zeros((toys, size))
-    means, converged = np.zeros((toys, size)), np.zeros(toys, np.bool_)
+    toys, count, size = len(targets), bounds.shape[1], len(nodes.offsets)
+    points, means = np.zeros((toys, count)), np.zeros((2, toys, size))
+    converged = np.zeros(toys, np.bool_)
     for toy in range(toys):
-        data, noise = compress(spread, precisions[toy], targets[toy])
-        best = np.inf
-        for start in range(starts.shape[1]):
-            if not tried[toy, start]:
-                continue
-            point = starts[toy, start].copy()
-            cost, found, ended = _climb(point, low, high, nodes, data, noise)
+        root, best = whitened(nodes.functions, precisions[toy], targets[toy]), np.inf
+        whiten, data = root[:, :size].copy() @ nodes.axes, root[:, size].copy()
+        for start in np.flatnonzero(tried[toy]):
+            cost, point, left, slopes, ended = _climb(
+                starts[toy, start], bounds, nodes, whiten, data
+            )
             if cost <= best:
-                best, converged[toy], misfit = cost, ended, _times(noise, found)
+                best, converged[toy] = cost, ended
                 for p in range(count):
                     points[toy, p] = point[p]
-                for i in range(size):
-                    weights[toy, i], means[toy, i] = found[i], data[i] - misfit[i]
-    return points, weights, means, converged
+                for part in range(1 + (count > 2)):
+                    for i in range(size):
+                        root[i, size] = dot(slopes[2, i], left) if part else data[i] - left[i]
+                    for i, value in enumerate(solution(root)):
+                        means[part, toy, i] = value
+    return points, means, converged

@@ -169,8 +169,8 @@ def _basis(regression: LogRegression, point: FloatArray, spectrum: Spectrum) -> 
 
     As in the default model, a looser kernel beside a signal leaves less spurious signal.
     """
-    point = np.clip(point, regression.low, regression.high) + np.log([_UNDERSMOOTHING, 1])
-    factor = rbf_factor(regression.positions, point, 0.01 / spectrum.counts().sum())
+    point = np.clip(point, *regression.bounds) + np.log([_UNDERSMOOTHING, 1])
+    factor = rbf_factor(regression.offsets, point, 0.01 / spectrum.counts().sum())
     return Basis(np.zeros(len(factor)), factor, np.ones(factor.shape[1]))
 
 
@@ -216,7 +216,7 @@ def _flags(spectrum: Spectrum, regression: LogRegression, point: FloatArray) -> 
     flags = [
         f"{name} ended on its bound, {np.exp(value):g}"
         for name, value, low, high in zip(
-            ("the amplitude c", "the length"), point, regression.low, regression.high, strict=True
+            ("the amplitude c", "the length"), point, *regression.bounds, strict=True
         )
         if low < high and min(value - low, high - value) < 1e-6
     ]

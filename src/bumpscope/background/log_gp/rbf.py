@@ -1,44 +1,39 @@
-"""The RBF kernel, as a matrix and as a factor."""
+"""The RBF kernel as a factor, which keeps twice as many digits as its matrix."""
 
 import math
 
 import numpy as np
-from scipy.special import gammaln
 
 from bumpscope.arrays import FloatArray
-
-
-def rbf(
-    rows: FloatArray,
-    columns: FloatArray,
-    log_amplitude: FloatArray | float,
-    log_length: FloatArray | float,
-) -> FloatArray:
-    """c × RBF(ℓ), (..., rows, columns), for each of the parameters' values."""
-    rate = np.exp(-2 * np.asarray(log_length))[..., None, None] / 2
-    squares = (rows[:, None] - columns) ** 2
-    return np.exp(np.asarray(log_amplitude)[..., None, None] - rate * squares)
+from bumpscope.compiled import kernel
 
 
 def rbf_factor(positions: FloatArray, point: FloatArray, floor: float) -> FloatArray:
     """F, (positions, rank), with F Fᵀ = c × RBF(ℓ) but for variances below `floor`."""
     terms, half = series_terms(positions, point[1]), np.ptp(positions) / 2
     # The leading combinations of the series are found on a few points.
-    sample = series_factor(np.linspace(-half, half, 2 * terms), point[1], terms)
-    _, sizes, axes = np.linalg.svd(sample * math.exp(point[0] / 2), full_matrices=False)
-    kept = axes[: max(np.count_nonzero(sizes**2 > floor), 1)] * math.exp(point[0] / 2)
-    return series_factor(positions - positions[0] - half, point[1], terms) @ kept.T
+    sample = series_factor(np.linspace(-half, half, 2 * terms), point[0], point[1], terms)
+    axes, sizes, _ = np.linalg.svd(sample, full_matrices=False)
+    kept = axes[:, : max(np.count_nonzero(sizes**2 > floor), 1)]
+    return series_factor(positions - positions[0] - half, point[0], point[1], terms).T @ kept
 
 
-def series_factor(offsets: FloatArray, log_length: FloatArray | float, terms: int) -> FloatArray:
-    """F, (..., offsets, terms), with F Fᵀ = RBF(ℓ), from the power series of exp(x x' / ℓ²).
+@kernel
+def series_factor(
+    offsets: FloatArray, log_amplitude: float, log_length: float, terms: int
+) -> FloatArray:
+    """F, (terms, offsets), with Fᵀ F = c × RBF(ℓ), from the power series of exp(x x' / ℓ²).
 
     `offsets` are x, from the middle of the range.
     """
-    lengths, powers = np.exp(log_length), np.arange(terms)
-    x = offsets[:, None] / np.reshape(lengths, (*np.shape(lengths), 1, 1))
-    sizes = np.exp(powers * np.log(np.abs(x) + 1e-300) - (x**2 + gammaln(powers + 1)) / 2)
-    return np.where((x < 0) & (powers % 2 == 1), -sizes, sizes)
+    factor, rate = np.empty((terms, len(offsets))), math.exp(-log_length)
+    for place in range(len(offsets)):
+        factor[0, place] = math.exp((log_amplitude - (offsets[place] * rate) ** 2) / 2)
+    for power in range(1, terms):
+        for place in range(len(offsets)):
+            ratio = offsets[place] * rate / math.sqrt(power)
+            factor[power, place] = factor[power - 1, place] * ratio
+    return factor
 
 
 def series_terms(positions: FloatArray, log_length: float) -> int:

@@ -9,8 +9,8 @@ import numpy as np
 
 from bumpscope.arrays import CACHE_ELEMENTS, BoolArray, FloatArray, batches
 from bumpscope.background.log_gp.evidence import maximise
-from bumpscope.background.log_gp.rbf import rbf, rbf_factor
-from bumpscope.background.log_gp.regression import Bounds, LogRegression, Nodes
+from bumpscope.background.log_gp.rbf import rbf_factor
+from bumpscope.background.log_gp.regression import Bounds, LogRegression
 from bumpscope.errors import InputError
 from bumpscope.spectrum import Spectrum
 
@@ -49,8 +49,8 @@ class SignalKernel:
             raise InputError(f"width is sigma / mass, above 0 and at most 0.5; got {width}")
         self.lengths = lengths
         self._regression = regression = LogRegression(spectrum, spectrum.usable, factors, lengths)
-        positions, centre = regression.positions[regression.used], math.log(mass)
-        near = np.exp(-(((positions - centre) / width) ** 2))
+        offsets, centre = regression.offsets, math.log(mass) - regression.middle
+        near = np.exp(-(((offsets - centre) / width) ** 2)) * regression.used
         if near.max() < 0.1:
             raise InputError(
                 f"no bin centre outside the blinded and vetoed ranges is near the mass {mass:g}"
@@ -61,9 +61,8 @@ class SignalKernel:
             centre + np.array([-_SHIFT, _SHIFT]) * width,
             np.log(_WIDTHS) + math.log(width),
         ]
-        self.low, self.high = np.hstack([[regression.low, regression.high], np.transpose(bounds)])
-        functions = np.hstack([regression.polynomials(), self._shapes(positions)])
-        self.nodes = Nodes.spanning(positions, functions)
+        self.bounds = np.ascontiguousarray(np.hstack([regression.bounds, np.transpose(bounds)]))
+        self.nodes = regression.nodes_with(self._shapes(offsets))
         # A climb cannot leave A = 0, so it starts well above the noise.
         amplitude = np.clip(math.log(30 / (regression.precisions @ near)), *bounds[0])
         self._starts = np.array(
@@ -76,35 +75,30 @@ class SignalKernel:
         return KernelSplit(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _split(self, values: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, BoolArray]:
-        regression, nodes = self._regression, self.nodes
+        regression = self._regression
         targets, precisions = regression.transform(values)
         starts = np.empty((len(values), len(self._starts), 6))
         starts[..., :2], starts[..., 2:] = regression.solve(values).points[:, None], self._starts
         tried = np.ones(starts.shape[:2], bool)
-        points, weights, means, converged = maximise(
-            nodes.positions, nodes.spread, precisions, targets, starts, tried, self.low, self.high
+        points, means, converged = maximise(
+            self.nodes, precisions, targets, starts, tried, self.bounds
         )
-        envelope = _envelope(nodes.positions, points[:, 4:5], points[:, 5:])
-        kernel = rbf(nodes.positions, nodes.positions, points[:, 2], points[:, 3])
-        bump = envelope * np.vecdot(kernel, (envelope * weights)[:, None])
-        logs = regression.everywhere(nodes, points, weights, means - bump)
-        background, signal = np.exp(np.clip(logs, -200, 200)), np.zeros(values.shape)
-        signal[:, regression.used] = np.expm1(bump @ nodes.spread)
-        return background, signal * background, points, converged
+        logs, bump = means @ self.nodes.functions
+        background = np.exp(np.clip(logs - bump, -200, 200))
+        points[:, 4] += regression.middle
+        return background, np.expm1(bump * regression.used) * background, points, converged
 
     def _shapes(self, positions: FloatArray) -> FloatArray:
         """Orthonormal functions that span the signal kernel anywhere within its bounds."""
-        centres, widths = np.linspace(self.low[4], self.high[4], 3), (self.low[5], self.high[5])
-        inside = np.abs(positions - centres[1]) < 8 * math.exp(widths[1])
-        factor = rbf_factor(positions[inside], np.array([0, self.low[3]]), 1e-8)
-        envelopes = [_envelope(positions[inside], m, t) for m in centres for t in widths]
+        centres, widths = np.linspace(*self.bounds[:, 4], 3), np.exp(self.bounds[:, 5])
+        inside = np.abs(positions - centres[1]) < 8 * widths[1]
+        factor = rbf_factor(positions[inside], np.array([0, self.bounds[0, 3]]), 1e-8)
+        envelopes = [
+            np.exp(-(((positions[inside] - m) / t) ** 2) / 2) for m in centres for t in widths
+        ]
         stacked = np.hstack([envelope[:, None] * factor for envelope in envelopes])
         axes, sizes, _ = np.linalg.svd(stacked, full_matrices=False)
         kept = sizes > 1e-3 * sizes[0]
         shapes = np.zeros((len(positions), np.count_nonzero(kept)))
         shapes[inside] = axes[:, kept]
         return shapes
-
-
-def _envelope(positions: FloatArray, centre: FloatArray, log_width: FloatArray) -> FloatArray:
-    return np.exp(-(((positions - centre) / np.exp(log_width)) ** 2) / 2)
