@@ -248,7 +248,7 @@ class Spectrum:
             raise InputError(
                 f"the {name} in {self.describe_bin(np.argmax(bad))} is negative "
                 f"({contents[bad][0]:g}); give the events with no background subtracted, and a "
-                "control sample as `template=`, or sums of weights with errors that allow this"
+                "control sample as `control=`, or sums of weights with errors that allow this"
             )
 
 
@@ -293,7 +293,7 @@ def checked(spectrum: Spectrum) -> Spectrum:
     if negative > max(_MOST_NEGATIVE * np.count_nonzero(spectrum.sums), 1):
         raise InputError(
             f"{negative} of the {len(spectrum)} bins are negative, as where a background is "
-            "subtracted; give the events as observed, with a control sample as `template=`, or use "
+            "subtracted; give the events as observed, with a control sample as `control=`, or use "
             "wider bins or a narrower range"
         )
     if negative:

@@ -16,6 +16,7 @@ from bumpscope.likelihood.basis import Basis
 from bumpscope.spectrum import Spectrum
 
 if TYPE_CHECKING:
+    from bumpscope.background.control import Control
     from bumpscope.background.model import Background
 
 
@@ -26,10 +27,9 @@ class Continuum:
     `truth` is the mean of its toys, and `weights` are the data's variance over their mean. Only
     `used` bins are in a likelihood, and `masked` ones only in a fit with a signal.
 
-    Toys carry any `variances` of `truth`, and then take the factor `predictive` on it. A template's
-    noise has made it rougher than its smooth form by the factor `texture`. Toys may pick another of
-    its `forms`, such as the orders of a function, of which number 0 is the data's.
-    The likelihood sees the data times `scale`, which is 1 without a control region.
+    Toys carry any `variances` of `truth`, and then take the factor `predictive` on it. They may
+    pick another of its `forms`, such as the orders of a function, of which number 0 is the data's.
+    With a `control` region, all but `fit` refer to the data times `scale`.
     """
 
     fit: Fit
@@ -41,8 +41,7 @@ class Continuum:
     masked: BoolArray
     variances: FloatArray
     predictive: FloatArray
-    texture: FloatArray
-    scale: FloatArray
+    control: Control | None = None
     is_free: bool = False
     forms: int = 1
 
@@ -57,10 +56,17 @@ class Continuum:
             "masked": ones == 0,
             "variances": 0 * ones,
             "predictive": ones,
-            "texture": ones,
-            "scale": ones,
         }
         return cls(fit, form, basis, **usual | others)
+
+    @property
+    def scale(self) -> FloatArray:
+        return (1 + self.control.rho) / self.kept if self.control else self.kept
+
+    @property
+    def kept(self) -> FloatArray:
+        """The share of a signal that its leakage into a control region does not cancel."""
+        return self.control.kept if self.control else np.ones(len(self.truth))
 
     def held(self) -> Continuum:
         """In the data's form alone, which toys refit by the likelihood."""

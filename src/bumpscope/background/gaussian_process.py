@@ -13,26 +13,30 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.continuum import check_fittable
+from bumpscope.background.control import LEAST_KEPT, Control, Region, region_of, summed
+from bumpscope.background.fit import Fit
 from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.catalogue import Kinds, feature_catalogue, peak_catalogue
 from bumpscope.background.gp.components import USUAL_DRIFT, Components, Kind, joined
 from bumpscope.background.gp.continuum import Modes, ProcessContinuum
 from bumpscope.background.gp.description import describe_model, fitted_peaks
 from bumpscope.background.gp.known import Feature, core_of, first_guess, given_peaks, slid
+from bumpscope.background.gp.prior import UNSHARED
 from bumpscope.background.gp.prominence import prominent_peaks
 from bumpscope.background.gp.selection import MAX_COMPONENTS, Selection
 from bumpscope.background.gp.tuning import tune
 from bumpscope.background.model import Background, Model
 from bumpscope.background.peaks import SIGNIFICANT_Z, resolved
 from bumpscope.background.quadrature import Quadrature
-from bumpscope.background.template import StartingShape, starting_shape
 from bumpscope.data.masks import Mask, masked_bins, windows
 from bumpscope.data.support import dead_bins
 from bumpscope.errors import InputError, check_choice
+from bumpscope.inputs import Binned, ByChannel
 from bumpscope.kernels import Kernel, default_kernel
 from bumpscope.kernels.base import Composite
 from bumpscope.progress import progress_bar
 from bumpscope.signals import Signal
+from bumpscope.signals.by_mass import as_by_mass, value_at
 from bumpscope.spectrum import Spectrum
 from bumpscope.toys.blocks import one_blas_thread
 
@@ -67,18 +71,28 @@ class GaussianProcess(Background):
     sensitivity for much less spurious signal. `mask` is a (low, high) window, or a list of them,
     that tuning and the background-only fit leave out.
 
-    A `template` from simulation or a control region multiplies the density, which then only
-    corrects it. It is a histogram with the data's bins or finer ones, whose statistical errors
-    count, an array of exact events per bin, or a list of those to be summed. With `held`, the
-    model has those features and no others; `tune` puts those there that it finds.
+    A `control` region, such as the events that fail a tagger, is fitted together with the data,
+    and the density is then their ratio. It is a histogram with the data's bins or finer ones, or a
+    dict of those by channel. `leakage` is the number of signal events in it for each one in the
+    data, or a function of the mass. A `template` from simulation takes the same place. It may also
+    be an array of exact events per bin, or a list of histograms to be summed.
+
+    With `held`, the model has those features and no others; `tune` puts those there that it finds.
+
+    >>> import bumpscope as bs
+    >>> background = bs.GaussianProcess(control=bs.demo_spectrum(signal_events=0, rng=1))
+    >>> round(bs.search(bs.demo_spectrum(), 0.04, background=background, toys=100, rng=0).mass, -2)
+    900.0
     """
 
     kernel: Kernel | None = None
     mask: Mask = None
     undersmoothing: float = 100.0
     features: str | None = None
-    template: Any = field(default=None, hash=False, repr=False)
+    template: Binned | Sequence[Binned] | None = field(default=None, hash=False, repr=False)
     held: tuple[Feature, ...] | None = None
+    control: ByChannel[Binned] | None = field(default=None, hash=False, repr=False)
+    leakage: float | str | Callable[[float], float] = 0.0
 
     def __post_init__(self) -> None:
         if not isinstance(self.kernel, Kernel | None):
@@ -91,11 +105,32 @@ class GaussianProcess(Background):
         if self.features is not None:
             check_choice("features", self.features, _FEATURES)
         windows(self.mask)
-        if isinstance(self.template, Mapping | str | PathLike):
+        if isinstance(self.template, Mapping) or isinstance(self.sample, str | PathLike):
             raise InputError(
-                "a template is a histogram, or a list of them to sum: use read_spectrum for a "
-                "file, and give each channel its own GaussianProcess"
+                "a template or a control region is a histogram, or a list of them to sum: use "
+                "read_spectrum for a file, and give each channel's template its own GaussianProcess"
             )
+        if self.control is not None and self.template is not None:
+            raise InputError("give a control region or a template, not both")
+        if self.leakage and self.control is None:
+            raise InputError("leakage is the signal in a control region, so give control as well")
+
+    @property
+    def sample(self) -> Any:
+        """The control region or the template, if it has one."""
+        return self.template if self.control is None else self.control
+
+    def sample_for(self, data: Spectrum) -> Spectrum:
+        """`sample` in the bins of these data."""
+        return summed(self.sample, data, self.control is not None)
+
+    def leakage_in(self, data: Spectrum) -> FloatArray:
+        """For each bin."""
+        given = as_by_mass(self.leakage, "leakage")
+        each = np.array([value_at(given, mass) for mass in data.centres.tolist()], float)
+        if len(bad := each[~((each >= 0) & (each < np.inf))]):
+            raise InputError(f"leakage must be a number from 0 up; got {bad[0]:g}")
+        return each
 
     @one_blas_thread()  # The matrices are too small to gain from more.
     def prepare(
@@ -109,36 +144,35 @@ class GaussianProcess(Background):
         low, high = spectrum.edges[[first, last + 1]].tolist()
         shift = max(4 * float(spectrum.widths[first]) - low, 0.0)
         quadrature = Quadrature.of(spectrum.edges, low, high, shift)
-        shape = StartingShape(spectrum.widths, np.ones(len(used)), np.zeros(len(used)))
-        grain = noise = shape.dispersions
-        if self.template is not None:
-            shape = starting_shape(self.template, spectrum, smoothed)
-            grain, noise = shape.noise(spectrum, used)
+        region = Region.exact(spectrum.widths)
+        if self.sample is not None:
+            sample, leakage = self.sample_for(spectrum), self.leakage_in(spectrum)
+            region = region_of(sample, spectrum, leakage, _smoothed)
         declared, notes = _within(known, spectrum, quadrature)
         signed = [each for each in signed if core_of(each, spectrum.edges)[0] + shift > 0]
         tables, known_peaks, dips = given_peaks(quadrature, declared, signed)
-        values, exposure = (
-            (spectrum.values() - grain).clip(0) * used,
-            shape.smooth / spectrum.widths,
+        values, exposure = spectrum.values() * used, region.events / spectrum.widths
+        bins = Bins(
+            quadrature, values, spectrum.weights, used, exposure, region.dispersions, tables
         )
-        bins = Bins(quadrature, values, spectrum.weights + noise, used, exposure, tables)
+        bins = bins if self.control is None else replace(bins, rarity=UNSHARED)
         with progress_bar(0, "fits") as bar:
             select = partial(self._selection, known_peaks, dips, bar.update)
             tuning = tune(bins, select, self.undersmoothing)
-        modes = Modes(tuning, live, self.undersmoothing, shape.texture)
+        modes = Modes(tuning, live, self.undersmoothing)
         peaks, basis = resolved(fitted_peaks(modes)), modes.under_prior()
         held = [peak for peak in peaks if peak.number is not None or peak.z >= SIGNIFICANT_Z]
         fit = describe_model(self.describe(), spectrum, modes, basis, held)
-        fit = replace(fit, flags=(*fit.flags, *notes, *shape.notes), is_process=True)
-        variances = fit.expected**2 * shape.dispersions
-        if self.template is not None:
-            fit = replace(fit, template=shape.smooth * shape.texture, template_variances=variances)
+        fit = replace(fit, flags=(*fit.flags, *notes, *region.notes), is_process=True)
+        variances = fit.expected**2 * region.dispersions
+        if self.sample is not None:
+            fit = replace(fit, template=region.events, template_variances=variances)
         kernel, features = tuning.form()
-        form = GaussianProcess(
-            Composite(tuple((term,) for term in kernel)),
-            undersmoothing=self.undersmoothing,
+        form = replace(
+            self,
+            kernel=Composite(tuple((term,) for term in kernel)),
+            mask=None,
             features=self._allowed,
-            template=self.template,
             held=tuple(Feature.of(each, quadrature) for each in features),
         )
         continuum = ProcessContinuum.of(
@@ -149,15 +183,18 @@ class GaussianProcess(Background):
             used=spectrum.usable & live,
             masked=masked,
             variances=variances * tuning.scatter,
-            texture=shape.texture,
             modes=modes,
         )
-        return Model((continuum,), peaks, (tuple(known),))
+        model = Model((continuum,), peaks, (tuple(known),))
+        if not region.dispersions.any():
+            return model
+        return _with_control(model, region, tuning.final.point.factors)
 
     def describe(self) -> str:
         changes = {
             f"kernel {self.kernel}": self.kernel,
             "on a template": self.template is not None,
+            "with a control region": self.control is not None,
             f"features: {self.features}": self.features,
             **{f"masked {low:g} to {high:g}": True for low, high in windows(self.mask)},
             f"undersmoothing {self.undersmoothing:g}": self.undersmoothing
@@ -175,7 +212,10 @@ class GaussianProcess(Background):
     ) -> tuple[Selection, Components]:
         """On these bins, and the parts that it starts from."""
         kinds, most, least_drift = _FEATURES[self._allowed]
-        kernel = self.kernel or default_kernel(bins.span, 3 * bins.quadrature.span / len(bins))
+        # A spectrum falls by many factors of e, but its ratio to a control region by about one.
+        size = {} if self.control is None else {"amplitude": 1}
+        shortest = 3 * bins.quadrature.span / len(bins)
+        kernel = self.kernel or default_kernel(bins.span, shortest, **size)
         selection = Selection(
             bins,
             bins.counts,
@@ -221,9 +261,30 @@ def _within(
     return seen, notes
 
 
-def smoothed(template: Spectrum) -> FloatArray:
+def _with_control(plain: Model, region: Region, factors: FloatArray) -> Model:
+    (continuum,), none = plain.continua, 0 * factors
+    found, known = (sum((p.expected for p in each), none) for each in (plain.peaks, plain.known))
+    control = Control(region, continuum, factors, found, known)
+    if (lost := continuum.used & (control.kept == LEAST_KEPT)).any():
+        note = (
+            f"in {lost.sum()} bins the control region is nearly as rich in signal as the data are, "
+            "so no signal is tested there"
+        )
+        if lost.sum() > continuum.used.sum() - MIN_BINS:
+            raise InputError(f"{note}; check the leakage")
+        fit = replace(continuum.fit, flags=(*continuum.fit.flags, note))
+        control = replace(control, plain=replace(continuum, fit=fit))
+    profiled = control.continuum(control.plain)
+    return replace(plain, continua=(profiled,), all_peaks=control.peaks(plain.all_peaks))
+
+
+def _smoothed(sample: Spectrum) -> Fit:
     try:
-        fit = GaussianProcess().fit(template)
+        return GaussianProcess().fit(sample)
     except InputError as error:
-        raise InputError(f"the background's template is unusable: {error}") from error
+        raise InputError(f"the control region or template is unusable: {error}") from error
+
+
+def smoothed(template: Spectrum) -> FloatArray:
+    fit = _smoothed(template)
     return fit.expected + sum(peak.effect for peak in fit.peaks)

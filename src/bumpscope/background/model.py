@@ -17,6 +17,7 @@ from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, IntArray, b
 from bumpscope.background.continuum import Continuum
 from bumpscope.background.fit import Fit
 from bumpscope.background.peaks import SAME, SIGNIFICANT_Z, FittedPeak, correlations, with_peaks
+from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.result import Drawing, Result
@@ -155,8 +156,19 @@ class Model(Background, Result):
 
     def in_events(self, background: FloatArray, signal: FloatArray | float = 0.0) -> FloatArray:
         """A background that was fitted to `values` beside this signal, in the data's own events."""
-        scale = self.each_bin("scale")
-        return np.where(scale == 1, background, ((background + signal) / scale - signal).clip(0))
+        kept = self.each_bin("kept")
+        padding = np.hstack(
+            [c.control.padding if c.control else 0 * c.truth for c in self.continua]
+        )
+        return np.maximum(kept * background - padding - (1 - kept) * signal, background.clip(max=0))
+
+    def plain(self) -> Model:
+        """In the data's own events: any control region only predicts them, with its noise."""
+        if not any(each.control for each in self.continua):
+            return self
+        continua = tuple(each.control.plain if each.control else each for each in self.continua)
+        peaks = tuple(peak.scaled(self.each_bin("kept")) for peak in self.all_peaks)
+        return replace(self, continua=continua, all_peaks=peaks)
 
     @cached_property
     def truth(self) -> FloatArray:
@@ -275,7 +287,9 @@ class Model(Background, Result):
 
 def comparable(models: Sequence[Model]) -> list[Model]:
     """Models of the same data, with the same `values`."""
-    return list(models)
+    if len(models) > 1 and any(model.each_bin("kept").min() < 1 for model in models):
+        raise InputError("a control region with leakage cannot be one of an Envelope's models")
+    return [model.plain() for model in models] if len(models) > 1 else list(models)
 
 
 def _basis(channel: Model, form: int) -> Basis:

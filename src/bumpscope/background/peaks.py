@@ -111,6 +111,10 @@ class FittedPeak(Peak):
         """With empty bins for the other channels."""
         return self._mapped(lambda each: np.pad(each, [(before, after), (0, 0)][: each.ndim]))
 
+    def scaled(self, factors: FloatArray) -> FittedPeak:
+        """With its events multiplied in each bin."""
+        return replace(self._mapped(lambda each: (each.T * factors).T), core=self.core)
+
     def within(self, bins: slice) -> FittedPeak:
         return self._mapped(lambda each: each[bins])
 

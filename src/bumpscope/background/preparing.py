@@ -13,7 +13,7 @@ from bumpscope.background.fixed import as_background
 from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.background.goodness import goodness_of, pearson_chi2
 from bumpscope.background.model import Background, Model
-from bumpscope.data.channels import Spectra, by_channel, named, naming
+from bumpscope.data.channels import Spectra, by_category, by_channel, named, naming
 from bumpscope.errors import InputError
 from bumpscope.signals import Signal
 from bumpscope.signals.signal import Shapes
@@ -53,6 +53,14 @@ def backgrounds_by_channel(histograms: Any, background: Any) -> list[tuple[str, 
         are_named = "channel 1" not in (*background.names, *named(histograms))
         pairs = zip(background.names, background.channels, strict=True)
         background = dict(pairs) if are_named else list(background.channels)
+    if isinstance(background, GaussianProcess) and background.control is not None:
+        if isinstance(controls := by_category(background.control), Mapping):
+            background = {name: replace(background, control=c) for name, c in controls.items()}
+        elif len(named(histograms)) > 1:
+            raise InputError(
+                "each channel needs its own control region, since a shared one would count several "
+                "times; give a dict of them, or a GaussianProcess for each channel"
+            )
     return by_channel(histograms, background, "background")
 
 

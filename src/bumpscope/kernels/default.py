@@ -10,19 +10,21 @@ SMOOTH_LENGTH = 0.5
 _LONGEST = 1.8
 
 
-def default_kernel(span: float, shortest: float) -> Kernel:
-    """A quadratic trend, and an RBF no shorter than `shortest`.
+def default_kernel(span: float, shortest: float, amplitude: float = 8) -> Kernel:
+    """A quadratic trend, and an RBF no shorter than `shortest`, of at most this `amplitude`.
 
     >>> import bumpscope as bs
     >>> kernel = bs.kernels.default_kernel(span=2.0, shortest=0.2)
     >>> fit = bs.GaussianProcess(kernel=kernel).fit(bs.demo_spectrum(0).restrict(600, 1400))
     """
     lengths = [share for share in _LENGTHS if shortest <= share * span <= max(span, _LONGEST)]
-    return Trend(span) + one_of(*(_rbf(share, span) for share in lengths or [1]))
+    return Trend(span) + one_of(*(_rbf(share, span, amplitude) for share in lengths or [1]))
 
 
-def _rbf(share: float, span: float) -> Kernel:
+def _rbf(share: float, span: float, amplitude: float) -> Kernel:
     """Amplitudes are not tuned, or a short RBF would take just the size of a signal."""
     if share >= SMOOTH_LENGTH:
-        return RBF(share * span, 8 * min(share, 1))
-    return RBF(share * span, 8 * share * (share / SMOOTH_LENGTH) ** 2) + _rbf(SMOOTH_LENGTH, span)
+        return RBF(share * span, amplitude * min(share, 1))
+    return RBF(share * span, amplitude * share * (share / SMOOTH_LENGTH) ** 2) + _rbf(
+        SMOOTH_LENGTH, span, amplitude
+    )

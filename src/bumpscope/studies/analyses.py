@@ -90,10 +90,9 @@ def distance_from_flat(levels: FloatArray) -> FloatArray:
 
 
 def _reduced_chi2(tuned: Model, values: FloatArray, expected: FloatArray) -> FloatArray:
-    inverse = tuned.inverse_weights * ~tuned.masked
-    fitted = np.hstack([fitted_truth(channel).values() for channel in tuned.channels])
-    spent = pearson_chi2(tuned.values * inverse, fitted * inverse)[1] - sum(
-        f.ndf for f in tuned.fits
-    )
+    inverse, plain = tuned.inverse_weights * ~tuned.masked, tuned.plain()
+    fitted = np.hstack([fitted_truth(channel).values() for channel in plain.channels])
+    terms = pearson_chi2(*plain.inverse_weights * ~tuned.masked * [plain.values, fitted])[1]
+    spent = terms - sum(fit.ndf for fit in tuned.fits)
     each = map(pearson_chi2, values * inverse, expected * inverse)
     return np.array([chi2 / max(terms - spent, 1) for chi2, terms in each])

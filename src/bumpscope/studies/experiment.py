@@ -21,7 +21,6 @@ from bumpscope.background.preparing import (
     prepare_beside,
     prepare_channels,
 )
-from bumpscope.background.template import summed
 from bumpscope.data.channels import Spectra, naming
 from bumpscope.hypotheses.signal_input import share_notes
 from bumpscope.signals import Signal
@@ -29,7 +28,7 @@ from bumpscope.signals.signal import Shapes
 from bumpscope.spectrum import Spectrum
 from bumpscope.studies.batches import PILOT_TOYS, TOYS, Part, Records
 from bumpscope.studies.placement import Placement
-from bumpscope.studies.truth import form_of, in_form, like, template_of
+from bumpscope.studies.truth import form_of, in_form, sample_of
 from bumpscope.toys.source import ToySource
 
 #: The figures of toys, (toys, bins), under a model that was tuned on their truth. With None for the
@@ -45,9 +44,9 @@ FIT_ERRORS = (ArithmeticError, RuntimeError, ValueError)
 class Experiment:
     """Each channel's `truth` and model, beside the `known` resonances.
 
-    Arrays have the channels end to end. A template with errors is one draw of many, so here a model
-    holds its expectation, from which whole toys draw it anew. A batch shares one model, so its toys
-    take the template's noise themselves, as `variances`.
+    Arrays have the channels end to end. A control region or a template with errors is one draw of
+    many, so here a model holds its expectation, from which whole toys draw it anew. Its noise adds
+    `variances` to the truth.
     """
 
     truth: Spectra
@@ -88,7 +87,7 @@ class Experiment:
         said = self.truth[0].notes
         notes = [f"{name}: {n}" for name, each in others for n in each.notes if n not in said]
         if np.any(self.variances):
-            notes.append("the template fluctuates by its errors from toy to toy")
+            notes.append("the control region or template fluctuates by its errors from toy to toy")
         if len(self.truth) > 1:
             notes.append(f"all {len(self.truth)} channels are analysed, and plots show the first")
         return *notes, *share_notes(self.truth, shares)
@@ -99,15 +98,16 @@ class Experiment:
         return float(signal.entries * (under @ counting) / (under @ (counting + self.variances)))
 
     def adding(self, events: FloatArray) -> Experiment:
-        """With a signal in the truth. A dip empties a bin at most."""
-        return replace(self, truth=self._holding(np.maximum(self.expected + events, 0)))
+        """With a signal in the truth, and in any control region. A dip empties a bin at most."""
+        truth = self._holding(np.maximum(self.expected + events, 0))
+        return replace(self, truth=truth, models=list(map(_leaked, self.models, self.truth, truth)))
 
     def tuned(self) -> Model:
         """To the truth itself."""
         return self._tuned(self.truth, self.models)
 
     def toy(self, generator: Generator) -> Model:
-        """Tuned from scratch to new data, and on a new template."""
+        """Tuned from scratch to new data, and on a new control region or template."""
         (values,) = ToySource(self.expected, self.weights).draw(generator, 1)
         return self._tuned(self._holding(values), [_redrawn(m, generator) for m in self.models])
 
@@ -121,11 +121,12 @@ class Experiment:
         self, measure: Measure, sizes: Sizes, whole: bool, toys: int, generator: Generator, _: int
     ) -> Records:
         records = {name: np.full((toys, *shape), np.nan) for name, shape in sizes.items()}
-        source = ToySource(self.expected, self.weights, self.variances)
         for rows in np.split(np.arange(toys), toys if whole else 1):
             with suppress(*FIT_ERRORS):
                 tuned = self.toy(generator) if whole else self.tuned()
-                values = None if whole else source.draw(generator, toys)
+                values = (
+                    None if whole else ToySource(tuned.values, tuned.weights).draw(generator, toys)
+                )
                 if all(fit.converged for fit in tuned.fits):
                     for name, figures in measure(tuned, values, generator).items():
                         records[name][rows] = figures
@@ -145,10 +146,17 @@ def describe_models(tuned: Model) -> str:
 
 
 def _redrawn(model: Any, generator: Generator) -> Any:
-    if not (isinstance(mean := template_of(model), Spectrum) and mean.has_variances):
+    if not (isinstance(mean := sample_of(model), Spectrum) and mean.has_variances):
         return model
     (drawn,) = ToySource(mean.values(), mean.weights).draw(generator, 1)
     return _on_template(model, mean.with_values(drawn))
+
+
+def _leaked(model: Any, before: Spectrum, after: Spectrum) -> Any:
+    if not getattr(form := form_of(model), "leakage", 0):
+        return model
+    more = form.leakage_in(before) * (after.values() - before.values())
+    return _on_template(model, form.control.with_values((form.control.values() + more).clip(0)))
 
 
 def _on_expected_template(
@@ -159,21 +167,24 @@ def _on_expected_template(
     The template as given has noise of its own, which must not count on top of the toys'. So it is
     fitted as the truth times a smooth ratio, and keeps only what differs by less than noise would.
     """
-    given = template_of(model)
-    if given is None or not (sample := summed(given, truth)).has_variances:
+    if sample_of(model) is None or not (sample := form_of(model).sample_for(truth)).has_variances:
         return model, np.zeros(len(truth))
     shape = truth.values()
     if known or isinstance(model, Model):
-        tuned = prepare_beside(model, truth, known)
+        tuned = prepare_beside(model, truth, known).plain()
         shape = shape * tuned.fits[0].expected / tuned.truth.clip(1e-80)
-    unused = truth.vetoed | (shape == 0)
-    sample = Spectrum(truth.edges, sample.values(), sample.variances(), vetoed=unused)
+    gaps, unused = sample.blinded, truth.vetoed | (shape == 0)
+    sample = Spectrum(truth.edges, sample.values(), sample.variances(), vetoed=unused | gaps)
     fit = GaussianProcess(undersmoothing=1, template=shape).fit(sample)
     smooth = fit.expected + sum(peak.effect for peak in fit.peaks)
     kept = max(1 - fit.chi2_with_peaks / fit.ndf, 0)
-    sample = like(sample, smooth + kept * (sample.values() - smooth))
+    expected = np.where(sample.usable, smooth + kept * (sample.values() - smooth), smooth)
+    sample = Spectrum(truth.edges, expected, expected * sample.weights, blinded=gaps)
     return _on_template(model, sample), shape**2 / (sample.counts() + 1)
 
 
 def _on_template(model: Background, template: Spectrum) -> Background:
-    return in_form(model, replace(form_of(model), template=template))
+    form = form_of(model)
+    return in_form(
+        model, replace(form, **{"template" if form.control is None else "control": template})
+    )

@@ -96,8 +96,9 @@ class WindowFinder:
         """A caller that has refitted the toys already passes the `refits`."""
         hunter = self.hunter(tuned)
         if values is not None:
-            return self._found(hunter, hunter.bests(values, refits))
-        data = list(zip(hunter.scanners, tuned.channels, strict=True))
+            refits = None if refits is None else tuned.in_events(refits)
+            return self._found(hunter, hunter.bests(tuned.in_events(values), refits))
+        data = list(zip(hunter.scanners, tuned.plain().channels, strict=True))
         plain = self._found(hunter, [each.observe(own.values).best for each, own in data])
         robust = self._found(hunter, [each.observe_robustly(own.values) for each, own in data])
         return plain | {"statistic": np.minimum(plain["statistic"], robust["statistic"])}

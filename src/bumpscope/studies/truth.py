@@ -31,9 +31,9 @@ def as_truth(
 ) -> tuple[Spectra, list[Fit | None]]:
     """For each channel, a `Fit` or expected events as they are, and data smoothed first.
 
-    Also gives the fits that smoothed them, on `background`'s template, and beside the `known` peaks
-    and those that a frozen `background` declares.
-    With `smooth=None`, data are what has variances, blinded bins, or whole numbers that scatter.
+    Also gives the fits that smoothed them, on `background`'s template or control region, and beside
+    the `known` peaks and those that a frozen `background` declares. With `smooth=None`, data are
+    what has variances, blinded bins, or whole numbers that scatter.
     """
     inputs, spectra = backgrounds_by_channel(given, background), {}
     for name, histogram, _ in inputs:
@@ -70,8 +70,12 @@ def _truth(
         notes = [note for note in spectrum.notes if note != spectrum.doubt]
         return _changed(spectrum, notes=notes), None
     # Undersmoothing would leave more of the data's noise in the truth.
-    smoother = in_form(model, GaussianProcess(undersmoothing=1, template=template_of(model)))
-    tuned = prepare_beside(smoother, spectrum, known)
+    samples: dict[str, Any] = {
+        name: getattr(form_of(model), name, None) for name in ("template", "control")
+    }
+    tuned = prepare_beside(
+        in_form(model, GaussianProcess(undersmoothing=1, **samples)), spectrum, known
+    ).plain()
     notes = ["the truth is the input, smoothed by a Gaussian process", *tuned.fits[0].flags]
     if spectrum.blinded.any():
         notes.append("in the blinded range the truth is interpolated from the bins around it")
@@ -113,8 +117,9 @@ def form_of(background: Any) -> Any:
     return background.continua[0].form if isinstance(background, Model) else background
 
 
-def template_of(background: Any) -> Any:
-    return getattr(form_of(background), "template", None)
+def sample_of(background: Any) -> Any:
+    """Its control region or template, if it has one."""
+    return getattr(form_of(background), "sample", None)
 
 
 def in_form(background: Any, form: Background) -> Background:

@@ -35,7 +35,7 @@ from bumpscope.studies.experiment import Experiment, describe_models
 from bumpscope.studies.finders import PeakFinder, WindowFinder
 from bumpscope.studies.placement import Placement, checked_strengths, injected_among, placed
 from bumpscope.studies.plan import concluded, scans, yields
-from bumpscope.studies.truth import as_truth, fitted_truth, template_of, without_noise
+from bumpscope.studies.truth import as_truth, fitted_truth, sample_of, without_noise
 from bumpscope.studies.validation_result import GIVEN, Validation
 from bumpscope.toys.seeds import Seed, child_seed, seed_of
 
@@ -98,7 +98,7 @@ def validate(
     peaks = PeakFinder(as_hypotheses(truth, width, signal, shares, mass_range))
     shapes = placed(signals, truth, width, signal, shares, mass_range)
     experiments = [Experiment.of(truth, model, known) for model in models]
-    prepared = [each.tuned() for each in experiments]
+    prepared = [each.tuned().plain() for each in experiments]
     names = names or _distinct(list(map(describe_models, prepared)))
     whole = any(each.needs_whole_fits for each in experiments)
     usual = _TOYS_PER_SEARCH * WHOLE_TOYS if whole else TOYS // 2
@@ -120,7 +120,7 @@ def validate(
         for maker in (maker for maker in truths if maker != name):
             made, parameters, counts = truths[maker]
             if smoothed:
-                channels = replace(experiment, truth=made).tuned().channels
+                channels = replace(experiment, truth=made).tuned().plain().channels
                 made = truth.replaced(map(without_noise, channels, smoothings, parameters))
             on_it = replace(experiment, truth=made, signed=peaks.hypotheses.signed)
             placements = [Placement.of(each.signal, made, shares) for each in shapes]
@@ -187,7 +187,7 @@ def _models(background: Any, channels: list[str]) -> tuple[list[str], list[Any]]
 
 def _has_template(truth: Any, background: Any) -> bool:
     inputs = backgrounds_by_channel(truth, background)
-    return any(template_of(model) is not None for _, _, model in inputs)
+    return any(sample_of(model) is not None for _, _, model in inputs)
 
 
 def _distinct(names: list[str]) -> list[str]:

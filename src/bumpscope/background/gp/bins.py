@@ -30,6 +30,7 @@ class Counts(NamedTuple):
 
     entries: FloatArray
     inverse_weights: FloatArray
+    dispersions: FloatArray
     borders: FloatArray
     stretches: FloatArray
     positions: FloatArray
@@ -39,14 +40,15 @@ class Counts(NamedTuple):
     first: float
     last: float
     span: float
+    rarity: float
 
 
 @dataclass(frozen=True, eq=False)
 class Bins:
     """Each bin holds `weights` × Poisson counts. Only those that are `used` are fitted.
 
-    The fitted density is multiplied by `exposure`, which is a template's density or 1.
-    `tables` has the curves of the components.
+    The fitted density is multiplied by `exposure`, which is a control region's density or 1, and
+    whose squared relative errors are `dispersions`. `tables` has the curves of the components.
     """
 
     quadrature: Quadrature
@@ -54,7 +56,10 @@ class Bins:
     weights: FloatArray
     used: BoolArray
     exposure: FloatArray
+    dispersions: FloatArray
     tables: FloatArray
+    #: What a feature pays in log evidence, besides its usual penalty.
+    rarity: float = 0.0
 
     def __len__(self) -> int:
         return len(self.values)
@@ -73,6 +78,7 @@ class Bins:
         return Counts(
             self.entries,
             self.used / self.weights,
+            self.dispersions,
             self.borders,
             self.quadrature.stretch(self.edges),
             self.positions,
@@ -81,11 +87,17 @@ class Bins:
             np.zeros(len(self)),
             *self.filled,
             self.span,
+            self.rarity,
         )
 
     @cached_property
     def entries(self) -> FloatArray:
         return self.values / self.weights * self.used
+
+    @cached_property
+    def effective(self) -> FloatArray:
+        """The share of each bin's entries that a control region's noise leaves in effect."""
+        return 1 / (1 + self.entries * self.dispersions)
 
     @cached_property
     def sizes(self) -> FloatArray:
@@ -145,7 +157,7 @@ class Bins:
 
     def widened(self, scatter: FloatArray) -> Bins:
         """With each variance multiplied by `scatter`."""
-        return replace(self, weights=self.weights * scatter)
+        return replace(self, weights=self.weights * scatter, dispersions=self.dispersions * scatter)
 
     def grouped(self, starts: IntArray) -> Bins:
         if len(starts) == len(self):
@@ -156,7 +168,9 @@ class Bins:
         weights = np.add.reduceat(self.weights, starts) / np.diff(starts, append=len(self))
         values, sizes = (np.add.reduceat(each, starts) for each in (self.values, self.sizes))
         exposure = sizes / np.diff(quadrature.edges)
-        return Bins(quadrature, values, weights, self.used[starts], exposure, self.tables)
+        dispersions = np.add.reduceat(self.dispersions * self.sizes**2, starts) / sizes**2
+        rest = self.used[starts], exposure, dispersions, self.tables, self.rarity
+        return Bins(quadrature, values, weights, *rest)
 
     def group_starts(self) -> IntArray:
         """The first bin of each group. Groups are fine at the edges and about anything sharp."""
@@ -172,7 +186,9 @@ class Bins:
 
     def _sharp_edges(self, longest: int) -> IntArray:
         """Edges that resolve the places where a run of bins differs from both its neighbours."""
-        events, widths = (np.append(0, each.cumsum()) for each in (self.entries, self.sizes))
+        events, widths = (
+            np.append(0, np.cumsum(each * self.effective)) for each in (self.entries, self.sizes)
+        )
         found, strengths = [np.empty(0, np.int64)], [np.empty(0)]
         for size in (2**power for power in range(longest.bit_length())):
             held, wide = events[size:] - events[:-size], widths[size:] - widths[:-size] + 1e-100

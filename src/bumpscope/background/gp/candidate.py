@@ -58,8 +58,8 @@ class Candidate:
     @cached_property
     def per_event(self) -> FloatArray:
         """The same for events. Counts stand in for a far fit, and no bin is quite empty."""
-        root = self.point.whitening * self.point.expected
-        return root / ((root**2 + 0.2) * self.bins.weights)
+        root = self.point.whitening * self.point.expected / self.point.shrinking
+        return root * self.point.shrinking / ((root**2 + 0.2) * self.bins.weights)
 
     def log_density(self, *absorbed: int) -> FloatArray:
         """Of the background, once it has taken in the events of any peaks among these parts."""

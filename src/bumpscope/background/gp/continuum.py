@@ -34,18 +34,22 @@ _FAINT = 3.0
 class Modes:
     """The ways in which a tuned background may change, in the bins that are `live`.
 
-    Signals are tested on a smooth part that is looser by `undersmoothing`. A template's noise
-    multiplies the fitted background by `texture`.
+    Signals are tested on a smooth part that is looser by `undersmoothing`.
     """
 
     tuning: Tuning
     live: BoolArray
     undersmoothing: float
-    texture: FloatArray
 
     @property
     def expected(self) -> FloatArray:
-        return self.tuning.final.point.background * self.texture
+        return self.tuning.final.point.background / self.tuning.final.point.factors
+
+    @property
+    def inverse_weights(self) -> FloatArray:
+        """Of the data against `expected`, which has the noise of any control region."""
+        bins = self.tuning.final.bins
+        return bins.used / (bins.weights + self.expected * bins.dispersions)
 
     def under_prior(self) -> Basis:
         columns = continuum_columns(
@@ -89,17 +93,10 @@ class Modes:
         functions = np.einsum(
             "cpb,pb->bc", columns.reshape(-1, *shares.T.shape), shares.T * self.live
         )
-        root = np.sqrt(point.background / bins.weights + _FLOOR_ENTRIES)
+        root = np.sqrt(point.background / bins.weights + _FLOOR_ENTRIES) * point.shrinking
         sizes, axes = principal_axes(root[:, None] * functions)
         functions = functions @ axes[sizes**2 > least].T
         offset = np.where(self.live, offset + bins.level + np.log(bins.exposure), LOG_NOTHING)
-        if np.ptp(self.texture):
-            # Changes add smooth curves, as a signal does. If they carried the template's noise,
-            # every signal would gain from being smoother than they are.
-            heights = np.vecdot(shares, log_density)
-            fitted = np.linalg.lstsq(root[:, None] * functions, root * heights * self.live)[0]
-            offset += np.log(self.texture) + functions @ fitted * (1 - 1 / self.texture)
-            functions /= self.texture[:, None]
         return Basis(offset, functions, np.ones(functions.shape[1]))
 
 
@@ -112,6 +109,8 @@ class ProcessContinuum(Continuum):
         return Continuum.held, (self.held(),)
 
     def freed(self) -> Continuum:
+        if self.control:
+            return self.control.continuum(self.control.plain.freed())
         return replace(self, basis=self.modes.free(), is_free=True)
 
     def faint_features(self, signals: csr_array) -> FloatArray:

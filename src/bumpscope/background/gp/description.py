@@ -97,7 +97,7 @@ def describe_model(
 ) -> Fit:
     """The fit's `expected` and χ² are the background's alone, from its fit beside the peaks."""
     tuning, values = modes.tuning, spectrum.values()
-    inverse_weights, whole = tuning.final.bins.counts.inverse_weights, basis
+    inverse_weights, whole = modes.inverse_weights, basis
     if peaks:
         alone = Likelihood.fitted(basis, inverse_weights, modes.expected)
         whole = with_peaks(basis, alone.coefficients, peaks)

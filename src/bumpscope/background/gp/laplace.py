@@ -49,6 +49,8 @@ class Point(NamedTuple):
     the exponent, which is `log_density` at each point of the quadrature. `events` are each peak's.
     `whitening` turns events into standard deviations, in which `jacobian` has their slopes, and
     `left` the residuals that the next `step` would leave. `root` is that of the curvature.
+    A control region's means are profiled out. They have moved by `factors`, which `background`
+    includes, and `shrinking` is what their freedom leaves of the whitening.
 
     `cost` is -ln L with the coefficients' prior, of which the step would `gain` some. `evidence` is
     the logarithm of the evidence times the parts' prior, of which `penalties` has each one's share.
@@ -61,6 +63,8 @@ class Point(NamedTuple):
     background: FloatArray
     events: FloatArray
     expected: FloatArray
+    factors: FloatArray
+    shrinking: FloatArray
     whitening: FloatArray
     jacobian: FloatArray
     left: FloatArray
@@ -178,16 +182,17 @@ def _point(
         own = jacobian[starts[index] : starts[index + 1]]
         peak_events(parts[index], bins.tables, bins.stretches, events[index], own)
         _set_offsets(parts[index], coefficients[starts[index] : starts[index + 1]])
-    misfit, expected, whitening, left = _compared(bins, background, events)
+    misfit, expected, factors, shrinking, whitening, left = _compared(bins, background, events)
     # What a step could not gain of the misfit, since it is no parabola.
     before = dot(left, left) + dot(coefficients, coefficients)
     for column in range(count):
-        left[column] += held[column] * whitening[column]
+        left[column] += held[column] * whitening[column] * factors[column]
+    moved = whitening * factors
     for row in range(len(jacobian)):
         # The far tails of peaks are dropped, so that those far apart do not overlap.
-        floor = 1e-3 if row < starts[peaks] else 0.0
+        floor, scales = (1e-3, whitening) if row < starts[peaks] else (0.0, moved)
         for column in range(count):
-            slope = jacobian[row, column] * whitening[column]
+            slope = jacobian[row, column] * scales[column]
             jacobian[row, column] = slope if abs(slope) > floor else 0.0
     root, step, after = _solved(bins, parts[:peaks], coefficients, jacobian, left)
     cost, gain = misfit + dot(coefficients, coefficients) / 2, (before - after) / 2
@@ -213,6 +218,8 @@ def _point(
         background,
         events,
         expected,
+        factors,
+        shrinking,
         whitening,
         jacobian,
         left,
@@ -254,22 +261,27 @@ def _continuum(
 @subroutine
 def _compared(
     bins: Counts, background: FloatArray, events: FloatArray
-) -> tuple[float, FloatArray, FloatArray, FloatArray]:
-    """-ln L from the saturated model, the expected events, their whitening, and the residuals.
+) -> tuple[float, FloatArray, FloatArray, FloatArray, FloatArray, FloatArray]:
+    """-ln L from the saturated model, four arrays of `Point`, and the residuals.
 
     Far from the count, -ln L goes on as a parabola in the logarithm of the mean. Tall peaks and
     steep turn-ons that a model lacks then mislead neither its fit nor the search for what it lacks.
     """
     misfit, count = 0.0, len(background)
     expected, whitening, residuals = np.zeros(count), np.zeros(count), np.zeros(count)
+    factors, shrinking = np.ones(count), np.ones(count)
     for column in range(count):
-        total = background[column] + bins.fixed[column]
+        above, inverse = bins.fixed[column], bins.inverse_weights[column]
         for peak in range(len(events)):
-            total += events[peak, column]
-        expected[column] = max(total, _DEEPEST * background[column])
-        if not bins.inverse_weights[column]:
+            above += events[peak, column]
+        if dispersion := bins.dispersions[column] if inverse else 0.0:
+            below = background[column] * inverse
+            factors[column] = _profiled(bins.entries[column], below, above * inverse, dispersion)
+            background[column] *= factors[column]
+        expected[column] = max(background[column] + above, _DEEPEST * background[column])
+        if not inverse:
             continue
-        entries, mean = bins.entries[column], expected[column] * bins.inverse_weights[column]
+        entries, mean = bins.entries[column], expected[column] * inverse
         root = math.sqrt(entries)
         near = min(max(mean, max(root - _TRUSTED / 2, 0.0) ** 2), (root + _TRUSTED / 2) ** 2)
         gap, excess = 0.0 if near == mean else math.log(mean / near), entries - near
@@ -277,7 +289,22 @@ def _compared(
         misfit += entries * math.log(entries / near) if entries else 0.0
         misfit -= excess + gap * (excess + pull) / 2
         whitening[column], residuals[column] = root / expected[column], pull / root
-    return misfit, expected, whitening, residuals
+        if dispersion:
+            factor, slope = factors[column], whitening[column] * background[column]
+            misfit += (factor - 1 - math.log(factor)) / dispersion
+            shrinking[column] = (1 + slope * slope * dispersion / factor) ** -0.5
+            residuals[column] = (residuals[column] + slope * (1 - 1 / factor)) * shrinking[column]
+            whitening[column] *= shrinking[column]
+    return misfit, expected, factors, shrinking, whitening, residuals
+
+
+@subroutine
+def _profiled(entries: float, background: float, peaks: float, dispersion: float) -> float:
+    """The factor on a bin of the control region that suits it and the data's `entries` best."""
+    growth = 1 + background * dispersion
+    half = (growth * peaks - background * (1 + entries * dispersion)) / 2
+    root = math.sqrt(max(half * half + growth * background * peaks, 0.0))
+    return peaks / (root + half) if half > 0 else (root - half) / (growth * background)
 
 
 @subroutine

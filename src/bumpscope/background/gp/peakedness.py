@@ -39,8 +39,9 @@ def lesser_foot(best: Candidate, index: int) -> float:
     least = np.interp(peak["place"], bins.centres, np.diff(bins.borders)) / 2
     d = (bins.centres - peak["place"]) / max(peak["scale"], least)
     rest = np.maximum(point.expected - point.events[index], 1e-9 * point.expected)
-    whole, rest = np.log(np.array([point.expected, rest]) / bins.sizes)
-    data, weights = whole + bins.values / point.expected - 1, np.sqrt(point.expected / bins.weights)
+    whole, rest = np.log(np.array([point.expected, rest]) / (bins.sizes * point.factors))
+    data = whole + (bins.values / point.expected - 1) / point.shrinking**2
+    weights = np.sqrt(point.expected / bins.weights) * point.shrinking
     curves, feet = np.array([data, weights, rest, whole - rest]), []
     for sign in (1, -1):
         kept = np.flatnonzero(bins.used & (sign * d > -20) & (sign * d < 1))[::sign]

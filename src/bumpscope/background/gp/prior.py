@@ -40,6 +40,8 @@ _ON_EDGE, _TAIL_ROOM = 12.0, 14.0
 _USUAL_STRENGTH, _WIDTH_SPREAD = 10.0, 0.5
 # Of each factor e by which an RBF is short.
 _WIGGLE = 3.0
+#: Of a feature that a control region does not share, which was chosen for being like the data.
+UNSHARED = 3.0
 #: The greatest scale of a feature and of a peak as shares of the range, and a peak's of its mass.
 WIDEST_FEATURE, WIDEST_PEAK, WIDEST_OF_MASS = 0.2, 1 / 7, 0.18
 #: A known resonance lies within so many sigmas of its declared mass, and this factor of its width.
@@ -60,18 +62,18 @@ def kernel_penalty(covariance: Covariance, span: float) -> float:
 @subroutine
 def feature_penalty(part: np.record, size: float, bins: Counts) -> float:
     """Of its curve at this `size`."""
-    drift = _DRIFT * max(part.drift - USUAL_DRIFT, 0.0)
+    shared = bins.rarity + _DRIFT * max(part.drift - USUAL_DRIFT, 0.0)
     if empties(part.kind):
         inside = max(part.place - bins.first if part.facing > 0 else bins.last - part.place, 0.0)
         power = math.log(max(size, 1e-3)) / _POWER_SPREAD
         where = math.log1p(inside / part.scale) + (inside / bins.span / _USUAL_INSIDE) ** 2 / 2
         # Events that fill little of the range are likelier a peak than a rise and a fall.
         where += math.log(bins.span / (bins.last - bins.first)) ** 2
-        return float(_COMPONENT / (2 if part.facing > 0 else 1) + where + power**2 / 2 + drift)
+        return float(_COMPONENT / (2 if part.facing > 0 else 1) + where + power**2 / 2 + shared)
     share = part.scale / bins.span
     if part.kind == Kind.KINK:  # One that turns a steep rise into a steep fall would be a peak.
         size /= 10 * share + 300 * share**2
-    return float(_INNER - math.log(2 * share) + 6 * math.log1p(size**2 / 6) + drift)
+    return float(_INNER - math.log(2 * share) + 6 * math.log1p(size**2 / 6) + shared)
 
 
 @subroutine

@@ -22,7 +22,7 @@ _RATIO, _SIGMAS = 1.5, 6
 def prominent_peaks(bins: Bins, most: int) -> Components:
     """The `most` clearest."""
     used, widths = np.flatnonzero(bins.used), np.diff(bins.edges)
-    masses, entries = (bins.edges[:-1] + widths / 2)[used], bins.entries[used]
+    masses, entries = (bins.edges[:-1] + widths / 2)[used], (bins.entries * bins.effective)[used]
     density, found = bins.values[used] / bins.sizes[used], []
     widest = min(WIDEST_PEAK * bins.span, WIDEST_OF_MASS)
     is_top = (density[1:-1] > density[:-2]) & (density[1:-1] >= density[2:])

@@ -26,7 +26,7 @@ def rough_scatter(bins: Bins) -> FloatArray:
     if len(full) < 2 * _SHORTEST:
         return np.ones(len(bins))
     logs = np.log(bins.values[full] / bins.sizes[full])
-    squares = roughness(bins.centres[full], logs, bins.entries[full]) ** 2
+    squares = roughness(bins.centres[full], logs, (bins.entries * bins.effective)[full]) ** 2
     typical = median_filter(squares, min(_WINDOW, len(squares)), mode="reflect") / _MEDIAN
     # The median of so few differences reaches 4 by chance.
     return np.interp(np.arange(len(bins)), full[2:-2], np.where(typical > 4, typical, 1))
@@ -42,6 +42,7 @@ def fitted_scatter(fitted: Candidate, bins: Bins, merged: float = 1.0) -> FloatA
     if len(full) < _SHORTEST:
         return scatter
     squares = 4 * (np.sqrt(np.maximum(bins.entries, 0) + 3 / 8) - np.sqrt(means + 1 / 8)) ** 2
+    squares /= fitted.point.shrinking**2
     free = 1 - np.vecdot(fitted.hat, fitted.hat)
     cuts = np.linspace(0, len(full), min(2 * len(full) // _SHORTEST, _PLACES) + 1).astype(int)
     chi2, ndf = (np.append(0, each[full].cumsum())[cuts] for each in (squares, free))

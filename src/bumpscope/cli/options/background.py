@@ -18,6 +18,7 @@ _HELP = (
     "in dijet:auto,sqrt_s=13600; 'function:a*exp(-m/b)'; a model that the command tune saved; "
     "or a file or column of expected events to hold fixed."
 )
+_NAMES = "mask", "background_template", "control", "leakage"
 _MASK = click.option(
     "--mask",
     type=(float, float),
@@ -27,12 +28,26 @@ _MASK = click.option(
 )
 
 
-_TEMPLATE = click.option(
-    "--background-template",
-    type=SOURCE,
-    multiple=True,
-    help="Simulation or a control region, which the Gaussian process corrects smoothly. "
-    "Several are summed. With channels, give the same number for each, in their order.",
+_SAMPLES = (
+    click.option(
+        "--control",
+        type=SOURCE,
+        multiple=True,
+        help="A control region, which is fitted together with the data. Give one for each channel.",
+    ),
+    click.option(
+        "--leakage",
+        multiple=True,
+        metavar="NUMBER",
+        help="Signal events in the control region for each one in the data, or a formula of m.",
+    ),
+    click.option(
+        "--background-template",
+        type=SOURCE,
+        multiple=True,
+        help="Simulation, which the Gaussian process corrects smoothly. Several are summed. "
+        "With channels, give the same number for each, in their order.",
+    ),
 )
 
 
@@ -40,62 +55,77 @@ def background_option(function: Command) -> Command:
     """Pass the command `background`: a model, or fixed events (a list, for several channels)."""
 
     @functools.wraps(function)
-    def choose_and_run(
-        background: str, mask: Any, background_template: Any, **arguments: Any
-    ) -> Any:
-        return function(background=_chosen(background, mask, background_template), **arguments)
+    def choose_and_run(background: str, **arguments: Any) -> Any:
+        given = [arguments.pop(name) for name in _NAMES]
+        return function(background=_chosen(background, *given), **arguments)
 
-    return with_parameters(
-        choose_and_run, [_option("background", default="gp", help=_HELP), _TEMPLATE, _MASK]
-    )
+    option = _option("background", default="gp", help=_HELP)
+    return with_parameters(choose_and_run, [option, *_SAMPLES, _MASK])
 
 
 def backgrounds_option(function: Command) -> Command:
     """The repeatable form: pass `backgrounds`, a dict from each text as typed to its background."""
 
     @functools.wraps(function)
-    def choose_and_run(
-        backgrounds: tuple[str, ...], mask: Any, background_template: Any, **arguments: Any
-    ) -> Any:
-        chosen = {text: _chosen(text, mask, background_template) for text in backgrounds}
-        return function(backgrounds=chosen, **arguments)
+    def choose_and_run(backgrounds: tuple[str, ...], **arguments: Any) -> Any:
+        given = [arguments.pop(name) for name in _NAMES]
+        return function(backgrounds={t: _chosen(t, *given) for t in backgrounds}, **arguments)
 
     text = f"{_HELP} Repeat it to compare models."
     option = _option("backgrounds", default=["gp"], multiple=True, help=text)
-    return with_parameters(choose_and_run, [option, _TEMPLATE, _MASK])
+    return with_parameters(choose_and_run, [option, *_SAMPLES, _MASK])
 
 
 def _option(name: str, **settings: Any) -> Decorator:
     return click.option("--background", name, type=SOURCE, metavar="MODEL", **settings)
 
 
-def _chosen(text: str, mask: Any, templates: Sequence[str]) -> Any:
+def _chosen(
+    text: str, mask: Any, templates: Sequence[str], controls: Sequence[str], leakages: Sequence[str]
+) -> Any:
     from bumpscope.background.gaussian_process import GaussianProcess
     from bumpscope.background.named import MODELS, model_from_text, names_a_model
     from bumpscope.io.results.saved import saved_model
 
-    if text == "none" and click.get_current_context().command.name == "measure" and not templates:
+    has_samples = bool(templates or controls or leakages)
+    if text == "none" and click.get_current_context().command.name == "measure" and not has_samples:
         return text
     model = model_from_text(text, mask or None) if names_a_model(text) else None
     model = model or (None if mask else saved_model(text))
-    if model and not templates:
+    if model and not has_samples:
         return model
     channels = range(len(channel_names()) if click.get_current_context().params["files"] else 1)
     each: list[Any]
-    if templates:
+    if has_samples:
         if not isinstance(model, GaussianProcess):
-            raise InputError(f"--background-template goes with the background gp; got {text}")
+            raise InputError(
+                f"--control and --background-template go with the background gp; got {text}"
+            )
+        if len(controls) % len(channels) or len(leakages) not in (0, 1, len(channels)):
+            raise InputError(
+                f"each of the {len(channels)} channels needs its own --control, in their order, "
+                "and they take one --leakage or one each"
+            )
         if len(templates) % len(channels) and len(templates) > 1:
             raise InputError(
                 f"{len(channels)} channels need one --background-template, or the same number for "
                 f"each, in the order of the channels; got {len(templates)}"
             )
-        size = len(templates) // len(channels)
-        parts = [
-            templates[c * size : (c + 1) * size] if len(templates) > 1 else templates
-            for c in channels
+
+        def own(names: Sequence[str], channel: int) -> Any:
+            size = len(names) // len(channels)
+            names = names[channel * size : (channel + 1) * size] if size else names
+            return [read_alike(name, channel) for name in names] or None
+
+        each = [
+            replace(
+                model,
+                template=own(templates, channel),
+                control=own(controls, channel),
+                leakage=leakages[channel % len(leakages)] if leakages else 0.0,
+            )
+            for channel in channels
         ]
-        each = [replace(model, template=[read_alike(t, c) for t in parts[c]]) for c in channels]
     else:
         try:
             each = [read_alike(text, channel) for channel in channels]

@@ -35,7 +35,8 @@ class Expectation:
 
     @classmethod
     def fitted(cls, tuned: Model, refitted: bool = True) -> Expectation:
-        """Known resonances are part of it, and a template's errors are its variances."""
+        """Known resonances are part of it, and a control region's errors are its variances."""
+        tuned = tuned.plain()
         hidden, flags = tuned.inverse_weights == 0, tuned.fits[0].flags
         shown = tuned.fits[0].expected + sum(peak.expected for peak in tuned.known)
         truth = tuned.source().expected if refitted else shown * ~hidden
