@@ -19,8 +19,6 @@ from bumpscope.scan.hunt.scan import Boxes, beats
 from bumpscope.scan.hunt.tails import deviation, fill_deviations, sigma_below
 from bumpscope.toys.tables import LANES, Residuals
 
-_GROUP = 8
-_GROUPS_AT_ONCE = 128
 # A deficit's significance is convex, so its line is a chord, and a bound up to this many sigma.
 _CHORD_SIGMA = 5.0
 _MARGIN = 1e-3
@@ -51,12 +49,8 @@ def bounding_lines(
     boxes: Boxes, width: int, means: FloatArray, floors: FloatArray, signs: tuple[int, ...]
 ) -> Lines:
     """`means` and `floors` are the windows' sums of the cells' means, and of their floors."""
-    # Neighbours share a group, since they tend to be candidates together.
-    order = np.lexsort((boxes[:, 2], boxes[:, 0]))
-    order = order[means[order] > 0]
-    padding = (0, -len(order) * len(signs) % _GROUP)
-    window = np.pad(np.tile(order, len(signs)), padding, mode="edge")
-    sign = np.pad(np.repeat(np.array(signs, float), len(order)), padding, mode="edge")
+    used = np.flatnonzero(means > 0)
+    window, sign = np.tile(used, len(signs)), np.repeat(np.array(signs, float), len(used))
     mean, excess = means[window], sign > 0
     origin = np.where(excess, np.floor(mean), np.ceil(mean))
 
@@ -65,7 +59,7 @@ def bounding_lines(
         fill_deviations(origin + sign * steps, mean, np.zeros(len(mean)), t)
         return z_from_log_p(-t)
 
-    typical = math.sqrt(1.2 * math.log(len(order) + 1))
+    typical = math.sqrt(1.2 * math.log(len(used) + 1))
     near = np.where(excess, np.maximum(np.round(typical * np.sqrt(mean) + typical**2 / 6), 1), 1)
     far = np.where(excess, near + 1, np.minimum(np.ceil(_CHORD_SIGMA * np.sqrt(mean)) + 1, origin))
     # At large means a chord of one step is lost in rounding, and the curvature is negligible.
@@ -88,48 +82,26 @@ def screen(
 ) -> None:
     """`scan` for the toys of `table_residuals`."""
     corners, offset, slope, intercept, sign, origin, mean, window = lines
-    width, groups = residuals.shape[1] // height, len(offset) // _GROUP
-    sums = np.zeros((width + 1) * (height + 1) * LANES, np.int32)
-    peaks = np.empty((_GROUPS_AT_ONCE, LANES), np.float32)
-    needed, top = np.empty(LANES, np.float32), np.empty(LANES, np.float32)
-    leader, queue = np.empty(LANES, np.int32), np.empty((_GROUPS_AT_ONCE + 1) * LANES, np.int32)
-    steps, bounds = np.empty(_GROUP, np.int32), np.empty(_GROUP, np.float32)
+    sums = np.zeros((residuals.shape[1] // height + 1) * (height + 1) * LANES, np.int32)
     for batch in range(len(residuals)):
         _running_sums(residuals[batch], height, sums)
-        for each in range(LANES):
-            best[batch * LANES + each], winners[batch * LANES + each], needed[each] = (
-                0,
-                -1,
-                _NOTHING,
-            )
-        for start in range(0, groups, _GROUPS_AT_ONCE):
-            size = min(_GROUPS_AT_ONCE, groups - start)
-            _bound_groups(sums, height > 1, lines, start, size, peaks, top, leader)
-            # Each toy's most promising group goes first, and leaves little for the others.
-            for leaders in (True, False):
-                for place in range(_enqueue(leaders, peaks, size, top, leader, needed, queue)):
-                    group, lane = _u64(queue[place]) // _u64(LANES), _u64(queue[place] % LANES)
-                    first, toy = (_u64(start) + group) * _u64(_GROUP), _u64(batch * LANES) + lane
-                    peaks[group, lane] = _NOTHING
-                    for member in range(_GROUP):
-                        row = first + _u64(member)
-                        d = sums[corners[row, 0] + lane] - sums[corners[row, 1] + lane]
-                        if height > 1:
-                            d += sums[corners[row, 2] + lane] - sums[corners[row, 3] + lane]
-                        steps[member] = d - offset[row]
-                        bounds[member] = _bound(steps[member], slope[row], intercept[row])
-                    while True:
-                        pick, highest = 0, bounds[0]
-                        for member in range(1, _GROUP):
-                            pick = member if bounds[member] > highest else pick
-                            highest = max(highest, bounds[member])
-                        if highest <= needed[lane]:
-                            break
-                        row, bounds[pick] = first + _u64(pick), _NOTHING
-                        t = deviation(origin[row] + sign[row] * steps[pick], mean[row], 0.0)
-                        if beats(t, window[row], best[toy], winners[toy]):
-                            best[toy], winners[toy] = t, window[row]
-                            needed[lane] = min(sigma_below(t), _CHORD_SIGMA - 0.1)
+        leaders, seconds = _leaders(sums, height > 1, lines)
+        for lane in range(_u64(LANES)):
+            most, winner, needed, toy = 0.0, -1, _NOTHING, _u64(batch * LANES) + lane
+            # The line with the highest bound goes first, and usually leaves no other a chance.
+            for turn in range(-1, len(offset) if len(offset) else -1):
+                row = _u64(leaders[lane] if turn < 0 else turn)
+                steps = sums[corners[row, 0] + lane] - sums[corners[row, 1] + lane] - offset[row]
+                if height > 1:
+                    steps += sums[corners[row, 2] + lane] - sums[corners[row, 3] + lane]
+                if _bound(_i32(steps), slope[row], intercept[row]) > needed:
+                    t = deviation(origin[row] + sign[row] * _i32(steps), mean[row], 0.0)
+                    if beats(t, window[row], most, winner):
+                        most, winner = t, window[row]
+                        needed = _f32(min(sigma_below(t), _CHORD_SIGMA - 0.1))
+                    if seconds[lane] <= needed:
+                        break
+            best[toy], winners[toy] = most, winner
 
 
 @kernel
@@ -153,61 +125,20 @@ def _running_sums(residuals: Residuals, height: int, sums: Residuals) -> None:
 
 
 @kernel
-def _bound_groups(
-    sums: Residuals,
-    is_2d: bool,
-    lines: Lines,
-    start: int,
-    size: int,
-    peaks: NDArray[np.float32],
-    top: NDArray[np.float32],
-    leader: NDArray[np.int32],
-) -> None:
-    """The highest bound in each group, and each toy's highest group."""
-    corners = lines.corners
-    for lane in range(LANES):
-        top[lane], leader[lane] = _NOTHING, 0
-    for group in range(size):
-        for lane in range(LANES):
-            peaks[group, lane] = _NOTHING
-        for row in range((start + group) * _GROUP, (start + group + 1) * _GROUP):
-            a, b, c, d = corners[row, 0], corners[row, 1], corners[row, 2], corners[row, 3]
-            offset, slope, intercept = lines.offset[row], lines.slope[row], lines.intercept[row]
-            for lane in range(_u64(LANES)):
-                steps = sums[a + lane] - sums[b + lane] - offset
-                if is_2d:
-                    steps += sums[c + lane] - sums[d + lane]
-                bound, peak = _bound(_i32(steps), slope, intercept), peaks[group, lane]
-                peaks[group, lane] = bound if bound > peak else peak
-        for lane in range(LANES):
-            peak, highest, former = peaks[group, lane], top[lane], leader[lane]
-            top[lane] = peak if peak > highest else highest
-            leader[lane] = _i32(group) if peak > highest else former
-
-
-@kernel
-def _enqueue(
-    leaders: bool,
-    peaks: NDArray[np.float32],
-    size: int,
-    top: NDArray[np.float32],
-    leader: NDArray[np.int32],
-    needed: NDArray[np.float32],
-    queue: NDArray[np.int32],
-) -> int:
-    """List the (group, lane) that can still win, as group × LANES + lane."""
-    length = 0
-    if leaders:
-        for lane in range(LANES):
-            queue[_u64(length)] = leader[lane] * LANES + lane
-            length += top[lane] > needed[lane]
-        return length
-    for group in range(size):
-        candidates = _i32(0)
-        for lane in range(LANES):
-            candidates = _i32(candidates | (peaks[group, lane] > needed[lane]))
-        if candidates:
-            for lane in range(LANES):
-                queue[_u64(length)] = group * LANES + lane
-                length += peaks[group, lane] > needed[lane]
-    return length
+def _leaders(sums: Residuals, is_2d: bool, lines: Lines) -> tuple[Residuals, NDArray[np.float32]]:
+    """For each toy, the line with the highest bound, and the second highest bound."""
+    leaders, corners = np.zeros(LANES, np.int32), lines.corners
+    tops, seconds = np.full(LANES, _NOTHING), np.full(LANES, _NOTHING)
+    for row in range(len(corners)):
+        a, b, c, d = corners[row, 0], corners[row, 1], corners[row, 2], corners[row, 3]
+        offset, slope, intercept = lines.offset[row], lines.slope[row], lines.intercept[row]
+        for lane in range(_u64(LANES)):
+            steps = sums[a + lane] - sums[b + lane] - offset
+            if is_2d:
+                steps += sums[c + lane] - sums[d + lane]
+            bound, top, second = _bound(_i32(steps), slope, intercept), tops[lane], seconds[lane]
+            leader, lower = leaders[lane], bound if bound < top else top
+            leaders[lane] = _i32(row) if bound > top else leader
+            tops[lane] = bound if bound > top else top
+            seconds[lane] = lower if lower > second else second
+    return leaders, seconds
