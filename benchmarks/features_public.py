@@ -1,4 +1,4 @@
-"""The results on public data that docs/features.md and docs/second-paper.md report.
+"""The results on public data of docs/validation/features.md and second-paper.md.
 
 python features_public.py [ranking] [construction] [resolution] [symmetry]
 """

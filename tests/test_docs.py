@@ -15,7 +15,7 @@ import bumpscope as bs
 from bumpscope.cli.main import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 WITH_A_FILE = ["files", "models", "studies", "toys", "bump-hunter"]
 
 
@@ -110,7 +110,7 @@ def test_no_example_hides_from_the_test_in_another_kind_of_block(page):
     assert not re.search(r"^ {4}bumpscope ", text, re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
