@@ -22,7 +22,8 @@ raises `InputError`. For the arguments of a name below, ask for its help, as in 
 - To read: `histogram_events`, `read_spectrum`, `read_events`, `inspect`, `load`, `demo_spectrum`.
 - To find a peak: `search`, `bump_hunt`, and `survey` for many spectra.
 - To measure it: `extract` for a yield, `measure` for masses and widths, and `limits`.
-- Signals: `Gaussian`, `CrystalBall`, `Voigt`, `Interference`, `Template`, with `Systematics`.
+- Signals: `Gaussian`, `CrystalBall`, `Voigt`, `Interference`, `Template`, with `Systematics` and
+  `Variation`.
 - Backgrounds: `GaussianProcess` is the default. Others are `Dijet`, `ExpPolynomial`, `Bernstein`,
   `Series`, `SlidingWindow`, `Function`, `LogGP` and `Envelope`. One's `tune` gives a `Model`,
   whose form is held.

@@ -20,6 +20,7 @@ from .inference.extraction_result import Extraction as Extraction
 from .inference.limits_result import Limits as Limits
 from .inference.systematics import Systematics as Systematics
 from .inference.upper_limits import limits as limits
+from .inference.variations import Variation as Variation
 from .io.events.histogramming import histogram_events as histogram_events
 from .io.events.reading import Events as Events
 from .io.events.reading import read_events as read_events

@@ -32,6 +32,8 @@ from bumpscope.inference.null_model import NullModel
 from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import SignalModel, describe
 from bumpscope.inference.systematics import as_systematics
+from bumpscope.inference.variations import Variation
+from bumpscope.inference.varied_background import varied_background
 from bumpscope.signals.signal import Shapes
 from bumpscope.summary import span
 
@@ -56,6 +58,7 @@ class Analysis:
     background: Any
     known: Any
     shares: Shares
+    variations: Sequence[Variation] = ()
     tuned: Model | None = None
 
     @classmethod
@@ -76,8 +79,8 @@ class Analysis:
         spectra = as_spectra(spectrum, veto)
         channels = as_channels(spectra, shares, shift)
         shapes = [shapes_in(spectra, each) for each in signals]
-        model = SignalModel.of(shapes, channels, as_systematics(systematics))
-        return cls(spectra, channels, shapes, model, background, known, shares)
+        model = SignalModel.of(shapes, spectra, channels, given := as_systematics(systematics))
+        return cls(spectra, channels, shapes, model, background, known, shares, given.variations)
 
     @cached_property
     def blinded(self) -> BoolArray:
@@ -130,6 +133,7 @@ class Analysis:
         common = np.min([tuned.inverse_weights for tuned, _ in models], axis=0)
         replaced = [each > same for each in self.correlations]
         patterns = np.unique(np.hstack(replaced), axis=0, return_inverse=True)[1]
+        varied = varied_background(self.variations, list(self.model.sizes), each[0], self.spectra)
         wanted = np.ones(len(patterns), bool) if wanted is None else wanted
         for pattern in np.unique(patterns[wanted]).tolist():
             group = np.flatnonzero((patterns == pattern) & wanted)
@@ -137,7 +141,7 @@ class Analysis:
             branches = [branch_of(t, own[group[0]], penalty=penalty) for (t, penalty), own in pairs]
             if len(branches) > 1:
                 branches = [replace(b, likelihood=b.likelihood.on_bins(common)) for b in branches]
-            yield group, NullModel(branches, each[0].values)
+            yield group, NullModel(branches, each[0].values, varied)
 
     def only_signal(self) -> tuple[NullModel, Profile, Profile]:
         """What the one signal is tested on, its profile, and that with the blinded bins in use."""
@@ -158,9 +162,15 @@ class Analysis:
     def goodness(self, profile: Profile, is_hidden: bool = False) -> Goodness:
         """With the signal of a profile's only row, if the data favour it."""
         best = profile.best
-        branch, is_favoured = profile.branches[best.branch[0]], best.events[0] > 0
-        signal = profile.signal(best)[0] if is_favoured and not is_hidden else None
-        return goodness_of(branch.tuned.holding(branch.peaks), branch.tuned.values, signal)
+        branch, is_shown = profile.branches[best.branch[0]], best.events[0] > 0 and not is_hidden
+        point = best if is_shown else profile.null
+        signal = profile.signal(point)[0] if is_shown else None
+        likelihood, values = branch.tuned.holding(branch.peaks), branch.tuned.values
+        if profile.model.background:  # The background is judged as the systematics have moved it.
+            share = profile.background(point)[0] / point.background[0]
+            basis = replace(likelihood.basis, offset=likelihood.basis.offset + np.log(share))
+            likelihood = likelihood.in_basis(basis)
+        return goodness_of(likelihood, values, signal)
 
     def robust_zs(
         self, zs: FloatArray, is_width_known: bool = True

@@ -89,7 +89,7 @@ def extract(
         background=tuned.fits[0],
         further_backgrounds=tuned.fits[1:],
         joint_background=tuned.in_events(
-            np.where(analysis.blinded, tuned.truth, best.background[0]), signal_events
+            np.where(analysis.blinded, tuned.truth, profile.background(best)[0]), signal_events
         ),
         joint_signal=signal_events,
         scanned=scanned,
@@ -105,13 +105,13 @@ def extract(
 def _pulls(profile: Profile) -> tuple[Pull, ...]:
     best, pulls = profile.best, []
     errors, both = profile.errors(best)[0], np.zeros(2, np.int64)
-    for column, nuisance in enumerate(profile.model.nuisances, 1):
+    for column, (name, sizes) in enumerate(profile.model.sizes.items(), 1):
         pull, error = float(best.parameters[0, column]), float(errors[column])
         moved = profile.fit(
             both, [each[both] for each in best.each], {column: pull + error * np.array([-1, 1])}
         )
         down, up = (moved.events - best.events).tolist()
-        pulls.append(Pull(nuisance.name, float(nuisance.sizes[0]), pull, error, down, up))
+        pulls.append(Pull(name, float(sizes[0]), pull, error, down, up))
     return tuple(pulls)
 
 

@@ -24,6 +24,7 @@ from bumpscope.arrays import (
 )
 from bumpscope.inference.backgrounds import Branch, unblinded_weights
 from bumpscope.inference.cls import BANDS
+from bumpscope.inference.interpolation import Sample
 from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import SignalModel
 from bumpscope.likelihood.basis import Basis
@@ -43,18 +44,23 @@ _MOVED = 30
 
 @dataclass(frozen=True, eq=False)
 class NullModel:
-    """The data `values`, and the background models that signals are tested on."""
+    """The data `values`, and the background models that signals are tested on.
+
+    Systematics may have `varied` the background.
+    """
 
     branches: Sequence[Branch]
     values: FloatArray
+    varied: Sample | None = None
 
     @property
     def rank(self) -> int:
         return max(branch.likelihood.basis.rank for branch in self.branches)
 
     @property
-    def is_small(self) -> bool:
-        return len(self.values) * (self.rank + 4) <= _SMALL
+    def stays_whole(self) -> bool:
+        """Every bin measures a variation of the background, so none can then be merged."""
+        return bool(self.varied) or len(self.values) * (self.rank + 4) <= _SMALL
 
     @property
     def elements(self) -> int:
@@ -63,7 +69,7 @@ class NullModel:
 
     def batches(self, model: SignalModel, chosen: IntArray) -> list[IntArray]:
         """The `chosen` signals, in batches to be `condensed`."""
-        if self.is_small:
+        if self.stays_whole:
             return batches(chosen, len(BANDS) * self.elements, MEMORY_ELEMENTS)
         return list(model.neighbours(chosen, min(self.rank, _MOVED) + 4))
 
@@ -77,7 +83,7 @@ class NullModel:
             replace(b, likelihood=Likelihood.fitted(b.likelihood.basis, inverse_weights, b.typical))
             for b in self.branches
         ]
-        return NullModel(branches, np.where(opened, self.best.typical, self.values))
+        return NullModel(branches, np.where(opened, self.best.typical, self.values), self.varied)
 
     @property
     def best(self) -> Branch:
@@ -88,11 +94,12 @@ class NullModel:
 
     def profile(self, model: SignalModel) -> Profile:
         """On all bins."""
+        model = replace(model, background=self.varied) if self.varied else model
         values = np.broadcast_to(self.values, model.nominal.shape)
         return Profile(self.branches, model, np.arange(len(values)), values)
 
     def condensed(self, model: SignalModel) -> Profile:
-        if self.is_small:
+        if self.stays_whole:
             return self.profile(model)
         expansions, inverse = self._expansions, self.branches[0].likelihood.inverse_weights
         merged, starts = model.merged(np.any([each.cuts for each in expansions], axis=0))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,11 @@ from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.backgrounds import Envelope
 from bumpscope.inference.cls import Observed, expected_limits
 from bumpscope.inference.estimates import local_z
+from bumpscope.inference.interpolation import Sample
 from bumpscope.inference.method import needs_exact
 from bumpscope.inference.null_model import whitening
 from bumpscope.inference.profile import Profile
+from bumpscope.inference.signal_model import SHAPE_SOURCES, SignalModel
 from bumpscope.inference.systematics import Systematics
 
 # Other programs' minimisers need priors of finite width. Each gains this share of the data's
@@ -55,30 +58,23 @@ class Modes:
 
 
 @dataclass(frozen=True, eq=False)
-class Variation:
-    """A systematic on the signal in some `channels`: a `factor`, or its shapes at ∓1σ."""
-
-    name: str
-    channels: list[int]
-    factor: float = 1.0
-    shapes: FloatArray | None = None
-
-
-@dataclass(eq=False)
 class Portable:
     """Every array is in effective entries, and `channels` lists the bins in use of each.
 
     A signal strength of 1 is a yield of `unit` events, and `highest` bounds it. `spurious` signals
     have unit Gaussian factors, and peaks at other masses are part of `background`.
+    The two samples' parameters are the signal strength and then those with these `names`.
     `observed` and `expected` are bumpscope's own asymptotic limits, in events, and
     `significance` is the signed root of this likelihood's q0.
     """
 
     channels: list[IntArray]
     data: FloatArray
-    background: FloatArray
+    background: Sample
     modes: Modes
-    signal: FloatArray
+    signal: Sample
+    spurious: dict[str, FloatArray]
+    names: list[str]
     unit: float
     highest: float
     observed: float | None
@@ -86,8 +82,16 @@ class Portable:
     notes: list[str]
     goodness: Goodness
     significance: float | None
-    variations: list[Variation] = field(default_factory=list)
-    spurious: dict[str, FloatArray] = field(default_factory=dict)
+
+    def effects(
+        self, sample: Sample, channel: int, bins: IntArray
+    ) -> Iterator[tuple[str, FloatArray, FloatArray]]:
+        """Of each parameter that acts on these bins: its name, rates (2,) and changes (2, bins)."""
+        none = np.zeros((2, 1, len(self.data)))
+        for column, name in enumerate(self.names, 1):
+            rates = sample.rates[:, 0, column, channel]
+            if (changes := sample.changes.get(column, none)[:, 0, bins]).any() or any(rates != 1):
+                yield name, rates, changes
 
 
 def portable(
@@ -105,7 +109,7 @@ def portable(
         spectrum, [signal], background, shares, systematics, known=known, veto=veto
     )
     whole, measured, profile = analysis.only_signal()
-    inverse, null, formulae = profile.inverse_weights, profile.null, np.zeros(1, bool)
+    inverse, formulae = profile.inverse_weights, np.zeros(1, bool)
     expected, observed = expected_limits(profile.asimov, formulae, 0.95)[0], None
     if not analysis.hidden[0]:
         observed = float(Observed(profile, formulae).limits(0.95)[0])
@@ -116,12 +120,15 @@ def portable(
     if needs_exact(profile, "auto")[0]:
         notes.append("the counts are too low for asymptotic formulae, so limits uses exact sums")
     limit = max(expected[-1], observed or 0)
-    model = Portable(
+    names, (modes, absorbing) = list(profile.model.sizes), _modes(profile, limit)
+    return Portable(
         channels=[np.flatnonzero(inverse[bins]) + bins.start for bins in whole.best.tuned.bins],
         data=profile.values[0] * inverse,
-        background=null.background[0] * inverse,
-        modes=_modes(profile, limit),
-        signal=unit * profile.model.nominal[0] * inverse,
+        background=_background(profile, absorbing),
+        modes=modes,
+        signal=_signal(profile.model, unit * inverse),
+        spurious={names[at - 1]: each[0] * inverse for at, each in profile.model.spurious.items()},
+        names=names,
         unit=unit,
         highest=float(f"{_HEADROOM * limit / unit:.2g}"),
         observed=observed,
@@ -130,12 +137,13 @@ def portable(
         goodness=analysis.goodness(measured, analysis.hidden[0]),
         significance=None if observed is None else float(local_z(profile, formulae)[0]),
     )
-    _add_systematics(model, profile, inverse)
-    return model
 
 
-def _modes(profile: Profile, limit: float) -> Modes:
-    """Worked out in units of the background's own errors, with a signal of up to `limit`."""
+def _modes(profile: Profile, limit: float) -> tuple[Modes, FloatArray]:
+    """Worked out in units of the background's own errors, with a signal of up to `limit`.
+
+    Also gives the relative changes (modes, bins) that the narrowed priors hold back.
+    """
     likelihood, null = profile.branches[0].likelihood, profile.null
     basis, background, signal = likelihood.basis, null.background[0], profile.model.nominal[0]
     root = whitening(likelihood.curvature(null.background, null.expected)[0])
@@ -154,25 +162,42 @@ def _modes(profile: Profile, limit: float) -> Modes:
     force = (null.each[0][0, : basis.rank] * basis.precision) @ root
     is_known = np.linalg.norm(changes, axis=0) < _LINEAR
     is_known &= limit * np.abs(mimic @ changes) < _LINEAR * left
-    return Modes(
+    held_back = np.sqrt((1 - np.vecdot(axes @ prior, axes) / spreads**2).clip(0))
+    modes = Modes(
         exponents=axes @ changes / spreads[:, None],
         centres=-axes @ force / spreads,
         spreads=spreads,
         reaches=spreads * (_BOUND + _HEADROOM * limit * np.abs(axes @ mimic)),
         is_linear=is_known | (basis.bend(background) == 0),
     )
+    return modes, held_back[:, None] * axes @ changes
 
 
-def _add_systematics(model: Portable, profile: Profile, inverse_weights: FloatArray) -> None:
-    nuisances, both = profile.model.nuisances, np.zeros(2, np.int64)
-    for column, nuisance in enumerate(nuisances, 1):
-        parameters = np.zeros((2, 1 + len(nuisances)))
-        parameters[:, 0], parameters[:, column] = model.unit, (-1, 1)
-        shapes = profile.model(both, parameters)[0] * inverse_weights
-        channels = np.flatnonzero(nuisance.channels).tolist()
-        if nuisance.source == "spurious_signal":
-            model.spurious[nuisance.name] = (shapes[1] - shapes[0]) / 2
-        elif nuisance.source in ("luminosity", "efficiency"):
-            model.variations.append(Variation(nuisance.name, channels, 1 + nuisance.sizes.item()))
-        else:
-            model.variations.append(Variation(nuisance.name, channels, shapes=shapes))
+def _background(profile: Profile, held_back: FloatArray) -> Sample:
+    """A variation loses the part that free modes would absorb, since narrowed ones cannot."""
+    inverse, null, own = profile.inverse_weights, profile.null, profile.model.sample
+    if not (varied := profile.model.background):
+        return Sample(null.background * inverse, own.sizes, own.rates**0, {})
+    absorbed = {
+        column: each * inverse @ held_back.T @ held_back * null.background
+        for column, each in varied.changes.items()
+    }
+    fitted = Sample(null.background, own.sizes, own.rates**0, absorbed)
+    nominal = fitted(profile.which, null.parameters)[0] * inverse
+    left = {column: (each - absorbed[column]) * inverse for column, each in varied.changes.items()}
+    return replace(varied, nominal=nominal, changes=left)
+
+
+def _signal(model: SignalModel, entries: FloatArray) -> Sample:
+    """For one event that has so many `entries` in each bin. Every shape is now a template."""
+    changes, plain = (
+        dict(model.sample.changes),
+        replace(model, rates=model.rates**0, background=None),
+    )
+    for column, nuisance in enumerate(model.nuisances, 1):
+        if nuisance.source in SHAPE_SOURCES:
+            parameters = np.zeros((2, 1 + len(model.nuisances)))
+            parameters[:, 0], parameters[:, column] = 1, (1, -1)
+            changes[column] = plain(np.zeros(2, np.int64), parameters)[0][:, None] - model.nominal
+    changes = {column: each * entries for column, each in changes.items()}
+    return replace(model.sample, nominal=model.nominal * entries, changes=changes)

@@ -283,12 +283,19 @@ class Profile:
 
     def signal(self, point: ProfilePoint) -> FloatArray:
         """The signal's events in a fit of all rows."""
-        return point.expected - point.background
+        return point.expected - self.background(point)
+
+    def background(self, point: ProfilePoint) -> FloatArray:
+        """In a fit of all rows, with any change that the systematics make."""
+        if not (varied := self.model.background):
+            return point.background
+        change = varied(0 * self.which, point.parameters)[0] - varied.nominal
+        return np.maximum(point.background + change, point.background / 100)
 
     def without_systematics(self) -> Profile:
         if not self.model.nuisances:
             return self
-        return replace(self, model=replace(self.model, nuisances=()))
+        return replace(self, model=self.model.without_systematics())
 
     def of_rows(self, rows: IntArray) -> Profile:
         """Some of the rows of a profile of the data."""

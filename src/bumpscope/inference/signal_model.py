@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 
 from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, IntArray
+from bumpscope.data.channels import Spectra
 from bumpscope.hypotheses.channels import Channels
+from bumpscope.inference.interpolation import Sample
 from bumpscope.inference.stack import Stack
 from bumpscope.inference.systematics import Nuisance, Systematics
 from bumpscope.signals.signal import Shapes
 
-_SHAPE_SOURCES = ("mass_scale", "resolution")
+SHAPE_SOURCES = ("mass_scale", "resolution")
 #: A fit is expected to move a systematic by at most this many standard deviations.
 REACH = 3.0
 # Groups of bins in a typical batch, and the elements that cost as much as NumPy's calls for one.
@@ -27,31 +30,66 @@ class SignalModel:
 
     `stacks` has their shapes in each channel, and `shares` (signals, channels) the part of the
     yield that each receives. The channels' bins lie end to end, and may be `merged` into groups.
+
+    `rates` are as in `Sample`. Each of `varied` has a parameter's number, the shares of a change
+    that it makes at α = 1 and -1, and the changed signals. Where the parameters also change the
+    `background`, that change counts among the signal's events.
     """
 
     stacks: Sequence[Stack]
     shares: FloatArray
     masses: FloatArray
     widths: FloatArray
-    nuisances: Sequence[Nuisance]
+    rates: FloatArray
+    nuisances: Sequence[Nuisance] = ()
+    varied: Sequence[tuple[int, FloatArray, SignalModel]] = ()
+    background: Sample | None = None
 
     @classmethod
     def of(
-        cls, signals: Sequence[Shapes], channels: Channels, systematics: Systematics
+        cls, signals: Sequence[Shapes], spectra: Spectra, channels: Channels, given: Systematics
     ) -> SignalModel:
         """A signal's mass is that of the channel that receives most, and its width the greatest."""
-        stacks = list(map(Stack.of, zip(*signals, strict=True), channels.edges))
+
+        def stacked(shapes: Sequence[Shapes]) -> list[Stack]:
+            return list(map(Stack.of, zip(*shapes, strict=True), channels.edges))
+
+        stacks = stacked(signals)
         masses = stacks[int(np.argmax(channels.shares))].masses
         widths = np.max([stack.widths for stack in stacks], axis=0)
-        nuisances = systematics.nuisances(masses, len(stacks))
-        return cls(stacks, channels.shares_at(masses), masses, widths, nuisances)
+        nuisances, varied = given.nuisances(masses, len(stacks)), []
+        rates = np.ones((2, len(masses), 1 + len(nuisances), len(stacks)))
+        plain = cls(stacks, channels.shares_at(masses), masses, widths, rates[:, :, :1])
+        for column, nuisance in enumerate(nuisances, 1):
+            if nuisance.source in ("luminosity", "efficiency"):
+                factors = 1 + np.outer(nuisance.sizes, nuisance.channels)
+                rates[:, :, column] = factors, 1 / factors
+            for each in given.variations:
+                if each.name == nuisance.name and each.on == "signal":
+                    rates[:, :, column] *= each.rates(spectra, masses)
+                    for signs, shapes in each.shapes(spectra, signals, masses):
+                        varied.append((column, signs, replace(plain, stacks=stacked(shapes))))
+        return replace(plain, rates=rates, nuisances=nuisances, varied=varied)
 
     def rows(self, chosen: IntArray) -> SignalModel:
         """With these signals alone."""
         stacks = [stack.rows(chosen) for stack in self.stacks]
         nuisances = [replace(each, sizes=each.sizes[chosen]) for each in self.nuisances]
+        varied = [(column, signs, each.rows(chosen)) for column, signs, each in self.varied]
         parts = self.shares[chosen], self.masses[chosen], self.widths[chosen]
-        return SignalModel(stacks, *parts, nuisances)
+        return SignalModel(
+            stacks, *parts, self.rates[:, chosen], nuisances, varied, self.background
+        )
+
+    def without_systematics(self) -> SignalModel:
+        return SignalModel(self.stacks, self.shares, self.masses, self.widths, self.rates[:, :, :1])
+
+    @property
+    def sizes(self) -> dict[str, FloatArray]:
+        """Of each source. That of a variation is the most that it changes each signal's rate."""
+        changes = np.abs(self.rates - 1).max(axis=(0, 3)).T[1:]
+        pairs = zip(self.nuisances, changes, strict=True)
+        return {each.name: each.sizes if each.source else change for each, change in pairs}
 
     @cached_property
     def nominal(self) -> FloatArray:
@@ -59,41 +97,65 @@ class SignalModel:
         pairs = zip(self.shares.T, self.stacks, strict=True)
         return np.hstack([share[:, None] * stack.nominal for share, stack in pairs])
 
+    @cached_property
+    def sample(self) -> Sample:
+        """Of one event, without the mass scale and the resolution."""
+        changes: dict[int, FloatArray] = {}
+        for column, signs, each in self.varied:
+            change = np.multiply.outer(signs, each.nominal - self.nominal)
+            changes[column] = changes.get(column, 0) + change
+        sizes = [len(stack.borders) - 1 for stack in self.stacks]
+        return Sample(self.nominal, sizes, self.rates, changes)
+
+    @cached_property
+    def spurious(self) -> dict[int, FloatArray]:
+        """The events (signals, bins) of each spurious signal, by its parameter's number."""
+        found = {}
+        for column, each in enumerate(self.nuisances, 1):
+            if each.source == "spurious_signal":
+                parts = self.shares if each.channels.all() else each.channels[None]
+                shapes = np.hstack([stack.nominal for stack in self.stacks])
+                found[column] = each.sizes[:, None] * parts.repeat(self.sample.sizes, 1) * shapes
+        return found
+
     def __call__(self, which: IntArray, parameters: FloatArray) -> tuple[FloatArray, ...]:
         """Events (rows, bins) and slopes (rows, parameters, bins), for each row's signal.
 
         If a parameter changes the shape, the second derivatives by each one follow.
         """
-        events, bins = np.empty((len(which), self.nominal.shape[1])), slice(0)
-        slopes = np.zeros((len(which), parameters.shape[1], events.shape[1]))
-        is_bent = any(each.source in _SHAPE_SOURCES for each in self.nuisances)
-        bends = [np.zeros_like(slopes)] if is_bent else []
-        for channel, stack in enumerate(self.stacks):
-            nominal, rates = stack.nominal[which], self._rates(channel, which)
-            bins = slice(bins.stop, bins.stop + nominal.shape[1])
-            moved = {
-                source: rate * parameters[:, [column]] for source, (column, rate) in rates.items()
-            }
-            factor = np.exp(moved.get("luminosity", 0) + moved.get("efficiency", 0))
-            factor = factor * self.shares[which, channel, None]
-            logs = {source: moved[source] for source in _SHAPE_SOURCES if source in moved}
-            shape = stack.moved(which, **logs) if any(map(np.any, logs.values())) else nominal
-            amount = parameters[:, :1] * factor
-            np.multiply(amount, shape, out=events[:, bins])
-            np.multiply(factor, shape, out=slopes[:, 0, bins])
-            for source, (column, rate) in rates.items():
-                if source == "spurious_signal":
-                    events[:, bins] += moved[source] * nominal
-                    slopes[:, column, bins] = rate * nominal
-                elif source not in logs:
-                    slopes[:, column, bins] = rate * amount * shape
+        shapes, *derivatives = self.sample(which, parameters, *self._moved(which, parameters))
+        events = parameters[:, :1] * shapes
+        for each in derivatives:
+            each[:, 1:] *= parameters[:, :1, None]
+        derivatives[0][:, 0] = shapes
+        for column, spurious in self.spurious.items():
+            events += parameters[:, [column]] * spurious[which]
+            derivatives[0][:, column] += spurious[which]
+        if self.background:
+            varied, *others = self.background(0 * which, parameters)
+            events += varied - self.background.nominal
+            derivatives = [a + b for a, b in zip_longest(derivatives, others, fillvalue=0.0)]
+        return events, *derivatives
+
+    def _moved(self, which: IntArray, parameters: FloatArray) -> list[FloatArray]:
+        """What `sample` starts from, if there is a mass scale or a resolution."""
+        if not any(self._scales):
+            return []
+        shapes, slopes, bends = self.sample.unvaried(which, True)
+        bins = slice(0)
+        for stack, shares, scales in zip(self.stacks, self.shares.T, self._scales, strict=True):
+            bins, share = slice(bins.stop, bins.stop + len(stack.borders) - 1), shares[which, None]
+            logs = {name: size[which] * parameters[:, [at]] for name, (at, size) in scales.items()}
+            is_moved = any(map(np.any, logs.values()))
+            shape = stack.moved(which, **logs) if is_moved else stack.nominal[which]
+            np.multiply(share, shape, out=shapes[:, bins])
             for source, slope, bend in (
-                stack.derivatives(which, shape, logs) if amount.any() else ()
+                stack.derivatives(which, shape, logs) if parameters[:, 0].any() else ()
             ):
-                column, rate = rates[source]
-                np.multiply(slope, amount * rate, out=slopes[:, column, bins])
-                np.multiply(bend, amount * rate**2, out=bends[0][:, column, bins])
-        return events, slopes, *bends
+                column, size = scales[source]
+                np.multiply(slope, share * size[which], out=slopes[:, column, bins])
+                np.multiply(bend, share * size[which] ** 2, out=bends[:, column, bins])
+        return [shapes, slopes, bends]
 
     def shifted(self, column: int, alpha: float) -> FloatArray:
         """`nominal`, with the mass scale in this column moved to `alpha`."""
@@ -105,12 +167,11 @@ class SignalModel:
     @cached_property
     def windows(self) -> IntArray:
         """(signals, channels, 2): the bins from and up to which a fit may put a signal's bulk."""
-        every, found = np.arange(len(self.masses)), []
-        for channel, stack in enumerate(self.stacks):
-            rates = self._rates(channel, every)
-            logs = {each: REACH * rates[each][1] for each in _SHAPE_SOURCES if each in rates}
-            found.append(stack.windows(**logs))
-        return np.stack(found, axis=1)
+        own = [
+            stack.windows(**{source: REACH * size for source, (_, size) in scales.items()})
+            for stack, scales in zip(self.stacks, self._scales, strict=True)
+        ]
+        return _spans(np.array([np.stack(own, axis=1), *(m.windows for *_, m in self.varied)]))
 
     @property
     def window(self) -> BoolArray:
@@ -125,12 +186,17 @@ class SignalModel:
 
         A group starts at each of the bins marked `cuts`, among others.
         """
-        stacks, starts, first = [], [], 0
+        borders, starts, first = [], [], 0
         for stack, span in zip(self.stacks, _spans(self.windows), strict=True):
-            stacks.append(stack.merged(span, cuts[first : (end := first + len(stack.edges) - 1)]))
-            starts.append(first + stacks[-1].borders[:-1])
+            borders.append(stack.merged(span, cuts[first : (end := first + len(stack.edges) - 1)]))
+            starts.append(first + borders[-1][:-1])
             first = end
-        return replace(self, stacks=stacks), np.concatenate(starts)
+        return self._on(borders), np.concatenate(starts)
+
+    def _on(self, borders: list[IntArray]) -> SignalModel:
+        stacks = [replace(s, borders=own) for s, own in zip(self.stacks, borders, strict=True)]
+        varied = [(column, signs, each._on(borders)) for column, signs, each in self.varied]
+        return replace(self, stacks=stacks, varied=varied)
 
     def neighbours(self, chosen: IntArray, each: int) -> Iterator[IntArray]:
         """The `chosen` signals in batches with like windows, where a bin takes `each` elements."""
@@ -148,20 +214,21 @@ class SignalModel:
                 return
         yield chosen
 
-    def _rates(self, channel: int, which: IntArray) -> dict[str, tuple[int, FloatArray]]:
-        """Each source's column, and its effect per unit: on a logarithm, or in spurious events."""
-        rates = {}
-        for column, nuisance in enumerate(self.nuisances, 1):
-            if nuisance.channels[channel]:
-                sizes = nuisance.sizes[which, None]
-                part = self.shares[which, channel, None] if nuisance.channels.all() else 1
-                is_absolute = nuisance.source == "spurious_signal"
-                rates[nuisance.source] = column, part * sizes if is_absolute else np.log1p(sizes)
-        return rates
+    @cached_property
+    def _scales(self) -> list[dict[str, tuple[int, FloatArray]]]:
+        """In each channel, the column of each of `SHAPE_SOURCES`, and its logarithm at 1σ."""
+        return [
+            {
+                each.source: (column, np.log1p(each.sizes[:, None]))
+                for column, each in enumerate(self.nuisances, 1)
+                if each.source in SHAPE_SOURCES and each.channels[channel]
+            }
+            for channel in range(len(self.stacks))
+        ]
 
 
 def _spans(windows: IntArray) -> IntArray:
-    return np.column_stack([windows[..., 0].min(axis=0), windows[..., 1].max(axis=0)])
+    return np.stack([windows[..., 0].min(axis=0), windows[..., 1].max(axis=0)], axis=-1)
 
 
 def describe(shapes: Shapes) -> str:

@@ -135,8 +135,8 @@ class Stack:
         found = np.searchsorted(self.edges[1:], low), np.searchsorted(self.edges[:-1], high)
         return np.column_stack(found)
 
-    def merged(self, span: IntArray, cuts: BoolArray) -> Stack:
-        """With single bins within `span`, and beyond it groups that grow, but stop at `cuts`."""
+    def merged(self, span: IntArray, cuts: BoolArray) -> IntArray:
+        """The borders of single bins within `span`, and of groups that grow, but stop at `cuts`."""
         kinds = (self.kinds[number] for number in np.unique(self.numbers).tolist())
         has_tails = any(isinstance(k, LineShape) and not isinstance(k, Gaussian) for k in kinds)
         growth = _GROWTH_IN_TAILS if has_tails else _GROWTH
@@ -144,4 +144,4 @@ class Stack:
         steps = half * (growth ** np.arange(math.log(1 + len(cuts) / half, growth) + 1) - 1)
         borders = [np.flatnonzero(cuts), np.arange(*span), span[0] - steps, span[1] + steps]
         rounded = np.concatenate([[0, len(cuts)], *borders]).clip(0, len(cuts)).astype(np.int64)
-        return replace(self, borders=np.unique(rounded))
+        return np.unique(rounded)

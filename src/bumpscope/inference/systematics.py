@@ -1,4 +1,4 @@
-"""Systematic uncertainties on the signal, each a parameter with a unit Gaussian constraint."""
+"""Systematic uncertainties, each a parameter with a unit Gaussian constraint."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.errors import InputError
+from bumpscope.inference.variations import Variation
 
 Size = float | Callable[[float], float]
 
@@ -23,6 +24,8 @@ class Systematics:
     A relative uncertainty δ multiplies its quantity by (1 + δ)^α, and the spurious signal adds α
     times its events in the nominal shape. Each size is a number or a function of the mass, for
     one parameter α that all channels share. A list of sizes gives each channel its own parameter.
+
+    `variations` lists any further sources by name. One that is named after a field shares its α.
     """
 
     luminosity: Size | Sequence[Size] = 0.0
@@ -30,17 +33,21 @@ class Systematics:
     mass_scale: Size | Sequence[Size] = 0.0
     resolution: Size | Sequence[Size] = 0.0
     spurious_signal: Size | Sequence[Size] = 0.0
+    variations: Sequence[Variation] = ()
 
     def __post_init__(self) -> None:
-        for field in fields(self):
+        for field in fields(self)[:-1]:
             for size in _listed(getattr(self, field.name)):
                 if not callable(size):
                     _checked(field.name, size)
+        object.__setattr__(self, "variations", tuple(_listed(self.variations)))
+        if bad := [each for each in self.variations if not isinstance(each, Variation)]:
+            raise InputError(f"variations must be a list of Variation; got {bad[0]!r:.60}")
 
     def nuisances(self, masses: FloatArray, channels: int) -> list[Nuisance]:
         """The parameters for signals at these masses. A size of 0 makes none."""
-        found = []
-        for source in (field.name for field in fields(self)):
+        found = {}
+        for source in (field.name for field in fields(self)[:-1]):
             given = _listed(getattr(self, source))
             if len(given) not in (1, channels):
                 raise InputError(
@@ -54,13 +61,17 @@ class Systematics:
                 name = source if shared else f"{source}_{index + 1}"
                 if callable(size) or sizes.any():
                     acts = (np.arange(channels) == index) | shared
-                    found.append(Nuisance(name, source, acts, sizes.copy()))
-        return found
+                    found[name] = Nuisance(name, source, acts, sizes.copy())
+        for each in self.variations:
+            found.setdefault(
+                each.name, Nuisance(each.name, "", np.ones(channels, bool), 0 * masses)
+            )
+        return list(found.values())
 
 
 @dataclass(frozen=True, eq=False)
 class Nuisance:
-    """One parameter: the field that it comes from, its channels, and its size for each signal."""
+    """One parameter: any field that it comes from, its channels, and its size for each signal."""
 
     name: str
     source: str

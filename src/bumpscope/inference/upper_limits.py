@@ -126,7 +126,7 @@ def limits(
         efficiencies=kept,
         luminosity=sum(set(luminosities)) or None,
         theory=curve,
-        systematics={each.name: each.sizes for each in model.nuisances},
+        systematics=model.sizes,
         models=tuple(branch.tuned.fits[0].model for branch in first.branches),
         backgrounds=first.best.tuned.fits,
         shares=tuple(model.shares.mean(axis=0).tolist()),

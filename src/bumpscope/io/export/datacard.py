@@ -34,13 +34,20 @@ _FEWEST_EVENTS = 1e-30
 
 @dataclass
 class _Process:
-    """A column of the card: its nominal shape, each nuisance's entry, and their (down, up)."""
+    """A column of the card: its nominal shape, each nuisance's entry, and their (up, down)."""
 
     channel: str
     name: str
     events: FloatArray
-    entries: dict[str, float] = field(default_factory=dict)
+    entries: dict[str, str] = field(default_factory=dict)
     shapes: dict[str, FloatArray] = field(default_factory=dict)
+
+    def vary(self, name: str, rates: FloatArray, changes: FloatArray) -> None:
+        up, down = rates
+        self.entries[name] = f"{up:.8g}" if np.isclose(up * down, 1) else f"{down:.8g}/{up:.8g}"
+        if changes.any():
+            self.entries[name] = "1"
+            self.shapes[name] = rates[:, None] * (self.events + changes).clip(_FEWEST_EVENTS)
 
 
 def export_combine(
@@ -65,7 +72,7 @@ def export_combine(
     """
     card, shapes = Path(path), shapes_path(path)
     model = portable(spectrum, signal, background, systematics, shares, known, veto)
-    if model.signal.min() < 0:
+    if model.signal.nominal.min() < 0:
         raise InputError(
             "a datacard's templates cannot be negative, and this signal has a dip; "
             "export it for pyhf"
@@ -74,12 +81,15 @@ def export_combine(
     (model, modes), data, processes = with_own_names(model, card), {}, []
     for channel, name, bins in parts(model):
         data[name] = model.data[bins]
-        processes += [
-            *_processes(model, channel, name, bins),
-            _background(model, modes, name, bins),
-        ]
+        signal = _Process(name, "signal", model.signal.nominal[0, bins])
+        background = _background(model, modes, name, bins)
+        for process, sample in ((signal, model.signal), (background, model.background)):
+            for effect in model.effects(sample, channel, bins):
+                process.vary(*effect)
+        added = [signal, *(_Process(name, n, e[bins]) for n, e in model.spurious.items())]
+        processes += [*(each for each in added if each.events.sum() > _FEWEST_EVENTS), background]
     with atomic_path(card) as text, atomic_path(shapes) as root:
-        text.write_text(_card(model, modes, data, processes, shapes.name), encoding="utf-8")
+        text.write_text(_card(model, data, processes, shapes.name), encoding="utf-8")
         with uproot.recreate(root) as file:
             for name, events in _histograms(data, processes).items():
                 file[name] = events, np.arange(len(events) + 1.0)
@@ -109,30 +119,19 @@ def _wrote(card: Path, shapes: Path) -> bool:
     return False
 
 
-def _processes(model: Portable, channel: int, name: str, bins: IntArray) -> list[_Process]:
-    signal = _Process(name, "signal", model.signal[bins])
-    for each in model.variations:
-        if channel in each.channels:
-            signal.entries[each.name] = each.factor
-            if each.shapes is not None:
-                signal.shapes[each.name] = each.shapes[:, bins]
-    others = [_Process(name, n, e[bins]) for n, e in model.spurious.items()]
-    return [each for each in (signal, *others) if each.events.sum() > _FEWEST_EVENTS]
-
-
 def _background(model: Portable, names: list[str], channel: str, bins: IntArray) -> _Process:
     """A card's constraints are centred on 0, so its nominal background is the prior's mean."""
-    modes, fitted = model.modes, model.background[bins].clip(_FEWEST_EVENTS)
+    modes, fitted = model.modes, model.background.nominal[0, bins].clip(_FEWEST_EVENTS)
     exponents = modes.exponents[:, bins]
     if not modes.is_linear[bins[0]]:
         exponents = exponents / max(np.abs(exponents).sum() / _GREATEST_EXPONENTS, 1)
-        factors = dict(zip(names, np.exp(exponents[:, 0]), strict=True))
+        factors = {n: f"{each:.8g}" for n, each in zip(names, np.exp(exponents[:, 0]), strict=True)}
         return _Process(channel, "background", fitted * np.exp(modes.centres @ exponents), factors)
     process = _Process(channel, "background", fitted * (1 + modes.centres @ exponents))
     # The templates lie one fitted error away, and the card's entry scales that to the prior's.
     for name, exponent, spread in zip(names, exponents, modes.spreads, strict=True):
-        process.entries[name] = 1 / spread
-        process.shapes[name] = process.events + np.outer([-1, 1], fitted * exponent * spread)
+        process.entries[name] = f"{1 / spread:.8g}"
+        process.shapes[name] = process.events + np.outer([1, -1], fitted * exponent * spread)
     return process
 
 
@@ -140,17 +139,13 @@ def _histograms(data: dict[str, FloatArray], processes: list[_Process]) -> dict[
     named = {f"{channel}/data_obs": events for channel, events in data.items()}
     for each in processes:
         named[stem := f"{each.channel}/{each.name}"] = each.events
-        for name, (down, up) in each.shapes.items():
+        for name, (up, down) in each.shapes.items():
             named |= {f"{stem}_{name}Down": down, f"{stem}_{name}Up": up}
     return named
 
 
 def _card(
-    model: Portable,
-    modes: list[str],
-    data: dict[str, FloatArray],
-    processes: list[_Process],
-    root_name: str,
+    model: Portable, data: dict[str, FloatArray], processes: list[_Process], root_name: str
 ) -> str:
     numbers = {name: n for n, name in enumerate(["signal", "background", *model.spurious])}
     table = [
@@ -159,11 +154,10 @@ def _card(
         ["process", "", *(str(numbers[each.name]) for each in processes)],
         ["rate", "", *("-1" for _ in processes)],
     ]
-    for name in [*(each.name for each in model.variations), *modes]:
+    for name in dict.fromkeys(name for each in processes for name in each.entries):
         shaped = [name in each.shapes for each in processes if name in each.entries]
         kind = "lnN" if not any(shaped) else "shape" if all(shaped) else "shape?"
-        entries = (f"{p.entries[name]:.8g}" if name in p.entries else "-" for p in processes)
-        table.append([name, kind, *entries])
+        table.append([name, kind, *(each.entries.get(name, "-") for each in processes)])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
     spurious = [each for each in processes if each.name in model.spurious]

@@ -13,6 +13,7 @@ from scipy.special import kl_div, log_ndtr, ndtr, ndtri
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.inference.portable import Portable
+from bumpscope.inference.signal_model import SHAPE_SOURCES
 from bumpscope.names import listing
 
 _TOLERANCE = 0.03
@@ -20,10 +21,9 @@ _TOLERANCE = 0.03
 
 def check_interpolation(model: Portable) -> None:
     """Refuse a model if any of its 95% CLs limits would move by more than 3%."""
-    if not (shaped := [each.name for each in model.variations if each.shapes is not None]):
+    if not (shaped := [name for name in model.names if name.startswith(SHAPE_SOURCES)]):
         return
-    others = np.zeros(len(model.variations) + len(model.spurious))
-    centres, data = np.append(others, model.modes.centres), model.data
+    centres, data = np.append(np.zeros(len(model.names)), model.modes.centres), model.data
     least, null = _fit(model, data, centres, 0.0)
     ideal = partial(_fit, model, _means(model, 0.0, null), null)
     margins, bands = np.array([1 - _TOLERANCE, 1 + _TOLERANCE]) / model.unit, np.arange(-2, 3)
@@ -50,19 +50,16 @@ def check_interpolation(model: Portable) -> None:
 
 
 def _means(model: Portable, strength: float, parameters: FloatArray) -> FloatArray:
-    """The parameters are those of the variations, the spurious signals and the modes."""
-    alphas, spurious, modes = np.split(
-        parameters, np.cumsum([len(model.variations), len(model.spurious)])
+    """The parameters are those of the systematics, and then of the modes."""
+    alphas, modes = np.split(parameters, [len(model.names)])
+    signal, varied = (
+        each(np.zeros(1, np.int64), np.append(0, alphas)[None])[0][0]
+        for each in (model.signal, model.background)
     )
-    signal, factors = model.signal.copy(), np.full(len(model.signal), strength)
-    for each, alpha in zip(model.variations, alphas, strict=True):
-        factors[np.concatenate([model.channels[at] for at in each.channels])] *= each.factor**alpha
-        if each.shapes is not None:
-            (down, up), x = each.shapes - model.signal, np.clip(alpha, -1, 1)
-            signal += alpha * (up - down + x * (15 - 10 * x**2 + 3 * x**4) / 8 * (up + down)) / 2
     change = modes @ model.modes.exponents
-    background = model.background * np.where(model.modes.is_linear, 1 + change, np.exp(change))
-    return factors * signal + background + sum(map(np.multiply, spurious, model.spurious.values()))
+    background = varied * np.where(model.modes.is_linear, 1 + change, np.exp(change))
+    spurious = (alphas[model.names.index(name)] * each for name, each in model.spurious.items())
+    return strength * signal + background + sum(spurious)
 
 
 @np.errstate(all="ignore")

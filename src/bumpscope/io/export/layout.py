@@ -1,6 +1,7 @@
 """The names and channels that a model has in pyhf and in Combine alike."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from bumpscope.arrays import IntArray
+from bumpscope.errors import InputError
 from bumpscope.inference.portable import Portable
 from bumpscope.io.sources import PathName
 
@@ -17,6 +19,12 @@ def with_own_names(model: Portable, path: PathName) -> tuple[Portable, list[str]
 
     In joined models, nuisances of one name are one, and no two files share a background.
     """
+    for name in model.names:
+        if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or name in ("mu", "r"):
+            raise InputError(
+                "to be exported, a variation needs a name of letters, digits and underscores, and "
+                f"not mu or r, which are the signal strength; got {name!r}"
+            )
     tag = hashlib.sha256(Path(path).name.encode() + model.data.tobytes()).hexdigest()[:8]
     spurious = {f"{name}_{tag}": events for name, events in model.spurious.items()}
     return replace(model, spurious=spurious), [f"{name}_{tag}" for name in model.modes.names]

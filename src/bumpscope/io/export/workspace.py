@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.data.masks import Mask
 from bumpscope.errors import needs_extra
 from bumpscope.hypotheses.signal_input import Shares
+from bumpscope.inference.interpolation import Sample
 from bumpscope.inference.portable import Portable, portable
 from bumpscope.inference.systematics import Systematics
 from bumpscope.io.atomic import atomic_path
@@ -100,33 +102,34 @@ def workspace(model: Portable, names: list[str]) -> dict[str, Any]:
 def _samples(
     model: Portable, names: list[str], channel: int, bins: IntArray, fitted: FloatArray
 ) -> list[dict[str, Any]]:
-    on_signal: list[dict[str, Any]] = [{"name": "mu", "type": "normfactor", "data": None}]
-    for each in model.variations:
-        if channel in each.channels:
-            on_signal.append(
-                _factor(each.name, each.factor)
-                if each.shapes is None
-                else _shape(each.name, *each.shapes[:, bins])
-            )
-    exponents = model.modes.exponents[:, bins]
+    def systematics(sample: Sample, events: FloatArray, scale: Any = 1) -> Iterator[dict[str, Any]]:
+        for name, rates, changes in model.effects(sample, channel, bins):
+            yield from [_factor(name, *rates)] if any(rates != 1) else []
+            yield from [_shape(name, *(events + scale * changes))] if changes.any() else []
+
+    signal, background = model.signal.nominal[0, bins], model.background.nominal[0, bins]
+    on_signal = [{"name": "mu", "type": "normfactor", "data": None}]
+    on_signal += systematics(model.signal, signal)
+    exponents, scale = model.modes.exponents[:, bins], 1
     if model.modes.is_linear[bins[0]]:
-        changes = exponents * model.background[bins]
-        background = model.background[bins] - fitted @ changes
-        on_background = list(map(_shape, names, background - changes, background + changes))
+        changes = exponents * background
+        background = background - fitted @ changes
+        on_background = list(map(_shape, names, background + changes, background - changes))
     else:
         exponents = exponents.clip(-_GREATEST, _GREATEST)
-        background = model.background[bins] * np.exp(-fitted @ exponents)
-        on_background = list(map(_factor, names, np.exp(exponents[:, 0]).tolist()))
-    samples = [("signal", model.signal[bins], on_signal), ("background", background, on_background)]
+        background = background * (scale := np.exp(-fitted @ exponents))
+        on_background = list(map(_factor, names, *np.exp([exponents[:, 0], -exponents[:, 0]])))
+    on_background += systematics(model.background, background, scale)
+    samples = [("signal", signal, on_signal), ("background", background, on_background)]
     for name, events in model.spurious.items():
-        samples.append((name, np.zeros(len(bins)), [_shape(name, -events[bins], events[bins])]))
+        samples.append((name, np.zeros(len(bins)), [_shape(name, events[bins], -events[bins])]))
     return [{"name": name, "data": data.tolist(), "modifiers": on} for name, data, on in samples]
 
 
-def _factor(name: str, factor: float) -> dict[str, Any]:
-    return {"name": name, "type": "normsys", "data": {"hi": factor, "lo": 1 / factor}}
+def _factor(name: str, up: float, down: float) -> dict[str, Any]:
+    return {"name": name, "type": "normsys", "data": {"hi": up, "lo": down}}
 
 
-def _shape(name: str, down: FloatArray, up: FloatArray) -> dict[str, Any]:
+def _shape(name: str, up: FloatArray, down: FloatArray) -> dict[str, Any]:
     data = {"hi_data": up.tolist(), "lo_data": down.tolist()}
     return {"name": name, "type": "histosys", "data": data}
