@@ -1,13 +1,14 @@
 """The compiler options of every numba kernel."""
 
 import logging
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import entrypoints, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,6 +40,10 @@ def _say_compiling() -> None:
 
 
 event.register("numba:compile", _Notice())
+# A command runs no kernels but ours. They need none of the extensions that packages such as awkward
+# and vector give numba, which take half a second to load.
+if os.environ.get("BUMPSCOPE_COMMAND"):
+    entrypoints.init_all = lambda: None
 
 
 def kernel(function: Function) -> Function:

@@ -1,6 +1,8 @@
 """The `bumpscope` command."""
 
+import gc
 import importlib
+import os
 import pkgutil
 from typing import Any
 
@@ -11,6 +13,15 @@ from bumpscope.errors import InputError, MissingExtraError, WorkerError
 
 
 class _Commands(click.Group):
+    def __call__(self, *arguments: Any, **settings: Any) -> Any:
+        """As a process of its own, whose time goes mostly into importing and into exiting."""
+        os.environ["BUMPSCOPE_COMMAND"] = "1"
+        gc.set_threshold(100_000)
+        try:
+            return super().__call__(*arguments, **settings)
+        finally:
+            gc.freeze()
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
