@@ -38,11 +38,7 @@ def log_p_excess(counts: ArrayLike, mean: ArrayLike) -> FloatArray:
     with np.errstate(divide="ignore"):
         log_p = np.asarray(np.log(np.where(n > 0, special.gammainc(n, mu), 1)))
     far = (mu > 0) & (n - mu > _FAR_SIGMA * np.sqrt(mu))
-    n, mu = n[far], mu[far]
-    fraction = n - mu + _FRACTION_TERMS
-    for term in range(_FRACTION_TERMS, 0, -1):
-        fraction = n - mu + (term - 1) + term * mu / fraction
-    log_p[far] = _log_pmf(n, mu) + np.log(n / fraction)
+    log_p[far] = _log_far_tail(n[far], mu[far])
     return log_p
 
 
@@ -52,11 +48,7 @@ def log_p_deficit(counts: ArrayLike, mean: ArrayLike) -> FloatArray:
     with np.errstate(divide="ignore"):
         log_p = np.asarray(np.log(special.gammaincc(n + 1, mu)))
     far = mu - n > _FAR_SIGMA * np.sqrt(mu)
-    n, mu = n[far], mu[far]
-    fraction = mu - n + 2 * _FRACTION_TERMS
-    for term in range(_FRACTION_TERMS, 0, -1):
-        fraction = mu - n + 2 * (term - 1) + term * (n + 1 - term) / fraction
-    log_p[far] = _log_pmf(n, mu) + np.log(mu / fraction)
+    log_p[far] = _log_far_tail(n[far], mu[far])
     return log_p
 
 
@@ -74,9 +66,16 @@ def bin_significance(
     return np.sign(counts - mean) * np.maximum(z_from_log_p(log_p), 0) + 0.0
 
 
-def _log_pmf(n: FloatArray, mu: FloatArray) -> FloatArray:
-    """As a deviance and Stirling's series, because n ln μ and ln n! cancel at large counts."""
+def _log_far_tail(n: FloatArray, mu: FloatArray) -> FloatArray:
+    """ln P of `n` or any count further from the mean."""
+    gap, is_deficit = np.abs(n - mu), n < mu
+    fraction = gap + (1 + is_deficit) * _FRACTION_TERMS
+    for term in range(_FRACTION_TERMS, 0, -1):
+        above = term * np.where(is_deficit, n + 1 - term, mu)
+        fraction = gap + (1 + is_deficit) * (term - 1) + above / fraction
+    # A deviance and Stirling's series, because n ln μ and ln n! cancel at large counts.
     large = np.maximum(n, 100)
     stirling = np.log(2 * np.pi * large) / 2 + (1 - 1 / (30 * large**2)) / (12 * large)
     deviance = large * np.log1p((large - mu) / mu) - (large - mu)
-    return np.where(n < 100, n * np.log(mu) - mu - special.gammaln(n + 1), -deviance - stirling)
+    log_pmf = np.where(n < 100, n * np.log(mu) - mu - special.gammaln(n + 1), -deviance - stirling)
+    return log_pmf + np.log(np.maximum(n, mu) / fraction)

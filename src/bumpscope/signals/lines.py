@@ -13,7 +13,7 @@ from scipy.special import exprel, ndtr, wofz
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.errors import InputError
-from bumpscope.signals.signal import Signal, off_zero
+from bumpscope.signals.signal import Factor, Signal, off_zero
 
 FWHM = math.sqrt(8 * math.log(2))
 # A Cauchy variable is a normal one over |Y|, with Y normal. The trapezoid rule in ln Y then gives
@@ -58,12 +58,7 @@ class LineShape(Signal):
     def sigma(self) -> float:
         return self.width * abs(self.mass)
 
-    def in_bins(
-        self,
-        edges: FloatArray,
-        scale: FloatArray | float = 1.0,
-        resolution: FloatArray | float = 1.0,
-    ) -> FloatArray:
+    def in_bins(self, edges: FloatArray, scale: Factor = 1, resolution: Factor = 1) -> FloatArray:
         mass = scale * self.mass
         distance = (np.asarray(edges, float) - mass) / abs(mass)
         below = self._below(distance, self.width * resolution)
@@ -73,7 +68,7 @@ class LineShape(Signal):
     def locate(self, edges: FloatArray) -> tuple[float, float]:
         return self.mass, self.width
 
-    def in_groups(self, edges: FloatArray, borders: IntArray, *factors: Any) -> FloatArray:
+    def in_groups(self, edges: FloatArray, borders: IntArray, *factors: Factor) -> FloatArray:
         return self.in_bins(edges[borders], *factors)
 
     def changed(self, scale: float = 1.0, resolution: float = 1.0) -> LineShape:

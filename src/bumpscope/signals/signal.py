@@ -11,6 +11,9 @@ import numpy as np
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.errors import InputError
 
+#: A number, or an array (..., 1).
+Factor = FloatArray | float
+
 
 class Signal(ABC):
     """A shape in mass. Its yield is its total number of events, inside the bins or not.
@@ -19,23 +22,17 @@ class Signal(ABC):
     """
 
     @abstractmethod
-    def in_bins(
-        self,
-        edges: FloatArray,
-        scale: FloatArray | float = 1.0,
-        resolution: FloatArray | float = 1.0,
-    ) -> FloatArray:
+    def in_bins(self, edges: FloatArray, scale: Factor = 1, resolution: Factor = 1) -> FloatArray:
         """The share of the signal in each bin, (..., bins).
 
-        `scale` multiplies every mass and `resolution` the detector's smearing. Each is a number,
-        or an array (..., 1).
+        `scale` multiplies every mass and `resolution` the detector's smearing.
         """
 
     @abstractmethod
     def locate(self, edges: FloatArray) -> tuple[float, float]:
         """The mass, and the width (sigma / |mass|) of a Gaussian like the signal's core."""
 
-    def in_groups(self, edges: FloatArray, borders: IntArray, *factors: Any) -> FloatArray:
+    def in_groups(self, edges: FloatArray, borders: IntArray, *factors: Factor) -> FloatArray:
         """As `in_bins` with these `factors`, between each of `edges[borders]` and the next."""
         shares = self.in_bins(edges, *factors)[..., : borders[-1]]
         return np.add.reduceat(shares, borders[:-1], axis=-1)
@@ -55,12 +52,7 @@ class _Changed(Signal):
     scale: float
     resolution: float
 
-    def in_bins(
-        self,
-        edges: FloatArray,
-        scale: FloatArray | float = 1.0,
-        resolution: FloatArray | float = 1.0,
-    ) -> FloatArray:
+    def in_bins(self, edges: FloatArray, scale: Factor = 1, resolution: Factor = 1) -> FloatArray:
         return self.signal.in_bins(edges, self.scale * scale, self.resolution * resolution)
 
     def locate(self, edges: FloatArray) -> tuple[float, float]:

@@ -9,12 +9,14 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.counting import without_slight_negatives
 from bumpscope.errors import InputError
-from bumpscope.signals.signal import Signal, off_zero
+from bumpscope.inputs import Binned
+from bumpscope.signals.signal import Factor, Signal, off_zero
 from bumpscope.spectrum import Spectrum, as_spectrum
 
 # The shares at which two templates' quantiles are matched.
@@ -37,7 +39,7 @@ class Template(Signal):
     """
 
     def __init__(
-        self, events_per_bin: Any, mass: float | None = None, *, signed: bool = False
+        self, events_per_bin: Binned, mass: float | None = None, *, signed: bool = False
     ) -> None:
         try:
             values, self.edges, variance = (_signed if signed else _unsigned)(events_per_bin)
@@ -71,12 +73,7 @@ class Template(Signal):
         shares, is_signed = between.in_bins(merged), min(t.shares.min() for t in templates) < 0
         return Template((shares if is_signed else shares.clip(0), merged), mass, signed=True)
 
-    def in_bins(
-        self,
-        edges: FloatArray,
-        scale: FloatArray | float = 1.0,
-        resolution: FloatArray | float = 1.0,
-    ) -> FloatArray:
+    def in_bins(self, edges: FloatArray, scale: Factor = 1, resolution: Factor = 1) -> FloatArray:
         own = self._own_edges(edges)
         if np.all(scale == 1) and np.all(resolution == 1):
             if np.array_equal(own, edges):
@@ -174,17 +171,12 @@ class _Morphed(Signal):
     quantiles: FloatArray
     below: FloatArray
 
-    def in_bins(
-        self,
-        edges: FloatArray,
-        scale: FloatArray | float = 1.0,
-        resolution: FloatArray | float = 1.0,
-    ) -> FloatArray:
+    def in_bins(self, edges: FloatArray, scale: Factor = 1, resolution: Factor = 1) -> FloatArray:
         median = self.quantiles[len(_LEVELS) // 2]
         moved = median + (np.asarray(edges, float) / scale - median) / resolution
         return np.diff(np.interp(moved, self.quantiles, self.below))
 
-    def in_groups(self, edges: FloatArray, borders: IntArray, *factors: Any) -> FloatArray:
+    def in_groups(self, edges: FloatArray, borders: IntArray, *factors: Factor) -> FloatArray:
         return self.in_bins(edges[borders], *factors)
 
     def locate(self, edges: FloatArray) -> tuple[float, float]:
@@ -228,7 +220,7 @@ def _signed(given: Any) -> tuple[FloatArray, FloatArray | None, float]:
     return values, None if edges is None else checked.edges, 0
 
 
-def _quantiles(edges: FloatArray, shares: FloatArray, levels: Any) -> FloatArray:
+def _quantiles(edges: FloatArray, shares: FloatArray, levels: ArrayLike) -> FloatArray:
     """Of the absolute value."""
     return np.interp(levels, *_finely(edges.tobytes(), np.abs(shares).tobytes()))
 

@@ -32,7 +32,7 @@ class Bernstein(Family):
     def name(self, order: int) -> str:
         return f"Bernstein polynomial of degree {order}"
 
-    def curves(self, domain: Domain, orders: range, unit: str) -> Callable[[int], Curve]:
+    def curves(self, domain: Domain, orders: range) -> Callable[[int], Curve]:
         return partial(_curve, domain)
 
 

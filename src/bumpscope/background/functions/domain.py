@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
-from bumpscope.background.continuum import Continuum, usable_inverse_weights
+from bumpscope.background.continuum import Continuum, check_fittable, usable_inverse_weights
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import describe_fit
 from bumpscope.background.left_out import LeftOut
-from bumpscope.background.model import Background, Model
+from bumpscope.background.model import Model
 from bumpscope.background.quadrature import Quadrature
 from bumpscope.data.support import dead_bins, describe_dead
 from bumpscope.likelihood.poisson import Likelihood
+from bumpscope.spectrum import Spectrum
 
 #: The -2 ln L of a fitted background, together with whatever stands beside it.
 Deviance = Callable[[Likelihood], float]
@@ -25,27 +25,47 @@ Deviance = Callable[[Likelihood], float]
 
 @dataclass(frozen=True, eq=False)
 class Domain:
-    """`inverse_weights` is 0 in the bins that a fit leaves out. Only `live` bins hold events."""
+    """`inverse_weights` is 0 in the bins that a fit leaves out. Only `live` bins hold events.
 
+    They are those of the spectrum in `left_out`, or a part of them.
+    """
+
+    left_out: LeftOut
     edges: FloatArray
     values: FloatArray
     inverse_weights: FloatArray
     live: BoolArray
 
     @staticmethod
-    def of(left_out: LeftOut, events: FloatArray | None = None) -> Domain:
+    def of(left_out: LeftOut, least_bins: int, events: FloatArray | None = None) -> Domain:
         """With the spectrum's events, unless others are given."""
         spectrum = left_out.spectrum
-        live = ~dead_bins(spectrum)
+        live, values = ~dead_bins(spectrum), spectrum.values() if events is None else events
         inverse_weights = usable_inverse_weights(spectrum) * (live & ~left_out.bins)
-        return Domain(
-            spectrum.edges, spectrum.values() if events is None else events, inverse_weights, live
-        )
+        check_fittable(spectrum, inverse_weights, least_bins)
+        return Domain(left_out, spectrum.edges, values, inverse_weights, live)
 
     def part(self, first: int, end: int) -> Domain:
-        bins = slice(first, end)
-        edges = self.edges[first : end + 1]
-        return Domain(edges, self.values[bins], self.inverse_weights[bins], self.live[bins])
+        parts = (each[first:end] for each in (self.values, self.inverse_weights, self.live))
+        return Domain(self.left_out, self.edges[first : end + 1], *parts)
+
+    @property
+    def spectrum(self) -> Spectrum:
+        return self.left_out.spectrum
+
+    @property
+    def flags(self) -> list[str]:
+        return [*self.left_out.flags, *describe_dead(self.spectrum, ~self.live)]
+
+    @property
+    def tested(self) -> FloatArray:
+        """The inverse weights of the goodness of fit, which counts the bins under a peak too."""
+        return usable_inverse_weights(self.spectrum) * (self.live & ~self.left_out.masked)
+
+    def model(self, continuum: Continuum) -> Model:
+        """With the peaks that were left out, and with the bins that serve in a scan."""
+        used, masked = self.spectrum.usable & self.live, self.left_out.masked
+        return Model((replace(continuum, used=used, masked=masked),), self.left_out.peaks)
 
     @cached_property
     def used(self) -> BoolArray:
@@ -94,26 +114,9 @@ class Curve:
     flags: tuple[str, ...] = ()
     covariance: FloatArray | None = None
 
-    def describe(self, left_out: LeftOut, domain: Domain, name: str, flags: Sequence[str]) -> Fit:
-        flags = [*unused_flags(left_out, domain), *self.flags, *flags]
-        spectrum, tested = left_out.spectrum, tested_inverse_weights(left_out, domain)
-        fit = describe_fit(spectrum, self.likelihood, name, self.parameters, flags, tested)
+    def describe(self, domain: Domain, name: str, flags: Sequence[str] = ()) -> Fit:
+        flags = [*domain.flags, *self.flags, *flags]
+        fit = describe_fit(
+            domain.spectrum, self.likelihood, name, self.parameters, flags, domain.tested
+        )
         return replace(fit, parameter_covariance=self.covariance)
-
-    def model(self, fit: Fit, form: Background, left_out: LeftOut, domain: Domain) -> Model:
-        bins = bins_for_scans(left_out, domain)
-        return Model((Continuum.of(fit, form, self.likelihood.basis, **bins),), left_out.peaks)
-
-
-def unused_flags(left_out: LeftOut, domain: Domain) -> list[str]:
-    return [*left_out.flags, *describe_dead(left_out.spectrum, ~domain.live)]
-
-
-def tested_inverse_weights(left_out: LeftOut, domain: Domain) -> FloatArray:
-    """The goodness of fit counts the bins under a peak, which a background does not describe."""
-    return usable_inverse_weights(left_out.spectrum) * (domain.live & ~left_out.masked)
-
-
-def bins_for_scans(left_out: LeftOut, domain: Domain) -> dict[str, Any]:
-    """The fields of a `Continuum` that say which bins serve what."""
-    return {"used": left_out.spectrum.usable & domain.live, "masked": left_out.masked}

@@ -23,22 +23,22 @@ _MOST_TEV = 500
 
 class LogLinear(Family):
     @abstractmethod
-    def columns(self, domain: Domain, order: int, unit: str) -> FloatArray:
+    def columns(self, domain: Domain, order: int) -> FloatArray:
         """Well-conditioned functions that span ln(density): (bins, points, parameters)."""
 
     @abstractmethod
-    def terms(self, domain: Domain, order: int, unit: str, points: slice) -> FloatArray:
+    def terms(self, domain: Domain, order: int, points: slice) -> FloatArray:
         """What the formula's own parameters multiply, (points, parameters)."""
 
-    def curves(self, domain: Domain, orders: range, unit: str) -> Callable[[int], Curve]:
-        return partial(self._curve, domain, unit)
+    def curves(self, domain: Domain, orders: range) -> Callable[[int], Curve]:
+        return partial(self._curve, domain)
 
-    def _curve(self, domain: Domain, unit: str, order: int) -> Curve:
-        columns = self.columns(domain, order, unit)
+    def _curve(self, domain: Domain, order: int) -> Curve:
+        columns = self.columns(domain, order)
         likelihood, coefficients = fit_log_linear(domain, columns)
         # The two sets span the same functions, so a few hundred points settle their relation.
         sample = slice(None, None, max(domain.masses.size // 200, 1))
-        terms = self.terms(domain, order, unit, sample)
+        terms = self.terms(domain, order, sample)
         sizes, logs = np.linalg.norm(terms, axis=0), columns.reshape(-1, len(coefficients))[sample]
         own = np.linalg.lstsq(terms / sizes, logs @ coefficients, rcond=1e-15)[0] / sizes[:, None]
         parameters = {f"p{k}" if k else "ln p0": p for k, p in enumerate(own[:, 0].tolist())}
@@ -67,8 +67,8 @@ class Dijet(LogLinear):
     def name(self, order: int) -> str:
         return f"dijet function of {order} parameters"
 
-    def columns(self, domain: Domain, order: int, unit: str) -> FloatArray:
-        x = self._fractions(domain, unit)
+    def columns(self, domain: Domain, order: int) -> FloatArray:
+        x = self._fractions(domain)
         logs = np.log(x)
         columns = chebvander(2 * (logs - logs.min()) / np.ptp(logs) - 1, order - 1)
         powers, end_point = columns[..., :-1].reshape(x.size, -1), np.log1p(-x).ravel()
@@ -78,12 +78,13 @@ class Dijet(LogLinear):
             columns[..., -1] = own.reshape(x.shape) / size
         return columns
 
-    def terms(self, domain: Domain, order: int, unit: str, points: slice) -> FloatArray:
-        x = self._fractions(domain, unit).ravel()[points]
+    def terms(self, domain: Domain, order: int, points: slice) -> FloatArray:
+        x = self._fractions(domain).ravel()[points]
         return np.insert(np.vander(np.log(x), order - 1, True), 1, np.log1p(-x), axis=1)
 
-    def _fractions(self, domain: Domain, unit: str) -> FloatArray:
-        energy = self.sqrt_s / 1000 if unit == "TeV" and self.sqrt_s > _MOST_TEV else self.sqrt_s
+    def _fractions(self, domain: Domain) -> FloatArray:
+        in_tev = domain.spectrum.unit == "TeV"
+        energy = self.sqrt_s / 1000 if in_tev and self.sqrt_s > _MOST_TEV else self.sqrt_s
         low, high = domain.limits
         if low < 0 or high > energy:
             raise InputError(
@@ -108,8 +109,8 @@ class ExpPolynomial(LogLinear):
     def name(self, order: int) -> str:
         return f"exponential polynomial of degree {order}"
 
-    def columns(self, domain: Domain, order: int, unit: str) -> FloatArray:
+    def columns(self, domain: Domain, order: int) -> FloatArray:
         return np.asarray(chebvander(2 * domain.scaled(domain.masses) - 1, order), float)
 
-    def terms(self, domain: Domain, order: int, unit: str, points: slice) -> FloatArray:
+    def terms(self, domain: Domain, order: int, points: slice) -> FloatArray:
         return np.vander(domain.scaled(domain.masses.ravel()[points]), order + 1, True)

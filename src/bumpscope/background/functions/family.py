@@ -11,14 +11,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
-from bumpscope.background.continuum import Continuum, check_fittable
+from bumpscope.background.continuum import Continuum
 from bumpscope.background.fit import Fit
-from bumpscope.background.functions.domain import Curve, Deviance, Domain, bins_for_scans
+from bumpscope.background.functions.domain import Curve, Deviance, Domain
 from bumpscope.background.functions.orders import TESTS, OrderTest
 from bumpscope.background.left_out import LeftOut
 from bumpscope.background.model import Background, Model
 from bumpscope.data.masks import Mask, windows
 from bumpscope.errors import InputError, check_choice
+from bumpscope.inputs import Histogram
 from bumpscope.likelihood.basis import Basis
 from bumpscope.spectrum import Spectrum, as_spectrum
 
@@ -75,46 +76,40 @@ class Family(Background):
         return self.lowest_order + self.extra_parameters + 1
 
     @abstractmethod
-    def curves(self, domain: Domain, orders: range, unit: str) -> Callable[[int], Curve]:
-        """What fits any of `orders`; it must survive pickling. `unit` is that of the masses."""
+    def curves(self, domain: Domain, orders: range) -> Callable[[int], Curve]:
+        """What fits any of `orders`; it must survive pickling."""
 
     @abstractmethod
     def name(self, order: int) -> str:
         """For the reader of a result."""
 
-    def fit(self, spectrum: Any) -> Fit:
-        return _Ladder(self, LeftOut.only(as_spectrum(spectrum), self.mask)).fit
+    def fit(self, spectrum: Histogram) -> Fit:
+        left_out = LeftOut.only(as_spectrum(spectrum), self.mask)
+        return _Ladder(self, Domain.of(left_out, self.least_bins)).fit
 
     def prepare(self, spectrum: Spectrum) -> Model:
         left_out = LeftOut.with_peaks(spectrum, self.mask, self.least_bins)
-        return _Ladder(self, left_out).model()
+        return _Ladder(self, Domain.of(left_out, self.least_bins)).model()
 
     def fitted_to(self, spectrum: Spectrum, events: FloatArray, deviance: Deviance | None) -> Model:
         """Fitted to the background's share of the `events`. `deviance` judges each order's fit."""
-        ladder = _Ladder(self, LeftOut.only(spectrum, None), events, deviance)
-        return ladder.curve(ladder.index).model(
-            ladder.fit, ladder.form, ladder.left_out, ladder.domain
-        )
+        domain = Domain.of(LeftOut.only(spectrum, None), self.least_bins, events)
+        ladder = _Ladder(self, domain, deviance)
+        basis = ladder.curve(ladder.index).likelihood.basis
+        return domain.model(Continuum.of(ladder.fit, ladder.form, basis))
 
 
 @dataclass(frozen=True, eq=False)
 class _Ladder:
-    """The fits of one spectrum at each of `orders`, made when asked for; `index` is the chosen.
+    """The fits of one domain at each of `orders`, made when asked for; `index` is the chosen.
 
-    They are to its `events`, if given, and are compared by `judge`, if given.
+    They are compared by `judge`, if given.
     """
 
     family: Family
-    left_out: LeftOut
-    events: FloatArray | None = None
+    domain: Domain
     judge: Deviance | None = None
     _curves: dict[int, Curve] = field(default_factory=dict)
-
-    @cached_property
-    def domain(self) -> Domain:
-        domain = Domain.of(self.left_out, self.events)
-        check_fittable(self.left_out.spectrum, domain.inverse_weights, self.family.least_bins)
-        return domain
 
     @property
     def test(self) -> OrderTest:
@@ -151,7 +146,7 @@ class _Ladder:
                 flags.append(f"the order ended on the highest that is tried, {self.orders[-1]}")
         if self.filled < self.ranks[self.index]:
             flags.append(f"the bins with events ({self.filled}) are too few to fix every parameter")
-        return self.curve(self.index).describe(self.left_out, self.domain, name, flags)
+        return self.curve(self.index).describe(self.domain, name, flags)
 
     @property
     def form(self) -> Family:
@@ -159,22 +154,16 @@ class _Ladder:
         return replace(self.family, **frozen)
 
     def model(self) -> Model:
-        peaks, last = self.left_out.peaks, len(self.orders) - 1
+        peaks, last = self.domain.left_out.peaks, len(self.orders) - 1
         # A term that the test could not see may still be there. Toys hold what the data show of it.
         truth = self.curve(self.index if peaks else min(self.index + 1, last)).likelihood.background
-        hopeful = (k for k in range(self.index) if not self._is_hopeless(k))
+        lowest = next((k for k in range(self.index) if not self._is_hopeless(k)), self.index)
+        others = {"truth": truth, "forms": last + 1, "ladder": self, "lowest": lowest}
         continuum = _Orders.of(
-            self.fit,
-            self.form,
-            self.curve(self.index).likelihood.basis,
-            truth=truth,
-            forms=len(self.orders),
-            ladder=self,
-            lowest=next(hopeful, self.index),
-            **bins_for_scans(self.left_out, self.domain),
+            self.fit, self.form, self.curve(self.index).likelihood.basis, **others
         )
         # A toy that rivals a peak would have it left out too, so it must not raise the order.
-        return Model((continuum.held() if peaks or not last else continuum,), peaks)
+        return self.domain.model(continuum.held() if peaks or not last else continuum)
 
     def _is_hopeless(self, index: int) -> bool:
         rich = self.deviance(min(index + 2, len(self.orders) - 1))
@@ -184,7 +173,7 @@ class _Ladder:
 
     @cached_property
     def _fit_order(self) -> Callable[[int], Curve]:
-        return self.family.curves(self.domain, self.orders, self.left_out.spectrum.unit)
+        return self.family.curves(self.domain, self.orders)
 
     def curve(self, index: int) -> Curve:
         if index not in self._curves:

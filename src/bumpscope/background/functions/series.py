@@ -40,7 +40,7 @@ class Series(Family):
     def name(self, order: int) -> str:
         return f"orthonormal series of {order} term{'s' if order > 1 else ''}"
 
-    def curves(self, domain: Domain, orders: range, unit: str) -> Callable[[int], Curve]:
+    def curves(self, domain: Domain, orders: range) -> Callable[[int], Curve]:
         logs = np.log(np.clip(domain.edges, *domain.limits) + domain.shift)
         logs -= logs[0]
         shape, coefficients = _best_shape(domain, logs, orders, chdtri(1, self.level))

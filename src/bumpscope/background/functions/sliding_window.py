@@ -6,19 +6,13 @@ import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.background.continuum import Continuum, check_fittable
+from bumpscope.background.continuum import Continuum
 from bumpscope.background.fit import Fit
-from bumpscope.background.functions.domain import (
-    Domain,
-    bins_for_scans,
-    tested_inverse_weights,
-    unused_flags,
-)
+from bumpscope.background.functions.domain import Domain
 from bumpscope.background.functions.exponentials import Dijet, LogLinear
 from bumpscope.background.functions.log_linear import fit_log_linear
 from bumpscope.background.goodness import describe_smoother
@@ -26,6 +20,7 @@ from bumpscope.background.left_out import LeftOut
 from bumpscope.background.model import Background, Model
 from bumpscope.data.masks import Mask, windows
 from bumpscope.errors import InputError
+from bumpscope.inputs import Histogram
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import Spectrum, as_spectrum
 
@@ -56,29 +51,24 @@ class SlidingWindow(Background):
             raise InputError(
                 f"window must be a number of bins, or a share of them below 1; got {self.window!r}"
             )
-        function = self.function
-        if (
-            not isinstance(function, LogLinear)
-            or function.order == "auto"
-            or windows(function.mask).size
-        ):
+        kind = self.function
+        if not isinstance(kind, LogLinear) or kind.order == "auto" or windows(kind.mask).size:
             raise InputError(
                 "function must be a Dijet or an ExpPolynomial with a given order and no mask, "
                 "such as Dijet(3) or ExpPolynomial(2)"
             )
         windows(self.mask)
 
-    def fit(self, spectrum: Any) -> Fit:
+    def fit(self, spectrum: Histogram) -> Fit:
         return _Slide(self, LeftOut.only(as_spectrum(spectrum), self.mask)).fit
 
     def prepare(self, spectrum: Spectrum) -> Model:
         plain = _Slide(self, LeftOut.only(spectrum, self.mask))
         fitted, left_out = plain.windows, LeftOut.with_peaks(spectrum, self.mask, plain.rank + 2)
         slide = _Slide(self, left_out) if left_out.peaks else plain
-        smooth, bins = slide.spline(), bins_for_scans(slide.left_out, slide.domain)
-        others = {"truth": smooth.background, "windows": fitted, **bins}
-        continuum = _Windows.of(slide.fit, replace(self, mask=None), smooth.basis, **others)
-        return Model((continuum,), left_out.peaks)
+        smooth, form = slide.spline(), replace(self, mask=None)
+        others = {"truth": smooth.background, "windows": fitted}
+        return slide.domain.model(_Windows.of(slide.fit, form, smooth.basis, **others))
 
 
 @dataclass(frozen=True)
@@ -101,7 +91,7 @@ class _Slide:
 
     @cached_property
     def domain(self) -> Domain:
-        return Domain.of(self.left_out)
+        return Domain.of(self.left_out, self.rank + 2)
 
     @property
     def rank(self) -> int:
@@ -111,7 +101,6 @@ class _Slide:
     def size(self) -> int:
         """Of a window, in bins."""
         least, usable, window = self.rank + 2, int(self.domain.used.sum()), self.model.window
-        check_fittable(self.left_out.spectrum, self.domain.inverse_weights, least)
         if 1 < window < least:
             raise InputError(f"this function needs a window of {least} bins; got {window:g}")
         return min(max(round(window * usable), least) if window < 1 else int(window), usable)
@@ -121,15 +110,9 @@ class _Slide:
         function, found = self.model.function, []
         for fitted, served in self._ranges():
             part = self.domain.part(fitted.start, fitted.stop)
-            columns = function.columns(part, int(function.order), self.left_out.spectrum.unit)
+            columns = function.columns(part, function.lowest_order)
             found.append(_Window(fitted, served, fit_log_linear(part, columns)[0]))
         return found
-
-    @cached_property
-    def fit(self) -> Fit:
-        function = self.model.function
-        name = f"{function.name(int(function.order))}, in a sliding window of {self.size} bins"
-        return self._describe(self.left_out.spectrum, name)
 
     def _ranges(self) -> list[tuple[slice, slice]]:
         """Windows count only the bins in use, and so reach across a blinded range."""
@@ -154,8 +137,11 @@ class _Slide:
             for a, b in pairwise(borders)
         ]
 
-    def _describe(self, spectrum: Spectrum, name: str) -> Fit:
+    @cached_property
+    def fit(self) -> Fit:
         """Carries the data's noise through every window's fit."""
+        spectrum, function = self.domain.spectrum, self.model.function
+        name = f"{function.name(function.lowest_order)}, in a sliding window of {self.size} bins"
         bins, inverse_weights = len(spectrum), self.domain.inverse_weights
         expected = np.concatenate([w.likelihood.background[w.inner] for w in self.windows])
         groups = np.arange(bins) * min(_MAX_MODES, bins) // bins
@@ -170,8 +156,7 @@ class _Slide:
             modes[own, served] = np.add.reduceat(scores, starts) / spreads[own, None] @ gains.T
         traces = trace, float(np.sum(modes**2 @ (inverse_weights / expected)))
         converged = all(window.likelihood.converged for window in self.windows)
-        flags = unused_flags(self.left_out, self.domain)
-        tested = tested_inverse_weights(self.left_out, self.domain)
+        tested, flags = self.domain.tested, self.domain.flags
         return describe_smoother(
             spectrum, name, expected, modes, traces, tested, {}, converged, flags
         )
@@ -181,7 +166,7 @@ class _Slide:
         from scipy.interpolate import BSpline
 
         domain, function = self.domain, self.model.function
-        columns = function.columns(domain, int(function.order), self.fit.spectrum.unit)
+        columns = function.columns(domain, function.lowest_order)
         positions = domain.quadrature.positions
         if (extra := math.ceil(self.fit.effective_dof - 0.01) - self.rank) > 0:
             # The function holds the spline's lowest powers already, and its knots add the rest.
@@ -206,9 +191,7 @@ class _Windows(Continuum):
     def refit(self, values: FloatArray) -> FloatArray:
         expected = np.empty(values.shape)
         for window in self.windows:
-            likelihood = window.likelihood
-            best = likelihood.maximise(values[:, window.fitted], quick=True)
-            expected[:, window.served] = likelihood.basis.expected(best.coefficients)[
-                :, window.inner
-            ]
+            best = window.likelihood.maximise(values[:, window.fitted], quick=True)
+            fitted = window.likelihood.basis.expected(best.coefficients)
+            expected[:, window.served] = fitted[:, window.inner]
         return expected

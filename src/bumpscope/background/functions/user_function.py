@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray, FloatArray, principal_axes
-from bumpscope.background.continuum import check_fittable
+from bumpscope.background.continuum import Continuum
 from bumpscope.background.fit import Fit
 from bumpscope.background.functions.domain import Curve, Deviance, Domain
 from bumpscope.background.functions.formula import DensityFormula
@@ -21,6 +21,7 @@ from bumpscope.background.left_out import LeftOut
 from bumpscope.background.model import Background, Model
 from bumpscope.data.masks import Mask, windows
 from bumpscope.errors import InputError
+from bumpscope.inputs import Histogram
 from bumpscope.likelihood.basis import LOG_NOTHING
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.likelihood.ratio import joint_fits
@@ -47,7 +48,7 @@ class Function(Background):
     Toys and fits with a signal move the function to first order in the logarithm.
     """
 
-    function: Callable[..., Any] | str
+    function: Callable[..., ArrayLike] | str
     start: Mapping[str, float] | None = None
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None
     mask: Mask = None
@@ -56,7 +57,7 @@ class Function(Background):
         self._settings()
         windows(self.mask)
 
-    def fit(self, spectrum: Any) -> Fit:
+    def fit(self, spectrum: Histogram) -> Fit:
         return self._fitted(LeftOut.only(as_spectrum(spectrum), self.mask)).fits[0]
 
     def prepare(self, spectrum: Spectrum) -> Model:
@@ -75,12 +76,12 @@ class Function(Background):
         return self._fitted(LeftOut.only(spectrum, None), events)
 
     def _fitted(self, left_out: LeftOut, events: FloatArray | None = None) -> Model:
-        domain, (start, bounds) = Domain.of(left_out, events), self._settings()
-        check_fittable(left_out.spectrum, domain.inverse_weights, len(start) + 2)
+        start, bounds = self._settings()
+        domain = Domain.of(left_out, len(start) + 2, events)
         objective = Objective(self._formula, domain, bounds)
         curve = _curve(objective, objective.best(start))
-        fit = curve.describe(left_out, domain, f"function {self._formula.label}", ())
-        return curve.model(fit, replace(self, mask=None), left_out, domain)
+        fit = curve.describe(domain, f"function {self._formula.label}")
+        return domain.model(Continuum.of(fit, replace(self, mask=None), curve.likelihood.basis))
 
     @cached_property
     def _formula(self) -> DensityFormula:

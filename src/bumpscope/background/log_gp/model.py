@@ -21,6 +21,7 @@ from bumpscope.background.log_gp.signal_kernel import SignalKernel
 from bumpscope.background.model import Background, Model
 from bumpscope.data.masks import Mask, masked_bins, windows
 from bumpscope.errors import InputError
+from bumpscope.inputs import Histogram
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.spectrum import Spectrum, as_spectrum
@@ -57,7 +58,7 @@ class LogGP(Background):
         object.__setattr__(self, "lengths", checked_lengths(self.lengths))
         windows(self.mask)
 
-    def fit(self, spectrum: Any) -> Fit:
+    def fit(self, spectrum: Histogram) -> Fit:
         return self._fitted(as_spectrum(spectrum))[0]
 
     def prepare(self, spectrum: Spectrum) -> Model:
@@ -95,7 +96,7 @@ class LogGP(Background):
         return SignalKernel(spectrum, regression.factors, mass, width, checked_lengths(lengths))
 
     def extract(
-        self, spectrum: Any, mass: float, width: float, lengths: Bounds | None = None
+        self, spectrum: Histogram, mass: float, width: float, lengths: Bounds | None = None
     ) -> KernelExtraction:
         """The recipe's own extraction, by a signal kernel; see `signal_kernel`."""
         from bumpscope.background.log_gp.extraction import extract_with_kernel

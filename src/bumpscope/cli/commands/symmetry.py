@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from bumpscope.cli.options.events import event_input
 from bumpscope.cli.options.features import objects_option, seed_option
-from bumpscope.cli.options.output import remark, result_output
-from bumpscope.cli.options.parameters import Command, comma_separated
+from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.parameters import comma_separated
 from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,28 +19,8 @@ if TYPE_CHECKING:
 _AXIS = click.Choice(["px", "py", "pz"])
 
 
-def _weighted_by_default(function: Command) -> Command:
-    """Events without classes are read unweighted unless asked, so this asks as `rank` would."""
-
-    @functools.wraps(function)
-    def with_weight(files: tuple[str, ...], weight: str | None, **arguments: Any) -> Any:
-        from bumpscope.io.events.tables.stream import open_tables
-        from bumpscope.io.events.weights import default_weight
-        from bumpscope.io.sources import find_sources
-
-        notes: list[str] = []
-        if weight is None and files:
-            weight = default_weight(open_tables(find_sources(files), arguments["decimal"]), notes)
-        for note in notes:
-            remark(note)
-        return function(files=files, weight=weight, **arguments)
-
-    return with_weight
-
-
 @click.command("symmetry")
 @result_output(default_plot="symmetry")
-@_weighted_by_default
 @event_input(labelled=False)
 @objects_option
 @click.option(

@@ -85,6 +85,8 @@ def event_input(labelled: bool = True) -> Decorator:
                 settings["label"] = settings["label"] or True
                 settings["signal"] = settings.pop("signal_file") or None
                 settings["background"] = settings.pop("background_file") or None
+            elif settings["weight"] is None:  # Without classes, the reader weights only if asked.
+                settings["weight"] = True
             events = read_events(files or None, **settings)
             for note in events.notes:
                 remark(note)

@@ -59,7 +59,7 @@ def read_events(
     signal_label: str | None = None,
     signal: Sources | None = None,
     background: Sources | None = None,
-    weight: str | None = None,
+    weight: str | bool | None = None,
     columns: Sequence[str] | None = None,
     drop: Sequence[str] = (),
     select: str | None = None,
@@ -78,7 +78,8 @@ def read_events(
     `columns` holds names, patterns (`jet*_pt`), expressions (`Jet_pt[0]`) or definitions
     (`ht=sum(Jet_pt)`). The default is every column of numbers but those in `drop`. When there are
     classes, event numbers and weights are left out too, and a column called weight is the
-    default `weight`. Only events that pass `select` are kept. Missing values, and those in
+    default `weight`; `weight=True` asks for it without classes too.
+    Only events that pass `select` are kept. Missing values, and those in
     `placeholders`, become NaN.
 
     >>> import numpy as np
@@ -103,7 +104,7 @@ def read_events(
             {_LABEL: checked_label(label, signal_label, kinds)} if isinstance(label, str) else {}
         )
         labelled = by_source or bool(special)
-        if weight is None and labelled:
+        if weight is True or (weight is None and labelled):
             weight = default_weight(tables, notes)
         special |= {_WEIGHT: weight} if weight else {}
         taken = [name for text in special.values() for name in Expression(text, kinds).columns]
