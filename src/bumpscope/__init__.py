@@ -1,7 +1,8 @@
 """From events to a resonance search.
 
 This goes from a DataFrame of events to a labelled limit plot. A file's name may stand for the
-DataFrame, and `read_spectrum` reads a histogram.
+DataFrame, and `read_spectrum` reads a histogram. The first `in_unit` names the masses' unit, and
+a second would convert them.
 
 >>> import numpy as np
 >>> import pandas as pd
@@ -16,8 +17,9 @@ True
 >>> style = bs.PlotStyle("ATLAS", "Internal", energy=13, mass_title="Dijet mass [GeV]")
 >>> limits.save_plot("limits.pdf", style=style)
 
-`print` shows any result, and each has `plot`, `save_plot`, `save` and `save_report`. Bad input
-raises `InputError`. For the arguments of a name below, ask for its help, as in `help(bs.limits)`.
+`print` shows any result, and `Result` describes what they all have, such as `plot` and `save`. Bad
+input raises `InputError`. For the arguments of a name below, ask for its help, as in
+`help(bs.limits)`.
 
 - To read: `histogram_events`, `read_spectrum`, `read_events`, `inspect`, `load`, `demo_spectrum`.
 - To find a peak: `search`, `bump_hunt`, and `survey` for many spectra.
@@ -31,6 +33,18 @@ raises `InputError`. For the arguments of a name below, ask for its help, as in 
 - To publish: `PlotStyle`, `export_hepdata`, `export_pyhf`, `export_combine`, `export_onnx`.
 - For classifiers: `features` ranks and constructs their inputs, and `run` does a whole analysis,
   for which `write_example` writes a start.
+
+These arguments mean the same wherever they occur.
+
+- `spectrum` is a `Spectrum` or any UHI histogram, or a list or dict of them for several channels.
+- `known` lists the rough shapes of resonances that are part of the background, and `veto` the
+  (low, high) ranges that no fit uses.
+- `shares` are each channel's part of the signal, and `systematics` is a `Systematics`.
+- `toys` is the number of pseudo-experiments. `executor` is any `concurrent.futures.Executor` to run
+  them on, or a `Checkpoint`. By default they use every core.
+- `rng` is a seed, a NumPy generator, or None for a fresh seed.
+- `path` is the file to write or to read, and `decimal` is the decimal mark of a text table, "." or
+  ",", where its numbers leave that in doubt.
 """
 
 import lazy_loader

@@ -22,8 +22,15 @@ Style = PlotStyle | str | None
 
 
 class Result(ABC):
-    """The base of results, which are declared `@dataclass(frozen=True, repr=False, eq=False)`.
+    """What every analysis returns. It is frozen, and can be printed, plotted and saved.
 
+    These fields mean the same in every result that has them. `notes` are its caveats. `seed`
+    repeats it, if given as `rng`. `goodness` is the goodness of fit, and `converged` is false where
+    a fit found no optimum. `local_p` holds at one mass, and `global_p` ± `global_p_error` allows
+    for every place that was searched. `local_z` and `global_z` are the same as one-sided
+    significances, and `significance` says how the global p-value was found.
+
+    A subclass is declared `@dataclass(frozen=True, repr=False, eq=False)`.
     Fields are numbers, strings, arrays, spectra, dataclasses, and tuples or dicts of those, so
     that their annotations are enough to save and load them. Displays are imported on use.
     The names `kind`, `format_version` and `provenance` are taken by the saved format.
@@ -61,7 +68,10 @@ class Result(ABC):
     def save_plot(
         self, path: str | PathLike[str], kind: str | None = None, *, style: Style = None
     ) -> None:
-        """Write a plot as PDF, PNG or SVG, by the path's ending."""
+        """Write the main plot, or the one of `plots()` that `kind` names, as PDF, PNG or SVG.
+
+        `style=PlotStyle("CMS", "Preliminary", energy=13)` labels it for a paper.
+        """
         from bumpscope.plot.figure import save_figure
 
         drawing, style = self._drawing(kind, style)

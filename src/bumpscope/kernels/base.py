@@ -126,7 +126,7 @@ class Absent(Covariance):
 
 @dataclass(frozen=True)
 class Constant(Covariance):
-    """A free normalisation."""
+    """A free normalisation, whose logarithm has a prior sigma of `amplitude`."""
 
     amplitude: float = 1.0
 
@@ -136,7 +136,7 @@ class Constant(Covariance):
 
 @dataclass(frozen=True)
 class Custom(Covariance):
-    """Any covariance function `k(a, b)` that broadcasts."""
+    """Any covariance `function` k(a, b) that broadcasts."""
 
     function: Callable[[FloatArray, FloatArray], FloatArray]
 

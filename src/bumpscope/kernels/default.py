@@ -13,6 +13,8 @@ _LONGEST = 1.8
 def default_kernel(span: float, shortest: float, amplitude: float = 8) -> Kernel:
     """A quadratic trend, and an RBF no shorter than `shortest`, of at most this `amplitude`.
 
+    `span` is the length of the range in ln m.
+
     >>> import bumpscope as bs
     >>> kernel = bs.kernels.default_kernel(span=2.0, shortest=0.2)
     >>> fit = bs.GaussianProcess(kernel=kernel).fit(bs.demo_spectrum(0).restrict(600, 1400))

@@ -18,7 +18,7 @@ _CURVE_WEIGHTS = np.sqrt(np.outer(_SHIFT_WEIGHTS, _STRETCH_WEIGHTS) / (2 * np.pi
 
 @dataclass(frozen=True)
 class TurnOn(Covariance):
-    """An RBF whose amplitude falls by e for each `reach` from the low edge."""
+    """An RBF of this `length`, whose `amplitude` falls by e for each `reach` from the low edge."""
 
     reach: float
     length: float
@@ -31,10 +31,10 @@ class TurnOn(Covariance):
 
 @dataclass(frozen=True)
 class Trigger(Covariance):
-    """Sums of the logarithms of efficiency curves, `erf` or `logistic`, near a given one.
+    """Sums of the logarithms of efficiency curves near a given `curve`, "erf" or "logistic".
 
     Their middles scatter by 0.7 `width` about `middle`, and their widths by a tenth. A narrower
-    scatter gave false peaks on turn-ons of other forms, and a wider one cost sensitivity.
+    scatter gives false peaks on turn-ons of other forms, and a wider one costs sensitivity.
     """
 
     middle: float
@@ -62,7 +62,10 @@ class Trigger(Covariance):
 
 @dataclass(frozen=True)
 class Threshold(Covariance):
-    """An RBF in ln(t + gap): about a power of the distance from `gap` below the low edge."""
+    """An RBF in ln(t + gap): about a power of the distance from `gap` below the low edge.
+
+    Its `length` is in that logarithm, over which it changes by about `amplitude`.
+    """
 
     gap: float
     length: float = 6.0
@@ -75,7 +78,7 @@ class Threshold(Covariance):
 
 @dataclass(frozen=True)
 class Mirrored(Covariance):
-    """An edge kernel for the high edge, which lies at t = `end`."""
+    """An edge `kernel` for the high edge, which lies at t = `end`."""
 
     kernel: Covariance
     end: float

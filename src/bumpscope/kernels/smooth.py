@@ -10,7 +10,7 @@ from bumpscope.kernels.base import Covariance
 
 @dataclass(frozen=True)
 class Trend(Covariance):
-    """A polynomial whose terms each change by about `amplitude` over `length`."""
+    """A polynomial of this `degree`, whose terms each change by about `amplitude` over `length`."""
 
     length: float = 1.0
     amplitude: float = 30.0
@@ -42,7 +42,10 @@ class RBF(Covariance):
 
 @dataclass(frozen=True)
 class Matern(Covariance):
-    """The Matérn kernel of order 5/2, for a background with only two derivatives."""
+    """The Matérn kernel of order 5/2, for a background with only two derivatives.
+
+    It changes by about `amplitude` over `length`.
+    """
 
     length: float
     amplitude: float = 1.0
