@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from matplotlib.axes import Axes
 
-if TYPE_CHECKING:
-    from bumpscope.features.construction.result import Construction
+import bumpscope as bs
 
 
-def draw_tradeoff(found: Construction, ax: Axes) -> None:
+def draw_tradeoff(found: bs.features.Construction, ax: Axes) -> None:
     terms, aucs, errors = zip(*((c.terms, c.auc, c.auc_error) for c in found.tradeoff), strict=True)
     label = "Given features and formula" if found.given else "Best formula of each length"
     ax.errorbar(terms, aucs, errors, fmt=".-", label=label)

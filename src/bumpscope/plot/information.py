@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.axes import Axes
 
+import bumpscope as bs
 from bumpscope.plot.canvas import MOST_NAMES, name_cells
 
-if TYPE_CHECKING:
-    from bumpscope.features.entropy.information import Information
 
-
-def draw_matrix(found: Information, ax: Axes) -> None:
+def draw_matrix(found: bs.features.Information, ax: Axes) -> None:
     """Features run in the result's order. The diagonal is left white, as it would hide the rest."""
     names = found.order[:MOST_NAMES]
     places = [found.names.index(name) for name in names]
@@ -24,7 +20,7 @@ def draw_matrix(found: Information, ax: Axes) -> None:
     name_cells(ax, names, rows=True)
 
 
-def draw_relevance(found: Information, ax: Axes) -> None:
+def draw_relevance(found: bs.features.Information, ax: Axes) -> None:
     names = found.order[:MOST_NAMES]
     places = np.arange(len(names))
     ax.bar(places - 0.2, [found.relevance[name] for name in names], 0.4, label="Alone")

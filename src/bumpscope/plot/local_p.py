@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtr
 
+import bumpscope as bs
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.data.vetoes import stretches
 from bumpscope.plot.canvas import broken, ladder_colours, log_heights, mark_sigma
 from bumpscope.plot.spectrum import label_mass_axis, shade_left_out
-
-if TYPE_CHECKING:
-    from bumpscope.inference.limits_result import Limits
-    from bumpscope.scan.search_result import Search
 
 # Past this significance the plot shows Z itself, as a p-value would flatten all else.
 _LAST_P = 10
 _GAP = 3
 
 
-def draw_search(ax: Axes, search: Search) -> None:
+def draw_search(ax: Axes, search: bs.Search) -> None:
     spectra = [fit.spectrum for fit in search.backgrounds]
     curves = {}
     for label, marked in search.curves().items():
@@ -34,23 +31,23 @@ def draw_search(ax: Axes, search: Search) -> None:
     _draw(ax, search, search.local_zs, curves)
 
 
-def draw_limits(ax: Axes, limits: Limits) -> None:
+def draw_limits(ax: Axes, limits: bs.Limits) -> None:
     assert limits.local_z is not None
     curves = {limits_width(limits, c): limits_parts(limits, c) for c in limits_curves(limits)}
     _draw(ax, limits, limits.local_z, curves)
 
 
-def limits_curves(limits: Limits) -> list[IntArray]:
+def limits_curves(limits: bs.Limits) -> list[IntArray]:
     """Those that are not wholly vetoed."""
     return [rows for rows in limits.curves() if limits.stretches(rows)]
 
 
-def limits_parts(limits: Limits, rows: IntArray) -> list[IntArray]:
+def limits_parts(limits: bs.Limits, rows: IntArray) -> list[IntArray]:
     """The pieces of one of `limits.curves()` that a line may join."""
     return _cut_at_gaps(limits.stretches(rows), limits.masses, limits.widths)
 
 
-def limits_width(limits: Limits, rows: IntArray) -> str:
+def limits_width(limits: bs.Limits, rows: IntArray) -> str:
     """One width, or the range of those that change with the mass."""
     widths = limits.widths[rows]
     return " to ".join(dict.fromkeys(f"{each:.2%}" for each in (widths.min(), widths.max())))
@@ -66,7 +63,7 @@ def _cut_at_gaps(parts: list[IntArray], masses: FloatArray, widths: FloatArray) 
     return pieces
 
 
-def _draw(ax: Axes, found: Search | Limits, zs: FloatArray, curves: dict[str, list]) -> None:
+def _draw(ax: Axes, found: bs.Search | bs.Limits, zs: FloatArray, curves: dict[str, list]) -> None:
     """A deficit is drawn at p = 1/2, as the test is for an excess."""
     spectrum, masses = found.backgrounds[0].spectrum, found.masses
     zs, top = np.maximum(zs, 0), np.nanmax(zs, initial=0)

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+import bumpscope as bs
 from bumpscope.plot.canvas import MOST_NAMES, shortened
 
-if TYPE_CHECKING:
-    from bumpscope.features.ranking.result import Ranking
 
-
-def draw_curves(rankings: Mapping[str, Ranking], is_auc: bool, ax: Axes) -> None:
+def draw_curves(rankings: Mapping[str, bs.features.Ranking], is_auc: bool, ax: Axes) -> None:
     """The AUC, or else the significance. A ring marks where each curve reaches its plateau.
 
     A significance that is only a lower bound has a triangle, and makes no plateau.
@@ -44,7 +42,7 @@ def draw_curves(rankings: Mapping[str, Ranking], is_auc: bool, ax: Axes) -> None
     ax.legend(loc="lower right")
 
 
-def _name_steps(ax: Axes, rankings: Mapping[str, Ranking]) -> None:
+def _name_steps(ax: Axes, rankings: Mapping[str, bs.features.Ranking]) -> None:
     """A row of names above the axes for each ranking, in its curve's colour."""
     orders = [ranking.order[:MOST_NAMES] for ranking in rankings.values()]
     longest = max(map(len, orders))

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from matplotlib.axes import Axes
 
+import bumpscope as bs
 from bumpscope.plot.canvas import log_heights
-
-if TYPE_CHECKING:
-    from bumpscope import BumpHunt, Search
 
 # Further out than this many times the toys' range, the data would squeeze them into a line.
 _FURTHEST = 4
 
 
-def draw_toys(found: Search | BumpHunt, label: str, ax: Axes) -> None:
+def draw_toys(found: bs.Search | bs.BumpHunt, label: str, ax: Axes) -> None:
     """`label` names the statistic."""
     significance, observed = found.significance, found.statistic
     edges, counts = significance.edges, significance.counts

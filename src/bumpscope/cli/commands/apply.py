@@ -10,7 +10,7 @@ import click
 from bumpscope.cli.options.events import COLUMN_OPTIONS
 from bumpscope.cli.options.files import check_output
 from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.parameters import SOURCE, comma_separated
+from bumpscope.cli.options.parameters import INPUT, OUTPUT, SOURCE, names_option
 from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
 @click.command("apply")
 @result_output()
-@click.argument("saved", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("saved", type=INPUT)
 @click.argument("files", type=SOURCE, nargs=-1, required=True, metavar="FILE...")
 @click.option(
     "--output",
     "-o",
     required=True,
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=OUTPUT,
     help="The Parquet, CSV or ROOT file to write.",
 )
 @click.option("--name", default="score", help="The new column's name.")
@@ -37,12 +37,7 @@ if TYPE_CHECKING:
     help="Write the new column alone, with a row for every event, as a ROOT friend tree needs.",
 )
 @click.option("--tree", default="events", help="The name of the tree in a ROOT output.")
-@click.option(
-    "--columns",
-    metavar="A,B",
-    multiple=True,
-    help="Features that the files lack, as 'ht=sum(Jet_pt),met=met/1000'.",
-)
+@names_option("--columns", help="Features that the files lack, as 'ht=sum(Jet_pt),met=met/1000'.")
 @COLUMN_OPTIONS["drop"]
 @COLUMN_OPTIONS["select"]
 @COLUMN_OPTIONS["placeholders"]
@@ -60,7 +55,6 @@ def command(
     from bumpscope.io.events.new_columns import add_columns
 
     check_output(output)
-    settings |= {option: comma_separated(settings[option]) for option in ("columns", "drop")}
     addition = _addition(saved, name, extrapolate, settings)
     return add_columns(files, output, addition, **settings)
 

@@ -1,25 +1,24 @@
 """`bumpscope bump-hunt`."""
 
+from __future__ import annotations
+
 import re
 from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.background import background_option
 from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.parameters import Command
+from bumpscope.cli.options.parameters import Command, ranges_option
 from bumpscope.cli.options.spectrum import spectrum_input
 from bumpscope.cli.options.studies import as_named
 from bumpscope.cli.options.toys import toy_options
 from bumpscope.cli.options.windows import window_options
 from bumpscope.errors import InputError
-
-if TYPE_CHECKING:
-    from bumpscope.result import Result
-    from bumpscope.spectrum import Spectrum
 
 
 def _refuse_a_range_after_veto(function: Command) -> Command:
@@ -44,21 +43,16 @@ def _refuse_a_range_after_veto(function: Command) -> Command:
 @spectrum_input(several=True)
 @background_option
 @partial(known_options, with_veto=False)
-@click.option(
-    "--veto-range",
-    type=(float, float),
-    multiple=True,
-    metavar="LOW HIGH",
-    help="Leave this range out of the fit and the windows. May be repeated.",
+@ranges_option(
+    "--veto-range", help="Leave this range out of the fit and the windows. May be repeated."
 )
 @window_options
 @toy_options()
-def command(spectra: "list[Spectrum]", veto_range: Any, **options: Any) -> "Result":
+def command(spectra: list[bs.Spectrum], veto_range: Any, **options: Any) -> bs.Result:
     """Find the most significant window, whatever the signal's shape (BumpHunter).
 
     Several files, or several --column, are channels.
     """
     from bumpscope.data.channels import as_spectra
-    from bumpscope.scan.bump_hunt import bump_hunt
 
-    return bump_hunt(as_spectra(as_named(spectra), veto_range), **options)
+    return bs.bump_hunt(as_spectra(as_named(spectra), veto_range), **options)

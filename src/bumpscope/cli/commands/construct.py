@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.events import event_input
 from bumpscope.cli.options.features import labelled_table, objects_option, placeholders, seed_option
 from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.parameters import comma_separated
-
-if TYPE_CHECKING:
-    from bumpscope.io.events.reading import Events
-    from bumpscope.result import Result
+from bumpscope.cli.options.parameters import names_option
 
 
 @click.command("construct")
@@ -29,7 +26,7 @@ if TYPE_CHECKING:
 )
 @click.option("--masses", metavar="COLUMN", help="Each signal event's mass, for an AUC by mass.")
 @click.option("--max-terms", type=int, default=6, help="The longest formula to search for.")
-@click.option("--given", metavar="A,B", multiple=True, help="Search for what adds most to these.")
+@names_option("--given", help="Search for what adds most to these.")
 @click.option(
     "--objective",
     type=click.Choice(["auc", "cross_entropy"]),
@@ -42,16 +39,6 @@ if TYPE_CHECKING:
     help="Set the quadratic form against the mass, in networks and trees.",
 )
 @seed_option
-def command(
-    events: Events, objects: tuple[str, ...], given: tuple[str, ...], **settings: Any
-) -> Result:
+def command(events: bs.Events, **settings: Any) -> bs.Result:
     """Construct a feature from four-vectors."""
-    from bumpscope.features import construct
-
-    return construct(
-        **labelled_table(events),
-        objects=comma_separated(objects),
-        given=comma_separated(given),
-        placeholders=placeholders(),
-        **settings,
-    )
+    return bs.features.construct(**labelled_table(events), placeholders=placeholders(), **settings)

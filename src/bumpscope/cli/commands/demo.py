@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.toys import toy_options
-
-if TYPE_CHECKING:
-    from bumpscope.result import Result
 
 
 @click.command("demo")
 @result_output(default_plot="demo")
 @toy_options()
-def command(**settings: Any) -> Result:
+def command(**settings: Any) -> bs.Result:
     """Search a generated spectrum, which has a turn-on and a signal at 900 GeV."""
-    from bumpscope.demo import demo_spectrum
-    from bumpscope.scan.search import search
-
     note = (
         "This spectrum is generated: 400,000 dijet-like events with a trigger's turn-on near "
         "390 GeV, and a Gaussian peak of 1,000 events at 900 GeV, with a sigma of 4% of its mass."
     )
-    return search(demo_spectrum().noted(note), **settings)
+    return bs.search(bs.demo_spectrum().noted(note), **settings)

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.background import background_option
 from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.spectrum import spectrum_input
-
-if TYPE_CHECKING:
-    from bumpscope.result import Result
-    from bumpscope.spectrum import Spectrum
 
 
 @click.command("fit")
@@ -21,7 +18,7 @@ if TYPE_CHECKING:
 @spectrum_input()
 @background_option
 @known_options
-def command(spectrum: Spectrum, background: Any, known: Any, veto: Any) -> Result:
+def command(spectrum: bs.Spectrum, background: Any, known: Any, veto: Any) -> bs.Result:
     """Fit the background alone."""
     from bumpscope.background.fixed import as_background
     from bumpscope.background.preparing import prepare_channels

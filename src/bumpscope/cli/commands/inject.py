@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.background import background_option
 from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.parameters import numbers_option
 from bumpscope.cli.options.signals import signal_options
 from bumpscope.cli.options.spectrum import spectrum_input
 from bumpscope.cli.options.studies import as_named, scan_option, smooth_option, window_bins_option
 from bumpscope.cli.options.toys import Count, toy_options
 from bumpscope.errors import InputError
-
-if TYPE_CHECKING:
-    from bumpscope.result import Result
-    from bumpscope.spectrum import Spectrum
 
 
 @click.command("inject")
@@ -26,10 +24,9 @@ if TYPE_CHECKING:
 @spectrum_input(several=True)
 @known_options
 @partial(signal_options, with_family=True)
-@click.option(
+@numbers_option(
     "--strength",
-    type=float,
-    multiple=True,
+    "strengths",
     help="s/√b within ±1 sigma; may be repeated.  [default: ten from 1 to 30]",
 )
 @background_option
@@ -40,11 +37,8 @@ if TYPE_CHECKING:
     default="search",
     help="What looks for the signal.",
 )
-@click.option(
-    "--scan-width",
-    type=float,
-    multiple=True,
-    help="Sigma / mass that the search scans; may be repeated.  [default: a ladder]",
+@numbers_option(
+    "--scan-width", help="Sigma / mass that the search scans; may be repeated.  [default: a ladder]"
 )
 @click.option(
     "--scan-signal",
@@ -63,17 +57,7 @@ if TYPE_CHECKING:
     help="At each strength.  [default: 1000, or up to 200 if each is tuned from scratch]",
 )
 @toy_options(toys=None, processes=True)
-def command(
-    spectra: list[Spectrum],
-    signals: list[Any],
-    signal: Any,
-    strength: tuple[float, ...],
-    method: str,
-    scan_width: tuple[float, ...],
-    scan_signal: bool,
-    scan: Any,
-    **settings: Any,
-) -> Result:
+def command(spectra: list[bs.Spectrum], scan_width: Any, scan: Any, **settings: Any) -> bs.Result:
     """Measure how often injected signals are found.
 
     FILE holds a smooth truth, or data, which are smoothed first. Several are channels.
@@ -83,13 +67,7 @@ def command(
     given = click.get_current_context().params
     if not (given["mass"] or given["masses"] or given["template"]):
         raise InputError("say what to inject: --mass or --masses with --width, or a --template")
-    return inject(
-        as_named(spectra),
-        signals,
-        signal=signal if scan_signal else None,
-        strengths=strength or STRENGTHS,
-        method=method.replace("-", "_"),
-        width=scan_width or None,
-        mass_range=scan or None,
-        **settings,
-    )
+    settings["signal"] = settings["signal"] if settings.pop("scan_signal") else None
+    settings["strengths"] = settings["strengths"] or STRENGTHS
+    settings["method"] = settings["method"].replace("-", "_")
+    return inject(as_named(spectra), width=scan_width or None, mass_range=scan or None, **settings)

@@ -1,14 +1,14 @@
 """`bumpscope inspect`."""
 
-from typing import TYPE_CHECKING, Any
+from __future__ import annotations
+
+from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.parameters import SOURCE, blind_option, decimal_option
-
-if TYPE_CHECKING:
-    from bumpscope.result import Result
 
 
 @click.command("inspect")
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 @click.argument("file", type=SOURCE)
 @decimal_option
 @blind_option
-def command(file: str, **settings: Any) -> "Result":
+def command(file: str, **settings: Any) -> bs.Result:
     """List the spectra and events in FILE, and how to pick from them."""
-    from bumpscope.io.inspection import inspect
-
-    return inspect(file, **settings)
+    return bs.inspect(file, **settings)

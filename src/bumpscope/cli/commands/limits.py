@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.inference import envelope_option, level_option, method_option
 from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
@@ -13,10 +14,6 @@ from bumpscope.cli.options.signals import signal_options
 from bumpscope.cli.options.spectrum import spectrum_input
 from bumpscope.cli.options.studies import scan_option
 from bumpscope.cli.options.systematics import cross_section_options, systematics_options
-
-if TYPE_CHECKING:
-    from bumpscope.result import Result
-    from bumpscope.spectrum import Spectrum
 
 
 @click.command("limits")
@@ -30,12 +27,10 @@ if TYPE_CHECKING:
 @cross_section_options
 @level_option
 @method_option
-def command(spectra: list[Spectrum], **settings: Any) -> Result:
+def command(spectra: list[bs.Spectrum], **settings: Any) -> bs.Result:
     """Set CLs upper limits against mass and width.
 
     Without masses or widths it takes those that a search scans. Several files are channels that
     share the signal. Several backgrounds are profiled as an envelope.
     """
-    from bumpscope.inference.upper_limits import limits
-
-    return limits(spectra, **settings)
+    return bs.limits(spectra, **settings)

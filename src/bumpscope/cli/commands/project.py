@@ -4,21 +4,18 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.files import check_output
 from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.parameters import SOURCE
+from bumpscope.cli.options.parameters import OUTPUT, SOURCE
 from bumpscope.cli.options.spectrum import read_alike, spectrum_input
 from bumpscope.cli.options.studies import smooth_option
 from bumpscope.errors import InputError
-
-if TYPE_CHECKING:
-    from bumpscope.result import Result
-    from bumpscope.spectrum import Spectrum
 
 
 @click.command("project")
@@ -43,18 +40,16 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=OUTPUT,
     required=True,
     multiple=True,
     help="The CSV file to write, for validate and inject; one for each channel.",
 )
 def command(
-    spectra: list[Spectrum], output: list[Path], background_template: list[str], **settings: Any
-) -> Result:
+    spectra: list[bs.Spectrum], output: list[Path], background_template: list[str], **settings: Any
+) -> bs.Result:
     """Project a spectrum, or several channels, to another luminosity."""
-    from bumpscope.background.gaussian_process import GaussianProcess
     from bumpscope.io.export.columns import export_columns
-    from bumpscope.studies.projection import project
 
     if len(output) != len(spectra):
         raise InputError(
@@ -65,7 +60,7 @@ def command(
     templates = (
         [read_alike(t, channel) for t in background_template] for channel in range(len(spectra))
     )
-    models = [GaussianProcess(template=each or None) for each in templates]
-    written = list(map(export_columns, output, project(spectra, background=models, **settings)))
+    models = [bs.GaussianProcess(template=each or None) for each in templates]
+    written = list(map(export_columns, output, bs.project(spectra, background=models, **settings)))
     notes = [note for each in written for note in each.notes]
     return replace(written[0], files=tuple(map(str, output)), notes=tuple(dict.fromkeys(notes)))

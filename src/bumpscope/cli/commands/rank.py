@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.events import event_input
 from bumpscope.cli.options.features import labelled_table, placeholders, seed_option
 from bumpscope.cli.options.files import check_output
 from bumpscope.cli.options.output import remark, result_output
-from bumpscope.cli.options.parameters import comma_separated
-
-if TYPE_CHECKING:
-    from bumpscope.io.events.reading import Events
-    from bumpscope.result import Result
+from bumpscope.cli.options.parameters import OUTPUT, names_option
 
 _NETWORK = ("width", "depth", "steps", "scaling")
 
@@ -35,12 +32,7 @@ _NETWORK = ("width", "depth", "steps", "scaling")
 @click.option("--background", type=float, help="Expected background events, likewise.")
 @click.option("--uncertainty", type=float, default=0.0, help="The background's, as a fraction.")
 @click.option("--min-events", type=float, default=25, help="Simulated events that must pass a cut.")
-@click.option(
-    "--keep",
-    metavar="A,B",
-    multiple=True,
-    help="Features that come first, even if they give the label away.",
-)
+@names_option("--keep", help="Features that come first, even if they give the label away.")
 @click.option("--max-features", type=int, help="End the curve at this many features.")
 @click.option("--width", type=int, help="Units in a layer.  [default: by the number of events]")
 @click.option("--depth", type=int, default=4, help="Hidden layers.")
@@ -53,32 +45,23 @@ _NETWORK = ("width", "depth", "steps", "scaling")
 )
 @click.option(
     "--classifier",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=OUTPUT,
     help="Train a network on the smallest set, and save it here for `bumpscope apply`.",
 )
 @seed_option
-def command(
-    events: Events,
-    methods: tuple[str, ...],
-    keep: tuple[str, ...],
-    classifier: Path | None,
-    rng: int,
-    **settings: Any,
-) -> Result:
+def command(events: bs.Events, methods: Any, classifier: Path | None, **settings: Any) -> bs.Result:
     """Rank the features that tell signal from background."""
-    from bumpscope.features import Network, compare, rank, train
-
     if classifier:
         check_output(classifier)
-    network = Network(**{name: settings.pop(name) for name in _NETWORK})
-    shared = labelled_table(events)
-    shared.update(keep=comma_separated(keep), network=network, placeholders=placeholders(), rng=rng)
+    network = bs.features.Network(**{name: settings.pop(name) for name in _NETWORK})
+    shared = labelled_table(events) | {name: settings.pop(name) for name in ("keep", "rng")}
+    shared.update(network=network, placeholders=placeholders())
     rankings = [
-        rank(columns=events.columns, method=method, **shared, **settings)
+        bs.features.rank(columns=events.columns, method=method, **shared, **settings)
         for method in dict.fromkeys(methods)
     ]
     if classifier:
-        trained = train(columns=[*rankings[0].best, *shared["keep"]], **shared)
+        trained = bs.features.train(columns=[*rankings[0].best, *shared["keep"]], **shared)
         trained.save(classifier)
         remark(f"Saved a classifier with a test AUC of {trained.auc:.4f} as {classifier}.")
-    return rankings[0] if len(rankings) == 1 else compare(*rankings)
+    return rankings[0] if len(rankings) == 1 else bs.features.compare(*rankings)

@@ -1,30 +1,33 @@
 """`bumpscope report`."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.files import unused
 from bumpscope.cli.options.output import output_options, write_result
+from bumpscope.cli.options.parameters import INPUT
 from bumpscope.errors import InputError
 
 
 @click.command("report")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=INPUT)
 @output_options
 def command(file: Path, **outputs: Any) -> None:
     """Redraw the saved result in FILE, without recomputing it.
 
     With no output named, the report goes to FILE's name with .html, in the working folder.
     """
-    from bumpscope.io.results.saved import load
     from bumpscope.io.sources import first_line
 
     if not any(outputs[name] for name in ("as_json", "save", "plot", "report")):
         outputs["report"] = unused(Path(f"{file.stem}.html"))
     try:
-        write_result(lambda: load(file), **outputs)
+        write_result(lambda: bs.load(file), **outputs)
     except (InputError, OSError):
         raise
     except Exception as error:

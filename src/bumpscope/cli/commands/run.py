@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.files import declare_inputs, kept
 from bumpscope.cli.options.output import result_output
-
-if TYPE_CHECKING:
-    from bumpscope.result import Result
 
 
 @click.command("run")
@@ -33,7 +31,7 @@ if TYPE_CHECKING:
 @click.option("--seed", type=click.IntRange(0, 2**53), help="In place of the file's seed.")
 def command(
     analysis: Any, example: Path | None, check: bool, steps: Path | None, seed: int | None
-) -> Result:
+) -> bs.Result:
     """Run a TOML file's analysis, from events through a classifier to limits.
 
     A step is done again only if its inputs or settings have changed.
@@ -41,11 +39,10 @@ def command(
     if (analysis is None) == (example is None):
         raise click.UsageError("Give an analysis file, or --example FOLDER to make one.")
     from bumpscope.names import listing
-    from bumpscope.pipeline.example import write_example
     from bumpscope.pipeline.runner import Pipeline
 
     if example:
-        analysis = write_example(example)
+        analysis = bs.write_example(example)
         click.echo(f"Wrote {analysis} and its events", err=True)
     pipeline = Pipeline.checked(analysis, steps or True, seed, _tell)
     declare_inputs(analysis, *pipeline.inputs.paths())

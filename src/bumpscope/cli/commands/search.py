@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.background import background_option
 from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
@@ -13,10 +14,6 @@ from bumpscope.cli.options.signals import family_options
 from bumpscope.cli.options.spectrum import spectrum_input
 from bumpscope.cli.options.studies import scan_option
 from bumpscope.cli.options.toys import toy_options
-
-if TYPE_CHECKING:
-    from bumpscope.result import Result
-    from bumpscope.spectrum import Spectrum
 
 
 @click.command("search")
@@ -27,11 +24,9 @@ if TYPE_CHECKING:
 @known_options
 @background_option
 @toy_options()
-def command(spectra: list[Spectrum], scan: Any, **settings: Any) -> Result:
+def command(spectra: list[bs.Spectrum], scan: Any, **settings: Any) -> bs.Result:
     """Search a spectrum for a resonance.
 
     Several files are channels that share one signal.
     """
-    from bumpscope.scan.search import search
-
-    return search(spectra, mass_range=scan or None, **settings)
+    return bs.search(spectra, mass_range=scan or None, **settings)

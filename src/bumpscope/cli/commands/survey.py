@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.parameters import (
     SOURCE,
-    comma_separated,
     decimal_option,
+    names_option,
+    ranges_option,
     select_option,
     weight_option,
     with_parameters,
@@ -22,9 +25,6 @@ from bumpscope.cli.options.studies import scan_option
 from bumpscope.cli.options.toys import toy_options
 from bumpscope.errors import InputError
 
-if TYPE_CHECKING:
-    from bumpscope.result import Result
-
 _READING = ("mass_range", "rebin", "values", "gaps", "poisson")
 _EVENTS = ("categories", "select", "weight", "bin_width", "whole_range")
 
@@ -32,12 +32,10 @@ _EVENTS = ("categories", "select", "weight", "bin_width", "whole_range")
 @click.command("survey")
 @result_output(default_plot="survey")
 @click.argument("files", type=SOURCE, nargs=-1, required=True, metavar="FILE...")
-@(lambda function: with_parameters(function, [READING_OPTIONS[name] for name in _READING]))
+@partial(with_parameters, parameters=[READING_OPTIONS[name] for name in _READING])
 @decimal_option
-@click.option(
+@names_option(
     "--objects",
-    metavar="A,B",
-    multiple=True,
     help="The files list events: fill the mass of every two, three and four of these objects.",
 )
 @click.option(
@@ -65,9 +63,7 @@ _EVENTS = ("categories", "select", "weight", "bin_width", "whole_range")
     metavar="PEAK",
     help="A known resonance, as MASS,WIDTH or a shape such as voigt:91.2,0.015,0.027.",
 )
-@click.option(
-    "--veto", type=(float, float), multiple=True, metavar="LOW HIGH", help="A range to leave out."
-)
+@ranges_option("--veto", help="A range to leave out.")
 @click.option("--background", default="gp", metavar="MODEL", help="A model, as for search.")
 @click.option(
     "--background-template",
@@ -85,13 +81,12 @@ def command(
     background: str,
     background_template: tuple[str, ...],
     **settings: Any,
-) -> Result:
+) -> bs.Result:
     """Search many spectra, with one p-value over all of them.
 
     FILE stands for every spectrum in it, and "many.root:sr/*" for those that match. Quote it, so
     that the shell leaves it alone.
     """
-    from bumpscope.background.gaussian_process import GaussianProcess
     from bumpscope.background.named import model_from_text, names_a_shape, shape_from_text
     from bumpscope.io.results.saved import saved_model
     from bumpscope.surveys.inputs import read_templates
@@ -102,10 +97,11 @@ def command(
     model: Any = saved_model(background) or model_from_text(background)
     reading = {name.removeprefix("mass_"): settings.pop(name) for name in _READING}
     events = {name: settings.pop(name) for name in _EVENTS}
-    named = comma_separated(objects) or None
-    spectra = gathered(files, named, settings["signal"], events, decimal=decimal, **reading)
+    spectra = gathered(
+        files, objects or None, settings["signal"], events, decimal=decimal, **reading
+    )
     if background_template:
-        if not isinstance(model, GaussianProcess):
+        if not isinstance(model, bs.GaussianProcess):
             raise InputError("--background-template goes with the background gp")
         like = {"range": reading["range"], "rebin": reading["rebin"]}
         templates = read_templates(background_template, spectra, decimal, **like)

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.events import event_input
 from bumpscope.cli.options.features import objects_option, seed_option
 from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.parameters import comma_separated
 from bumpscope.errors import InputError
-
-if TYPE_CHECKING:
-    from bumpscope.io.events.reading import Events
-    from bumpscope.result import Result
 
 _AXIS = click.Choice(["px", "py", "pz"])
 
@@ -35,22 +31,20 @@ _AXIS = click.Choice(["px", "py", "pz"])
 @click.option("--network/--no-network", default=True, help="Train the convolutional network too.")
 @seed_option
 def command(
-    events: Events, objects: tuple[str, ...], axes: tuple[str, str], **settings: Any
-) -> Result:
+    events: bs.Events, objects: tuple[str, ...], axes: tuple[str, str], **settings: Any
+) -> bs.Result:
     """Check two quantities for a bias between them.
 
     They are two components of the summed --objects, or two --columns, as
     'x=l1_px+l2_px,y=l1_py+l2_py'.
     """
-    from bumpscope.features import four_vectors, symmetry
-
     pair = events.columns
     if objects:
-        total = sum(four_vectors(events.columns, comma_separated(objects)).values())
+        total = sum(bs.features.four_vectors(events.columns, objects).values())
         pair = {axis: getattr(total, axis) for axis in axes}
     if len(pair) != 2:
         raise InputError(
             f"expected two quantities; got {len(pair)}: name two --columns, or --objects"
         )
     (first, a), (second, b) = pair.items()
-    return symmetry(a, b, weights=events.weights, names=(first, second), **settings)
+    return bs.features.symmetry(a, b, weights=events.weights, names=(first, second), **settings)

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.background import background_option
 from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.spectrum import spectrum_input
-
-if TYPE_CHECKING:
-    from bumpscope.result import Result
-    from bumpscope.spectrum import Spectrum
 
 
 @click.command("tune")
@@ -21,7 +18,7 @@ if TYPE_CHECKING:
 @spectrum_input(several=True)
 @background_option
 @known_options
-def command(spectra: list[Spectrum], background: Any, known: Any, veto: Any) -> Result:
+def command(spectra: list[bs.Spectrum], background: Any, known: Any, veto: Any) -> bs.Result:
     """Choose the background's form on simulation, a control sample or blinded data.
 
     Keep it with --save model.json. Any command then holds that form with --background model.json.

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.background import backgrounds_option
 from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.parameters import numbers_option
 from bumpscope.cli.options.signals import family_options
 from bumpscope.cli.options.spectrum import spectrum_input
 from bumpscope.cli.options.studies import as_named, scan_option, smooth_option, window_bins_option
 from bumpscope.cli.options.toys import Count, toy_options
 from bumpscope.errors import InputError, check_choice
-
-if TYPE_CHECKING:
-    from bumpscope.result import Result
-    from bumpscope.spectrum import Spectrum
 
 
 @click.command("validate")
@@ -32,17 +30,12 @@ if TYPE_CHECKING:
 @smooth_option
 @family_options
 @scan_option
-@click.option(
-    "--mass",
-    type=float,
-    multiple=True,
-    help="Test the signal's yield here; may be repeated.  [default: across the range]",
+@numbers_option(
+    "--mass", help="Test the signal's yield here; may be repeated.  [default: across the range]"
 )
-@click.option(
+@numbers_option(
     "--strength",
     "strengths",
-    type=float,
-    multiple=True,
     default=(3, 10),
     help="s/√b to inject; may be repeated. 0 alone injects nothing.",
 )
@@ -65,32 +58,30 @@ if TYPE_CHECKING:
 )
 @toy_options(toys=None, processes=True)
 def command(
-    spectra: list[Spectrum],
+    spectra: list[bs.Spectrum],
     backgrounds: dict[str, Any],
     signal: Any,
     mass: tuple[float, ...],
     criterion: tuple[tuple[str, float], ...],
     scan: Any,
     **settings: Any,
-) -> Result:
+) -> bs.Result:
     """Test background models on pseudo-experiments.
 
     FILE holds a smooth truth, or data, which are smoothed first. Several are channels.
     """
     from bumpscope.signals.recipe import Lines
-    from bumpscope.studies.criteria import Criteria
-    from bumpscope.studies.validation import validate
 
     if mass and isinstance(signal, Lines) and not signal.has_width:
         raise InputError("--mass needs the signal's --width")
     for name, _ in criterion:
-        check_choice("a criterion", name, [field.name for field in fields(Criteria)])
-    return validate(
+        check_choice("a criterion", name, [field.name for field in fields(bs.Criteria)])
+    return bs.validate(
         as_named(spectra),
         signal=signal,
         background=backgrounds if len(backgrounds) > 1 else list(backgrounds.values()),
         signals=mass or None,
-        criteria=Criteria(**dict(criterion)),
+        criteria=bs.Criteria(**dict(criterion)),
         mass_range=scan or None,
         **settings,
     )

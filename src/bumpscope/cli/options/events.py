@@ -13,18 +13,22 @@ and `events.weights` is None or an array. What the reader decided is printed on 
 for the report. `event_input(labelled=False)` leaves out the options for classes.
 """
 
+from __future__ import annotations
+
 import functools
 from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.output import remark
 from bumpscope.cli.options.parameters import (
     SOURCE,
     Command,
     Decorator,
-    comma_separated,
     decimal_option,
+    names_option,
+    numbers_option,
     select_option,
     weight_option,
     with_parameters,
@@ -48,22 +52,14 @@ _CLASSES = {
 }
 COLUMN_OPTIONS = {
     "weight": weight_option,
-    "columns": click.option(
+    "columns": names_option(
         "--columns",
-        metavar="A,B",
-        multiple=True,
         help="Names, patterns or expressions to read, as 'met,jet*_pt,Muon_pt[0],ht=sum(Jet_pt)'.",
     ),
-    "drop": click.option(
-        "--drop", metavar="A,B", multiple=True, help="Names or patterns to leave out."
-    ),
+    "drop": names_option("--drop", help="Names or patterns to leave out."),
     "select": select_option,
-    "placeholders": click.option(
-        "--placeholder",
-        "placeholders",
-        type=float,
-        multiple=True,
-        help="A number that stands for a missing value.",
+    "placeholders": numbers_option(
+        "--placeholder", "placeholders", help="A number that stands for a missing value."
     ),
     "decimal": decimal_option,
 }
@@ -76,18 +72,15 @@ def event_input(labelled: bool = True) -> Decorator:
     def decorate(function: Command) -> Command:
         @functools.wraps(function)
         def read_and_run(files: tuple[str, ...], **arguments: Any) -> Any:
-            from bumpscope.io.events.reading import read_events
 
             settings = {name: arguments.pop(name) for name in options}
-            for name in ("columns", "drop"):
-                settings[name] = comma_separated(settings[name])
             if labelled:
                 settings["label"] = settings["label"] or True
                 settings["signal"] = settings.pop("signal_file") or None
                 settings["background"] = settings.pop("background_file") or None
             elif settings["weight"] is None:  # Without classes, the reader weights only if asked.
                 settings["weight"] = True
-            events = read_events(files or None, **settings)
+            events = bs.read_events(files or None, **settings)
             for note in events.notes:
                 remark(note)
             return function(events=events, **arguments)

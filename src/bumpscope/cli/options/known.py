@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from bumpscope.cli.options.parameters import SOURCE, Command, with_parameters
+import bumpscope as bs
+from bumpscope.cli.options.parameters import SOURCE, Command, ranges_option, with_parameters
 from bumpscope.cli.options.spectrum import channel_names, read_alike
 from bumpscope.errors import InputError
 
@@ -21,12 +22,8 @@ _OPTIONS = (
         "as crystal-ball:3.097,0.01,1.5,3 or voigt:91.2,0.015,0.027; or a file or column with its "
         "histogram. May be repeated.",
     ),
-    click.option(
-        "--veto",
-        type=(float, float),
-        multiple=True,
-        metavar="LOW HIGH",
-        help="Leave this range out of the fit, the scan and the limits. May be repeated.",
+    ranges_option(
+        "--veto", help="Leave this range out of the fit, the scan and the limits. May be repeated."
     ),
 )
 
@@ -43,13 +40,12 @@ def known_options(function: Command, with_veto: bool = True) -> Command:
 
 def _shape(text: str) -> Any:
     from bumpscope.background.named import SHAPES, names_a_shape, shape_from_text
-    from bumpscope.signals import Template
 
     if names_a_shape(text):
         return shape_from_text(text)
     channels = range(max(len(channel_names()), 1))
     try:
-        return [Template(read_alike(text, channel, whole=True)) for channel in channels]
+        return [bs.Template(read_alike(text, channel, whole=True)) for channel in channels]
     except InputError as error:
         shapes = ", ".join(SHAPES)
         raise InputError(

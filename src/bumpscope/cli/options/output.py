@@ -22,10 +22,11 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.files import (
     check_output,
     checksums,
@@ -34,23 +35,19 @@ from bumpscope.cli.options.files import (
     named_inputs,
     unused,
 )
-from bumpscope.cli.options.parameters import Command, Decorator, with_parameters
+from bumpscope.cli.options.parameters import OUTPUT, Command, Decorator, with_parameters
 from bumpscope.errors import InputError
 from bumpscope.style import CHOICES, PlotStyle
 
-if TYPE_CHECKING:
-    from bumpscope.result import Result
-
-_OUTPUT = click.Path(dir_okay=False, path_type=Path)
 _PLOT_SUFFIXES = (".pdf", ".png", ".svg")
 _OPTIONS = {
     "as_json": click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
-    "save": click.option("--save", type=_OUTPUT, help="Save the result as JSON."),
-    "plot": click.option("--plot", type=_OUTPUT, help="Save the main plot as PDF, PNG or SVG."),
+    "save": click.option("--save", type=OUTPUT, help="Save the result as JSON."),
+    "plot": click.option("--plot", type=OUTPUT, help="Save the main plot as PDF, PNG or SVG."),
     "all_plots": click.option(
         "--all-plots", is_flag=True, help="Save the other plots too, named after the main one."
     ),
-    "report": click.option("--report", type=_OUTPUT, help="Write a self-contained HTML report."),
+    "report": click.option("--report", type=OUTPUT, help="Write a self-contained HTML report."),
 }
 _POSITIVE = click.FloatRange(0, min_open=True)
 
@@ -110,7 +107,7 @@ def output_options(function: Command) -> Command:
 
 
 def write_result(
-    work: Callable[[], Result], default_plot: str | None = None, **outputs: Any
+    work: Callable[[], bs.Result], default_plot: str | None = None, **outputs: Any
 ) -> None:
     """Check the outputs, do the work, and write what it returns."""
     declare_inputs(*named_inputs())
@@ -161,7 +158,7 @@ def _check_outputs(
         check_output(path)
 
 
-def _recorded(result: Result, save: Path | None, report: Path | None, **_: Any) -> Result:
+def _recorded(result: bs.Result, save: Path | None, report: Path | None, **_: Any) -> bs.Result:
     """Checksums take time, so they are made only where they are kept."""
     if not (save or report):
         return result
@@ -175,7 +172,7 @@ def _recorded(result: Result, save: Path | None, report: Path | None, **_: Any) 
 
 
 def _write(
-    result: Result,
+    result: bs.Result,
     as_json: bool,
     save: Path | None,
     plot: Path | None,

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
@@ -24,12 +26,13 @@ class SourceName(click.ParamType):
 
 
 class CountOrEdges(click.ParamType):
-    """A whole number, or bin edges parted by commas."""
+    """A whole number, or bin edges parted by commas; or one of these `words`."""
 
-    name = "n|edges"
+    def __init__(self, *words: str) -> None:
+        self.words, self.name = words, "|".join([*words, "n|edges"])
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not isinstance(value, str):
+        if not isinstance(value, str) or value in self.words:
             return value
         try:
             return [float(edge) for edge in value.split(",")] if "," in value else int(value)
@@ -38,19 +41,25 @@ class CountOrEdges(click.ParamType):
 
 
 SOURCE = SourceName()
+INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
+
+# The kinds of option that may be repeated.
+numbers_option = partial(click.option, type=float, multiple=True)
+ranges_option = partial(click.option, type=(float, float), multiple=True, metavar="LOW HIGH")
+names_option = partial(
+    click.option,
+    multiple=True,
+    metavar="A,B",
+    callback=lambda _, __, texts: (*comma_separated(texts),),
+)
 
 decimal_option = click.option(
     "--decimal",
     type=click.Choice([".", ","]),
     help="The decimal mark of a text table whose numbers leave it in doubt.",
 )
-blind_option = click.option(
-    "--blind",
-    type=(float, float),
-    metavar="LOW HIGH",
-    multiple=True,
-    help="Discard the data in this range as it is read.",
-)
+blind_option = ranges_option("--blind", help="Discard the data in this range as it is read.")
 select_option = click.option(
     "--select", metavar="CUT", help="Keep the events that pass, as 'pt > 30 and abs(eta) < 2.4'."
 )

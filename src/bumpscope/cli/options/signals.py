@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bumpscope.cli.options.parameters import SOURCE, Command, comma_separated, with_parameters
+from bumpscope.cli.options.parameters import (
+    SOURCE,
+    Command,
+    comma_separated,
+    numbers_option,
+    with_parameters,
+)
 from bumpscope.cli.options.spectrum import read_alike
 from bumpscope.errors import InputError
 
@@ -20,7 +26,7 @@ if TYPE_CHECKING:
 
 _TAIL: dict[str, Any] = {"type": (str, str), "metavar": "ALPHA N"}
 _MASS_OPTIONS = (
-    click.option("--mass", type=float, multiple=True, help="The signal's mass; may be repeated."),
+    numbers_option("--mass", help="The signal's mass; may be repeated."),
     click.option(
         "--masses",
         type=(float, float, click.IntRange(2, 20_000)),
@@ -59,11 +65,8 @@ _OTHER_OPTIONS = (
         multiple=True,
         help="A file or column with the signal's histogram. Several are interpolated in mass.",
     ),
-    click.option(
-        "--template-mass",
-        type=float,
-        multiple=True,
-        help="Each template's mass, in order.  [default: its median]",
+    numbers_option(
+        "--template-mass", help="Each template's mass, in order.  [default: its median]"
     ),
     click.option("--signed", is_flag=True, help="The templates may have negative bins."),
     click.option(

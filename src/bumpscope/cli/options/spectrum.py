@@ -20,10 +20,11 @@ from __future__ import annotations
 
 import functools
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.files import kept
 from bumpscope.cli.options.output import remark
 from bumpscope.cli.options.parameters import (
@@ -38,17 +39,6 @@ from bumpscope.cli.options.parameters import (
     with_parameters,
 )
 from bumpscope.errors import InputError
-
-if TYPE_CHECKING:
-    from bumpscope.spectrum import Spectrum
-
-
-class _Binning(CountOrEdges):
-    name = "auto|n|edges"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return value if value == "auto" else super().convert(value, param, ctx)
-
 
 READING_OPTIONS = {
     "column": click.option(
@@ -78,7 +68,7 @@ READING_OPTIONS = {
     "decimal": decimal_option,
     "histogram": click.option(
         "--histogram",
-        type=_Binning(),
+        type=CountOrEdges("auto"),
         help="The files list events: fill N equal bins, or these edges, from all of them.  "
         "[default: auto, as fine as the signal needs]",
     ),
@@ -131,7 +121,9 @@ def channel_names() -> list[str]:
     return [f"channel {number}" for number in range(1, len(channels) + 1)]
 
 
-def read_alike(name: str, channel: int = 0, whole: bool = False, signed: bool = False) -> Spectrum:
+def read_alike(
+    name: str, channel: int = 0, whole: bool = False, signed: bool = False
+) -> bs.Spectrum:
     """A file, or a column of that channel's file, in the running command's range and binning.
 
     `whole` leaves the range and binning as the file has them, as a signal's template needs,
@@ -153,16 +145,15 @@ def read_alike(name: str, channel: int = 0, whole: bool = False, signed: bool = 
     return spectrum
 
 
-def _read_alike(name: str, channel: int, whole: bool, signed: bool) -> Spectrum:
+def _read_alike(name: str, channel: int, whole: bool, signed: bool) -> bs.Spectrum:
     from bumpscope.io.sources import Source, find_source, split_options
-    from bumpscope.io.spectra.reading import read_spectrum
 
     given = click.get_current_context().params
-    read = functools.partial(read_spectrum, role="signed template" if signed else "template")
+    read = functools.partial(bs.read_spectrum, role="signed template" if signed else "template")
     if not whole:
         data = kept("channels")[channel] if given["files"] else None
         like = {"range": given["mass_range"], "rebin": given["rebin"], "data": data}
-        read = functools.partial(read_spectrum, role="background", **like)
+        read = functools.partial(bs.read_spectrum, role="background", **like)
     try:
         source = find_source(name)
     except InputError:
@@ -198,8 +189,8 @@ def _read(
     mass_range: tuple[float, float] | None,
     histogram: Any,
     **settings: Any,
-) -> list[Spectrum]:
-    from bumpscope.io.spectra.reading import lists_events, read_spectrum
+) -> list[bs.Spectrum]:
+    from bumpscope.io.spectra.reading import lists_events
 
     given = click.get_current_context().params
     channels = _channels(files, column, histogram is not None)
@@ -209,7 +200,7 @@ def _read(
         histogram = given["histogram"] = "auto"
         channels = _channels(files, column, True)
     settings |= {"range": mass_range, "bins": histogram, "width": _narrowest(given.get("width"))}
-    return [read_spectrum(sources, name, **settings) for sources, name in channels]
+    return [bs.read_spectrum(sources, name, **settings) for sources, name in channels]
 
 
 def _narrowest(widths: Any) -> float | None:

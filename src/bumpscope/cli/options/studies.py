@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from bumpscope.cli.options.parameters import ranges_option
 from bumpscope.cli.options.spectrum import channel_names
 
 smooth_option = click.option(
@@ -17,12 +18,8 @@ window_bins_option = click.option(
     metavar="LEAST MOST",
     help="The size of BumpHunter's windows.  [default: 2 to a tenth of the range, or to 10]",
 )
-scan_option = click.option(
-    "--scan",
-    type=(float, float),
-    multiple=True,
-    metavar="LOW HIGH",
-    help="Test only these masses; the background still uses every bin. May be repeated.",
+scan_option = ranges_option(
+    "--scan", help="Test only these masses; the background still uses every bin. May be repeated."
 )
 
 

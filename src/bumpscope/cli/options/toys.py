@@ -21,7 +21,7 @@ import click
 
 from bumpscope.cli.options.files import check_output, checksums
 from bumpscope.cli.options.output import OUTPUT_NAMES
-from bumpscope.cli.options.parameters import Command, Decorator, with_parameters
+from bumpscope.cli.options.parameters import OUTPUT, Command, Decorator, with_parameters
 from bumpscope.errors import InputError, needs_extra
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ _OPTIONS = (
     click.option("--scheduler", metavar="ADDRESS", help="Run the toys on this Dask scheduler."),
     click.option(
         "--checkpoint",
-        type=click.Path(dir_okay=False, path_type=Path),
+        type=OUTPUT,
         help="Keep finished blocks of toys here, and resume from them. Also names a shard's file.",
     ),
     click.option(
