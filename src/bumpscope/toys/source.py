@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.spectrum import MAX_ENTRIES
+from bumpscope.toys.tables import table_counts
 
 # NumPy's Poisson sampler loses its shape to rounding near 1e14. From here on, the normal law with
 # the Poisson skew is right to one part in 1e10.
 _HUGE_MEAN = 1e10
-#: From this mean on, `quantile_terms` turn a normal number into a Poisson count.
-LARGE_MEAN = 150.0
-# From this many counts on, that is worth setting up: it takes about half of NumPy's time.
-_MANY_COUNTS = 50_000
+# From this many toys and counts on, tables are worth setting up. They are 2 to 7 times as fast.
+_MANY_TOYS, _MANY_COUNTS = 32, 50_000
 
 
 class ToySource:
@@ -51,11 +50,10 @@ class ToySource:
 
     def draw(self, generator: np.random.Generator, toys: int) -> FloatArray:
         """Events, (toys, bins)."""
-        large = np.count_nonzero(self.means >= LARGE_MEAN)
-        if toys * large < _MANY_COUNTS or 2 * large < len(self) or self.dispersions.any():
+        if toys < max(_MANY_TOYS, _MANY_COUNTS / len(self)) or self.dispersions.any():
             counts = self.draw_counts(generator, np.broadcast_to(self.means, (toys, len(self))))
         else:
-            counts = _many_counts(generator, self.means, toys)
+            counts = np.vstack(list(table_counts(generator, self.means, toys)))
         return np.multiply(counts, self.weights, out=counts)
 
     def draw_counts(self, generator: np.random.Generator, means: FloatArray) -> FloatArray:
@@ -98,27 +96,3 @@ class ToySource:
         with np.errstate(divide="ignore", over="ignore"):
             limit = np.minimum(0.97 / self.dispersions, 10 * MAX_ENTRIES) / self.means
         return np.minimum(np.log1p(limit), 200)
-
-
-def quantile_terms(means: FloatArray) -> NDArray[np.float32]:
-    """A large count, less the floor of its mean, is the floor of a quartic in a normal number.
-
-    These are its coefficients, (5, bins), from the constant up (Giles, ACM TOMS 42, 7 (2016)).
-    """
-    means = np.maximum(means, LARGE_MEAN)
-    root, rest = np.sqrt(means), means % 1
-    terms = rest + 1 / 3 - 8 / 405 / means, root - 1 / 36 / root, 1 / 6 + 7 / 810 / means
-    return np.array([*terms, -1 / 72 / root, 1 / 270 / means], np.float32)
-
-
-def _many_counts(generator: np.random.Generator, means: FloatArray, toys: int) -> FloatArray:
-    small = means < LARGE_MEAN
-    z, terms = generator.standard_normal((toys, len(means)), np.float32), quantile_terms(means)
-    quantiles = z * terms[4]
-    for term in terms[3:0:-1]:
-        quantiles += term
-        quantiles *= z
-    quantiles += terms[0]
-    counts = np.floor(means) + np.floor(quantiles, out=quantiles)
-    counts[:, small] = generator.poisson(means[small], (toys, small.sum()))
-    return counts

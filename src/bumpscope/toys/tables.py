@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 
 from bumpscope.arrays import MEMORY_ELEMENTS, FloatArray, IntArray, batches
 from bumpscope.compiled import kernel
-from bumpscope.toys.source import LARGE_MEAN, quantile_terms
 
 #: Toys that are drawn, and scanned, side by side in vector registers.
 LANES = 128
 
+# From this mean on, `_quantile_terms` turn a normal number into a Poisson count.
+_LARGE_MEAN = 150.0
 _NORMAL_BITS = 10
 _NORMAL_STEP = 1 / 64
 _JITTER_BITS = 20
@@ -47,16 +48,16 @@ def table_counts(
     generator: np.random.Generator, means: FloatArray, toys: int
 ) -> Iterator[FloatArray]:
     """The counts themselves, (toys, bins), in batches that bound the memory."""
-    residuals = table_residuals(generator, means, -(-toys // LANES))
-    for rows in batches(np.arange(toys), len(means), MEMORY_ELEMENTS):
-        yield np.floor(means) + residuals[rows // LANES, :, rows % LANES]
+    residuals = table_residuals(generator, means, -(-toys // LANES)).mT.reshape(-1, len(means))
+    for rows in batches(residuals[:toys], len(means), MEMORY_ELEMENTS):
+        yield np.add(np.floor(means), rows, order="C")
 
 
 @lru_cache(maxsize=16)
 def _tables(packed_means: bytes) -> tuple[Words, IntArray, IntArray, NDArray[np.float32]]:
     """Built in each process, since tables are far larger than the means that travel to it."""
     means = np.frombuffer(packed_means).copy()
-    small = means < LARGE_MEAN
+    small = means < _LARGE_MEAN
     bits = np.where(small, np.ceil(np.log2(means + 7.5 * np.sqrt(means) + 12)), 0).astype(np.int64)
     ends = (1 << _NORMAL_BITS) + np.cumsum(small << bits)
     starts = np.where(small, ends - (1 << bits), 0)
@@ -65,7 +66,18 @@ def _tables(packed_means: bytes) -> tuple[Words, IntArray, IntArray, NDArray[np.
     # The jitter within a step adds this much variance back.
     _fill_aliases(table, 0, np.exp(-(z**2) / (2 * (1 - _NORMAL_STEP**2 / 12))))
     _fill_poisson_aliases(table, means, starts, bits)
-    return table, starts, bits, quantile_terms(means)
+    return table, starts, bits, _quantile_terms(means)
+
+
+def _quantile_terms(means: FloatArray) -> NDArray[np.float32]:
+    """A large count, less the floor of its mean, is the floor of a quartic in a normal number.
+
+    These are its coefficients, (5, bins), from the constant up (Giles, ACM TOMS 42, 7 (2016)).
+    """
+    means = np.maximum(means, _LARGE_MEAN)
+    root, rest = np.sqrt(means), means % 1
+    terms = rest + 1 / 3 - 8 / 405 / means, root - 1 / 36 / root, 1 / 6 + 7 / 810 / means
+    return np.array([*terms, -1 / 72 / root, 1 / 270 / means], np.float32)
 
 
 @kernel
@@ -73,7 +85,7 @@ def _fill_poisson_aliases(
     table: Words, means: FloatArray, starts: IntArray, bits: IntArray
 ) -> None:
     for index, mean in enumerate(means):
-        if mean < LARGE_MEAN:
+        if mean < _LARGE_MEAN:
             chances = np.empty(1 << bits[index])
             chances[0] = math.exp(-mean)
             for count in range(1, len(chances)):
@@ -132,13 +144,13 @@ def _fill(
                 state[2 * LANES + lane] = ((c << _u64(24)) | (c >> _u64(40))) + word
             # A word's lowest bits choose the cell, and its highest are held to the threshold.
             start = _u64(starts[index])
-            mask = _u64((1 << bits[index]) - 1) if mean < LARGE_MEAN else _ALIAS_MASK
+            mask = _u64((1 << bits[index]) - 1) if mean < _LARGE_MEAN else _ALIAS_MASK
             for lane in range(LANES):
                 cell = words[lane] & mask
                 entry = table[start + cell]
                 cells[lane] = cell if words[lane] < entry else entry & _ALIAS_MASK
             floor = math.floor(mean)
-            if mean < LARGE_MEAN:
+            if mean < _LARGE_MEAN:
                 for lane in range(LANES):
                     residuals[batch, index, lane] = cells[lane] - floor
                 continue
