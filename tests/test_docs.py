@@ -26,7 +26,16 @@ def examples(page):
 
 
 @pytest.mark.parametrize(
-    "page", ["tutorial-spectra", "tutorial-features", "search", "known", "figures", *WITH_A_FILE]
+    "page",
+    [
+        "tutorial-spectra",
+        "tutorial-features",
+        "search",
+        "known",
+        "control",
+        "figures",
+        *WITH_A_FILE,
+    ],
 )
 def test_the_code_of_a_page_runs_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

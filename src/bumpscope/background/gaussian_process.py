@@ -212,8 +212,8 @@ class GaussianProcess(Background):
     ) -> tuple[Selection, Components]:
         """On these bins, and the parts that it starts from."""
         kinds, most, least_drift = _FEATURES[self._allowed]
-        # A spectrum falls by many factors of e, but its ratio to a control region by about one.
-        size = {} if self.control is None else {"amplitude": 1}
+        # A spectrum falls by many factors of e, but its ratio to a control region by less than one.
+        size = {} if self.control is None else {"amplitude": 0.5}
         shortest = 3 * bins.quadrature.span / len(bins)
         kernel = self.kernel or default_kernel(bins.span, shortest, **size)
         selection = Selection(

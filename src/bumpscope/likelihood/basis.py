@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.arrays import BoolArray, FloatArray, IntArray
 
 #: The logarithm of what a bin that is cut off expects. No ratio of expectations then overflows.
 LOG_NOTHING = -200.0
+# Up to this many elements, the zeros between channels cost less than avoiding them.
+_SMALL = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +46,51 @@ class Basis:
     def is_exponential(self) -> bool:
         return not self.linear and self.tangent is None
 
+    @cached_property
+    def _blocks(self) -> list[tuple[slice, IntArray | slice, FloatArray]]:
+        """The bins, coefficients and functions of each part that shares none, as a channel."""
+        if self.functions.size < _SMALL:
+            return [(slice(None), slice(None), self.functions)]
+        is_in, bins = self.functions != 0, np.arange(len(self.offset))
+        firsts, lasts = is_in.argmax(axis=0), bins[-1] - is_in[::-1].argmax(axis=0)
+        is_spanned = ((firsts < bins[:, None]) & (bins[:, None] <= lasts)).any(axis=1)
+        starts = np.union1d(0, firsts[~is_spanned[firsts]]).tolist()
+        found: list[tuple[slice, IntArray | slice, FloatArray]] = []
+        for start, end in pairwise([*starts, len(bins)]):
+            own = np.flatnonzero((firsts >= start) & (firsts < end))
+            found.append((slice(start, end), own, self.functions[start:end, own]))
+        return found
+
+    def combined(self, coefficients: FloatArray) -> FloatArray:
+        """functions · θ, (..., bins)."""
+        found = np.empty((*coefficients.shape[:-1], len(self.offset)))
+        for bins, own, functions in self._blocks:
+            np.matmul(coefficients[..., own], functions.T, out=found[..., bins])
+        return found
+
+    def projected(self, values: FloatArray) -> FloatArray:
+        """Σ values × functions over the bins, (..., rank)."""
+        found = np.empty((*values.shape[:-1], self.rank))
+        for bins, own, functions in self._blocks:
+            found[..., own] = values[..., bins] @ functions
+        return found
+
+    def reach(self, steps: FloatArray) -> FloatArray:
+        """A bound on what each of `steps` (problems, rank) changes in any bin's exponent."""
+        each = (np.abs(steps[:, own]) @ np.abs(part).max(axis=0) for _, own, part in self._blocks)
+        return np.max(list(each), axis=0)
+
+    def products(self, weights: FloatArray) -> FloatArray:
+        """Σ weights × the outer product of functions over the bins, (problems, rank, rank)."""
+        found, numbers = np.zeros((len(weights), self.rank, self.rank)), np.arange(self.rank)
+        for bins, own, functions in self._blocks:
+            pairs = np.ix_(numbers[own], numbers[own])
+            found[:, *pairs] = (weights[:, None, bins] * functions.T) @ functions
+        return found
+
     def expected(self, coefficients: FloatArray) -> FloatArray:
         """(..., bins) from coefficients (..., rank)."""
-        combined = coefficients @ self.functions.T
+        combined = self.combined(coefficients)
         if self.tangent is not None:
             combined -= self.origin
             curved = np.exp(np.clip(combined, LOG_NOTHING, -LOG_NOTHING))

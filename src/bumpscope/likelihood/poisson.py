@@ -162,16 +162,29 @@ class Likelihood:
         self, background: FloatArray, expected: FloatArray, signals: FloatArray | None = None
     ) -> FloatArray:
         """The Fisher information with the prior, (problems, p, p), for θ and then the yields."""
-        rank, scale = self.basis.rank, np.sqrt(self.inverse_weights / expected)
-        extra = 0 if signals is None else signals.shape[1]
-        jacobian = np.empty((len(expected), rank + extra, expected.shape[1]))
-        slope = self.basis.slope(background) * scale
-        np.multiply(slope[:, None], self.basis.functions.T, out=jacobian[:, :rank])
-        if signals is not None:
-            np.multiply(scale[:, None], signals, out=jacobian[:, rank:])
-        curvature = jacobian @ jacobian.transpose(0, 2, 1)
-        curvature[:, np.arange(rank), np.arange(rank)] += self.basis.precision
+        curvature = self._products(background, self.inverse_weights / expected, signals)
+        diagonal = np.arange(self.basis.rank)
+        curvature[:, diagonal, diagonal] += self.basis.precision
         return curvature
+
+    def _products(
+        self,
+        background: FloatArray,
+        weights: FloatArray,
+        signals: FloatArray | None,
+        bend: FloatArray | float = 0.0,
+    ) -> FloatArray:
+        """Σ weights × the outer product of all slopes, less `bend` × that of the functions."""
+        rank, slope = self.basis.rank, self.basis.slope(background)
+        own = self.basis.products(weights * slope * slope - bend)
+        if signals is None or not signals.shape[1]:
+            return own
+        weighted = weights[:, None] * signals
+        found = np.empty((len(own), *[rank + signals.shape[1]] * 2))
+        found[:, :rank, :rank], found[:, rank:, rank:] = own, weighted @ signals.mT
+        found[:, rank:, :rank] = self.basis.projected(weighted * slope[:, None])
+        found[:, :rank, rank:] = found[:, rank:, :rank].mT
+        return found
 
     def response(
         self, signals: FloatArray, yields: FloatArray | float = 0.0
@@ -186,7 +199,7 @@ class Likelihood:
         scaled += self.background
         np.divide(signals, scaled, out=scaled)
         scaled *= self.inverse_weights
-        overlap = scaled @ (self.basis.slope(self.background)[:, None] * self.basis.functions)
+        overlap = self.basis.projected(scaled * self.basis.slope(self.background))
         pull, ideal = overlap @ self.covariance, np.vecdot(scaled, signals)
         return pull, np.maximum(ideal - np.vecdot(pull, overlap), 1e-12 * ideal + 1e-300)
 
@@ -239,7 +252,7 @@ class Likelihood:
         bent = [np.vecdot(excess[:, None], each) for each in bends]
         if not is_plain and not self.basis.linear:
             excess *= self.basis.slope(background)
-        gradient[:, :rank] = excess @ self.basis.functions
+        gradient[:, :rank] = self.basis.projected(excess)
         gradient -= moved * precision
         if shared:
             step = self._shared_step(batch, gradient)
@@ -267,15 +280,11 @@ class Likelihood:
 
         They decide where the background can mimic the signal, and in nearly empty bins.
         """
-        functions, rank = self.basis.functions.T, self.basis.rank
-        slopes = np.hstack([self.basis.slope(background)[:, None] * functions, batch.signals])
         excess = (batch.values / expected - 1) * self.inverse_weights
         # A bin that a negative signal is emptying keeps Fisher's term, as a barrier.
         weights = excess / np.where(excess < 0, np.maximum(expected, background), expected)
-        terms = (slopes * weights[:, None]) @ slopes.mT
         bend = self.basis.bend(background) * excess
-        terms[:, :rank, :rank] -= (bend[:, None] * functions) @ functions.T
-        return terms
+        return self._products(background, weights, batch.signals, bend)
 
     def _shared_step(self, batch: _Batch, gradient: FloatArray) -> FloatArray:
         rank = self.basis.rank

@@ -101,13 +101,10 @@ class RatioScan:
         likelihood, basis = self.likelihood, self.likelihood.basis
         if not basis.is_exponential:  # The step could empty a bin.
             return likelihood.coefficients
-        gradient = (values - likelihood.background) @ (
-            basis.functions.T * likelihood.inverse_weights
-        ).T
+        gradient = basis.projected((values - likelihood.background) * likelihood.inverse_weights)
         step = (gradient - likelihood.coefficients * basis.precision) @ likelihood.covariance
         # Far from the typical fit, as in a nearly empty spectrum, it may be no step forward.
-        reach = np.abs(step) @ np.abs(basis.functions).max(axis=0, initial=0)
-        return likelihood.coefficients + step * (reach < _SURE_STEP)[:, None]
+        return likelihood.coefficients + step * (basis.reach(step) < _SURE_STEP)[:, None]
 
     def _leaders(
         self, values: FloatArray, expected: FloatArray, penalties: FloatArray

@@ -41,7 +41,7 @@ _USUAL_STRENGTH, _WIDTH_SPREAD = 10.0, 0.5
 # Of each factor e by which an RBF is short.
 _WIGGLE = 3.0
 #: Of a feature that a control region does not share, which was chosen for being like the data.
-UNSHARED = 3.0
+UNSHARED = 1.5
 #: The greatest scale of a feature and of a peak as shares of the range, and a peak's of its mass.
 WIDEST_FEATURE, WIDEST_PEAK, WIDEST_OF_MASS = 0.2, 1 / 7, 0.18
 #: A known resonance lies within so many sigmas of its declared mass, and this factor of its width.
