@@ -134,6 +134,12 @@ class Selection:
         """The model that no single step improves, starting from these `parts`."""
         start = self.linearised(min(_STIFF, len(self.kernels) - 1), parts, log_density)
         first = self.fit(self._best_kernel(start).kernel, parts, log_density)
+        # The top of a turn-on stands out as a peak does, and would be slow to try with tails.
+        on_rise = first.parts["place"] - 4 * first.parts["scale"] < self.counts.first
+        if tops := np.flatnonzero(on_rise & are_found(first.parts)).tolist() if self.peaks else []:
+            rises = replace(self, features=self.features.only(~are_inner(self.features.parts)))
+            rest, under = without(first.parts, *tops), first.log_density(*tops)
+            first = replace(rises, peaks=None)._larger(rest, under, first)
         # The shapes of tall peaks come first, or other components would patch them.
         for index in np.flatnonzero(first.zs > TAILS_Z).tolist() if self.peaks else ():
             first = self._with_tails(first, index)
