@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 from bumpscope.errors import InputError
 
@@ -58,8 +58,14 @@ class Source:
             return read_document(stream)
 
 
+class NamedColumns(Protocol):
+    """A table in memory: a data frame, an Arrow table, an awkward array, a tree or a dict."""
+
+    def __getitem__(self, name: str, /) -> object: ...
+
+
 #: The name of a file, a table in memory, or several of those.
-Sources = Any
+Sources = PathName | Source | NamedColumns | Iterable[PathName | Source | NamedColumns]
 
 
 def read_document(stream: IO[bytes]) -> bytes:

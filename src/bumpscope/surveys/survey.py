@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import cloudpickle
 import numpy as np
 
+from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError
+from bumpscope.hypotheses.signal_input import Shares
+from bumpscope.inputs import Backgrounds, Histogram, Histograms, Item, Known, Signals, Widths
 from bumpscope.io.results.saved import from_dict
-from bumpscope.io.sources import first_line
+from bumpscope.io.sources import Sources, first_line
 from bumpscope.io.spectra.bins import Range
 from bumpscope.scan.search import search
 from bumpscope.scan.search_result import Search
@@ -25,6 +28,9 @@ from bumpscope.surveys.settings import by_name, check_one_unit
 from bumpscope.toys.engine import checked_count, run_grid
 from bumpscope.toys.seeds import Seed, named_seed, seed_of
 
+#: One setting for all spectra, or a dict whose keys are their names or patterns.
+BySpectrum: TypeAlias = Item | Mapping[str, Item]
+
 # So many of the most significant spectra get every toy, whatever their p-values.
 _LEADERS = 3
 # Searching this many bins takes about as long as starting a process.
@@ -32,15 +38,15 @@ _BINS_PER_PROCESS = 1500
 
 
 def survey(
-    spectra: Any,
-    width: Any = None,
+    spectra: Mapping[str, Histograms] | Iterable[Histograms] | Histogram | Sources | Collection,
+    width: BySpectrum[Widths] = None,
     *,
-    signal: Any = None,
-    background: Any = None,
-    known: Any = None,
-    veto: Any = None,
-    mass_range: Any = None,
-    shares: Any = None,
+    signal: BySpectrum[Signals] = None,
+    background: BySpectrum[Backgrounds] = None,
+    known: BySpectrum[Known] = None,
+    veto: BySpectrum[Mask] = None,
+    mass_range: BySpectrum[Mask] = None,
+    shares: BySpectrum[Shares] = None,
     range: Range | None = None,
     objects: Sequence[str] | None = None,
     categories: Categories = (),

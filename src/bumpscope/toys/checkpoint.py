@@ -39,7 +39,7 @@ class Checkpoint(BlockStore):
             if records.fact("run") is not None:
                 raise InputError(f"{path} is a shard; name another file for the checkpoint")
 
-    def outcomes(self, stage: Stage, unit: str) -> Iterator[Any]:
+    def outcomes(self, stage: Stage, unit: str) -> Iterator[object]:
         key = _digest(stage)
         with open_records(self.path, create=True) as records:
             done = records.numbers(key)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +40,11 @@ class Spectrum2D:
 
     @classmethod
     def from_events(
-        cls, x: ArrayLike, y: ArrayLike, bins: Any, weights: ArrayLike | None = None
+        cls,
+        x: ArrayLike,
+        y: ArrayLike,
+        bins: int | ArrayLike | Sequence[ArrayLike],
+        weights: ArrayLike | None = None,
     ) -> Spectrum2D:
         """Fill a histogram. `bins` is as for `numpy.histogram2d`."""
         try:
