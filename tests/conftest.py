@@ -9,6 +9,8 @@ from threadpoolctl import threadpool_limits
 
 # Test workers already fill the cores, and hold so many objects that collecting them is slow.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# As a command does, every process skips the extensions that other packages give numba.
+os.environ["BUMPSCOPE_COMMAND"] = "1"
 gc.set_threshold(50_000, 20, 20)
 matplotlib.use("Agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)

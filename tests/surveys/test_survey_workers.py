@@ -57,13 +57,14 @@ def run(line):
 
 
 def test_a_script_needs_no_guard_for_its_processes_and_can_leave_them():
+    with ThreadPoolExecutor(3) as threads:  # First, so that no process of the script compiles.
+        in_threads = survey(executor=threads)
     Path("script.py").write_text(SCRIPT)
     done = subprocess.run(
         [sys.executable, "script.py"], capture_output=True, text=True, check=True, timeout=300
     )
     assert (done.stdout, done.stderr) == ("started\n", "")
-    with ThreadPoolExecutor(3) as threads:
-        assert bs.load("script.json") == survey(executor=threads)
+    assert bs.load("script.json") == in_threads
 
 
 def test_merged_shards_equal_one_run():

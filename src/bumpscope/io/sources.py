@@ -93,8 +93,8 @@ def find_sources(names: Sources) -> list[Source]:
 
     A table in memory stands for itself.
     """
-    is_one = isinstance(names, str) or not isinstance(names, Iterable) or is_table(names)
-    if not (listed := [names] if is_one else list(names)):
+    is_one = isinstance(names, str) or is_table(names)
+    if not (listed := list(names) if isinstance(names, Iterable) and not is_one else [names]):
         raise InputError(f"expected the name of a file, or several; got {names!r}")
     return [source for name in listed for source in _matches(name)]
 

@@ -9,7 +9,6 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from bumpscope.arrays import FloatArray, IntArray
@@ -220,7 +219,7 @@ def _signed(given: Any) -> tuple[FloatArray, FloatArray | None, float]:
     return values, None if edges is None else checked.edges, 0
 
 
-def _quantiles(edges: FloatArray, shares: FloatArray, levels: ArrayLike) -> FloatArray:
+def _quantiles(edges: FloatArray, shares: FloatArray, levels: Any) -> FloatArray:
     """Of the absolute value."""
     return np.interp(levels, *_finely(edges.tobytes(), np.abs(shares).tobytes()))
 

@@ -46,8 +46,9 @@ class Domain:
         return Domain(left_out, spectrum.edges, values, inverse_weights, live)
 
     def part(self, first: int, end: int) -> Domain:
-        parts = (each[first:end] for each in (self.values, self.inverse_weights, self.live))
-        return Domain(self.left_out, self.edges[first : end + 1], *parts)
+        bins, edges = slice(first, end), self.edges[first : end + 1]
+        parts = self.values[bins], self.inverse_weights[bins], self.live[bins]
+        return Domain(self.left_out, edges, *parts)
 
     @property
     def spectrum(self) -> Spectrum:

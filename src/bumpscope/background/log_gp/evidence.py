@@ -71,8 +71,8 @@ def _slopes(point: FloatArray, nodes: Nodes, whiten: FloatArray) -> FloatArray:
             first, second = (x[i] - point[4]) / width, (x[j] - point[4]) / width
             apart, far = (x[i] - x[j]) ** 2 * rate, first**2 + second**2
             value = math.exp(point[2] - (apart + far) / 2) if apart + far < 120 else 0.0
-            for p, slope in enumerate((1.0, apart, (first + second) / width, far)):
-                slopes[2 + p, i, j] = value * slope
+            slopes[2, i, j], slopes[3, i, j] = value, value * apart
+            slopes[4, i, j], slopes[5, i, j] = value * (first + second) / width, value * far
         for p in range(2, len(point)):
             np.dot(whiten @ slopes[p], whiten.T, slopes[p])
     return slopes

@@ -90,9 +90,10 @@ class SignalKernel:
 
     def _shapes(self, positions: FloatArray) -> FloatArray:
         """Orthonormal functions that span the signal kernel anywhere within its bounds."""
-        centres, widths = np.linspace(*self.bounds[:, 4], 3), np.exp(self.bounds[:, 5])
+        low, high = self.bounds
+        centres, widths = np.linspace(low[4], high[4], 3), np.exp([low[5], high[5]])
         inside = np.abs(positions - centres[1]) < 8 * widths[1]
-        factor = rbf_factor(positions[inside], np.array([0, self.bounds[0, 3]]), 1e-8)
+        factor = rbf_factor(positions[inside], np.array([0, low[3]]), 1e-8)
         envelopes = [
             np.exp(-(((positions[inside] - m) / t) ** 2) / 2) for m in centres for t in widths
         ]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from glob import escape
 from pathlib import Path
+from typing import Any
 
 from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
@@ -155,7 +156,7 @@ def _opened(
     return Input(role, name, place, given, reading, tables, variations)
 
 
-def _sources(folder: Path, files: Iterable[object]) -> tuple[Source, ...]:
+def _sources(folder: Path, files: Iterable[Any]) -> tuple[Source, ...]:
     return tuple(find_sources([_beside(folder, e) if isinstance(e, str) else e for e in files]))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,7 +42,7 @@ class Spectrum2D:
         cls,
         x: ArrayLike,
         y: ArrayLike,
-        bins: int | ArrayLike | Sequence[ArrayLike],
+        bins: ArrayLike,
         weights: ArrayLike | None = None,
     ) -> Spectrum2D:
         """Fill a histogram. `bins` is as for `numpy.histogram2d`."""
