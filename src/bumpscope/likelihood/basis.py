@@ -13,8 +13,6 @@ from bumpscope.arrays import BoolArray, FloatArray, IntArray
 
 #: The logarithm of what a bin that is cut off expects. No ratio of expectations then overflows.
 LOG_NOTHING = -200.0
-# Up to this many elements, the zeros between channels cost less than avoiding them.
-_SMALL = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +44,15 @@ class Basis:
     def is_exponential(self) -> bool:
         return not self.linear and self.tangent is None
 
+    @property
+    def is_large(self) -> bool:
+        """Whether its products are worth sparing."""
+        return self.functions.size > 20_000
+
     @cached_property
     def _blocks(self) -> list[tuple[slice, IntArray | slice, FloatArray]]:
         """The bins, coefficients and functions of each part that shares none, as a channel."""
-        if self.functions.size < _SMALL:
+        if not self.is_large:
             return [(slice(None), slice(None), self.functions)]
         is_in, bins = self.functions != 0, np.arange(len(self.offset))
         firsts, lasts = is_in.argmax(axis=0), bins[-1] - is_in[::-1].argmax(axis=0)
@@ -85,7 +88,10 @@ class Basis:
         found, numbers = np.zeros((len(weights), self.rank, self.rank)), np.arange(self.rank)
         for bins, own, functions in self._blocks:
             pairs = np.ix_(numbers[own], numbers[own])
-            found[:, *pairs] = (weights[:, None, bins] * functions.T) @ functions
+            used = np.flatnonzero(weights[:, bins].any(axis=0)) if self.is_large else slice(None)
+            found[:, *pairs] = (weights[:, None, bins][..., used] * functions[used].T) @ functions[
+                used
+            ]
         return found
 
     def expected(self, coefficients: FloatArray) -> FloatArray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -17,6 +18,8 @@ _SHARED_STEPS = 7
 _FEW, _FEW_BINS = 30, 200
 # A quick fit, or one of a curved signal or a linear basis, then goes over to Newton's method.
 _SCORING_STEPS = 4
+# A step may take the typical curvature in bins that are this close to it.
+_SLACK = 0.05
 # The ln L still to be gained at which a fit stops. A quick fit then adds it as an estimate.
 TOLERANCE, _QUICK_TOLERANCE = 1e-9, 3e-3
 # A fit that takes this long is creeping towards an empty bin's bound, and gains no digits.
@@ -159,24 +162,43 @@ class Likelihood:
         return Optimum(found[:, :rank], found[:, rank:], nll, converged)
 
     def curvature(
-        self, background: FloatArray, expected: FloatArray, signals: FloatArray | None = None
+        self,
+        background: FloatArray,
+        expected: FloatArray,
+        signals: FloatArray | None = None,
+        slack: float = 0.0,
     ) -> FloatArray:
-        """The Fisher information with the prior, (problems, p, p), for θ and then the yields."""
-        curvature = self._products(background, self.inverse_weights / expected, signals)
-        diagonal = np.arange(self.basis.rank)
-        curvature[:, diagonal, diagonal] += self.basis.precision
+        """The Fisher information with the prior, (problems, p, p), for θ and then the yields.
+
+        With a relative `slack`, only the bins that differ by more from the typical fit cost time.
+        """
+        weights, squares = self.inverse_weights / expected, self.basis.slope(background) ** 2
+        rank, (typical, products) = self.basis.rank, self._typical if slack else (0.0, 0.0)
+        own = weights * squares - typical
+        if slack:
+            is_alike = (np.abs(own) <= slack * typical).all(axis=0)
+            weights, own = np.where(is_alike, typical / squares, weights), own * ~is_alike
+        curvature = self._products(background, weights, own, signals)
+        curvature[:, :rank, :rank] += products + np.diag(self.basis.precision)
         return curvature
+
+    @cached_property
+    def _typical(self) -> tuple[FloatArray, FloatArray]:
+        """Each bin's weight in the curvature of θ at `background`, and that curvature."""
+        background = self.background.clip(1e-100)
+        weights = self.inverse_weights * self.basis.slope(background) ** 2 / background
+        return weights, self.basis.products(weights[None])[0]
 
     def _products(
         self,
         background: FloatArray,
         weights: FloatArray,
+        of_functions: FloatArray,
         signals: FloatArray | None,
-        bend: FloatArray | float = 0.0,
     ) -> FloatArray:
-        """Σ weights × the outer product of all slopes, less `bend` × that of the functions."""
+        """Σ weights × the outer product of the slopes. Those of θ alone take their own weights."""
         rank, slope = self.basis.rank, self.basis.slope(background)
-        own = self.basis.products(weights * slope * slope - bend)
+        own = self.basis.products(of_functions)
         if signals is None or not signals.shape[1]:
             return own
         weighted = weights[:, None] * signals
@@ -257,7 +279,8 @@ class Likelihood:
         if shared:
             step = self._shared_step(batch, gradient)
         else:
-            curvature = self.curvature(background, expected, batch.signals)
+            slack = _SLACK * self.basis.is_large
+            curvature = self.curvature(background, expected, batch.signals, slack)
             curvature[:, rank:, rank:] += np.diag(precision[rank:])
             curvature[~better] = np.eye(trial.shape[1])
             step = solve(curvature, gradient[..., None])[..., 0]
@@ -283,8 +306,8 @@ class Likelihood:
         excess = (batch.values / expected - 1) * self.inverse_weights
         # A bin that a negative signal is emptying keeps Fisher's term, as a barrier.
         weights = excess / np.where(excess < 0, np.maximum(expected, background), expected)
-        bend = self.basis.bend(background) * excess
-        return self._products(background, weights, batch.signals, bend)
+        own = weights * self.basis.slope(background) ** 2 - self.basis.bend(background) * excess
+        return self._products(background, weights, own, batch.signals)
 
     def _shared_step(self, batch: _Batch, gradient: FloatArray) -> FloatArray:
         rank = self.basis.rank
