@@ -19,7 +19,9 @@ def joint_fits(
         signals = templates[rows]
         signals = signals if isinstance(signals, np.ndarray) else signals.toarray()
         start = likelihood.tall_yields(values, signals) * (signals.min(axis=1) >= 0)
-        best = likelihood.maximise(values[None], signals[:, None], yields=start[:, None])
+        best = likelihood.maximise(
+            values[None], signals[:, None], yields=start[:, None], tolerance=1e-6
+        )
         z[rows] = significance(null.nll, best)
         yields[rows] = best.yields[:, 0]
     return z, yields
