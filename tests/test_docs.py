@@ -93,6 +93,15 @@ def test_the_dimuons_can_be_filled_from_nanoaod(tmp_path, monkeypatch):
     assert read.values().sum() == 1
 
 
+def test_the_same_sign_dimuons_leave_the_j_psi_and_the_z(shared_data, tmp_path, monkeypatch):
+    opposite, same = sorted((shared_data / "spectra").glob("cms_dimuon_2010_*"))
+    shutil.copy(same, tmp_path / "same.csv")
+    found = tutorial("tutorial-control", opposite, "opposite.csv", tmp_path, monkeypatch)["found"]
+    j_psi, z_boson = (each for each in (found, *found.others) if each.local_z > 5)
+    assert j_psi.mass == pytest.approx(3.097, abs=0.01)
+    assert z_boson.interval[0] < 91.2 < z_boson.interval[1]
+
+
 def test_the_diphotons_give_the_published_excess(shared_data, tmp_path, monkeypatch):
     (table,) = (shared_data / "formats").glob("HEPData-ins1849059-*1GeVBinning.yaml")
     names = tutorial("tutorial-diphotons", table, "diphotons.yaml", tmp_path, monkeypatch)

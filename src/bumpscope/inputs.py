@@ -40,3 +40,5 @@ Width: TypeAlias = float | str | Callable[[float], float]
 Widths: TypeAlias = "ByChannel[Width] | Sequence[ByChannel[Width]] | None"
 #: Functions from a mass to a shape, or Templates at several masses.
 Signals: TypeAlias = "ByChannel[Shape | Callable[[float], Shape]] | None"
+#: The (least, greatest) size of a window, or such a pair for each of two axes.
+WindowSizes: TypeAlias = ArrayLike | None

@@ -49,7 +49,8 @@ class Fit(Result):
     `whole_chi2` is the χ² with them. A function's `parameters` have a `parameter_covariance`, in
     their order, from the curvature of the likelihood. `template` has the events of the template
     that the background started from, and `template_variances` what its statistical errors give the
-    variance of `expected`. `is_process` marks the fit of a `GaussianProcess` from version 0.2 on.
+    variance of `expected`. With `has_control`, those are a control region's.
+    `is_process` marks the fit of a `GaussianProcess` from version 0.2 on.
     """
 
     spectrum: Spectrum
@@ -69,6 +70,7 @@ class Fit(Result):
     template: FloatArray | None = None
     template_variances: FloatArray | None = None
     is_process: bool = False
+    has_control: bool = False
 
     @property
     def parameter_errors(self) -> dict[str, float]:

@@ -166,7 +166,12 @@ class GaussianProcess(Background):
         fit = replace(fit, flags=(*fit.flags, *notes, *region.notes), is_process=True)
         variances = fit.expected**2 * region.dispersions
         if self.sample is not None:
-            fit = replace(fit, template=region.events, template_variances=variances)
+            fit = replace(
+                fit,
+                template=region.events,
+                template_variances=variances,
+                has_control=self.control is not None,
+            )
         kernel, features = tuning.form()
         form = replace(
             self,

@@ -8,7 +8,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -18,6 +17,7 @@ from bumpscope.background.continuum import Continuum
 from bumpscope.background.fit import Fit
 from bumpscope.background.peaks import SAME, SIGNIFICANT_Z, FittedPeak, correlations, with_peaks
 from bumpscope.errors import InputError
+from bumpscope.inputs import Histogram, Histograms, Known
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.result import Drawing, Result
@@ -34,11 +34,11 @@ _MOST_FORMS, _PILOT_TOYS = 36, 512
 class Background(ABC):
     """A kind of background, with its settings. `fit` and `tune` leave it as it is."""
 
-    def fit(self, spectrum: Any) -> Fit:
+    def fit(self, spectrum: Histogram) -> Fit:
         """Fit a `Spectrum` or any UHI histogram."""
         return self.prepare(as_spectrum(spectrum)).fits[0]
 
-    def tune(self, spectrum: Any, known: Any = None) -> Model:
+    def tune(self, spectrum: Histograms, known: Known = None) -> Model:
         """Choose the background's form, to be held in any analysis that gets it as `background`.
 
         `spectrum` is simulation, a control sample or blinded data, or a list or dict of channels.

@@ -166,6 +166,7 @@ class Likelihood:
         background: FloatArray,
         expected: FloatArray,
         signals: FloatArray | None = None,
+        *,
         slack: float = 0.0,
     ) -> FloatArray:
         """The Fisher information with the prior, (problems, p, p), for θ and then the yields.
@@ -280,7 +281,7 @@ class Likelihood:
             step = self._shared_step(batch, gradient)
         else:
             slack = _SLACK * self.basis.is_large
-            curvature = self.curvature(background, expected, batch.signals, slack)
+            curvature = self.curvature(background, expected, batch.signals, slack=slack)
             curvature[:, rank:, rank:] += np.diag(precision[rank:])
             curvature[~better] = np.eye(trial.shape[1])
             step = solve(curvature, gradient[..., None])[..., 0]

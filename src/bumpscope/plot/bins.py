@@ -48,6 +48,7 @@ class Shown:
     known: FloatArray | None = None
     features: Sequence[Component] = ()
     template: FloatArray | None = None
+    template_name: str = "Template"
     noise: FloatArray | None = None
     rival: FloatArray | None = None
     rival_name: str = ""
@@ -79,6 +80,7 @@ class Shown:
         if fit.template is None:
             return shown
         scale = (fit.expected @ fit.spectrum.usable) / (fit.template @ fit.spectrum.usable)
+        shown = replace(shown, template_name="Control region") if fit.has_control else shown
         return replace(shown, template=scale * fit.template, noise=fit.template_variances)
 
     @property

@@ -96,7 +96,13 @@ def draw_events(ax: Axes, shown: Shown, what: str = "Events") -> None:
         rest = line - shown.known * scale
         curve(line, rest, color="tab:green", alpha=0.35, zorder=0.4, label="of which known peaks")
     if shown.template is not None:
-        curve(shown.template * scale, color="0.4", lw=0.8, ls=":", label="Template, scaled")
+        curve(
+            shown.template * scale,
+            color="0.4",
+            lw=0.8,
+            ls=":",
+            label=f"{shown.template_name}, scaled",
+        )
     if shown.rival is not None:
         curve(shown.rival * drawn, color="0.15", lw=1, ls="--", zorder=2, label=shown.rival_name)
     count, under = len(shown.peaks), total - shown.signal * scale

@@ -10,6 +10,12 @@ import numpy as np
 
 from bumpscope.background.goodness import worst
 from bumpscope.background.robust import matters
+from bumpscope.inputs import (
+    Backgrounds,
+    Histograms,
+    Known,
+    WindowSizes,
+)
 from bumpscope.poisson import p_from_log_p, z_from_log_p
 from bumpscope.scan.hunt.channels import prepare_scanners
 from bumpscope.scan.hunt.goodness import goodness_outside_bumps
@@ -27,13 +33,13 @@ _TOMOGRAPHY_WINDOWS = 3000
 
 
 def bump_hunt(
-    spectrum: Any,
-    background: Any = None,
+    spectrum: Histograms,
+    background: Backgrounds = None,
     *,
-    known: Any = None,
-    bins: Any = None,
-    widths: Any = None,
-    relative_widths: Any = None,
+    known: Known = None,
+    bins: WindowSizes = None,
+    widths: WindowSizes = None,
+    relative_widths: WindowSizes = None,
     width_step: int | Sequence[int] = 1,
     step: int | str | Sequence[int | str] = 1,
     mode: str = "excess",

@@ -7,7 +7,6 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
 from itertools import compress
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,6 +18,13 @@ from bumpscope.data.channels import as_spectra
 from bumpscope.data.masks import Mask
 from bumpscope.hypotheses.hypotheses import Hypotheses
 from bumpscope.hypotheses.signal_input import Shares, as_hypotheses, share_notes
+from bumpscope.inputs import (
+    Backgrounds,
+    Histograms,
+    Known,
+    Signals,
+    Widths,
+)
 from bumpscope.poisson import p_from_z
 from bumpscope.scan.measured import measure_excesses
 from bumpscope.scan.scanning import Scan
@@ -33,12 +39,12 @@ from bumpscope.toys.significance import Significance, global_p
 
 @one_blas_thread()
 def search(
-    spectrum: Any,
-    width: Any = None,
+    spectrum: Histograms,
+    width: Widths = None,
     *,
-    signal: Any = None,
-    background: Any = None,
-    known: Any = None,
+    signal: Signals = None,
+    background: Backgrounds = None,
+    known: Known = None,
     veto: Mask = None,
     mass_range: Mask = None,
     shares: Shares = None,

@@ -11,9 +11,20 @@ from typing import Any
 
 import numpy as np
 
+from bumpscope.background.fit import Fit
 from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError, check_choice
 from bumpscope.hypotheses.signal_input import Shares, as_hypotheses
+from bumpscope.inputs import (
+    Backgrounds,
+    ByChannel,
+    Histograms,
+    Known,
+    Shape,
+    Signals,
+    Widths,
+    WindowSizes,
+)
 from bumpscope.studies.batches import (
     NULL_RATIO,
     PILOT_TOYS,
@@ -39,19 +50,19 @@ _NULL_ALARMS = 300
 
 
 def inject(
-    truth: Any,
-    signals: Any = None,
+    truth: Histograms | ByChannel[Fit],
+    signals: Sequence[float | Shape] | float | Shape | None = None,
     *,
     strengths: Sequence[float] = STRENGTHS,
-    background: Any = None,
-    known: Any = None,
+    background: Backgrounds = None,
+    known: Known = None,
     veto: Mask = None,
     method: str = "search",
-    width: Any = None,
-    signal: Any = None,
+    width: Widths = None,
+    signal: Signals = None,
     mass_range: Mask = None,
     shares: Shares = None,
-    bins: Any = None,
+    bins: WindowSizes = None,
     false_alarm: float = 0.1,
     whole: bool = False,
     smooth: bool | None = None,

@@ -10,10 +10,17 @@ from typing import Any
 import numpy as np
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.fit import Fit
 from bumpscope.background.functions.exponentials import Dijet
 from bumpscope.data.channels import named, naming
 from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError
+from bumpscope.inputs import (
+    Backgrounds,
+    ByChannel,
+    Histograms,
+    Known,
+)
 from bumpscope.spectrum import MAX_BINS, Spectrum
 from bumpscope.studies.truth import as_truth
 from bumpscope.summary import span
@@ -26,17 +33,17 @@ _FADE = 0.5
 
 
 def project(
-    spectrum: Any,
+    spectrum: Histograms | ByChannel[Fit],
     scale: float,
     *,
     extend_to: float | None = None,
     tail_from: float | None = None,
     sqrt_s: float = 13000,
     smooth: bool | None = None,
-    background: Any = None,
-    known: Any = None,
+    background: Backgrounds = None,
+    known: Known = None,
     veto: Mask = None,
-) -> Any:
+) -> Spectrum | list[Spectrum] | dict[str, Spectrum]:
     """The expected events with `scale` times the luminosity, as a truth for the other studies.
 
     It is a `Spectrum`, or for a list or dict of channels, a list or dict of those. Data are

@@ -9,11 +9,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.fit import Fit
 from bumpscope.background.preparing import backgrounds_by_channel
 from bumpscope.data.channels import Spectra, by_channel
 from bumpscope.errors import InputError
+from bumpscope.inputs import (
+    Backgrounds,
+    Binned,
+    ByChannel,
+    Histograms,
+    Known,
+)
 from bumpscope.poisson import log_p_from_z, z_from_log_p
 from bumpscope.result import Result
 from bumpscope.scan.hunt.channels import prepare_scanners
@@ -79,17 +88,17 @@ class BumpHuntReach(Result):
 
 
 def bump_hunt_reach(
-    truth: Any,
-    signal: Any,
-    background: Any = None,
+    truth: Histograms | ByChannel[Fit],
+    signal: ByChannel[Signal | Binned],
+    background: Backgrounds = None,
     *,
-    known: Any = None,
+    known: Known = None,
     z: float = 5.0,
     toys: int = 10_000,
     signal_toys: int | None = None,
     rng: Seed = None,
     executor: Executor | None = None,
-    **windows: Any,
+    **windows: ArrayLike | None,
 ) -> BumpHuntReach:
     """Inject `signal` into toys, and find the strength at which their median global Z is `z`.
 

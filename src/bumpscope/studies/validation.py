@@ -13,6 +13,7 @@ from typing import Any
 
 from scipy.special import chdtrc
 
+from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import pearson_chi2
 from bumpscope.background.model import Model
 from bumpscope.background.preparing import backgrounds_by_channel
@@ -20,6 +21,16 @@ from bumpscope.data.channels import Spectra, named
 from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError
 from bumpscope.hypotheses.signal_input import Shares, as_hypotheses
+from bumpscope.inputs import (
+    Backgrounds,
+    ByChannel,
+    Histograms,
+    Known,
+    Shape,
+    Signals,
+    Widths,
+    WindowSizes,
+)
 from bumpscope.studies.batches import (
     FEWEST_TOYS,
     NULL_RATIO,
@@ -45,18 +56,18 @@ _PLAUSIBLE_P = 0.01
 
 
 def validate(
-    truth: Any,
-    width: Any = None,
+    truth: Histograms | ByChannel[Fit],
+    width: Widths = None,
     *,
-    signal: Any = None,
-    background: Any = None,
-    known: Any = None,
+    signal: Signals = None,
+    background: Backgrounds | ByChannel[Backgrounds] = None,
+    known: Known = None,
     veto: Mask = None,
     mass_range: Mask = None,
     shares: Shares = None,
-    signals: Any = None,
+    signals: Sequence[float | Shape] | float | Shape | None = None,
     strengths: Sequence[float] = (3, 10),
-    bins: Any = None,
+    bins: WindowSizes = None,
     criteria: Criteria | None = None,
     cross: bool = True,
     smooth: bool | None = None,

@@ -36,7 +36,7 @@ from bumpscope.errors import InputError
     "--background-template",
     type=SOURCE,
     multiple=True,
-    help="Smooth the data on this simulation or control region. Several are summed.",
+    help="Smooth the data on this simulation. Several are summed.",
 )
 @click.option(
     "--output",
@@ -61,6 +61,7 @@ def command(
         [read_alike(t, channel) for t in background_template] for channel in range(len(spectra))
     )
     models = [bs.GaussianProcess(template=each or None) for each in templates]
-    written = list(map(export_columns, output, bs.project(spectra, background=models, **settings)))
+    projected: Any = bs.project(spectra, background=models, **settings)
+    written = list(map(export_columns, output, projected))
     notes = [note for each in written for note in each.notes]
     return replace(written[0], files=tuple(map(str, output)), notes=tuple(dict.fromkeys(notes)))
