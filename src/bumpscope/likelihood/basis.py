@@ -87,11 +87,11 @@ class Basis:
         """Σ weights × the outer product of functions over the bins, (problems, rank, rank)."""
         found, numbers = np.zeros((len(weights), self.rank, self.rank)), np.arange(self.rank)
         for bins, own, functions in self._blocks:
-            pairs = np.ix_(numbers[own], numbers[own])
+            rows, columns = np.ix_(numbers[own], numbers[own])
             used = np.flatnonzero(weights[:, bins].any(axis=0)) if self.is_large else slice(None)
-            found[:, *pairs] = (weights[:, None, bins][..., used] * functions[used].T) @ functions[
-                used
-            ]
+            found[:, rows, columns] = (
+                weights[:, None, bins][..., used] * functions[used].T
+            ) @ functions[used]
         return found
 
     def expected(self, coefficients: FloatArray) -> FloatArray:
