@@ -66,6 +66,8 @@ def test_no_glyph_is_missing_on_the_users_own_axes(name, experiment, caplog):
     kinds = {re.sub(r"[ _]\d+$", "", kind): kind for kind in result.plots()}
     with mpl.rc_context():
         mplhep.style.use(experiment)
+        # A linear axis's minor ticks have no text, and take half of the time.
+        mpl.rcParams.update({"xtick.minor.visible": False, "ytick.minor.visible": False})
         for kind in kinds.values():
             ax = result.plot(Figure().subplots(), kind, style=style_of(experiment, result))
             lay_out_texts(ax.figure)

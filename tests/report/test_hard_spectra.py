@@ -50,7 +50,7 @@ def result(line):
     ],
 )
 def test_every_result_says_that_the_model_failed(command, spectrum):
-    found = result(f"{command} {spectrum}")
+    found = result(f"{command} {spectrum}" + ("" if "export" in command else " --no-plot"))
     assert found.to_dict()["goodness"]["failed"] is True
     assert found.summary().verdict.startswith("The model failed")
     for kind in found.plots():
