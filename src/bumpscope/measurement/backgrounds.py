@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from scipy.sparse import csr_array
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.background.functions.exponentials import LogLinear
 from bumpscope.background.functions.family import Family
 from bumpscope.background.functions.user_function import Function
@@ -18,7 +19,6 @@ from bumpscope.background.model import Model
 from bumpscope.background.peaks import SAME, SIGNIFICANT_Z
 from bumpscope.background.preparing import backgrounds_by_channel, prepare_channels
 from bumpscope.data.channels import Spectra
-from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.backgrounds import Branch, branch_of
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.measurement.fitting import JointFit
@@ -29,19 +29,18 @@ from bumpscope.spectrum import Spectrum
 _ALIKE, _PART = 0.02, 0.5
 
 
-def fit_over(
-    background: Any, spectra: Spectra, peaks: Peaks, known: Sequence[Any]
-) -> tuple[Branch, JointFit]:
-    """The model under its prior, with the other peaks that it holds, and the fit on it, freed.
-
-    `background` is one model, or has one for each channel, as each of `known` has.
-    """
+def tuned_beside(background: Any, spectra: Spectra, peaks: Peaks, known: Sequence[Any]) -> Model:
+    """`background` is one model, or has one for each channel, as each of `known` has."""
     models = [model for *_, model in backgrounds_by_channel(spectra, background)]
     if peaks.is_shape.any() and not known and all(isinstance(m, Family | Function) for m in models):
-        return _over_functions(models, spectra, peaks)
-    analysis = Analysis.of(spectra, [peak.shapes for peak in peaks.each], None, None, None)
-    tuned = prepare_channels(spectra, background, known, analysis.signed)
-    (likeness,) = replace(analysis, tuned=tuned).correlations
+        return _functions(models, spectra, peaks)
+    signed = [peak.shapes for peak in peaks.each if peak.nominal.min() < 0]
+    return prepare_channels(spectra, background, known, signed)
+
+
+def fit_over(tuned: Model, peaks: Peaks) -> tuple[Branch, JointFit]:
+    """The model under its prior, with the other peaks that it holds, and the fit on it, freed."""
+    likeness = tuned.correlations(csr_array([peak.nominal for peak in peaks.each]), tuned.peaks)
     # From a rough start, a peak may not look like the one that the data show in each channel. And
     # tuning may have built it, or its tails, from several.
     moving = likeness[[bool(peak.free) for peak in peaks.each]]
@@ -77,29 +76,31 @@ def shortfall(branch: Branch, fit: JointFit) -> float:
     return float(np.max(lost / errors, where=errors > 0, initial=0))
 
 
-def _over_functions(
-    models: Sequence[Family | Function], spectra: Spectra, peaks: Peaks
-) -> tuple[Branch, JointFit]:
+def _functions(models: Sequence[Family | Function], spectra: Spectra, peaks: Peaks) -> Model:
     """A function's basis follows it only near its fit, so that fit has to be the joint one.
 
     It is, for the background's share of each bin's events, and a few passes settle that.
     """
-    shares: list[Any] = [(_bridged(each, peaks), None) for each in spectra]
-    is_exact = all(isinstance(model, LogLinear) and model.order != "auto" for model in models)
-    last = None
-    for _ in range(1 if is_exact else 8):
+
+    def fitted_to(shares: Iterable[Any]) -> Model:
         each = zip(spectra.names, models, spectra, shares, strict=True)
-        tuned = Model.joined({name: m.fitted_to(s, *share) for name, m, s, share in each})
-        fit = JointFit.of(tuned.likelihood(), peaks, values := tuned.values, last)
-        if last and abs(fit.nll - last.nll) < (fit.nll if fit.goodness.failed else 1) / 100:
+        return Model.joined({name: m.fitted_to(s, *share) for name, m, s, share in each})
+
+    cores = np.any([np.abs(p.nominal) > p.nominal.max() / 50 for p in peaks.each], axis=0)
+    under = np.split(cores, np.cumsum(peaks.each[0].sizes))
+    tuned, last = fitted_to((each, None) for each in map(_bridged, spectra, under)), np.inf
+    is_exact = all(isinstance(model, LogLinear) and model.order != "auto" for model in models)
+    for _ in range(0 if is_exact else 7):
+        fit = JointFit.of(tuned.likelihood(), peaks, values := tuned.values)
+        if abs(fit.nll - last) < (fit.nll if fit.goodness.failed else 1) / 100:
             break
-        (events, slopes), last = fit.signal, fit
+        (events, slopes), last = fit.signal, fit.nll
         # A function that had to follow a share of next to nothing would lose all its digits.
         own = np.fmax(values * fit.background / fit.expected, values.clip(max=tuned.weights / 1000))
-        shares = [
+        tuned = fitted_to(
             (own[k], partial(_deviance, values[k], events[k], slopes[:, k])) for k in tuned.bins
-        ]
-    return Branch(tuned, (), fit.likelihood), fit
+        )
+    return tuned
 
 
 def _deviance(
@@ -109,15 +110,12 @@ def _deviance(
     return 2 * float(likelihood.maximise(values[None], slopes[None], fixed=events[None]).nll[0])
 
 
-def _bridged(spectrum: Spectrum, peaks: Peaks) -> FloatArray:
-    """The events, with a straight line in place of those within three sigmas of a peak."""
-    under, density = ~spectrum.usable, spectrum.values() / spectrum.widths
-    for mass, width in (peak.shapes[0].locate(peak.edges[0]) for peak in peaks.each):
-        under |= np.abs(spectrum.centres - mass) < 3 * width * abs(mass) + spectrum.widths / 2
+def _bridged(spectrum: Spectrum, under: BoolArray) -> FloatArray:
+    """The events, with a straight line in place of those `under` the peaks."""
+    under, density = under | ~spectrum.usable, spectrum.values() / spectrum.widths
     if not density[~under].any():
         return density.mean() / 10 * spectrum.widths
     # The ends of a bridge stand on several bins, as one alone may be empty.
-    window = np.ones(np.count_nonzero(~under) // 50 + 1)
-    smooth = np.convolve(density[~under], window / len(window), "same")
+    smooth = uniform_filter1d(density[~under], len(density) // 50 + 1).clip(0)
     bridge = np.interp(spectrum.centres, spectrum.centres[~under], smooth)
     return np.where(under, bridge * spectrum.widths, spectrum.values())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -22,7 +21,7 @@ _BETTER = 0.02
 # The ln L that the best fit may leave: a thousandth of an error.
 _FINE = 5e-7
 # A fit that is in doubt also starts from each mass moved by so many sigmas.
-_SHIFTS = -2.5, 2.5
+_SHIFT = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,17 +36,22 @@ class JointFit:
     converged: bool = False
 
     @classmethod
-    def of(
-        cls, likelihood: Likelihood, peaks: Peaks, values: FloatArray, last: JointFit | None = None
-    ) -> JointFit:
-        """From the `last` fit's peaks or the rough ones, and if need be from other masses."""
-        rough = np.append(likelihood.coefficients, _rough_yields(likelihood, peaks, values))
-        fit = cls(likelihood, peaks, values, rough)
-        start = np.append(rough[: fit.rank], last.coordinates) if last else fit._explored(())
-        near = fit.again(start)
-        is_sound = near.significances.min() > WEAK and near.goodness.p_value > 0.01
-        is_sound = is_sound and not peaks.are_swapped(near.coordinates[None])[0]
-        return near if is_sound else fit.again(fit._explored(_SHIFTS))
+    def of(cls, likelihood: Likelihood, peaks: Peaks, values: FloatArray) -> JointFit:
+        """From the rough peaks, and if need be from other masses."""
+        start = np.append(likelihood.coefficients, _rough_yields(likelihood, peaks, values))
+        rough = cls(likelihood, peaks, values, start)
+        near = rough._explored(start[None])
+        least, left = near.significances.min(), near.goodness
+        # Real lines seldom fit well, but one that was missed would leave far more than that.
+        is_sound = least > WEAK and (left.p_value > 0.01 or left.chi2 - left.ndf < least**2 / 10)
+        if is_sound and not peaks.are_swapped(near.coordinates[None])[0]:
+            return near
+        # The background may have taken in a tall peak that was not where it was said.
+        shifts = _SHIFT * np.eye(len(start))[rough.rank + np.flatnonzero(peaks.names == "mass")]
+        starts, nll, _ = rough._fit(
+            np.vstack([start, start - shifts, start + shifts]), peaks.is_shape
+        )
+        return rough._explored(starts[np.argsort(nll)[:3]])
 
     def again(self, start: FloatArray) -> JointFit:
         points, nll, converged = self._fit(start[None], tolerance=_FINE)
@@ -93,17 +97,24 @@ class JointFit:
 
     @cached_property
     def covariance(self) -> FloatArray:
-        """Of `point`, from the Hessian, or from its mean where that has no inverse.
-
-        A slack prior keeps it finite where the data say nothing of a shape.
-        """
-        prior = np.diag(np.pad(self.peaks.precision + self.peaks.is_shape / 100, (self.rank, 0)))
-        mean = _inverse(self._information + prior)
-        errors = np.sqrt(np.diag(mean))
-        hessian = self._hessian(errors[self.rank :]) + prior
-        scaled = hessian * errors * errors[:, None]
+        """Of `point`, from the Hessian, or from its mean where that has no inverse."""
+        basis, rank, slopes = self.likelihood.basis, self.rank, self.signal[1]
+        hessian = self._curvature(self.expected**2 / self.values)
+        excess = (self.values / self.expected - 1) * self.likelihood.inverse_weights
+        bent = basis.functions.T * (basis.bend(self.background) * excess)
+        hessian[:rank, :rank] -= bent @ basis.functions
+        # The peaks' second derivatives, by steps towards the start so as to pass no bound.
+        sizes = np.sqrt(np.diag(self._information)).clip(1e-50)
+        steps = np.copysign(1e-3 / (sizes[rank:] + self.peaks.is_shape), -self.coordinates)
+        bends = (
+            (self.peaks(None, self.coordinates + np.diag(steps))[1] - slopes)
+            @ excess
+            / steps[:, None]
+        )
+        hessian[rank:, rank:] -= (bends + bends.T) / 2
+        scaled = hessian / np.outer(sizes, sizes)
         is_minimum = np.isfinite(scaled).all() and np.linalg.eigvalsh(scaled)[0] > 0
-        return _inverse(hessian) if is_minimum else mean
+        return _inverse(hessian if is_minimum else self._information)
 
     @cached_property
     def goodness(self) -> Goodness:
@@ -165,15 +176,11 @@ class JointFit:
         fit = self if better is None else replace(self, converged=False)
         return fit, ends.clip(*self.peaks.bounds)
 
-    def _explored(self, shifts: Sequence[float]) -> FloatArray:
-        """The best of several leashed fits in which the peaks keep their order."""
-        masses = np.eye(len(self.point))[self.rank + np.flatnonzero(self.peaks.names == "mass")]
-        starts = self.point + np.vstack([0 * self.point, *(shift * masses for shift in shifts)])
-        if shifts:  # The background may have taken in a tall peak that was not where it was said.
-            starts = self._fit(starts, self.peaks.is_shape)[0]
+    def _explored(self, starts: FloatArray) -> JointFit:
+        """From the best of these leashed fits in which the peaks keep their order."""
         points, nll, _ = replace(self, peaks=self.peaks.leashed())._fit(starts)
         are_swapped = self.peaks.are_swapped(points[:, self.rank :])
-        return points[np.lexsort((nll, are_swapped, np.isinf(nll)))[0]]
+        return self.again(points[np.lexsort((nll, are_swapped, np.isinf(nll)))[0]])
 
     def _fit(
         self, starts: FloatArray, held: BoolArray | bool = False, tolerance: float = 1e-3
@@ -206,27 +213,15 @@ class JointFit:
                     break
         return points, nll, converged
 
-    def _hessian(self, errors: FloatArray) -> FloatArray:
-        """Of -ln L. The peaks' second derivatives are taken over a small part of their `errors`."""
-        basis, rank, slopes = self.likelihood.basis, self.rank, self.signal[1]
-        hessian = self._curvature(self.expected**2 / self.values)
-        excess = (self.values / self.expected - 1) * self.likelihood.inverse_weights
-        bent = basis.functions.T * (basis.bend(self.background) * excess)
-        hessian[:rank, :rank] -= bent @ basis.functions
-        steps = np.where(self.peaks.is_shape, errors.clip(max=1), errors) / 30
-        steps[self.coordinates > 0] *= -1  # Towards the start, so as to pass no bound.
-        moved = self.peaks(None, self.coordinates + np.diag(steps))[1]
-        bends = (moved - slopes) @ excess / steps[:, None]
-        hessian[rank:, rank:] -= (bends + bends.T) / 2
-        return hessian
-
     @cached_property
     def _information(self) -> FloatArray:
         return self._curvature(self.expected)
 
     def _curvature(self, variances: FloatArray) -> FloatArray:
+        """With a slack prior, which keeps errors finite where the data say nothing of a shape."""
         parts = self.background, variances, self.signal[1]
-        return self.likelihood.curvature(*(each[None] for each in parts))[0]
+        prior = np.pad(self.peaks.precision + self.peaks.is_shape / 100, (self.rank, 0))
+        return self.likelihood.curvature(*(each[None] for each in parts))[0] + np.diag(prior)
 
 
 def _inverse(curvature: FloatArray) -> FloatArray:

@@ -9,12 +9,13 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.goodness import Goodness, variations
+from bumpscope.background.model import comparable
 from bumpscope.binning import coarse_notes
 from bumpscope.data.channels import as_spectra
 from bumpscope.hypotheses.signal_input import Shares
 from bumpscope.inference.backgrounds import Branch, Envelope
 from bumpscope.inference.notes import fit_notes
-from bumpscope.measurement.backgrounds import fit_over, shortfall
+from bumpscope.measurement.backgrounds import fit_over, shortfall, tuned_beside
 from bumpscope.measurement.estimates import measured_peaks
 from bumpscope.measurement.fitting import WEAK, JointFit
 from bumpscope.measurement.inputs import as_peaks, other_known
@@ -65,8 +66,9 @@ def measure(
         floors = [1e-6 * each.weights for each in spectra]
         background = floors if len(floors) > 1 else floors[0]
     envelope = background if isinstance(background, Envelope) else None
-    models = envelope.models if envelope else [background]
-    branches, fits = zip(*(fit_over(each, spectra, moving, known) for each in models), strict=True)
+    given = envelope.models if envelope else [background]
+    models = comparable([tuned_beside(each, spectra, moving, known) for each in given])
+    branches, fits = zip(*(fit_over(each, moving) for each in models), strict=True)
     penalties = [envelope.penalty_of(each.tuned.freed()) if envelope else 0 for each in branches]
     rises, fits, ends = _profiled(fits, np.array(penalties))
     branch, fit = branches[rises.argmin()], fits[rises.argmin()]
