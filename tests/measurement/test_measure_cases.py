@@ -211,3 +211,11 @@ def test_a_shape_with_tails_that_leave_no_background_gives_a_result(background):
     measured = bs.measure(data, bs.Voigt(102.5, sigma=0.5, gamma=0.5), background=background)
     assert measured.goodness.failed
     assert np.isfinite(measured.correlations).all()
+
+
+def test_a_peak_that_ends_far_from_its_start_has_a_note():
+    data = drawn(SMOOTH + 1e5 * gaussian(EDGES, 125, 3))
+    near, far = (bs.measure(data, bs.Gaussian(m, sigma=1), background=SLOPE) for m in (123, 119))
+    assert far.peaks[0].mass == pytest.approx(near.peaks[0].mass, abs=1e-3)
+    assert "peak 1 ended far from its start" in far.notes[-1]
+    assert not near.notes

@@ -48,9 +48,8 @@ class JointFit:
             return near
         # The background may have taken in a tall peak that was not where it was said.
         shifts = _SHIFT * np.eye(len(start))[rough.rank + np.flatnonzero(peaks.names == "mass")]
-        starts, nll, _ = rough._fit(
-            np.vstack([start, start - shifts, start + shifts]), peaks.is_shape
-        )
+        starts = start + np.vstack([0 * start, -shifts, shifts])
+        starts, nll, _ = rough._fit(starts, peaks.is_shape)
         return rough._explored(starts[np.argsort(nll)[:3]])
 
     def again(self, start: FloatArray) -> JointFit:
@@ -106,15 +105,14 @@ class JointFit:
         # The peaks' second derivatives, by steps towards the start so as to pass no bound.
         sizes = np.sqrt(np.diag(self._information)).clip(1e-50)
         steps = np.copysign(1e-3 / (sizes[rank:] + self.peaks.is_shape), -self.coordinates)
-        bends = (
-            (self.peaks(None, self.coordinates + np.diag(steps))[1] - slopes)
-            @ excess
-            / steps[:, None]
-        )
+        moved = self.peaks(None, self.coordinates + np.diag(steps))[1]
+        bends = (moved - slopes) @ excess / steps[:, None]
         hessian[rank:, rank:] -= (bends + bends.T) / 2
         scaled = hessian / np.outer(sizes, sizes)
         is_minimum = np.isfinite(scaled).all() and np.linalg.eigvalsh(scaled)[0] > 0
-        return _inverse(hessian if is_minimum else self._information)
+        # A mass and its scale cancel more exactly than those steps can show.
+        is_sure = is_minimum and not self.peaks.sources
+        return solve(hessian if is_sure else self._information, np.eye(len(sizes)))
 
     @cached_property
     def goodness(self) -> Goodness:
@@ -131,9 +129,22 @@ class JointFit:
     @cached_property
     def significances(self) -> FloatArray:
         """Each peak's yield over the error that it has if every shape is held."""
-        kept = np.flatnonzero(np.append(np.ones(self.rank), ~self.peaks.is_shape))
-        zs = self.point[kept] / np.sqrt(np.diag(_inverse(self._information[kept][:, kept])))
-        return zs[np.searchsorted(kept, self.rank + self.peaks.totals)]
+        kept = np.append(np.ones(self.rank, bool), ~self.peaks.is_shape)
+        wanted = np.eye(len(kept))[kept][:, self.rank + self.peaks.totals]
+        variances = np.diag(wanted.T @ solve(self._information[kept][:, kept], wanted))
+        return self.coordinates[self.peaks.totals] / np.sqrt(variances)
+
+    @cached_property
+    def impacts(self) -> FloatArray:
+        """How `point` moves when each source is held one error lower, and then each one higher."""
+        held = np.eye(len(self.point), dtype=bool)[len(self.point) - self.peaks.sources :]
+        paths = self.covariance[held.any(axis=0)]
+        paths /= np.sqrt(paths[held])[:, None]
+        starts, held = (
+            self.point + np.vstack([-paths, paths]),
+            np.tile(held[:, self.rank :], (2, 1)),
+        )
+        return self._fit(starts, held, _FINE)[0] - self.point if len(starts) else starts
 
     def profiled(self, height: float, restarts: int = 4) -> tuple[JointFit, FloatArray]:
         """The best fit that profiles lead to, and each coordinate's interval, (2, coordinates).
@@ -145,8 +156,11 @@ class JointFit:
         signs, held = 2 * sides - 1, np.eye(len(self.coordinates), dtype=bool)[columns]
         room = np.abs(self.peaks.bounds[sides, columns] - self.coordinates[columns])
         errors = np.sqrt(np.diag(self.covariance))[rank + columns]
-        # How everything moves with the held coordinate: at first as the covariance says.
-        paths = self.covariance[rank + columns] * (signs / errors**2)[:, None]
+        # How everything moves with the held coordinate: at first as the covariance says, and as the
+        # impacts do, since a source that acts on one side only may have no slope at the best fit.
+        pushes = (signs * self.impacts[:, rank + columns]).clip(0)
+        paths = signs[:, None] * self.covariance[rank + columns] + pushes.T @ self.impacts
+        paths /= np.abs(paths[:, rank:][held])[:, None]
         straight = np.pad(held, ((0, 0), (rank, 0))) * signs[:, None]
         lowest, better = self.nll - _BETTER, None
 
@@ -220,26 +234,18 @@ class JointFit:
     def _curvature(self, variances: FloatArray) -> FloatArray:
         """With a slack prior, which keeps errors finite where the data say nothing of a shape."""
         parts = self.background, variances, self.signal[1]
-        prior = np.pad(self.peaks.precision + self.peaks.is_shape / 100, (self.rank, 0))
+        slack = self.peaks.is_shape / np.ptp(self.peaks.bounds, axis=0) ** 2
+        prior = np.pad(self.peaks.precision + slack, (self.rank, 0))
         return self.likelihood.curvature(*(each[None] for each in parts))[0] + np.diag(prior)
-
-
-def _inverse(curvature: FloatArray) -> FloatArray:
-    """Rounding leaves no variance negative, even where a few events make it nearly singular."""
-    scale = 1 / np.sqrt(np.diag(curvature).clip(1e-100))
-    sizes, axes = np.linalg.eigh(np.nan_to_num(curvature * scale * scale[:, None]).clip(-1, 1))
-    root = scale[:, None] * axes / np.sqrt(sizes.clip(1e-14))
-    return root @ root.T
 
 
 def _rough_yields(likelihood: Likelihood, peaks: Peaks, values: FloatArray) -> FloatArray:
     """The excess under each peak, but enough events for its shape to matter."""
-    start = np.zeros(len(peaks.names))
-    weights, background = likelihood.inverse_weights, likelihood.background
-    shapes = np.array([peak.nominal for peak in peaks.each]) * (weights > 0)
-    noise = np.sqrt(shapes**2 @ (background / np.where(weights > 0, weights, 1)))
+    start, background = np.zeros(len(peaks.names)), likelihood.background
+    shapes = np.array([peak.nominal for peak in peaks.each]) * (likelihood.inverse_weights > 0)
     excess = shapes @ (values - background) / np.abs(shapes @ shapes.T).sum(axis=1)
-    start[peaks.totals] = np.fmax(excess, noise / np.vecdot(shapes, shapes))
+    errors = (shapes**2 @ (likelihood.inverse_weights / background)) ** -0.5
+    start[peaks.totals] = np.fmax(excess, errors)
     # The dip of a signed shape must leave every bin above 0.
     dip = (-(start[peaks.totals] @ shapes) / background.clip(1e-100)).max()
     return start / max(2 * dip, 1)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.linalg import norm
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.gaussian_process import smoothed
@@ -14,30 +15,23 @@ from bumpscope.background.peaks import SAME
 from bumpscope.background.preparing import known_by_channel
 from bumpscope.data.channels import Spectra
 from bumpscope.errors import InputError
-from bumpscope.hypotheses.signal_input import Shares, as_channels, shapes_in
+from bumpscope.inference.analysis import Analysis
 from bumpscope.measurement.parameters import Parameter, free_names, starting_values
 from bumpscope.measurement.peaks import MovingPeak, Peaks
 from bumpscope.signals import Signal, Template
-from bumpscope.signals.signal import Shapes
 from bumpscope.spectrum import Spectrum
 
-MAX_PEAKS = 20
 # A channel holds a peak if at least this share of its shape lies in bins that are in use.
 _LEAST_SEEN = 0.1
 
 
-def as_peaks(
-    spectra: Spectra, peaks: Any, shares: Shares, free: Any, common: Any, constraints: Any
-) -> Peaks:
+def as_peaks(analysis: Analysis, free: Any, common: Any, constraints: Any) -> Peaks:
     """With the arguments of `measure`."""
-    listed = list(peaks) if isinstance(peaks, list | tuple) else [peaks]
-    if not 0 < len(listed) <= MAX_PEAKS:
-        raise InputError(f"expected 1 to {MAX_PEAKS} peaks to measure; got {len(listed):,}")
-    shapes, edges = [shapes_in(spectra, each) for each in listed], [s.edges for s in spectra]
-    if len(set(shapes)) < len(shapes):
+    if len(set(analysis.signals)) < len(analysis.signals):
         raise InputError("two of the peaks are the same; start them at different masses or widths")
-    shapes = [tuple(map(_smooth, own, edges)) for own in shapes]
-    parts = [_parts(spectra, own, shares) for own in shapes]
+    edges = [each.edges for each in analysis.spectra]
+    shapes = [tuple(map(smooth, own, edges)) for own in analysis.signals]
+    parts = [_parts(analysis, number) for number in range(len(shapes))]
     channels = [part[0].argmax() for part in parts]
     leads = [(own[k], edges[k]) for own, k in zip(shapes, channels, strict=True)]
     starts = [starting_values(*each) for each in leads]
@@ -65,7 +59,7 @@ def as_peaks(
     return Peaks(moving, names, bounds.T, precision)
 
 
-def _smooth(shape: Signal, edges: FloatArray) -> Signal:
+def smooth(shape: Signal, edges: FloatArray) -> Signal:
     """A template gets its own edges, and loses its noise, whose slopes would fix a false mass."""
     if not isinstance(shape, Template):
         return shape
@@ -73,26 +67,23 @@ def _smooth(shape: Signal, edges: FloatArray) -> Signal:
     if shape.noise:
         with suppress(InputError):  # In a few bins, a template has no slopes to speak of.
             shares = smoothed(Spectrum(edges, shares, shares * shape.noise))
-    smooth = Template((shares, edges), shape.mass, signed=True)
-    smooth.noise = shape.noise
-    return smooth
+    even = Template((shares, edges), shape.mass, signed=True)
+    even.noise = shape.noise
+    return even
 
 
-def _parts(spectra: Spectra, shapes: Shapes, shares: Shares) -> FloatArray:
+def _parts(analysis: Analysis, number: int) -> FloatArray:
     """A `MovingPeak`'s shares: those given, or a free yield in each channel that holds the peak."""
-    inside = [
-        np.abs(own.in_bins(s.edges)) @ s.usable for own, s in zip(shapes, spectra, strict=True)
-    ]
-    seen = np.array(inside) >= _LEAST_SEEN
-    mass = shapes[0].locate(spectra[0].edges)[0]
-    (given,) = as_channels(spectra, shares).shares_at([mass])
-    if not given @ seen:
+    model, spectra = analysis.model, analysis.spectra
+    pairs = zip(model.stacks, spectra, strict=True)
+    seen = np.array([np.abs(stack.nominal[number]) @ s.usable for stack, s in pairs]) >= _LEAST_SEEN
+    if not model.shares[number] @ seen:
         raise InputError(
-            f"the peak at {mass:g} lies outside {spectra[0]!r}, "
+            f"the peak at {model.masses[number]:g} lies outside {spectra[0]!r}, "
             "or in a range that is blinded or vetoed"
         )
-    if shares is not None:
-        return given[None]
+    if analysis.shares is not None:
+        return model.shares[[number]]
     first, *others = np.eye(len(spectra))[seen]
     return np.array([seen / seen.sum(), *(each - first for each in others)])
 
@@ -101,15 +92,11 @@ def other_known(spectra: Spectra, known: Any, peaks: Peaks) -> tuple[list[Any], 
     """Without those that are to be measured, which would be fitted twice; and a note of each."""
     listed, taken = list(zip(*known_by_channel(spectra, known), strict=True)), {}
     pairs = [list(zip(own, spectra, strict=True)) for own in listed]
-    theirs = [
-        np.hstack([s.in_bins(on.edges) if s else 0 * on.widths for s, on in own]) for own in pairs
-    ]
+    theirs = [np.hstack([s.in_bins(c.edges) if s else 0 * c.widths for s, c in p]) for p in pairs]
     for number, peak in enumerate(peaks.each if listed else (), 1):
-        sizes = np.linalg.norm(theirs, axis=1) * np.linalg.norm(peak.nominal) + 1e-300
-        if (likeness := theirs @ peak.nominal / sizes).max() > SAME:
-            mass = next(s.locate(on.edges)[0] for s, on in pairs[likeness.argmax()] if s)
-            taken[likeness.argmax()] = (
-                f"peak {number} takes the place of the known one at {mass:.5g}"
-            )
+        likeness = np.nan_to_num([t @ peak.nominal / norm(t) / norm(peak.nominal) for t in theirs])
+        if likeness[k := likeness.argmax()] > SAME:
+            mass = next(s.locate(on.edges)[0] for s, on in pairs[k] if s)
+            taken[k] = f"peak {number} takes the place of the known one at {mass:.5g}"
     kept = (each for k, each in enumerate(listed) if k not in taken)
     return [each if len(each) > 1 else each[0] for each in kept], list(taken.values())

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,32 +12,44 @@ from bumpscope.arrays import FloatArray
 from bumpscope.background.goodness import Goodness, variations
 from bumpscope.background.model import comparable
 from bumpscope.binning import coarse_notes
-from bumpscope.data.channels import as_spectra
+from bumpscope.data.masks import Mask
+from bumpscope.errors import InputError
 from bumpscope.hypotheses.signal_input import Shares
+from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.backgrounds import Branch, Envelope
 from bumpscope.inference.notes import fit_notes
+from bumpscope.inference.systematics import Systematics
+from bumpscope.inputs import Backgrounds, Histograms, Known, Shape
 from bumpscope.measurement.backgrounds import fit_over, shortfall, tuned_beside
 from bumpscope.measurement.estimates import measured_peaks
 from bumpscope.measurement.fitting import WEAK, JointFit
 from bumpscope.measurement.inputs import as_peaks, other_known
+from bumpscope.measurement.peaks import LEASH
 from bumpscope.measurement.result import MeasuredPeak, Measurement
+from bumpscope.measurement.systematics import with_impacts, with_systematics
+from bumpscope.progress import progress_bar
 from bumpscope.signals.lines import LineShape
 from bumpscope.toys.blocks import one_blas_thread
+
+MAX_PEAKS = 20
+#: Parameters for all peaks, or for each.
+Names: TypeAlias = Collection[str] | Sequence[Collection[str]] | None
 
 
 @one_blas_thread()
 @np.errstate(all="ignore")  # A fit that goes astray says so in its result.
 def measure(
-    spectrum: Any,
-    peaks: Any,
+    spectrum: Histograms,
+    peaks: Shape | Sequence[Shape],
     *,
-    free: Any = None,
-    background: Any = None,
+    free: Names = None,
+    background: Backgrounds | str = None,
     shares: Shares = None,
-    known: Any = None,
-    veto: Any = None,
-    common: Any = None,
-    constraints: Any = None,
+    known: Known = None,
+    veto: Mask = None,
+    common: Names = None,
+    constraints: Mapping[str, float] | Sequence[Mapping[str, float]] | None = None,
+    systematics: Systematics | None = None,
 ) -> Measurement:
     """Fit the peaks' yields and their `free` parameters together with the background.
 
@@ -45,8 +58,8 @@ def measure(
     the mass, and the natural width or else the width. Those named in `common` are fitted as one for
     all peaks, and keep the proportions of their starts. `constraints`, as `{"sigma": 0.1}`, gives
     the errors of starts that were measured elsewhere. Each interval is where the profile of -2 ln L
-    rises by 1. `background`, `known` and `veto` are as in `extract`, and `background="none"` fits
-    the peaks alone.
+    rises by 1. `background`, `known`, `veto` and `systematics` are as in `extract`, and
+    `background="none"` fits the peaks alone.
 
     A list or dict of spectra holds channels, and a peak may then be a list or dict with its shape
     in each. Its yield in each channel is fitted, unless `shares` fixes their proportions.
@@ -58,8 +71,11 @@ def measure(
     >>> round(peak.mass, 1), round(peak.sigma, 1)
     (125.0, 1.5)
     """
-    spectra = as_spectra(spectrum, veto)
-    moving = as_peaks(spectra, peaks, shares, free, common, constraints)
+    listed = list(peaks) if isinstance(peaks, list | tuple) else [peaks]
+    if not 0 < len(listed) <= MAX_PEAKS:
+        raise InputError(f"expected 1 to {MAX_PEAKS} peaks to measure; got {len(listed):,}")
+    analysis = Analysis.of(spectrum, listed, None, shares, systematics, veto=veto)
+    spectra, moving = analysis.spectra, as_peaks(analysis, free, common, constraints)
     known, notes = other_known(spectra, known, moving)
     if is_alone := isinstance(background, str | int) and background in ("none", 0):
         # An event where the peaks have none then has a likelihood, though a tiny one.
@@ -67,14 +83,25 @@ def measure(
         background = floors if len(floors) > 1 else floors[0]
     envelope = background if isinstance(background, Envelope) else None
     given = envelope.models if envelope else [background]
-    models = comparable([tuned_beside(each, spectra, moving, known) for each in given])
-    branches, fits = zip(*(fit_over(each, moving) for each in models), strict=True)
-    penalties = [envelope.penalty_of(each.tuned.freed()) if envelope else 0 for each in branches]
-    rises, fits, ends = _profiled(fits, np.array(penalties))
-    branch, fit = branches[rises.argmin()], fits[rises.argmin()]
+    with progress_bar(0, "steps") as bar:
+        moving = replace(moving, count_step=bar.update)
+        models = comparable([tuned_beside(each, spectra, moving, known) for each in given])
+        branches, fits = zip(*(fit_over(each, moving) for each in models), strict=True)
+        if len(fits) > 1 or any(peak.noise.any() for peak in moving.each):
+            # Likelihoods can be compared only on the same bins.
+            inverse_weights = np.min([fit.with_noise for fit in fits], axis=0)
+            fits = tuple(fit.on_bins(inverse_weights) for fit in fits)
+        penalties = np.array([envelope.penalty_of(m.freed()) if envelope else 0 for m in models])
+        rises, fit, ends = _profiled(fits, penalties)
+        measured = tuple(measured_peaks(branch := branches[rises.argmin()], fit, ends))
+        lost = shortfall(branch, fit)
+        if analysis.model.nuisances:
+            varied = [with_systematics(analysis, *pair) for pair in zip(models, fits, strict=True)]
+            rises, fit, ends = _profiled(varied, penalties)
+            measured = tuple(with_impacts(analysis, fit, ends, measured))
 
-    measured = tuple(measured_peaks(branch, fit, ends))
-    goodness, lost = fit.goodness, shortfall(branch, fit)
+    branch, goodness = branches[rises.argmin()], fit.goodness
+    signal = sum(peak.expected for peak in measured)
     if lost > WEAK:
         goodness = min(goodness, Goodness.of(lost**2, 1), key=lambda each: each.p_value)
         notes.append(
@@ -90,8 +117,8 @@ def measure(
         correlations=covariance / np.sqrt(np.outer(*[np.diag(covariance)] * 2)),
         spectra=tuple(spectra),
         channels=tuple(spectra.names),
-        background=branch.tuned.in_events(fit.background, fit.expected - fit.background),
-        background_errors=np.linalg.norm(modes, axis=0),
+        background=branch.tuned.in_events(fit.background + fit.signal[0] - signal, signal),
+        background_errors=np.linalg.norm(modes, axis=0) * branch.tuned.each_bin("kept"),
         known=tuple(tuple(p.component() for p in each.known) for each in branch.tuned.channels),
         models=dict(zip(["none"] if is_alone else names, rises.tolist(), strict=True)),
         goodness=goodness,
@@ -102,30 +129,24 @@ def measure(
 
 def _profiled(
     fits: Sequence[JointFit], penalties: FloatArray
-) -> tuple[FloatArray, tuple[JointFit, ...], FloatArray]:
-    """Each model's -2 ln L above the best, its fit, and intervals that span every model's part."""
-    # Likelihoods can be compared only on the same bins.
-    fits, parts = list(fits), []
-    if len(fits) > 1 or any(peak.noise.any() for peak in fits[0].peaks.each):
-        common = np.min([fit.with_noise for fit in fits], axis=0)
-        fits = [fit.on_bins(common) for fit in fits]
-    for index in np.argsort([fit.nll for fit in fits] + penalties):
-        nlls = [fit.nll for fit in fits] + penalties
+) -> tuple[FloatArray, JointFit, FloatArray]:
+    """Each model's -2 ln L above the best, the best fit, and intervals that span all models'."""
+    fits, parts, nlls = list(fits), [], [fit.nll for fit in fits] + penalties
+    for index in np.argsort(nlls):
         if (room := 1 - 2 * np.nan_to_num(nlls[index] - nlls.min())) > 0:
             fits[index], ends = fits[index].profiled(room**0.5)
-            parts.append(ends)
-    nlls = [fit.nll for fit in fits] + penalties
-    ends = np.array([np.min(parts, axis=(0, 1)), np.max(parts, axis=(0, 1))])
-    return 2 * (nlls - nlls.min()), tuple(fits), ends
+            nlls[index] = fits[index].nll + penalties[index]
+            parts += list(ends)
+    ends = np.array([np.min(parts, axis=0), np.max(parts, axis=0)])
+    return 2 * (nlls - nlls.min()), fits[nlls.argmin()], ends
 
 
 def _notes(
     branch: Branch, fit: JointFit, ends: FloatArray, measured: Sequence[MeasuredPeak]
 ) -> Iterator[str]:
-    fits = branch.tuned.fits
     yield from fit_notes(branch.tuned)
     for other in branch.peaks:
-        where = f"{other.mass:.5g} {fits[0].spectrum.unit}".strip()
+        where = f"{other.mass:.5g} {branch.tuned.fits[0].spectrum.unit}".strip()
         yield f"the data show another peak at {where}, which is fitted as part of the background"
     for number, (peak, found) in enumerate(zip(fit.peaks.each, measured, strict=True), 1):
         for name, side in peak.cut(ends == fit.peaks.bounds):
@@ -133,6 +154,9 @@ def _notes(
                 f"the interval of peak {number}'s {name} reaches its bound, "
                 f"{found.intervals[name][side]:.3g}, so the data limit it on that side no further"
             )
+        mass, width = peak.shapes[0].locate(peak.edges[0])
+        if abs(found.mass - mass) > LEASH * width * abs(mass):
+            yield f"peak {number} ended far from its start, so check that it is the one you meant"
         width = found.width
         if isinstance(shape := peak.shapes[0], LineShape):
             width = shape.varied(**found.parameters).locate(peak.edges[0])[1]

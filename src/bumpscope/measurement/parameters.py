@@ -95,15 +95,14 @@ def free_names(
     """
     if free is None:
         free = [("mass", "natural_width" if "natural_width" in own else "width") for own in peaks]
-    is_for_all = _are_names(free)
-    if not (is_for_all or (isinstance(free, list | tuple) and all(map(_are_names, free)))):
-        raise InputError(f'{option} takes names, such as ("mass", "width"); got {free!r:.80}')
-    if not is_for_all and len(free) != len(peaks):
+    listed = [free] * len(peaks) if (is_for_all := _are_names(free)) else free
+    if not (isinstance(listed, list | tuple) and [*map(_are_names, listed)] == [True] * len(peaks)):
         raise InputError(
-            f"{len(peaks)} peaks need one list of {option} names each; got {len(free)}"
+            f'{option} takes names, such as ("mass", "width"), or for the {len(peaks)} peaks one '
+            f"list of {option} names each; got {free!r:.80}"
         )
     found = []
-    for given, own in zip([free] * len(peaks) if is_for_all else free, peaks, strict=True):
+    for given, own in zip(listed, peaks, strict=True):
         known = {name: None for each in (peaks if is_for_all else [own]) for name in each}
         errors = {}
         for name in [given] if isinstance(given, str) else given:

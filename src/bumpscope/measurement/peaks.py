@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.inference.interpolation import Sample
 from bumpscope.measurement.parameters import ABSOLUTE, Parameter, starting_values
-from bumpscope.signals import Signal
 from bumpscope.signals.lines import LineShape
+from bumpscope.signals.signal import Shapes
+
+#: A rough mass is expected within this many of its sigmas.
+LEASH = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +27,7 @@ class MovingPeak:
     goes. It is reported by the `starts` of one channel, and the others move in proportion.
     """
 
-    shapes: Sequence[Signal]
+    shapes: Shapes
     edges: Sequence[FloatArray]
     shares: FloatArray
     starts: dict[str, float]
@@ -34,26 +37,29 @@ class MovingPeak:
     def __call__(self, coordinates: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Events (rows, bins), and their slopes (rows, its own coordinates, bins)."""
         own, count, nudge = coordinates[:, self.columns], len(self.shares), 1e-6
-        tried = own[:, None, count:] + nudge * np.eye(len(self.free) + 1)[:, 1:]
-        shapes = self.in_bins(tried)
+        tried = own[:, None, count:] + nudge * np.eye(len(self.columns) - count + 1)[:, 1:]
+        shapes = self.in_bins(np.concatenate(tried)).reshape(*tried.shape[:2], -1)
         amounts, centre = own[:, :count] @ self.shares_by_bin, shapes[:, :1]
         slopes = self.shares_by_bin * centre, (shapes[:, 1:] - centre) * (amounts[:, None] / nudge)
         return amounts * centre[:, 0], np.concatenate(slopes, axis=1)
 
-    def in_bins(self, moved: FloatArray) -> FloatArray:
-        """The shape in every channel, (..., bins), at these coordinates of the free parameters."""
-        parts, rows = [], moved.reshape(math.prod(moved.shape[:-1]), -1)
-        for shape, edges, starts in zip(self.shapes, self.edges, self._starts, strict=True):
-            pairs = zip(self.free, rows.T[..., None], strict=True)
+    def in_bins(self, moved: FloatArray, factors: FloatArray | float = 1.0) -> FloatArray:
+        """The shape in every channel, (rows, bins), at these coordinates of the free parameters.
+
+        The `factors` (2, rows, channels) multiply every mass, and the resolution.
+        """
+        parts, factors = [], np.ones((2, len(moved), len(self.edges))) * factors
+        for k, (shape, edges) in enumerate(zip(self.shapes, self.edges, strict=True)):
+            starts, pairs = self._starts[k], zip(self.free, moved.T[..., None], strict=True)
             values = {p.name: p.value(own, starts[p.name]) for p, own in pairs if p.name in starts}
-            mass = values.pop("mass", np.full((len(rows), 1), starts["mass"]))
-            resolution = values.pop("width", starts["width"]) / starts["width"]
+            mass, (scale, resolution) = values.pop("mass", starts["mass"]), factors[..., k, None]
+            resolution = resolution * values.pop("width", starts["width"]) / starts["width"]
             varied = shape.varied(**values) if isinstance(shape, LineShape) else shape
             if self.slides:
-                parts.append(varied.in_bins(edges - (mass - starts["mass"]), 1, resolution))
+                parts.append(varied.in_bins(edges / scale - (mass - starts["mass"]), 1, resolution))
             else:
-                parts.append(varied.in_bins(edges, mass / starts["mass"], resolution))
-        return np.hstack(parts).reshape(*moved.shape[:-1], -1)
+                parts.append(varied.in_bins(edges, scale * mass / starts["mass"], resolution))
+        return np.hstack(parts)
 
     @cached_property
     def slides(self) -> bool:
@@ -63,7 +69,8 @@ class MovingPeak:
     @cached_property
     def nominal(self) -> FloatArray:
         """Its share in each bin at the start."""
-        return self.shares_by_bin[0] * self.in_bins(np.zeros(len(self.free)))
+        start = np.zeros((1, len(self.columns) - len(self.shares)))
+        return self.shares_by_bin[0] * self.in_bins(start)[0]
 
     @cached_property
     def shares_by_bin(self) -> FloatArray:
@@ -89,7 +96,7 @@ class MovingPeak:
         """
         own = points[:, self.columns].T
         found = {name: np.full(len(points), start) for name, start in self.starts.items()}
-        for each, coordinates in zip(self.free, own[len(self.shares) :], strict=True):
+        for each, coordinates in zip(self.free, own[len(self.shares) :], strict=False):
             found[each.name] = each.value(coordinates, self.starts[each.name])
         for name in found.keys() & ABSOLUTE.values() if self.slides else ():
             found[name] *= abs(self.starts["mass"] / found["mass"][len(points) // 2])
@@ -110,18 +117,24 @@ class Peaks:
     """`each` peak of one fit, as the likelihood takes them, with a coordinate for each parameter.
 
     Those `held` (problems, coordinates) stay put. So does one that has stepped over its `bounds`
-    (2, coordinates), and counts as lying on them. Only `used` bins get events.
+    (2, coordinates), and counts as lying on them. Only `used` bins get events. The last
+    coordinates are those of so many systematic `sources`, whose change of the `background` counts
+    as events.
     """
 
     each: Sequence[MovingPeak]
     names: np.ndarray
     bounds: FloatArray
     precision: FloatArray
+    count_step: Callable[[], object] = lambda: None
+    sources: int = 0
+    background: Sample | None = None
     held: BoolArray | None = None
     used: BoolArray | bool = True
 
     def __call__(self, rows: IntArray | None, parameters: FloatArray) -> tuple[FloatArray, ...]:
         """Events (rows, bins), and their slopes (rows, coordinates, bins)."""
+        self.count_step()
         inside = np.fmin(np.fmax(parameters, self.bounds[0]), self.bounds[1])
         slopes = np.zeros((*inside.shape, len(self.each[0].nominal)))
         events = np.zeros((len(inside), slopes.shape[2]))
@@ -129,12 +142,17 @@ class Peaks:
             own, changes = peak(inside)
             events += own
             slopes[:, peak.columns] += changes
+        if self.background:
+            last = slice(-self.sources - 1, None)  # A sample's first parameter is idle.
+            own, changes, *_ = self.background(np.zeros(len(inside), int), inside[:, last])
+            events += own - self.background.nominal
+            slopes[:, last] += changes
         slopes[(inside != parameters) | (False if self.held is None else self.held[rows])] = 0
         return events * self.used, slopes
 
     @cached_property
     def is_shape(self) -> BoolArray:
-        """Marks the coordinates that are no yields."""
+        """Marks the coordinates of the peaks' shapes."""
         return ~np.isin(self.names, ["events", ""])
 
     @property
@@ -143,8 +161,8 @@ class Peaks:
         return np.flatnonzero(self.names == "events")
 
     def leashed(self) -> Peaks:
-        """For a first fit, which keeps masses within 5 sigmas, and shapes like their starts."""
-        reach = np.where(self.names == "mass", 5, np.where(self.is_shape, 1.5, np.inf))
+        """For a first fit, which keeps masses and shapes near their starts."""
+        reach = np.where(self.names == "mass", LEASH, np.where(self.is_shape, 1.5, np.inf))
         precision = self.precision + self.is_shape / 4
         return replace(self, bounds=self.bounds.clip(-reach, reach), precision=precision)
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.fit import Component
 from bumpscope.background.goodness import Goodness, judged
+from bumpscope.inference.extraction_result import Pull
 from bumpscope.measurement.fitting import WEAK
 from bumpscope.measurement.parameters import ABSOLUTE
 from bumpscope.result import Result
@@ -16,8 +18,8 @@ from bumpscope.signals.lines import WIDEST
 from bumpscope.spectrum import Spectrum
 from bumpscope.summary import Summary, Table, with_error
 
-# These are in proportion to the mass, and are also shown as masses.
-_SYMBOLS = {"width": "σ", "natural_width": "Γ"}
+# The labels of what is in the unit of the mass.
+_SYMBOLS = {"mass": "mass", "sigma": "σ", "gamma": "Γ"}
 # Weaker correlations are not listed.
 _NOTABLE = 0.3
 
@@ -35,7 +37,10 @@ class MeasuredPeak:
 
     `z` is the yield over the error that it has with every shape held. `robust_z` is the local
     significance of the fitted shape against the best rival background, which `rival` names if it
-    matters. The last four fields are missing from results that version 0.1 saved.
+    matters. The fields from there on are missing from results that version 0.1 saved.
+
+    With systematics, "events" and each free parameter also have their `statistical_errors`, from
+    a fit without them, and `pulls`, with each source's impact on that parameter.
     """
 
     shape: str
@@ -53,6 +58,8 @@ class MeasuredPeak:
     rival: str = ""
     channel_errors: tuple[float, ...] = ()
     error_in_range: float | None = None
+    statistical_errors: dict[str, float] = field(default_factory=dict)
+    pulls: dict[str, tuple[Pull, ...]] = field(default_factory=dict)
 
     @property
     def channel_events(self) -> tuple[float, ...]:
@@ -66,13 +73,14 @@ class MeasuredPeak:
     def is_weak(self) -> bool:
         """Whether its fitted mass and shape may be those of a fluctuation or of the background."""
         z = self.z if self.robust_z is None else min(self.z, self.robust_z)
-        return len(self.intervals) > 1 and not (z >= WEAK and self.events > 2 * self.error)
+        error = self.statistical_errors.get("events", self.error)
+        return len(self.intervals) > 1 and not (z >= WEAK and self.events > 2 * error)
 
     def __getattr__(self, name: str) -> float:
         held = vars(self).get("errors" if name.endswith("_error") else "parameters", {})
         if (key := ABSOLUTE.get(plain := name.removesuffix("_error"), plain)) not in held:
             raise AttributeError(f"this peak has no {name}; its parameters are {list(held)}")
-        return float(held[key]) * (abs(self.mass) if plain in ABSOLUTE else 1)
+        return float(held.get(plain, held[key] * (abs(self.mass) if plain in ABSOLUTE else 1)))
 
     def estimate(self, name: str) -> tuple[float, float]:
         """The value and the error of "events" or of any parameter."""
@@ -137,7 +145,7 @@ class Measurement(Result):
                 f"mass and a shape may be those of a fluctuation or of a feature. {verdict}"
             )
         facts = {"background": min(self.models, key=self.models.__getitem__)}
-        tables = [self._table(number, peak) for number, peak in enumerate(self.peaks, 1)]
+        tables = [each for pair in enumerate(self.peaks, 1) for each in self._tables(*pair)]
         labels, notable = self.labels, np.argwhere(np.triu(np.abs(self.correlations), 1) > _NOTABLE)
         if rows := [(labels[a], labels[b], f"{self.correlations[a, b]:+.2f}") for a, b in notable]:
             tables.append(Table(f"Correlations beyond ±{_NOTABLE}", ("of", "with", "is"), rows))
@@ -148,20 +156,20 @@ class Measurement(Result):
         summary = Summary("Peak measurement", verdict, facts, tables, notes)
         return judged(summary, self.goodness, "no mass, width or yield")
 
-    def _table(self, number: int, peak: MeasuredPeak) -> Table:
+    def _tables(self, number: int, peak: MeasuredPeak) -> Iterator[Table]:
         unit = f" [{self.spectra[0].unit}]" if self.spectra[0].unit else ""
-        rows, is_relative = [], peak.mass > 0 and peak.width <= WIDEST
-        for name in ("events", "mass", *peak.parameters):
-            forms = {f"mass{unit}" if name == "mass" else name: 1.0}
-            if name in _SYMBOLS:
-                forms = (forms if is_relative else {}) | {_SYMBOLS[name] + unit: abs(peak.mass)}
-            for label, factor in forms.items():
-                value, error = factor * np.array(peak.estimate(name))
-                if name in peak.intervals:
-                    low, high = factor * np.array(peak.intervals[name]) - value
-                    rows.append((label, with_error(value, error), f"{_side(low)} {_side(high)}"))
-                else:
-                    rows.append((label, f"{value:.6g}", "held"))
+        rows, labels = [], {name: symbol + unit for name, symbol in _SYMBOLS.items()}
+        shown = {name: name for name in ("events", "mass", *peak.parameters)}
+        if not (peak.mass > 0 and peak.width <= WIDEST):  # A share of such a mass says nothing.
+            shown = {key: name for key, name in shown.items() if name not in ABSOLUTE.values()}
+        shown |= {key: name for key, name in ABSOLUTE.items() if name in peak.parameters}
+        for key, name in shown.items():
+            (value, error), (centre, spread) = peak.estimate(key), peak.estimate(name)
+            cells = f"{value:.6g}", "held"
+            if name in peak.intervals:
+                sides = np.subtract(peak.intervals[name], centre) * error / (spread or 1)
+                cells = with_error(value, error), " ".join(map(_side, sides))
+            rows.append((labels.get(key, key), *cells))
         each = zip(self.channels, peak.channel_events, peak.channel_errors, strict=False)
         parts = list(each) if len(self.spectra) > 1 else []
         if peak.error_in_range and abs(peak.events_in_range - peak.events) > peak.error / 10:
@@ -170,7 +178,22 @@ class Measurement(Result):
         if peak.robust_z is not None:
             rival = f"against {peak.rival}" if peak.rival else ""
             rows.append(("robust local Z", f"{peak.robust_z:.1f}", rival))
-        return Table(f"Peak {number}: {peak.shape}", ("parameter", "value", "68% interval"), rows)
+        yield Table(f"Peak {number}: {peak.shape}", ("parameter", "value", "68% interval"), rows)
+        if names := [key for key in shown if key in peak.pulls]:
+            alone = (_side(peak.statistical_errors[name]).replace("+", "±", 1) for name in names)
+            lines = [("statistics", "", *alone)]
+            for own in zip(*(peak.pulls[name] for name in names), strict=True):
+                errors = (peak.estimate(name)[1] for name in names)
+                pull = f"{own[0].pull:+z.2f} ± {own[0].error:.2f}"
+                lines.append((own[0].name, pull, *map(_impacts, own, errors)))
+            header = "source", "pull", *(labels.get(name, name) for name in names)
+            yield Table(f"Peak {number}: impacts of -1σ and +1σ", header, lines)
+
+
+def _impacts(pull: Pull, error: float) -> str:
+    """One under a hundredth of the total `error` is no more than the fit's own precision."""
+    sides = pull.impact_down, pull.impact_up
+    return " ".join(map(_side, sides)) if np.abs(sides).max() > error / 100 else "0"
 
 
 def _side(distance: float) -> str:

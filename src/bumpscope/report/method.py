@@ -164,10 +164,11 @@ def _measured_model(found: Measurement) -> Iterator[str]:
 def _measurement(found: Measurement) -> str:
     shapes = " and ".join(dict.fromkeys(each.shape for each in found.peaks))
     free = dict.fromkeys(name.replace("_", " ") for _, name in found.names)
+    errors = "include the systematics" if found.peaks[0].pulls else "are statistical"
     return (
         f"Peaks of the shape {shapes} are fitted together with the background, with these "
         f"parameters free: {', '.join(free)}. Each interval ends where the profile of -2 ln L has "
-        "risen by 1, and the correlations come from its curvature. The errors are statistical."
+        f"risen by 1, and the correlations come from its curvature. The errors {errors}."
     )
 
 

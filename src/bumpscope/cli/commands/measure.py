@@ -13,6 +13,7 @@ from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.parameters import names_option
 from bumpscope.cli.options.signals import signal_options
 from bumpscope.cli.options.spectrum import spectrum_input
+from bumpscope.cli.options.systematics import systematics_options
 from bumpscope.errors import InputError
 
 
@@ -31,6 +32,7 @@ from bumpscope.errors import InputError
     metavar="NAME ERROR",
     help="A parameter whose start was measured elsewhere, with its error; may be repeated.",
 )
+@systematics_options
 @envelope_option
 @known_options
 def command(spectra: list[bs.Spectrum], signals: list[Any], **settings: Any) -> bs.Result:
