@@ -69,7 +69,7 @@ def test_merge_refuses_shards_that_do_not_make_one_run():
     assert "cannot use data.csv" in refusal("merge a data.csv")
     assert "which exists" in refusal(f"{HUNT} --checkpoint d --shard 2/2")
     with open_records(Path("c"), create=False) as records:
-        records.set_fact("finished", False)
+        records.keep("finished", 0, False)
     assert "unfinished" in refusal("merge a c")
     Path("data.csv").write_text(Path("data.csv").read_text().replace(",10000\n", ",10001\n"))
     assert "differ in the content of data.csv" in refusal("merge a b --no-plot")
@@ -78,7 +78,7 @@ def test_merge_refuses_shards_that_do_not_make_one_run():
 def test_a_shard_cannot_name_an_output():
     run(f"{HUNT} --checkpoint a --shard 1/1")
     with open_records(Path("a"), create=False) as records:
-        records.set_fact("run", records.fact("run") | {"the setting save": '"planted.json"'})
+        records.keep("run", 0, records.fact("run") | {"the setting save": '"planted.json"'})
     assert "differ" in refusal("merge a --no-plot")
     assert not Path("planted.json").exists()
 

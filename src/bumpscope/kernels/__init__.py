@@ -4,24 +4,6 @@ Kernels take positions t = ln(mass / lowest mass), so lengths are relative chang
 `a + b` and `a * b` compose them, and `a | b` lets tuning pick one of the two.
 """
 
-from bumpscope.kernels.base import Absent, Constant, Covariance, Custom, Kernel, one_of
-from bumpscope.kernels.default import default_kernel
-from bumpscope.kernels.edges import Mirrored, Threshold, Trigger, TurnOn
-from bumpscope.kernels.smooth import RBF, Matern, Trend
+import lazy_loader
 
-__all__ = [
-    "RBF",
-    "Absent",
-    "Constant",
-    "Covariance",
-    "Custom",
-    "Kernel",
-    "Matern",
-    "Mirrored",
-    "Threshold",
-    "Trend",
-    "Trigger",
-    "TurnOn",
-    "default_kernel",
-    "one_of",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -21,7 +21,6 @@ _SECONDS_PER_COMMIT = 1.0
 _SCHEMA = f"""
 BEGIN;
 PRAGMA application_id = {_APPLICATION_ID};
-CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE blocks (stage TEXT, number INTEGER, outcome TEXT, PRIMARY KEY (stage, number));
 COMMIT;
 """
@@ -32,19 +31,18 @@ class Records:
         self._connection, self._path, self._committed = connection, path, time.monotonic()
 
     def fact(self, name: str) -> Any:
-        found = self._rows("SELECT value FROM facts WHERE name = ?", name)
-        return self._decoded(found[0][0]) if found else None
-
-    def set_fact(self, name: str, value: Any) -> None:
-        self._rows("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, json.dumps(_encode(value)))
+        """What was kept as block 0 of that name, if anything."""
+        return self.outcome(name, 0) if self.numbers(name) else None
 
     def numbers(self, stage: str) -> set[int]:
         return {row[0] for row in self._rows("SELECT number FROM blocks WHERE stage = ?", stage)}
 
     def outcome(self, stage: str, number: int) -> Any:
         query = "SELECT outcome FROM blocks WHERE stage = ? AND number = ?"
-        found = self._rows(query, stage, number)
-        return self._decoded(found[0][0] if found else "")
+        try:
+            return _decode(json.loads(self._rows(query, stage, number)[0][0]))
+        except (IndexError, ValueError, TypeError, EOFError) as error:
+            raise InputError(f"{self._path} is damaged; remove it and run it again") from error
 
     def keep(self, stage: str, number: int, outcome: Any) -> None:
         text = json.dumps(_encode(outcome))
@@ -55,12 +53,6 @@ class Records:
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         return self._connection.execute(query, values).fetchall()
-
-    def _decoded(self, text: str) -> Any:
-        try:
-            return _decode(json.loads(text))
-        except (ValueError, TypeError, EOFError) as error:
-            raise InputError(f"{self._path} is damaged; remove it and run it again") from error
 
 
 @contextmanager

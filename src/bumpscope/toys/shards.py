@@ -38,14 +38,14 @@ class Shard(BlockStore):
                 _check_same(earlier, run, f"{self.path}, which exists,", "this run")
                 if records.fact("share") != share:
                     raise InputError(f"{self.path} holds another shard; name another file")
-            records.set_fact("run", run)
-            records.set_fact("share", share)
+            records.keep("run", 0, run)
+            records.keep("share", 0, share)
             done = records.numbers("")
             numbers = [n for n in range(share[0], len(stage), self.count) if n not in done]
             fresh = compute(stage, numbers, self.executor, unit)
             for number, outcome in zip(numbers, fresh, strict=True):
                 records.keep("", number, outcome)
-            records.set_fact("finished", True)
+            records.keep("finished", 0, True)
         raise ShardFinished
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -14,11 +14,11 @@ from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.continuum import Continuum
 from bumpscope.background.fit import Fit
 from bumpscope.background.functions.domain import Curve, Deviance, Domain
-from bumpscope.background.functions.orders import TESTS, OrderTest
+from bumpscope.background.functions.orders import OrderTest
 from bumpscope.background.left_out import LeftOut
 from bumpscope.background.model import Background, Model
 from bumpscope.data.masks import Mask, windows
-from bumpscope.errors import InputError, check_choice
+from bumpscope.errors import InputError
 from bumpscope.inputs import Histogram
 from bumpscope.likelihood.basis import Basis
 from bumpscope.spectrum import Spectrum, as_spectrum
@@ -30,7 +30,7 @@ _HOPELESS = 200.0
 
 
 @dataclass(frozen=True)
-class Family(Background):
+class Family(OrderTest, Background):
     """Nested functions, fitted by maximum likelihood. An order of "auto" is chosen by `test`.
 
     It is the lowest that the next does not improve on at `level`, nor the next two at a tenth of
@@ -39,10 +39,7 @@ class Family(Background):
     out of the choice of order, and out of the background that they show.
     """
 
-    _: KW_ONLY
-    test: str = "likelihood-ratio"
-    level: float = 0.05
-    mask: Mask = None
+    mask: Mask = field(default=None, kw_only=True)
 
     #: The field that holds the order; the orders allowed, and those that "auto" tries; and the
     #: number of parameters less the order.
@@ -58,9 +55,7 @@ class Family(Background):
                 f'{self.order_name} must be "auto" or a whole number from {self.allowed[0]} to '
                 f"{self.allowed[-1]}; got {self.order!r}"
             )
-        check_choice("test", self.test, TESTS)
-        if not (isinstance(self.level, float) and 0 < self.level < 1):
-            raise InputError(f"level must lie between 0 and 1; got {self.level!r}")
+        super().__post_init__()
         windows(self.mask)
 
     @property
@@ -112,10 +107,6 @@ class _Ladder:
     _curves: dict[int, Curve] = field(default_factory=dict)
 
     @property
-    def test(self) -> OrderTest:
-        return OrderTest(self.family.test, self.family.level)
-
-    @property
     def filled(self) -> int:
         return int(np.count_nonzero(self.domain.entries))
 
@@ -132,7 +123,7 @@ class _Ladder:
 
     @cached_property
     def index(self) -> int:
-        picks = self.test.choose(
+        picks = self.family.choose_order(
             lambda index, _: np.array([self.deviance(index)]), self.ranks, np.array([self.filled])
         )
         return int(picks[0])
@@ -199,7 +190,7 @@ class _Orders(Continuum):
             return 2 * likelihood.maximise(values[rows], quick=True).nll
 
         filled = np.count_nonzero(values[:, self.used & ~self.masked], axis=1)
-        picks = self.ladder.test.choose(deviances, self.ladder.ranks[self.lowest :], filled)
+        picks = self.ladder.family.choose_order(deviances, self.ladder.ranks[self.lowest :], filled)
         return (picks + self.lowest - self.ladder.index) % self.forms
 
     def basis_of(self, form: int) -> Basis:

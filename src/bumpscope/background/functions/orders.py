@@ -7,20 +7,25 @@ import numpy as np
 from scipy.special import chdtri, fdtrc
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.errors import InputError, check_choice
 
-TESTS = ("likelihood-ratio", "F")
 # One more term may add nothing where two add much. Two are held to this much stricter a level.
 _STRICTER = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class OrderTest:
     """Takes the lowest order that the next one or two do not improve on at `level`."""
 
-    test: str
-    level: float
+    test: str = "likelihood-ratio"
+    level: float = 0.05
 
-    def choose(
+    def __post_init__(self) -> None:
+        check_choice("test", self.test, ("likelihood-ratio", "F"))
+        if not (isinstance(self.level, float) and 0 < self.level < 1):
+            raise InputError(f"level must lie between 0 and 1; got {self.level!r}")
+
+    def choose_order(
         self, deviance: Callable[[int, IntArray], FloatArray], ranks: range, filled: IntArray
     ) -> IntArray:
         """The index in `ranks`, the numbers of parameters, for each spectrum.
@@ -40,12 +45,12 @@ class OrderTest:
             for ahead in range(index + 1, min(index + 3, len(ranks))):
                 left = np.maximum(filled[content] - ranks[ahead], 1)
                 fits = at(index, content), at(ahead, content)
-                improved = self.improves(*fits, ahead - index, left)
+                improved = self._improves(*fits, ahead - index, left)
                 chosen[content[improved]] += 1
                 content = content[~improved]
         return chosen
 
-    def improves(
+    def _improves(
         self, simple: FloatArray, rich: FloatArray, added: int, left: IntArray
     ) -> BoolArray:
         """By the deviances of two fits. The rich one has `left` degrees of freedom."""

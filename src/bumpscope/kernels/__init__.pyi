@@ -1,0 +1,14 @@
+from .base import Absent as Absent
+from .base import Constant as Constant
+from .base import Covariance as Covariance
+from .base import Custom as Custom
+from .base import Kernel as Kernel
+from .base import one_of as one_of
+from .default import default_kernel as default_kernel
+from .edges import Mirrored as Mirrored
+from .edges import Threshold as Threshold
+from .edges import Trigger as Trigger
+from .edges import TurnOn as TurnOn
+from .smooth import RBF as RBF
+from .smooth import Matern as Matern
+from .smooth import Trend as Trend
