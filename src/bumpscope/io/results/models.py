@@ -53,7 +53,7 @@ def _settings_type(name: str) -> Any:
     inner = {
         each.__name__: each for each in (Composite, Product, Sum, Feature, Spectrum, tuple, dict)
     }
-    found = getattr(kernels if name in kernels.__all__ else bumpscope, name, None)
+    found = getattr(kernels if name in dir(kernels) else bumpscope, name, None)
     is_public = isinstance(found, type) and issubclass(found, Background | kernels.Kernel | Signal)
     return found if is_public else inner.get(name)
 
