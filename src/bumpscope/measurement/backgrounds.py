@@ -50,6 +50,7 @@ def fit_over(tuned: Model, peaks: Peaks) -> tuple[Branch, JointFit]:
         nearest |= (own >= own.max(axis=1, initial=_ALIKE, keepdims=True)).any(axis=0)
     patterns = {tuple(each) for each in (nearest, nearest | (moving > _ALIKE).any(axis=0))}
     freed, fits = tuned.freed(), {}
+    freed = tuned if freed.continua == tuned.continua else freed  # It keeps its likelihoods.
     for replaced in sorted(patterns):
         likelihood = branch_of(freed, np.array(replaced, bool)).likelihood
         # Modes that add, as they do for a yield, would let a peak grow on a negative background.

@@ -192,7 +192,7 @@ class JointFit:
 
     def _explored(self, starts: FloatArray) -> JointFit:
         """From the best of these leashed fits in which the peaks keep their order."""
-        points, nll, _ = replace(self, peaks=self.peaks.leashed())._fit(starts)
+        points, nll, _ = replace(self, peaks=self.peaks.leashed())._fit(starts, tolerance=_BETTER)
         are_swapped = self.peaks.are_swapped(points[:, self.rank :])
         return self.again(points[np.lexsort((nll, are_swapped, np.isinf(nll)))[0]])
 
