@@ -17,16 +17,18 @@ EDGES = np.linspace(100, 160, 121)
 
 @dataclass
 class Case:
-    """`peaks` are (true shape, events)."""
+    """`peaks` are (true shape, events). The detector may make them look as they are `seen`."""
 
     edges: np.ndarray
     background: np.ndarray
     peaks: list
     settings: dict = field(default_factory=dict)
     weight: Callable | None = None
+    seen: list | None = None
 
     def toy(self, rng):
-        expected = self.background + sum(n * shape.in_bins(self.edges) for shape, n in self.peaks)
+        peaks = self.seen or self.peaks
+        expected = self.background + sum(n * shape.in_bins(self.edges) for shape, n in peaks)
         counts = rng.poisson(expected)
         if self.weight is None:
             return bs.Spectrum(self.edges, counts)
@@ -70,6 +72,23 @@ def on_a_template(rng):
     )
 
 
+def with_a_control(rng):
+    """The peak sits on a kink that both regions share, and three times its events leak."""
+    shared = falling(EDGES, 1e5) * np.exp(-np.maximum(EDGES[1:] - 125, 0) / 6) + 100
+    control = bs.Spectrum(EDGES, rng.poisson(20 * shared + 3 * 2500 * HIGGS.in_bins(EDGES)))
+    settings = {"background": bs.GaussianProcess(control=control, leakage=3)}
+    return Case(EDGES, shared * (EDGES[1:] / 130) ** 0.5, [(HIGGS, 2500)], settings)
+
+
+def with_systematics(rng):
+    """Each toy has a luminosity, a mass scale and a resolution of its own."""
+    sizes = {"luminosity": 0.03, "mass_scale": 0.001, "resolution": 0.05}
+    rate, *factors = ((1 + size) ** rng.normal() for size in sizes.values())
+    settings = {"background": SLOPE, "systematics": bs.Systematics(**sizes)}
+    seen = [(HIGGS.changed(*factors), 5000 * rate)]
+    return Case(EDGES, falling(EDGES, 1e5), [(HIGGS, 5000)], settings, seen=seen)
+
+
 HIGGS = bs.Gaussian(125, 0.012)
 TAILED = bs.CrystalBall(130, 0.012, 1.2, 4)
 PAIR = [(bs.Voigt(122, 0.006, 0.015), 6000), (bs.Voigt(127, 0.006, 0.02), 8000)]
@@ -94,11 +113,13 @@ CASES = {
         [(TAILED, 1e6)], 1e5, background=SLOPE, free=("mass", "width", "alpha", "n")
     ),
     "Two overlapping Voigts, exponential": plain(PAIR, 1e5, background=SLOPE),
+    "Gaussian with three systematics, exponential": with_systematics,
     "Gaussian of 12σ, default": plain([(HIGGS, 1300)], 1e5),
     "Gaussian of 60 events on 200, in 1,000 bins, default": plain([(HIGGS, 60)], 200, FINE),
     "Crystal Ball of 1e6 events, default": plain([(TAILED, 1e6)], 1e5),
     "Two overlapping Voigts, default": plain(PAIR, 1e5),
     "Gaussian, default on a tilted template": on_a_template,
+    "Gaussian on a kink, default with a control region": with_a_control,
     "Gaussian of 20σ, default, random plain spectra": unseen(backgrounds.PLAIN, 20),
     "Gaussian of 20σ, default, random spectra with features": unseen(backgrounds.FEATURED, 20),
 }

@@ -7,9 +7,11 @@ has no Gaussian process, so against the default background it fits the polynomia
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
-from harness import DATA, Comparison, call, print_table
+from harness import BUMPSCOPE, DATA, Comparison, call, command, print_table, write_csv
 from iminuit import Minuit
 from iminuit.cost import poisson_chi2
 from numpy.polynomial.chebyshev import chebvander
@@ -74,6 +76,31 @@ def against_search(path):
     return Comparison(f"measure two γ lines, {len(data):,} bins", ours, "our search", theirs)
 
 
+def additions(size):
+    """What systematics and a control region cost, in Python and as a command."""
+    data, (start,) = problem("a Gaussian", size)
+    control = np.random.default_rng(1).poisson(falling(data.edges, 2e6 * size))
+    sides = (start.changed(scale, scale**20) for scale in (1.002, 0.998))
+    jes = bs.Variation("jes", *sides, rate=(1.03, 0.98))
+    errors = bs.Systematics(luminosity=0.02, mass_scale=0.001, resolution=0.05, variations=[jes])
+    options = {
+        "four systematics": {"systematics": errors},
+        "a control region": {
+            "background": bs.GaussianProcess(control=bs.Spectrum(data.edges, control))
+        },
+    }
+    plain, bins = call(partial(bs.measure, data, start)), f"{len(data):,} bins"
+    for name, own in options.items():
+        ours = call(partial(bs.measure, data, start, **own), memory=True)
+        yield Comparison(f"measure a Gaussian with {name}, {bins}", ours, "without", plain)
+    with TemporaryDirectory() as folder:
+        write_csv(path := Path(folder, "peak.csv"), data.edges, count=data.values())
+        line = BUMPSCOPE, "measure", path, "--mass", start.mass, "--width", start.width, "--no-plot"
+        ours = command(*line, "--mass-scale-error", 0.001, "--resolution-error", 0.05, repeats=2)
+        task = f"`bumpscope measure` with two systematics, {bins}"
+        yield Comparison(task, ours, "without", command(*line, repeats=2))
+
+
 def comparisons():
     with threadpool_limits(1):
         for name, (peaks, _, degree, _) in CASES.items():
@@ -85,6 +112,8 @@ def comparisons():
                     over = f"ExpPolynomial({degree})" if model else "the default"
                     task = f"measure {name} over {over}, {len(data):,} bins"
                     yield Comparison(task, ours, "iminuit", theirs)
+        for size in (1, 10):
+            yield from additions(size)
         yield against_search(DATA / "peaks" / "germanium_pottery.csv")
 
 
