@@ -101,7 +101,7 @@ def fit(
         best, gain = moved, moved.evidence - best.evidence
         if gain < max(0.15, 0.01 * (best.cost - len(best.left)), (rival - best.evidence) / 8):
             break
-    spread = inverted(best.root)
+    spread = inverted(best.root, np.int64(0))
     zs, needs = _weighed(best, spread)
     return best, _hope(best), spread, zs, needs
 
@@ -403,7 +403,7 @@ def _stepped(bins: Counts, point: Point, share: float) -> tuple[Components, Floa
 def _centred(bins: Counts, point: Point, share: float) -> Components:
     """With each feature moved this `share` of the way to its fit, and the drift that it needs."""
     parts, starts = point.parts.copy(), first_coefficients(point.parts)
-    spread = inverted(point.root)
+    spread = inverted(point.root, starts[len(point.events)])
     for index in range(len(point.events), len(parts)):
         part, own = parts[index], point.coefficients[starts[index] : starts[index + 1]]
         squares, measured = dot(own[3:], own[3:]), 0.0

@@ -49,10 +49,10 @@ def solution(root: FloatArray) -> FloatArray:
 
 
 @subroutine
-def inverted(root: FloatArray) -> FloatArray:
-    """R⁻¹."""
+def inverted(root: FloatArray, first: int) -> FloatArray:
+    """The rows of R⁻¹ from the `first` on."""
     inverse = np.zeros((len(root), len(root)))
-    for row in range(len(root) - 1, -1, -1):
+    for row in range(len(root) - 1, first - 1, -1):
         inverse[row, row] = 1 / root[row, row]
         for below in range(row + 1, len(root)):
             add_row(inverse, row, inverse, below, -root[row, below] / root[row, row], below)
