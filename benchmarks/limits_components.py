@@ -30,13 +30,18 @@ STRENGTH = 3
 
 @dataclass(frozen=True)
 class Case:
-    """A dijet background of `events`, a known `peak` of so many, and perhaps a tilted template."""
+    """A dijet background of `events`, a known `peak` of so many, and perhaps a tilted template.
+
+    In its place it may have a `control` region so many times as large, with this `leakage`.
+    """
 
     events: float
     mass: float
     peak: float = 0
     has_template: bool = False
     bins: int = 50
+    control: float = 0
+    leakage: float = 0
 
     @property
     def signal(self):
@@ -49,9 +54,14 @@ class Case:
         peaks = self.peak * TRUE_PEAK.in_bins(truth.edges)
         data = sample(truth, rng, peaks + signal_events * self.signal.in_bins(truth.edges))
         options = {"known": [DECLARED_PEAK] if self.peak else []}
+        tilted = truth.values() * (truth.centres / 1200) ** -0.3
         if self.has_template:
-            tilted = truth.with_values(truth.values() * (truth.centres / 1200) ** -0.3)
-            options["background"] = bs.GaussianProcess(template=sample(tilted, rng))
+            template = sample(truth.with_values(tilted), rng)
+            options["background"] = bs.GaussianProcess(template=template)
+        if self.control:
+            leaked = self.leakage * signal_events * self.signal.in_bins(truth.edges)
+            control = sample(truth.with_values(self.control * tilted), rng, leaked)
+            options["background"] = bs.GaussianProcess(control=control, leakage=self.leakage)
         return data, options
 
 
@@ -64,6 +74,11 @@ CASES = {
     "template of 2,000, sparse": Case(2000, 2600, has_template=True),
     "template of 20,000 in 300 bins": Case(2e4, 2000, has_template=True, bins=300),
     "template and peak": Case(1e5, 2300, peak=1e4, has_template=True),
+    "control region": Case(1e6, 2200, control=20),
+    "control region as large as the data": Case(1e5, 1700, control=1),
+    "control region with leakage": Case(1e5, 2000, control=20, leakage=3),
+    "control region and peak": Case(1e5, 2300, peak=1e4, control=5, leakage=1),
+    "control region, sparse": Case(2000, 2400, control=5, leakage=0.5),
 }
 
 

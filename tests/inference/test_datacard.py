@@ -1,5 +1,7 @@
 """Datacards, fitted by Combine's rules."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import uproot
@@ -32,6 +34,7 @@ class Combine:
         processes = next(row[1:] for row in rows if row[0] == "process")
         lines = [row for row in rows if row[1] in ("lnN", "shape", "shape?", "shapeN")]
         rates = {row[0]: row for row in rows if row[1] == "rateParam"}
+        factors = {(row[2], row[3]): row[0] for row in rows if row[1] == "rateParam"}
         self.names = ["r", *(row[0] for row in lines), *rates]
         held = {row[0] for row in lines} | {row[0] for row in rows if row[1] == "param"}
         self.held = np.array([name in held for name in self.names])
@@ -47,15 +50,16 @@ class Combine:
         self.seen = np.hstack([shapes[f"{name}/data_obs"] for name in dict.fromkeys(channels)])
         self.columns = {name: [] for name in channels}
         for at, (channel, process) in enumerate(zip(channels, processes, strict=True)):
-            stem, logs, morphs = f"{channel}/{process}", np.zeros(len(self.names)), []
+            stem, logs, morphs = f"{channel}/{process}", np.zeros((2, len(self.names))), []
             for place, (name, kind, *entries) in enumerate(lines, 1):
                 is_factor = kind == "shape?" and f"{stem}_{name}Up" not in shapes
                 if entries[at] != "-" and (kind == "lnN" or is_factor):
-                    logs[place] = np.log(float(entries[at]))
+                    *down, up = np.log(np.array(entries[at].split("/"), float))
+                    logs[:, place] = up, -down[0] if down else up
                 elif entries[at] != "-":
                     sides = (shapes[f"{stem}_{name}{side}"] for side in ("Down", "Up"))
                     morphs.append((place, float(entries[at]), kind == "shapeN", *sides))
-            factor = "r" if process == "signal" else process
+            factor = "r" if process == "signal" else factors.get((channel, process))
             factor = self.names.index(factor) if factor in self.names else None
             morphs = list(map(np.array, zip(*morphs, strict=True)))
             self.columns[channel].append((shapes[stem], morphs, logs, factor))
@@ -78,11 +82,12 @@ class Combine:
         return shape / shape.sum() * nominal.sum() * np.exp(change(*np.log(kappas)))
 
     def means(self, point):
+        sides = smooth_step(2 * point)
         return np.hstack(
             [
                 sum(
                     (self.morphed(point, nominal, *morphs) if morphs else nominal)
-                    * np.exp(logs @ point)
+                    * np.exp(logs.mean(0) @ point + (logs[0] - logs[1]) / 2 @ (point * sides))
                     * (1 if factor is None else point[factor])
                     for nominal, morphs, logs, factor in columns
                 )
@@ -168,6 +173,15 @@ def test_a_datacard_carries_a_known_peak_a_template_and_a_veto(tmp_path):
     data, options = case.draw(1)
     ratios = combine_over_ours(tmp_path / "c.txt", data, case.signal, veto=(2500, 2700), **options)
     assert ratios == pytest.approx([1, 1], abs=0.01)
+
+
+def test_combine_agrees_with_named_variations_and_a_control_region(tmp_path):
+    case = replace(CASES["control region with leakage"], bins=12)
+    (data, options), signal = case.draw(1), bs.Gaussian(case.mass, 0.07)
+    jes = bs.Variation("jes", signal.changed(1.02), signal.changed(0.99), rate=(1.2, 0.9))
+    systematics = bs.Systematics(variations=[jes, bs.Variation("tag", rate=(1.1, 0.8))])
+    ratios = combine_over_ours(tmp_path / "c.txt", data, signal, systematics=systematics, **options)
+    assert ratios == pytest.approx([1, 1], abs=0.025)
 
 
 def test_a_card_replaces_its_own_shapes_and_no_other_file(tmp_path, data, truth):

@@ -33,7 +33,7 @@ from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import SignalModel, describe
 from bumpscope.inference.systematics import as_systematics
 from bumpscope.inference.variations import Variation
-from bumpscope.inference.varied_background import varied_background
+from bumpscope.inference.varied_background import variation_notes, varied_background
 from bumpscope.signals.signal import Shapes
 from bumpscope.summary import span
 
@@ -82,6 +82,13 @@ class Analysis:
         model = SignalModel.of(shapes, spectra, channels, given := as_systematics(systematics))
         return cls(spectra, channels, shapes, model, background, known, shares, given.variations)
 
+    def without(self, name: str) -> Analysis:
+        """With this systematic known exactly. Its background is not tuned again."""
+        variations = [each for each in self.variations if each.name != name]
+        other = replace(self, model=self.model.without(name), variations=variations)
+        vars(other).update(models=self.models, freed_models=self.freed_models)
+        return other
+
     @cached_property
     def blinded(self) -> BoolArray:
         return blinded_bins(self.spectra)
@@ -125,7 +132,7 @@ class Analysis:
         Yields and limits take the background `freed`, and significances take it with its prior.
         A signal stands for each peak that it is correlated with by more than `same`.
         """
-        each, envelope = self._freed_models if freed else self._models, self.background
+        each, envelope = self.freed_models if freed else self.models, self.background
         models = [
             (m, envelope.penalty_of(m) if isinstance(envelope, Envelope) else 0.0) for m in each
         ]
@@ -176,9 +183,9 @@ class Analysis:
         self, zs: FloatArray, is_width_known: bool = True
     ) -> tuple[FloatArray, list[str]]:
         """What rivals leave of each local Z, and their names. An envelope has no further ones."""
-        if len(self._models) > 1:
+        if len(self.models) > 1:
             return zs, [""] * len(zs)
-        return robust_zs(self._models[0], self._bulks, zs, is_width_known)
+        return robust_zs(self.models[0], self._bulks, zs, is_width_known)
 
     @cached_property
     def signed(self) -> list[Shapes]:
@@ -188,11 +195,11 @@ class Analysis:
         return [self.signals[row] for curve in each for row in evenly(rows[curve])]
 
     @cached_property
-    def _freed_models(self) -> list[Model]:
-        return [model.freed() for model in self._models]
+    def freed_models(self) -> list[Model]:
+        return [model.freed() for model in self.models]
 
     @cached_property
-    def _models(self) -> list[Model]:
+    def models(self) -> list[Model]:
         if self.tuned:
             return [self.tuned]
         given = self.background
@@ -207,7 +214,7 @@ class Analysis:
         none = np.zeros((len(self.signals), 0))
         return [
             each.correlations(self._bulks, each.peaks) if each.peaks else none
-            for each in self._models
+            for each in self.models
         ]
 
     @cached_property
@@ -232,6 +239,7 @@ class Analysis:
                 "the mass scale can move the peak by more than half its width, so the fit tries "
                 "several masses, and a significance is not wholly local"
             )
+        notes += variation_notes(self.variations, model, self.models[0])
         for peak in max((branch.peaks for branch in null.branches), key=len):
             where = f"{peak.mass:.5g} {self.spectra[0].unit}".strip()
             notes.append(f"the peak at {where} stays in the fit when another mass is tested")

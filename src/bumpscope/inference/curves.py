@@ -2,9 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.signals.signal import Shapes
+
+
+def given_widths(
+    signals: Sequence[Shapes], masses: FloatArray, widths: FloatArray
+) -> tuple[str, FloatArray]:
+    """The kind of width that tells the signals of one mass apart with the fewest values, and those.
+
+    Failing that it is their `widths`, which are sigma / mass of the whole core.
+    """
+    kinds = []
+    for symbol, name in (("Γ", "natural_width"), ("σ", "width")):
+        own = np.array([max(getattr(shape, name, 0) for shape in each) for each in signals])
+        for kind, values in ((f"{symbol} / m", own), (symbol, own * np.abs(masses))):
+            rounded = np.array([float(f"{each:.10g}") for each in values.tolist()])
+            kinds += [(len(set(rounded)), kind, rounded)] if own.all() else []
+    for count, kind, values in sorted(kinds, key=lambda each: each[0]):
+        are_apart = len(set(zip(masses, values, strict=True))) == len(masses)
+        if are_apart and count <= np.unique(masses, return_counts=True)[1].max():
+            return kind, values
+    return "", widths
 
 
 def curves(masses: FloatArray, widths: FloatArray) -> list[IntArray]:

@@ -12,14 +12,14 @@ from bumpscope.poisson import z_from_log_p
 from bumpscope.roots import crossing
 
 
-def interval(profile: Profile) -> FloatArray:
-    """The lowest and highest yield with -2 ln L at most 1 above its minimum, (2, rows)."""
+def interval(profile: Profile, z: float = 1.0) -> FloatArray:
+    """The lowest and highest yield with -2 ln L at most `z`² above its minimum, (2, rows)."""
     best = profile.best
     if len(profile.branches) == 1:
-        return _ends(profile, np.ones(len(best.nll)))
+        return _ends(profile, np.full(len(best.nll), z))
     # The envelope's interval may have gaps, so it is taken to span every model's part.
     parts = []
-    for index, room in enumerate(1 - 2 * (best.nlls - best.nll)):
+    for index, room in enumerate(z**2 - 2 * (best.nlls - best.nll)):
         if (room > 0).any():
             ends = _ends(profile.alone(index), np.sqrt(np.where(room > 0, room, 1)))
             parts.append(np.where(room > 0, ends, best.events))
@@ -80,7 +80,7 @@ def _ends(profile: Profile, height: FloatArray) -> FloatArray:
 
     # In nearly empty bins the interval may reach down to the bound.
     low, is_open = profile.lowest.copy(), best.events - profile.lowest > 1e-2 * error
-    if len(near := np.flatnonzero(is_open & (best.events - low < 5 * error))):
+    if len(near := np.flatnonzero(is_open & (best.events - low < 5 * error * height.clip(1)))):
         is_open[near] = above(low[near], near) > 0
     low[is_open] = end(-1, np.flatnonzero(is_open))
     return np.array(

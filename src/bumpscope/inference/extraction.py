@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from scipy.special import erfinv
 
 from bumpscope.arrays import FloatArray
+from bumpscope.data.channels import as_spectra
 from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError, check_choice
 from bumpscope.hypotheses.signal_input import Shares
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.estimates import efficiencies, interval, local_z, symmetric_error
-from bumpscope.inference.extraction_result import Extraction, ModelFit, Pull
+from bumpscope.inference.exposure import Efficiency, exposures, total_luminosity
+from bumpscope.inference.extraction_result import ONE_SIGMA, Extraction, ModelFit, Pull
+from bumpscope.inference.impacts import alternatives
 from bumpscope.inference.method import METHODS, needs_exact
 from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import describe
 from bumpscope.inference.systematics import Systematics
+from bumpscope.inputs import Backgrounds, ByChannel, Histograms, Known, Shape
 from bumpscope.poisson import p_from_z
 
 # The profile is recorded at these multiples of each side of the interval.
@@ -24,19 +27,25 @@ _SCAN = np.linspace(-3, 3, 25)
 
 
 def extract(
-    spectrum: Any,
-    signal: Any,
+    spectrum: Histograms,
+    signal: Shape,
     *,
-    background: Any = None,
-    known: Any = None,
+    background: Backgrounds = None,
+    known: Known = None,
     veto: Mask = None,
     systematics: Systematics | None = None,
     shares: Shares = None,
+    luminosity: ByChannel[float] | None = None,
+    efficiency: Efficiency = None,
+    level: float = ONE_SIGMA,
     method: str = "auto",
+    impacts: bool | None = None,
 ) -> Extraction:
     """Fit the signal's total yield and the background together, by the Poisson likelihood.
 
-    The yield may be negative, and its interval is where the profile of -2 ln L rises by 1.
+    The yield may be negative. Its interval at `level`, by default 68.3%, is that of the profile
+    likelihood. A `luminosity` in fb⁻¹ and an `efficiency`, as in `limits`, give a cross-section.
+
     `background` is a model, by default `GaussianProcess()`, an `Envelope` of models, or expected
     events to hold fixed. A list or dict of spectra holds channels, of which each receives its part
     of `shares`; `signal` may then be a list or dict with the shape in each. `method` sets how the
@@ -45,6 +54,9 @@ def extract(
     `known` lists resonances, by their rough shapes, that are fitted as part of the background.
     `veto` is a (low, high) range, or a list of them, that the fit leaves out.
 
+    `impacts` adds those of the background's own choices and features to those of the systematics.
+    By default it does so if there are `systematics`.
+
     >>> import bumpscope as bs
     >>> data = bs.demo_spectrum().restrict(600, 1400)
     >>> found = bs.extract(data, bs.Gaussian(900, 0.04))
@@ -52,9 +64,11 @@ def extract(
     True
     """
     check_choice("method", method, METHODS)
-    analysis = Analysis.of(
-        spectrum, [signal], background, shares, systematics, known=known, veto=veto
-    )
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, as 0.95 does; got {level}")
+    total, shares = total_luminosity(spectra := as_spectra(spectrum, veto), luminosity, shares)
+    analysis = Analysis.of(spectra, [signal], background, shares, systematics, known=known)
+    exposure = exposures(total, efficiency, analysis.model.masses)
     (null, profile, unblinded), model = analysis.only_signal(), analysis.model
     if analysis.hidden[0]:
         raise InputError(
@@ -69,11 +83,13 @@ def extract(
     tuned = profile.branches[best.branch[0]].tuned
     signal_events = profile.signal(best)[0]
     scanned, rises = _scan(profile, ends[:, 0])
+    low, high = (ends if level == ONE_SIGMA else interval(profile, 2**0.5 * erfinv(level)))[:, 0]
+    sources = alternatives(analysis) if (systematics if impacts is None else impacts) else ()
     return Extraction(
         events=float(best.events[0]),
         error=error,
-        low=float(ends[0, 0]),
-        high=float(ends[1, 0]),
+        low=float(low),
+        high=float(high),
         statistical_error=float(symmetric_error(plain, interval(plain))[0]),
         local_z=z,
         local_p=p_from_z(z),
@@ -99,6 +115,21 @@ def extract(
         notes=tuple(analysis.notes(null)),
         goodness=analysis.goodness(profile),
         names=tuple(analysis.spectra.names),
+        level=float(level),
+        luminosity=total,
+        events_per_fb=None if exposure is None else float(exposure[0]),
+        background_impacts={name: _impact(profile, others) for name, others in sources},
+    )
+
+
+def _impact(profile: Profile, others: list[Analysis]) -> FloatArray:
+    """The yield's shifts in two analyses, or ∓ what its error loses in quadrature in one."""
+    fits = [None if each.vetoed[0] else next(each.profiles())[1] for each in others]
+    if len(fits) == 1 and fits[0]:
+        whole, rest = (each.errors(each.best)[0, 0] for each in (profile, fits[0]))
+        return np.sqrt(max(whole**2 - rest**2, 0)) * np.array([-1, 1])
+    return (
+        np.array([each.best.events[0] if each else np.nan for each in fits]) - profile.best.events
     )
 
 

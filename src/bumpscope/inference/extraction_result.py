@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.fit import Fit
@@ -12,6 +13,7 @@ from bumpscope.result import Result
 from bumpscope.summary import Summary, Table, state_p, with_error
 
 METHOD_NAMES = {"asymptotic": "asymptotic formulae", "exact": "exact sums"}
+ONE_SIGMA = math.erf(0.5**0.5)
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,11 @@ class ModelFit:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Extraction(Result):
-    """A yield of `events` ± `error`, whose profile-likelihood interval is `low` to `high`.
+    """A yield of `events` ± `error`, whose interval at `level` is `low` to `high` events.
+
+    `error` is one standard deviation at any level. With a `luminosity` in fb⁻¹ there is also a
+    `cross_section`, with its error and interval, in fb. `background_impacts` are those of the
+    background's own choices and features, in events.
 
     `statistical_error` leaves out the systematics, but not the background's freedom. `local_z` is
     negative for a deficit. `efficiency` is the share of a signal's significance that the
@@ -79,6 +85,35 @@ class Extraction(Result):
     names: tuple[str, ...] = ()
     robust_z: float | None = None
     rival: str = ""
+    level: float = ONE_SIGMA
+    luminosity: float | None = None
+    events_per_fb: float | None = None
+    background_impacts: dict[str, FloatArray] = field(default_factory=dict)
+
+    @property
+    def impacts(self) -> dict[str, tuple[float, ...]]:
+        """Of each systematic and each of `background_impacts`: two changes of the yield."""
+        own = {name: tuple(each.tolist()) for name, each in self.background_impacts.items()}
+        return {each.name: (each.impact_down, each.impact_up) for each in self.pulls} | own
+
+    @property
+    def cross_section(self) -> float | None:
+        """In fb: σ × B if an efficiency was given, and otherwise σ × A × ε × B."""
+        return self.events_per_fb and self.events / self.events_per_fb
+
+    @property
+    def cross_section_error(self) -> float | None:
+        return self.events_per_fb and self.error / self.events_per_fb
+
+    @property
+    def cross_section_interval(self) -> tuple[float, float] | None:
+        """`low` and `high`, in fb."""
+        per_fb = self.events_per_fb
+        return (self.low / per_fb, self.high / per_fb) if per_fb else None
+
+    @property
+    def interval_name(self) -> str:
+        return f"{68 if self.level == ONE_SIGMA else 100 * self.level:g}% interval"
 
     @property
     def backgrounds(self) -> tuple[Fit, ...]:
@@ -94,8 +129,13 @@ class Extraction(Result):
         facts = {
             "signal": self.signal,
             "yield": found,
-            "68% interval": f"{self._rounded(self.low)} to {self._rounded(self.high)} events",
+            self.interval_name: f"{self._rounded(self.low)} to {self._rounded(self.high)} events",
         }
+        if per_fb := self.events_per_fb:
+            facts["σ × A × ε × B" if per_fb == self.luminosity else "σ × B"] = (
+                f"{with_error(self.events / per_fb, self.error / per_fb)} fb, with a "
+                f"{self.interval_name} of {self.low / per_fb:.4g} to {self.high / per_fb:.4g} fb"
+            )
         if self.pulls:
             facts["statistical error"] = f"{self._rounded(self.statistical_error)} events"
         facts["local significance"] = (
@@ -114,24 +154,27 @@ class Extraction(Result):
         return judged(summary, self.goodness, "no yield or significance")
 
     def _rounded(self, events: float) -> str:
+        if math.isnan(events):
+            return "-"
         return (
             with_error(events, self.error).split(" ± ")[0] if self.error > 1e-3 else f"{events:.4g}"
         )
 
     def _tables(self) -> list[Table]:
         tables = []
-        if self.pulls:
-            rows = [
-                (
-                    each.name,
-                    f"{each.size:.4g}",
+        if self.impacts:
+            fitted = {
+                each.name: (
+                    f"{each.size:.4g}" if each.size else "",
                     f"{each.pull:+.2f} ± {each.error:.2f}",
-                    self._rounded(each.impact_down),
-                    self._rounded(each.impact_up),
                 )
                 for each in self.pulls
+            }
+            rows = [
+                (name, *fitted.get(name, ("", "")), *map(self._rounded, sides))
+                for name, sides in self.impacts.items()
             ]
-            header = ("source", "size", "pull", "impact of -1σ", "impact of +1σ")
+            header = ("source", "size", "pull", "impact down", "impact up")
             tables.append(Table("Systematics", header, rows))
         if len(self.models) > 1:
             fits = [(m.model, self._rounded(m.events), f"{m.rise:.2f}") for m in self.models]

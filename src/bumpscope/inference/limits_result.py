@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -27,6 +27,11 @@ class Limits(Result):
     and the range's edges leave. `backgrounds` has each channel's fit without a signal, and
     `goodness` is that of the fit with the signal that the data favour most. `local_z`, `local_p`
     and `robust_z` are those that `extract` gives for each signal, and NaN in a blinded range.
+
+    `widths` is sigma / mass of each signal's whole core, and `given_widths` is the width that it
+    was given by, if that has a `width_name`: "Γ / m", "Γ", "σ / m" or "σ". Where the theory has a
+    curve for each of those, its points are for `theory_widths`. Each of `impacts` is (changes, 2,
+    n): the relative changes of the observed and the median limit, in one or two alternatives.
     """
 
     masses: FloatArray
@@ -51,6 +56,51 @@ class Limits(Result):
     local_z: FloatArray | None = None
     local_p: FloatArray | None = None
     robust_z: FloatArray | None = None
+    given_widths: FloatArray | None = None
+    width_name: str = ""
+    theory_widths: FloatArray | None = None
+    impacts: dict[str, FloatArray] = field(default_factory=dict)
+
+    @property
+    def predicted(self) -> FloatArray:
+        """The theory for each signal, in the unit of `quoted()`, or NaN where it has none."""
+        logs = np.full(len(self.masses), np.nan)
+        for rows in self.curves():
+            if (curve := self.theory_for(rows)) is not None:
+                logs[rows] = np.interp(self.masses[rows], curve[0], np.log(curve[1]), *[np.nan] * 2)
+        return np.exp(logs)
+
+    @property
+    def observed_strength(self) -> FloatArray:
+        """The limit over the theory, which is excluded where this is below 1."""
+        return self.quoted()[0] / self.predicted
+
+    @property
+    def expected_strength(self) -> FloatArray:
+        return self.quoted()[1] / self.predicted[:, None]
+
+    def theory_for(self, rows: IntArray) -> FloatArray | None:
+        """The masses and values of the theory for one of `curves()`."""
+        if self.theory is None or self.theory_widths is None:
+            return self.theory
+        own = self.theory[:, self.theory_widths == self.labels[rows[0]]]
+        return own if own.size else None
+
+    def describe_width(self, rows: IntArray | list[int]) -> str:
+        """That of these signals as it was given, or their range."""
+        widths, is_absolute = self.labels[rows], self.width_name in ("σ", "Γ")
+        ends = (f"{w:.4g}" if is_absolute else f"{w:.2%}" for w in (widths.min(), widths.max()))
+        unit = self.backgrounds[0].spectrum.unit if is_absolute else ""
+        return f"{' to '.join(dict.fromkeys(ends))} {unit}".strip()
+
+    @property
+    def width_label(self) -> str:
+        return f"natural width {self.width_name}" if "Γ" in self.width_name else "width"
+
+    @property
+    def labels(self) -> FloatArray:
+        """`given_widths`, which results of earlier versions lack."""
+        return self.widths if self.given_widths is None else self.given_widths
 
     @property
     def has_efficiency(self) -> bool:
@@ -69,7 +119,7 @@ class Limits(Result):
 
     def curves(self) -> list[IntArray]:
         """The signals' numbers by rising mass: one list for each width, or family of signals."""
-        return curves(self.masses, self.widths)
+        return curves(self.masses, self.labels)
 
     def stretches(self, rows: IntArray) -> list[IntArray]:
         """One of `curves()` without its vetoed signals, and cut wherever it crosses a veto."""
@@ -81,9 +131,7 @@ class Limits(Result):
         """The ranges of mass where one of `curves()` lies below the theory, if the model fits."""
         if self.theory is None or (self.goodness and self.goodness.failed):
             return []
-        (observed, bands, _), (places, values) = self.quoted(), self.theory
-        margins = np.interp(self.masses, places, np.log(values), left=np.nan, right=np.nan)
-        margins -= np.log(bands[:, 2] if expected else observed)
+        margins = -np.log(self.expected_strength[:, 2] if expected else self.observed_strength)
         parts = self.stretches(self.curves()[curve])
         return [each for rows in parts for each in _above_zero(self.masses[rows], margins[rows])]
 
@@ -112,22 +160,29 @@ class Limits(Result):
                 facts["greatest excess"] += f", or {self.robust_z[row]:.1f}σ against its best rival"
         curves = self.curves() if self.theory is not None else []
         for index, rows in enumerate(curves):
-            name = f" at width {np.median(self.widths[rows]):.2%}" if len(curves) > 1 else ""
-            facts[f"excluded{name}"] = self._ranges(self.excluded(index))
-            facts[f"expected to exclude{name}"] = self._ranges(self.excluded(index, True))
-        header = [f"mass [{mass_unit}]" if mass_unit else "mass", "width", "observed"]
-        header += ["-2σ", "-1σ", "expected", "+1σ", "+2σ", *(["method"] if used[1:] else [])]
-        table = [
-            [
-                f"{self.masses[row]:.6g}",
-                f"{self.widths[row]:.2%}",
-                *map(_figure, (observed[row], *expected[row])),
-                "exact" if self.exact[row] else "asymptotic",
-            ][: len(header)]
-            for row in np.concatenate(self.curves())
-            if not np.isnan(expected[row, 2])
-        ]
-        tables, notes = [Table(f"Upper limits [{unit}]", header, table)], self.fit_notes()
+            name = f" at width {self.describe_width(rows)}" if len(curves) > 1 else ""
+            if self.theory_for(rows) is not None:
+                facts[f"excluded{name}"] = self._ranges(self.excluded(index))
+                facts[f"expected to exclude{name}"] = self._ranges(self.excluded(index, True))
+        columns = {
+            f"mass [{mass_unit}]" if mass_unit else "mass": [f"{each:.6g}" for each in self.masses],
+            self.width_label: [self.describe_width([row]) for row in range(len(self.masses))],
+        }
+        names = "observed", "-2σ", "-1σ", "expected", "+1σ", "+2σ"
+        for name, each in zip(names, (observed, *expected.T), strict=True):
+            columns[name] = list(map(_figure, each))
+        if self.theory is not None:
+            columns["observed / theory"] = [_figure(each, "-") for each in self.observed_strength]
+        if used[1:]:
+            columns["method"] = ["exact" if each else "asymptotic" for each in self.exact]
+        shown = (row for row in np.concatenate(self.curves()) if not np.isnan(expected[row, 2]))
+        table = [[each[row] for each in columns.values()] for row in shown]
+        tables, notes = [Table(f"Upper limits [{unit}]", list(columns), table)], self.fit_notes()
+        if self.impacts:
+            changes = [(n, *map(_changes, each.swapaxes(0, 1))) for n, each in self.impacts.items()]
+            tables.append(
+                Table("Impacts on the limits", ("source", "observed", "expected"), changes)
+            )
         if (low := self.efficiencies < LOW_EFFICIENCY).any():
             notes.append(low_sensitivity(self._where(low)))
         summary = Summary("Upper limits", self._verdict(), facts, tables, notes)
@@ -151,7 +206,7 @@ class Limits(Result):
         curves, parts = self.curves(), []
         for rows in curves:
             if ranges := [tuple(self.masses[rows[ends - (0, 1)]]) for ends in runs(marked[rows])]:
-                width = f" for width {np.median(self.widths[rows]):.2%}" if len(curves) > 1 else ""
+                width = f" for width {self.describe_width(rows)}" if len(curves) > 1 else ""
                 parts.append(self._ranges(ranges) + width)
         return "; ".join(parts)
 
@@ -174,9 +229,14 @@ def _above_zero(masses: FloatArray, margin: FloatArray) -> list[tuple[float, flo
     return [(border(first, first - 1), border(end - 1, end)) for first, end in runs(margin > 0)]
 
 
-def _figure(limit: float) -> str:
+def _changes(shares: FloatArray) -> str:
+    ends = np.sort(shares[np.isfinite(shares)])
+    return " to ".join(dict.fromkeys(f"{each:+z.1%}" for each in (*ends[:1], *ends[-1:]))) or "-"
+
+
+def _figure(limit: float, missing: str = "blinded") -> str:
     if np.isnan(limit):
-        return "blinded"
+        return missing
     return f"{limit:,.0f}" if 99.5 <= limit < 1e9 else f"{limit:#.3g}"
 
 

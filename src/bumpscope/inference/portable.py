@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -14,15 +12,17 @@ from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError
 from bumpscope.hypotheses.signal_input import Shares
 from bumpscope.inference.analysis import Analysis
-from bumpscope.inference.backgrounds import Envelope
-from bumpscope.inference.cls import Observed, expected_limits
+from bumpscope.inference.backgrounds import Branch, Envelope
+from bumpscope.inference.cls import BANDS, Observed, expected_limits
 from bumpscope.inference.estimates import local_z
 from bumpscope.inference.interpolation import Sample
 from bumpscope.inference.method import needs_exact
 from bumpscope.inference.null_model import whitening
 from bumpscope.inference.profile import Profile
-from bumpscope.inference.signal_model import SHAPE_SOURCES, SignalModel
+from bumpscope.inference.signal_model import SHAPE_SOURCES
 from bumpscope.inference.systematics import Systematics
+from bumpscope.inputs import Backgrounds, Histograms, Known, Shape
+from bumpscope.names import listing
 
 # Other programs' minimisers need priors of finite width. Each gains this share of the data's
 # information, which takes about 0.1% from the yield's error.
@@ -35,6 +35,8 @@ _HEADROOM = 2
 _BOUND = 6
 # The relative change of the background up to which a sum can stand in for a product.
 _LINEAR = 0.1
+# The most that other programs may move a limit, by having each varied shape at ±1σ alone.
+_TOLERANCE = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +66,7 @@ class Portable:
     A signal strength of 1 is a yield of `unit` events, and `highest` bounds it. `spurious` signals
     have unit Gaussian factors, and peaks at other masses are part of `background`.
     The two samples' parameters are the signal strength and then those with these `names`.
+    With a control region, all is as the likelihood of `branch` sees it.
     `observed` and `expected` are bumpscope's own asymptotic limits, in events, and
     `significance` is the signed root of this likelihood's q0.
     """
@@ -75,6 +78,7 @@ class Portable:
     signal: Sample
     spurious: dict[str, FloatArray]
     names: list[str]
+    branch: Branch
     unit: float
     highest: float
     observed: float | None
@@ -83,24 +87,14 @@ class Portable:
     goodness: Goodness
     significance: float | None
 
-    def effects(
-        self, sample: Sample, channel: int, bins: IntArray
-    ) -> Iterator[tuple[str, FloatArray, FloatArray]]:
-        """Of each parameter that acts on these bins: its name, rates (2,) and changes (2, bins)."""
-        none = np.zeros((2, 1, len(self.data)))
-        for column, name in enumerate(self.names, 1):
-            rates = sample.rates[:, 0, column, channel]
-            if (changes := sample.changes.get(column, none)[:, 0, bins]).any() or any(rates != 1):
-                yield name, rates, changes
-
 
 def portable(
-    spectrum: Any,
-    signal: Any,
-    background: Any,
+    spectrum: Histograms,
+    signal: Shape,
+    background: Backgrounds,
     systematics: Systematics | None,
     shares: Shares,
-    known: Any = None,
+    known: Known = None,
     veto: Mask = None,
 ) -> Portable:
     if isinstance(background, Envelope):
@@ -110,25 +104,34 @@ def portable(
     )
     whole, measured, profile = analysis.only_signal()
     inverse, formulae = profile.inverse_weights, np.zeros(1, bool)
-    expected, observed = expected_limits(profile.asimov, formulae, 0.95)[0], None
-    if not analysis.hidden[0]:
-        observed = float(Observed(profile, formulae).limits(0.95)[0])
+    ours, model = _limits(profile, analysis.hidden[0]), profile.model.interpolated()
+    observed, expected = None if analysis.hidden[0] else float(ours[-1]), ours[: len(BANDS)]
+    if shaped := [each.name for each in profile.model.nuisances if each.source in SHAPE_SOURCES]:
+        theirs = _limits(replace(profile, model=model), analysis.hidden[0])
+        if not np.allclose(theirs, ours, rtol=_TOLERANCE):
+            raise InputError(
+                f"pyhf and Combine interpolate the signal's shape from ±1σ of {listing(shaped)}, "
+                f"which would move this signal's limits by over {_TOLERANCE:.0%}; export it "
+                "without that uncertainty, or take its limits from bumpscope's `limits`"
+            )
     unit = float(f"{expected[2]:.0e}")
     notes = analysis.notes(whole)
     if analysis.blinded.any():
         notes.append("blinded bins hold the fitted background in place of data")
     if needs_exact(profile, "auto")[0]:
         notes.append("the counts are too low for asymptotic formulae, so limits uses exact sums")
-    limit = max(expected[-1], observed or 0)
+    limit, signal = ours.max(), model.sample
     names, (modes, absorbing) = list(profile.model.sizes), _modes(profile, limit)
+    changes = {column: each * unit * inverse for column, each in signal.changes.items()}
     return Portable(
         channels=[np.flatnonzero(inverse[bins]) + bins.start for bins in whole.best.tuned.bins],
         data=profile.values[0] * inverse,
         background=_background(profile, absorbing),
         modes=modes,
-        signal=_signal(profile.model, unit * inverse),
+        signal=replace(signal, nominal=signal.nominal * unit * inverse, changes=changes),
         spurious={names[at - 1]: each[0] * inverse for at, each in profile.model.spurious.items()},
         names=names,
+        branch=profile.branches[0],
         unit=unit,
         highest=float(f"{_HEADROOM * limit / unit:.2g}"),
         observed=observed,
@@ -137,6 +140,13 @@ def portable(
         goodness=analysis.goodness(measured, analysis.hidden[0]),
         significance=None if observed is None else float(local_z(profile, formulae)[0]),
     )
+
+
+def _limits(profile: Profile, is_hidden: bool) -> FloatArray:
+    """The asymptotic ones at 95%: those expected, and then any that is observed."""
+    formulae = np.zeros(1, bool)
+    observed = [] if is_hidden else Observed(profile, formulae).limits(0.95)
+    return np.append(expected_limits(profile.asimov, formulae, 0.95), observed)
 
 
 def _modes(profile: Profile, limit: float) -> tuple[Modes, FloatArray]:
@@ -186,18 +196,3 @@ def _background(profile: Profile, held_back: FloatArray) -> Sample:
     nominal = fitted(profile.which, null.parameters)[0] * inverse
     left = {column: (each - absorbed[column]) * inverse for column, each in varied.changes.items()}
     return replace(varied, nominal=nominal, changes=left)
-
-
-def _signal(model: SignalModel, entries: FloatArray) -> Sample:
-    """For one event that has so many `entries` in each bin. Every shape is now a template."""
-    changes, plain = (
-        dict(model.sample.changes),
-        replace(model, rates=model.rates**0, background=None),
-    )
-    for column, nuisance in enumerate(model.nuisances, 1):
-        if nuisance.source in SHAPE_SOURCES:
-            parameters = np.zeros((2, 1 + len(model.nuisances)))
-            parameters[:, 0], parameters[:, column] = 1, (1, -1)
-            changes[column] = plain(np.zeros(2, np.int64), parameters)[0][:, None] - model.nominal
-    changes = {column: each * entries for column, each in changes.items()}
-    return replace(model.sample, nominal=model.nominal * entries, changes=changes)

@@ -295,7 +295,7 @@ class Profile:
     def without_systematics(self) -> Profile:
         if not self.model.nuisances:
             return self
-        return replace(self, model=self.model.without_systematics())
+        return replace(self, model=self.model.without(*self.model.sizes))
 
     def of_rows(self, rows: IntArray) -> Profile:
         """Some of the rows of a profile of the data."""

@@ -81,8 +81,28 @@ class SignalModel:
             stacks, *parts, self.rates[:, chosen], nuisances, varied, self.background
         )
 
-    def without_systematics(self) -> SignalModel:
-        return SignalModel(self.stacks, self.shares, self.masses, self.widths, self.rates[:, :, :1])
+    def without(self, *names: str) -> SignalModel:
+        """Without these systematics."""
+        kept = [0, *(at for at, each in enumerate(self.nuisances, 1) if each.name not in names)]
+        varied = [(kept.index(at), signs, each) for at, signs, each in self.varied if at in kept]
+        nuisances, rates = [self.nuisances[at - 1] for at in kept[1:]], self.rates[:, :, kept]
+        return replace(self, rates=rates, nuisances=nuisances, varied=varied, background=None)
+
+    def interpolated(self) -> SignalModel:
+        """With any mass scale and resolution as templates at ±1σ, as other programs hold them."""
+        plain, varied = self.without(*self.sizes), list(self.varied)
+        for column, each in enumerate(self.nuisances, 1):
+            if each.source in SHAPE_SOURCES:
+                for signs, power in zip(np.eye(2), (1, -1), strict=True):
+                    factors = (1 + np.outer(each.channels, each.sizes)) ** power
+                    pairs = zip(self.stacks, factors, strict=True)
+                    stacks = [stack.changed(**{each.source: own}) for stack, own in pairs]
+                    varied.append((column, signs, replace(plain, stacks=stacks)))
+        nuisances = [
+            replace(each, source="") if each.source in SHAPE_SOURCES else each
+            for each in self.nuisances
+        ]
+        return replace(self, nuisances=nuisances, varied=varied)
 
     @property
     def sizes(self) -> dict[str, FloatArray]:

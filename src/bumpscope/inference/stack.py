@@ -60,6 +60,12 @@ class Stack:
         names = "numbers", "factors", "masses", "widths"
         return replace(self, **{name: getattr(self, name)[chosen] for name in names})
 
+    def changed(self, mass_scale: Any = 1.0, resolution: Any = 1.0) -> Stack:
+        """With these two multiplied, by one factor or by one for each signal."""
+        factors = self.factors * np.column_stack(np.broadcast_arrays(mass_scale, resolution))
+        masses, widths = self.masses * mass_scale, self.widths * resolution
+        return replace(self, factors=factors, masses=masses, widths=widths)
+
     @cached_property
     def nominal(self) -> FloatArray:
         return self.moved(np.arange(len(self.numbers)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -12,25 +12,29 @@ from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.background.peaks import SAME
-from bumpscope.data.channels import Spectra, as_spectra, in_order
+from bumpscope.data.channels import Spectra, as_spectra
 from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError, check_choice
 from bumpscope.hypotheses.signal_input import Shares, scanned_signals
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.cls import BANDS, Observed, expected_limits
-from bumpscope.inference.curves import curves
+from bumpscope.inference.curves import curves, given_widths
 from bumpscope.inference.estimates import efficiencies, local_z
+from bumpscope.inference.exposure import Efficiency, exposures, total_luminosity
+from bumpscope.inference.impacts import alternatives
 from bumpscope.inference.limits_result import Limits
 from bumpscope.inference.method import METHODS, exact_share, needs_exact
 from bumpscope.inference.null_model import NullModel
 from bumpscope.inference.signal_model import describe
 from bumpscope.inference.systematics import Systematics
+from bumpscope.inputs import Backgrounds, ByChannel, Histograms, Known, Signals, Widths
 from bumpscope.poisson import p_from_z
 from bumpscope.signals.recipe import Lines
 from bumpscope.toys.blocks import one_blas_thread
 from bumpscope.toys.engine import run_grid
 
-Efficiency = ArrayLike | Callable[[float], float]
+Nulls = Iterable[tuple[IntArray, NullModel]]
+Curve = tuple[ArrayLike, ArrayLike]
 
 # A signal that is correlated less than this with a peak is tested beside that peak alone.
 _UNLIKE = 0.45
@@ -39,20 +43,21 @@ _SIX = 1 + len(BANDS)
 
 @one_blas_thread()
 def limits(
-    spectrum: Any,
-    signals: Any,
+    spectrum: Histograms,
+    signals: Signals | Widths,
     *,
-    background: Any = None,
-    known: Any = None,
+    background: Backgrounds = None,
+    known: Known = None,
     veto: Mask = None,
-    mass_range: Any = None,
+    mass_range: Mask = None,
     systematics: Systematics | None = None,
     shares: Shares = None,
-    luminosity: float | Sequence[float] | Mapping[str, float] | None = None,
-    efficiency: Efficiency | None = None,
-    theory: tuple[ArrayLike, ArrayLike] | None = None,
+    luminosity: ByChannel[float] | None = None,
+    efficiency: Efficiency = None,
+    theory: Curve | Mapping[float, Curve] | None = None,
     level: float = 0.95,
     method: str = "auto",
+    impacts: bool = False,
 ) -> Limits:
     """CLs upper limits on the total yield of each of `signals`, observed and expected.
 
@@ -67,7 +72,10 @@ def limits(
     for each channel, and is then the default of `shares`. Channels with the same value are one data
     set, as ee and μμ are, which counts once. `efficiency` is a number, one for each
     signal, or a function of the mass. `theory` is (masses, cross-sections), or yields without a
-    luminosity.
+    luminosity, or a dict with such a curve for each width. It gives limits on the signal strength.
+
+    `impacts` sets the limits again for each systematic and for each of the background's own choices
+    and features, which takes several times as long.
 
     >>> import bumpscope as bs
     >>> data = bs.demo_spectrum().restrict(600, 1400)
@@ -81,28 +89,24 @@ def limits(
     if not 0.5 < level < 1:
         raise InputError(f"level must lie between 0.5 and 1, as 0.95 does; got {level}")
     spectra = as_spectra(spectrum, veto)
-    luminosities = _luminosities(in_order(spectra, luminosity, "luminosity value"), len(spectra))
-    if shares is None and len(luminosities) > 1:
-        shares = luminosities
+    total, shares = total_luminosity(spectra, luminosity, shares)
     listed = _listed(spectra, signals, mass_range)
     analysis = Analysis.of(spectra, listed, background, shares, systematics, known=known)
     analysis.check_not_vetoed()
     model, wanted = analysis.model, ~analysis.vetoed
-    exposure, curve = _exposure(luminosities, efficiency, model.masses), _theory(theory)
+    exposure = exposures(total, efficiency, model.masses)
+    width_name, given = given_widths(analysis.signals, model.masses, model.widths)
+    curve, curve_widths = _theory(theory, given)
 
     nulls = list(analysis.null_models(wanted=wanted))
-    solve = partial(_limits_of, analysis, method, level)
-    found, (exact, converged, kept, gains) = np.vsplit(_gathered(solve, analysis, nulls), [_SIX])
-    # As a signal nears a peak, its limit passes over to that of a signal which stands for the peak.
-    likeness = np.hstack(analysis.correlations)
-    nearness = np.where(likeness > SAME, 0, (likeness - _UNLIKE) / (SAME - _UNLIKE))
-    nearness = nearness.max(axis=1, initial=0)
-    if (near := (nearness > 0) & wanted).any():
-        others = analysis.null_models(same=_UNLIKE, wanted=near)
-        instead = _gathered(solve, analysis, others)[:_SIX]
-        # A peak that is left out lifts the background, so a stronger limit takes over last.
-        instead[0] = np.maximum(instead[0], _between(found[0], instead[0], nearness**4))
-        found[:, near] = _between(found, instead, nearness)[:, near]
+    found, (exact, converged, kept, gains) = _all_limits(analysis, method, level, nulls)
+    sources = ((name, [analysis.without(name)]) for name in model.sizes)
+    changes = {
+        name: np.array([_all_limits(each, method, level)[0] / found - 1 for each in others])[
+            :, [0, 3]
+        ]
+        for name, others in ([*sources, *alternatives(analysis)] if impacts else ())
+    }
     z = np.full(len(wanted), np.nan)
     if (seen := wanted & ~analysis.hidden).any():
         with_prior = analysis.null_models(freed=False, wanted=seen)
@@ -124,7 +128,7 @@ def limits(
         exact=exact == 1,
         signals=tuple(map(describe, analysis.signals)),
         efficiencies=kept,
-        luminosity=sum(set(luminosities)) or None,
+        luminosity=total,
         theory=curve,
         systematics=model.sizes,
         models=tuple(branch.tuned.fits[0].model for branch in first.branches),
@@ -138,7 +142,33 @@ def limits(
         local_z=z,
         robust_z=analysis.robust_zs(z)[0],
         local_p=np.array([p_from_z(each) for each in z]),
+        given_widths=given,
+        width_name=width_name,
+        theory_widths=curve_widths,
+        impacts=changes,
     )
+
+
+def _all_limits(
+    analysis: Analysis, method: str, level: float, nulls: Nulls | None = None
+) -> tuple[FloatArray, FloatArray]:
+    """The six limits of each signal, and the four facts that `_limits_of` gives."""
+    solve, wanted = partial(_limits_of, analysis, method, level), ~analysis.vetoed
+    if not wanted.any():
+        return np.full((_SIX, len(wanted)), np.nan), np.empty(0)
+    nulls = nulls or analysis.null_models(wanted=wanted)
+    found, facts = np.vsplit(_gathered(solve, analysis, nulls), [_SIX])
+    # As a signal nears a peak, its limit passes over to that of a signal which stands for the peak.
+    likeness = np.hstack(analysis.correlations)
+    nearness = np.where(likeness > SAME, 0, (likeness - _UNLIKE) / (SAME - _UNLIKE))
+    nearness = nearness.max(axis=1, initial=0)
+    if (near := (nearness > 0) & wanted).any():
+        others = analysis.null_models(same=_UNLIKE, wanted=near)
+        instead = _gathered(solve, analysis, others)[:_SIX]
+        # A peak that is left out lifts the background, so a stronger limit takes over last.
+        instead[0] = np.maximum(instead[0], _between(found[0], instead[0], nearness**4))
+        found[:, near] = _between(found, instead, nearness)[:, near]
+    return found, facts
 
 
 def _listed(spectra: Spectra, given: Any, mass_range: Any) -> list[Any]:
@@ -158,9 +188,7 @@ def _listed(spectra: Spectra, given: Any, mass_range: Any) -> list[Any]:
 
 
 def _gathered(
-    work: Callable[[IntArray, NullModel], FloatArray],
-    analysis: Analysis,
-    nulls: Iterable[tuple[IntArray, NullModel]],
+    work: Callable[[IntArray, NullModel], FloatArray], analysis: Analysis, nulls: Nulls
 ) -> FloatArray:
     """What `work` finds for batches of signals, on all cores: (quantities, signals), else NaN."""
     tasks = [(part, null) for group, null in nulls for part in null.batches(analysis.model, group)]
@@ -211,38 +239,23 @@ def _between(start: FloatArray, end: FloatArray, shares: FloatArray) -> FloatArr
     return start ** (1 - shares) * end**shares
 
 
-def _luminosities(given: float | Sequence[float] | None, channels: int) -> list[float]:
-    if given is None:
-        return []
-    each = np.ravel(np.asarray(given, float))
-    if len(each) not in (1, channels) or not np.all((each > 0) & (each < np.inf)):
+def _theory(given: Any, widths: FloatArray) -> tuple[FloatArray | None, FloatArray | None]:
+    """(masses, values), and for a dict of curves the one of `widths` that each point is for."""
+    if not isinstance(given, Mapping):
+        return None if given is None else _curve(given), None
+    each, own = list(map(_curve, given.values())), []
+    for width, curve in zip(given, each, strict=True):
+        if isinstance(width, Real) and len(same := widths[np.isclose(widths, width, 1e-3, 0)]):
+            own.append(np.full(curve.shape[1], same[0]))
+    if not own or len(own) < len(each):
         raise InputError(
-            f"luminosity must be a number of fb⁻¹ above 0, or one for each channel; got {given}"
+            f"the theory is for the widths {list(given)}, and the signals have "
+            f"{np.unique(widths)[:10].tolist()}"
         )
-    return each.tolist()
+    return np.hstack(each), np.hstack(own)
 
 
-def _exposure(
-    luminosities: list[float], efficiency: Efficiency | None, masses: FloatArray
-) -> FloatArray | None:
-    """Events for each fb of cross-section."""
-    if not luminosities:
-        if efficiency is not None:
-            raise InputError("an efficiency gives a cross-section only together with a luminosity")
-        return None
-    if callable(efficiency):
-        efficiency = [efficiency(mass) for mass in masses.tolist()]
-    each = np.ravel(np.asarray(1 if efficiency is None else efficiency, float))
-    if len(each) not in (1, len(masses)):
-        raise InputError(f"{len(masses)} signals need one efficiency, or one each; got {len(each)}")
-    if len(bad := each[~((each > 0) & (each <= 1))]):
-        raise InputError(f"an efficiency must be above 0 and at most 1; got {bad[0]:g}")
-    return sum(set(luminosities)) * np.broadcast_to(each, masses.shape)
-
-
-def _theory(given: tuple[ArrayLike, ArrayLike] | None) -> FloatArray | None:
-    if given is None:
-        return None
+def _curve(given: Curve) -> FloatArray:
     problem = "theory must be (masses, values): two or more of each, with every value above 0"
     try:
         curve = np.array(given, float)

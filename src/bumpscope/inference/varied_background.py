@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,14 @@ from bumpscope.background.fixed import Fixed
 from bumpscope.background.model import Model
 from bumpscope.data.channels import Spectra, naming
 from bumpscope.errors import InputError
+from bumpscope.hypotheses.hypotheses import evenly
 from bumpscope.inference.interpolation import Sample
+from bumpscope.inference.signal_model import SignalModel
 from bumpscope.inference.variations import Variation, each_channel
 from bumpscope.signals import Signal
+
+# The share of a Gaussian that is gained or lost when it moves by one sigma.
+_ROUGH = 0.77
 
 
 def varied_background(
@@ -41,6 +46,22 @@ def varied_background(
                 change[0, bins] = 0 if part is None else part
             changes[column] = changes.get(column, 0) + np.multiply.outer(signs, change)
     return Sample(tuned.each_bin("truth")[None], list(map(len, spectra)), rates, changes)
+
+
+def variation_notes(
+    variations: Sequence[Variation], model: SignalModel, tuned: Model
+) -> Iterator[str]:
+    is_fixed = any(isinstance(each.form, Fixed) for each in tuned.continua)
+    for each in variations:
+        if each.rate is not None and each.on not in ("signal", "background" if is_fixed else ""):
+            yield f"the rate of {each.name} does nothing to a background whose yield is fitted"
+    few = model.rows(np.array(evenly(np.arange(len(model.masses)))))
+    for column, changes in few.sample.changes.items() if model.varied else ():
+        if np.abs(changes).sum(axis=2).max() > _ROUGH:
+            yield (
+                f"{model.nuisances[column - 1].name} changes the signal's shape so much that "
+                "interpolation in each bin is rough; mass_scale and resolution have no such limit"
+            )
 
 
 def _of_template(channel: Model, given: Any) -> FloatArray | float:

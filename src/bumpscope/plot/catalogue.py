@@ -93,7 +93,7 @@ def _extraction(found: bs.Extraction) -> Plots:
     peak = found.mass, found.width * abs(found.mass)
     plots = channel_plots(search.with_signal(found), found.names, peak, extraction.verdict(found))
     plots["profile"] = partial(extraction.draw_profile, extraction=found)
-    if found.pulls:
+    if found.impacts:
         plots["impacts"] = partial(extraction.draw_impacts, extraction=found)
     return _marked(plots, found.goodness)
 
@@ -105,6 +105,9 @@ def _limits(found: bs.Limits) -> Plots:
     if len(bands) > 1:
         plots["limits"] = partial(limits.draw_widths, limits=found)
         plots |= {f"width {number}": drawing for number, drawing in enumerate(bands, 1)}
+        plots["map"] = partial(limits.draw_map, limits=found)
+    if np.isfinite(found.predicted).any():
+        plots["strength"] = partial(limits.draw_widths, limits=found, as_strength=True)
     if found.local_z is not None and len(found.masses) > 1 and not np.isnan(found.local_z).all():
         plots["local p"] = partial(local_p.draw_limits, limits=found)
     plots = {name: partial(limits.labelled, found, drawing) for name, drawing in plots.items()}

@@ -21,7 +21,13 @@ def verdict(found: Extraction) -> str:
 
 def draw_profile(ax: Axes, extraction: Extraction) -> None:
     ax.plot(extraction.scanned, extraction.rises, color="tab:blue")
-    shade(ax, [(extraction.low, extraction.high)], "68% interval", color="tab:blue", alpha=0.15)
+    shade(
+        ax,
+        [(extraction.low, extraction.high)],
+        extraction.interval_name,
+        color="tab:blue",
+        alpha=0.15,
+    )
     for sigma in (1, 2):
         mark_sigma(ax, sigma**2, sigma)
     ax.set(xlabel="Signal yield [events]", ylabel="Δ(-2 ln L)", ylim=(0, 8))
@@ -31,22 +37,23 @@ def draw_profile(ax: Axes, extraction: Extraction) -> None:
 
 def draw_impacts(ax: Axes, extraction: Extraction) -> None:
     """Bars for the impacts, on the lower scale, and points for the pulls, on the upper one."""
-    pulls = sorted(extraction.pulls, key=lambda each: abs(each.impact_up - each.impact_down))
-    places = np.arange(len(pulls))
-    impacts = np.array([(each.impact_up, each.impact_down) for each in pulls]).T
+    sources = sorted(extraction.impacts.items(), key=lambda each: np.nansum(np.abs(each[1])))
+    names, places, pulls = [name for name, _ in sources], np.arange(len(sources)), extraction.pulls
+    impacts = np.nan_to_num([sides[::-1] for _, sides in sources]).T
     up = ax.barh(places, impacts[0], 0.6, color="tab:blue", alpha=0.6)
     down = ax.barh(places, impacts[1], 0.6, color="tab:orange", alpha=0.6)
     reach = 1.15 * np.abs(impacts).max() or 1
-    ax.set_yticks(places, [each.name.replace("_", " ") for each in pulls])
+    ax.set_yticks(places, [name.replace("_", " ") for name in names], parse_math=False)
     ax.set(
-        xlabel="Impact on the yield [events]", xlim=(-reach, reach), ylim=(-1.2, len(pulls) - 0.5)
+        xlabel="Impact on the yield [events]", xlim=(-reach, reach), ylim=(-1.2, len(names) - 0.5)
     )
     upper = ax.twiny()
     fitted, errors = [each.pull for each in pulls], [each.error for each in pulls]
-    points = upper.errorbar(fitted, places, xerr=errors, fmt="o", color="black")
+    heights = [names.index(each.name) for each in pulls]
+    points = upper.errorbar(fitted, heights, xerr=errors, fmt="o", color="black")
     for place in (-1, 0, 1):
         upper.axvline(place, color="0.7", lw=0.6, ls="--" if place else "-", zorder=0)
-    reach = max(2, np.abs(fitted).max() + 1.2)
+    reach = max(2, np.abs(fitted).max(initial=0) + 1.2)
     upper.set(xlabel="Pull [σ]", xlim=(-reach, reach))
-    names = ["Impact of +1σ", "Impact of -1σ", "Pull"]
+    names = ["Impact up", "Impact down", "Pull"]
     upper.legend([up, down, points], names, loc="lower center", ncols=3, fontsize="small")

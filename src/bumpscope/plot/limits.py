@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LogNorm, to_hex
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.errors import InputError
@@ -19,7 +21,7 @@ from bumpscope.plot.canvas import (
     ladder_colours,
     log_heights,
 )
-from bumpscope.plot.local_p import limits_curves, limits_parts, limits_width
+from bumpscope.plot.local_p import limits_curves, limits_parts
 from bumpscope.plot.spectrum import label_mass_axis, shade_left_out
 
 if TYPE_CHECKING:
@@ -44,22 +46,55 @@ def draw_bands(ax: Axes, limits: Limits, rows: IntArray) -> None:
     ax.plot(masses, bands[2], color="black", ls="--", lw=1, zorder=3, label="Expected")
     ax.fill_between(masses, bands[1], bands[3], color="limegreen", lw=0, zorder=2, label="±1σ")
     ax.fill_between(masses, bands[0], bands[4], color="gold", lw=0, label="±2σ")
-    _finish(ax, limits, masses, np.append(bands, seen))
-    title = f"Width {limits_width(limits, rows)}"
+    _finish(ax, limits, masses, np.append(bands, seen), {"tab:red": rows})
+    title = f"{_width_title(limits)} {limits.describe_width(rows)}"
     ax.legend(title=title, loc="upper right", alignment="left")
 
 
-def draw_widths(ax: Axes, limits: Limits) -> None:
-    """The observed and the median expected limit of each width."""
-    (observed, expected), curves = _quoted(limits), limits_curves(limits)
+def draw_widths(ax: Axes, limits: Limits, as_strength: bool = False) -> None:
+    """The observed and the median expected limit of each width, or those over its theory."""
+    (observed, expected), curves = _quoted(limits, as_strength), limits_curves(limits)
+    coloured = dict(zip(map(to_hex, ladder_colours(len(curves))), curves, strict=True))
     for rows, colour in zip(curves, ladder_colours(len(curves)), strict=True):
-        parts, label = limits_parts(limits, rows), f"{np.median(limits.widths[rows]):.2%}"
+        parts, label = limits_parts(limits, rows), limits.describe_width(rows)
         masses, marker = broken(limits.masses, parts), "o" if len(rows) == 1 else ""
         ax.plot(masses, broken(observed, parts), color=colour, marker=marker, label=label)
         ax.plot(masses, broken(expected[:, 2], parts), color=colour, ls="--", lw=0.8)
     ax.plot([], [], color="0.4", ls="--", lw=0.8, label="Expected")
-    _finish(ax, limits, limits.masses, np.append(observed, expected[:, 2]))
-    ax.legend(title="Width", ncols=2, loc="upper right")
+    heights = np.append(observed, expected[:, 2])
+    if as_strength:
+        ax.axhline(1, color="tab:red", label="Theory")
+        _finish(ax, limits, limits.masses, np.append(heights, 1), {}, as_strength)
+    else:
+        theories = {"tab:red": curves[0]} if limits.theory_widths is None else coloured
+        _finish(ax, limits, limits.masses, heights, theories)
+    ax.legend(title=_width_title(limits), ncols=2, loc="upper right")
+
+
+def draw_map(ax: Axes, limits: Limits) -> None:
+    """A row for each width, coloured by its limit, with lines along what a theory has excluded."""
+    has_theory, curves = np.isfinite(limits.predicted).any(), limits.curves()
+    observed, expected = _quoted(limits, has_theory)
+    is_blind = np.isnan(observed).all()
+    values = expected[:, 2] if is_blind else observed
+    colours = ScalarMappable(LogNorm(np.nanmin(values), np.nanmax(values)), "YlGnBu")
+    for row, rows in enumerate(curves):
+        for part in limits_parts(limits, rows):
+            cells = limits.masses[part], [row - 0.25, row + 0.25], [values[part]] * 2
+            ax.pcolormesh(*cells, shading="nearest", norm=colours.norm, cmap=colours.cmap)
+        for is_expected, style in enumerate(("-", "--")):
+            if ranges := limits.excluded(row, bool(is_expected)):
+                heights = [row + 0.1 - 0.2 * is_expected] * len(ranges)
+                ax.hlines(heights, *np.transpose(ranges), "tab:red", style)
+    if has_theory:
+        for style, label in (("-", "Excluded"), ("--", "Expected to exclude")):
+            ax.plot([], [], style, color="tab:red", label=label)
+        ax.legend(loc="upper right")
+    label_mass_axis(ax, limits.backgrounds[0].spectrum)
+    ax.set_yticks(range(len(curves)), list(map(limits.describe_width, curves)), minor=False)
+    ax.set(ylabel=_width_title(limits), ylim=(-0.5, 1.25 * len(curves) - 0.5))
+    label = _limit_on(limits, has_theory)
+    ax.figure.colorbar(colours, ax=ax, label=f"Expected {label}" if is_blind else label)
 
 
 def labelled(limits: Limits, drawing: Drawing, ax: Axes) -> None:
@@ -75,7 +110,13 @@ def labelled(limits: Limits, drawing: Drawing, ax: Axes) -> None:
     drawing(ax)
 
 
-def _quoted(limits: Limits) -> tuple[FloatArray, FloatArray]:
+def _width_title(limits: Limits) -> str:
+    return limits.width_label[0].upper() + limits.width_label[1:]
+
+
+def _quoted(limits: Limits, as_strength: bool = False) -> tuple[FloatArray, FloatArray]:
+    if as_strength:
+        return limits.observed_strength, limits.expected_strength
     style, (observed, expected, _) = current_style(), limits.quoted()
     if limits.luminosity is None and (style.cross_section_unit or style.fiducial):
         raise InputError(
@@ -89,31 +130,40 @@ def _in_unit(femtobarns: FloatArray) -> FloatArray:
     return femtobarns / 1000 if current_style().cross_section_unit == "pb" else femtobarns
 
 
-def _quantity(limits: Limits) -> str:
-    """What is left once the events are divided by the luminosity, and by any efficiency."""
-    style = current_style()
-    if limits.luminosity is None:
-        return "signal events"
+def _limit_on(limits: Limits, as_strength: bool) -> str:
+    """On what is left once the events are divided by the luminosity, and by any efficiency."""
+    style, start = current_style(), f"{100 * limits.level:g}% CL limit on"
+    if as_strength or limits.luminosity is None:
+        return f"{start} {'the signal strength' if as_strength else 'signal events'}"
     own = "σ × B" if limits.has_efficiency else "σ × A × ε × B"
-    product = "σ × A × B" if style.fiducial else own
-    return f"{product} [{style.cross_section_unit or 'fb'}]"
+    return f"{start} {'σ × A × B' if style.fiducial else own} [{style.cross_section_unit or 'fb'}]"
 
 
-def _finish(ax: Axes, limits: Limits, masses: FloatArray, heights: FloatArray) -> None:
-    spectrum = limits.backgrounds[0].spectrum
+def _finish(
+    ax: Axes,
+    limits: Limits,
+    masses: FloatArray,
+    heights: FloatArray,
+    theories: dict[str, IntArray],
+    as_strength: bool = False,
+) -> None:
+    """With the theory of some of the limits' curves, each in its colour."""
+    spectrum, label = limits.backgrounds[0].spectrum, "Theory"
+    style = ":" if len(theories) > 1 else "-"
     low, high = heights[np.isfinite(heights)].min(), heights[np.isfinite(heights)].max()
-    if limits.theory is not None:
-        # It stops at the height of the limits, which leaves the top free for the label.
-        given, sizes = limits.theory
-        places = np.union1d(given, np.linspace(given[0], given[-1], 500))
-        logs = np.interp(places, given, np.log(_in_unit(sizes)))
-        theory = np.where(logs < max(np.log(2 * high), logs.min() + 1), np.exp(logs), np.nan)
-        ax.plot(places, theory, color="tab:red", zorder=5, label="Theory")
+    for colour, rows in theories.items():
+        if (curve := limits.theory_for(rows)) is not None:
+            # It stops at the height of the limits, which leaves the top free for the label.
+            places = np.union1d(curve[0], np.linspace(*curve[0, [0, -1]], 500))
+            logs = np.interp(places, curve[0], np.log(_in_unit(curve[1])))
+            theory = np.where(logs < max(np.log(2 * high), logs.min() + 1), np.exp(logs), np.nan)
+            ax.plot(places, theory, style, color=colour, zorder=5, label=label)
+            label = ""
     shade_left_out(ax, spectrum)
     label_mass_axis(ax, spectrum)
     if (first := np.nanmin(masses)) < (last := np.nanmax(masses)):
         ax.set_xlim(first, last)
-    ax.set_ylabel(f"{100 * limits.level:g}% CL limit on {_quantity(limits)}")
+    ax.set_ylabel(_limit_on(limits, as_strength))
     if is_logarithmic(low, high, beyond=10):
         log_heights(ax, low / 1.5, 1.5 * high)
     else:

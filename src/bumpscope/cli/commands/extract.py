@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import click
@@ -12,7 +13,7 @@ from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.signals import only_signal, signal_options
 from bumpscope.cli.options.spectrum import spectrum_input
-from bumpscope.cli.options.systematics import systematics_options
+from bumpscope.cli.options.systematics import cross_section_options, systematics_options
 
 
 @click.command("extract")
@@ -22,6 +23,14 @@ from bumpscope.cli.options.systematics import systematics_options
 @envelope_option
 @known_options
 @systematics_options
+@cross_section_options
+@click.option(
+    "--level",
+    type=float,
+    default=math.erf(0.5**0.5),
+    show_default="0.683",
+    help="That of the interval.",
+)
 @method_option
 def command(spectra: list[bs.Spectrum], signals: list[Any], **settings: Any) -> bs.Result:
     """Measure the yield of a signal.

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+import shlex
 from typing import Any
 
 import click
 
+from bumpscope.cli.options.files import declare_inputs
 from bumpscope.cli.options.parameters import SOURCE, Command, with_parameters
+from bumpscope.cli.options.spectrum import channel_names, read_alike
 from bumpscope.errors import InputError
 
 _SOURCES = {
@@ -20,57 +23,127 @@ _SOURCES = {
     "resolution": ("--resolution-error", "The relative uncertainty of the resolution."),
     "spurious_signal": ("--spurious-signal", "The spurious signal, in events."),
 }
+_KEYS = "rate", "scale", "resolution", "up", "down", "on", "channel"
+_VARIATION = click.option(
+    "--variation",
+    multiple=True,
+    metavar="'NAME KEY=VALUE...'",
+    help="A named systematic; may be repeated. rate=1.03,0.98 gives the factors up and down. "
+    "scale= and resolution= give such factors on the signal's mass and width. up= and down= each "
+    "name a file or column, and are repeated for each --template. on= is signal, background or a "
+    "known peak's mass, and channel= is one channel's name.",
+)
 _CROSS_SECTION = (
     click.option(
         "--luminosity",
         type=float,
         multiple=True,
-        help="In 1/fb, for limits in fb; may be repeated for each channel.",
+        help="In 1/fb, for results in fb; may be repeated for each channel.",
     ),
     click.option(
         "--efficiency", type=float, multiple=True, help="One efficiency, or one for each signal."
     ),
-    click.option(
-        "--theory",
-        type=SOURCE,
-        help="A table of two columns: masses, and cross-sections in fb or else yields.",
-    ),
+)
+theory_option = click.option(
+    "--theory",
+    type=SOURCE,
+    help="A table of masses, any widths, and cross-sections in fb or else yields.",
 )
 
 
 def systematics_options(function: Command) -> Command:
-    """Pass the command `systematics`."""
+    """Pass the command `systematics`. It goes below `signal_options`."""
 
     @functools.wraps(function)
-    def collect_and_run(**arguments: Any) -> Any:
+    def collect_and_run(variation: tuple[str, ...], **arguments: Any) -> Any:
         from bumpscope.inference.systematics import Systematics
 
         sizes = {source: arguments.pop(f"{source}_size") or 0 for source in _SOURCES}
-        return function(systematics=Systematics(**sizes), **arguments)
+        variations = [variation_from_text(text, arguments["signals"]) for text in variation]
+        return function(systematics=Systematics(**sizes, variations=variations), **arguments)
 
     options = [
         click.option(flag, f"{source}_size", type=float, multiple=True, help=text)
         for source, (flag, text) in _SOURCES.items()
     ]
-    return with_parameters(collect_and_run, options)
+    return with_parameters(collect_and_run, [*options, _VARIATION])
+
+
+def variation_from_text(text: str, signals: list[Any]) -> Any:
+    """`signals` have a shape for each channel."""
+    from bumpscope.inference.variations import Variation
+    from bumpscope.signals import Template
+
+    given: dict[str, list[Any]] = {key: [] for key in _KEYS}
+    try:
+        name, *settings = shlex.split(text)
+        for key, value in (each.split("=", 1) for each in settings):
+            given[key].append(value)
+        rate, scale, resolution = (_pair(*given[key]) for key in _KEYS[:3])
+        (on,), channels = given["on"] or ["signal"], channel_names()
+        on = on if on in ("signal", "background") else float(on)
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            f"--variation takes a name and then settings, as in 'jes rate=1.03,0.98 up=up.csv', "
+            f"with the keys {', '.join(_KEYS)}; got {text!r}"
+        ) from None
+    is_scaled = bool(given["scale"] or given["resolution"])
+    if is_scaled and (given["up"] or on != "signal"):
+        raise InputError("in --variation, scale and resolution are for the signal, in place of up")
+    if set(given["channel"]) - set(channels):
+        raise InputError(f"the channels are {channels}; --variation has {given['channel']}")
+    declare_inputs(*given["up"], *given["down"])
+    masses = click.get_current_context().params["template_mass"] if on == "signal" else ()
+
+    def shapes(side: int, at: int) -> Any:
+        if is_scaled:
+            return [each[at].changed(scale[side], resolution[side]) for each in signals]
+        read = [read_alike(each, at, on != "background") for each in given[("up", "down")[side]]]
+        if on == "background" or not read:
+            return read or None
+        if masses and len(masses) != len(read):
+            raise InputError(f"--variation {name} needs an up and any down for each --template")
+        templates = list(map(Template, read, masses or [None] * len(read)))
+        return templates if on == "signal" else templates[0]
+
+    def by_channel(entry: Any) -> Any:
+        own = [n in (given["channel"] or channels) for n in channels]
+        return {f"channel {at + 1}": entry(at) for at, is_own in enumerate(own) if is_own}
+
+    up, down = (
+        by_channel(functools.partial(shapes, side)) if is_scaled or given[key] else None
+        for side, key in enumerate(("up", "down"))
+    )
+    return Variation(name, up, down, by_channel(lambda _: rate) if given["rate"] else None, on)
+
+
+def _pair(text: str = "1") -> tuple[float, float]:
+    """Up and down; one factor r stands for r and 1 / r."""
+    up, *down = map(float, text.split(",", 1))
+    if not all(0 < each < 100 for each in (up, *down)):
+        raise ValueError(text)
+    return up, down[0] if down else 1 / up
 
 
 def cross_section_options(function: Command) -> Command:
-    """Pass the command `luminosity`, `efficiency` and `theory`, as `limits` takes them."""
+    """Pass the command `luminosity` and `efficiency`."""
 
     @functools.wraps(function)
-    def read_and_run(luminosity: Any, efficiency: Any, theory: str | None, **arguments: Any) -> Any:
-        curve = None if theory is None else _read_theory(theory)
-        given = {"luminosity": luminosity or None, "efficiency": efficiency or None}
-        return function(theory=curve, **given, **arguments)
+    def choose_and_run(luminosity: Any, efficiency: Any, **arguments: Any) -> Any:
+        return function(luminosity=luminosity or None, efficiency=efficiency or None, **arguments)
 
-    return with_parameters(read_and_run, _CROSS_SECTION)
+    return with_parameters(choose_and_run, _CROSS_SECTION)
 
 
-def _read_theory(name: str) -> list[Any]:
+def read_theory(name: str) -> Any:
+    """As `limits` takes it."""
     from bumpscope.io.events.reading import read_events
 
     columns = list(read_events(name, label=False).columns.values())
-    if len(columns) != 2:
-        raise InputError(f"--theory needs a column of masses and one of values; got {len(columns)}")
-    return columns
+    if len(columns) not in (2, 3):
+        raise InputError(
+            f"--theory needs columns of masses, any widths, and values; got {len(columns)}"
+        )
+    masses, widths, values = columns[0], columns[1], columns[-1]
+    by_width = {float(each): (masses[widths == each], values[widths == each]) for each in widths}
+    return by_width if len(columns) == 3 else columns

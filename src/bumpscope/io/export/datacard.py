@@ -6,20 +6,19 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import uproot
 
-from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.arrays import FloatArray
 from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError
 from bumpscope.hypotheses.signal_input import Shares
-from bumpscope.inference.portable import Portable, portable
+from bumpscope.inference.portable import Modes, Portable, portable
 from bumpscope.inference.systematics import Systematics
+from bumpscope.inputs import Backgrounds, Histograms, Known, Shape
 from bumpscope.io.atomic import atomic_path
-from bumpscope.io.export.interpolation import check_interpolation
-from bumpscope.io.export.layout import parts, with_own_names
+from bumpscope.io.export.layout import Process, laid_out
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import PathName, Source
 from bumpscope.io.spectra.formats.root import open_root
@@ -33,30 +32,24 @@ _FEWEST_EVENTS = 1e-30
 
 
 @dataclass
-class _Process:
-    """A column of the card: its nominal shape, each nuisance's entry, and their (up, down)."""
+class _Column:
+    """Of the card: its nominal shape, each nuisance's entry, and their shapes (up, down)."""
 
     channel: str
     name: str
     events: FloatArray
+    free: str
     entries: dict[str, str] = field(default_factory=dict)
     shapes: dict[str, FloatArray] = field(default_factory=dict)
-
-    def vary(self, name: str, rates: FloatArray, changes: FloatArray) -> None:
-        up, down = rates
-        self.entries[name] = f"{up:.8g}" if np.isclose(up * down, 1) else f"{down:.8g}/{up:.8g}"
-        if changes.any():
-            self.entries[name] = "1"
-            self.shapes[name] = rates[:, None] * (self.events + changes).clip(_FEWEST_EVENTS)
 
 
 def export_combine(
     path: PathName,
-    spectrum: Any,
-    signal: Any,
+    spectrum: Histograms,
+    signal: Shape,
     *,
-    background: Any = None,
-    known: Any = None,
+    background: Backgrounds = None,
+    known: Known = None,
     veto: Mask = None,
     systematics: Systematics | None = None,
     shares: Shares = None,
@@ -77,17 +70,14 @@ def export_combine(
             "a datacard's templates cannot be negative, and this signal has a dip; "
             "export it for pyhf"
         )
-    check_interpolation(model)
-    (model, modes), data, processes = with_own_names(model, card), {}, []
-    for channel, name, bins in parts(model):
-        data[name] = model.data[bins]
-        signal = _Process(name, "signal", model.signal.nominal[0, bins])
-        background = _background(model, modes, name, bins)
-        for process, sample in ((signal, model.signal), (background, model.background)):
-            for effect in model.effects(sample, channel, bins):
-                process.vary(*effect)
-        added = [signal, *(_Process(name, n, e[bins]) for n, e in model.spurious.items())]
-        processes += [*(each for each in added if each.events.sum() > _FEWEST_EVENTS), background]
+    modes, channels = laid_out(model, card, has_shape_factors=False)
+    data = {name: events for name, events, _ in channels}
+    processes = [
+        _column(name, each, model.modes, modes)
+        for name, _, own in channels
+        for each in own
+        if each.name == "background" or each.events.sum() > _FEWEST_EVENTS
+    ]
     with atomic_path(card) as text, atomic_path(shapes) as root:
         text.write_text(_card(model, data, processes, shapes.name), encoding="utf-8")
         with uproot.recreate(root) as file:
@@ -119,23 +109,31 @@ def _wrote(card: Path, shapes: Path) -> bool:
     return False
 
 
-def _background(model: Portable, names: list[str], channel: str, bins: IntArray) -> _Process:
+def _column(channel: str, process: Process, modes: Modes, names: list[str]) -> _Column:
     """A card's constraints are centred on 0, so its nominal background is the prior's mean."""
-    modes, fitted = model.modes, model.background.nominal[0, bins].clip(_FEWEST_EVENTS)
-    exponents = modes.exponents[:, bins]
-    if not modes.is_linear[bins[0]]:
-        exponents = exponents / max(np.abs(exponents).sum() / _GREATEST_EXPONENTS, 1)
-        factors = {n: f"{each:.8g}" for n, each in zip(names, np.exp(exponents[:, 0]), strict=True)}
-        return _Process(channel, "background", fitted * np.exp(modes.centres @ exponents), factors)
-    process = _Process(channel, "background", fitted * (1 + modes.centres @ exponents))
-    # The templates lie one fitted error away, and the card's entry scales that to the prior's.
-    for name, exponent, spread in zip(names, exponents, modes.spreads, strict=True):
-        process.entries[name] = f"{1 / spread:.8g}"
-        process.shapes[name] = process.events + np.outer([1, -1], fitted * exponent * spread)
-    return process
+    fitted, exponents = process.events.clip(_FEWEST_EVENTS), process.exponents
+    column = _Column(channel, process.name, fitted, process.free)
+    if exponents is not None and process.is_linear:
+        column.events = fitted * (1 + modes.centres @ exponents)
+        # The templates lie one fitted error away, and the card's entry scales that to the prior's.
+        for name, exponent, spread in zip(names, exponents, modes.spreads, strict=True):
+            column.entries[name] = f"{1 / spread:.8g}"
+            column.shapes[name] = column.events + np.outer([1, -1], fitted * exponent * spread)
+    elif exponents is not None:
+        exponents = exponents[:, 0] / max(np.abs(exponents).sum() / _GREATEST_EXPONENTS, 1)
+        process = process.scaled(shift := np.exp(modes.centres @ exponents))
+        column.events = fitted * shift
+        column.entries = {n: f"{e:.8g}" for n, e in zip(names, np.exp(exponents), strict=True)}
+    for name, (rates, changes) in process.effects.items():
+        up, down = rates
+        column.entries[name] = f"{up:.8g}" if np.isclose(up * down, 1) else f"{down:.8g}/{up:.8g}"
+        if changes.any():
+            column.entries[name] = "1"
+            column.shapes[name] = rates[:, None] * (column.events + changes).clip(_FEWEST_EVENTS)
+    return column
 
 
-def _histograms(data: dict[str, FloatArray], processes: list[_Process]) -> dict[str, FloatArray]:
+def _histograms(data: dict[str, FloatArray], processes: list[_Column]) -> dict[str, FloatArray]:
     named = {f"{channel}/data_obs": events for channel, events in data.items()}
     for each in processes:
         named[stem := f"{each.channel}/{each.name}"] = each.events
@@ -145,13 +143,13 @@ def _histograms(data: dict[str, FloatArray], processes: list[_Process]) -> dict[
 
 
 def _card(
-    model: Portable, data: dict[str, FloatArray], processes: list[_Process], root_name: str
+    model: Portable, data: dict[str, FloatArray], processes: list[_Column], root_name: str
 ) -> str:
-    numbers = {name: n for n, name in enumerate(["signal", "background", *model.spurious])}
+    names = list(dict.fromkeys(["signal", "background", "peaks", *(p.name for p in processes)]))
     table = [
         ["bin", "", *(each.channel for each in processes)],
         ["process", "", *(each.name for each in processes)],
-        ["process", "", *(str(numbers[each.name]) for each in processes)],
+        ["process", "", *(str(names.index(each.name)) for each in processes)],
         ["rate", "", *("-1" for _ in processes)],
     ]
     for name in dict.fromkeys(name for each in processes for name in each.entries):
@@ -160,7 +158,7 @@ def _card(
         table.append([name, kind, *(each.entries.get(name, "-") for each in processes)])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-    spurious = [each for each in processes if each.name in model.spurious]
+    spurious = [each for each in processes if each.name in names[3:]]
     fit = f"chi2/ndf = {model.goodness.chi2:.1f}/{model.goodness.ndf:.1f}"
     warning = f"# The model failed: it does not describe the data ({fit}). Quote no result from it."
     lines = [
@@ -179,7 +177,8 @@ def _card(
         _RULE,
         *rows[4:],
         *(f"{p.name} rateParam {p.channel} {p.name} 0 [-7,7]" for p in spurious),
-        *(f"{name} param 0 1" for name in model.spurious),
+        *(f"{name} param 0 1" for name in names[3:]),
+        *(f"{p.free} rateParam {p.channel} {p.name} 1 [0,10]" for p in processes if p.free),
         # Without this, Combine drops a template's change of normalisation where that is below
         # 0.1%, which freezes a well-measured background. The threshold -1 adds no parameter.
         "* autoMCStats -1 0 2",

@@ -12,6 +12,7 @@ from bumpscope.arrays import FloatArray, runs
 from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness
 from bumpscope.errors import InputError
+from bumpscope.inference.extraction_result import Extraction
 from bumpscope.inference.limits_result import Limits
 from bumpscope.spectrum import Spectrum, as_spectrum
 from bumpscope.summary import span
@@ -43,6 +44,8 @@ def tables_of(item: Any, blind: FloatArray) -> Iterator[HEPTable]:
         yield _spectrum(fit.spectrum, fit, blind, warning)
     if isinstance(item, Limits):
         yield _limits(item)
+    if isinstance(item, Extraction) and not warning:
+        yield _yield(item)
 
 
 def goodness_of_item(item: Any) -> Goodness | None:
@@ -108,33 +111,57 @@ def _model(fit: Fit) -> Iterator[Variable]:
         yield _variable("Events", "", _cells(peak.effect), {"Process": name})
 
 
+def _yield(found: Extraction) -> HEPTable:
+    """Its error is the interval. The impacts are part of that, so each has a column instead."""
+    per_fb, columns = found.events_per_fb, []
+    name = "Cross-section times acceptance" if per_fb == found.luminosity else "Cross-section"
+    for quantity, unit, scale in [("Yield", "events", 1), (name, "fb", per_fb)]:
+        if scale:
+            best, low, high = np.array([found.events, found.low, found.high]) / scale
+            cell = _cell(best, _asymmetric(found.interval_name, low - best, high - best))
+            columns.append(_variable(quantity, unit, [cell]))
+    for source, sides in found.impacts.items():
+        for side, change in zip(("down", "up"), sides, strict=True):
+            which = {"Source": source, "Variation": side}
+            columns.append(_variable("Impact on the yield", "events", [_cell(change)], which))
+    axis = _variable("Signal mass", found.background.spectrum.unit, [_cell(found.mass)])
+    return "Yield", f"The fitted signal, {found.signal}.", "SIG" if per_fb else "N", [axis], columns
+
+
 def _limits(limits: Limits) -> HEPTable:
     observed, expected, unit = limits.quoted()
     spectrum, level = limits.backgrounds[0].spectrum, f"{100 * limits.level:g}%"
     quantity = "yield" if unit == "events" else "cross-section"
     if unit != "events" and not limits.has_efficiency:
         quantity += " times acceptance"
-    bands = [
-        _cell(
-            row[2],
-            _asymmetric("1 s.d.", row[1] - row[2], row[3] - row[2]),
-            _asymmetric("2 s.d.", row[0] - row[2], row[4] - row[2]),
-        )
-        for row in expected
-    ]
-    shared = {"CL": level}
+    shared, columns = {"CL": level}, []
     if limits.luminosity:
         shared["LUMINOSITY"] = f"{limits.luminosity:g} fb^-1"
-    name = f"Upper limit on the {quantity}"
-    columns = [
-        _variable(name, unit, _cells(observed), {"Limit": "Observed", **shared}),
-        _variable(name, unit, bands, {"Limit": "Expected", **shared}),
-    ]
+    kinds = [(quantity, unit, observed, expected)]
+    if limits.theory is not None:
+        kinds.append(("signal strength", "", limits.observed_strength, limits.expected_strength))
+    for kind, own, seen, quantiles in kinds:
+        bands = [
+            _cell(
+                row[2],
+                _asymmetric("1 s.d.", row[1] - row[2], row[3] - row[2]),
+                _asymmetric("2 s.d.", row[0] - row[2], row[4] - row[2]),
+            )
+            for row in quantiles
+        ]
+        for which, cells in (("Observed", _cells(seen)), ("Expected", bands)):
+            columns.append(
+                _variable(f"Upper limit on the {kind}", own, cells, {"Limit": which, **shared})
+            )
+    if limits.theory is not None:
+        columns.append(_variable(f"Predicted {quantity}", unit, _cells(limits.predicted)))
     if limits.local_p is not None and not np.isnan(limits.local_p).all():
         columns.append(_variable("Local p-value", "", _cells(limits.local_p)))
+    name = (limits.width_name or "σ / m").replace("/ m", "/ mass").replace("σ", "sigma")
+    name, own = f"Signal width ({name.replace('Γ', 'Gamma')})", "" if "/" in name else spectrum.unit
     axes = [
         _variable("Signal mass", spectrum.unit, _cells(limits.masses)),
-        _variable("Signal width (sigma / mass)", "", _cells(limits.widths)),
+        _variable(name, own, _cells(limits.labels)),
     ]
     description = f"{level} CLs upper limits on the signal's {quantity}, observed and expected."
     return "Limits", description, "N" if unit == "events" else "SIG", axes, columns

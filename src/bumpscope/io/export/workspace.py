@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import json
 import warnings
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.arrays import FloatArray
 from bumpscope.data.masks import Mask
 from bumpscope.errors import needs_extra
 from bumpscope.hypotheses.signal_input import Shares
-from bumpscope.inference.interpolation import Sample
 from bumpscope.inference.portable import Portable, portable
 from bumpscope.inference.systematics import Systematics
+from bumpscope.inputs import Backgrounds, Histograms, Known, Shape
 from bumpscope.io.atomic import atomic_path
-from bumpscope.io.export.interpolation import check_interpolation
-from bumpscope.io.export.layout import parts, with_own_names
+from bumpscope.io.export.layout import Channel, Process, laid_out
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import PathName
 
@@ -32,11 +31,11 @@ _NOISY = 2e5
 
 def export_pyhf(
     path: PathName,
-    spectrum: Any,
-    signal: Any,
+    spectrum: Histograms,
+    signal: Shape,
     *,
-    background: Any = None,
-    known: Any = None,
+    background: Backgrounds = None,
+    known: Known = None,
     veto: Mask = None,
     systematics: Systematics | None = None,
     shares: Shares = None,
@@ -51,8 +50,7 @@ def export_pyhf(
     >>> exported = bs.export_pyhf("workspace.json", data, bs.Gaussian(900, 0.04))
     """
     model = portable(spectrum, signal, background, systematics, shares, known, veto)
-    check_interpolation(model)
-    content = workspace(*with_own_names(model, path))
+    content = workspace(model, *laid_out(model, path, has_shape_factors=True))
     with (
         needs_extra("export"),
         warnings.catch_warnings(action="ignore", category=DeprecationWarning),
@@ -66,21 +64,17 @@ def export_pyhf(
     return Export.of("pyhf", [path], model, *(noisy if model.data.max() > _NOISY else []))
 
 
-def workspace(model: Portable, names: list[str]) -> dict[str, Any]:
+def workspace(model: Portable, names: list[str], channels: list[Channel]) -> dict[str, Any]:
     """`names` are those of the modes.
 
     A mode with large factors has its fit moved from 0 to beyond 1, where pyhf's factors are exact
     powers. It stays there, as the polynomial below could be negative.
     """
-    modes, used = model.modes, np.concatenate(model.channels)
-    is_linear = modes.is_linear
-    steepest = np.abs(modes.exponents[:, used[~is_linear[used]]]).max(axis=1, initial=0)
+    modes, processes = model.modes, [each for *_, own in channels for each in own]
+    factors = [p.exponents for p in processes if p.exponents is not None and not p.is_linear]
+    steepest = np.abs(np.hstack([0 * modes.exponents, *factors])).max(axis=1)
     room = np.minimum(modes.reaches, np.maximum(_FURTHEST / steepest.clip(_MILD), 1))
     fitted = np.where(steepest > _MILD, 1 + room, 0)
-    channels, observations = [], []
-    for channel, name, bins in parts(model):
-        channels.append({"name": name, "samples": _samples(model, names, channel, bins, fitted)})
-        observations.append({"name": name, "data": model.data[bins].tolist()})
     parameters: list[dict[str, Any]] = [{"name": "mu", "bounds": [[0, model.highest]]}]
     for name, at, centre, reach in zip(names, fitted, modes.centres, modes.reaches, strict=True):
         bounds = [[max(at - reach, 1) if at else -reach, at + reach]]
@@ -92,38 +86,37 @@ def workspace(model: Portable, names: list[str]) -> dict[str, Any]:
         "config": {"poi": "mu", "parameters": parameters},
     }
     return {
-        "channels": channels,
-        "observations": observations,
+        "channels": [
+            {"name": name, "samples": [_sample(each, names, fitted) for each in own]}
+            for name, _, own in channels
+        ],
+        "observations": [{"name": name, "data": data.tolist()} for name, data, _ in channels],
         "measurements": [measurement],
         "version": "1.0.0",
     }
 
 
-def _samples(
-    model: Portable, names: list[str], channel: int, bins: IntArray, fitted: FloatArray
-) -> list[dict[str, Any]]:
-    def systematics(sample: Sample, events: FloatArray, scale: Any = 1) -> Iterator[dict[str, Any]]:
-        for name, rates, changes in model.effects(sample, channel, bins):
-            yield from [_factor(name, *rates)] if any(rates != 1) else []
-            yield from [_shape(name, *(events + scale * changes))] if changes.any() else []
-
-    signal, background = model.signal.nominal[0, bins], model.background.nominal[0, bins]
-    on_signal = [{"name": "mu", "type": "normfactor", "data": None}]
-    on_signal += systematics(model.signal, signal)
-    exponents, scale = model.modes.exponents[:, bins], 1
-    if model.modes.is_linear[bins[0]]:
-        changes = exponents * background
-        background = background - fitted @ changes
-        on_background = list(map(_shape, names, background + changes, background - changes))
-    else:
-        exponents = exponents.clip(-_GREATEST, _GREATEST)
-        background = background * (scale := np.exp(-fitted @ exponents))
-        on_background = list(map(_factor, names, *np.exp([exponents[:, 0], -exponents[:, 0]])))
-    on_background += systematics(model.background, background, scale)
-    samples = [("signal", signal, on_signal), ("background", background, on_background)]
-    for name, events in model.spurious.items():
-        samples.append((name, np.zeros(len(bins)), [_shape(name, events[bins], -events[bins])]))
-    return [{"name": name, "data": data.tolist(), "modifiers": on} for name, data, on in samples]
+def _sample(process: Process, names: list[str], fitted: FloatArray) -> dict[str, Any]:
+    modifiers: list[dict[str, Any]] = []
+    if process.name == "signal":
+        modifiers = [{"name": "mu", "type": "normfactor", "data": None}]
+    elif process.exponents is None and not process.free:
+        modifiers = [_shape(process.name, process.events, -process.events)]
+        process = process.scaled(np.zeros(1))
+    elif process.exponents is not None and process.is_linear:
+        changes = process.exponents * process.events
+        process = replace(process, events=process.events - fitted @ changes)
+        modifiers = list(map(_shape, names, process.events + changes, process.events - changes))
+    elif process.exponents is not None:
+        exponents = process.exponents[:, 0].clip(-_GREATEST, _GREATEST)
+        process = process.scaled(np.exp(-fitted @ exponents))
+        modifiers = list(map(_factor, names, np.exp(exponents), np.exp(-exponents)))
+    for name, (rates, changes) in process.effects.items():
+        modifiers += [_factor(name, *rates)] if any(rates != 1) else []
+        modifiers += [_shape(name, *(process.events + changes))] if changes.any() else []
+    if process.free:
+        modifiers.append({"name": process.free, "type": "shapefactor", "data": None})
+    return {"name": process.name, "data": process.events.tolist(), "modifiers": modifiers}
 
 
 def _factor(name: str, up: float, down: float) -> dict[str, Any]:
