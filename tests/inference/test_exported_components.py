@@ -1,5 +1,8 @@
 """Known peaks, templates, vetoes and signed signals in the exports."""
 
+import json
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import yaml
@@ -21,6 +24,18 @@ def test_pyhf_reproduces_limits_with_known_peaks_and_templates(tmp_path, name):
     data, options = CASES[name].draw(1)
     ratios = pyhf_over_ours(tmp_path / "w.json", data, CASES[name].signal, **options)
     assert ratios == pytest.approx([1, 1], abs=0.01)
+
+
+def test_pyhf_reproduces_limits_from_the_counts_of_both_regions(tmp_path):
+    case = replace(CASES["control region with leakage"], bins=16, events=1e6)
+    (data, options), signal = case.draw(1), bs.Gaussian(case.mass, 0.06)
+    assert pyhf_over_ours(tmp_path / "w.json", data, signal, **options) == pytest.approx(
+        1, abs=0.01
+    )
+    seen = json.loads((tmp_path / "w.json").read_text())["observations"]
+    for suffix, region in (("1", data), ("1_control", options["background"].control)):
+        written = next(each["data"] for each in seen if each["name"] == f"channel_{suffix}")
+        assert written == pytest.approx(region.values())
 
 
 def test_a_signed_signal_goes_to_pyhf_alone(tmp_path, data):

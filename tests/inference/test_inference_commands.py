@@ -37,6 +37,43 @@ def test_extract_builds_each_signal(run, data, truth, options, signal):
     )
 
 
+@pytest.mark.parametrize(
+    ("options", "settings"),
+    [
+        ("rate=1.2,0.9", {"rate": (1.2, 0.9)}),
+        ("scale=1.02,0.99", {"up": bs.Gaussian(816, 0.05), "down": bs.Gaussian(792, 0.05)}),
+        ("up=s900 rate=1.1", {"up": bs.Gaussian(900, 0.05), "rate": 1.1}),
+        ("on=background rate=1.01", {"on": "background", "rate": 1.01}),
+    ],
+)
+def test_extract_builds_each_variation(run, data, truth, tmp_path, options, settings):
+    signal = "--mass 800 --width 0.05 --luminosity 36 --level 0.95 --save e.json"
+    run(f"extract {FIXED} {signal} --variation 'jes {options}'")
+    systematics = bs.Systematics(variations=[bs.Variation("jes", **settings)])
+    options = {"systematics": systematics, "luminosity": 36, "level": 0.95}
+    found = bs.extract(data, bs.Gaussian(800, 0.05), background=truth.values(), **options)
+    saved = bs.load(tmp_path / "e.json")
+    assert saved.cross_section_interval == pytest.approx(found.cross_section_interval, rel=1e-3)
+    assert saved.pulls[0].pull == pytest.approx(found.pulls[0].pull, abs=1e-3)
+
+
+@pytest.mark.parametrize("text", ["jes up", "jes size=1.1", "jes rate=a", "jes channel=x rate=2"])
+def test_a_variation_that_cannot_be_read_is_refused(run, text):
+    done = run(f"extract {FIXED} --mass 800 --width 0.05 --variation '{text}'")
+    assert done.exit_code
+    assert "--variation" in done.stderr
+
+
+def test_limits_take_a_theory_for_each_natural_width(run, tmp_path):
+    rows = "300,0.01,300", "1600,0.01,3", "300,0.1,900", "1600,0.1,9"
+    (tmp_path / "theory.csv").write_text("\n".join(["mass,width,sigma", *rows]))
+    signals = "--mass 300 --mass 950 --width 0.03 --natural-widths 0.01,0.1"
+    run(f"limits {FIXED} {signals} --luminosity 36 --theory theory.csv --save l.json")
+    found = bs.load(tmp_path / "l.json")
+    assert found.given_widths.tolist() == [0.01, 0.01, 0.1, 0.1]
+    assert found.predicted == pytest.approx([300, 30, 900, 90])
+
+
 def test_a_template_keeps_the_part_that_the_range_cuts_off(run):
     lines = (
         f"extract {FIXED} --json --range 200 905 {s}"
@@ -55,7 +92,7 @@ def test_limits_are_saved_drawn_and_loaded(run, tmp_path):
     found = bs.load(tmp_path / "l.json")
     assert found.observed_cross_section == pytest.approx(found.observed / 18)
     assert found.expected.shape == (12, 5)
-    assert list(found.plots()) == ["limits", "width 1", "width 2", "local p"]
+    assert list(found.plots()) == ["limits", "width 1", "width 2", "map", "strength", "local p"]
     assert repr(found) in done.stdout
     assert "excluded at width 3.00%" in done.stdout
 

@@ -92,6 +92,10 @@ class Sample:
             derivatives[0][:, columns] += slopes * events[:, None]
         return [events, *derivatives]
 
+    def scaled(self, factors: FloatArray) -> Sample:
+        changes = {column: each * factors for column, each in self.changes.items()}
+        return Sample(self.nominal * factors, self.sizes, self.rates, changes)
+
     def unvaried(self, which: IntArray, is_bent: bool) -> list[FloatArray]:
         shape = 1 + is_bent, len(which), self.rates.shape[2], self.nominal.shape[1]
         return [self.nominal[which], *np.zeros(shape)]

@@ -22,6 +22,8 @@ from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import SHAPE_SOURCES
 from bumpscope.inference.systematics import Systematics
 from bumpscope.inputs import Backgrounds, Histograms, Known, Shape
+from bumpscope.likelihood.basis import Basis
+from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.names import listing
 
 # Other programs' minimisers need priors of finite width. Each gains this share of the data's
@@ -57,6 +59,14 @@ class Modes:
     @property
     def names(self) -> list[str]:
         return [f"background_{number:02}" for number in range(1, len(self.centres) + 1)]
+
+    def likelihood(self, background: FloatArray, inverse_weights: FloatArray) -> Likelihood:
+        origin, ones = -self.centres @ self.exponents, np.ones(len(self.centres))
+        offset = np.log(background) - origin
+        basis = Basis(offset, self.exponents.T, ones, tangent=self.is_linear, origin=origin)
+        return Likelihood(
+            basis, inverse_weights, -self.centres, background, np.diag(self.spreads**2)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,9 +116,12 @@ def portable(
     inverse, formulae = profile.inverse_weights, np.zeros(1, bool)
     ours, model = _limits(profile, analysis.hidden[0]), profile.model.interpolated()
     observed, expected = None if analysis.hidden[0] else float(ours[-1]), ours[: len(BANDS)]
+    names, (modes, held_back) = list(model.sizes), _modes(profile, ours.max())
+    varied = _background(profile, held_back)
     if shaped := [each.name for each in profile.model.nuisances if each.source in SHAPE_SOURCES]:
-        theirs = _limits(replace(profile, model=model), analysis.hidden[0])
-        if not np.allclose(theirs, ours, rtol=_TOLERANCE):
+        branch = replace(whole.best, likelihood=modes.likelihood(varied.nominal[0], inverse))
+        written = replace(profile, branches=[branch], model=replace(model, background=varied))
+        if not np.allclose(_limits(written, analysis.hidden[0]), ours, rtol=_TOLERANCE):
             raise InputError(
                 f"pyhf and Combine interpolate the signal's shape from ±1σ of {listing(shaped)}, "
                 f"which would move this signal's limits by over {_TOLERANCE:.0%}; export it "
@@ -118,22 +131,24 @@ def portable(
     notes = analysis.notes(whole)
     if analysis.blinded.any():
         notes.append("blinded bins hold the fitted background in place of data")
+    if any(
+        each.control and getattr(each.form, "control", None) is None
+        for each in whole.best.tuned.continua
+    ):
+        notes.append("the data and the background are scaled up to carry the template's errors")
     if needs_exact(profile, "auto")[0]:
         notes.append("the counts are too low for asymptotic formulae, so limits uses exact sums")
-    limit, signal = ours.max(), model.sample
-    names, (modes, absorbing) = list(profile.model.sizes), _modes(profile, limit)
-    changes = {column: each * unit * inverse for column, each in signal.changes.items()}
     return Portable(
         channels=[np.flatnonzero(inverse[bins]) + bins.start for bins in whole.best.tuned.bins],
         data=profile.values[0] * inverse,
-        background=_background(profile, absorbing),
+        background=varied.scaled(inverse),
         modes=modes,
-        signal=replace(signal, nominal=signal.nominal * unit * inverse, changes=changes),
+        signal=model.sample.scaled(unit * inverse),
         spurious={names[at - 1]: each[0] * inverse for at, each in profile.model.spurious.items()},
         names=names,
         branch=profile.branches[0],
         unit=unit,
-        highest=float(f"{_HEADROOM * limit / unit:.2g}"),
+        highest=float(f"{_HEADROOM * ours.max() / unit:.2g}"),
         observed=observed,
         expected=expected,
         notes=notes,
@@ -187,12 +202,11 @@ def _background(profile: Profile, held_back: FloatArray) -> Sample:
     """A variation loses the part that free modes would absorb, since narrowed ones cannot."""
     inverse, null, own = profile.inverse_weights, profile.null, profile.model.sample
     if not (varied := profile.model.background):
-        return Sample(null.background * inverse, own.sizes, own.rates**0, {})
+        return Sample(null.background, own.sizes, own.rates**0, {})
     absorbed = {
         column: each * inverse @ held_back.T @ held_back * null.background
         for column, each in varied.changes.items()
     }
     fitted = Sample(null.background, own.sizes, own.rates**0, absorbed)
-    nominal = fitted(profile.which, null.parameters)[0] * inverse
-    left = {column: (each - absorbed[column]) * inverse for column, each in varied.changes.items()}
-    return replace(varied, nominal=nominal, changes=left)
+    left = {column: each - absorbed[column] for column, each in varied.changes.items()}
+    return replace(varied, nominal=fitted(profile.which, null.parameters)[0], changes=left)

@@ -51,8 +51,8 @@ def laid_out(
     but the systematics carry a tag of this file and its data.
 
     Templates add up, and would drive a bin negative whose background may change much. Such a bin
-    is a channel of its own, in which the modes are factors. So is each bin with a control region,
-    in a program that has no free factor for each bin of a shape.
+    is a channel of its own, in which the modes are factors. Each bin with a control region is a
+    channel too, in a program that has no free factor for each bin of a shape.
     """
     for name in model.names:
         if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or name in ("mu", "r"):
@@ -63,15 +63,16 @@ def laid_out(
     tag = hashlib.sha256(Path(path).name.encode() + model.data.tobytes()).hexdigest()[:8]
     channels: list[Channel] = []
     for number, used in enumerate(model.channels):
-        stem, control = f"channel_{number + 1}", model.branch.tuned.continua[number].control
-        is_linear = model.modes.is_linear[used] & (has_shape_factors or not control)
-        parts = [(stem, used[is_linear])] if is_linear.any() else []
-        parts += [(f"{stem}_bin_{at - used[0]:05}", np.array([at])) for at in used[~is_linear]]
+        stem, form = f"channel_{number + 1}", model.branch.tuned.continua[number].form
+        control = isinstance(form, GaussianProcess) and form.control is not None
+        is_joined = model.modes.is_linear[used] & (has_shape_factors or not control)
+        parts = [(stem, used[is_joined])] if is_joined.any() else []
+        parts += [(f"{stem}_bin_{at - used[0]:05}", np.array([at])) for at in used[~is_joined]]
         for name, bins in parts:
             signal = _process("signal", model.signal, model.names, number, bins)
             background = _process("background", model.background, model.names, number, bins)
-            exponents = model.modes.exponents[:, bins]
-            processes = [signal, replace(background, exponents=exponents, is_linear=name == stem)]
+            exponents, is_linear = model.modes.exponents[:, bins], model.modes.is_linear[bins[0]]
+            processes = [signal, replace(background, exponents=exponents, is_linear=is_linear)]
             processes += [Process(f"{n}_{tag}", each[bins]) for n, each in model.spurious.items()]
             channel = name, model.data[bins], processes
             channels += _with_control(model, number, bins, channel, tag) if control else [channel]
@@ -97,7 +98,8 @@ def _with_control(
     (name, data, (signal, background, *spurious)), tuned = profiled, model.branch.tuned
     continuum, own = tuned.continua[number], bins - tuned.bins[number].start
     control, free = continuum.control, f"mean_{name}_{tag}"
-    assert control is not None and background.exponents is not None
+    assert control is not None
+    assert background.exponents is not None
     assert isinstance(continuum.form, GaussianProcess)
     weights, kept = control.plain.weights[own], control.kept[own]
     entries = 1 / (model.branch.likelihood.inverse_weights[bins] * weights)
