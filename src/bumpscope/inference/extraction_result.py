@@ -134,7 +134,7 @@ class Extraction(Result):
         if per_fb := self.events_per_fb:
             facts["σ × A × ε × B" if per_fb == self.luminosity else "σ × B"] = (
                 f"{with_error(self.events / per_fb, self.error / per_fb)} fb, with a "
-                f"{self.interval_name} of {self.low / per_fb:.4g} to {self.high / per_fb:.4g} fb"
+                f"{self.interval_name} of {self.low / per_fb:.3g} to {self.high / per_fb:.3g} fb"
             )
         if self.pulls:
             facts["statistical error"] = f"{self._rounded(self.statistical_error)} events"

@@ -16,7 +16,7 @@ _POWERS = np.arange(1, 7)
 _MATCHING = np.linalg.inv(
     [
         factor * side ** (_POWERS - order)
-        for order, factor in enumerate([1, _POWERS, _POWERS * (_POWERS - 1)])
+        for order, factor in enumerate([_POWERS**0, _POWERS, _POWERS * (_POWERS - 1)])
         for side in (1.0, -1.0)
     ]
 )

@@ -160,7 +160,7 @@ def portable(
 def _limits(profile: Profile, is_hidden: bool) -> FloatArray:
     """The asymptotic ones at 95%: those expected, and then any that is observed."""
     formulae = np.zeros(1, bool)
-    observed = [] if is_hidden else Observed(profile, formulae).limits(0.95)
+    observed = np.empty(0) if is_hidden else Observed(profile, formulae).limits(0.95)
     return np.append(expected_limits(profile.asimov, formulae, 0.95), observed)
 
 

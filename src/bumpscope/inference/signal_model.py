@@ -154,7 +154,7 @@ class SignalModel:
         if self.background:
             varied, *others = self.background(0 * which, parameters)
             events += varied - self.background.nominal
-            derivatives = [a + b for a, b in zip_longest(derivatives, others, fillvalue=0.0)]
+            derivatives = [np.add(*pair) for pair in zip_longest(derivatives, others, fillvalue=0)]
         return events, *derivatives
 
     def _moved(self, which: IntArray, parameters: FloatArray) -> list[FloatArray]:

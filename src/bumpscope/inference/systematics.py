@@ -62,10 +62,8 @@ class Systematics:
                 if callable(size) or sizes.any():
                     acts = (np.arange(channels) == index) | shared
                     found[name] = Nuisance(name, source, acts, sizes.copy())
-        for each in self.variations:
-            found.setdefault(
-                each.name, Nuisance(each.name, "", np.ones(channels, bool), 0 * masses)
-            )
+        for name in (variation.name for variation in self.variations):
+            found.setdefault(name, Nuisance(name, "", np.ones(channels, bool), 0 * masses))
         return list(found.values())
 
 

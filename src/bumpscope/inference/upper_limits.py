@@ -245,7 +245,7 @@ def _theory(given: Any, widths: FloatArray) -> tuple[FloatArray | None, FloatArr
         return None if given is None else _curve(given), None
     each, own = list(map(_curve, given.values())), []
     for width, curve in zip(given, each, strict=True):
-        if isinstance(width, Real) and len(same := widths[np.isclose(widths, width, 1e-3, 0)]):
+        if np.isreal(width) and len(same := widths[np.isclose(widths, width, 1e-3, 0)]):
             own.append(np.full(curve.shape[1], same[0]))
     if not own or len(own) < len(each):
         raise InputError(

@@ -29,7 +29,8 @@ def varied_background(
     """For parameters that are the yield, and then those with these `names`."""
     if not (variations := [each for each in variations if each.on != "signal"]):
         return None
-    rates, changes = np.ones((2, 1, 1 + len(names), len(spectra))), {}
+    rates = np.ones((2, 1, 1 + len(names), len(spectra)))
+    changes: dict[int, FloatArray] = {}
     # Any other background, and any known peak, has a free yield, which a rate does not change.
     is_fixed = np.array([isinstance(each.form, Fixed) for each in tuned.continua])
     for each in variations:

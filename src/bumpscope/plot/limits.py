@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, to_hex
 
 from bumpscope.arrays import FloatArray, IntArray
@@ -73,19 +72,18 @@ def draw_widths(ax: Axes, limits: Limits, as_strength: bool = False) -> None:
 
 def draw_map(ax: Axes, limits: Limits) -> None:
     """A row for each width, coloured by its limit, with lines along what a theory has excluded."""
-    has_theory, curves = np.isfinite(limits.predicted).any(), limits.curves()
+    has_theory, curves = bool(np.isfinite(limits.predicted).any()), limits.curves()
     observed, expected = _quoted(limits, has_theory)
     is_blind = np.isnan(observed).all()
     values = expected[:, 2] if is_blind else observed
-    colours = ScalarMappable(LogNorm(np.nanmin(values), np.nanmax(values)), "YlGnBu")
+    norm = LogNorm(np.nanmin(values), np.nanmax(values))
     for row, rows in enumerate(curves):
         for part in limits_parts(limits, rows):
             cells = limits.masses[part], [row - 0.25, row + 0.25], [values[part]] * 2
-            ax.pcolormesh(*cells, shading="nearest", norm=colours.norm, cmap=colours.cmap)
+            colours = ax.pcolormesh(*cells, shading="nearest", norm=norm, cmap="YlGnBu")
         for is_expected, style in enumerate(("-", "--")):
-            if ranges := limits.excluded(row, bool(is_expected)):
-                heights = [row + 0.1 - 0.2 * is_expected] * len(ranges)
-                ax.hlines(heights, *np.transpose(ranges), "tab:red", style)
+            for ends in limits.excluded(row, bool(is_expected)):
+                ax.plot(ends, [row + 0.1 - 0.2 * is_expected] * 2, style, color="tab:red")
     if has_theory:
         for style, label in (("-", "Excluded"), ("--", "Expected to exclude")):
             ax.plot([], [], style, color="tab:red", label=label)
@@ -154,7 +152,7 @@ def _finish(
     for colour, rows in theories.items():
         if (curve := limits.theory_for(rows)) is not None:
             # It stops at the height of the limits, which leaves the top free for the label.
-            places = np.union1d(curve[0], np.linspace(*curve[0, [0, -1]], 500))
+            places = np.union1d(curve[0], np.linspace(curve[0, 0], curve[0, -1], 500))
             logs = np.interp(places, curve[0], np.log(_in_unit(curve[1])))
             theory = np.where(logs < max(np.log(2 * high), logs.min() + 1), np.exp(logs), np.nan)
             ax.plot(places, theory, style, color=colour, zorder=5, label=label)
