@@ -30,6 +30,19 @@ pyhf.infer.intervals.upper_limits.upper_limit(workspace.data(model), model)
 SYSTEMATICS = bs.Systematics(0.02, 0.05, mass_scale=0.01, resolution=0.1, spurious_signal=5)
 
 
+def variation(name, scale, resolution, rate):
+    up, down = (
+        lambda m, side=side: bs.Gaussian(m * scale**side, 0.05 * resolution**side)
+        for side in (1, -1)
+    )
+    return bs.Variation(name, up, down, rate)
+
+
+NAMED = bs.Systematics(
+    0.017, variations=[variation("jes", 1.01, 1, (1.03, 0.98)), variation("jer", 1, 1.1, 1.02)]
+)
+
+
 def signals_for(spectrum):
     masses = np.linspace(1.15 * spectrum.edges[0], 0.95 * spectrum.edges[-1], MASSES)
     return [bs.Gaussian(mass, 0.05) for mass in masses]
@@ -89,6 +102,21 @@ def finely_binned():
     yield Comparison(task, costs[1], "ten times those on 2,000 bins", Cost(10 * costs[0].seconds))
 
 
+def with_control(truth):
+    """The data, and a background with a tilted control region that is 20 times as large."""
+    control = sample(truth.with_values(20 * truth.values() * (truth.centres / 400) ** -0.3), 1)
+    return sample(truth, 0), bs.GaussianProcess(control=control, leakage=3)
+
+
+def many_channels():
+    costs = []
+    for count in (3, 30):
+        spectra = [sample(SHAPES["reference"].spectrum(268_000), rng) for rng in range(count)]
+        costs.append(call(lambda s=spectra: bs.limits(s, signals_for(s[0])), 1))
+    task = "Limits at 100 masses, 30 channels"
+    return Comparison(task, costs[1], "ten times those of 3 channels", Cost(10 * costs[0].seconds))
+
+
 def comparisons():
     usual = sample(SHAPES["reference"].spectrum(268_000), 0)
     sparse = sample(SHAPES["dijet, empty tail"].spectrum(50_000), 0)
@@ -100,8 +128,12 @@ def comparisons():
         yield against_pyhf(
             f"{task}, five systematics", usual, folder, [50], systematics=SYSTEMATICS
         )
+        yield against_pyhf(f"{task}, named shapes", usual, folder, [50], systematics=NAMED)
+        data, background = with_control(SHAPES["reference"].spectrum(2_680_000))
+        yield against_pyhf(f"{task}, control region", data, folder, [50], background=background)
         yield against_pyhf(f"{task}, half by exact sums", sparse, folder)
         yield from_the_command_line(usual, folder)
+    yield many_channels()
     yield from finely_binned()
 
 

@@ -31,7 +31,9 @@ def run(line):
 @pytest.mark.filterwarnings("ignore:jsonschema.*:DeprecationWarning", "ignore::RuntimeWarning:pyhf")
 def test_the_examples_run_in_order(spectrum):
     docs, names = Path(__file__).parents[2] / "docs", {}
-    text = "".join((docs / page).read_text("utf-8") for page in ("limits.md", "export.md"))
+    text = "".join(
+        (docs / page).read_text("utf-8") for page in ("limits.md", "systematics.md", "export.md")
+    )
     blocks = re.findall(r"```(python|sh)\n(?!# Fragment)(.*?)```", text, re.S)
     for language, code in blocks:
         if language == "python":
