@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from bumpscope.scan.search_result import Search
 from bumpscope.studies.validation_result import Validation
 from bumpscope.style import PlotStyle
 from bumpscope.summary import Summary, Table
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 _SELECTED = "These are on the selected events, or σ × A × ε. "
 
@@ -88,6 +91,10 @@ class AnalysisRun(Result):
         return write(
             path, problem.spectra, problem.signal()[nearest], shares=problem.shares, **options
         )
+
+    def as_onnx(self) -> ModelProto:
+        """The selection, as `export_onnx` writes it."""
+        return self.selection.as_onnx()
 
     def _table(self, name: str, keys: Iterable[str]) -> dict[str, Any]:
         return {k: json.loads(text) for k in keys if (text := self.settings.get(f"{name}.{k}"))}

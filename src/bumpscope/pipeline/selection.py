@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import chdtrc
@@ -13,16 +14,18 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.features.metrics.distributions import Shapes
 from bumpscope.features.metrics.roc import Estimate
-from bumpscope.io.events.tables.stream import open_tables
-from bumpscope.io.sources import Sources, find_sources, naming
+from bumpscope.io.sources import Sources
 from bumpscope.pipeline.cuts.choice import CLEAR_GAIN, FEWEST_DATA, FEWEST_SIMULATED
-from bumpscope.pipeline.cuts.trained import TrainedCut, joined
+from bumpscope.pipeline.cuts.trained import TrainedCut
 from bumpscope.pipeline.decorrelation.features import FalsePeak
 from bumpscope.pipeline.decorrelation.scaling import MedianScaling
 from bumpscope.pipeline.events.spectra import Shares, shares
 from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
 from bumpscope.summary import Summary, Table
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 _BROAD = 0.15
 
@@ -198,11 +201,18 @@ class Selection(Result):
         own, as {"j1_pt": "1.02 * j1_pt"} does. Events that seem to be in other units than those of
         the training are refused, unless `extrapolate`.
         """
-        selector, parts = self.kept_selector(), []
-        for source, table in open_tables(find_sources(files), None):
-            with naming(source):
-                parts.append(selector.apply(selector.read(table, columns or {}), extrapolate))
-        return joined(parts)
+        selector = self.kept_selector()
+        return selector.over(files, columns or {}, lambda read: selector.apply(read, extrapolate))
+
+    def onnx_inputs(self, files: Sources) -> FloatArray:
+        """The `features` that the exported selection takes, with a row for every event."""
+        read = self.kept_selector().over(files, {}, dict)
+        columns = (each for key, each in read.items() if key.startswith("column "))
+        return np.column_stack([read["mass"], read["passed"], *columns]).astype(float)
+
+    def as_onnx(self) -> ModelProto:
+        """The model that `export_onnx` writes."""
+        return self.kept_selector().as_onnx()
 
     def kept_selector(self) -> TrainedCut:
         if self.selector is None:

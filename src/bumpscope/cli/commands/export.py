@@ -85,7 +85,7 @@ def hepdata(spectra: list[Spectrum], result: Any, comment: str, output: Path) ->
 @click.argument("saved", type=click.Path(exists=True, dir_okay=False))
 @_output("The model, such as classifier.onnx.")
 def onnx(saved: str, output: Path) -> Result:
-    """Write what `rank --classifier` saved as an ONNX model, with its scaling inside."""
+    """Write what `rank --classifier` or `run --save` saved as an ONNX model."""
     from bumpscope.io.export.onnx_file import export_onnx
     from bumpscope.io.results.saved import load
 

@@ -89,13 +89,11 @@ def numbers(values: Any, what: str) -> np.ndarray:
 
 def with_nan(values: np.ndarray, placeholders: Sequence[float]) -> FloatArray:
     """A copy in which every way to say "missing" is NaN: infinities and placeholders too."""
-    clean = values.astype(np.float64)
-    missing = np.isinf(clean)
+    missing = np.isinf(values)
     for placeholder in placeholders:
         # In the column's own precision, where -99.9 is not the double -99.9.
         missing |= values == float(placeholder)
-    clean[missing] = np.nan
-    return clean
+    return np.where(missing, np.nan, values.astype(np.float64))
 
 
 def glance(values: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Training a classifier, and scoring events with it. Scoring needs NumPy alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import expit
@@ -23,12 +23,15 @@ from bumpscope.features.metrics.distributions import Overtraining, overtraining
 from bumpscope.features.metrics.roc import area
 from bumpscope.features.metrics.screening import leak_warning, without_leaks
 from bumpscope.features.models.learner import Learner
-from bumpscope.features.models.network import Network
+from bumpscope.features.models.network import Network, masked_forward
 from bumpscope.features.models.numpy_engine import NumpyEngine
 from bumpscope.features.models.scaling import Scaling
 from bumpscope.result import Result
 from bumpscope.summary import Summary, with_error
 from bumpscope.toys.seeds import Seed, seed_of
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,14 +68,18 @@ class Scorer:
         return self.log_odds_of(columns, np.arange(len(columns[self.scaling.names[0]])))
 
     def log_odds_of(self, columns: Columns, rows: IntArray) -> FloatArray:
-        layers = [
-            (weights.astype(np.float32), biases.astype(np.float32))
-            for weights, biases in zip(self.weights, self.biases, strict=True)
-        ]
         values = self.scaling.apply(columns, rows)
+        return self._through(NumpyEngine().predict, values).astype(float)
+
+    def traced(self, columns: Iterable[np.ndarray]) -> np.ndarray:
+        """The log odds in one pass, as a graph for ONNX needs them."""
+        return self._through(masked_forward, self.scaling(columns).astype(np.float32))
+
+    def _through(self, network: Callable[..., np.ndarray], values: np.ndarray) -> np.ndarray:
+        pairs = zip(self.weights, self.biases, strict=True)
+        layers = [(np.float32(weights), np.float32(biases)) for weights, biases in pairs]
         # A gap of a kind that training never met is hidden, which the network does know.
-        shown = self.ever_missing | ~np.isnan(values)
-        return NumpyEngine().predict(layers, values, shown).astype(float)
+        return network(layers, values, self.ever_missing | ~np.isnan(values))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -99,6 +106,16 @@ class Classifier(Result):
         if not extrapolate:
             self.scorer.check_units(table)
         return self.scorer.score(table)
+
+    def as_onnx(self) -> "ModelProto":
+        """The model that `export_onnx` writes."""
+        from bumpscope.features.models.onnx_graph import onnx_model
+
+        def outputs(*columns: np.ndarray) -> dict[str, np.ndarray]:
+            log_odds = self.scorer.traced(columns)
+            return {"score": 1 / (1 + np.exp(-log_odds)), "log_odds": log_odds}
+
+        return onnx_model(outputs, self.features, self.scorer.scaling.precision)
 
     def summary(self) -> Summary:
         return Summary(

@@ -1,5 +1,6 @@
 """Bringing features of any units to the size that a network expects."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,15 +77,24 @@ class Scaling:
 
         return cls(sample.names, tuple(map(scale, sample.names)), sample.placeholders)
 
+    @property
+    def precision(self) -> type[np.floating]:
+        """Single, which frameworks expect, unless it would blur or overflow a feature."""
+        fits = (
+            abs(each.centre) < 1e3 * each.spread and 1e-30 < (each.floor or each.spread) < 1e30
+            for each in self.scales
+        )
+        return np.float32 if all(fits) else np.float64
+
+    def __call__(self, columns: Iterable[np.ndarray]) -> np.ndarray:
+        """The scaled features, with shape (events, features)."""
+        pairs = zip(self.scales, columns, strict=True)
+        return np.stack([scale(with_nan(each, self.placeholders)) for scale, each in pairs], 1)
+
     def apply(self, columns: Columns, rows: IntArray, dtype: type = np.float32) -> np.ndarray:
-        """The scaled features of those rows, with shape (rows, features)."""
+        """Those of some rows of a table, a few at a time."""
         scaled: np.ndarray = np.empty((len(rows), len(self.scales)), dtype)
         for start in range(0, len(rows), CACHE_ELEMENTS):
-            chunk = rows[start : start + CACHE_ELEMENTS]
-            scaled[start : start + CACHE_ELEMENTS] = np.transpose(
-                [
-                    scale(with_nan(columns[name][chunk], self.placeholders))
-                    for name, scale in zip(self.names, self.scales, strict=True)
-                ]
-            )
+            chunk = slice(start, start + CACHE_ELEMENTS)
+            scaled[chunk] = self(columns[name][rows[chunk]] for name in self.names)
         return scaled

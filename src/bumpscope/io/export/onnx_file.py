@@ -1,9 +1,6 @@
-"""A classifier as an ONNX file."""
-
-import numpy as np
+"""A classifier, or the selection of a run, as an ONNX file."""
 
 from bumpscope.errors import InputError
-from bumpscope.features.models.classifier import Classifier
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import PathName
@@ -14,7 +11,8 @@ def export_onnx(path: PathName, classifier: Result) -> Export:
     """Write a model that takes the features as they stand in the events, and gives the scores.
 
     The input `features` has a row for each event and a column for each of `classifier.features`.
-    The outputs are `score` and `log_odds`.
+    The outputs are `score` and `log_odds`. Given an `AnalysisRun` or its `Selection`, it writes the
+    whole selection, which takes `selection.onnx_inputs(events)` and gives `score` and `category`.
 
     >>> import numpy as np
     >>> import bumpscope as bs
@@ -24,19 +22,12 @@ def export_onnx(path: PathName, classifier: Result) -> Export:
     >>> classifier = bs.features.train(events, labels, network=bs.features.Network(16, 2, 50))
     >>> exported = bs.export_onnx("classifier.onnx", classifier)
     """
-    from bumpscope.features.models.onnx_graph import input_type, onnx_model
-
-    if not isinstance(classifier, Classifier):
+    if not hasattr(classifier, "as_onnx"):
         raise InputError(
-            "expected a Classifier, from `train` or `rank --classifier`; "
+            "expected a Classifier, from `train` or `rank --classifier`, or the result of a run; "
             f"got a {type(classifier).__name__}"
         )
-    model = onnx_model(classifier.scorer)
+    model = classifier.as_onnx()
     with atomic_path(path) as scratch:
         scratch.write_bytes(model.SerializeToString())
-    precision = np.dtype(input_type(classifier.scorer.scaling)).name
-    note = (
-        f"The input 'features' takes unscaled {precision} values, with a row for each event and "
-        f"the columns {', '.join(classifier.features)}. The outputs are 'score' and 'log_odds'."
-    )
-    return Export("ONNX", (str(path),), notes=(note,))
+    return Export("ONNX", (str(path),), notes=(model.doc_string,))

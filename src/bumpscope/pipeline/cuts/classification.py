@@ -34,8 +34,9 @@ from bumpscope.pipeline.events.samples import EventSet, Samples, quantiles
 from bumpscope.result import Result
 from bumpscope.summary import Summary
 
-# Networks work in single precision, so this parts equal scores and reorders no others.
-_DITHER = 1e-9
+# Noise that parts equal log odds. It is far above the rounding of a network, which differs between
+# machines and runtimes, and far below any difference that tells of a signal.
+DITHER = 1e-3
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -51,6 +52,7 @@ class Networks(Result):
     scorers: tuple[Scorer, ...]
     seed: int
     calibration: tuple[FloatArray, ...] = ()
+    dither: float = 1e-9
 
     def log_odds(self, events: EventSet, lacking: BoolArray | None = None) -> FloatArray:
         """A cut takes a share of the events of one score at random, for no two are quite equal."""
@@ -59,7 +61,7 @@ class Networks(Result):
 
     def scoring(self, events: EventSet) -> Scoring:
         """For some rows of these events, with any inputs."""
-        folds, dither = _folds(events, len(self.scorers), self.seed), _DITHER * events.draws(2**63)
+        folds, dither = _folds(events, len(self.scorers), self.seed), self._noise(events)
         lacking = self.decorrelation.lacking(events)
 
         def log_odds(inputs: Mapping[str, np.ndarray], rows: np.ndarray) -> FloatArray:
@@ -67,12 +69,25 @@ class Networks(Result):
             for fold, scorer in enumerate(self.scorers):
                 chosen = np.flatnonzero(folds[rows] == fold)
                 scores[chosen] += scorer.log_odds_of(inputs, chosen)
-            if self.calibration:
-                lent, own = self.calibration
-                scores = np.where(lacking[rows], np.interp(scores, lent, own), scores)
-            return scores
+            return self._evened(scores, lacking[rows])
 
         return log_odds
+
+    def traced(self, events: EventSet) -> FloatArray:
+        """The `log_odds` as a graph for ONNX needs them: every network sees every event."""
+        inputs, scores = self.decorrelation.inputs(events), self._noise(events)
+        folds = _folds(events, len(self.scorers), self.seed)
+        for fold, scorer in enumerate(self.scorers):
+            scores += (folds == fold) * scorer.traced(inputs[n] for n in scorer.scaling.names)
+        return self._evened(scores, self.decorrelation.lacking(events))
+
+    def _noise(self, events: EventSet) -> FloatArray:
+        return self.dither * events.draws(2**63)
+
+    def _evened(self, scores: FloatArray, lacking: BoolArray) -> FloatArray:
+        if not self.calibration:
+            return scores
+        return np.where(lacking, np.interp(scores, *self.calibration), scores)
 
     def calibrated(self, samples: Samples) -> "Networks":
         events = samples.background
@@ -205,7 +220,7 @@ def train_networks(
         fit_scorer(sample.take(places != fold), np.random.default_rng([seed, fold]), network)
         for fold in range(folds)
     )
-    networks = Networks(decorrelation, tuple(scorers), seed)
+    networks = Networks(decorrelation, tuple(scorers), seed, dither=DITHER)
     return networks.calibrated(samples.continuum) if decorrelation.gaps else networks
 
 

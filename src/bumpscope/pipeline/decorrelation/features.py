@@ -77,10 +77,12 @@ class Decorrelation(Result):
     donors: dict[str, FloatArray] = field(default_factory=dict)
     donor_masses: FloatArray = field(default_factory=lambda: np.empty(0))
 
+    @np.errstate(all="ignore")
     def features(self, events: EventSet) -> dict[str, np.ndarray]:
         table = dict(zip(self.columns, events.values, strict=True))
-        if self.formula is not None:
-            table.setdefault(CONSTRUCTED, self.formula(table))
+        if formula := self.formula:
+            parts = {name: table[name].astype(float) for name in formula.columns}
+            table.setdefault(CONSTRUCTED, formula.of(formula.objects.vectors(parts)))
         return table
 
     def lacking(self, events: EventSet) -> BoolArray:
@@ -96,10 +98,11 @@ class Decorrelation(Result):
         inputs = {name: each(table[name], events.mass) for name, each in self.scalings.items()}
         if self.gaps:
             lacking = self.lacking(events) if lacking is None else lacking
-            donors = (events[lacking].draws(2**62) * len(self.donor_masses)).astype(int)
+            donors = np.floor(events.draws(2**62) * len(self.donor_masses))
             for name in self.gaps:
                 lent = self.scalings[name](self.donors[name], self.donor_masses)
-                inputs[name][lacking] = lent[donors]
+                lent = np.interp(donors, np.arange(len(lent)), lent)
+                inputs[name] = np.where(lacking, lent, inputs[name])
         return {name: values.astype(np.float32) for name, values in inputs.items()}
 
     def only(self, names: Sequence[str]) -> Decorrelation:

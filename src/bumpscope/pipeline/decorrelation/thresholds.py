@@ -102,7 +102,7 @@ def _is_even(passing: FloatArray, counts: FloatArray, share: float, degree: int)
 
 def categories_of(scores: FloatArray, cuts: Sequence[float]) -> IntArray:
     """Between cuts of rising efficiency: 1 for the most signal-like, and 0 for events in none."""
-    passed = np.sum([scores > (cut_at(each) if each < 1 else -1) for each in cuts], axis=0)
+    passed = sum(scores > (cut_at(each) if each < 1 else -1) for each in cuts)
     return np.where(passed > 0, len(cuts) + 1 - passed, 0)
 
 

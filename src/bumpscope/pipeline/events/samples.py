@@ -43,11 +43,8 @@ class EventSet:
         parts = zip(*(each.arrays().values() for each in sets), strict=True)
         return cls(*(np.concatenate(arrays, axis=-1) for arrays in parts))
 
-    def within(self, span: Sequence[float]) -> EventSet:
-        return self[(self.mass >= span[0]) & (self.mass <= span[1])]
-
-    def outside(self, blinded: tuple[float, float] | None) -> EventSet:
-        return self[~is_blinded(self.mass, blinded)]
+    def inside(self, span: Sequence[float]) -> BoolArray:
+        return (self.mass >= span[0]) & (self.mass <= span[1])
 
     def apart_from(self, ranges: Sequence[tuple[float, float]]) -> BoolArray:
         """Marks the events outside the ranges."""
@@ -63,11 +60,12 @@ class EventSet:
         """
         state = np.full(len(self), seed, np.uint64)
         for column in (self.mass, *self.values):
-            state += np.nan_to_num(column.astype(np.float32)).view(np.uint32)
+            # The sum takes the sign off a zero.
+            state += (np.nan_to_num(column.astype(np.float32)) + 0).view(np.uint32)
             # The mixing function of SplitMix64.
             for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
                 state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
-        return (state >> np.uint64(11)) / 2**53
+        return (state >> np.uint64(11)).astype(float) / 2**53
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,10 +147,12 @@ def samples_of(
         chosen = _drawn(signal, inject, inject_mass, np.random.default_rng(seed))
         data = EventSet.joined([data, replace(signal[chosen], weights=np.ones(inject))])
         signal = signal[np.delete(np.arange(len(signal)), chosen)]
-    data = _checked("data", data.within(span).outside(blinded), span)
+    data = _checked("data", data[data.inside(span) & ~is_blinded(data.mass, blinded)], span)
     background = data
     if "background" in sets:
-        background = _checked("background", sets["background"].within(span), span)
+        background = _checked(
+            "background", sets["background"][sets["background"].inside(span)], span
+        )
     signal = _checked("signal", _as_shares(signal, span), span)
     samples = Samples(tuple(names), span, data, signal, background, blinded, resonant)
     left = min(len(samples.continuum.data), len(samples.continuum.background))
@@ -183,7 +183,7 @@ def _as_shares(signal: EventSet, span: tuple[float, float]) -> EventSet:
     totals = np.bincount(points, signal.weights)
     if (totals <= 0).any():
         raise InputError("the signal's weights must have a positive sum at every simulated mass")
-    inside = replace(signal, weights=signal.weights / totals[points]).within(span)
+    inside = replace(signal, weights=signal.weights / totals[points])[signal.inside(span)]
     points = np.searchsorted(masses, inside.origin)
     shares = np.bincount(points, inside.weights, len(masses))
     return inside[(shares[points] > _TAIL) | (len(masses) == 1)]
