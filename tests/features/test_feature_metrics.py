@@ -72,21 +72,21 @@ def test_the_best_cut_reaches_the_true_optimum():
     yields = Yields(80, 1000)
     cuts = np.linspace(-2, 4, 601)
     truth = bs.features.asimov_z(80 * stats.norm.sf(cuts - 1), 1000 * stats.norm.sf(cuts))
-    cut = best_cut(*shifted(np.random.default_rng(0), 100_000), yields)
+    cut, _ = best_cut(*shifted(np.random.default_rng(0), 100_000), yields)
     assert np.interp(cut, cuts, truth) == pytest.approx(truth.max(), rel=0.005)
 
 
 @pytest.mark.parametrize("floor", [10, 100])
 def test_a_cut_keeps_the_floor_of_simulated_events(floor):
     scores, truth = shifted(np.random.default_rng(0), 2000, shift=6)
-    cut = best_cut(scores, truth, Yields(80, 1e6, min_events=floor))
+    cut, _ = best_cut(scores, truth, Yields(80, 1e6, min_events=floor))
     assert floor <= np.sum(scores[~truth.is_signal] >= cut) < 2 * floor
 
 
 def test_too_few_events_mean_no_cut_and_an_empty_tail_no_infinity():
     scores, truth = shifted(np.random.default_rng(0), 20, shift=20)
     yields = Yields(80, 1000)
-    assert best_cut(scores, truth, yields) == -np.inf
+    assert best_cut(scores, truth, yields)[0] == -np.inf
     assert reach_at(10, scores, truth, yields).background == pytest.approx(100)
 
 

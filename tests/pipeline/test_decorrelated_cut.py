@@ -38,7 +38,7 @@ def events(mass, values):
 
 def falling(count, rng):
     mass = SPAN[0] * (1 + rng.pareto(3, count))
-    return events(mass, rng.normal(size=count)).within(SPAN)
+    return events(mass, rng.normal(size=count))[mass <= SPAN[1]]
 
 
 def peaked(count, rng, mass=2000):

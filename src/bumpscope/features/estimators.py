@@ -1,15 +1,16 @@
 """Ranking and construction as scikit-learn estimators."""
 
 from collections.abc import Sequence
-from numbers import Integral
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.errors import InputError, needs_extra
 from bumpscope.features.construction.construct import construct
-from bumpscope.features.inputs.table import PLACEHOLDERS, TableLike
+from bumpscope.features.inputs.table import PLACEHOLDERS, TableLike, Weights
 from bumpscope.features.models.network import Network
 from bumpscope.features.ranking.rank import rank
 
@@ -20,29 +21,26 @@ with needs_extra("ml"):
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 
+RandomState = int | np.random.RandomState | None
 
+
+@dataclass(eq=False, repr=False)
 class Selector(SelectorMixin, BaseEstimator):
     """Keep the best `k` features, or by default the smallest set that reaches the plateau.
 
     After `fit`, `ranking_` is the whole `Ranking`. Either of the two classes may be the signal.
     """
 
-    def __init__(
-        self,
-        k: int | None = None,
-        *,
-        method: str = "masked",
-        network: Network | None = None,
-        placeholders: Sequence[float] = PLACEHOLDERS,
-        random_state: Any = 0,
-    ) -> None:
-        self.k = k
-        self.method = method
-        self.network = network
-        self.placeholders = placeholders
-        self.random_state = random_state
+    k: int | None = None
+    _: KW_ONLY
+    method: str = "masked"
+    network: Network | None = None
+    placeholders: Sequence[float] = PLACEHOLDERS
+    random_state: RandomState = 0
 
-    def fit(self, X: TableLike, y: Any, sample_weight: Any = None, *, weights: Any = None) -> Self:
+    def fit(
+        self, X: TableLike, y: ArrayLike, sample_weight: Weights = None, *, weights: Weights = None
+    ) -> Self:
         """`sample_weight`, or `weights`, are event weights: 2 is one event that counts double."""
         values, y = validate_data(self, X, y, ensure_all_finite="allow-nan", ensure_min_samples=2)
         check_classification_targets(y)
@@ -51,16 +49,10 @@ class Selector(SelectorMixin, BaseEstimator):
             raise InputError(f"Only binary classification is supported; got {len(classes)} classes")
         default_names = [f"x{place}" for place in range(values.shape[1])]
         names = list(getattr(self, "feature_names_in_", default_names))
-        self.ranking_ = rank(
-            dict(zip(names, values.T, strict=True)),
-            index,
-            _weights(sample_weight, weights),
-            self.method,
-            _seed(self.random_state),
-            max_features=self.k,
-            network=self.network,
-            placeholders=self.placeholders,
-        )
+        table, weights = dict(zip(names, values.T, strict=True)), _weights(sample_weight, weights)
+        settings = self.get_params(deep=False)
+        settings |= {"max_features": settings.pop("k"), "rng": _seed(settings.pop("random_state"))}
+        self.ranking_ = rank(table, index, weights, **settings)
         self.support_ = np.isin(names, self.ranking_.order if self.k else self.ranking_.best)
         return self
 
@@ -77,32 +69,25 @@ class Selector(SelectorMixin, BaseEstimator):
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class Constructor(TransformerMixin, BaseEstimator):
     """Turn a table with named columns into the one feature that `construct` finds for it.
 
     After `fit`, `construction_` is the whole result.
     """
 
-    def __init__(
-        self,
-        objects: Sequence[str] = (),
-        missing: str | None = None,
-        *,
-        form: str = "search",
-        max_terms: int = 6,
-        given: Sequence[str] = (),
-        placeholders: Sequence[float] = PLACEHOLDERS,
-        random_state: Any = 0,
-    ) -> None:
-        self.objects = objects
-        self.missing = missing
-        self.form = form
-        self.max_terms = max_terms
-        self.given = given
-        self.placeholders = placeholders
-        self.random_state = random_state
+    objects: Sequence[str] = ()
+    missing: str | None = None
+    _: KW_ONLY
+    form: str = "search"
+    max_terms: int = 6
+    given: Sequence[str] = ()
+    placeholders: Sequence[float] = PLACEHOLDERS
+    random_state: RandomState = 0
 
-    def fit(self, X: TableLike, y: Any, sample_weight: Any = None, *, weights: Any = None) -> Self:
+    def fit(
+        self, X: TableLike, y: ArrayLike, sample_weight: Weights = None, *, weights: Weights = None
+    ) -> Self:
         settings = self.get_params()
         rng = _seed(settings.pop("random_state"))
         weights = _weights(sample_weight, weights)
@@ -113,18 +98,18 @@ class Constructor(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return self.construction_.transform(X)[:, None]
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> np.ndarray:
         check_is_fitted(self)
         return np.array(["constructed"], dtype=object)
 
 
-def _weights(sample_weight: Any, weights: Any) -> Any:
+def _weights(sample_weight: Weights, weights: Weights) -> Weights:
     if sample_weight is not None and weights is not None:
         raise InputError("give sample_weight or weights, which are the same, but not both")
     return weights if sample_weight is None else sample_weight
 
 
-def _seed(random_state: Any) -> int:
-    if isinstance(random_state, Integral):
+def _seed(random_state: RandomState) -> int:
+    if isinstance(random_state, int | np.integer):
         return int(random_state)
     return int(check_random_state(random_state).randint(2**31 - 1))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray
 from bumpscope.errors import InputError, check_choice
@@ -19,6 +20,7 @@ from bumpscope.features.inputs.table import (
     MOST_MASSES,
     PLACEHOLDERS,
     TableLike,
+    Weights,
     check_count,
     column,
     named_columns,
@@ -39,14 +41,14 @@ _MOST_TRAINING = 300_000
 
 def construct(
     table: TableLike,
-    labels: Any,
+    labels: ArrayLike | str,
     objects: str | Iterable[str],
     missing: str | None = None,
     form: str = "search",
     rng: Seed = 0,
     *,
-    weights: Any = None,
-    masses: Any = None,
+    weights: Weights = None,
+    masses: ArrayLike | str | None = None,
     max_terms: int = 6,
     given: str | Iterable[str] = (),
     objective: str = "auc",
@@ -100,17 +102,11 @@ def construct(
         named = replace(named, charged=tuple(charges))
         added = numeric_columns(available, charges.values())
         sample, columns = sample.adding(added), (*columns, *added)
-    masses = _masses(available, masses, sample)
+    nominal = _masses(available, masses, sample)
     sample, seed = sample.take(complete), seed_of(rng)
-    job = Job(
-        sample=sample,
-        split=sample.split(np.random.default_rng(seed)),
-        objects=named,
-        columns=columns,
-        masses=None if masses is None else masses[complete],
-        incomplete=int(np.sum(~complete)),
-        seed=seed,
-    ).training_on(_MOST_TRAINING)
+    split = sample.split(np.random.default_rng(seed))
+    job = Job(sample, split, named, columns, nominal[complete], int(np.sum(~complete)), seed)
+    job = job.training_on(_MOST_TRAINING)
     # An event may have a zero momentum, whose direction and ratios are undefined.
     with np.errstate(divide="ignore", invalid="ignore"):
         if form == "search":
@@ -133,9 +129,10 @@ def _charges(
     return found
 
 
-def _masses(table: dict[str, Any], masses: Any, sample: Sample) -> np.ndarray | None:
+def _masses(table: dict[str, Any], masses: ArrayLike | str | None, sample: Sample) -> np.ndarray:
+    """NaN where they are not given."""
     if masses is None:
-        return None
+        return np.full(len(sample.truth), np.nan)
     values = numbers(column(table, masses) if isinstance(masses, str) else masses, "masses")
     if len(values) != len(sample.truth):
         raise InputError(f"expected {len(sample.truth):,} masses, one a row; got {len(values):,}")

@@ -23,7 +23,7 @@ class Job:
     split: Split
     objects: Objects
     columns: tuple[str, ...]
-    masses: np.ndarray | None
+    masses: np.ndarray
     incomplete: int
     seed: int
 
@@ -36,20 +36,17 @@ class Job:
         rows = np.concatenate([train[kept], validation, test])
         sample = self.sample.take(rows)
         weights = np.concatenate([truth.weights, sample.truth.weights[len(kept) :]])
-        return replace(
-            self,
-            sample=replace(sample, truth=replace(sample.truth, weights=weights)),
-            split=Split(*np.split(np.arange(len(rows)), np.cumsum([len(kept), len(validation)]))),
-            masses=None if self.masses is None else self.masses[rows],
-        )
+        sample = replace(sample, truth=replace(sample.truth, weights=weights))
+        split = Split(*np.split(np.arange(len(rows)), np.cumsum([len(kept), len(validation)])))
+        return replace(self, sample=sample, split=split, masses=self.masses[rows])
 
     def formula(self, coefficients: Iterable[float], terms: Iterable[Term]) -> Formula:
         parts = tuple(map(float, coefficients)), tuple(terms)
         quantities = [quantity for term in parts[1] for quantity in term.quantities]
-        used = tuple(
-            name for name in self.objects.charged if any(q.charge == name for q in quantities)
+        charges = {quantity.charge for quantity in quantities}
+        objects = replace(
+            self.objects, charged=tuple(n for n in self.objects.charged if n in charges)
         )
-        objects = replace(self.objects, charged=used)
         columns = tuple(objects.columns(self.columns))
         formula = Formula(*parts, objects, columns, self.sample.placeholders)
         # Without such a constant, other units only multiply the formula's value.
@@ -69,11 +66,10 @@ class Job:
         test, truth = self.split.test, self.sample.truth
         measured = self.area(scores, test)
         by_mass = {}
-        if self.masses is not None:
-            for mass in np.unique(self.masses[test][truth.is_signal[test]]):
-                rows = test[~truth.is_signal[test] | (self.masses[test] == mass)]
-                if truth[rows].totals[1] > 0:
-                    by_mass[f"{mass:.7g}"] = self.area(scores, rows).estimate
+        for mass in np.unique(self.masses[test][truth.is_signal[test]]):
+            rows = test[~truth.is_signal[test] | (self.masses[test] == mass)]
+            if truth[rows].totals[1] > 0:
+                by_mass[f"{mass:.7g}"] = self.area(scores, rows).estimate
         return {
             "formula": formula.text,
             "latex": formula.latex,

@@ -96,9 +96,8 @@ def _highest_auc(neuron: np.ndarray, inputs: np.ndarray, truth: Truth) -> FloatA
     def closeness_to_chance(turn: FloatArray) -> float:
         feature = inputs @ (weights + turns @ turn).astype(np.float32) + bias
         level = ((_LEVELS - 1) / 2 * (1 + feature / (1 + np.abs(feature)))).astype(int)
-        background, signal = np.bincount(level + classes, truth.balanced, 2 * _LEVELS).reshape(
-            2, -1
-        )
+        counts = np.bincount(level + classes, truth.balanced, 2 * _LEVELS)
+        background, signal = counts.reshape(2, -1)
         return -abs(4 * float(signal @ (np.cumsum(background) - background / 2)) - 0.5)
 
     options = {"initial_simplex": 0.2 * np.eye(4, 3), "xatol": 2e-3, "fatol": 1e-5}

@@ -59,12 +59,10 @@ def _compared(job: Job, rivals: dict[str, FloatArray]) -> dict[str, Comparison]:
         if (name, part) != (job.objects.missing, "eta")
     }
     samples = {name: Sample({name: rivals[name]} | raw, job.sample.truth, ()) for name in rivals}
-    return {
-        classifier: Comparison(
-            {
-                name: rank_sample(sample, job.split, job.seed, method, keep=(name,))
-                for name, sample in samples.items()
-            }
+
+    def ranked(method: str) -> Comparison:
+        return Comparison(
+            {n: rank_sample(e, job.split, job.seed, method, keep=(n,)) for n, e in samples.items()}
         )
-        for classifier, method in (("network", "masked"), ("trees", "bdt"))
-    }
+
+    return {"network": ranked("masked"), "trees": ranked("bdt")}

@@ -6,7 +6,7 @@ from bumpscope.arrays import FloatArray
 from bumpscope.features.formulas.code import root_preamble
 from bumpscope.features.formulas.formula import Formula
 from bumpscope.features.formulas.quantities import decimal
-from bumpscope.features.inputs.sample import describe_events
+from bumpscope.features.inputs.sample import split_facts
 from bumpscope.features.inputs.table import TableLike
 from bumpscope.features.metrics.distributions import Shapes
 from bumpscope.features.metrics.roc import Estimate
@@ -77,10 +77,7 @@ class ConstructedFeature(Result):
         facts["LaTeX"] = self.latex
         if lines := root_preamble(self.root, self.root_aliases):
             facts["In ROOT, first"] = " ".join(lines)
-        facts |= {
-            "Events": describe_events(self.events, self.copies),
-            "Seed": str(self.seed),
-        }
+        facts |= split_facts(self.events, self.copies, self.seed)
         return Summary(title, verdict, {"Formula": self.formula} | facts, tables, notes)
 
 
@@ -148,14 +145,9 @@ class QuadraticConstruction(ConstructedFeature):
         tables = [Table("Coefficients", ["Term", "Coefficient"], rows)]
         if self.comparison:
             compared = [
-                (
-                    classifier,
-                    feature,
-                    ranking.describe_auc(1),
-                    ranking.describe_auc(len(ranking.order)),
-                )
+                (classifier, feature, *(each.describe_auc(k) for k in (1, len(each.order))))
                 for classifier, comparison in self.comparison.items()
-                for feature, ranking in comparison.rankings.items()
+                for feature, each in comparison.rankings.items()
             ]
             header = ["Classifier", "Feature", "Alone", "With pT, η and φ"]
             tables.append(Table("AUC of classifiers", header, compared))

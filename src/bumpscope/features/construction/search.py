@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations, combinations_with_replacement, product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,8 +33,7 @@ _LIGHT = 0.01
 _SAME_AUC = 3e-4
 
 
-@dataclass(frozen=True)
-class TermSum:
+class TermSum(NamedTuple):
     coefficients: tuple[float, ...]
     terms: tuple[Term, ...]
 
@@ -165,28 +165,19 @@ def _terms(
         terms += map(Term, combinations_with_replacement(angles, 2))
         terms += map(Term, product(angles, signed))
         # Two signs may tell only together, as sin Δφ and Δη do for a CP-odd coupling.
-        terms += map(Term, _signed_pairs(alone))
+        sines = [each for each in alone if each.kind == "sin_dphi"]
+        pairs = ((each, replace(each, kind="signed_deta", charge=None)) for each in sines)
+        terms += [Term(pair) for pair in pairs if pair[1] in alone]
         tops = [(energy,) for energy in energies]
     terms += [Term(top, below) for top, below in product(tops, energies) if below not in top]
     return [term for term in terms if term.below is None or events.value(term.below).all()]
 
 
-def _signed_pairs(quantities: list[Quantity]) -> Iterator[tuple[Quantity, Quantity]]:
-    """Each sin Δφ with the η difference of the same objects."""
-    for quantity in quantities:
-        if quantity.kind == "sin_dphi":
-            partner = replace(quantity, kind="signed_deta", charge=None)
-            if partner in quantities:
-                yield quantity, partner
-
-
 def _window(quantity: Quantity, events: _Events) -> Quantity:
     """The distance from the signal's median, for a signal that peaks inside the background."""
     signal = events.truth.is_signal
-    weights = np.abs(events.truth.weights[signal])
-    median = np.quantile(
-        events.value(quantity)[signal], 0.5, weights=weights, method="inverted_cdf"
-    )
+    values, weights = events.value(quantity)[signal], np.abs(events.truth.weights[signal])
+    median = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
     return replace(quantity, centre=significant(float(median), 4))
 
 

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bumpscope.arrays import FloatArray
 from bumpscope.features.entropy.steps import entropy_steps
-from bumpscope.features.inputs.bookkeeping import describe_left_out, features_of
+from bumpscope.features.inputs.bookkeeping import features_of, left_out_facts
 from bumpscope.features.inputs.labels import effective_events
 from bumpscope.features.inputs.sample import Sample
-from bumpscope.features.inputs.table import PLACEHOLDERS, TableLike
+from bumpscope.features.inputs.table import PLACEHOLDERS, TableLike, Weights
 from bumpscope.features.inputs.thinning import fixed_generator
 from bumpscope.features.metrics.binning import (
     entropy,
@@ -60,8 +60,7 @@ class Information(Result):
         ]
         header = ["Feature", "Nats alone", "Nats added", "Overlaps most with"]
         facts = {"Events": f"{self.events:,}", "Bins": str(self.bins)}
-        if self.left_out:
-            facts["Left out"] = describe_left_out(self.left_out)
+        facts |= left_out_facts(self.left_out)
         return Summary("Information", verdict, facts, [Table("Each feature", header, rows)])
 
     def _nearest(self, name: str) -> str:
@@ -73,8 +72,8 @@ class Information(Result):
 
 def information(
     table: TableLike,
-    labels: Any,
-    weights: Any = None,
+    labels: ArrayLike | str,
+    weights: Weights = None,
     *,
     columns: str | Iterable[str] | None = None,
     order: str | Iterable[str] | None = None,

@@ -19,18 +19,11 @@ _DRAW_OPERATIONS = 1000
 _ROOT_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
 # Only functions that TTree::Draw, TFormula and RDataFrame all know.
 _ROOT_FUNCTIONS = {
-    "absolute": "fabs({})",
-    "arccos": "acos({})",
-    "arcsinh": "asinh({})",
-    "arctan2": "atan2({}, {})",
-    "cos": "cos({})",
-    "cosh": "cosh({})",
+    **{name: name + "({})" for name in ("cos", "cosh", "sin", "sinh", "sqrt")},
+    **{"absolute": "fabs({})", "arccos": "acos({})", "arcsinh": "asinh({})"},
+    **{"arctan2": "atan2({}, {})", "power": "pow({}, {})"},
     "hypot": "sqrt(pow({}, 2) + pow({}, 2))",
-    "power": "pow({}, {})",
     "sign": "(({0} > 0) - ({0} < 0))",
-    "sin": "sin({})",
-    "sinh": "sinh({})",
-    "sqrt": "sqrt({})",
 }
 
 

@@ -1,15 +1,18 @@
 """The kinematic quantities from which formulas are built."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from bumpscope.arrays import FloatArray
 from bumpscope.errors import check_choice
 from bumpscope.features.fourvectors import kinematics
-from bumpscope.features.fourvectors.kinematics import FourVector
+from bumpscope.features.fourvectors.kinematics import FourVector, collins_soper, helicity
 
 Vectors = Mapping[str, FourVector]
 # Objects whose four-vectors are summed.
@@ -26,57 +29,34 @@ class _Kind:
     function: Callable[..., Any]
     dimension: int
     text: str
-    latex: str
     signed: bool = False
 
 
 _KINDS = {
-    "mass": _Kind(lambda a: a.mass, 1, "m(%s)", "m(%s)"),
-    "pt": _Kind(lambda a: a.pt, 1, "pT(%s)", "p_T(%s)"),
-    "e": _Kind(lambda a: a.e, 1, "E(%s)", "E(%s)"),
-    "px": _Kind(lambda a: a.px, 1, "px(%s)", "p_x(%s)"),
-    "py": _Kind(lambda a: a.py, 1, "py(%s)", "p_y(%s)"),
-    "pz": _Kind(lambda a: a.pz, 1, "pz(%s)", "p_z(%s)"),
-    "mt": _Kind(kinematics.transverse_mass, 1, "mT(%s)", "m_T(%s)"),
-    "mc": _Kind(kinematics.cluster_mass, 1, "mC(%s)", "m_C(%s)"),
-    "eta": _Kind(lambda a: np.abs(a.eta), 0, "|η(%s)|", r"|\eta(%s)|"),
-    "dphi": _Kind(kinematics.delta_phi, 0, "Δφ(%s)", r"\Delta\phi(%s)"),
-    "deta": _Kind(kinematics.delta_eta, 0, "Δη(%s)", r"\Delta\eta(%s)"),
-    "dr": _Kind(kinematics.delta_r, 0, "ΔR(%s)", r"\Delta R(%s)"),
-    "abs_cos_cs": _Kind(
-        lambda a, b: np.abs(kinematics.collins_soper(a, b)), 0, "|cosθ*(%s)|", r"|\cos\theta^*(%s)|"
-    ),
-    "abs_cos_helicity": _Kind(
-        lambda a, b: np.abs(kinematics.helicity(a, b)), 0, "|cosθh(%s)|", r"|\cos\theta_h(%s)|"
-    ),
-    "signed_eta": _Kind(lambda a: a.eta, 0, "η(%s)", r"\eta(%s)", True),
-    "signed_deta": _Kind(
-        lambda a, b: a.eta - b.eta, 0, "(η(%s) - η(%s))", r"(\eta(%s) - \eta(%s))", True
-    ),
-    "delta_abs_eta": _Kind(
-        lambda a, b: np.abs(a.eta) - np.abs(b.eta),
-        0,
-        "(|η(%s)| - |η(%s)|)",
-        r"(|\eta(%s)| - |\eta(%s)|)",
-        True,
-    ),
-    "sin_dphi": _Kind(
-        lambda a, b: np.sin(a.phi - b.phi),
-        0,
-        "sin(φ(%s) - φ(%s))",
-        r"\sin(\phi(%s) - \phi(%s))",
-        True,
-    ),
+    "mass": _Kind(lambda a: a.mass, 1, "m(%s)"),
+    "pt": _Kind(lambda a: a.pt, 1, "pT(%s)"),
+    "e": _Kind(lambda a: a.e, 1, "E(%s)"),
+    **{name: _Kind(attrgetter(name), 1, f"{name}(%s)") for name in ("px", "py", "pz")},
+    "mt": _Kind(kinematics.transverse_mass, 1, "mT(%s)"),
+    "mc": _Kind(kinematics.cluster_mass, 1, "mC(%s)"),
+    "eta": _Kind(lambda a: np.abs(a.eta), 0, "|η(%s)|"),
+    "dphi": _Kind(kinematics.delta_phi, 0, "Δφ(%s)"),
+    "deta": _Kind(lambda a, b: np.abs(a.eta - b.eta), 0, "Δη(%s)"),
+    "dr": _Kind(kinematics.delta_r, 0, "ΔR(%s)"),
+    "abs_cos_cs": _Kind(lambda a, b: np.abs(collins_soper(a, b)), 0, "|cosθ*(%s)|"),
+    "abs_cos_helicity": _Kind(lambda a, b: np.abs(helicity(a, b)), 0, "|cosθh(%s)|"),
+    "signed_eta": _Kind(lambda a: a.eta, 0, "η(%s)", True),
+    "signed_deta": _Kind(lambda a, b: a.eta - b.eta, 0, "(η(%s) - η(%s))", True),
+    "delta_abs_eta": _Kind(lambda a, b: abs(a.eta) - abs(b.eta), 0, "(|η(%s)| - |η(%s)|)", True),
+    "sin_dphi": _Kind(lambda a, b: np.sin(a.phi - b.phi), 0, "sin(φ(%s) - φ(%s))", True),
     # Between equal beams, the quark is taken to come from the side that the pair flies away from.
-    "cos_cs": _Kind(
-        lambda a, b: np.sign(a.pz + b.pz) * kinematics.collins_soper(a, b),
-        0,
-        "cosθ*(%s)",
-        r"\cos\theta^*(%s)",
-        True,
-    ),
-    "cos_helicity": _Kind(kinematics.helicity, 0, "cosθh(%s)", r"\cos\theta_h(%s)", True),
+    "cos_cs": _Kind(lambda a, b: np.sign(a.pz + b.pz) * collins_soper(a, b), 0, "cosθ*(%s)", True),
+    "cos_helicity": _Kind(helicity, 0, "cosθh(%s)", True),
 }
+_TEX_SYMBOLS = str.maketrans(
+    {"η": r"\eta", "φ": r"\phi", "θ": r"\theta", "Δ": r"\Delta", "R": " R", "*": "^*"}
+    | {letter: f"_{letter}" for letter in "TCxyzh"}
+)
 _TEX_ESCAPES = str.maketrans(
     {sign: f"\\{sign}" for sign in "_{}$%&#"}
     | {"\\": r"\backslash ", "^": r"\wedge ", "~": r"\sim ", " ": r"\ "}
@@ -108,7 +88,7 @@ class Quantity:
     def signed(self) -> bool:
         return _KINDS[self.kind].signed and self.centre is None
 
-    def of(self, vectors: Vectors) -> Any:
+    def of(self, vectors: Vectors) -> FloatArray:
         sums = (kinematics.summed(vectors[name] for name in group) for group in self.groups)
         values = _KINDS[self.kind].function(*sums)
         values = values if self.charge is None else vectors[self.charge].charge * values
@@ -120,11 +100,8 @@ class Quantity:
 
     @property
     def latex(self) -> str:
-        return self._written(
-            _KINDS[self.kind].latex,
-            r"\,",
-            lambda name: rf"\mathrm{{{name.translate(_TEX_ESCAPES)}}}",
-        )
+        pattern = re.sub("cos|sin", r"\\\g<0>", _KINDS[self.kind].text).translate(_TEX_SYMBOLS)
+        return self._written(pattern, r"\,", lambda n: rf"\mathrm{{{n.translate(_TEX_ESCAPES)}}}")
 
     def _written(self, pattern: str, times: str, spell: Callable[[str], str]) -> str:
         groups = tuple("+".join(map(spell, group)) for group in self.groups)

@@ -9,10 +9,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from bumpscope.arrays import FloatArray
 from bumpscope.features.fourvectors.naming import object_columns
 
 
@@ -23,12 +24,12 @@ class FourVector:
     `known` holds any of pt, eta and phi that came as columns, and need no working out.
     """
 
-    e: Any
-    px: Any
-    py: Any
-    pz: Any
-    known: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    charge: Any = field(default=None, repr=False)
+    e: FloatArray
+    px: FloatArray
+    py: FloatArray
+    pz: FloatArray
+    known: Mapping[str, FloatArray] = field(default_factory=dict, repr=False)
+    charge: FloatArray | None = field(default=None, repr=False)
 
     def __add__(self, other: FourVector) -> FourVector:
         return FourVector(
@@ -39,19 +40,19 @@ class FourVector:
         return self
 
     @property
-    def pt(self) -> Any:
+    def pt(self) -> FloatArray:
         return self.known["pt"] if "pt" in self.known else np.hypot(self.px, self.py)
 
     @property
-    def eta(self) -> Any:
+    def eta(self) -> FloatArray:
         return self.known["eta"] if "eta" in self.known else np.arcsinh(self.pz / self.pt)
 
     @property
-    def phi(self) -> Any:
+    def phi(self) -> FloatArray:
         return self.known["phi"] if "phi" in self.known else np.arctan2(self.py, self.px)
 
     @property
-    def mass(self) -> Any:
+    def mass(self) -> FloatArray:
         """Rounding can leave a light object's m² just below zero, so its size is taken."""
         return np.sqrt(np.abs(self.e**2 - self.px**2 - self.py**2 - self.pz**2))
 
@@ -60,31 +61,27 @@ def summed(vectors: Iterable[FourVector]) -> FourVector:
     return reduce(add, vectors)
 
 
-def delta_phi(a: FourVector, b: FourVector) -> Any:
+def delta_phi(a: FourVector, b: FourVector) -> FloatArray:
     """The angle in the transverse plane, from 0 to π."""
     return np.arccos(np.cos(a.phi - b.phi))
 
 
-def delta_eta(a: FourVector, b: FourVector) -> Any:
-    return np.abs(a.eta - b.eta)
-
-
-def delta_r(a: FourVector, b: FourVector) -> Any:
+def delta_r(a: FourVector, b: FourVector) -> FloatArray:
     return np.hypot(a.eta - b.eta, delta_phi(a, b))
 
 
-def transverse_mass(a: FourVector, b: FourVector) -> Any:
+def transverse_mass(a: FourVector, b: FourVector) -> FloatArray:
     """mT² = 2 pT(a) pT(b) (1 - cos Δφ), as for massless objects."""
     return 2 * np.sqrt(a.pt * b.pt) * np.abs(np.sin((a.phi - b.phi) / 2))
 
 
-def cluster_mass(visible: FourVector, missing: FourVector) -> Any:
+def cluster_mass(visible: FourVector, missing: FourVector) -> FloatArray:
     """The transverse mass of a massive system and the missing momentum, as used for H → WW."""
     energy = np.hypot(visible.mass, visible.pt) + missing.pt
     return np.sqrt(np.abs(energy**2 - (visible + missing).pt ** 2))
 
 
-def collins_soper(a: FourVector, b: FourVector) -> Any:
+def collins_soper(a: FourVector, b: FourVector) -> FloatArray:
     """cos θ of `a` in the pair's rest frame, from the axis that bisects the two beams.
 
     The axis points along +z. Collins and Soper's formula is widened here to massive objects.
@@ -93,7 +90,7 @@ def collins_soper(a: FourVector, b: FourVector) -> Any:
     return (a.pz * b.e - b.pz * a.e) / (_decay_momentum(a, b) * np.hypot(pair.mass, pair.pt))
 
 
-def helicity(a: FourVector, b: FourVector) -> Any:
+def helicity(a: FourVector, b: FourVector) -> FloatArray:
     """cos θ of `a` in the pair's rest frame, from the direction in which the pair flies."""
     pair = a + b
     along = a.px * pair.px + a.py * pair.py + a.pz * pair.pz
@@ -101,7 +98,7 @@ def helicity(a: FourVector, b: FourVector) -> Any:
     return (pair.e * along / flight - a.e * flight) / (pair.mass * _decay_momentum(a, b))
 
 
-def _decay_momentum(a: FourVector, b: FourVector) -> Any:
+def _decay_momentum(a: FourVector, b: FourVector) -> FloatArray:
     """Either object's momentum in the rest frame of the two."""
     product = a.e * b.e - a.px * b.px - a.py * b.py - a.pz * b.pz
     return np.sqrt(np.abs(product**2 - (a.mass * b.mass) ** 2)) / (a + b).mass
@@ -122,7 +119,7 @@ def four_vector(columns: Mapping[str, Any], name: str, missing: bool = False) ->
         px, py = part["px"], part["py"]
         pt = np.hypot(px, py)
     if missing:
-        return FourVector(pt, px, py, 0.0, known)
+        return FourVector(pt, px, py, cast(FloatArray, 0.0), known)
     pz = pt * np.sinh(part["eta"]) if known else part["pz"]
     momentum = pt * np.cosh(part["eta"]) if known else np.hypot(pt, pz)
     energy = np.hypot(momentum, part["mass"]) if "mass" in part else momentum

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from bumpscope.errors import InputError
 from bumpscope.features.inputs.sample import Sample, sample_of
-from bumpscope.features.inputs.table import TableLike, named_columns, names_of, numbers
+from bumpscope.features.inputs.table import TableLike, Weights, named_columns, names_of, numbers
 from bumpscope.names import listing, words
 
 _BOOKKEEPING = re.compile(
@@ -28,7 +29,7 @@ def is_bookkeeping(name: str) -> bool:
     return is_weight(name) or _BOOKKEEPING.fullmatch(" ".join(words(name))) is not None
 
 
-def weights_of(names: Iterable[str], weights: Any) -> Any:
+def weights_of(names: Iterable[str], weights: Weights) -> Weights:
     """The weights as given, or else the column called weight. A weight of 1 means none."""
     if weights is not None:
         return None if isinstance(weights, int | float) and weights == 1 else weights
@@ -53,8 +54,8 @@ class Features:
 
 def features_of(
     table: TableLike,
-    labels: Any,
-    weights: Any,
+    labels: ArrayLike | str,
+    weights: Weights,
     columns: str | Iterable[str] | None,
     placeholders: Sequence[float],
     signal_label: object,
@@ -74,14 +75,16 @@ def features_of(
         left_out |= {name: why for name, why in reasons.items() if why}
         names = tuple(name for name in others if name not in left_out)
         if left_out and not names:
-            raise InputError(f"no column is left as a feature: {describe_left_out(left_out)}")
+            raise InputError(
+                f"no column is left as a feature: {left_out_facts(left_out)['Left out']}"
+            )
     sample = sample_of(
         given, labels, chosen, columns=names, placeholders=placeholders, signal_label=signal_label
     )
     return Features(sample, chosen is not None, left_out)
 
 
-def _objection(name: str, values: Any) -> str | None:
+def _objection(name: str, values: ArrayLike) -> str | None:
     if is_bookkeeping(name):
         return "an event number or a weight"
     try:
@@ -91,8 +94,8 @@ def _objection(name: str, values: Any) -> str | None:
     return None
 
 
-def describe_left_out(left_out: dict[str, str]) -> str:
-    by_reason: dict[str, list[str]] = {}
-    for name, why in left_out.items():
-        by_reason.setdefault(why, []).append(name)
-    return "; ".join(f"{', '.join(names)} ({why})" for why, names in by_reason.items())
+def left_out_facts(left_out: dict[str, str]) -> dict[str, str]:
+    """A line for a summary, if any column is left out."""
+    by_reason = {why: [n for n in left_out if left_out[n] == why] for why in left_out.values()}
+    told = "; ".join(f"{', '.join(names)} ({why})" for why, names in by_reason.items())
+    return {"Left out": told} if told else {}

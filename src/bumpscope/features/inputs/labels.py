@@ -1,19 +1,18 @@
 """Which events are signal, and what each weighs."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.errors import InputError
-from bumpscope.features.inputs.table import numbers
+from bumpscope.features.inputs.table import Weights, per_event
 
 _SIGNAL_WORDS = {"1", "1.0", "true", "s", "sig", "signal"}
 _BACKGROUND_WORDS = {"0", "0.0", "-1", "-1.0", "false", "b", "bg", "bkg", "background"}
 _MISSING_WORDS = {"nan", "none", "<na>", ""}
 
 
-def signal_mask(labels: Any, events: int, signal_label: object = None) -> BoolArray:
+def signal_mask(labels: ArrayLike, events: int, signal_label: object = None) -> BoolArray:
     """Labels are 1 and 0 (or -1), booleans, "s" and "b", or anything given `signal_label`."""
     values = np.asarray(labels)
     if values.shape == (events, 1):
@@ -51,23 +50,14 @@ def _same_label(value: object, wanted: object) -> bool:
     return value == wanted or str(value).removesuffix(".0") == str(wanted).removesuffix(".0")
 
 
-def event_weights(weights: Any, is_signal: BoolArray) -> FloatArray:
+def event_weights(weights: Weights, is_signal: BoolArray) -> FloatArray:
     """Weights may be negative, as long as each class's sum is positive."""
     if weights is None:
         return np.ones(len(is_signal))
-    values = numbers(weights, "weights").astype(np.float64, copy=False)
-    if len(values) != len(is_signal):
-        raise InputError(
-            f"expected {len(is_signal):,} weights, one for each row; got {len(values):,}"
-        )
-    if not np.isfinite(values).all():
-        row = int(np.argmin(np.isfinite(values)))
-        raise InputError(f"weights must be finite; row {row} has {values[row]}")
+    values = per_event(weights, "weights", len(is_signal))
     for name, total in zip(("background", "signal"), class_sums(is_signal, values), strict=True):
         if total <= 0:
-            raise InputError(
-                f"the {name}'s weights must have a positive sum, above zero; got {total:g}"
-            )
+            raise InputError(f"the {name}'s weights must have a sum above zero; got {total:g}")
     return values
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.errors import InputError
@@ -15,6 +15,7 @@ from bumpscope.features.inputs.table import (
     PLACEHOLDERS,
     Columns,
     TableLike,
+    Weights,
     column,
     named_columns,
     names_of,
@@ -98,11 +99,12 @@ class Split:
         return {part: len(getattr(self, part)) for part in ("train", "validation", "test")}
 
 
-def describe_events(sizes: Mapping[str, int], copies: int | None = None) -> str:
-    parts = ", ".join(f"{count:,} {part}" for part, count in sizes.items())
-    if not copies:
-        return parts
-    return f"{parts}; {copies:,} rows are copies, and each went where its original did"
+def split_facts(sizes: Mapping[str, int], copies: int | None, seed: int) -> dict[str, str]:
+    """The last lines of a summary."""
+    events = ", ".join(f"{count:,} {part}" for part, count in sizes.items())
+    if copies:
+        events += f"; {copies:,} rows are copies, and each went where its original did"
+    return {"Events": events, "Seed": str(seed)}
 
 
 @dataclass(frozen=True)
@@ -190,8 +192,8 @@ def _evenly_spread(total: int, count: int, rng: np.random.Generator) -> IntArray
 
 def sample_of(
     table: TableLike,
-    labels: Any,
-    weights: Any = None,
+    labels: ArrayLike | str,
+    weights: Weights = None,
     *,
     columns: str | Iterable[str] | None = None,
     placeholders: Sequence[float] = PLACEHOLDERS,

@@ -3,15 +3,25 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 
-# A pandas, polars or Arrow table, a mapping of arrays, a record array or a 2D array.
-TableLike = Any
+
+class Frame(Protocol):
+    """A pandas, polars or Arrow table, or a mapping of arrays."""
+
+    def __getitem__(self, name: str, /) -> ArrayLike: ...
+
+
+#: Or a record array, or a 2D array with a row for each event.
+TableLike = Frame | ArrayLike
+#: A number for each event, or the name of a column. The weight 1 counts each event once.
+Weights = ArrayLike | str | None
 Columns = Mapping[str, np.ndarray]
 
 PLACEHOLDERS = (-999.0,)
@@ -22,14 +32,12 @@ FEWEST = 10
 MOST_MASSES = 100
 
 
-def named_columns(table: TableLike) -> dict[str, Any]:
+def named_columns(table: Any) -> dict[str, Any]:
     """Each column in its library's own type. Those of a 2D array are called x0, x1 and so on."""
     if isinstance(table, Mapping):
         keys = list(table)
-    elif hasattr(table, "column_names"):
-        keys = list(table.column_names)
     elif hasattr(table, "columns"):
-        keys = list(table.columns)
+        keys = list(table.column_names if hasattr(table, "column_names") else table.columns)
     else:
         array = _as_array(table)
         if array.dtype.names:
@@ -84,6 +92,16 @@ def numbers(values: Any, what: str) -> np.ndarray:
         raise InputError(
             f"{what} must hold one number for each event; got {array.dtype}, shape {array.shape}"
         )
+    return array
+
+
+def per_event(values: ArrayLike, what: str, events: int) -> FloatArray:
+    """One finite number for each of so many events."""
+    array = numbers(values, what).astype(float, copy=False)
+    if len(array) != events:
+        raise InputError(f"expected {events:,} {what}, one for each row; got {len(array):,}")
+    if len(bad := np.flatnonzero(~np.isfinite(array))):
+        raise InputError(f"{what} must be finite; row {bad[0]} has {array[bad[0]]}")
     return array
 
 

@@ -56,13 +56,9 @@ def shapes(values: np.ndarray, truth: Truth, edges: FloatArray | None = None) ->
     if edges is None:
         low, high = np.quantile(values[known], [0.005, 0.995]) if known.any() else (0, 1)
         edges = np.histogram_bin_edges([], _BINS, (low, high))
+    classes = known & ~truth.is_signal, known & truth.is_signal
     sums, squares = (
-        np.array(
-            [
-                np.histogram(values[members], edges, weights=weights[members])[0]
-                for members in (known & ~truth.is_signal, known & truth.is_signal)
-            ]
-        )
+        np.array([np.histogram(values[each], edges, weights=weights[each])[0] for each in classes])
         for weights in (2 * truth.balanced, 4 * truth.squares)
     )
     return Shapes(edges, sums, np.sqrt(np.abs(squares)))

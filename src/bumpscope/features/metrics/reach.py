@@ -62,45 +62,29 @@ def asimov_z(signal: ArrayLike, background: ArrayLike, uncertainty: float = 0.0)
     return np.sqrt(2 * np.maximum(half_square, 0))
 
 
-def best_cut(scores: np.ndarray, truth: Truth, yields: Yields) -> float:
+def best_cut(scores: np.ndarray, truth: Truth, yields: Yields) -> tuple[float, bool]:
     """The cut with the highest significance less its error; -inf keeps every event.
 
-    Subtracting the error keeps the choice from chasing a gap in the simulated background.
+    Subtracting the error keeps the choice from chasing a gap in the simulated background. With the
+    cut comes whether the simulated events run out before the significance has clearly begun to
+    fall. A tighter cut might then do far better, and this one gives only a lower bound.
     """
-    cuts, z, error = _allowed_cuts(scores, truth, yields)
-    return float(cuts[np.argmax(z - error)])
-
-
-def stops_at_floor(scores: np.ndarray, truth: Truth, yields: Yields) -> bool:
-    """Whether the simulated events run out before the significance has clearly begun to fall.
-
-    A tighter cut might then do far better, and that of `best_cut` is only a lower bound.
-    """
-    cuts, z, error = _allowed_cuts(scores, truth, yields)
-    return bool(cuts[0] < scores.max() and z[0] + error[0] >= z[np.argmax(z - error)])
-
-
-def _allowed_cuts(
-    scores: np.ndarray, truth: Truth, yields: Yields
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """The cuts that keep enough simulated events, tightest first, with significance and error."""
     levels, level = np.unique(-scores, return_inverse=True)
     moments = 2 * truth.balanced, 4 * truth.squares
     passing = [
         [np.cumsum(np.bincount(level, moment * members)) for moment in moments]
         for members in (truth.is_signal, ~truth.is_signal)
     ]
-    allowed = np.logical_and.reduce(
-        [
-            (kept > 0) & (kept**2 >= (1 - 1e-9) * yields.min_events * square)
-            for kept, square in passing
-        ]
-    )
+    least = (1 - 1e-9) * yields.min_events
+    allowed = np.all([(kept > 0) & (kept**2 >= least * square) for kept, square in passing], axis=0)
     allowed[-1] = True
     signal, background = (
         _efficiency(kept[allowed], square[allowed], square[-1]) for kept, square in passing
     )
-    return np.append(-levels[:-1], -np.inf)[allowed], *_significance(signal, background, yields)
+    cuts = np.append(-levels[:-1], -np.inf)[allowed]
+    z, error = _significance(signal, background, yields)
+    best = np.argmax(z - error)
+    return float(cuts[best]), bool(cuts[0] < scores.max() and z[0] + error[0] >= z[best])
 
 
 def reach_at(cut: float, scores: np.ndarray, truth: Truth, yields: Yields) -> Reach:

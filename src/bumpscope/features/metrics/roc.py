@@ -1,9 +1,9 @@
 """The area under the ROC curve for weighted events, with its error."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
@@ -60,7 +60,7 @@ def _below(level: np.ndarray, weights: FloatArray) -> FloatArray:
     return (np.cumsum(at_level) - at_level / 2)[level]
 
 
-def auc(scores: Any, labels: Any, weights: Any = None) -> Estimate:
+def auc(scores: ArrayLike, labels: ArrayLike, weights: ArrayLike | None = None) -> Estimate:
     """The AUC of any score, as `.value` and `.error`. Weights count with their sign.
 
     >>> auc([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1]).value

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
-from bumpscope.features.inputs.bookkeeping import describe_left_out, features_of
-from bumpscope.features.inputs.sample import Sample, Split, describe_events
+from bumpscope.features.inputs.bookkeeping import features_of, left_out_facts
+from bumpscope.features.inputs.sample import Sample, Split, split_facts
 from bumpscope.features.inputs.table import (
     PLACEHOLDERS,
     Columns,
     TableLike,
+    Weights,
     named_columns,
     names_of,
     numeric_columns,
@@ -118,26 +120,18 @@ class Classifier(Result):
         return onnx_model(outputs, self.features, self.scorer.scaling.precision)
 
     def summary(self) -> Summary:
-        return Summary(
-            "Classifier",
-            leak_warning(self.leaks, self.left_out)
-            + f"The AUC on test events is {with_error(self.auc, self.auc_error)}.",
-            {
-                "Features": ", ".join(self.features),
-                **({"Left out": describe_left_out(self.left_out)} if self.left_out else {}),
-                "Network": self.network.describe(),
-                "Events": describe_events(self.events, self.copies),
-                "Overtraining": self.overtraining.describe(),
-                "Seed": str(self.seed),
-            },
-            notes=self.overtraining.notes(),
-        )
+        verdict = f"The AUC on test events is {with_error(self.auc, self.auc_error)}."
+        facts = {"Features": ", ".join(self.features), **left_out_facts(self.left_out)}
+        facts |= {"Network": self.network.describe(), "Overtraining": self.overtraining.describe()}
+        facts |= split_facts(self.events, self.copies, self.seed)
+        warning = leak_warning(self.leaks, self.left_out)
+        return Summary("Classifier", warning + verdict, facts, notes=self.overtraining.notes())
 
 
 def train(
     table: TableLike,
-    labels: Any,
-    weights: Any = None,
+    labels: ArrayLike | str,
+    weights: Weights = None,
     *,
     columns: str | Iterable[str] | None = None,
     keep: str | Iterable[str] = (),
@@ -185,18 +179,12 @@ def train(
 
 
 def fit_scorer(
-    sample: Sample,
-    rng: np.random.Generator,
-    network: Network | None = None,
-    split: Split | None = None,
+    sample: Sample, rng: np.random.Generator, network: Network, split: Split | None = None
 ) -> Scorer:
     """Train on `sample_of(table, labels, weights)`, by default with no test events held out."""
     split = split or sample.split(rng, test=False)
-    learner = Learner.of(sample, split, network or Network(), rng)
-    layers = learner.fit_all()
-    weights, biases = (
-        tuple(np.asarray(array, np.float64) for array in arrays)
-        for arrays in zip(*layers, strict=True)
-    )
+    learner = Learner.of(sample, split, network, rng)
+    parts = zip(*learner.fit_all(), strict=True)
+    weights, biases = (tuple(np.asarray(array, float) for array in each) for each in parts)
     magnitudes = magnitudes_of(sample, split.train)
     return Scorer(learner.scaling, weights, biases, learner.ever_missing(), magnitudes)

@@ -1,6 +1,6 @@
 """A sample made ready for networks, and the ways to train one on a subset of its features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.features.inputs.sample import Sample, Split, Truth
 from bumpscope.features.inputs.thinning import thinned
-from bumpscope.features.metrics.judge import HeldOutJudge
+from bumpscope.features.metrics.judge import Choice, HeldOutJudge
 from bumpscope.features.models import training
 from bumpscope.features.models.network import (
     Layers,
@@ -57,19 +57,11 @@ class Learner:
     ) -> "Learner":
         scaling = Scaling.fitted(sample, split.train, network.scaling)
         many = len(split.train) * len(sample.names) > _MANY_VALUES
-        rows, held_truth = thinned(
-            sample.truth[split.validation], max(30_000, len(split.validation) // 3), rng
-        )
-        return cls(
-            sample=sample,
-            network=network,
-            scaling=scaling,
-            values=scaling.apply(sample.columns, split.train, np.float16 if many else np.float32),
-            truth=sample.truth[split.train],
-            held_values=scaling.apply(sample.columns, split.validation[rows]),
-            held_truth=held_truth,
-            rng=rng,
-        )
+        most = max(30_000, len(split.validation) // 3)
+        rows, held_truth = thinned(sample.truth[split.validation], most, rng)
+        values = scaling.apply(sample.columns, split.train, np.float16 if many else np.float32)
+        held = scaling.apply(sample.columns, split.validation[rows]), held_truth
+        return cls(sample, network, scaling, values, sample.truth[split.train], *held, rng)
 
     @property
     def features(self) -> int:
@@ -168,9 +160,13 @@ class Learner:
         """The loss on validation events that show the features in `mask`."""
         return judge.loss(self.engine.predict(layers, self.held_values, mask))
 
-    def mask(self, features: Any) -> BoolArray:
+    def mask(self, features: Iterable[int]) -> BoolArray:
         """One row that shows the features with these numbers."""
         return np.isin(np.arange(self.features), list(features))[None]
+
+    def leading(self, choices: Sequence[Choice]) -> BoolArray:
+        """Rows that show the first of the chosen features, the first two, and so on."""
+        return np.cumsum([self.mask([each.feature])[0] for each in choices], axis=0) > 0
 
     def ever_missing(self) -> BoolArray:
         """Which features have gaps among the training events."""

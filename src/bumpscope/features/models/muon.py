@@ -39,11 +39,7 @@ def at_rest(arrays: Sequence[Any]) -> Moments:
 
 
 def step(
-    arrays: Sequence[Any],
-    gradients: Sequence[Any],
-    moments: Moments,
-    rate: Any,
-    rules: Rules,
+    arrays: Sequence[Any], gradients: Sequence[Any], moments: Moments, rate: Any, rules: Rules
 ) -> tuple[list[Any], Moments]:
     """An array may be a stack of matrices."""
     of_matrix, of_vector, of_square = moments.faded

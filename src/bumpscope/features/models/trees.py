@@ -34,6 +34,11 @@ def matrix(sample: Sample, rows: IntArray) -> np.ndarray:
     return values
 
 
+def tree_scores(sample: Sample, split: Split, rows: IntArray) -> np.ndarray:
+    """The log odds of those rows."""
+    return fit_trees(sample, split)(matrix(sample, rows))
+
+
 def fit_trees(sample: Sample, split: Split) -> Callable[[np.ndarray], np.ndarray]:
     """A function from a `matrix` to log odds. Boosting stops when the validation loss does."""
 
@@ -41,9 +46,7 @@ def fit_trees(sample: Sample, split: Split) -> Callable[[np.ndarray], np.ndarray
         truth = sample.truth[rows]
         # The regularisation is in units of events, so weights are scaled to the effective number.
         weights = truth.balanced / truth.squares.sum()
-        return lightgbm.Dataset(
-            matrix(sample, rows), truth.is_signal, weight=weights, reference=reference
-        )
+        return lightgbm.Dataset(matrix(sample, rows), truth.is_signal, reference, weights)
 
     train = dataset(split.train)
     leaves = int(np.clip(len(split.train) ** 0.5 / 7, 4, 255))

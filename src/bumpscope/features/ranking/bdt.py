@@ -1,12 +1,10 @@
 """The paper's comparison: boosted trees, with features ranked by the cost of shuffling each."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from bumpscope.features.inputs.thinning import thinned
 from bumpscope.features.metrics.judge import Choice, HeldOutJudge
-from bumpscope.features.models.trees import fit_trees, matrix
+from bumpscope.features.models.trees import fit_trees, matrix, tree_scores
 from bumpscope.features.ranking.task import Outcome, RankingTask
 
 
@@ -28,10 +26,6 @@ def run(task: RankingTask) -> Outcome:
     while len(choices) < task.size:
         choices.append(judge.choice(costs))
         del costs[choices[-1].feature]
-    return choices, _retrained(task, [sample.names[c.feature] for c in choices])
-
-
-def _retrained(task: RankingTask, order: list[str]) -> Iterator[np.ndarray]:
-    for count in range(1, len(order) + 1):
-        sample = task.sample.only(order[:count])
-        yield fit_trees(sample, task.split)(matrix(sample, task.scored))
+    order = [sample.names[choice.feature] for choice in choices]
+    leading = (sample.only(order[: count + 1]) for count in range(len(order)))
+    return choices, (tree_scores(each, split, task.scored) for each in leading)

@@ -1,6 +1,5 @@
 """The paper's method: the features not yet chosen share one neuron, and the heaviest is next."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,8 @@ def run(task: RankingTask) -> Outcome:
         while len(choices) < task.size:
             choices.append(_next(learner, judge, [choice.feature for choice in choices]))
             bar.update()
-    return choices, _retrained(learner, task, [choice.feature for choice in choices])
+    values, masks = learner.scaled(task.scored), learner.leading(choices)[:, None]
+    return choices, (learner.engine.predict(learner.fit(always(m)), values, m) for m in masks)
 
 
 def _with_bottleneck(parameters: tuple[Layers, Any], values: Any, shown: Any) -> Any:
@@ -51,10 +51,3 @@ def _next(learner: Learner, judge: HeldOutJudge, chosen: list[int]) -> Choice:
         return judge.loss(engine.predict(cut, learner.held_values, mask))
 
     return judge.choice({feature: loss_without(feature) for feature in heaviest}, heaviest[0])
-
-
-def _retrained(learner: Learner, task: RankingTask, order: list[int]) -> Iterator[np.ndarray]:
-    values = learner.scaled(task.scored)
-    for count in range(1, len(order) + 1):
-        mask = learner.mask(order[:count])
-        yield learner.engine.predict(learner.fit(always(mask)), values, mask)

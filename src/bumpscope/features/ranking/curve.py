@@ -8,7 +8,7 @@ import numpy as np
 
 from bumpscope.features.inputs.sample import Truth
 from bumpscope.features.metrics.distributions import Overtraining, overtraining
-from bumpscope.features.metrics.reach import Reach, Yields, best_cut, reach_at, stops_at_floor
+from bumpscope.features.metrics.reach import Reach, Yields, best_cut, reach_at
 from bumpscope.features.metrics.roc import Area, area, entropy_reduction, log_score
 from bumpscope.features.ranking.task import RankingTask
 from bumpscope.progress import progress_bar
@@ -78,8 +78,8 @@ def measure(logits: Iterable[np.ndarray], task: RankingTask, yields: Yields | No
             curve.information.append(entropy_reduction(unseen, test))
             curve.scored.append((seen.copy(), unseen.copy()))
             if yields is not None:
-                cut = best_cut(held, validation, yields)
+                cut, is_bound = best_cut(held, validation, yields)
                 curve.reaches.append(reach_at(cut, unseen, test, yields))
-                curve.bounds.append(stops_at_floor(held, validation, yields))
+                curve.bounds.append(is_bound)
             bar.update()
     return curve

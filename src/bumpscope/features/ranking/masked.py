@@ -1,7 +1,5 @@
 """The default: one network, trained on random subsets of its inputs, stands in for all."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from bumpscope.arrays import BoolArray
@@ -22,26 +20,20 @@ def run(task: RankingTask) -> Outcome:
     learner = Learner.of(task.sample, task.split, task.network, task.rng)
     general = learner.fit_subsets()
     judge = HeldOutJudge.of(learner.held_truth, task.rng)
-    choices = choose(
-        lambda shown: learner.loss(judge, general, learner.mask(shown)),
-        judge,
-        features=learner.features,
-        size=task.size,
-        kept=task.kept,
-    )
-    order = [choice.feature for choice in choices]
-    leading = np.concatenate([learner.mask(order[: k + 1]) for k in range(task.size)])
+
+    def loss(shown: frozenset[int]) -> np.ndarray:
+        return learner.loss(judge, general, learner.mask(shown))
+
+    choices = choose(loss, judge, features=learner.features, size=task.size, kept=task.kept)
+    leading = learner.leading(choices)
     # In a wide table, the few leading features would otherwise be seen alone too seldom.
     chances = 1 / np.sqrt(np.arange(task.size) + 10)
     refined = learner.refine(general, leading, chances / chances.sum())
-    return choices, _scores(learner, refined, leading, learner.scaled(task.scored))
 
+    def tuned(count: int, mask: BoolArray) -> Layers:
+        if count > _TUNED_SETS:
+            return refined
+        return learner.fit(always(mask), refined, share=_TUNED_SHARE, pace=_TUNED_PACE)
 
-def _scores(
-    learner: Learner, refined: Layers, leading: BoolArray, values: np.ndarray
-) -> Iterator[np.ndarray]:
-    for count, mask in enumerate(leading[:, None], 1):
-        layers = refined
-        if count <= _TUNED_SETS:
-            layers = learner.fit(always(mask), refined, share=_TUNED_SHARE, pace=_TUNED_PACE)
-        yield learner.engine.predict(layers, values, mask)
+    values, masks = learner.scaled(task.scored), enumerate(leading[:, None], 1)
+    return choices, (learner.engine.predict(tuned(n, mask), values, mask) for n, mask in masks)

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib import import_module
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bumpscope.errors import InputError, check_choice
 from bumpscope.features.inputs.bookkeeping import features_of
 from bumpscope.features.inputs.sample import Sample, Split
-from bumpscope.features.inputs.table import PLACEHOLDERS, TableLike, check_count, names_of
+from bumpscope.features.inputs.table import PLACEHOLDERS, TableLike, Weights, check_count, names_of
 from bumpscope.features.metrics.distributions import shapes
 from bumpscope.features.metrics.reach import Yields
 from bumpscope.features.metrics.screening import idle_columns, leaking_columns, without_leaks
@@ -26,8 +26,8 @@ _SHOWN_FEATURES = 5
 
 def rank(
     table: TableLike,
-    labels: Any,
-    weights: Any = None,
+    labels: ArrayLike | str,
+    weights: Weights = None,
     method: str = "masked",
     rng: Seed = 0,
     *,
@@ -104,22 +104,16 @@ def rank_sample(
     network, events = network or Network(), len(split.train)
     if method == "masked" and events <= FEW_EVENTS:
         network = network.brief_for(events)
-    task = RankingTask(
-        sample=useful,
-        split=split,
-        scored=np.concatenate([split.train_check, split.validation, split.test]),
-        size=min(size, len(useful.names)),
-        kept=len(keep),
-        network=network.sized_for(events),
-        rng=np.random.default_rng([seed, 1]),
-    )
+    scored = np.concatenate([split.train_check, split.validation, split.test])
+    sizes, rng = (min(size, len(useful.names)), len(keep)), np.random.default_rng([seed, 1])
+    task = RankingTask(useful, split, scored, *sizes, network.sized_for(events), rng)
     choices, logits = run(task)
     curve = measure(logits, task, yields)
-    order = [useful.names[choice.feature] for choice in choices] + list(idle)
+    names = useful.names
+    order = [names[choice.feature] for choice in choices] + list(idle)
     # Idle features repeat the last point of the curve.
     points = np.minimum(np.arange(size), task.size - 1)
     reaches = [] if yields is None else [curve.reaches[point] for point in points]
-    padding = size - task.size
     return Ranking(
         method=method,
         order=tuple(order[:size]),
@@ -134,12 +128,8 @@ def rank_sample(
         adds_nothing=tuple(
             order[k] for k in range(size) if k >= task.size or curve.adds_nothing(k)
         ),
-        stability=np.array([choice.stability for choice in choices] + [1.0] * padding),
-        rivals={
-            useful.names[choice.feature]: useful.names[choice.rival]
-            for choice in choices
-            if choice.rival is not None
-        },
+        stability=np.array([choice.stability for choice in choices] + [1.0] * (size - task.size)),
+        rivals={names[c.feature]: names[c.rival] for c in choices if c.rival is not None},
         idle=idle,
         leaks=leaking_columns(sample),
         overtraining=curve.overtraining(),

@@ -7,14 +7,14 @@ import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.errors import InputError
-from bumpscope.features.inputs.bookkeeping import describe_left_out
-from bumpscope.features.inputs.sample import describe_events
+from bumpscope.features.inputs.bookkeeping import left_out_facts
+from bumpscope.features.inputs.sample import split_facts
 from bumpscope.features.metrics.distributions import Overtraining, Shapes
 from bumpscope.features.metrics.reach import Reach, Yields
 from bumpscope.features.metrics.screening import leak_warning
 from bumpscope.features.models.network import Network
 from bumpscope.result import Result
-from bumpscope.summary import Summary, Table, with_error
+from bumpscope.summary import Summary, Table, describe_events, with_error
 
 _FIRM = 0.9
 _FEW_EVENTS = 200
@@ -90,10 +90,8 @@ class Ranking(Result):
             trend = " The AUC still rises with the last of them, so further features may help."
         else:
             trend = " The others add little or nothing."
-        if len(self.order) == 1:
-            return f"{warning}{self.order[0]} reaches {figures}.{trend}"
-        verb = "reaches" if self.plateau == 1 else "reach"
-        return f"{warning}{self.plateau} of {len(self.order)} features {verb} {figures}.{trend}"
+        some = f"{self.plateau} of {len(self.order)} features" if self.order[1:] else self.order[0]
+        return f"{warning}{some} {'reaches' if self.plateau == 1 else 'reach'} {figures}.{trend}"
 
     def describe_auc(self, k: int) -> str:
         return with_error(self.auc[k - 1], self.auc_error[k - 1])
@@ -106,22 +104,21 @@ class Ranking(Result):
             "Order": f"{places} in at least {_FIRM:.0%} of resampled events"
             if firm
             else f"not certain: {self.rivals[self.order[0]]} could as well be first",
+            **left_out_facts(self.left_out),
         }
-        if self.left_out:
-            facts["Left out"] = describe_left_out(self.left_out)
         if self.yields is not None and self.reach is not None:
             known = f" ± {100 * self.yields.uncertainty:.3g}%" if self.yields.uncertainty else ""
             cut = "the tightest cut that can be judged" if self.is_bound else "the best cut"
+            (s, b), (passing, left) = (
+                map(describe_events, (e.signal, e.background)) for e in (self.yields, self.reach)
+            )
             facts["Expected events"] = (
-                f"{_events(self.yields.signal)} signal and {_events(self.yields.background)}{known}"
-                f" background, of which {_events(self.reach.signal)} and "
-                f"{_events(self.reach.background)} pass {cut}"
+                f"{s} signal and {b}{known} background, of which {passing} and {left} pass {cut}"
             )
         facts |= {
             "Overtraining": self.overtraining.describe(),
             "Classifier": "boosted trees" if self.network is None else self.network.describe(),
-            "Events": describe_events(self.events, self.copies),
-            "Seed": str(self.seed),
+            **split_facts(self.events, self.copies, self.seed),
         }
         title = f"Feature ranking ({self.method})"
         notes = self.overtraining.notes()
@@ -206,7 +203,3 @@ def compare(*rankings: Ranking, **named: Ranking) -> Comparison:
     if not labelled or len(labelled) < len(rankings) + len(named):
         raise InputError("give rankings by different methods, or name each: compare(a=..., b=...)")
     return Comparison(labelled)
-
-
-def _events(count: float) -> str:
-    return f"{count:,.0f}" if count >= 100 else f"{count:.3g}"

@@ -2,13 +2,20 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray, IntArray
 from bumpscope.errors import InputError
-from bumpscope.features.inputs.table import FEWEST, PLACEHOLDERS, check_count, numbers, with_nan
+from bumpscope.features.inputs.table import (
+    FEWEST,
+    PLACEHOLDERS,
+    check_count,
+    numbers,
+    per_event,
+    with_nan,
+)
 from bumpscope.features.symmetries.result import EVIDENCE, Symmetry
 from bumpscope.features.symmetries.rotations import rotation_test
 from bumpscope.features.symmetries.swaps import swap_p_value
@@ -18,11 +25,11 @@ _UNNAMED = ("a", "b")
 
 
 def symmetry(
-    a: Any,
-    b: Any,
+    a: ArrayLike,
+    b: ArrayLike,
     rng: Seed = 0,
     *,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
     names: tuple[str, str] = _UNNAMED,
     rotation: bool | None = None,
     swaps: int = 9999,
@@ -115,15 +122,13 @@ def _are_x_and_y(names: tuple[str, str]) -> bool:
 
 
 def _unweighted(
-    weights: Any, complete: BoolArray, rng: np.random.Generator
+    weights: ArrayLike, complete: BoolArray, rng: np.random.Generator
 ) -> tuple[BoolArray, BoolArray]:
     """Which events to keep, each with the chance |w| / max |w|, and which of those are negative.
 
     They are an exact sample of the weighted distribution, also where the weights correct a bias.
     """
-    values = numbers(weights, "weights").astype(float)
-    if len(values) != len(complete) or not np.isfinite(values).all():
-        raise InputError(f"weights must be {len(complete):,} finite numbers, one for each event")
+    values = per_event(weights, "weights", len(complete))
     sizes = np.abs(values) * complete
     kept = rng.random(len(sizes)) * sizes.max() < sizes
     if kept.sum() < FEWEST:
