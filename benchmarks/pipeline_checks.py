@@ -75,12 +75,23 @@ def written(folder: Path, tables: dict[str, pa.Table]) -> dict[str, str]:
     return {role: str(folder / f"{role}.parquet") for role in tables}
 
 
-def pull(found: bs.Search, mass: float, width: float) -> float:
+def pull(result: bs.AnalysisRun, mass: float, width: float, cut: bool = True) -> float:
     """A peak's fitted yield over its error, which unlike the search's Z may be negative."""
-    spectra = [fit.spectrum for fit in found.backgrounds]
-    models = [bs.GaussianProcess(template=fit.template) for fit in found.backgrounds]
-    fitted = bs.extract(spectra, bs.Gaussian(mass, width), background=models, shares=found.shares)
+    selection, peak = result.selection, bs.Gaussian(mass, width)
+    if cut:
+        options = {"background": selection.backgrounds, "shares": selection.shares}
+        fitted = bs.extract(selection.spectra, peak, **options)
+    else:
+        model = bs.GaussianProcess(template=result.baseline.background.template)
+        fitted = bs.extract(selection.inclusive, peak, background=model)
     return fitted.events / fitted.error
+
+
+def own_signal(selection: bs.Selection) -> tuple[list, list, dict]:
+    """The categories, the first simulated signal's shapes in them, and the options of their fit."""
+    shapes = [bs.Template(each) for each in selection.signals[0].templates]
+    options = {"background": selection.backgrounds, "shares": selection.shares}
+    return selection.spectra, shapes, options
 
 
 def tabulate(
@@ -94,7 +105,7 @@ def tabulate(
         search, selection = result.search, result.selection
         row = search.global_p, search.global_z, search.local_z, result.baseline.local_z
         row += selection.gain, not result.passed, result.baseline.global_p
-        row += (pull(search, mass, width),)
+        row += (pull(result, mass, width),)
         told = name, seed, f"{search.mass:.0f}", *np.round(row, 3), list(selection.left_out)
         print(*told, file=sys.stderr, flush=True)
         for key in (name, "all"):
@@ -120,7 +131,7 @@ def lhco(folder: Path, seeds: str = "5") -> None:
             result = bs.run(lhco_analysis(folder, injected, seed))
             both = (
                 f"{each.mass:.0f} GeV, {each.local_z:.2f}σ local, global p {each.global_p:.2g}, "
-                f"pull {pull(each, 3500, 0.045):.2f} at 3500"
+                f"pull {pull(result, 3500, 0.045, each is result.search):.2f} at 3500"
                 for each in (result.search, result.baseline)
             )
             selection = result.selection
@@ -138,7 +149,7 @@ def alarms(folder: Path, trials: str = "100", *scenarios: str) -> None:
         for name, step in ((scenario, "search"), ("  without a cut", "baseline")):
             found = [getattr(run, step) for run in runs]
             p = np.array([each.global_p for each in found])
-            z = np.array([pull(each, MASS, WIDTH) for each in found])
+            z = np.array([pull(run, MASS, WIDTH, step == "search") for run in runs])
             rates = " | ".join(f"{np.mean(p < level):.1%}" for level in (0.1, 0.05, 0.01))
             spread = f"{z.mean():.2f} ± {z.std() / len(z) ** 0.5:.2f}, spread {z.std():.2f}"
             print(f"| {name} | {trials} | {rates} | {spread} |", flush=True)
@@ -152,8 +163,8 @@ def yields(folder: Path, trials: str = "20") -> None:
         for seed in range(int(trials)):
             result = bs.run(generated_analysis(folder, "default", seed, hidden))
             signal = result.selection.signals[0]
-            shapes = [bs.Template(each) for each in signal.templates]
-            fitted = bs.extract(result.selection.spectra, shapes, shares=result.selection.shares)
+            spectra, shapes, options = own_signal(result.selection)
+            fitted = bs.extract(spectra, shapes, **options)
             ratios.append(fitted.events / signal.efficiency / hidden)
             flagged += not result.passed
         error = np.std(ratios) / len(ratios) ** 0.5

@@ -162,7 +162,7 @@ MIXTURES: dict[str, Mixture] = {
 
 
 def mixture_analysis(
-    folder: Path, name: str, seed: int, share: float | None = None, hidden: int = 0
+    folder: Path, name: str, seed: int, hidden: int = 0, share: float | None = None
 ) -> dict:
     """Small networks, so that hundreds of whole runs are cheap."""
     rng, mixture = np.random.default_rng([seed, list(MIXTURES).index(name)]), MIXTURES[name]
@@ -191,7 +191,7 @@ def mixture_analysis(
 
 def main(folder: Path, runs: str = "100", hidden: str = "0", *names: str) -> None:
     def analysis(name: str, seed: int) -> dict:
-        return mixture_analysis(folder, name, seed, hidden=int(hidden))
+        return mixture_analysis(folder, name, seed, int(hidden))
 
     tabulate(analysis, names or tuple(MIXTURES), int(runs), MASS, WIDTH)
 

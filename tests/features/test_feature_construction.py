@@ -98,7 +98,7 @@ def test_the_search_recovers_a_planted_formula(planted, check_result):
     table, labels = planted
     masses = np.where(table["a_pt"] > 40, 300, 125)
     found = bs.features.construct(table, labels, ["a", "b"], "met", max_terms=3, masses=masses)
-    assert [term.text for term in found.function.terms] == ["pT(met)", "m(a+b)"]
+    assert [term.written(latex=False) for term in found.function.terms] == ["pT(met)", "m(a+b)"]
     assert found.function.coefficients == pytest.approx((-1, 0.5), rel=0.06)
     values = check_result(found).transform(cartesian(table))
     assert found.auc == pytest.approx(roc_auc_score(labels, values), abs=3 * found.auc_error)

@@ -1,8 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import bumpscope as bs
+from bumpscope.pipeline.cuts import classification
 from bumpscope.pipeline.example import MASS, dijets
 
 ANALYSIS = """
@@ -40,6 +44,19 @@ def tables():
         "data": pa.concat_tables([background, hidden]),
         "signal": pa.table(dijets(2000, rng, MASS)),
     }
+
+
+@pytest.fixture
+def brief_steps(monkeypatch):
+    """Formulas of two terms, and validations at one mass. Each has its own tests in full."""
+    whole = bs.validate
+
+    def validate(truth, mass_range=None, **options):
+        mass = np.mean(mass_range[-1]) if mass_range else MASS
+        return whole(truth, mass_range=mass_range, signals=[mass], strengths=[3], **options)
+
+    monkeypatch.setattr(bs, "validate", validate)
+    monkeypatch.setattr(classification, "construct", partial(bs.features.construct, max_terms=2))
 
 
 @pytest.fixture

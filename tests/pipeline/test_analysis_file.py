@@ -72,6 +72,8 @@ COLUMNS = 'columns = ["j1_pt", "j1_j2_deta", "j?_mass", "*_tau21"]'
             "[events.variations.jes] must be a table",
         ),
         (SIGNAL, f"{SIGNAL}\nvariations.jes.columns.j1_ptt = '1'", "there is no column 'j1_ptt'"),
+        (SIGNAL, f"{SIGNAL}\nvariations.jes.rate = 0.03", "rate must be a factor"),
+        ("[search]", f"{QCD}variations.a.rate = 2\n[search]", "need [search] template = true"),
         (SIGNAL, f"{SIGNAL}\nvariations.jes = 'up.parquet'", "variation jes: there is no file"),
         ("[search]", "[signal.a]\nfiles = 'x'\n[search]", "or tables [signal.NAME], but not both"),
         ("[search]", "[background.a]\nfile = 'x'\n[search]", "[background.a] has no key 'file'"),

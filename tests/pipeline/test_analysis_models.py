@@ -66,6 +66,7 @@ def written(tmp_path):
     return write
 
 
+@pytest.mark.usefixtures("brief_steps")
 def test_a_line_shape_and_its_ranges_reach_the_search_the_study_and_the_limits(written):
     rng = np.random.default_rng(0)
     lines = """
@@ -83,6 +84,7 @@ def test_a_line_shape_and_its_ranges_reach_the_search_the_study_and_the_limits(w
 
     selection, ranges = result.selection, [(70, 73), (136, 144)]
     options = {"shares": selection.shares_by_mass, "mass_range": ranges}
+    options["background"] = selection.backgrounds
     by_hand = bs.search(selection.spectra, signal=signal, toys=200, rng=0, **options)
     assert result.search.local_zs == pytest.approx(by_hand.local_zs, abs=1e-3)
     assert result.search.mass == pytest.approx(140, abs=1.5)
@@ -116,7 +118,12 @@ def test_simulated_signals_give_the_shapes_and_shares_at_every_mass(written):
     assert found.width == pytest.approx(1 / 70, rel=0.1)
     for index, each in enumerate(result.selection.signals):
         shapes = [bs.Template(part, each.mass) for part in each.templates]
-        alone = bs.limits(result.selection.spectra, [shapes], shares=shares(each.mass))
+        alone = bs.limits(
+            result.selection.spectra,
+            [shapes],
+            shares=shares(each.mass),
+            background=result.selection.backgrounds,
+        )
         assert result.signal_limits.observed[index] == pytest.approx(alone.observed[0], rel=1e-3)
 
 
@@ -205,7 +212,7 @@ def test_automatic_bins_lose_nothing_against_far_finer_ones(written):
         "data": [continuum(20_000, rng), peak(100, 120, rng, 0.5)],
         "signal": [peak(2000, 120, rng, 0.5)],
     }
-    lines = "sigma = 0.5\nranges = [117, 123]"
+    lines = "control = false\nsigma = 0.5\nranges = [117, 123]"
     automatic, finer, coarse = (
         bs.run(written(lines, ("[50, 200]", f"[105, 135]\nbins = {bins}"), **tables)).search
         for bins in ('"auto"', 900, 12)
@@ -272,6 +279,8 @@ def test_the_plots_carry_the_labels_of_the_file(written, tmp_path):
         ("veto = [60, 90]\nranges = [70, 80]", "veto leaves nothing of 70 to 80"),
         ('known = "lorentz:91,0.02"', "[search] known: a line shape must be one of"),
         ("known = [91, 0.02]", "known must be text in quotes"),
+        ('background = "dijet"\ncontrol = true', "control go with the background gp"),
+        ('background = "model.json"', "there is no file"),
         ("template = true", "needs both data and a simulated background"),
         ('[measure]\npeaks = "3.1,0.01"', "[measure] peaks: 3.1 lies outside the range"),
         ('[measure]\nfree = "mass"', "[measure] free describes peaks"),

@@ -33,7 +33,8 @@ AS_IT_IS = Decorrelation(("x",), None, {"x": PowerScaling()}, {}, {})
 
 
 def events(mass, values):
-    return EventSet(mass, np.ones(len(mass)), np.zeros(len(mass)), np.float32([values]), 0 * mass)
+    values = np.float32([values])
+    return EventSet(mass, np.ones(len(mass)), 0 * mass, values, 0 * mass, values[:0])
 
 
 def falling(count, rng):
@@ -53,11 +54,11 @@ def selected(sets, score=lambda each: each.values[0], efficiency=0.1, decorrelat
             return score(events) + super().log_odds(events)
 
     return select(
-        samples := samples_of(sets, ["x"], SPAN),
+        samples := samples_of(sets, ["x"], SPAN, decorrelated=decorrelate),
         Simulation(),
         Recipe({}, Objects(()), "m", None, ("x",)),
         Known(AS_IT_IS, (), 0),
-        CutSettings(efficiency, decorrelate=decorrelate),
+        CutSettings(efficiency),
         axis_of(samples, EDGES),
     )
 
@@ -162,8 +163,8 @@ def test_no_event_is_scored_by_a_network_that_saw_it(monkeypatch, twice):
     sets = {"data": data, "signal": peaked(300, rng)}
     if twice:
         sets["background"] = EventSet.joined([data[rng.permutation(len(data))], data])
-    samples = samples_of(sets, ["x"], SPAN)
-    networks = classification.train_networks(samples, AS_IT_IS, False, Network(), 5, seed=0)
+    samples = samples_of(sets, ["x"], SPAN, decorrelated=False)
+    networks = classification.train_networks(samples, AS_IT_IS, Network(), 5, seed=0)
     assert all(networks.log_odds(getattr(samples, role)).max() < 0.5 for role in sets)
     assert stats.kstest(data.draws(0), "uniform").pvalue > 0.01
 

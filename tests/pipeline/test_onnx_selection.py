@@ -38,6 +38,7 @@ def discrete(columns, count=20_000):
     return Pipeline.checked(settings).select()[2], tables["data"]
 
 
+@pytest.mark.usefixtures("brief_steps")
 def test_it_takes_definitions_a_cut_and_a_constructed_formula(tables, tmp_path):
     events = {"data": tables["data"][:4000], "signal": tables["signal"][:500]}
     events |= {"objects": ["j1", "j2"], "select": "j1_j2_deta < 2.4"}
@@ -93,7 +94,9 @@ def test_every_quantity_of_a_formula_is_exported_in_double_precision():
 
     def values(*columns):
         vectors = objects.vectors(dict(zip(table, columns, strict=True)))
-        return {each.text: each.of(vectors) for each in vocabulary(("a", "b"), "met", ("a",))}
+        return {
+            each.written(False): each.of(vectors) for each in vocabulary(("a", "b"), "met", ("a",))
+        }
 
     exported = outputs_of(onnx_model(values, list(table), float), np.transpose([*table.values()]))
     assert np.allclose(exported, [*values(*table.values()).values()], rtol=1e-8, atol=1e-8)

@@ -102,11 +102,12 @@ def test_each_signal_has_its_acceptance_and_its_limit(result):
     shares = np.sum(heavy.templates, axis=1)
     assert shares[0] / shares.sum() < 0.9 * result.selection.shares[0]
     shapes = [[bs.Template(each, heavy.mass) for each in heavy.templates]]
-    alone = bs.limits(result.selection.spectra, shapes, shares=shares)
+    backgrounds = result.selection.backgrounds
+    alone = bs.limits(result.selection.spectra, shapes, shares=shares, background=backgrounds)
     assert result.signal_limits.expected[1, 2] == pytest.approx(alone.expected[0, 2], rel=0.03)
 
 
-def test_variations_give_the_uncertainty_of_the_efficiency(result):
+def test_variations_are_named_systematics_of_the_yield(result):
     light, heavy = result.selection.signals
     assert light.variations["tagging"] == pytest.approx(0.05)
     assert light.variations["scale"] == pytest.approx(0.1 / 0.8, abs=0.02)
@@ -116,9 +117,8 @@ def test_variations_give_the_uncertainty_of_the_efficiency(result):
     exact = 1 - shifted @ purities / (nominal @ purities)
     assert light.variations["shower"] == pytest.approx(exact, abs=0.05)
     assert not heavy.variations
-    assert result.signal_limits.systematics["efficiency"] == pytest.approx(
-        [light.efficiency_error, 0]
-    )
+    assert list(result.signal_limits.systematics) == ["scale", "tagging", "shower"]
+    assert result.signal_limits.systematics["tagging"] == pytest.approx([0.05, 0], abs=1e-6)
 
 
 def test_a_saved_run_passes_events_through_the_same_selection(result, files, tmp_path):

@@ -31,6 +31,7 @@ def run_noting_work(path):
     return result, set(worked)
 
 
+@pytest.mark.usefixtures("brief_steps")
 def test_the_example_runs_every_step_and_finds_its_signal(tmp_path):
     path = bs.write_example(tmp_path / "example")
     quick = "[features]\nuse = 6\n[validate]\ntoys = 20\n[limits]\nluminosity = 10\n"
@@ -68,13 +69,22 @@ def test_the_example_runs_every_step_and_finds_its_signal(tmp_path):
 def test_a_step_runs_again_only_if_its_inputs_or_settings_change(analysis, tables, tmp_path):
     path = analysis()
     first, worked = run_noting_work(path)
-    assert worked == {"events", "decorrelate", "classify", "cut", "search", "sculpting", "baseline"}
+    assert worked == {
+        "events",
+        "decorrelate",
+        "classify",
+        "cut",
+        "control",
+        "search",
+        "sculpting",
+        "baseline",
+    }
 
     moved = shutil.copytree(path.parent, tmp_path / "moved", copy_function=shutil.copy)
     assert run_noting_work(moved / path.name) == (first, set())
     assert run_noting_work(analysis(("toys = 200", "toys = 100")))[1] == {"search", "baseline"}
     tighter = analysis(("[search]", "[cut]\nefficiency = 0.25\n[search]"))
-    assert run_noting_work(tighter)[1] == {"cut", "search", "sculpting"}
+    assert run_noting_work(tighter)[1] == {"cut", "control", "search", "sculpting"}
 
     for damaged in [*path.parent.glob("*-steps/c*")]:
         damaged.write_bytes(damaged.read_bytes()[:300])
@@ -128,9 +138,9 @@ def test_nothing_depends_on_what_the_blinded_window_holds(analysis, tables, coun
 
 @pytest.mark.parametrize("name", ["z", "opening_angle", "sharp_momentum"])
 def test_a_real_z_in_the_background_is_no_discovery(tmp_path, name):
-    empty, full = (bs.run(mixture_analysis(tmp_path, name, 0, 0.1, hidden)) for hidden in (0, 200))
+    empty, full = (bs.run(mixture_analysis(tmp_path, name, 0, hidden, 0.1)) for hidden in (0, 200))
     assert empty.search.global_z < 3
-    assert abs(pull(empty.search, 800, 0.03)) < 3
+    assert abs(pull(empty, 800, 0.03)) < 3
     assert full.search.mass == pytest.approx(800, rel=0.03)
     assert full.search.local_z > max(4, full.baseline.local_z + 1)
 
@@ -150,7 +160,7 @@ def test_a_count_or_a_placeholder_leaves_the_share_that_passes_flat(tmp_path, ki
 
 def test_a_feature_that_is_unsafe_as_it_is_fails_the_check(tmp_path):
     kept = {"features": {"unscaled": "ratio"}}
-    result = bs.run(mixture_analysis(tmp_path, "ratio", 0, 0.05) | kept)
+    result = bs.run(mixture_analysis(tmp_path, "ratio", 0, share=0.05) | kept)
     foretold = result.sculpting.false_peaks["ratio"]
     assert foretold.mass == pytest.approx(800, rel=0.04)
     assert not result.passed
@@ -178,7 +188,7 @@ def test_the_turn_on_of_a_cut_on_pt_is_foretold_from_the_events_that_pass(analys
 
 
 def test_without_a_safe_feature_all_the_data_are_searched(tmp_path):
-    result = bs.run(mixture_analysis(tmp_path, "both_narrow", 0, 0.1))
+    result = bs.run(mixture_analysis(tmp_path, "both_narrow", 0, share=0.1))
     assert result.selection.spectrum == result.selection.inclusive
     assert "no feature is safe" in repr(result)
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from bumpscope.background.model import Model
 from bumpscope.errors import InputError
 from bumpscope.features.construction.result import Construction
 from bumpscope.features.ranking.result import Ranking
@@ -17,18 +18,16 @@ from bumpscope.inference.limits_result import Limits
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import PathName
 from bumpscope.measurement.result import Measurement
-from bumpscope.pipeline.fits import Problem, systematics_of
+from bumpscope.pipeline.fits import Problem
 from bumpscope.pipeline.sculpting import CLEAR_Z, Sculpting
 from bumpscope.pipeline.selection import Selection
 from bumpscope.pipeline.settings.tables import LimitSettings, SearchSettings
+from bumpscope.pipeline.systematics import Uncertainties
 from bumpscope.result import Result
 from bumpscope.scan.search_result import Search
 from bumpscope.studies.validation_result import Validation
 from bumpscope.style import PlotStyle
-from bumpscope.summary import Summary, Table
-
-if TYPE_CHECKING:
-    from onnx import ModelProto
+from bumpscope.summary import Summary, Table, describe_events
 
 _SELECTED = "These are on the selected events, or σ × A × ε. "
 
@@ -41,7 +40,8 @@ class AnalysisRun(Result):
     on the search's signal among the selected events, and `signal_limits` on the simulated
     signals there. `validation` is of the first category, and `further_validations` of the others.
     The data are `pseudo` if the background stood in for them, and hold `injected` signal events.
-    `settings` has every setting, by its TOML name, and `style` those of the plots.
+    `settings` has every setting, by its TOML name, and `style` those of the plots. `model` is
+    the background, if that was a saved one.
     """
 
     search: Search
@@ -61,6 +61,7 @@ class AnalysisRun(Result):
     further_validations: tuple[Validation, ...] = ()
     measurement: Measurement | None = None
     style: PlotStyle | None = None
+    model: Model | None = None
 
     def plot_style(self) -> PlotStyle:
         return self.style or PlotStyle()
@@ -83,18 +84,14 @@ class AnalysisRun(Result):
             masses = ", ".join(f"{each.mass:g}" for each in signals) or "none"
             raise InputError(f"give the mass of a simulated signal that passes the cuts: {masses}")
         search = self._table("search", ["background", "template", "known"])
+        search |= {"background": self.model} if self.model else {}
         problem = Problem.categories(self.selection, SearchSettings(shape="simulated", **search))
         limits = LimitSettings(**self._table("limits", vars(LimitSettings())))
-        nearest = np.argmin([abs(each.mass - (mass or 0)) for each in signals])
-        options: dict[str, Any] = problem.model() | {"systematics": systematics_of(signals, limits)}
+        nearest = int(np.argmin([abs(each.mass - (mass or 0)) for each in signals]))
+        uncertain = replace(Uncertainties.of(self.selection, limits), signals=[signals[nearest]])
+        options = problem.model(systematics=uncertain.on(None))
         write = export_pyhf if Path(path).suffix.lower() == ".json" else export_combine
-        return write(
-            path, problem.spectra, problem.signal()[nearest], shares=problem.shares, **options
-        )
-
-    def as_onnx(self) -> ModelProto:
-        """The selection, as `export_onnx` writes it."""
-        return self.selection.as_onnx()
+        return write(path, problem.spectra, problem.signal()[nearest], **options)
 
     def _table(self, name: str, keys: Iterable[str]) -> dict[str, Any]:
         return {k: json.loads(text) for k in keys if (text := self.settings.get(f"{name}.{k}"))}
@@ -105,15 +102,7 @@ class AnalysisRun(Result):
         if self.injected:
             data += f", with {self.injected:,} injected signal events"
         facts = {"data": data, **selection.facts, **found.facts}
-        steps = [
-            (
-                name,
-                _mark(result),
-                (_SELECTED if name == "limits" else "") + result.summary().verdict,
-            )
-            for name, result in self.named_results().items()
-            if name != "search"
-        ]
+        steps = [_row(n, result) for n, result in self.named_results().items() if n != "search"]
         tables = [Table("Steps", ("step", "check", "outcome"), steps), *selection.tables]
         tables += [self._signals(), *self._variations(), *found.tables]
         tables += [table for each in self._failed_validations() for table in each.summary().tables]
@@ -184,19 +173,13 @@ class AnalysisRun(Result):
             columns["acceptance"] = [f"{each:.1%}" for each in acceptances]
         if self.signal_limits:
             observed, expected, unit = self.signal_limits.quoted()
-            shares = np.array([each.efficiency for each in signals]) * (
-                acceptances if is_whole else 1
-            )
+            shares = np.multiply([e.efficiency for e in signals], acceptances if is_whole else 1)
             name = f"limit before {'any selection' if is_whole else 'the cut'} [{unit}]"
             for title, limits in ((name, observed), ("expected", expected[:, 2])):
                 each = iter(limits)
-                columns[title] = [
-                    _figure(next(each) / s) if s > 0 else "none passes" for s in shares
-                ]
+                columns[title] = [_figure(next(each) / s) if s else "none passes" for s in shares]
         if any(each.cross_section for each in signals):
-            columns["theory [fb]"] = [
-                _figure(e.cross_section) if e.cross_section else "" for e in signals
-            ]
+            columns["theory [fb]"] = [_figure(each.cross_section) for each in signals]
         return Table("Simulated signals", list(columns), list(zip(*columns.values(), strict=True)))
 
     def _variations(self) -> list[Table]:
@@ -205,18 +188,19 @@ class AnalysisRun(Result):
             for signal in self.selection.signals
             for name, change in signal.variations.items()
         ]
-        return (
-            [Table("Variations", ("mass", "source", "change of the yield"), rows)] if rows else []
-        )
+        rows += [("template", name, "") for name in self.selection.shifts]
+        header = "mass", "source", "change of the yield"
+        return [Table("Variations", header, rows)] if rows else []
 
 
-def _mark(result: Result) -> str:
-    if not isinstance(result, Sculpting | Validation):
-        return ""
-    return "pass" if result.passed else "FAIL"
+def _row(name: str, result: Result) -> tuple[str, str, str]:
+    mark = (
+        ("pass" if result.passed else "FAIL") if isinstance(result, Sculpting | Validation) else ""
+    )
+    return name, mark, (_SELECTED if name == "limits" else "") + result.summary().verdict
 
 
-def _figure(limit: float) -> str:
-    if np.isnan(limit):
-        return "blinded or vetoed"
-    return f"{limit:,.0f}" if limit >= 99.5 else f"{limit:#.3g}"
+def _figure(limit: float | None) -> str:
+    return (
+        "" if limit is None else "blinded or vetoed" if np.isnan(limit) else describe_events(limit)
+    )

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 import bumpscope
+from bumpscope.background.model import Model
 from bumpscope.data.vetoes import in_veto
 from bumpscope.errors import InputError, needs_extra
 from bumpscope.features.construction.result import Construction
@@ -21,9 +22,11 @@ from bumpscope.features.models.network import Network
 from bumpscope.features.ranking.result import Ranking
 from bumpscope.hypotheses.channels import Channels
 from bumpscope.hypotheses.grid import ladder
+from bumpscope.io.results import saved
 from bumpscope.io.results.provenance import record
 from bumpscope.io.sources import PathName, naming
 from bumpscope.pipeline import fits
+from bumpscope.pipeline.control import with_controls
 from bumpscope.pipeline.cuts.classification import construct_feature, rank_inputs, train_safely
 from bumpscope.pipeline.cuts.selecting import select
 from bumpscope.pipeline.decorrelation.features import decorrelate
@@ -39,6 +42,7 @@ from bumpscope.pipeline.settings.analysis_file import read_toml, settings_of
 from bumpscope.pipeline.settings.shapes import check_shapes, narrowest_width, resonant_ranges
 from bumpscope.pipeline.settings.tables import Settings, VariationSettings
 from bumpscope.pipeline.store import Listener, Store
+from bumpscope.pipeline.systematics import Uncertainties
 from bumpscope.scan.search import search
 from bumpscope.style import PlotStyle
 from bumpscope.toys.seeds import Seed, seed_of
@@ -50,7 +54,7 @@ _BINS_PER_RUNG, _FEWEST_RUNG_BINS = 4, 60
 
 
 def run(
-    analysis: PathName | Mapping[str, Any],
+    analysis: PathName | Mapping[str, object],
     *,
     steps: PathName | bool = True,
     rng: Seed = None,
@@ -110,17 +114,15 @@ class Pipeline:
         if path and not path.is_file():
             raise InputError(f"there is no file {path}")
         with naming(path or "the analysis"):
-            settings = settings_of(
-                analysis if isinstance(analysis, Mapping) else read_toml(Path(analysis))
-            )
+            tables = analysis if isinstance(analysis, Mapping) else read_toml(Path(analysis))
+            settings, folder = settings_of(tables), path.parent if path else Path()
+            settings, model_files = _with_saved_model(settings, folder)
             check_shapes(settings)
-            inputs = Inputs.opened(settings, path.parent if path else Path())
+            inputs = replace(Inputs.opened(settings, folder), others=model_files)
         settings = settings if rng is None else replace(settings, seed=seed_of(rng))
-        if isinstance(steps, bool):
-            folder = path.with_name(f"{path.stem}-steps") if path and steps else None
-        else:
-            folder = Path(steps)
-        return cls(settings, inputs, Store(folder, on_step))
+        beside = path.with_name(f"{path.stem}-steps") if path and steps else None
+        store = Store(beside if isinstance(steps, bool) else Path(steps), on_step)
+        return cls(settings, inputs, store)
 
     def run(self, executor: Executor | None = None) -> AnalysisRun:
         settings, step = self.settings, self.store.step
@@ -131,7 +133,9 @@ class Pipeline:
             edges = selection.inclusive.edges
             merged = int(np.clip(len(edges) // _FEWEST_RUNG_BINS, 1, _BINS_PER_RUNG))
             given = replace(given, width=tuple(ladder(Channels([edges[::merged]]))))
+        selection = with_controls(selection, given, self.store)
         together = Problem.categories(selection, given)
+        uncertain = Uncertainties.of(selection, settings.limits)
 
         def scan(name: str, analysis: Any, problem: Problem, toys: int, **more: Any) -> Any:
             more |= {"toys": toys, "rng": seed, "executor": executor}
@@ -142,25 +146,19 @@ class Pipeline:
             problem, toys = Problem.categories(selection, given, number), settings.validate.toys
             validations.append(scan("validate", bumpscope.validate, problem, toys, smooth=True))
         found = baseline = scan("search", search, together, given.toys)
-        sculpting = limits = signal_limits = None
+        sculpting = limits = signal_limits = measurement = None
         if selection.cuts:
             control = scan("sculpting", search, Problem.control(selection, given), _CONTROL_TOYS)
             sculpting = judge_sculpting(selection, control, found)
             uncut = Problem.merged(selection, given, selection.inclusive)
             baseline = scan("baseline", search, uncut, given.toys)
         if "limits" not in settings.skip:
-            limits = step(
-                "limits", fits.set_limits, together, selection.signals, settings.limits, True
-            )
+            limits = step("limits", fits.set_limits, together, uncertain, True)
             own = Problem.categories(selection, given.with_simulated_shapes())
             if not in_veto(own.spectra, np.array(list(own.simulated))).all():
-                signals = selection.selected_signals
-                signal_limits = step(
-                    "signal-limits", fits.set_limits, own, signals, settings.limits, False
-                )
-        measurement = None
+                signal_limits = step("signal-limits", fits.set_limits, own, uncertain, False)
         if settings.measure.peaks:
-            measurement = step("measure", fits.measure_peaks, together, settings.measure)
+            measurement = step("measure", fits.measure_peaks, together, settings.measure, uncertain)
         result = AnalysisRun(
             search=found,
             baseline=baseline,
@@ -179,6 +177,7 @@ class Pipeline:
             further_validations=tuple(validations[1:]),
             measurement=measurement,
             style=settings.plots.updated(PlotStyle(luminosity=settings.limits.luminosity)),
+            model=given.background if isinstance(given.background, Model) else None,
         )
         checksums = {str(path): self.store.checksum(path) for path in self.inputs.paths(False)}
         return result.with_provenance(replace(record(), inputs=checksums))
@@ -187,42 +186,46 @@ class Pipeline:
         """The steps from the files to the spectra."""
         settings, inputs, step = self.settings, self.inputs, self.store.step
         events, features, binning = settings.events, settings.features, settings.histogram
-        recipe, seed, matched = inputs.recipe, settings.seed, settings.cut.decorrelate
+        recipe, seed, given = inputs.recipe, settings.seed, settings.search
         sets, simulation = load(inputs, self.store, settings)
         injection = events.inject, events.inject_mass, seed
-        apart = binning.blinded, resonant_ranges(settings.search)
-        samples = samples_of(sets, recipe.columns, binning.span, *injection, *apart)
+        more: dict[str, Any] = {"blinded": binning.blinded, "resonant": resonant_ranges(given)}
+        more["decorrelated"] = settings.cut.decorrelate
+        samples = samples_of(sets, recipe.columns, binning.span, *injection, **more)
 
         construction = ranking = None
         if inputs.constructs:
-            construction = step(
-                "construct", construct_feature, samples, recipe.objects, matched, seed
-            )
+            construction = step("construct", construct_feature, samples, recipe.objects, seed)
         drop_leaks = not (events.data or features.columns)
         chosen = inputs.features, construction, inputs.unscaled
-        scaled = step("decorrelate", decorrelate, samples, *chosen, matched, drop_leaks)
+        scaled = step("decorrelate", decorrelate, samples, *chosen, drop_leaks)
         sizes = settings.classifier
         network = Network(sizes.width, sizes.depth, sizes.steps)
         if "rank" not in settings.skip and scaled.scalings:
-            ranking = step(
-                "rank", rank_inputs, samples, scaled, matched, features.method, network, seed
-            )
-            if features.use != "all":
-                use = features.use
+            ranking = step("rank", rank_inputs, samples, scaled, features.method, network, seed)
+            if (use := features.use) != "all":
                 scaled = scaled.only(ranking.order[:use] if isinstance(use, int) else ranking.best)
-        networks = step(
-            "classify", train_safely, samples, scaled, matched, network, sizes.folds, seed
-        )
+        networks = step("classify", train_safely, samples, scaled, network, sizes.folds, seed)
         label, unit = inputs.axis_title()
         edges = binning.edges(narrowest_width(settings, samples.signal_width))
-        axis = axis_of(samples, edges, label, binning.unit or unit, settings.search.vetoes)
+        axis = axis_of(samples, edges, given.vetoes, label=label, unit=binning.unit or unit)
         selection = step("cut", select, samples, simulation, recipe, networks, settings.cut, axis)
         return construction, ranking, selection
 
 
+def _with_saved_model(settings: Settings, folder: Path) -> tuple[Settings, tuple[Path, ...]]:
+    """With the model that `background` names, if that is a file, and with the file."""
+    name = settings.search.background
+    if not (isinstance(name, str) and name.lower().endswith(".json")):
+        return settings, ()
+    if not isinstance(model := saved.load(path := folder / Path(name).expanduser()), Model):
+        raise InputError(f"[search] background: {path} holds no model; `bumpscope tune` saves one")
+    return replace(settings, search=replace(settings.search, background=model)), (path,)
+
+
 def _flattened(table: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
     for name, value in (table if isinstance(table, Mapping) else vars(table)).items():
-        if isinstance(value, Mapping) or is_dataclass(value):
+        if isinstance(value, Mapping) or (is_dataclass(value) and not isinstance(value, Model)):
             yield from _flattened(value, f"{prefix}{name}.")
         elif value not in (None, (), ""):
             yield f"{prefix}{name}", json.dumps(value, ensure_ascii=False, default=_shown)
@@ -232,4 +235,5 @@ def _shown(value: object) -> object:
     """No events of a table in memory go into a result."""
     if isinstance(value, VariationSettings):
         return vars(value)
-    return str(value) if isinstance(value, PathLike) else "a table in memory"
+    held = "a tuned model" if isinstance(value, Model) else "a table in memory"
+    return str(value) if isinstance(value, PathLike) else held

@@ -53,9 +53,7 @@ class Sculpting(Result):
             verdict += " If it is a real resonance, declare it as known."
         elif self.false_peaks:
             name, peak = max(self.false_peaks.items(), key=lambda each: each[1].z)
-            verdict = (
-                f"A cut on {name} could make a false peak of {peak.z:.1f}σ at {peak.mass:.4g}."
-            )
+            verdict = f"A cut on {name} could make {peak.describe()}."
         elif not self.flat:
             verdict = f"The cut bends the spectrum: the share of {events} is {ratios}."
         elif found.global_p >= _SIGNIFICANT_P:

@@ -5,20 +5,25 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import chdtrc
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.errors import InputError
+from bumpscope.features.inputs.bookkeeping import grouped
 from bumpscope.features.metrics.distributions import Shapes
 from bumpscope.features.metrics.roc import Estimate
 from bumpscope.io.sources import Sources
+from bumpscope.pipeline.by_mass import Interpolated
 from bumpscope.pipeline.cuts.choice import CLEAR_GAIN, FEWEST_DATA, FEWEST_SIMULATED
 from bumpscope.pipeline.cuts.trained import TrainedCut
+from bumpscope.pipeline.cuts.variations import Shifts
 from bumpscope.pipeline.decorrelation.features import FalsePeak
-from bumpscope.pipeline.decorrelation.scaling import MedianScaling
+from bumpscope.pipeline.decorrelation.scaling import PowerScaling
+from bumpscope.pipeline.events.samples import Range
 from bumpscope.pipeline.events.spectra import Shares, shares
 from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
@@ -38,7 +43,7 @@ class SimulatedSignal:
     `template` is their shape, and `templates` its part in each category. `gain` is the factor by
     which the cuts raise its expected significance. `acceptance` is the share of the generated
     events that pass `select`, and `cross_section` is in fb. `variations` has the greatest relative
-    change of the fitted yield from each source.
+    change of the fitted yield from each source, and `shifts` its change of `templates`.
     """
 
     mass: float
@@ -50,6 +55,12 @@ class SimulatedSignal:
     acceptance: float | None = None
     cross_section: float | None = None
     variations: dict[str, float] = field(default_factory=dict)
+    shifts: Shifts = field(default_factory=dict)
+
+    @property
+    def shapes(self) -> FloatArray:
+        """`templates`, but that a category which the signal misses has a trace of `template`."""
+        return np.array(self.templates or [self.template]) + 1e-12 * self.template
 
     @property
     def efficiency_error(self) -> float:
@@ -64,6 +75,10 @@ class Category:
     `spectrum` holds the data, and `background` any simulated background. `signal_share` is its part
     of the selected signal, averaged over the simulated masses. It has a `turn_on` of its own, as
     central events feel a cut on pT less than the others do.
+
+    `control` is its own part of the data that fail every cut, and `leakage` that of a signal
+    into it. In a run's result it is None unless it was fitted. `control_gain` is the expected
+    limit without it over that with it.
     """
 
     low: float
@@ -72,22 +87,12 @@ class Category:
     background: Spectrum | None
     signal_share: float
     turn_on: FloatArray | None = None
+    control: Spectrum | None = None
+    leakage: Interpolated | None = None
+    control_gain: float | None = None
 
     def describe(self) -> str:
-        return (
-            f"score > {self.low:g}" if self.high == 1 else f"{self.low:g} < score ≤ {self.high:g}"
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class SharesByMass:
-    """Each category's part of a signal: those at the simulated `masses`, interpolated."""
-
-    masses: FloatArray
-    shares: FloatArray
-
-    def __call__(self, mass: float) -> list[float]:
-        return [float(np.interp(mass, self.masses, each)) for each in self.shares.T]
+        return f"{self.low:g} < score ≤ {self.high:g}" if self.high < 1 else f"score > {self.low:g}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -106,7 +111,8 @@ class Selection(Result):
 
     `turn_on` is the share of each bin that passes the cuts on momenta in `select`, if they take
     any. `cut_flow` has each sample's number of events after each cut. `comparisons` have the
-    simulated background and then the data, in each feature and in the score.
+    simulated background and then the data, in each feature and in the score. `failing` has the
+    data that fail every cut, and `shifts` what each variation does to the categories' `background`.
     """
 
     spectrum: Spectrum
@@ -128,10 +134,12 @@ class Selection(Result):
     category_gains: tuple[float, ...] = ()
     aucs: dict[str, Estimate] = field(default_factory=dict)
     selector: TrainedCut | None = None
-    resonant: tuple[tuple[float, float], ...] = ()
+    resonant: tuple[Range, ...] = ()
     turn_on: FloatArray | None = None
     cut_flow: dict[str, dict[str, int]] = field(default_factory=dict)
     comparisons: dict[str, Shapes] = field(default_factory=dict)
+    failing: Spectrum | None = None
+    shifts: Shifts = field(default_factory=dict)
 
     @property
     def spectra(self) -> list[Spectrum]:
@@ -144,14 +152,30 @@ class Selection(Result):
         return [each.signal_share for each in self.categories] or [1.0]
 
     @property
-    def shares_by_mass(self) -> SharesByMass:
+    def shares_by_mass(self) -> Interpolated:
         """Those parts as a function of the mass, which `search` and `limits` take as `shares`."""
-        signals = sorted(self.selected_signals, key=lambda each: each.mass)
-        if not (signals and self.categories):
-            return SharesByMass(np.zeros(1), np.array([self.shares]))
+        if not (self.categories and (signals := self.selected_signals)):
+            return Interpolated([0.0], np.array([self.shares]))
         parts = np.sum([each.templates for each in signals], axis=2).clip(1e-12)
-        masses = np.array([each.mass for each in signals])
-        return SharesByMass(masses, parts / parts.sum(axis=1, keepdims=True))
+        return Interpolated([e.mass for e in signals], parts / parts.sum(axis=1, keepdims=True))
+
+    @property
+    def backgrounds(self) -> list[GaussianProcess]:
+        """The default `background` of `spectra`, with each one's control region or turn-on."""
+        return [GaussianProcess(**each) for each in self.starts()]
+
+    def starts(self, controlled: bool = True) -> list[dict[str, Any]]:
+        """The settings of `backgrounds`, or unless `controlled` those without control regions."""
+        return [
+            {"control": each.control, "leakage": each.leakage}
+            if each.control and controlled
+            else self.turned_on(each.turn_on)
+            for each in self.categories
+        ] or [self.turned_on(self.turn_on)]
+
+    def turned_on(self, shares: FloatArray | None) -> dict[str, Any]:
+        """The setting that starts a Gaussian process from a turn-on."""
+        return {} if shares is None else {"template": shares * self.inclusive.widths}
 
     @property
     def selected_signals(self) -> list[SimulatedSignal]:
@@ -188,11 +212,7 @@ class Selection(Result):
         return min(tightest, 1 - tightest)
 
     def apply(
-        self,
-        files: Sources,
-        columns: Mapping[str, str] | None = None,
-        *,
-        extrapolate: bool = False,
+        self, files: Sources, columns: Mapping[str, str] | None = None, *, extrapolate: bool = False
     ) -> dict[str, np.ndarray]:
         """The "score", "category" and "mass" of every event in the files, in their order.
 
@@ -230,10 +250,8 @@ class Selection(Result):
         facts = {"features": ", ".join(self.features) or "none"}
         if self.selector and self.decorrelated:
             inputs = self.selector.networks.decorrelation
-            for name, scaling in inputs.scalings.items():
-                if not isinstance(scaling, MedianScaling):
-                    key = f"taken {scaling.describe()}"
-                    facts[key] = f"{facts[key]}, {name}" if key in facts else name
+            ways = {n: e.describe() for n, e in inputs.scalings.items() if type(e) is PowerScaling}
+            facts |= {f"taken {way}": names for way, names in grouped(ways).items()}
             if inputs.gaps:
                 facts["drawn at random where missing"] = ", ".join(inputs.gaps)
         facts["AUC at like mass"] = self.auc.describe()
@@ -241,6 +259,8 @@ class Selection(Result):
         facts["selected"] = f"{kept:,.0f} of {total:,.0f} events"
         if self.selector and self.features:
             facts["why these cuts"] = self._reason()
+        if used := ", ".join(str(n) for n, each in enumerate(self.categories, 1) if each.control):
+            facts["control region"] = f"the events that fail the cuts, for category {used}"
         notes = [f"the feature {name} is left out: {why}" for name, why in self.left_out.items()]
         if len(self.trial_efficiencies) == 1 and not self.cuts:
             notes.append("any cut would leave too few events for a background fit")
@@ -296,10 +316,13 @@ class Selection(Result):
                 f"{100 * (each.high - each.low):.3g}%",
                 f"{efficiency * each.signal_share:.1%}",
                 f"{each.spectrum.values().sum():,.0f}",
+                f"{each.control.values().sum():,.0f}" if each.control else "not used",
+                f"{each.control_gain:.2f}" if each.control_gain else "",
             )
             for number, each in enumerate(self.categories, 1)
         ]
-        return Table("Categories", ("category", "cut", "background", "signal", "data"), rows)
+        header = "category", "cut", "background", "signal", "data", "control region", "its gain"
+        return Table("Categories", header, rows)
 
 
 def _agreement(shapes: Shapes) -> tuple[str, str]:

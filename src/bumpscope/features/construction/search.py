@@ -128,9 +128,8 @@ def _factors(quantities: list[Quantity], events: _Events) -> list[Quantity]:
     positive = [each for each in quantities if not each.signed]
     signed = [each for each in quantities if each.signed]
     logs = (np.log(each + 1e-3 * each.mean()) for each in map(events.value, positive))
-    return _leading(positive, logs, 2 * _FACTORS, events) + _leading(
-        signed, map(events.value, signed), _SIGNED_FACTORS, events
-    )
+    best = _leading(positive, logs, 2 * _FACTORS, events)
+    return best + _leading(signed, map(events.value, signed), _SIGNED_FACTORS, events)
 
 
 def _leading(

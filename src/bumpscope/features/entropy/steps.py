@@ -96,6 +96,4 @@ class _Odds:
 
     def held_out_information(self) -> float:
         held = self.truth[self.half :]
-        if held.totals.min() <= 0:
-            return 0.0
-        return entropy_reduction(self.logits[self.half :], held)
+        return entropy_reduction(self.logits[self.half :], held) if held.totals.min() > 0 else 0.0

@@ -45,9 +45,8 @@ class Code(np.lib.mixins.NDArrayOperatorsMixin):
         if ufunc.__name__ in _OPERATORS:
             sign, binding = _OPERATORS[ufunc.__name__]
             left, right = codes[0]._bracketed(binding), codes[1]._bracketed(binding + 1)
-            return Code(
-                f"{left.numpy} {sign} {right.numpy}", f"{left.root} {sign} {right.root}", binding
-            )
+            numpy, root = f"{left.numpy} {sign} {right.numpy}", f"{left.root} {sign} {right.root}"
+            return Code(numpy, root, binding)
         return Code(
             f"np.{ufunc.__name__}({', '.join(code.numpy for code in codes)})",
             _ROOT_FUNCTIONS[ufunc.__name__].format(*(code.root for code in codes)),

@@ -17,6 +17,8 @@ from bumpscope.features.inputs.table import TableLike, named_columns, numeric_co
 from bumpscope.features.inputs.units import Magnitudes, check_units
 from bumpscope.names import listing
 
+_TEXT, _LATEX = ("·", "²", "√(%s)", "%s/%s"), (r"\,", "^2", r"\sqrt{%s}", r"\frac{%s}{%s}")
+
 
 @dataclass(frozen=True)
 class Term:
@@ -35,21 +37,12 @@ class Term:
         product = np.sqrt(product) if self.rooted else product
         return product if self.below is None else product / value(self.below)
 
-    @property
-    def text(self) -> str:
-        product = self._product([quantity.text for quantity in self.above], "·", "²")
-        product = f"√({product})" if self.rooted else product
-        return product if self.below is None else f"{product}/{self.below.text}"
-
-    @property
-    def latex(self) -> str:
-        product = self._product([quantity.latex for quantity in self.above], r"\,", "^2")
-        product = rf"\sqrt{{{product}}}" if self.rooted else product
-        return product if self.below is None else rf"\frac{{{product}}}{{{self.below.latex}}}"
-
-    @staticmethod
-    def _product(factors: list[str], times: str, squared: str) -> str:
-        return factors[0] + squared if factors[1:] == factors[:1] else times.join(factors)
+    def written(self, latex: bool) -> str:
+        times, square, root, ratio = _LATEX if latex else _TEXT
+        factors = [quantity.written(latex) for quantity in self.above]
+        product = factors[0] + square if factors[1:] == factors[:1] else times.join(factors)
+        product = root % product if self.rooted else product
+        return product if self.below is None else ratio % (product, self.below.written(latex))
 
 
 @dataclass(frozen=True)
@@ -89,24 +82,19 @@ class Formula:
         return self.objects.columns(available)
 
     def of(self, vectors: Vectors) -> Any:
-        total = None
-        for coefficient, term in zip(self.coefficients, self.terms, strict=True):
-            value = term.of(lambda quantity: quantity.of(vectors))
-            if total is None:
-                total = value if coefficient == 1 else coefficient * value
-            elif coefficient < 0:
-                total = total - -coefficient * value
-            else:
-                total = total + coefficient * value
+        values = [term.of(lambda quantity: quantity.of(vectors)) for term in self.terms]
+        total = values[0] if self.coefficients[0] == 1 else self.coefficients[0] * values[0]
+        for factor, value in zip(self.coefficients[1:], values[1:], strict=True):
+            total = total - -factor * value if factor < 0 else total + factor * value
         return total
 
     @property
     def text(self) -> str:
-        return self._sum([term.text for term in self.terms], " ")
+        return self._sum([term.written(False) for term in self.terms], " ")
 
     @property
     def latex(self) -> str:
-        return self._sum([term.latex for term in self.terms], r"\,")
+        return self._sum([term.written(True) for term in self.terms], r"\,")
 
     @property
     def numpy(self) -> str:
@@ -129,9 +117,7 @@ class Formula:
         return {alias: name for name, alias in root_names(self.columns).items() if alias != name}
 
     def _code(self) -> Code:
-        symbols = {
-            name: Code.column(name, alias) for name, alias in root_names(self.columns).items()
-        }
+        symbols = {n: Code.column(n, alias) for n, alias in root_names(self.columns).items()}
         return self.of(self.objects.vectors(symbols))
 
     def _sum(self, terms: list[str], space: str) -> str:

@@ -94,16 +94,14 @@ class Quantity:
         values = values if self.charge is None else vectors[self.charge].charge * values
         return values if self.centre is None else np.abs(values - self.centre)
 
-    @property
-    def text(self) -> str:
-        return self._written(_KINDS[self.kind].text, "·", str)
+    def written(self, latex: bool) -> str:
+        pattern, times = _KINDS[self.kind].text, r"\," if latex else "·"
+        if latex:
+            pattern = re.sub("cos|sin", r"\\\g<0>", pattern).translate(_TEX_SYMBOLS)
 
-    @property
-    def latex(self) -> str:
-        pattern = re.sub("cos|sin", r"\\\g<0>", _KINDS[self.kind].text).translate(_TEX_SYMBOLS)
-        return self._written(pattern, r"\,", lambda n: rf"\mathrm{{{n.translate(_TEX_ESCAPES)}}}")
+        def spell(name: str) -> str:
+            return rf"\mathrm{{{name.translate(_TEX_ESCAPES)}}}" if latex else name
 
-    def _written(self, pattern: str, times: str, spell: Callable[[str], str]) -> str:
         groups = tuple("+".join(map(spell, group)) for group in self.groups)
         plain = pattern % (", ".join(groups) if pattern.count("%s") == 1 else groups)
         plain = plain if self.charge is None else f"q({spell(self.charge)}){times}{plain}"

@@ -83,9 +83,7 @@ def _possible_masses(available: Collection[str], name: str, spelling: str) -> li
         if any(map(_HINT_OF_MASS.fullmatch, words(_between(column, before, after))))
     ]
     # In l1_l2_mass, the mass is a pair's.
-    others = (
-        [other for other in object_names(available) if not _holds(name, other)] if hinted else []
-    )
+    others = [n for n in (object_names(available) if hinted else ()) if not _holds(name, n)]
     return [column for column in hinted if not any(_holds(column, other) for other in others)]
 
 

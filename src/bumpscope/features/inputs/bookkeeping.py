@@ -65,9 +65,7 @@ def features_of(
     given = named_columns(table)
     names = None if columns is None else names_of(columns)
     chosen = weights_of((name for name in given if name not in (*(names or ()), *keep)), weights)
-    left_out = {}
-    if isinstance(chosen, str) and weights is None:
-        left_out[chosen] = "used as the weight"
+    left_out = {chosen: "used as the weight"} if isinstance(chosen, str) and weights is None else {}
     if names is None:
         roles = [role for role in (labels, chosen) if isinstance(role, str)]
         others = [name for name in given if name not in roles]
@@ -75,9 +73,7 @@ def features_of(
         left_out |= {name: why for name, why in reasons.items() if why}
         names = tuple(name for name in others if name not in left_out)
         if left_out and not names:
-            raise InputError(
-                f"no column is left as a feature: {left_out_facts(left_out)['Left out']}"
-            )
+            raise InputError(f"no feature is left: {left_out_facts(left_out)['Left out']}")
     sample = sample_of(
         given, labels, chosen, columns=names, placeholders=placeholders, signal_label=signal_label
     )
@@ -94,8 +90,12 @@ def _objection(name: str, values: ArrayLike) -> str | None:
     return None
 
 
+def grouped(reasons: dict[str, str]) -> dict[str, str]:
+    """The names that have each reason, as text."""
+    return {why: ", ".join(n for n in reasons if reasons[n] == why) for why in reasons.values()}
+
+
 def left_out_facts(left_out: dict[str, str]) -> dict[str, str]:
     """A line for a summary, if any column is left out."""
-    by_reason = {why: [n for n in left_out if left_out[n] == why] for why in left_out.values()}
-    told = "; ".join(f"{', '.join(names)} ({why})" for why, names in by_reason.items())
+    told = "; ".join(f"{names} ({why})" for why, names in grouped(left_out).items())
     return {"Left out": told} if told else {}

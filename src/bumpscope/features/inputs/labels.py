@@ -57,7 +57,9 @@ def event_weights(weights: Weights, is_signal: BoolArray) -> FloatArray:
     values = per_event(weights, "weights", len(is_signal))
     for name, total in zip(("background", "signal"), class_sums(is_signal, values), strict=True):
         if total <= 0:
-            raise InputError(f"the {name}'s weights must have a sum above zero; got {total:g}")
+            raise InputError(
+                f"the {name}'s weights must have a positive sum, above zero; got {total:g}"
+            )
     return values
 
 

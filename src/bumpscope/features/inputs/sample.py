@@ -205,9 +205,8 @@ def sample_of(
     """
     given = named_columns(table)
     roles = [role for role in (labels, weights) if isinstance(role, str)]
-    labels, weights = (
-        column(given, role) if isinstance(role, str) else role for role in (labels, weights)
-    )
+    labels = column(given, labels) if isinstance(labels, str) else labels
+    weights = column(given, weights) if isinstance(weights, str) else weights
     names = [name for name in given if name not in roles] if columns is None else names_of(columns)
     if not names:
         raise InputError("the table has no feature columns")

@@ -71,16 +71,12 @@ def best_cut(scores: np.ndarray, truth: Truth, yields: Yields) -> tuple[float, b
     """
     levels, level = np.unique(-scores, return_inverse=True)
     moments = 2 * truth.balanced, 4 * truth.squares
-    passing = [
-        [np.cumsum(np.bincount(level, moment * members)) for moment in moments]
-        for members in (truth.is_signal, ~truth.is_signal)
-    ]
+    classes = truth.is_signal, ~truth.is_signal
+    passing = [[np.cumsum(np.bincount(level, m * each)) for m in moments] for each in classes]
     least = (1 - 1e-9) * yields.min_events
     allowed = np.all([(kept > 0) & (kept**2 >= least * square) for kept, square in passing], axis=0)
     allowed[-1] = True
-    signal, background = (
-        _efficiency(kept[allowed], square[allowed], square[-1]) for kept, square in passing
-    )
+    signal, background = (_efficiency(kept[allowed], sq[allowed], sq[-1]) for kept, sq in passing)
     cuts = np.append(-levels[:-1], -np.inf)[allowed]
     z, error = _significance(signal, background, yields)
     best = np.argmax(z - error)

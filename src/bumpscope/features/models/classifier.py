@@ -53,19 +53,8 @@ class Scorer:
         # Scoring one event shows whether the shapes in a loaded file fit together.
         self.log_odds({name: [0.0] for name in self.scaling.names})
 
-    def check_units(self, table: TableLike) -> None:
-        """Refuse events whose features seem to be in other units than those of the training."""
-        names, learnt = self.scaling.names, self.magnitudes
-        if learnt is None:
-            learnt = {n: s.magnitudes for n, s in zip(names, self.scaling.scales, strict=True)}
-        check_units(numeric_columns(named_columns(table), names), learnt, self.scaling.placeholders)
-
-    def score(self, table: TableLike) -> FloatArray:
-        """Each event's probability of being signal, were the two classes equally common."""
-        return expit(self.log_odds(table))
-
     def log_odds(self, table: TableLike) -> FloatArray:
-        """The logit of `score`, which estimates the log of the likelihood ratio."""
+        """Each event's estimate of the log of the likelihood ratio."""
         columns = numeric_columns(named_columns(table), self.scaling.names)
         return self.log_odds_of(columns, np.arange(len(columns[self.scaling.names[0]])))
 
@@ -105,9 +94,12 @@ class Classifier(Result):
 
         Columns that seem to be in other units than in training are refused, unless `extrapolate`.
         """
-        if not extrapolate:
-            self.scorer.check_units(table)
-        return self.scorer.score(table)
+        scaling, learnt = self.scorer.scaling, self.scorer.magnitudes
+        columns = numeric_columns(named_columns(table), scaling.names)
+        if learnt is None:
+            learnt = {n: e.magnitudes for n, e in zip(scaling.names, scaling.scales, strict=True)}
+        check_units(columns, {} if extrapolate else learnt, scaling.placeholders)
+        return expit(self.scorer.log_odds(columns))
 
     def as_onnx(self) -> "ModelProto":
         """The model that `export_onnx` writes."""

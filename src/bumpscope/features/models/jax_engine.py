@@ -26,8 +26,7 @@ class JaxEngine:
     model: Callable[..., Any]
 
     def predict(self, parameters: Parameters, *inputs: np.ndarray) -> np.ndarray:
-        events = len(inputs[0])
-        parameters = jax.device_put(parameters)
+        events, parameters = len(inputs[0]), jax.device_put(parameters)
         blocks = [
             _apply(self.model, parameters, *(_block(array, start) for array in inputs))
             for start in range(0, events, _BLOCK)
@@ -48,9 +47,8 @@ class JaxEngine:
 
 def _block(array: np.ndarray, start: int) -> np.ndarray:
     part = array if len(array) == 1 else array[start : start + _BLOCK]
-    if len(part) in (1, _BLOCK):
-        return np.broadcast_to(part, (_BLOCK, *part.shape[1:]))
-    return np.resize(part, (_BLOCK, *part.shape[1:]))
+    fill = np.broadcast_to if len(part) in (1, _BLOCK) else np.resize
+    return fill(part, (_BLOCK, *part.shape[1:]))
 
 
 @partial(jax.jit, static_argnums=0)

@@ -12,11 +12,7 @@ from bumpscope.features.inputs.sample import Sample, Split, Truth
 from bumpscope.features.inputs.thinning import thinned
 from bumpscope.features.metrics.judge import Choice, HeldOutJudge
 from bumpscope.features.models import training
-from bumpscope.features.models.network import (
-    Layers,
-    Network,
-    masked_forward,
-)
+from bumpscope.features.models.network import Layers, Network, masked_forward
 from bumpscope.features.models.numpy_engine import NumpyEngine
 from bumpscope.features.models.scaling import Scaling
 

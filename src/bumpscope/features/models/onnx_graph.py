@@ -120,14 +120,6 @@ def _where(chosen: Tensor, *options: Any) -> Tensor:
     return chosen.node("Where", dtype, chosen, *(chosen.cast(each, dtype) for each in options))
 
 
-def _joined(parts: Sequence[Tensor], axis: int) -> Tensor:
-    return parts[0].node("Concat", parts[0].dtype, *parts, axis=axis)
-
-
-def _stacked(parts: Sequence[Tensor], axis: int) -> Tensor:
-    return _joined([e.node("Unsqueeze", e.dtype, e, e.cast([axis], np.int64)) for e in parts], axis)
-
-
 def _interp(x: Tensor, knots: FloatArray, values: FloatArray) -> Tensor:
     """By bisection."""
     steps = np.diff(knots, append=knots[-1])
@@ -150,8 +142,9 @@ def _arctan2(y: Tensor, x: Tensor) -> Tensor:
 # What ONNX lacks, or onnxruntime has in single precision only.
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "where": _where,
-    "concatenate": _joined,
-    "stack": _stacked,
+    "concatenate": lambda parts, axis: parts[0].node("Concat", parts[0].dtype, *parts, axis=axis),
+    "expand_dims": lambda x, axis: x.node("Unsqueeze", x.dtype, x, x.cast([axis], np.int64)),
+    "stack": lambda parts, axis: np.concat([np.expand_dims(x, axis) for x in parts], axis),
     "interp": _interp,
     "arctan2": _arctan2,
     "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),

@@ -41,13 +41,12 @@ class RankingCurve:
         # The significance comes from a far tail, where a feature may help and hardly move the AUC.
         return max(first, plateau([log_score(test, self.truths[1]) for _, test in self.scored]))
 
-    def adds_nothing(self, index: int) -> bool:
+    def is_idle(self, index: int) -> bool:
         if index == 0:
             top = max(self.areas, key=lambda point: point.value)
             return top.value - 0.5 < 3 * top.error
-        return index >= self.plateau and not _beats(
-            self.areas[index], self.areas[index - 1], _GAIN_TOLERANCE, sigmas=3
-        )
+        gains = _beats(self.areas[index], self.areas[index - 1], _GAIN_TOLERANCE, sigmas=3)
+        return index >= self.plateau and not gains
 
     def overtraining(self) -> Overtraining:
         """The check for the classifier at the plateau."""

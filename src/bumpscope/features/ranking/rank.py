@@ -125,9 +125,7 @@ def rank_sample(
         entropy_reduction=np.diff(np.array(curve.information)[points], prepend=0),
         plateau=curve.plateau,
         still_rising=size > 1 and curve.plateau > size - max(size // 5, 1),
-        adds_nothing=tuple(
-            order[k] for k in range(size) if k >= task.size or curve.adds_nothing(k)
-        ),
+        adds_nothing=tuple(order[k] for k in range(size) if k >= task.size or curve.is_idle(k)),
         stability=np.array([choice.stability for choice in choices] + [1.0] * (size - task.size)),
         rivals={names[c.feature]: names[c.rival] for c in choices if c.rival is not None},
         idle=idle,

@@ -151,9 +151,8 @@ class Ranking(Result):
             for name, share in zip(self.order, self.stability, strict=True)
         ]
         columns["Remark"] = [self._remark(index) for index in places]
-        return Table(
-            "The best k features", list(columns), list(zip(*columns.values(), strict=True))
-        )
+        rows = list(zip(*columns.values(), strict=True))
+        return Table("The best k features", list(columns), rows)
 
     def _remark(self, index: int) -> str:
         name = self.order[index]

@@ -5,6 +5,7 @@ event. So in each cell of the folded plane the excess of one side is binomial, w
 """
 
 import numpy as np
+from scipy.linalg import orth
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.features.symmetries.combination import combined_p_value
@@ -44,9 +45,4 @@ def _families(larger: IntArray, smaller: IntArray, events: IntArray) -> list[Flo
     for width in (GRID // 4, GRID // 8):
         block = GRID * (larger // width) + smaller // width
         families.append([block == each for each in np.unique(block)])
-    return [_orthonormal(np.array(family).T * np.sqrt(events)[:, None]) for family in families]
-
-
-def _orthonormal(patterns: FloatArray) -> FloatArray:
-    basis, sizes, _ = np.linalg.svd(patterns, full_matrices=False)
-    return basis[:, sizes > 1e-9 * sizes.max()]
+    return [orth(np.array(each).T * np.sqrt(events)[:, None], 1e-9) for each in families]

@@ -22,12 +22,12 @@ def export_onnx(path: PathName, classifier: Result) -> Export:
     >>> classifier = bs.features.train(events, labels, network=bs.features.Network(16, 2, 50))
     >>> exported = bs.export_onnx("classifier.onnx", classifier)
     """
-    if not hasattr(classifier, "as_onnx"):
+    if not hasattr(scoring := getattr(classifier, "selection", classifier), "as_onnx"):
         raise InputError(
             "expected a Classifier, from `train` or `rank --classifier`, or the result of a run; "
             f"got a {type(classifier).__name__}"
         )
-    model = classifier.as_onnx()
+    model = scoring.as_onnx()
     with atomic_path(path) as scratch:
         scratch.write_bytes(model.SerializeToString())
     return Export("ONNX", (str(path),), notes=(model.doc_string,))

@@ -30,47 +30,37 @@ CLEAR_GAIN = 1.03
 class CutChoice:
     """The `log_odds` and `scores` of each sample, by role, and what a cut on them would keep.
 
-    Unless `decorrelate`, the thresholds are flat. A category holds at least `least` of the
-    background.
+    A plain classifier's thresholds are flat. A category holds at least `least` of the background.
     """
 
     samples: Samples
     log_odds: Mapping[str, FloatArray]
     scores: Mapping[str, FloatArray]
     thresholds: Thresholds
-    decorrelate: bool
     least: float
+    trials: list[float]
     _kept: dict[float, FloatArray] = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls,
-        samples: Samples,
-        log_odds: Mapping[str, FloatArray],
-        decorrelate: bool = True,
-        given: Sequence[float] = (),
+        cls, samples: Samples, log_odds: Mapping[str, FloatArray], given: Sequence[float] = ()
     ) -> "CutChoice":
         """The thresholds are exact at the efficiencies that are tried, and at those `given`."""
         events, span = samples.continuum.background, samples.span
         odds = log_odds["background"][samples.background.apart_from(samples.resonant)]
         data, background = (effective_events(e.weights) for e in (samples.continuum.data, events))
         least = min(max(FEWEST_DATA / data, FEWEST_SIMULATED / background), 1)
-        if decorrelate and not samples.simulated and least < 1:
+        if samples.decorrelated and not samples.simulated and least < 1:
             # A strong signal would lift the thresholds around itself, so the fit steps over it.
             scouting = max(least, SCOUTING)
             first = Thresholds.fitted(odds, events, span, [scouting], CUBIC)(odds, events.mass)
             rows = beside_peaks(events[first > cut_at(scouting)], events, samples)
             odds, events = odds[rows], events[rows]
-        degree = highest_degree(samples) if decorrelate else 0
-        thresholds = Thresholds.fitted(odds, events, span, [*_trials(least), *given], degree)
-        scores = {
-            role: thresholds(each, getattr(samples, role).mass) for role, each in log_odds.items()
-        }
-        return cls(samples, log_odds, scores, thresholds, decorrelate, least)
-
-    @property
-    def trials(self) -> list[float]:
-        return _trials(self.least)
+        degree = highest_degree(samples) if samples.decorrelated else 0
+        trials = [each for each in _TRIALS if each >= least]
+        thresholds = Thresholds.fitted(odds, events, span, [*trials, *given], degree)
+        scores = {role: thresholds(e, getattr(samples, role).mass) for role, e in log_odds.items()}
+        return cls(samples, log_odds, scores, thresholds, least, trials)
 
     def passes(self, role: str, efficiency: float) -> BoolArray:
         """Which events of a sample pass the cut that keeps this share of the background."""
@@ -118,11 +108,10 @@ class CutChoice:
 
     def _count(self, efficiency: float) -> FloatArray:
         signal, passing = self.samples.signal, self.passes("signal", efficiency)
-        kept = [
-            np.average(passing[r], weights=signal.weights[r]) for r in self.samples.points.values()
-        ]
+        points = self.samples.points.values()
+        kept = [np.average(passing[rows], weights=signal.weights[rows]) for rows in points]
         shares = np.full(len(kept), min(efficiency, 1))
-        if not self.decorrelate:
+        if not self.samples.decorrelated:
             # A plain cut keeps far more of the background under the peak than elsewhere.
             events, passing = self.samples.background, self.passes("background", efficiency)
             for index, (low, _, high) in enumerate(self.samples.peaks):
@@ -141,7 +130,3 @@ class CutChoice:
         below = np.append(0, counts.cumsum())
         low, _, high = np.interp(self.samples.peaks, spectrum.edges, below).T
         return high - low
-
-
-def _trials(least: float) -> list[float]:
-    return [each for each in _TRIALS if each >= least]

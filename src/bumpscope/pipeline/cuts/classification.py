@@ -37,6 +37,7 @@ from bumpscope.summary import Summary
 # Noise that parts equal log odds. It is far above the rounding of a network, which differs between
 # machines and runtimes, and far below any difference that tells of a signal.
 DITHER = 1e-3
+_SLIDES = "however it is scaled, a narrow part of the background slides through it"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -87,7 +88,8 @@ class Networks(Result):
     def _evened(self, scores: FloatArray, lacking: BoolArray) -> FloatArray:
         if not self.calibration:
             return scores
-        return np.where(lacking, np.interp(scores, *self.calibration), scores)
+        lent, own = self.calibration
+        return np.where(lacking, np.interp(scores, lent, own), scores)
 
     def calibrated(self, samples: Samples) -> "Networks":
         events = samples.background
@@ -97,51 +99,38 @@ class Networks(Result):
             # A signal would raise the scores of whole events.
             rows &= _beside_signal(own, events, samples)
         levels, weights = ndtr(knot_levels(rows.sum())), events.weights[rows]
-        return replace(
-            self, calibration=tuple(quantiles(e[rows], weights, levels) for e in (lent, own))
-        )
+        calibration = tuple(quantiles(each[rows], weights, levels) for each in (lent, own))
+        return replace(self, calibration=calibration)
 
     def summary(self) -> Summary:
         features = ", ".join(self.decorrelation.scalings)
         return Summary("Networks", f"There are {len(self.scorers)} folds.", {"features": features})
 
 
-def construct_feature(samples: Samples, objects: Objects, matched: bool, seed: int) -> Construction:
-    """With the masses `matched`, the formula gains nothing from rebuilding the mass."""
-    events, labels = training_events(samples, matched)
-    table = samples.table(events)
-    found = construct(
-        table, labels, objects.visible, objects.missing, rng=seed, weights=events.weights
-    )
+def construct_feature(samples: Samples, objects: Objects, seed: int) -> Construction:
+    """With the masses matched, the formula gains nothing from rebuilding the mass."""
+    events, labels = training_events(samples)
+    table, names = samples.table(events), (objects.visible, objects.missing)
+    found = construct(table, labels, *names, rng=seed, weights=events.weights)
     assert isinstance(found, Construction)
     return found
 
 
 def rank_inputs(
-    samples: Samples,
-    decorrelation: Decorrelation,
-    matched: bool,
-    method: str,
-    network: Network,
-    seed: int,
+    samples: Samples, decorrelation: Decorrelation, method: str, network: Network, seed: int
 ) -> Ranking:
-    _, sample = _training_sample(samples, decorrelation, matched)
+    _, sample = _training_sample(samples, decorrelation)
     return rank_sample(sample, sample.split(np.random.default_rng(seed)), seed, method, network)
 
 
 def train_safely(
-    samples: Samples,
-    decorrelation: Decorrelation,
-    matched: bool,
-    network: Network,
-    folds: int,
-    seed: int,
+    samples: Samples, decorrelation: Decorrelation, network: Network, folds: int, seed: int
 ) -> Networks:
     """Train again, with other scalings or fewer features, while a cut would make a false peak."""
     tried: set[tuple[str, str]] = set()
     while True:
-        networks = train_networks(samples, decorrelation, matched, network, folds, seed)
-        if not (matched and networks.scorers):
+        networks = train_networks(samples, decorrelation, network, folds, seed)
+        if not (samples.decorrelated and networks.scorers):
             return networks
         continuum = samples.continuum
         if found := sliding_component(continuum, decorrelation, networks.scoring(continuum.data)):
@@ -152,15 +141,11 @@ def train_safely(
             if new := _safe(untried, networks, continuum):
                 decorrelation = replace(decorrelation, scalings=decorrelation.scalings | new)
             elif free and peak.z >= HARMLESS_Z:
-                why = (
-                    "however it is scaled, a narrow part of the background slides through it, and "
-                    f"a cut on it could make a false peak of {peak.z:.1f}σ at {peak.mass:.4g}"
-                )
+                why = f"{_SLIDES}, and a cut on it could make {peak.describe()}"
                 decorrelation = decorrelation.without(dict.fromkeys(free, why))
             else:
                 peaks = decorrelation.false_peaks | dict.fromkeys(still, peak)
-                foretold = replace(decorrelation, false_peaks=peaks)
-                return replace(networks, decorrelation=foretold)
+                return replace(networks, decorrelation=replace(decorrelation, false_peaks=peaks))
         elif rough := _rough_input(networks, continuum):
             decorrelation = decorrelation.without({rough: ROUGH})
         else:
@@ -193,9 +178,8 @@ def _rough_input(networks: Networks, samples: Samples) -> str | None:
     if is_smooth(bands, samples, degree):
         return None
     inputs = networks.decorrelation.inputs(data)
-    kinds = {
-        n: quantile_codes(inputs[n], 10) for n in inputs if n not in networks.decorrelation.unscaled
-    }
+    free = [name for name in inputs if name not in networks.decorrelation.unscaled]
+    kinds = {name: quantile_codes(inputs[name], 10) for name in free}
     rough = [name for name, each in kinds.items() if not is_smooth(each, samples, degree)]
     return max(
         rough or networks.decorrelation.gaps,
@@ -205,16 +189,11 @@ def _rough_input(networks: Networks, samples: Samples) -> str | None:
 
 
 def train_networks(
-    samples: Samples,
-    decorrelation: Decorrelation,
-    matched: bool,
-    network: Network,
-    folds: int,
-    seed: int,
+    samples: Samples, decorrelation: Decorrelation, network: Network, folds: int, seed: int
 ) -> Networks:
     if not decorrelation.scalings:
         return Networks(decorrelation, (), seed)
-    events, sample = _training_sample(samples, decorrelation, matched)
+    events, sample = _training_sample(samples, decorrelation)
     places = _folds(events, folds, seed)
     scorers = (
         fit_scorer(sample.take(places != fold), np.random.default_rng([seed, fold]), network)
@@ -224,10 +203,8 @@ def train_networks(
     return networks.calibrated(samples.continuum) if decorrelation.gaps else networks
 
 
-def _training_sample(
-    samples: Samples, decorrelation: Decorrelation, matched: bool
-) -> tuple[EventSet, Sample]:
-    events, labels = training_events(samples, matched)
+def _training_sample(samples: Samples, decorrelation: Decorrelation) -> tuple[EventSet, Sample]:
+    events, labels = training_events(samples)
     return events, sample_of(decorrelation.inputs(events), labels, events.weights)
 
 

@@ -19,7 +19,7 @@ from bumpscope.pipeline.cuts.classification import DITHER, Networks
 from bumpscope.pipeline.decorrelation.thresholds import Thresholds, categories_of
 from bumpscope.pipeline.events.columns import ExtendedTable
 from bumpscope.pipeline.events.reading import Arrays, Recipe
-from bumpscope.pipeline.events.samples import EventSet
+from bumpscope.pipeline.events.samples import EventSet, Range
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -36,7 +36,7 @@ class TrainedCut:
     networks: Networks
     thresholds: Thresholds
     cuts: tuple[float, ...]
-    span: tuple[float, float]
+    span: Range
     magnitudes: dict[str, Magnitudes]
 
     def scores(self, events: EventSet) -> FloatArray:
@@ -91,7 +91,7 @@ class TrainedCut:
 
         def outputs(mass: FloatArray, passed: FloatArray, *columns: FloatArray) -> Arrays:
             values: Any = [with_nan(each, PLACEHOLDERS).astype(np.float32) for each in columns]
-            events = EventSet(mass, mass, mass, values, mass)
+            events = EventSet(mass, mass, mass, values, mass, np.empty(0))
             scores = self.thresholds(networks.traced(events), mass)
             scores = np.where(events.inside(self.span), scores, np.nan)
             return {"score": scores, "category": (passed > 0) * categories_of(scores, self.cuts)}

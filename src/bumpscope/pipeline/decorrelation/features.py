@@ -35,7 +35,7 @@ from bumpscope.pipeline.decorrelation.shares import (
 )
 from bumpscope.pipeline.events.samples import EventSet, Samples
 from bumpscope.result import Result
-from bumpscope.summary import Summary, Table
+from bumpscope.summary import Summary
 
 CONSTRUCTED = "constructed"
 # Neighbours in mass differ by less than this share of what strangers do.
@@ -53,6 +53,9 @@ class FalsePeak:
 
     z: float = 0.0
     mass: float = 0.0
+
+    def describe(self) -> str:
+        return f"a false peak of {self.z:.1f}σ at {self.mass:.4g}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -116,13 +119,8 @@ class Decorrelation(Result):
         return replace(kept, left_out={**self.left_out, **reasons})
 
     def summary(self) -> Summary:
-        rows = [(name, scaling.describe()) for name, scaling in self.scalings.items()]
-        return Summary(
-            "Decorrelation",
-            f"The classifier takes {len(rows)} of {len(rows) + len(self.left_out)} features.",
-            tables=[Table("The classifier's inputs", ("feature", "taken"), rows)] if rows else [],
-            notes=[f"the feature {name} is left out: {why}" for name, why in self.left_out.items()],
-        )
+        taken = {name: scaling.describe() for name, scaling in self.scalings.items()}
+        return Summary("Decorrelation", f"There are {len(taken)} inputs.", taken | self.left_out)
 
 
 def decorrelate(
@@ -130,23 +128,18 @@ def decorrelate(
     features: Sequence[str],
     construction: Construction | None = None,
     unscaled: Sequence[str] = (),
-    enabled: bool = True,
     drop_leaks: bool = False,
 ) -> Decorrelation:
-    """Features that are `unscaled`, or all unless `enabled`, keep their own scale."""
-    plain = Decorrelation(
-        samples.names, construction.function if construction else None, {}, {}, {}
-    )
+    """Features that are `unscaled` keep their own scale, and so do all of a plain classifier."""
+    formula, enabled = construction.function if construction else None, samples.decorrelated
+    plain = Decorrelation(samples.names, formula, {}, {}, {})
     names = list(dict.fromkeys([*features, *([CONSTRUCTED] if construction else [])]))
     samples = samples.continuum
     background, data = samples.background, plain.features(samples.data)
     columns = plain.features(background)
-    left_out = {
-        name: "it follows the mass"
-        for name in names
-        if enabled and follows_the_mass(columns[name], background.mass)
-    }
-    events, labels = training_events(samples, enabled)
+    following = (n for n in names if enabled and follows_the_mass(columns[n], background.mass))
+    left_out = dict.fromkeys(following, "it follows the mass")
+    events, labels = training_events(samples)
     sample = sample_of(samples.table(events), labels, columns=features)
     left_out |= {name: f"it is {why}" for name, why in idle_columns(sample).items()}
     if drop_leaks:
@@ -174,12 +167,11 @@ def decorrelate(
             values, seen = (np.where(_is_gap(e, found), np.nan, e) for e in (values, seen))
             gaps[name], whole = found, whole & ~np.isnan(values)
         listed = candidate_scalings(values[fitted], background[fitted], samples.span)
-        other = (
-            steadier(listed, seen, *where) if enabled and name not in unscaled else PowerScaling()
-        )
+        is_free = enabled and name not in unscaled
+        other = steadier(listed, seen, *where) if is_free else PowerScaling()
         candidates[name] = list({each.describe(): each for each in (*listed, other)}.values())
         # Where something slides either way, only the networks can tell which of the two matters.
-        is_free = enabled and name not in unscaled and other is not listed[0]
+        is_free &= other is not listed[0]
         is_unsafe = is_free and sliding(other, listed, seen, *where).max() > ROUGH_Z
         scalings[name] = listed[0] if is_unsafe else other
     rows = fixed_generator().choice(np.flatnonzero(whole), _DONORS if gaps else 0, replace=False)

@@ -10,10 +10,10 @@ from bumpscope.pipeline.events.samples import EventSet, Samples
 _ENOUGH_BACKGROUND = 1000
 
 
-def training_events(samples: Samples, decorrelate: bool) -> tuple[EventSet, np.ndarray]:
+def training_events(samples: Samples) -> tuple[EventSet, np.ndarray]:
     """The signal and the background, with their weights for training, and which are signal."""
     background = samples.background
-    if decorrelate:
+    if samples.decorrelated:
         background = replace(background, weights=matched_weights(samples.signal, background))
     events = EventSet.joined([samples.signal, background[background.weights != 0]])
     return events, np.arange(len(events)) < len(samples.signal)

@@ -41,10 +41,8 @@ Foretelling = Callable[[Mapping[str, MassScaling]], tuple[float, float]]
 USUAL_CUTS, _FEWEST_PASSING = (0.3, 0.1, 0.03, 0.01), 200
 _MOST_EXCESSES, _EXCESS_Z = 2, 2.5
 # Masses about the excess, in those widths, and differences on them that a smooth curve lacks.
-_THOROUGH = (
-    (-8, -4, -2, 0, 2, 4, 8),
-    np.array([[0, 1, -4, 6, -4, 1, 0], [1, -4, 0, 6, 0, -4, 1]]) / 6,
-)
+_FOURTH = np.array([[0, 1, -4, 6, -4, 1, 0], [1, -4, 0, 6, 0, -4, 1]]) / 6
+_THOROUGH = (-8, -4, -2, 0, 2, 4, 8), _FOURTH
 _GLANCE = (-3, 0, 3), np.array([[-0.5, 1, -0.5]])
 _SIGNIFICANT_Z = 3.3
 # So many events are carried, or for a clear excess enough to leave it this significance.
@@ -68,9 +66,7 @@ def sliding_component(
 ) -> tuple[dict[str, MassScaling], FalsePeak] | None:
     """The scalings under which it would stand still, and the false peak that it makes."""
     own, data = decorrelation.scalings, samples.data
-    shares = [
-        each for each in USUAL_CUTS if each * effective_events(data.weights) > _FEWEST_PASSING
-    ]
+    shares = [e for e in USUAL_CUTS if e * effective_events(data.weights) > _FEWEST_PASSING]
     log_odds = scoring(decorrelation.inputs(data), np.arange(len(data)))
     thresholds = Thresholds.fitted(log_odds, data, samples.span, shares, CUBIC)
     for excess in _excesses(samples, thresholds(log_odds, data.mass), shares):
@@ -95,14 +91,12 @@ def _directions(decorrelation: Decorrelation, few: Foretelling) -> Iterator[dict
     They are all features as they are, all under their usual scalings, and the change to a single
     feature that a `few` events favour.
     """
-    others = {
-        name: [each for each in decorrelation.candidates[name] if each.describe() != own.describe()]
-        for name, own in decorrelation.scalings.items()
-    }
+    own, candidates = decorrelation.scalings, decorrelation.candidates
+    others = {n: [e for e in candidates[n] if e.describe() != own[n].describe()] for n in own}
     singles = [{name: each} for name in others for each in others[name]]
     as_it_is = PowerScaling().describe()
     yield {n: each for n in others for each in others[n] if each.describe() == as_it_is}
-    yield {n: usual for n in others if (usual := decorrelation.candidates[n][0]) in others[n]}
+    yield {n: usual for n in others if (usual := candidates[n][0]) in others[n]}
     yield max(singles, key=lambda each: few(each)[1], default={})
 
 

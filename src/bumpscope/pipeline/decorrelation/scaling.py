@@ -11,7 +11,7 @@ from bumpscope.features.inputs.table import PLENTY, glance
 from bumpscope.features.inputs.thinning import fixed_generator
 from bumpscope.pipeline.decorrelation.shares import ROUGH_Z
 from bumpscope.pipeline.decorrelation.trend import MassTrend, median_trend
-from bumpscope.pipeline.events.samples import EventSet
+from bumpscope.pipeline.events.samples import EventSet, Range
 
 # With fewer distinct values, a feature is a flag or a count.
 FEWEST_VALUES = 100
@@ -56,7 +56,7 @@ class MedianScaling:
 
     @classmethod
     def fitted(
-        cls, values: FloatArray, mass: FloatArray, weights: FloatArray, span: tuple[float, float]
+        cls, values: FloatArray, mass: FloatArray, weights: FloatArray, span: Range
     ) -> "MedianScaling":
         floor = float(np.quantile(values, 0.05)) if values.min() >= 0 else None
         values = values if floor is None else np.arcsinh(values / floor)
@@ -80,9 +80,7 @@ class MedianScaling:
 MassScaling = PowerScaling | MedianScaling
 
 
-def candidate_scalings(
-    values: np.ndarray, events: EventSet, span: tuple[float, float]
-) -> list[MassScaling]:
+def candidate_scalings(values: np.ndarray, events: EventSet, span: Range) -> list[MassScaling]:
     """The usual one first. A flag, a count or the like can only stay as it is."""
     known = np.isfinite(values)
     values, mass, weights = values[known].astype(float), events.mass[known], events.weights[known]
@@ -96,7 +94,7 @@ def candidate_scalings(
 
 
 def steadier(
-    listed: Sequence[MassScaling], values: np.ndarray, events: EventSet, span: tuple[float, float]
+    listed: Sequence[MassScaling], values: np.ndarray, events: EventSet, span: Range
 ) -> MassScaling:
     """The first that is `listed`, or one that holds a narrow component still, such as a real Z."""
     known = values[np.isfinite(values)]
@@ -122,7 +120,7 @@ def sliding(
     views: Sequence[MassScaling],
     values: np.ndarray,
     events: EventSet,
-    span: tuple[float, float],
+    span: Range,
     widest: float = 0.04,
 ) -> FloatArray:
     """How clearly, in sigmas, a narrow component that each view holds slides under `scaling`.
@@ -134,15 +132,11 @@ def sliding(
     values, events = values[rows].astype(float), events[rows]
     moved = mixed_masses(events, span, min(1 + PLENTY // len(rows), 4))
     mixed = scaling.inverse(scaling(values, events.mass), moved)
-    return np.array(
-        [
-            _narrow_excess(e(values, events.mass), e(mixed, moved), events.weights, widest)
-            for e in views
-        ]
-    )
+    seen = ((each(values, events.mass), each(mixed, moved)) for each in views)
+    return np.array([_narrow_excess(*pair, events.weights, widest) for pair in seen])
 
 
-def mixed_masses(events: EventSet, span: tuple[float, float], copies: int = 1) -> FloatArray:
+def mixed_masses(events: EventSet, span: Range, copies: int = 1) -> FloatArray:
     """(copies, events): drawn from each event's third of the range, so that the spectrum stays."""
     rng, masses, sizes = fixed_generator(), np.tile(events.mass, (copies, 1)), abs(events.weights)
     thirds = np.searchsorted(np.geomspace(*span, 4)[1:-1], events.mass)
@@ -164,9 +158,8 @@ def _narrow_excess(
     given = weights if np.ptp(weights) else None
     counts = np.array([np.histogram(each, edges, weights=given)[0] for each in both])
     excess = counts[0] - counts[1:].mean(axis=0)
-    variance = (
-        counts.mean(axis=0).clip(0) * counts[0].sum() / effective_events(weights) * (1 + 1 / copies)
-    )
+    weight = counts[0].sum() / effective_events(weights)
+    variance = counts.mean(axis=0).clip(0) * weight * (1 + 1 / copies)
     found = []
     for size in 2 ** np.arange(int(widest * _BINS).bit_length()):
         sums, noise = (np.convolve(each, np.ones(size), "valid") for each in (excess, variance))

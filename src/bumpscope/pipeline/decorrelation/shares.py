@@ -14,7 +14,7 @@ from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.errors import InputError
 from bumpscope.inference.extraction import extract
 from bumpscope.pipeline.decorrelation.trend import CUBIC, HIGHEST_DEGREE, PRIOR, position
-from bumpscope.pipeline.events.samples import EventSet, Samples
+from bumpscope.pipeline.events.samples import EventSet, Range, Samples
 from bumpscope.pipeline.events.spectra import coarse_spectrum
 from bumpscope.scan.search import search
 from bumpscope.scan.search_result import Excess, Search
@@ -32,7 +32,7 @@ _REACH = 3
 _MOST_SIGNALS = 3
 
 
-def node_masses(span: tuple[float, float]) -> FloatArray:
+def node_masses(span: Range) -> FloatArray:
     return np.geomspace(*span, len(NODES))
 
 
@@ -54,7 +54,7 @@ def highest_degree(samples: Samples) -> int:
 
 
 def tally(
-    kinds: np.ndarray, events: EventSet, span: tuple[float, float], least: int = 1
+    kinds: np.ndarray, events: EventSet, span: Range, least: int = 1
 ) -> tuple[FloatArray, FloatArray]:
     """(kinds, nodes): the share of each of at `least` so many kinds, which count from 0.
 
@@ -162,9 +162,8 @@ def is_smooth(kinds: np.ndarray, samples: Samples, degree: int = CUBIC) -> bool:
             wholes = [extract(spectrum, Gaussian(mass, each)) for each in (width, width / 4)]
         except InputError:  # It is blinded or vetoed, or too few bins hold events.
             return False
-        room = (
-            max(max(e.events, 0) + 2 * e.error for e in wholes) * counts.sum() / data.weights.sum()
-        )
+        most = max(max(each.events, 0) + 2 * each.error for each in wholes)
+        room = most * counts.sum() / data.weights.sum()
         bell = np.exp(-((np.log(masses / mass) / width) ** 2) / 2)
         diluted = found[2] * max(1 - room / (counts @ bell), 0)
         pulls, _ = peak_pulls(shares, diluted, counts, samples)

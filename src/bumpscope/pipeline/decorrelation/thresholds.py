@@ -13,7 +13,7 @@ from scipy.special import chdtrc, logit, ndtr, ndtri
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.pipeline.decorrelation.shares import NODES, smooth_logits, tally
 from bumpscope.pipeline.decorrelation.trend import CUBIC, MassTrend
-from bumpscope.pipeline.events.samples import EventSet, quantiles
+from bumpscope.pipeline.events.samples import EventSet, Range, quantiles
 
 _KNOTS = 400
 # The degree rises only where the share that passes departs from flat with a p-value below this.
@@ -41,7 +41,7 @@ class Thresholds:
         cls,
         log_odds: FloatArray,
         background: EventSet,
-        span: tuple[float, float],
+        span: Range,
         shares: Iterable[float],
         degree: int,
     ) -> Thresholds:

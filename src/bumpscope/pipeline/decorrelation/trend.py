@@ -7,6 +7,7 @@ from numpy.polynomial import legendre
 
 from bumpscope.arrays import FloatArray
 from bumpscope.features.inputs.labels import as_counts
+from bumpscope.pipeline.events.samples import Range
 
 # A cubic cannot follow a peak, so it neither makes one nor hides one.
 CUBIC, HIGHEST_DEGREE = 3, 7
@@ -18,7 +19,7 @@ PRIOR = np.array([20, 10, 0.5, 0.2, 0.2, 0.2, 0.2, 0.2])
 class MassTrend:
     """A polynomial in ln m over the masses in `span`, plus a `table` at even steps in ln m."""
 
-    span: tuple[float, float]
+    span: Range
     coefficients: FloatArray
     table: FloatArray = field(default_factory=lambda: np.zeros(1))
 
@@ -28,13 +29,13 @@ class MassTrend:
         return legendre.legval(place, self.coefficients) + listed
 
 
-def position(mass: FloatArray, span: tuple[float, float]) -> FloatArray:
+def position(mass: FloatArray, span: Range) -> FloatArray:
     """ln m, mapped so that the `span` runs from -1 to 1."""
     return 2 * np.log(mass / span[0]) / np.log(span[1] / span[0]) - 1
 
 
 def median_trend(
-    mass: FloatArray, values: FloatArray, weights: FloatArray, span: tuple[float, float]
+    mass: FloatArray, values: FloatArray, weights: FloatArray, span: Range
 ) -> MassTrend:
     """The cubic of least absolute deviations, by reweighted least squares."""
     design, weights = legendre.legvander(position(mass, span), CUBIC), as_counts(weights)

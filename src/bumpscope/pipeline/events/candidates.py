@@ -22,11 +22,8 @@ def candidates(
     first = tables[0]
     shared = [n for n in first.kinds if all(table.kinds.get(n) == "number" for table in tables)]
     free = [name for name in shared if name not in reserved]
-    chosen = [
-        name
-        for item in settings.columns
-        for name in ([item] if item in first.kinds else like(item, free) or [item])
-    ]
+    groups = ([e] if e in first.kinds else like(e, free) or [e] for e in settings.columns)
+    chosen = [name for group in groups for name in group]
     if not chosen:
         # An object is better described by its kinematics than by its components.
         quantities = set(map(str.lower, kinematics_of(objects)))

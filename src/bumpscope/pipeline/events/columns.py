@@ -1,15 +1,16 @@
 """A table of events with further columns: the user's definitions and the objects' kinematics."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bumpscope.errors import InputError
-from bumpscope.expressions.columns import Chunk
+from bumpscope.expressions.columns import Chunk, Jagged, entrywise
 from bumpscope.expressions.language import Expression
 from bumpscope.features.formulas.quantities import Quantity, Vectors
 from bumpscope.features.fourvectors.objects import Objects
@@ -65,6 +66,27 @@ def _members(name: str, text: str, kinds: Mapping[str, str]) -> dict[str, str]:
     return members
 
 
+class _Change(NamedTuple):
+    kind: str
+    columns: Sequence[str]
+    of: Callable[[Chunk], np.ndarray | Jagged]
+
+
+def _change(name: str, text: str, kinds: Mapping[str, str]) -> _Change:
+    """A list is changed entry by entry, as `1.03 * Jet_pt` means."""
+    if text in kinds:
+        return _Change(kinds[text], [text], itemgetter(text))
+    if kinds.get(name) != "list":
+        return _Change("number", (plain := Expression(text, kinds)).columns, plain)
+    each = Expression(text, {n: "number" if kind == "list" else kind for n, kind in kinds.items()})
+    names = [name, *each.columns]
+
+    def of_entries(*values: np.ndarray) -> np.ndarray:
+        return each(dict(zip(names, values, strict=True)))
+
+    return _Change("list", names, lambda chunk: entrywise(of_entries, *map(chunk.get, names)))
+
+
 class ExtendedTable:
     """A table that works out each further column only where it is asked for.
 
@@ -81,15 +103,10 @@ class ExtendedTable:
         changes: Mapping[str, str],
     ) -> None:
         self.rows, self.notes, self._table, self._objects = table.rows, table.notes, table, objects
-        changed = {name: text for name, text in changes.items() if name not in define}
-        # Each stored column comes from one of the file, which may hold lists, or is computed.
-        self._stored: dict[str, str | Expression] = {name: name for name in table.kinds} | {
-            n: text if text in table.kinds else Expression(text, table.kinds)
-            for n, text in changed.items()
+        self._changed = {
+            n: _change(n, e, table.kinds) for n, e in changes.items() if n not in define
         }
-        stored = {
-            n: table.kinds[e] if isinstance(e, str) else "number" for n, e in self._stored.items()
-        }
+        stored = {**table.kinds, **{name: each.kind for name, each in self._changed.items()}}
         texts: dict[str, str] = {}
         for name in define:
             text = changes.get(name, define[name])
@@ -131,11 +148,13 @@ class ExtendedTable:
 
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         needed = self.sources_of(names)
-        stored = {name: each for name, each in self._stored.items() if name in needed}
-        read = [n for e in stored.values() for n in ([e] if isinstance(e, str) else e.columns)]
+        changed = {name: each for name, each in self._changed.items() if name in needed}
+        read = [name for name in self._table.kinds if name in needed and name not in changed]
+        read += [name for each in changed.values() for name in each.columns]
         for raw in self._table.chunks(list(dict.fromkeys(read))):
-            own = {n: raw[e] if isinstance(e, str) else e(raw) for n, e in stored.items()}
-            yield self._extended({**raw, **own}, needed)
+            yield self._extended(
+                {**raw, **{n: each.of(raw) for n, each in changed.items()}}, needed
+            )
 
     @np.errstate(all="ignore")
     def _extended(self, chunk: dict[str, Any], needed: set[str]) -> Chunk:

@@ -8,17 +8,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bumpscope.arrays import BoolArray
 from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
 from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.features.inputs.table import MOST_MASSES, PLACEHOLDERS, with_nan
 from bumpscope.io.events.labels import as_labels
 from bumpscope.io.events.tables.stream import open_tables, stream
-from bumpscope.io.events.tables.table import EventTable, rows_of
+from bumpscope.io.events.tables.table import rows_of
 from bumpscope.io.events.weights import checked_weights
 from bumpscope.io.sources import Source, naming
 from bumpscope.pipeline.events.columns import ExtendedTable
-from bumpscope.pipeline.events.samples import EventSet, is_blinded
+from bumpscope.pipeline.events.samples import EventSet, Range, is_blinded
 from bumpscope.pipeline.events.turn_on import least_scales
 from bumpscope.progress import progress_bar
 
@@ -70,7 +71,7 @@ class Recipe:
                 row[:] = with_nan(chunk[f"column {name}"], PLACEHOLDERS)
         weights = checked_weights(chunk.get("weight", np.ones(len(mass))))
         origin = chunk.get("origin", np.zeros(len(mass))).astype(float)
-        return EventSet(mass, weights, origin, values, chunk["least"] * mass)
+        return EventSet(mass, weights, origin, values, chunk["least"] * mass, values[:0])
 
 
 @dataclass(frozen=True)
@@ -85,25 +86,28 @@ class Reading:
     cuts: tuple[str, ...] = ()
     changes: dict[str, str] = field(default_factory=dict)
     signal_label: str | float | None = None
-    blinded: tuple[float, float] | None = None
+    blinded: Range | None = None
 
 
 def read_sample(recipe: Recipe, reading: Reading) -> Arrays:
     """The selected events as the arrays of an `EventSet`, and "is_signal" if they are labelled.
 
-    The "flow" is the number of events before any cut, and after each.
+    The "flow" is the number of events before any cut, and after each. Before any cut, each of
+    "origins" has one of the "sums" of weights.
     """
-    parts, labels, flow = [], [], np.zeros(len(reading.cuts) + 1, int)
+    parts, labels, marks, sums = [], [], [], Counter[float]()
+    flow = np.zeros(len(reading.cuts) + 1, int)
     for source, table in recipe.tables(reading.sources, reading.changes):
         with naming(source):
             for chunk in recipe.read(table, reading.special, reading.cuts):
-                passed = np.where(
-                    is_blinded(chunk["mass"].astype(float), reading.blinded), -1, chunk["passed"]
-                )
-                flow += np.sum(passed >= np.arange(len(flow))[:, None], axis=1)
-                chosen = {key: values[passed == len(reading.cuts)] for key, values in chunk.items()}
-                parts.append(recipe.events(chosen))
-                labels += [chosen["label"]] if "label" in chosen else []
+                seen = ~is_blinded(chunk["mass"].astype(float), reading.blinded)
+                flow += np.sum(seen & (chunk["passed"] >= np.arange(len(flow))[:, None]), axis=1)
+                marks.append(seen & (chunk["passed"] == len(reading.cuts)))
+                parts.append(recipe.events({key: each[marks[-1]] for key, each in chunk.items()}))
+                labels += [chunk["label"][marks[-1]]] if "label" in chunk else []
+                origins, places = np.unique(chunk.get("origin", 0.0 * seen), return_inverse=True)
+                totals = np.bincount(places, seen * chunk.get("weight", 1))
+                sums.update(dict(zip(origins.tolist(), totals, strict=True)))
     if not flow[-1]:
         where = " outside the blinded range" if reading.blinded else ""
         raise InputError(
@@ -111,34 +115,31 @@ def read_sample(recipe: Recipe, reading: Reading) -> Arrays:
             if flow[0]
             else f"it is empty{where}"
         )
-    events = EventSet.joined(parts)
-    is_signal = np.ones(len(events), bool)
+    found = vars(EventSet.joined(parts)) | {"flow": flow}
+    found["origins"], found["sums"] = np.transpose(sorted(sums.items()))
     if labels:
-        is_signal = as_labels(np.concatenate(labels), reading.signal_label, []) == 1
-    masses = np.unique(events.origin[is_signal])
+        found["is_signal"] = as_labels(np.concatenate(labels), reading.signal_label, []) == 1
+    masses = np.unique(found["origin"][found.get("is_signal", slice(None))])
     if len(masses) > MOST_MASSES or not np.isfinite(masses).all():
         raise InputError(
             f"signal_mass must give each signal event one of at most {MOST_MASSES} "
             f"nominal masses; got {len(masses):,} values, up to {masses[-1]:g}"
         )
-    return events.arrays() | {"flow": flow} | ({"is_signal": is_signal} if labels else {})
+    if reading.changes:
+        found["unvaried"] = np.hstack([*_unvaried(recipe, reading, np.concatenate(marks))])
+    return found
 
 
-def sum_weights(recipe: Recipe, reading: Reading, stored: str | None) -> Arrays:
-    """The "sums" of the weights for each of "origins", before any selection.
+def _unvaried(recipe: Recipe, reading: Reading, marks: BoolArray) -> Iterator[np.ndarray]:
+    for _, table in recipe.tables(reading.sources, {}):
+        for events in map(recipe.events, recipe.read(table, {}, ())):
+            own, marks = np.split(marks, [len(events)])
+            yield np.vstack([events.mass, events.values], dtype=np.float32)[:, own]
 
-    They are those of the events in the files, or of what is `stored` there as TREE:COLUMN.
-    """
-    tables: Sequence[tuple[Source, EventTable]] = recipe.tables(reading.sources, reading.changes)
-    wanted = {"weight": "1", "origin": "0"} | reading.special
-    if stored:
-        tree, _, column = stored.rpartition(":")
-        paths = dict.fromkeys(source.path for source in reading.sources)
-        tables = open_tables([Source(path, tree) for path in paths], None)
-        wanted["weight"] = column
-    sums: Counter[float] = Counter()
-    for _, chunk in stream(tables, wanted, None):
-        origins, places = np.unique(chunk["origin"].astype(float), return_inverse=True)
-        totals = np.bincount(places, checked_weights(chunk["weight"]))
-        sums.update(dict(zip(origins, totals, strict=True)))
-    return {"origins": np.array(list(sums)), "sums": np.array(list(sums.values()))}
+
+def stored_sum(reading: Reading, stored: str) -> float:
+    """Of what the files hold as TREE:COLUMN."""
+    tree, _, column = stored.rpartition(":")
+    paths = dict.fromkeys(source.path for source in reading.sources)
+    chunks = stream(open_tables([Source(path, tree) for path in paths], None), {"": column}, None)
+    return sum(checked_weights(chunk[""]).sum() for _, chunk in chunks)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.errors import InputError
+
+Range = tuple[float, float]
 
 _FEWEST_EVENTS = 100
 _TAIL = 0.25
@@ -20,7 +23,8 @@ class EventSet:
     """`values` has a row for each column.
 
     `origin` is a signal's nominal mass, the number of a background's sample, or else 0. Scaled
-    down to below its `least_mass`, an event would fail the cuts on momenta.
+    down to below its `least_mass`, an event would fail the cuts on momenta. If a variation has
+    changed the events, `unvaried` has their mass and `values` before that; or else no rows.
     """
 
     mass: FloatArray
@@ -28,38 +32,34 @@ class EventSet:
     origin: FloatArray
     values: np.ndarray
     least_mass: FloatArray
+    unvaried: np.ndarray
 
     def __len__(self) -> int:
         return len(self.mass)
 
     def __getitem__(self, rows: np.ndarray | slice) -> EventSet:
-        return EventSet(*(array[..., rows] for array in self.arrays().values()))
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        return EventSet(*(array[..., rows] for array in vars(self).values()))
 
     @classmethod
     def joined(cls, sets: Sequence[EventSet]) -> EventSet:
-        parts = zip(*(each.arrays().values() for each in sets), strict=True)
+        parts = zip(*(vars(each).values() for each in sets), strict=True)
         return cls(*(np.concatenate(arrays, axis=-1) for arrays in parts))
 
     def inside(self, span: Sequence[float]) -> BoolArray:
         return (self.mass >= span[0]) & (self.mass <= span[1])
 
-    def apart_from(self, ranges: Sequence[tuple[float, float]]) -> BoolArray:
+    def apart_from(self, ranges: Sequence[Range]) -> BoolArray:
         """Marks the events outside the ranges."""
-        outside = np.ones(len(self), bool)
-        for low, high in ranges:
-            outside &= (self.mass < low) | (self.mass > high)
-        return outside
+        return ~np.any([np.zeros(len(self), bool), *map(self.inside, ranges)], axis=0)
 
     def draws(self, seed: int) -> FloatArray:
         """A uniform number for each event, which depends only on the event and the seed.
 
-        An event that appears twice, in one sample or in two, thus falls in the same fold.
+        An event that appears twice, in one sample or in two, thus falls in the same fold, and a
+        variation leaves it there.
         """
         state = np.full(len(self), seed, np.uint64)
-        for column in (self.mass, *self.values):
+        for column in self.unvaried if len(self.unvaried) else (self.mass, *self.values):
             # The sum takes the sign off a zero.
             state += (np.nan_to_num(column.astype(np.float32)) + 0).view(np.uint32)
             # The mixing function of SplitMix64.
@@ -74,15 +74,17 @@ class Samples:
 
     A signal event's weight is its share of its nominal mass's events, in `span` or not. The data
     have no events in the `blinded` range. The `resonant` ranges are vetoed or hold known peaks.
+    Unless `decorrelated`, the classifier and its cuts are plain ones, which may learn the mass.
     """
 
     names: tuple[str, ...]
-    span: tuple[float, float]
+    span: Range
     data: EventSet
     signal: EventSet
     background: EventSet
-    blinded: tuple[float, float] | None = None
-    resonant: tuple[tuple[float, float], ...] = ()
+    blinded: Range | None = None
+    resonant: tuple[Range, ...] = ()
+    decorrelated: bool = True
 
     @cached_property
     def continuum(self) -> Samples:
@@ -118,7 +120,7 @@ class Samples:
         return dict(zip(self.names, events.values, strict=True))
 
 
-def is_blinded(mass: FloatArray, blinded: tuple[float, float] | None) -> BoolArray:
+def is_blinded(mass: FloatArray, blinded: Range | None) -> BoolArray:
     low, high = blinded or (0, 0)
     return (mass >= low) & (mass < high)
 
@@ -134,27 +136,25 @@ def quantiles(
 def samples_of(
     sets: Mapping[str, EventSet],
     names: Sequence[str],
-    span: tuple[float, float],
+    span: Range,
     inject: int = 0,
     inject_mass: float | None = None,
     seed: int = 0,
-    blinded: tuple[float, float] | None = None,
-    resonant: tuple[tuple[float, float], ...] = (),
+    **more: Any,
 ) -> Samples:
-    """Without data, the background stands in. `inject` signal events move into the data."""
+    """Without data, the background stands in. `inject` signal events move into the data.
+
+    `more` has any further fields of `Samples`.
+    """
     signal, data = sets["signal"], sets["data" if "data" in sets else "background"]
     if inject:
         chosen = _drawn(signal, inject, inject_mass, np.random.default_rng(seed))
         data = EventSet.joined([data, replace(signal[chosen], weights=np.ones(inject))])
         signal = signal[np.delete(np.arange(len(signal)), chosen)]
-    data = _checked("data", data[data.inside(span) & ~is_blinded(data.mass, blinded)], span)
-    background = data
-    if "background" in sets:
-        background = _checked(
-            "background", sets["background"][sets["background"].inside(span)], span
-        )
+    data = _checked("data", data[~is_blinded(data.mass, more.get("blinded"))], span)
+    background = _checked("background", sets["background"], span) if "background" in sets else data
     signal = _checked("signal", _as_shares(signal, span), span)
-    samples = Samples(tuple(names), span, data, signal, background, blinded, resonant)
+    samples = Samples(tuple(names), span, data, signal, background, **more)
     left = min(len(samples.continuum.data), len(samples.continuum.background))
     if left < _FEWEST_EVENTS:
         raise InputError(
@@ -164,7 +164,8 @@ def samples_of(
     return samples
 
 
-def _checked(role: str, events: EventSet, span: tuple[float, float]) -> EventSet:
+def _checked(role: str, events: EventSet, span: Range) -> EventSet:
+    events = events[events.inside(span)]
     if len(events) < _FEWEST_EVENTS or events.weights.sum() <= 0:
         raise InputError(
             f"{len(events)} {role} events, of weight {events.weights.sum():g}, have a mass from "
@@ -174,8 +175,8 @@ def _checked(role: str, events: EventSet, span: tuple[float, float]) -> EventSet
     return events
 
 
-def _as_shares(signal: EventSet, span: tuple[float, float]) -> EventSet:
-    """The events in the range, weighted so that every simulated mass counts alike in training.
+def _as_shares(signal: EventSet, span: Range) -> EventSet:
+    """The events, weighted so that every simulated mass counts alike in training.
 
     A mass that only reaches the range with its tail is left out, unless it is the only one.
     """
@@ -183,10 +184,9 @@ def _as_shares(signal: EventSet, span: tuple[float, float]) -> EventSet:
     totals = np.bincount(points, signal.weights)
     if (totals <= 0).any():
         raise InputError("the signal's weights must have a positive sum at every simulated mass")
-    inside = replace(signal, weights=signal.weights / totals[points])[signal.inside(span)]
-    points = np.searchsorted(masses, inside.origin)
-    shares = np.bincount(points, inside.weights, len(masses))
-    return inside[(shares[points] > _TAIL) | (len(masses) == 1)]
+    weights = signal.weights / totals[points]
+    shares = np.bincount(points, weights * signal.inside(span))
+    return replace(signal, weights=weights)[(shares[points] > _TAIL) | (len(masses) == 1)]
 
 
 def _drawn(

@@ -9,7 +9,7 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.io.events.histogramming import fill
 from bumpscope.io.events.precision import Precision
-from bumpscope.pipeline.events.samples import EventSet, Samples
+from bumpscope.pipeline.events.samples import EventSet, Range, Samples
 from bumpscope.spectrum import Spectrum
 
 # Bins are merged until each expects this many passing events, and no more than so many are left.
@@ -26,31 +26,27 @@ def histogram(events: EventSet, axis: Spectrum) -> Spectrum:
     return Spectrum(**given)
 
 
-def vetoed(spectrum: Spectrum, ranges: Sequence[tuple[float, float]]) -> Spectrum:
+def vetoed(spectrum: Spectrum, ranges: Sequence[Range]) -> Spectrum:
     for low, high in ranges:
         spectrum = spectrum.veto(low, high) if spectrum.overlapping(low, high).any() else spectrum
     return spectrum
 
 
 def axis_of(
-    samples: Samples,
-    edges: FloatArray,
-    label: str = "mass",
-    unit: str = "",
-    vetoes: Sequence[tuple[float, float]] = (),
+    samples: Samples, edges: FloatArray, vetoes: Sequence[Range] = (), **titles: Any
 ) -> Spectrum:
     """Empty bins at these edges, unless the masses are stored so coarsely as to fake peaks."""
     precision = Precision(edges[0], edges[-1])
     precision.see(samples.data.mass)
     moved = precision.edges_for(edges, fill(samples.data.mass, edges)[0])
     edges, notes = (edges, []) if moved is None else (moved, [_MOVED])
-    return vetoed(Spectrum(edges, 0 * edges[1:], label=label, unit=unit, notes=notes), vetoes)
+    return vetoed(Spectrum(edges, 0 * edges[1:], notes=notes, **titles), vetoes)
 
 
 def coarse_spectrum(samples: Samples, data: EventSet) -> Spectrum:
     """Of the data's continuum, in bins of its own, so that the user's bins change no training."""
     edges = np.geomspace(*samples.span, _COARSE_BINS + 1)
-    spectrum = histogram(data, axis_of(samples, edges, vetoes=samples.resonant))
+    spectrum = histogram(data, axis_of(samples, edges, samples.resonant))
     return spectrum.blind(*samples.blinded) if samples.blinded else spectrum
 
 
@@ -64,9 +60,7 @@ class Shares:
     errors: FloatArray
 
 
-def shares(
-    part: Spectrum, whole: Spectrum, target: float, resonant: Sequence[tuple[float, float]]
-) -> Shares:
+def shares(part: Spectrum, whole: Spectrum, target: float, resonant: Sequence[Range]) -> Shares:
     """In merged bins of the continuum, without the blinded and the empty ones."""
     whole = vetoed(whole, resonant)
     seen = np.cumsum(whole.counts() * whole.usable)

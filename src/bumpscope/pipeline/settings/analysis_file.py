@@ -37,12 +37,7 @@ def _built(hint: Any, given: Any, keys: tuple[str, ...]) -> Any:
     if get_origin(hint) is list:
         # One variation or several, of which a bare name is a file.
         listed = given if isinstance(given, list | tuple) else [given]
-        tables = [
-            {"files": each}
-            if isinstance(each, str | PathLike) or hasattr(each, "columns")
-            else each
-            for each in listed
-        ]
+        tables = ({"files": e} if _is_file(e) else e for e in listed)
         return [_built(get_args(hint)[0], each, keys) for each in tables]
     if not (is_dataclass(hint) or get_origin(hint) is dict):
         return given  # Its table checks it.
@@ -62,6 +57,10 @@ def _built(hint: Any, given: Any, keys: tuple[str, ...]) -> Any:
         return hint(**values)
     except InputError as error:
         raise InputError(f"{place}{error}") from None
+
+
+def _is_file(given: object) -> bool:
+    return isinstance(given, str | PathLike) or hasattr(given, "columns")
 
 
 def _by_rule(rule: Rule, given: Any, keys: tuple[str, ...]) -> Any:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from itertools import pairwise
 from os import PathLike
 from typing import Annotated, Any
@@ -10,12 +10,15 @@ from typing import Annotated, Any
 import numpy as np
 
 from bumpscope.arrays import FloatArray
+from bumpscope.background.model import Model
 from bumpscope.binning import fine_edges
 from bumpscope.errors import InputError
 from bumpscope.features.ranking.rank import METHODS
 from bumpscope.io.sources import is_table
 from bumpscope.io.spectra.bins import tidy
+from bumpscope.pipeline.events.samples import Range
 from bumpscope.pipeline.settings.rules import Rule, number, one_of, whole
+from bumpscope.signals.recipe import Lines
 from bumpscope.spectrum import MAX_BINS, Spectrum
 from bumpscope.style import PlotStyle
 
@@ -49,12 +52,16 @@ def _by_category(rule: Rule) -> Rule:
     )
 
 
-def _pairs(given: tuple[Any, ...]) -> tuple[tuple[float, float], ...]:
+def _pairs(given: tuple[Any, ...]) -> tuple[Range, ...]:
     return tuple((low, high) for low, high in np.reshape(given, (-1, 2)).astype(float).tolist())
 
 
+_AUTO, _BINS = one_of(["auto"]), whole(_FEWEST_BINS, MAX_BINS)
 _FLAG = Rule("true or false", lambda v: isinstance(v, bool))
 _TEXT = Rule("text in quotes", lambda v: isinstance(v, str) and bool(v.strip()))
+# In Python, a table of events or a path may stand for the name of a file.
+_FILE = Rule(_TEXT.words, lambda v: _TEXT.accepts(v) or isinstance(v, PathLike) or is_table(v))
+_MODEL = Rule("in Python a Model", lambda v: isinstance(v, Model))
 _POSITIVE = number("a number above 0", lambda v: 0 < v < sys.float_info.max)
 _EDGES = _POSITIVE.listed(
     f"a list of more than {_FEWEST_BINS} rising edges above 0",
@@ -63,10 +70,15 @@ _EDGES = _POSITIVE.listed(
 _WIDTH = number("sigma / mass, above 0 and at most 0.5", lambda v: 0 < v <= 0.5)
 _SHARE = number("a share from 0.0001 to 1", lambda v: 1e-4 <= v <= 1)
 _SHARES = _SHARE.listed(
-    f"up to {MOST_CATEGORIES} rising shares",
-    lambda v: 0 < len(v) <= MOST_CATEGORIES and _rising(v),
+    f"up to {MOST_CATEGORIES} rising shares", lambda v: 0 < len(v) <= MOST_CATEGORIES and _rising(v)
 )
 _SPAN = _POSITIVE.listed("[low, high], both above 0", lambda v: len(v) == 2 and _rising(v))
+_SPANS = _SPAN.listed(f"a list of up to {_MOST_RANGES} such", lambda v: len(v) <= _MOST_RANGES)
+_TAIL = _by_category(_POSITIVE).listed("[alpha, n], both above 0", lambda v: len(v) == 2)
+_EXPRESSIONS = Rule(
+    'a table of expressions in quotes, such as ht = "pt1 + pt2"',
+    lambda v: isinstance(v, dict) and all(map(_TEXT.accepts, [*v, *v.values()])),
+)
 _WITH_UNIT = Rule(
     'a number above 0 with its unit, as "831.8 pb" or "12 fb"',
     lambda v: isinstance(v, str) and bool(_femtobarns(v)),
@@ -78,46 +90,29 @@ _TREE_AND_COLUMN = Rule(
 
 Text = Annotated[str | None, _TEXT]
 Names = Annotated[tuple[str, ...], _TEXT.or_several()]
-# In Python, a table of events or a path may stand for the name of a file.
-Files = Annotated[
-    tuple[Any, ...],
-    Rule(
-        _TEXT.words, lambda v: _TEXT.accepts(v) or isinstance(v, PathLike) or is_table(v)
-    ).or_several(),
-]
+Files = Annotated[tuple[Any, ...], _FILE.or_several()]
 Positive = Annotated[float | None, _POSITIVE]
 Relative = Annotated[float, number("a share from 0 to 1 (2% is 0.02)", lambda v: 0 <= v <= 1)]
 SumOfWeights = Annotated[float | str | None, _POSITIVE | _TREE_AND_COLUMN]
-Span = Annotated[tuple[float, float] | None, _SPAN]
-Spans = Annotated[
-    tuple[Any, ...],
-    _SPAN | _SPAN.listed(f"a list of up to {_MOST_RANGES} such", lambda v: len(v) <= _MOST_RANGES),
-]
-Tail = Annotated[
-    tuple[Any, ...],
-    _by_category(_POSITIVE).listed("[alpha, n], both above 0", lambda v: len(v) == 2),
-]
-Definitions = Annotated[
-    dict[str, str],
-    Rule(
-        'a table of expressions in quotes, such as ht = "pt1 + pt2"',
-        lambda v: isinstance(v, dict) and all(map(_TEXT.accepts, [*v, *v.values()])),
-    ),
-]
+Span = Annotated[Range | None, _SPAN]
+Spans = Annotated[tuple[Any, ...], _SPAN | _SPANS]
+Tail = Annotated[tuple[Any, ...], _TAIL]
+Definitions = Annotated[dict[str, str], _EXPRESSIONS]
 
 
 @dataclass(frozen=True)
 class VariationSettings:
-    """What differs from the nominal signal."""
+    """What differs from the nominal sample."""
 
     files: Files = ()
     weight: Text = None
     columns: Definitions = field(default_factory=dict)
     sum_of_weights: SumOfWeights = None
+    rate: Annotated[float, number("a factor, as 1.03 for +3%", lambda v: 0.1 < v < 10)] = 1.0
 
     def __post_init__(self) -> None:
-        if not (self.files or self.weight or self.columns):
-            raise InputError("needs files, weight or columns")
+        if not (self.files or self.weight or self.columns or self.rate != 1):
+            raise InputError("needs files, weight, columns or rate")
 
 
 Variations = dict[str, list[VariationSettings]]
@@ -130,6 +125,7 @@ class SampleSettings:
     select: Names = ()
     cross_section: Annotated[str | None, _WITH_UNIT] = None
     sum_of_weights: SumOfWeights = None
+    variations: Variations = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.files:
@@ -143,7 +139,6 @@ class SampleSettings:
 @dataclass(frozen=True)
 class SignalSettings(SampleSettings):
     mass: Positive = None
-    variations: Variations = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -170,8 +165,8 @@ class EventSettings:
             raise InputError("label and signal_label describe labelled, which is not given")
         if self.data_weight and not self.data:
             raise InputError("data_weight describes data, which is not given")
-        if self.variations and not self.signal:
-            raise InputError("variations describe signal, which is not given")
+        if self.variations and self.labelled:
+            raise InputError("variations describe signal, and do not go with labelled")
         if not (self.mass or self.objects):
             raise InputError("needs mass, a column or an expression, or else objects")
         names = [*self.objects, *filter(None, [self.missing])]
@@ -198,9 +193,7 @@ class ClassifierSettings:
 
 @dataclass(frozen=True)
 class CutSettings:
-    efficiency: Annotated[str | float | tuple[float, ...], one_of(["auto"]) | _SHARE | _SHARES] = (
-        "auto"
-    )
+    efficiency: Annotated[str | float | tuple[float, ...], _AUTO | _SHARE | _SHARES] = "auto"
     categories: Annotated[int, whole(1, MOST_CATEGORIES)] = 4
     decorrelate: Annotated[bool, _FLAG] = True
 
@@ -213,9 +206,7 @@ class CutSettings:
 @dataclass(frozen=True)
 class HistogramSettings:
     range: Span = None
-    bins: Annotated[
-        str | int | tuple[float, ...], one_of(["auto"]) | whole(_FEWEST_BINS, MAX_BINS) | _EDGES
-    ] = "auto"
+    bins: Annotated[str | int | tuple[float, ...], _AUTO | _BINS | _EDGES] = "auto"
     blind: Span = None
     unit: Annotated[str, _TEXT] = ""
 
@@ -226,7 +217,7 @@ class HistogramSettings:
             raise InputError("blind lies outside the range, {:g} to {:g}".format(*self.span))
 
     @property
-    def span(self) -> tuple[float, float]:
+    def span(self) -> Range:
         low, *_, high = self.range or self.edges()
         return float(low), float(high)
 
@@ -242,7 +233,7 @@ class HistogramSettings:
         return np.union1d(ends, edges[gaps > np.gradient(edges) / 2])
 
     @property
-    def blinded(self) -> tuple[float, float] | None:
+    def blinded(self) -> Range | None:
         """The blinded window and the bins that it touches, with its low end but not its high."""
         if self.blind is None:
             return None
@@ -262,32 +253,38 @@ class SearchSettings:
     low_tail: Tail = ()
     high_tail: Tail = ()
     natural_width: Annotated[Any, _by_category(_POSITIVE)] = None
+    gamma: Annotated[Any, _by_category(_POSITIVE)] = None
     phase: Annotated[Any, _by_category(number("an angle in radians"))] = None
     shape: Annotated[str, one_of(["line", "simulated"])] = "line"
     ranges: Spans = ()
-    background: Annotated[str, _TEXT] = "gp"
+    background: Annotated[str | Model, _TEXT | _MODEL] = "gp"
     template: Annotated[bool, _FLAG] = False
+    control: Annotated[str | bool, _AUTO | _FLAG] = "auto"
     known: Names = ()
     veto: Spans = ()
     toys: Annotated[int, whole(10, 10**9)] = 10_000
 
     def __post_init__(self) -> None:
-        line = self.width or self.sigma or self.low_tail or self.high_tail or self.natural_width
-        if self.shape == "simulated" and (line or self.phase is not None):
-            raise InputError('shape = "simulated" takes no width, sigma, tail or natural_width')
+        if self.shape == "simulated" and self.lines:
+            raise InputError(f'shape = "simulated" takes no {", ".join(self.lines)}')
+
+    @property
+    def lines(self) -> dict[str, Any]:
+        """The options of a line shape that are given."""
+        given = {each.name: getattr(self, each.name) for each in fields(Lines)}
+        return {name: value for name, value in given.items() if value not in (None, ())}
 
     def with_simulated_shapes(self) -> "SearchSettings":
         """The same background, under the signal samples' own shapes."""
-        return SearchSettings(
-            shape="simulated", background=self.background, template=self.template, known=self.known
-        )
+        cleared: dict[str, Any] = dict.fromkeys([*self.lines, "ranges"], ())
+        return replace(self, shape="simulated", **cleared)
 
     @property
-    def scanned(self) -> tuple[tuple[float, float], ...]:
+    def scanned(self) -> tuple[Range, ...]:
         return _pairs(self.ranges)
 
     @property
-    def vetoes(self) -> tuple[tuple[float, float], ...]:
+    def vetoes(self) -> tuple[Range, ...]:
         return _pairs(self.veto)
 
 
@@ -362,6 +359,8 @@ class Settings:
         is_simulated = events.background or self.background or events.labelled
         if search.template and not (events.data and is_simulated):
             raise InputError("[search] template needs both data and a simulated background")
+        if not search.template and any(each.variations for each in self.background.values()):
+            raise InputError("a background's variations need [search] template = true")
         for key, ranges in (("veto", search.vetoes), ("ranges", search.scanned)):
             if any(end <= low or start >= high for start, end in ranges):
                 raise InputError(f"[search] {key} must lie in the range, {low:g} to {high:g}")
