@@ -43,7 +43,7 @@ def _parts_of_results():
     found.remove(bs.Model)  # Its fields are the workings of a fit, and no results.
     for kind in found:
         for hint in typing.get_type_hints(kind).values():
-            found += set(_dataclasses_in(hint)) - set(found)
+            found += set(_dataclasses_in(hint)) - {*found, bs.Model}
     return sorted((each for each in found if each not in public), key=lambda each: each.__name__)
 
 

@@ -26,9 +26,9 @@ input raises `InputError`. For the arguments of a name below, ask for its help, 
 - To measure it: `extract` for a yield, `measure` for masses and widths, and `limits`.
 - Signals: `Gaussian`, `CrystalBall`, `Voigt`, `Interference`, `Template`, with `Systematics` and
   `Variation`.
-- Backgrounds: `GaussianProcess` is the default. Others are `Dijet`, `ExpPolynomial`, `Bernstein`,
-  `Series`, `SlidingWindow`, `Function`, `LogGP` and `Envelope`. One's `tune` gives a `Model`,
-  whose form is held.
+- Backgrounds: `GaussianProcess` is the default, and takes a control region or a simulated template.
+  Others are `Dijet`, `ExpPolynomial`, `Bernstein`, `Series`, `SlidingWindow`, `Function`, `LogGP`
+  and `Envelope`. The `tune` of any of them gives a `Model`, whose form is held.
 - To test a background: `validate`, `inject`, `bump_hunt_reach`, `project`.
 - To publish: `PlotStyle`, `export_hepdata`, `export_pyhf`, `export_combine`, `export_onnx`.
 - For classifiers: `features` ranks and constructs their inputs, and `run` does a whole analysis,
