@@ -57,6 +57,15 @@ def test_a_template_is_stated():
     assert "logarithm of the background's density" not in text
 
 
+def test_a_control_region_is_not_called_a_template():
+    model = bs.GaussianProcess(control=bs.demo_spectrum(0, rng=1).restrict(600, 1400))
+    text = describe_method(bs.extract(DATA, SIGNAL, background=model))
+    assert "control region are fitted together, with a free mean in each bin" in text
+    assert "logarithm of the two regions' ratio is a Gaussian process" in text
+    assert "control region's statistical errors count" in text
+    assert "template" not in text
+
+
 def test_a_survey_states_its_trials_and_one_checksum(tmp_path, monkeypatch):
     monkeypatch.setattr("bumpscope.report.html.MOST_NAMES", 1)
     monkeypatch.setattr("bumpscope.report.html._image", lambda *_: "")

@@ -85,6 +85,25 @@ def test_the_command_takes_shapes_known_peaks_vetoes_and_templates():
     assert "template" in found.searches["sr/b"].background.model
 
 
+def test_each_spectrum_takes_the_control_region_of_its_name():
+    controls = {"sr/b": (COUNTS[2], EDGES), "sr/a": (COUNTS[3], EDGES)}
+    with uproot.recreate("failing.root") as file:
+        file.update(controls)
+    line = "many.root:sr/? --control failing.root --leakage 0.2 --width 0.04 --toys 20 --json"
+    searches = json.loads(run(*line.split()).stdout)["searches"]
+    for name, control in controls.items():
+        model = bs.GaussianProcess(control=control, leakage=0.2)
+        alone = bs.search(bs.read_spectrum(f"many.root:{name}"), 0.04, background=model, toys=1)
+        assert searches[name]["background"]["has_control"]
+        assert searches[name]["events"] == pytest.approx(alone.events, rel=1e-3)
+
+
+def test_one_control_region_cannot_serve_two_units():
+    spectra = {unit: bs.Spectrum(EDGES, COUNTS[0], unit=unit) for unit in ("GeV", "TeV")}
+    with pytest.raises(bs.InputError, match="different units"):
+        bs.survey(spectra, 0.04, background=bs.GaussianProcess(control=(COUNTS[1], EDGES)))
+
+
 def events(count=20_000):
     rng, table = np.random.default_rng(0), {}
     for name in ("l1", "l2", "j1"):
@@ -299,6 +318,9 @@ def test_a_resonance_among_events_is_found_in_its_combination_and_category():
         ("events.parquet massless.parquet --objects l1,l2", "only one of this and"),
         ("massless.parquet events.parquet --objects l1,l2", "only one of this and"),
         ("many.root --background-template first.root", "no template for 'sr/b', only 'sr/a'"),
+        ("many.root:sr/? --control first.root", "no control region for 'sr/b'"),
+        ("many.root --leakage 0.5", "give control as well"),
+        ("many.root:sr/a --control first.root --background dijet", "go with the background gp"),
         ("many.root --veto 5 6", "covers no bin"),
         ("many.root --known one.csv", "or a line shape"),
         ("many.root --background-template two.csv", "has no template"),

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from bumpscope.arrays import runs
 from bumpscope.background.fit import FAILED_P, Component, Fit
 from bumpscope.inference.extraction_result import Extraction
@@ -26,6 +28,15 @@ _GOODNESS = (
 _LEFT_OUT = {
     "vetoed": "they enter no fit, scan or limit",
     "blinded": "their data were discarded, and the background there is predicted",
+}
+# How each kind of sample enters the fit, and what the Gaussian process then describes.
+_SAMPLES = {
+    "": ("", "the background's density"),
+    "template": ("background is a template times a smooth correction", "that correction"),
+    "control region": (
+        "data and a control region are fitted together, with a free mean in each bin of the latter",
+        "the two regions' ratio",
+    ),
 }
 _WAYS = {
     "toys": "counting them",
@@ -84,8 +95,8 @@ def _model(result: Search | Extraction | Limits) -> Iterator[str]:
     yield f"The background is given by: {'; '.join(dict.fromkeys(names))}."
     if _is_process(fits):
         yield from _process(fits)
-    if any(fit.template_variances is not None and fit.template_variances.any() for fit in fits):
-        yield "The template's statistical errors count in the fit and in any pseudo-experiments."
+    for sample in dict.fromkeys(_sample(fit) for fit in fits if np.any(fit.template_variances)):
+        yield f"The {sample}'s statistical errors count in the fit and in any pseudo-experiments."
     yield from _known([each for fit in fits for each in fit.components], fits[0].spectrum.unit)
 
 
@@ -109,12 +120,15 @@ def _data(spectra: Sequence[Spectrum]) -> Iterator[str]:
             yield f"The bins from {where} are {mark}: {consequence}."
 
 
+def _sample(fit: Fit) -> str:
+    return "control region" if fit.has_control else "" if fit.template is None else "template"
+
+
 def _process(fits: Sequence[Fit]) -> Iterator[str]:
-    subject = "the background's density"
-    if templates := sum(fit.template is not None for fit in fits):
-        where = "The" if templates == len(fits) else "In some channels the"
-        yield f"{where} background is a template times a smooth correction."
-        subject = "that correction" if templates == len(fits) else f"that, or else of {subject},"
+    samples = dict.fromkeys(map(_sample, fits))
+    for sample in filter(None, samples):
+        yield f"{'In some channels the' if len(samples) > 1 else 'The'} {_SAMPLES[sample][0]}."
+    subject = ", or else of ".join(_SAMPLES[each][1] for each in samples)
     yield (
         f"The logarithm of {subject} is a Gaussian process, plus any allowed features, such as "
         "turn-ons, kinks and steps, that the data need. These, the process's length and any peaks "

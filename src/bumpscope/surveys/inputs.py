@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 from bumpscope.data.channels import Spectra, as_spectra, by_category
@@ -105,31 +105,32 @@ def read_spectra(files: Sources, decimal: str | None = None, **reading: Any) -> 
     return found
 
 
-def read_templates(
-    files: Sources, data: Collection, decimal: str | None, **reading: Any
+def read_samples(
+    files: Sequence[str], what: str, data: Collection, decimal: str | None, **reading: Any
 ) -> dict[str, list[Spectrum]]:
     """For each spectrum, one from each file: that of its name, or else the file's only one.
 
-    A template that has the name of one spectrum is not that of the others.
+    They are templates or control regions, as `what` says. One with the name of one spectrum is
+    not that of the others.
     """
-    templates: dict[str, list[Spectrum]] = {name: [] for name in data.spectra}
+    samples: dict[str, list[Spectrum]] = {name: [] for name in data.spectra}
     names = [*data.spectra, *data.skipped]
-    for source in find_sources(files):
+    for source in chain.from_iterable(map(find_sources, files)):
         with advising_own_options(source), naming(source), open_spectra(source, decimal) as held:
             entries = {entry.name: entry for entry in _chosen(held, source, [])}
             only, *others = entries
             is_for_all = not others and (source.part is not None or only not in names)
             if is_for_all:
-                data.notes.append(f"Took {only!r} of {source.path} as every spectrum's template.")
+                data.notes.append(f"Took {only!r} of {source.path} as every spectrum's {what}.")
             for name, (spectrum,) in data.spectra.items():
                 if not (entry := entries.get(only if is_for_all else name)):
                     raise InputError(
-                        f"it has no template for {name!r}, only {listing(entries, 8)}; "
+                        f"it has no {what} for {name!r}, only {listing(entries, 8)}; "
                         f"to take one for all spectra, name it, as {source.path}:{only}"
                     )
                 like = Interpretation(role="background", data=spectrum, **reading).of(source)
-                templates[name].append(interpret(entry.load(), like))
-    return templates
+                samples[name].append(interpret(entry.load(), like))
+    return samples
 
 
 def _chosen(held: Sequence[Entry], source: Source, notes: list[str]) -> list[Entry]:

@@ -87,4 +87,4 @@ def _may_hold_masses(what: str, value: Any) -> bool:
 
 
 def _is_plain(model: Any) -> bool:
-    return isinstance(model, GaussianProcess) and model.template is None and model.mask is None
+    return isinstance(model, GaussianProcess) and model.sample is None and model.mask is None

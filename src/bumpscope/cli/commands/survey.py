@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import click
 
 import bumpscope as bs
+from bumpscope.cli.options.background import with_samples
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.parameters import (
     SOURCE,
@@ -16,6 +16,7 @@ from bumpscope.cli.options.parameters import (
     names_option,
     ranges_option,
     select_option,
+    sources_option,
     weight_option,
     with_parameters,
 )
@@ -65,10 +66,10 @@ _EVENTS = ("categories", "select", "weight", "bin_width", "whole_range")
 )
 @ranges_option("--veto", help="A range to leave out.")
 @click.option("--background", default="gp", metavar="MODEL", help="A model, as for search.")
-@click.option(
+@sources_option("--control", help="A file with a control region under each spectrum's name.")
+@click.option("--leakage", metavar="NUMBER", help="Into the control regions, as for search.")
+@sources_option(
     "--background-template",
-    type=SOURCE,
-    multiple=True,
     help="A file with a template under each spectrum's name, or one for all. Several are summed.",
 )
 @toy_options(processes=True)
@@ -79,7 +80,6 @@ def command(
     scan: Any,
     known: tuple[str, ...],
     background: str,
-    background_template: tuple[str, ...],
     **settings: Any,
 ) -> bs.Result:
     """Search many spectra, with one p-value over all of them.
@@ -89,7 +89,7 @@ def command(
     """
     from bumpscope.background.named import model_from_text, names_a_shape, shape_from_text
     from bumpscope.io.results.saved import saved_model
-    from bumpscope.surveys.inputs import read_templates
+    from bumpscope.surveys.inputs import read_samples
     from bumpscope.surveys.survey import gathered, survey
 
     for text in (text for text in known if not names_a_shape(text)):
@@ -100,11 +100,10 @@ def command(
     spectra = gathered(
         files, objects or None, settings["signal"], events, decimal=decimal, **reading
     )
-    if background_template:
-        if not isinstance(model, bs.GaussianProcess):
-            raise InputError("--background-template goes with the background gp")
-        like = {"range": reading["range"], "rebin": reading["rebin"]}
-        templates = read_templates(background_template, spectra, decimal, **like)
-        model = {name: replace(model, template=own) for name, own in templates.items()}
+    like = {"data": spectra, "decimal": decimal} | {key: reading[key] for key in ("range", "rebin")}
+    templates = read_samples(settings.pop("background_template"), "template", **like)
+    controls = read_samples(settings.pop("control"), "control region", **like)
+    if (leakage := settings.pop("leakage")) or any([*templates.values(), *controls.values()]):
+        model = {n: with_samples(model, templates[n], controls[n], leakage) for n in templates}
     shapes = list(map(shape_from_text, known))
     return survey(spectra, background=model, known=shapes, mass_range=scan or None, **settings)

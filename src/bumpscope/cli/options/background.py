@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.parameters import SOURCE, Command, Decorator, with_parameters
 from bumpscope.cli.options.spectrum import channel_names, read_alike
 from bumpscope.errors import InputError
@@ -76,6 +78,14 @@ def backgrounds_option(function: Command) -> Command:
     return with_parameters(choose_and_run, [option, *_SAMPLES, _MASK])
 
 
+def with_samples(model: Any, templates: list[Any], controls: list[Any], leakage: str | None) -> Any:
+    """The Gaussian process on these templates or control regions, either of which are summed."""
+    if not isinstance(model, bs.GaussianProcess):
+        raise InputError("--control and --background-template go with the background gp")
+    samples = {"template": templates or None, "control": controls or None}
+    return replace(model, **samples, leakage=leakage or 0.0)
+
+
 def _option(name: str, **settings: Any) -> Decorator:
     return click.option("--background", name, type=SOURCE, metavar="MODEL", **settings)
 
@@ -83,7 +93,6 @@ def _option(name: str, **settings: Any) -> Decorator:
 def _chosen(
     text: str, mask: Any, templates: Sequence[str], controls: Sequence[str], leakages: Sequence[str]
 ) -> Any:
-    from bumpscope.background.gaussian_process import GaussianProcess
     from bumpscope.background.named import MODELS, model_from_text, names_a_model
     from bumpscope.io.results.saved import saved_model
 
@@ -97,10 +106,6 @@ def _chosen(
     channels = range(len(channel_names()) if click.get_current_context().params["files"] else 1)
     each: list[Any]
     if has_samples:
-        if not isinstance(model, GaussianProcess):
-            raise InputError(
-                f"--control and --background-template go with the background gp; got {text}"
-            )
         if len(controls) % len(channels) or len(leakages) not in (0, 1, len(channels)):
             raise InputError(
                 f"each of the {len(channels)} channels needs its own --control, in their order, "
@@ -115,16 +120,11 @@ def _chosen(
         def own(names: Sequence[str], channel: int) -> Any:
             size = len(names) // len(channels)
             names = names[channel * size : (channel + 1) * size] if size else names
-            return [read_alike(name, channel) for name in names] or None
+            return [read_alike(name, channel) for name in names]
 
+        shares = zip(channels, cycle(leakages or [None]))
         each = [
-            replace(
-                model,
-                template=own(templates, channel),
-                control=own(controls, channel),
-                leakage=leakages[channel % len(leakages)] if leakages else 0.0,
-            )
-            for channel in channels
+            with_samples(model, own(templates, n), own(controls, n), leak) for n, leak in shares
         ]
     else:
         try:

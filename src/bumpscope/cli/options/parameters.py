@@ -46,6 +46,7 @@ OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 # The kinds of option that may be repeated.
 numbers_option = partial(click.option, type=float, multiple=True)
+sources_option = partial(click.option, type=SOURCE, multiple=True)
 ranges_option = partial(click.option, type=(float, float), multiple=True, metavar="LOW HIGH")
 names_option = partial(
     click.option,
