@@ -34,3 +34,20 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     """Refuse a setting that is not one of its allowed words."""
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
+
+
+@contextmanager
+def blaming(what: str, *errors: type[Exception]) -> Iterator[None]:
+    """Give these errors of a library as bad input, after saying `what` is wrong."""
+    try:
+        yield
+    except InputError:
+        raise
+    except errors as error:
+        cause = f"it lacks the field {error}" if type(error) is KeyError else first_line(error)
+        raise InputError(f"{what}: {cause}") from error
+
+
+def first_line(error: BaseException) -> str:
+    """Enough of a library's message to stand in one of ours."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200]

@@ -14,7 +14,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, Protocol
 
-from bumpscope.errors import InputError
+from bumpscope.data import channels
+from bumpscope.errors import InputError, blaming
 
 PathName = str | os.PathLike[str]
 
@@ -22,6 +23,7 @@ PathName = str | os.PathLike[str]
 MAX_DOCUMENT_BYTES = 64 * 2**20
 
 _DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_UNREADABLE = EOFError, OSError, lzma.LZMAError, zlib.error
 _TRIPPED = AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError
 
 
@@ -42,13 +44,10 @@ class Source:
         return str(self.path) if self.part is None else f"{self.path}:{self.part}"
 
     @property
-    def compressed(self) -> bool:
-        return self.path.suffix.lower() in _DECOMPRESSORS
-
-    @property
     def suffix(self) -> str:
         """The extension that tells the format, such as `.csv` for `events.csv.gz`."""
-        return Path(self.path.stem if self.compressed else self.path.name).suffix.lower()
+        last = self.path.suffix.lower()
+        return Path(self.path.stem).suffix.lower() if last in _DECOMPRESSORS else last
 
     def open(self) -> IO[bytes]:
         return _DECOMPRESSORS.get(self.path.suffix.lower(), open)(self.path, "rb")
@@ -134,35 +133,12 @@ def find_source(name: Sources) -> Source:
 @contextmanager
 def naming(source: object) -> Iterator[None]:
     """Put the file's name, unless that is "", before whatever is wrong with it."""
-    try:
+    with blaming(f"{source or 'it'} cannot be read", *_UNREADABLE), channels.naming(str(source)):
         yield
-    except InputError as error:
-        if source == "":
-            raise
-        raise InputError(f"{source}: {error}") from error
-    except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
-        raise InputError(f"{source or 'it'} cannot be read: {first_line(error)}") from error
-
-
-@contextmanager
-def blaming(what: str, *errors: type[Exception]) -> Iterator[None]:
-    """Give these errors of a library as bad input, after saying `what` is wrong."""
-    try:
-        yield
-    except InputError:
-        raise
-    except errors as error:
-        cause = f"it lacks the field {error}" if type(error) is KeyError else first_line(error)
-        raise InputError(f"{what}: {cause}") from error
 
 
 #: A document may hold anything at any key; whatever a reader trips on is the file's fault.
 expected_layout = partial(blaming, "it does not follow its format", *_TRIPPED)
-
-
-def first_line(error: BaseException) -> str:
-    """Enough of a library's message to stand in one of ours."""
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:200]
 
 
 def _matches(name: object) -> list[Source]:

@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.counting import without_slight_negatives
-from bumpscope.errors import InputError
+from bumpscope.errors import InputError, blaming
 from bumpscope.inputs import Binned
 from bumpscope.signals.signal import Factor, Signal, off_zero
 from bumpscope.spectrum import Spectrum, as_spectrum
@@ -210,10 +210,8 @@ def _signed(given: Any) -> tuple[FloatArray, FloatArray | None, float]:
         edges = [axis[0][0], *(axis[index][1] for index in range(len(axis)))]
     elif isinstance(given, tuple) and len(given) == 2 and np.ndim(given[0]):
         values, edges = given
-    try:
+    with blaming("its bins must hold numbers", TypeError, ValueError):
         values = np.asarray(values, float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"its bins must hold numbers: {error}") from error
     own = np.arange(max(values.size, 1) + 1) if edges is None else edges
     checked = Spectrum(own, np.abs(values))
     return values, None if edges is None else checked.edges, 0

@@ -11,11 +11,11 @@ import cloudpickle
 import numpy as np
 
 from bumpscope.data.masks import Mask
-from bumpscope.errors import InputError
+from bumpscope.errors import InputError, first_line
 from bumpscope.hypotheses.signal_input import Shares
 from bumpscope.inputs import Backgrounds, Histogram, Histograms, Item, Known, Signals, Widths
 from bumpscope.io.results.saved import from_dict
-from bumpscope.io.sources import Sources, first_line
+from bumpscope.io.sources import Sources
 from bumpscope.io.spectra.bins import Range
 from bumpscope.scan.search import search
 from bumpscope.scan.search_result import Search

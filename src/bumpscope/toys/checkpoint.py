@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.errors import InputError
+from bumpscope.errors import InputError, blaming
 from bumpscope.toys.blocks import Stage
 from bumpscope.toys.engine import BlockStore, compute
 from bumpscope.toys.records import open_records
@@ -57,10 +57,10 @@ class Checkpoint(BlockStore):
 def _digest(stage: Stage) -> str:
     """The pickle is only hashed: it is never written or loaded."""
     digest = hashlib.sha256(metadata.version("bumpscope").encode())
-    try:
+    with blaming(
+        "a checkpoint needs settings that can be pickled", TypeError, pickle.PicklingError
+    ):
         _StatePickler(SimpleNamespace(write=digest.update), protocol=4).dump(stage)
-    except (TypeError, pickle.PicklingError) as error:
-        raise InputError(f"a checkpoint needs settings that can be pickled: {error}") from error
     return digest.hexdigest()
 
 

@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.errors import InputError
+from bumpscope.errors import InputError, blaming
 
 _APPLICATION_ID = int.from_bytes(b"bump")
 _SECONDS_PER_COMMIT = 1.0
+_DAMAGED = IndexError, ValueError, TypeError, EOFError
 _SCHEMA = f"""
 BEGIN;
 PRAGMA application_id = {_APPLICATION_ID};
@@ -39,10 +40,8 @@ class Records:
 
     def outcome(self, stage: str, number: int) -> Any:
         query = "SELECT outcome FROM blocks WHERE stage = ? AND number = ?"
-        try:
+        with blaming(f"{self._path} is damaged, so remove it and run it again", *_DAMAGED):
             return _decode(json.loads(self._rows(query, stage, number)[0][0]))
-        except (IndexError, ValueError, TypeError, EOFError) as error:
-            raise InputError(f"{self._path} is damaged; remove it and run it again") from error
 
     def keep(self, stage: str, number: int, outcome: Any) -> None:
         text = json.dumps(_encode(outcome))
@@ -61,18 +60,18 @@ def open_records(path: Path, *, create: bool) -> Iterator[Records]:
     is_new = not path.exists() or not path.stat().st_size
     if is_new and not create:
         raise InputError(f"{path} is missing or empty")
-    try:
-        with closing(sqlite3.connect(path.resolve(), check_same_thread=False)) as connection:
-            if is_new:
-                connection.executescript(_SCHEMA)
-            if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-                raise sqlite3.DatabaseError("another program wrote it")
-            try:
-                yield Records(connection, path)
-            finally:
-                connection.commit()
-    except sqlite3.Error as error:
-        raise InputError(f"cannot use {path} as a checkpoint or shard: {error}") from error
+    with (
+        blaming(f"cannot use {path} as a checkpoint or shard", sqlite3.Error),
+        closing(sqlite3.connect(path.resolve(), check_same_thread=False)) as connection,
+    ):
+        if is_new:
+            connection.executescript(_SCHEMA)
+        if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            raise sqlite3.DatabaseError("another program wrote it")
+        try:
+            yield Records(connection, path)
+        finally:
+            connection.commit()
 
 
 def _encode(value: Any) -> Any:

@@ -11,7 +11,7 @@ import bumpscope as bs
 from bumpscope.cli.options.files import unused
 from bumpscope.cli.options.output import output_options, write_result
 from bumpscope.cli.options.parameters import INPUT
-from bumpscope.errors import InputError
+from bumpscope.errors import InputError, first_line
 
 
 @click.command("report")
@@ -22,7 +22,6 @@ def command(file: Path, **outputs: Any) -> None:
 
     With no output named, the report goes to FILE's name with .html, in the working folder.
     """
-    from bumpscope.io.sources import first_line
 
     if not any(outputs[name] for name in ("as_json", "save", "plot", "report")):
         outputs["report"] = unused(Path(f"{file.stem}.html"))

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from bumpscope.arrays import BoolArray
-from bumpscope.errors import InputError
+from bumpscope.errors import InputError, blaming
 from bumpscope.expressions.language import Expression
 from bumpscope.io.events.reading import definitions, dropped_columns, without
 from bumpscope.io.events.tables.store import whole_columns
@@ -18,7 +18,7 @@ from bumpscope.io.events.tables.table import EventTable, StoredTable, as_column,
 from bumpscope.io.events.tables.text import WHOLE_TYPES
 from bumpscope.io.events.tables.writers import SUFFIXES, write_events
 from bumpscope.io.export.result import Export
-from bumpscope.io.sources import Source, Sources, blaming, find_sources, naming
+from bumpscope.io.sources import Source, Sources, find_sources, naming
 from bumpscope.names import listing
 
 Columns = Mapping[str, np.ndarray]

@@ -10,11 +10,11 @@ import numpy as np
 
 import bumpscope
 from bumpscope.background.model import Model
-from bumpscope.errors import InputError
+from bumpscope.errors import InputError, blaming, first_line
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.results import models
 from bumpscope.io.results.provenance import Provenance, record
-from bumpscope.io.sources import PathName, first_line
+from bumpscope.io.sources import PathName
 from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
 
@@ -99,10 +99,8 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"there is no file {path}")
     if path.stat().st_size > MAX_SAVED_BYTES:
         raise InputError(f"{path} is larger than the {MAX_SAVED_BYTES // 2**30} GB of any result")
-    try:
+    with blaming(f"{path} is not a saved result", ValueError, RecursionError):
         fields = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not a saved result: {first_line(error)}") from error
     match fields:
         case {"kind": str(), "format_version": int()}:
             return fields

@@ -14,6 +14,7 @@ from bumpscope.background.fit import Fit
 from bumpscope.background.fixed import Fixed, allow_events, as_background, check_same_bins
 from bumpscope.background.model import Model
 from bumpscope.background.preparing import prepare_beside
+from bumpscope.data.channels import naming
 from bumpscope.errors import InputError
 from bumpscope.scan.hunt.grid import Grid, as_grid, checked_cells
 from bumpscope.signals import Signal
@@ -71,7 +72,9 @@ def _fixed(grid: Grid, background: Any, normalise: bool) -> Expectation:
         ]
     is_numpy_pair = isinstance(background, tuple) and len({np.size(x) for x in background}) > 1
     if (hasattr(background, "axes") and hasattr(background, "variances")) or is_numpy_pair:
-        other = _matching(grid, background)
+        with naming("in the background"):
+            other = as_grid(background)
+        check_same_bins(grid.edges, other.edges)
         expected, hidden = other.cells.values(), hidden | ~other.cells.usable
         variances, notes = background_uncertainty(other.cells, other.shape)
     else:
@@ -88,12 +91,3 @@ def _fixed(grid: Grid, background: Any, normalise: bool) -> Expectation:
         variances = np.where(hidden | (expected == 0), 0, variances * scale**2)
     truth = np.where(hidden, 0, expected * scale)
     return Expectation(truth, expected * scale, hidden, variances, None, tuple(notes), scale)
-
-
-def _matching(grid: Grid, background: Any) -> Grid:
-    try:
-        other = as_grid(background)
-    except InputError as error:
-        raise InputError(f"in the background, {error}") from error
-    check_same_bins(grid.edges, other.edges)
-    return other

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bumpscope.arrays import FloatArray
-from bumpscope.errors import InputError
+from bumpscope.errors import InputError, blaming
 from bumpscope.spectrum import Axis, Spectrum, as_spectrum, contents_of
 
 
@@ -46,11 +46,9 @@ class Spectrum2D:
         weights: ArrayLike | None = None,
     ) -> Spectrum2D:
         """Fill a histogram. `bins` is as for `numpy.histogram2d`."""
-        try:
+        with blaming("cannot fill the histogram", ValueError):
             points = np.array([x, y], float).T
             values, edges = np.histogramdd(points, bins, weights=weights)
-        except ValueError as error:
-            raise InputError(f"cannot fill the histogram: {error}") from error
         if weights is None:
             return cls(edges[0], edges[1], values)
         variances = np.histogramdd(points, edges, weights=np.square(weights))[0]
@@ -119,10 +117,8 @@ def checked_cells(
     name: str, contents: ArrayLike, shape: tuple[int, ...], signed: bool = False
 ) -> FloatArray:
     """Flattened. Each must be a finite number, and unless `signed`, from 0 up."""
-    try:
+    with blaming(f"each {name} must be a number", TypeError, ValueError):
         array = np.array(contents, float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"each {name} must be a number: {error}") from error
     if array.shape != shape:
         wanted, got = (
             " × ".join(map(str, each)) or "a single number" for each in (shape, array.shape)

@@ -8,10 +8,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bumpscope.errors import InputError
+from bumpscope.errors import InputError, blaming
 from bumpscope.features.inputs.table import named_columns
 from bumpscope.io.events.tables.table import Batch, StoredTable, kind_of
-from bumpscope.io.sources import blaming
 
 _reading_parquet = partial(blaming, "the Parquet file cannot be read", pa.ArrowException)
 

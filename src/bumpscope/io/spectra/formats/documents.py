@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from bumpscope.errors import InputError
-from bumpscope.io.sources import blaming, expected_layout
+from bumpscope.errors import InputError, blaming
+from bumpscope.io.sources import expected_layout
 from bumpscope.io.spectra.formats import hepdata, uhi_json
 from bumpscope.io.spectra.series import Entry
 

@@ -11,8 +11,8 @@ import numpy as np
 import uproot
 
 from bumpscope.arrays import FloatArray
-from bumpscope.errors import InputError
-from bumpscope.io.sources import MAX_DOCUMENT_BYTES, Source, blaming
+from bumpscope.errors import InputError, blaming
+from bumpscope.io.sources import MAX_DOCUMENT_BYTES, Source
 from bumpscope.io.spectra.latex import plain_title
 from bumpscope.io.spectra.series import (
     Entry,

@@ -9,15 +9,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 from zipfile import BadZipFile
 
-from bumpscope.errors import InputError
-from bumpscope.io.sources import (
-    MAX_DOCUMENT_BYTES,
-    Source,
-    blaming,
-    expected_layout,
-    naming,
-    read_document,
-)
+from bumpscope.errors import InputError, blaming
+from bumpscope.io.sources import MAX_DOCUMENT_BYTES, Source, expected_layout, naming, read_document
 from bumpscope.io.spectra.catalogue import DOCUMENTS, list_in_document
 from bumpscope.io.spectra.formats.documents import parse_yaml
 from bumpscope.io.spectra.series import Entry
