@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,9 @@ import click
 
 import bumpscope as bs
 from bumpscope.cli.options.background import background_option
-from bumpscope.cli.options.known import known_options
+from bumpscope.cli.options.known import known_option
 from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.parameters import Command, ranges_option
+from bumpscope.cli.options.parameters import Arguments, converting, ranges_option
 from bumpscope.cli.options.spectrum import spectrum_input
 from bumpscope.cli.options.studies import as_named
 from bumpscope.cli.options.toys import toy_options
@@ -21,20 +20,16 @@ from bumpscope.cli.options.windows import window_options
 from bumpscope.errors import InputError
 
 
-def _refuse_a_range_after_veto(function: Command) -> Command:
+@converting()
+def _refuse_a_range_after_veto(**arguments: Any) -> Arguments:
     """In other commands --veto takes a range, whose numbers would pass for files here."""
-
-    @wraps(function)
-    def check_and_run(**arguments: Any) -> Any:
-        strays = [name for name in arguments["files"] if re.fullmatch(r"[\d.eE+-]*\d\.?", name)]
-        if arguments["veto"] and strays and not Path(strays[0]).exists():
-            raise InputError(
-                "a bump hunt's --veto takes no numbers, and drops windows whose neighbours "
-                "deviate; to leave a range out, give --veto-range LOW HIGH"
-            )
-        return function(**arguments)
-
-    return check_and_run
+    strays = [name for name in arguments["files"] if re.fullmatch(r"[\d.eE+-]*\d\.?", name)]
+    if arguments["veto"] and strays and not Path(strays[0]).exists():
+        raise InputError(
+            "a bump hunt's --veto takes no numbers, and drops windows whose neighbours "
+            "deviate; to leave a range out, give --veto-range LOW HIGH"
+        )
+    return arguments
 
 
 @click.command("bump-hunt")
@@ -42,7 +37,7 @@ def _refuse_a_range_after_veto(function: Command) -> Command:
 @_refuse_a_range_after_veto
 @spectrum_input(several=True)
 @background_option
-@partial(known_options, with_veto=False)
+@known_option
 @ranges_option(
     "--veto-range", help="Leave this range out of the fit and the windows. May be repeated."
 )

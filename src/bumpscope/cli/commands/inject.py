@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import click
@@ -12,10 +11,10 @@ from bumpscope.cli.options.background import background_option
 from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
 from bumpscope.cli.options.parameters import numbers_option
-from bumpscope.cli.options.signals import signal_options
+from bumpscope.cli.options.signals import injection_options
 from bumpscope.cli.options.spectrum import spectrum_input
 from bumpscope.cli.options.studies import as_named, scan_option, smooth_option, window_bins_option
-from bumpscope.cli.options.toys import Count, toy_options
+from bumpscope.cli.options.toys import toy_options
 from bumpscope.errors import InputError
 
 
@@ -23,7 +22,7 @@ from bumpscope.errors import InputError
 @result_output(default_plot="inject")
 @spectrum_input(several=True)
 @known_options
-@partial(signal_options, with_family=True)
+@injection_options
 @numbers_option(
     "--strength",
     "strengths",
@@ -51,12 +50,9 @@ from bumpscope.errors import InputError
 @click.option(
     "--whole", is_flag=True, help="Tune each toy from scratch, as with a Gaussian process."
 )
-@click.option(
-    "--toys",
-    type=Count(),
-    help="At each strength.  [default: 1000, or up to 200 if each is tuned from scratch]",
+@toy_options(
+    None, processes=True, help="At each strength.  [default: 1000, or up to 200 if each is tuned]"
 )
-@toy_options(toys=None, processes=True)
 def command(spectra: list[bs.Spectrum], scan_width: Any, scan: Any, **settings: Any) -> bs.Result:
     """Measure how often injected signals are found.
 

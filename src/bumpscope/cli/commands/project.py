@@ -12,7 +12,7 @@ import bumpscope as bs
 from bumpscope.cli.options.files import check_output
 from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.parameters import OUTPUT, SOURCE
+from bumpscope.cli.options.parameters import OUTPUT, sources_option
 from bumpscope.cli.options.spectrum import read_alike, spectrum_input
 from bumpscope.cli.options.studies import smooth_option
 from bumpscope.errors import InputError
@@ -32,11 +32,8 @@ from bumpscope.errors import InputError
 )
 @click.option("--sqrt-s", default=13000.0, help="The tail's function is of x = mass / this.")
 @smooth_option
-@click.option(
-    "--background-template",
-    type=SOURCE,
-    multiple=True,
-    help="Smooth the data on this simulation. Several are summed.",
+@sources_option(
+    "--background-template", help="Smooth the data on this simulation. Several are summed."
 )
 @click.option(
     "--output",

@@ -15,7 +15,7 @@ from bumpscope.cli.options.parameters import numbers_option
 from bumpscope.cli.options.signals import family_options
 from bumpscope.cli.options.spectrum import spectrum_input
 from bumpscope.cli.options.studies import as_named, scan_option, smooth_option, window_bins_option
-from bumpscope.cli.options.toys import Count, toy_options
+from bumpscope.cli.options.toys import toy_options
 from bumpscope.errors import InputError, check_choice
 
 
@@ -53,10 +53,9 @@ from bumpscope.errors import InputError, check_choice
     help="Toys to search from scratch, and to test each yield over a Gaussian process.  "
     "[default: a tenth of --toys]",
 )
-@click.option(
-    "--toys", type=Count(), help="For each test.  [default: 500, or 2000 with a Gaussian process]"
+@toy_options(
+    None, processes=True, help="For each test.  [default: 500, or 2000 with a Gaussian process]"
 )
-@toy_options(toys=None, processes=True)
 def command(
     spectra: list[bs.Spectrum],
     backgrounds: dict[str, Any],

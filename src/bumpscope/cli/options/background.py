@@ -11,7 +11,13 @@ from typing import Any
 import click
 
 import bumpscope as bs
-from bumpscope.cli.options.parameters import SOURCE, Command, Decorator, with_parameters
+from bumpscope.cli.options.parameters import (
+    SOURCE,
+    Arguments,
+    converting,
+    ranges_option,
+    sources_option,
+)
 from bumpscope.cli.options.spectrum import channel_names, read_alike
 from bumpscope.errors import InputError
 
@@ -21,20 +27,9 @@ _HELP = (
     "or a file or column of expected events to hold fixed."
 )
 _NAMES = "mask", "background_template", "control", "leakage"
-_MASK = click.option(
-    "--mask",
-    type=(float, float),
-    multiple=True,
-    metavar="LOW HIGH",
-    help="Leave this window out of the background-only fit.",
-)
-
-
-_SAMPLES = (
-    click.option(
+_SAMPLES_AND_MASK = (
+    sources_option(
         "--control",
-        type=SOURCE,
-        multiple=True,
         help="A control region, which is fitted together with the data. Give one for each channel.",
     ),
     click.option(
@@ -43,39 +38,31 @@ _SAMPLES = (
         metavar="NUMBER",
         help="Signal events in the control region for each one in the data, or a formula of m.",
     ),
-    click.option(
+    sources_option(
         "--background-template",
-        type=SOURCE,
-        multiple=True,
         help="Simulation, which the Gaussian process corrects smoothly. Several are summed. "
         "With channels, give the same number for each, in their order.",
     ),
+    ranges_option("--mask", help="Leave this window out of the background-only fit."),
 )
+_option = functools.partial(click.option, "--background", type=SOURCE, metavar="MODEL")
+_REPEATED = f"{_HELP} Repeat it to compare models."
 
 
-def background_option(function: Command) -> Command:
+@converting(_option(default="gp", help=_HELP), *_SAMPLES_AND_MASK)
+def background_option(background: str, **arguments: Any) -> Arguments:
     """Pass the command `background`: a model, or fixed events (a list, for several channels)."""
-
-    @functools.wraps(function)
-    def choose_and_run(background: str, **arguments: Any) -> Any:
-        given = [arguments.pop(name) for name in _NAMES]
-        return function(background=_chosen(background, *given), **arguments)
-
-    option = _option("background", default="gp", help=_HELP)
-    return with_parameters(choose_and_run, [option, *_SAMPLES, _MASK])
+    given = [arguments.pop(name) for name in _NAMES]
+    return arguments | {"background": _chosen(background, *given)}
 
 
-def backgrounds_option(function: Command) -> Command:
+@converting(
+    _option("backgrounds", default=["gp"], multiple=True, help=_REPEATED), *_SAMPLES_AND_MASK
+)
+def backgrounds_option(backgrounds: tuple[str, ...], **arguments: Any) -> Arguments:
     """The repeatable form: pass `backgrounds`, a dict from each text as typed to its background."""
-
-    @functools.wraps(function)
-    def choose_and_run(backgrounds: tuple[str, ...], **arguments: Any) -> Any:
-        given = [arguments.pop(name) for name in _NAMES]
-        return function(backgrounds={t: _chosen(t, *given) for t in backgrounds}, **arguments)
-
-    text = f"{_HELP} Repeat it to compare models."
-    option = _option("backgrounds", default=["gp"], multiple=True, help=text)
-    return with_parameters(choose_and_run, [option, *_SAMPLES, _MASK])
+    given = [arguments.pop(name) for name in _NAMES]
+    return arguments | {"backgrounds": {text: _chosen(text, *given) for text in backgrounds}}
 
 
 def with_samples(model: Any, templates: list[Any], controls: list[Any], leakage: str | None) -> Any:
@@ -86,14 +73,11 @@ def with_samples(model: Any, templates: list[Any], controls: list[Any], leakage:
     return replace(model, **samples, leakage=leakage or 0.0)
 
 
-def _option(name: str, **settings: Any) -> Decorator:
-    return click.option("--background", name, type=SOURCE, metavar="MODEL", **settings)
-
-
 def _chosen(
     text: str, mask: Any, templates: Sequence[str], controls: Sequence[str], leakages: Sequence[str]
 ) -> Any:
     from bumpscope.background.named import MODELS, model_from_text, names_a_model
+    from bumpscope.data.channels import naming
     from bumpscope.io.results.saved import saved_model
 
     has_samples = bool(templates or controls or leakages)
@@ -127,11 +111,8 @@ def _chosen(
             with_samples(model, own(templates, n), own(controls, n), leak) for n, leak in shares
         ]
     else:
-        try:
+        with naming(f"--background names no model ({', '.join(MODELS)})"):
             each = [read_alike(text, channel) for channel in channels]
-        except InputError as error:
-            models = ", ".join(MODELS)
-            raise InputError(f"--background names no model ({models}), and {error}") from None
         if mask:
             raise InputError("--mask applies to a fitted background, and this one is held fixed")
     return each if len(each) > 1 else each[0]

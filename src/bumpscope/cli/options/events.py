@@ -15,7 +15,6 @@ for the report. `event_input(labelled=False)` leaves out the options for classes
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import click
@@ -24,14 +23,15 @@ import bumpscope as bs
 from bumpscope.cli.options.output import remark
 from bumpscope.cli.options.parameters import (
     SOURCE,
-    Command,
+    Arguments,
     Decorator,
+    converting,
     decimal_option,
     names_option,
     numbers_option,
     select_option,
+    sources_option,
     weight_option,
-    with_parameters,
 )
 
 _CLASSES = {
@@ -43,12 +43,8 @@ _CLASSES = {
     "signal_label": click.option(
         "--signal-label", metavar="VALUE", help="The signal's label, unless it is 1, s or signal."
     ),
-    "signal_file": click.option(
-        "--signal-file", type=SOURCE, multiple=True, help="Signal events, in place of FILE."
-    ),
-    "background_file": click.option(
-        "--background-file", type=SOURCE, multiple=True, help="Background events, likewise."
-    ),
+    "signal_file": sources_option("--signal-file", help="Signal events, in place of FILE."),
+    "background_file": sources_option("--background-file", help="Background events, likewise."),
 }
 COLUMN_OPTIONS = {
     "weight": weight_option,
@@ -69,23 +65,18 @@ def event_input(labelled: bool = True) -> Decorator:
     """Pass the command `events`, as `read_events` gives them."""
     options = (_CLASSES if labelled else {}) | COLUMN_OPTIONS
 
-    def decorate(function: Command) -> Command:
-        @functools.wraps(function)
-        def read_and_run(files: tuple[str, ...], **arguments: Any) -> Any:
+    def read(files: tuple[str, ...], **arguments: Any) -> Arguments:
+        settings = {name: arguments.pop(name) for name in options}
+        if labelled:
+            settings["label"] = settings["label"] or True
+            settings["signal"] = settings.pop("signal_file") or None
+            settings["background"] = settings.pop("background_file") or None
+        elif settings["weight"] is None:  # Without classes, the reader weights only if asked.
+            settings["weight"] = True
+        events = bs.read_events(files or None, **settings)
+        for note in events.notes:
+            remark(note)
+        return arguments | {"events": events}
 
-            settings = {name: arguments.pop(name) for name in options}
-            if labelled:
-                settings["label"] = settings["label"] or True
-                settings["signal"] = settings.pop("signal_file") or None
-                settings["background"] = settings.pop("background_file") or None
-            elif settings["weight"] is None:  # Without classes, the reader weights only if asked.
-                settings["weight"] = True
-            events = bs.read_events(files or None, **settings)
-            for note in events.notes:
-                remark(note)
-            return function(events=events, **arguments)
-
-        files = click.argument("files", type=SOURCE, nargs=-1, metavar="FILE...")
-        return with_parameters(read_and_run, [files, *options.values()])
-
-    return decorate
+    files = click.argument("files", type=SOURCE, nargs=-1, metavar="FILE...")
+    return converting(files, *options.values())(read)

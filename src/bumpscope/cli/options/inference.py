@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.background import backgrounds_option
-from bumpscope.cli.options.parameters import Command
+from bumpscope.cli.options.parameters import Arguments, converting
 
 method_option = click.option(
     "--method",
@@ -19,14 +19,8 @@ method_option = click.option(
 level_option = click.option("--level", type=float, default=0.95, help="The confidence level.")
 
 
-def envelope_option(function: Command) -> Command:
+@converting(backgrounds_option)
+def envelope_option(backgrounds: dict[str, Any], **arguments: Any) -> Arguments:
     """Pass the command `background`, which is an `Envelope` if --background is repeated."""
-
-    @functools.wraps(function)
-    def gather_and_run(backgrounds: dict[str, Any], **arguments: Any) -> Any:
-        from bumpscope.inference.backgrounds import Envelope
-
-        models = list(backgrounds.values())
-        return function(background=models[0] if len(models) == 1 else Envelope(models), **arguments)
-
-    return backgrounds_option(gather_and_run)
+    models = list(backgrounds.values())
+    return arguments | {"background": models[0] if len(models) == 1 else bs.Envelope(models)}

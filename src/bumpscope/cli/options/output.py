@@ -20,7 +20,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +36,9 @@ from bumpscope.cli.options.files import (
     unused,
 )
 from bumpscope.cli.options.parameters import OUTPUT, Command, Decorator, with_parameters
-from bumpscope.errors import InputError
+from bumpscope.errors import InputError, check_choice
 from bumpscope.style import CHOICES, PlotStyle
 
-_PLOT_SUFFIXES = (".pdf", ".png", ".svg")
 _OPTIONS = {
     "as_json": click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
     "save": click.option("--save", type=OUTPUT, help="Save the result as JSON."),
@@ -148,10 +147,8 @@ def _default_plot(word: str) -> Path | None:
 def _check_outputs(
     save: Path | None, plot: Path | None, report: Path | None, all_plots: bool, **_: Any
 ) -> None:
-    if plot is not None and plot.suffix.lower() not in _PLOT_SUFFIXES:
-        raise InputError(
-            f"--plot takes a name that ends in {', '.join(_PLOT_SUFFIXES)}; got {plot}"
-        )
+    if plot is not None:
+        check_choice("the ending of --plot", plot.suffix.lower(), (".pdf", ".png", ".svg"))
     if all_plots and plot is None:
         raise InputError("--all-plots needs --plot, after which the other plots are named")
     for path in filter(None, (save, plot, report)):
@@ -166,9 +163,8 @@ def _recorded(result: bs.Result, save: Path | None, report: Path | None, **_: An
 
     given = click.get_current_context().params
     settings = {name: given[name] for name in given if name not in OUTPUT_NAMES}
-    command = ["bumpscope", *sys.argv[1:]]
-    made = record(command, settings, notes=kept("remarks"))
-    return result.with_provenance(replace(made, inputs=checksums()))
+    made = record(["bumpscope", *sys.argv[1:]], settings, checksums(), kept("remarks"))
+    return result.with_provenance(made)
 
 
 def _write(

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
+Arguments = dict[str, Any]
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
@@ -25,19 +26,11 @@ class SourceName(click.ParamType):
         return click.Path().shell_complete(ctx, param, incomplete)
 
 
-class CountOrEdges(click.ParamType):
-    """A whole number, or bin edges parted by commas; or one of these `words`."""
-
-    def __init__(self, *words: str) -> None:
-        self.words, self.name = words, "|".join([*words, "n|edges"])
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not isinstance(value, str) or value in self.words:
-            return value
-        try:
-            return [float(edge) for edge in value.split(",")] if "," in value else int(value)
-        except ValueError:
-            self.fail(f"{value!r} is neither a whole number nor edges such as 1,2,4", param, ctx)
+def count_or_edges(text: str) -> int | list[float]:
+    try:
+        return [float(edge) for edge in text.split(",")] if "," in text else int(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is no whole number, nor edges such as 1,2,4") from None
 
 
 SOURCE = SourceName()
@@ -76,6 +69,16 @@ def with_parameters(function: Command, parameters: Iterable[Decorator]) -> Comma
     for parameter in reversed(list(parameters)):
         function = parameter(function)
     return function
+
+
+def converting(*parameters: Decorator) -> Callable[[Callable[..., Arguments]], Decorator]:
+    """Make a group of options of a function that turns all of a command's arguments into others."""
+
+    def add_to(convert: Callable[..., Arguments], command: Command) -> Command:
+        run = wraps(command)(lambda **arguments: command(**convert(**arguments)))
+        return with_parameters(run, parameters)
+
+    return lambda convert: partial(add_to, convert)
 
 
 def comma_separated(values: Iterable[str]) -> list[str]:

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.parameters import (
-    SOURCE,
-    Command,
+    Arguments,
     comma_separated,
+    converting,
     numbers_option,
-    with_parameters,
+    sources_option,
 )
 from bumpscope.cli.options.spectrum import read_alike
 from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
     from bumpscope.signals.recipe import Lines
-    from bumpscope.spectrum import Spectrum
 
 _TAIL: dict[str, Any] = {"type": (str, str), "metavar": "ALPHA N"}
 _MASS_OPTIONS = (
@@ -59,10 +59,8 @@ _LINE_OPTIONS = (
     ),
 )
 _OTHER_OPTIONS = (
-    click.option(
+    sources_option(
         "--template",
-        type=SOURCE,
-        multiple=True,
         help="A file or column with the signal's histogram. Several are interpolated in mass.",
     ),
     numbers_option(
@@ -79,75 +77,68 @@ _OTHER_OPTIONS = (
 )
 
 
-def line_options(function: Command) -> Command:
+@converting(*_LINE_OPTIONS)
+def line_options(**arguments: Any) -> Arguments:
     """Pass the command `signal`: line shapes by mass, as `search` takes them."""
+    from bumpscope.signals.recipe import Lines
 
-    @functools.wraps(function)
-    def describe_and_run(**arguments: Any) -> Any:
-        lines = _lines(arguments)
-        return function(signal=lines, **arguments)
-
-    return with_parameters(describe_and_run, _LINE_OPTIONS)
+    lines = Lines(**{field.name: _by_channel(arguments.pop(field.name)) for field in fields(Lines)})
+    return arguments | {"signal": lines}
 
 
-def family_options(function: Command) -> Command:
+@converting(line_options, *_OTHER_OPTIONS)
+def family_options(signal: Lines, signed: bool, **arguments: Any) -> Arguments:
     """Pass the command `signal` and `shares`, as `search` takes them: lines, or templates.
 
     It goes below `spectrum_input(several=True)`.
     """
-
-    @functools.wraps(function)
-    def describe_and_run(
-        spectra: list[Spectrum],
-        signal: Lines,
-        template: Sequence[str],
-        template_mass: Sequence[float],
-        signed: bool,
-        share: Sequence[str],
-        **arguments: Any,
-    ) -> Any:
-        if (template and signal != type(signal)()) or len(template_mass) not in (0, len(template)):
-            raise InputError(
-                "a --template takes no width or tail, and a --template-mass for each or for none"
-            )
-        if signed and not template:
-            raise InputError("--signed is for a --template; a line shape takes --phase")
-        family = _templates(len(spectra), template, template_mass, signed) or signal
-        shares = comma_separated(share) or None
-        return function(spectra=spectra, signal=family, shares=shares, **arguments)
-
-    return line_options(with_parameters(describe_and_run, _OTHER_OPTIONS))
+    names, masses = arguments.pop("template"), arguments.pop("template_mass")
+    if (names and signal != type(signal)()) or len(masses) not in (0, len(names)):
+        raise InputError(
+            "a --template takes no width or tail, and a --template-mass for each or for none"
+        )
+    if signed and not names:
+        raise InputError("--signed is for a --template; a line shape takes --phase")
+    read = functools.partial(read_alike, whole=True, signed=signed)
+    channels = range(len(arguments["spectra"]))
+    templates = [
+        tuple(bs.Template(read(name, channel), mass, signed=signed) for channel in channels)
+        for name, mass in itertools.zip_longest(names, masses)
+    ]
+    shares = comma_separated(arguments.pop("share")) or None
+    return arguments | {"signal": templates or signal, "shares": shares}
 
 
-def signal_options(function: Command, with_family: bool = False) -> Command:
+@converting(*_MASS_OPTIONS, family_options)
+def signal_options(signal: Any, mass: Sequence[float], masses: Any, **arguments: Any) -> Arguments:
     """Pass the command `signals` and `shares`. It goes below `spectrum_input(several=True)`.
 
     Without masses, the signals are the templates themselves, or the lines that a search scans.
-    A command's --scan limits those. `with_family` instead passes that on, and also `signal`, as
-    `family_options` does.
+    A command's --scan limits those.
     """
+    signals = _placed(signal, mass, masses, arguments.pop("scan", None) or None, arguments)
+    return arguments | {"signals": signals}
 
-    @functools.wraps(function)
-    def place_and_run(
-        spectra: list[Spectrum], signal: Any, mass: Sequence[float], masses: Any, **arguments: Any
-    ) -> Any:
-        from bumpscope.data.channels import as_spectra
-        from bumpscope.hypotheses.signal_input import scanned_signals
 
-        places, arguments = list(mass), arguments | ({"signal": signal} if with_family else {})
-        if masses:
-            low, high, count = masses
-            places += [low + (high - low) * step / (count - 1) for step in range(count)]
-        scan = None if with_family else arguments.pop("scan", None) or None
-        if scan and places:
-            raise InputError("give the masses or a range to --scan, not both")
-        if places or scan or not isinstance(signal, list):
-            signal = scanned_signals(
-                as_spectra(spectra, arguments.get("veto")), signal, places, scan
-            )
-        return function(spectra=spectra, signals=signal, **arguments)
+@converting(*_MASS_OPTIONS, family_options)
+def injection_options(mass: Sequence[float], masses: Any, **arguments: Any) -> Arguments:
+    """As `signal_options`, but `signal` and any --scan are passed on, for the search."""
+    return arguments | {"signals": _placed(arguments["signal"], mass, masses, None, arguments)}
 
-    return with_parameters(family_options(place_and_run), _MASS_OPTIONS)
+
+def _placed(signal: Any, mass: Sequence[float], masses: Any, scan: Any, others: Arguments) -> Any:
+    from bumpscope.data.channels import as_spectra
+    from bumpscope.hypotheses.signal_input import scanned_signals
+
+    places = list(mass)
+    if masses:
+        low, high, count = masses
+        places += [low + (high - low) * step / (count - 1) for step in range(count)]
+    if scan and places:
+        raise InputError("give the masses or a range to --scan, not both")
+    if isinstance(signal, list) and not (places or scan):
+        return signal
+    return scanned_signals(as_spectra(others["spectra"], others.get("veto")), signal, places, scan)
 
 
 def only_signal(signals: Sequence[Any]) -> Any:
@@ -156,27 +147,7 @@ def only_signal(signals: Sequence[Any]) -> Any:
     return signals[0]
 
 
-def _lines(arguments: dict[str, Any]) -> Lines:
-    """Takes its options out of `arguments`."""
-    from bumpscope.signals.recipe import Lines
-
-    return Lines(**{field.name: _by_channel(arguments.pop(field.name)) for field in fields(Lines)})
-
-
 def _by_channel(given: str | tuple[str, ...] | None) -> Any:
     if not isinstance(given, str):
         return list(map(_by_channel, given)) if given else None
     return items if len(items := comma_separated([given])) > 1 else given
-
-
-def _templates(
-    channels: int, names: Sequence[str], masses: Sequence[float], signed: bool
-) -> list[Any]:
-    """For each name, its template in each channel."""
-    from bumpscope.signals import Template
-
-    read = functools.partial(read_alike, whole=True, signed=signed)
-    return [
-        tuple(Template(read(name, channel), mass, signed=signed) for channel in range(channels))
-        for name, mass in itertools.zip_longest(names, masses)
-    ]

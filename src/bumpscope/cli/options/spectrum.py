@@ -29,14 +29,14 @@ from bumpscope.cli.options.files import kept
 from bumpscope.cli.options.output import remark
 from bumpscope.cli.options.parameters import (
     SOURCE,
-    Command,
-    CountOrEdges,
+    Arguments,
     Decorator,
     blind_option,
+    converting,
+    count_or_edges,
     decimal_option,
     select_option,
     weight_option,
-    with_parameters,
 )
 from bumpscope.errors import InputError
 
@@ -51,7 +51,7 @@ READING_OPTIONS = {
         "--range", "mass_range", type=(float, float), metavar="LOW HIGH", help="The masses to keep."
     ),
     "rebin": click.option(
-        "--rebin", type=CountOrEdges(), help="Merge every N bins, or merge into these edges."
+        "--rebin", type=count_or_edges, metavar="N|EDGES", help="Merge every N bins, or into these."
     ),
     "blind": blind_option,
     "values": click.option(
@@ -68,7 +68,8 @@ READING_OPTIONS = {
     "decimal": decimal_option,
     "histogram": click.option(
         "--histogram",
-        type=CountOrEdges("auto"),
+        type=lambda text: text if text == "auto" else count_or_edges(text),
+        metavar="auto|N|EDGES",
         help="The files list events: fill N equal bins, or these edges, from all of them.  "
         "[default: auto, as fine as the signal needs]",
     ),
@@ -80,32 +81,20 @@ READING_OPTIONS = {
 def spectrum_input(several: bool = False, required: bool = True) -> Decorator:
     """Pass the command `spectrum`, or with `several` the list `spectra`.
 
-    If FILE is not `required` and is left out, these are None and an empty list.
+    If FILE is not `required` and is left out, that list is empty.
     """
 
-    def decorate(function: Command) -> Command:
-        @functools.wraps(function)
-        def read_and_run(files: tuple[str, ...], **arguments: Any) -> Any:
-            settings = {name: arguments.pop(name) for name in READING_OPTIONS}
-            spectra = _read(files, **settings) if files else []
-            kept("channels")[:] = spectra
-            if several:
-                return function(spectra=spectra, **arguments)
-            if len(spectra) > 1:
-                raise InputError(f"this command takes one spectrum; got {len(spectra)}")
-            return function(spectrum=spectra[0] if spectra else None, **arguments)
+    def read(files: tuple[str, ...], **arguments: Any) -> Arguments:
+        settings = {name: arguments.pop(name) for name in READING_OPTIONS}
+        spectra = kept("channels")[:] = _read(files, **settings) if files else []
+        if not several and len(spectra) > 1:
+            raise InputError(f"this command takes one spectrum; got {len(spectra)}")
+        return arguments | ({"spectra": spectra} if several else {"spectrum": spectra[0]})
 
-        metavar = "FILE..." if several else "FILE"
-        files = click.argument(
-            "files",
-            type=SOURCE,
-            nargs=-1,
-            required=required,
-            metavar=metavar if required else f"[{metavar}]",
-        )
-        return with_parameters(read_and_run, [files, *READING_OPTIONS.values()])
-
-    return decorate
+    metavar = "FILE..." if several else "FILE"
+    metavar = metavar if required else f"[{metavar}]"
+    files = click.argument("files", type=SOURCE, nargs=-1, required=required, metavar=metavar)
+    return converting(files, *READING_OPTIONS.values())(read)
 
 
 def channel_names() -> list[str]:

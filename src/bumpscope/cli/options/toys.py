@@ -22,7 +22,7 @@ import click
 from bumpscope.cli.options.files import check_output, checksums
 from bumpscope.cli.options.output import OUTPUT_NAMES
 from bumpscope.cli.options.parameters import OUTPUT, Command, Decorator, with_parameters
-from bumpscope.errors import InputError, needs_extra
+from bumpscope.errors import InputError, blaming, needs_extra
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -33,24 +33,17 @@ MERGING = "bumpscope.shards"
 _NOT_SETTINGS = {"workers", "scheduler", "shard", *OUTPUT_NAMES}
 
 
-class Count(click.ParamType):
-    name = "count"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        number = click.FLOAT.convert(value, param, ctx)
-        if number < 1 or not number.is_integer():
-            self.fail(f"{value!r} is not a whole number from 1 up, such as 5000 or 1e6", param, ctx)
-        return int(number)
+def _count(text: str) -> int:
+    if (number := click.FLOAT(text)) < 1 or not number.is_integer():
+        raise click.BadParameter(f"{text!r} is not a whole number from 1 up, such as 5000 or 1e6")
+    return int(number)
 
 
-class _Share(click.ParamType):
-    name = "i/n"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        index, _, count = value.partition("/")
-        if not (index.isdecimal() and count.isdecimal() and int(index) <= int(count) > 0):
-            self.fail(f"{value!r} is not a job's number over their count, as in 3/10", param, ctx)
-        return value
+def _share(text: str) -> str:
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and int(index) <= int(count) > 0):
+        raise click.BadParameter(f"{text!r} is not a job's number over their count, as in 3/10")
+    return text
 
 
 _OPTIONS = (
@@ -64,17 +57,20 @@ _OPTIONS = (
     ),
     click.option(
         "--shard",
-        type=_Share(),
+        type=_share,
+        metavar="I/N",
         help="Compute share i of n, counted from 0 or from 1, into a file for `bumpscope merge`.",
     ),
 )
 
 
-def toy_options(toys: int | None = 10_000, processes: bool = False) -> Decorator:
-    """Pass the command `toys`, with this default, `rng` and `executor`. None leaves `toys` out.
+def toy_options(toys: int | None = 10_000, processes: bool = False, help: str = "") -> Decorator:
+    """Pass the command `toys`, with this default and `help`, `rng` and `executor`.
 
     The --workers are threads, or with `processes` they are processes.
     """
+
+    text = help or "Pseudo-experiments."
 
     def decorate(function: Command) -> Command:
         @functools.wraps(function)
@@ -93,8 +89,8 @@ def toy_options(toys: int | None = 10_000, processes: bool = False) -> Decorator
                     return _run_shard(call, shard, checkpoint, executor)
                 return call(executor=_with_files(executor, checkpoint))
 
-        count = click.option("--toys", type=Count(), default=toys, help="Pseudo-experiments.")
-        return with_parameters(run, [count, *_OPTIONS] if toys else _OPTIONS)
+        count = click.option("--toys", type=_count, metavar="COUNT", default=toys, help=text)
+        return with_parameters(run, [count, *_OPTIONS])
 
     return decorate
 
@@ -116,10 +112,8 @@ def _executor(
         raise InputError("give --workers or --scheduler: a Dask cluster has its own workers")
     with needs_extra("cluster"):
         from distributed import Client
-    try:
+    with blaming(f"cannot reach a Dask scheduler at {scheduler}", OSError, ValueError):
         client = stack.enter_context(Client(scheduler, set_as_default=False))
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from error
     if not client.nthreads():
         click.echo(f"Waiting for a worker to join {scheduler}", err=True)
     return client.get_executor(pure=False)

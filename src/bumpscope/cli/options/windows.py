@@ -1,16 +1,17 @@
 """The options that say what a bump hunt looks for."""
 
-from typing import Any
+from functools import partial
 
 import click
 
-from bumpscope.cli.options.parameters import Command, with_parameters
+from bumpscope.cli.options.parameters import with_parameters
 
 
-def _step(context: click.Context, parameter: click.Parameter, value: str) -> Any:
-    return int(value) if value.isdecimal() else value
+def _step(text: str) -> int | str:
+    return int(text) if str(text).isdecimal() else text
 
 
+#: The keywords of `bump_hunt` that have the same names.
 _OPTIONS = (
     click.option(
         "--bins",
@@ -29,7 +30,7 @@ _OPTIONS = (
     ),
     click.option("--width-step", type=int, default=1, help="Bins between one size and the next."),
     click.option(
-        "--step", default="1", callback=_step, metavar="N|half|full", help="How a window moves."
+        "--step", default="1", type=_step, metavar="N|half|full", help="How a window moves."
     ),
     click.option("--mode", default="excess", metavar="excess|deficit|both", help="What to seek."),
     click.option("--veto", is_flag=True, help="Drop windows whose neighbouring bands deviate."),
@@ -41,6 +42,4 @@ _OPTIONS = (
 )
 
 
-def window_options(function: Command) -> Command:
-    """Pass the command the keywords of `bump_hunt` that have the same names."""
-    return with_parameters(function, _OPTIONS)
+window_options = partial(with_parameters, parameters=_OPTIONS)

@@ -29,7 +29,7 @@ class Provenance:
 def record(
     command: Sequence[str] = (),
     settings: Mapping[str, object] | None = None,
-    inputs: Iterable[Path] = (),
+    inputs: Mapping[str, str] | None = None,
     notes: Sequence[str] = (),
 ) -> Provenance:
     libraries = ["bumpscope", *(name for name in _LIBRARIES if name in sys.modules)]
@@ -43,7 +43,7 @@ def record(
             for name, value in (settings or {}).items()
             if value is not None and value is not False and value != ()
         },
-        inputs=checksums_of(inputs),
+        inputs=dict(inputs or {}),
         notes=tuple(notes),
     )
 
