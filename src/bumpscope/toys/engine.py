@@ -39,7 +39,6 @@ def run_blocks(
     block: int,
     rng: Seed,
     executor: Executor | None = None,
-    unit: str = "toys",
 ) -> Iterator[Outcome]:
     """Yield `work(generator, count)` for each block of `block` toys, in order, up to `total`.
 
@@ -56,7 +55,7 @@ def run_blocks(
     A shard (`--shard i/n`) computes its share of a command's first call, and `bumpscope merge`
     computes any later ones. So put the bulk of a study in one call, or in one `run_grid`.
     """
-    outcomes = run_grid([work], total, block=block, rng=rng, executor=executor, unit=unit)
+    outcomes = run_grid([work], total, block=block, rng=rng, executor=executor)
     return (outcome for _, outcome in outcomes)
 
 

@@ -63,7 +63,7 @@ def tail_probability(
     statistic: Statistic, proposal: Proposal, level: float, seed: int, executor: Executor | None
 ) -> TailEstimate:
     """P(statistic ≥ level), from as many toys as `TARGET_ERROR` takes, up to a limit."""
-    if isinstance(proposal, Mixture):
+    if isinstance(proposal, Mixture) and not proposal.credit:
         proposal = _adapted(statistic, proposal, level, child_seed(seed, 1), executor)
     work = partial(_log_weights, statistic, proposal, level)
     most = int(np.clip(_MOST_ELEMENTS // len(proposal), *_MOST_TOYS))

@@ -6,7 +6,7 @@ them. Each scan supplies the tilts that bring its own statistic to the level of 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
@@ -67,10 +67,14 @@ class DenseTilts:
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Each toy is drawn under one of the `tilts`, chosen by `shares`."""
+    """Each toy is drawn under one of the `tilts`, chosen by `shares`.
+
+    Tilts that are only a sample have a `credit`, as in `SampledDirections`.
+    """
 
     tilts: Tilts
     shares: FloatArray
+    credit: Callable[[FloatArray], FloatArray] | None = None
 
     @classmethod
     def of(cls, tilts: Tilts, alike: ArrayLike = 1, spreads: Sequence[float] = (1, 3)) -> Mixture:
@@ -103,9 +107,16 @@ class Mixture:
         return np.exp(np.maximum(terms, -300, out=terms), out=terms), top[:, 0]
 
     def log_weights(self, values: FloatArray) -> FloatArray:
-        """Each toy's likelihood under the background over that under the mixture."""
-        parts = map(self.terms, self._batches(values))
-        return np.concatenate([-np.log(terms.sum(axis=1)) - scale for terms, scale in parts])
+        """Each toy's likelihood under the background over that under the mixture.
+
+        Any `credit` multiplies it, and toys without credit are left out.
+        """
+        credit = self.credit(values) if self.credit else np.ones(len(values))
+        if not (kept := credit > 0).any():
+            return np.empty(0)
+        parts = map(self.terms, self._batches(values[kept] if self.credit else values))
+        logs = np.concatenate([np.log(terms.sum(axis=1)) + scale for terms, scale in parts])
+        return np.log(credit[kept]) - logs
 
     def origins(self, values: FloatArray, weights: FloatArray) -> FloatArray:
         """The probability that a toy came from each tilt, summed over the toys with `weights`."""

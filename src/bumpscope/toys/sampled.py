@@ -10,10 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from bumpscope.arrays import FloatArray
-from bumpscope.toys.mixture import Mixture
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,22 +26,3 @@ class SampledDirections:
 
     def __len__(self) -> int:
         return len(self.shifts)
-
-
-@dataclass(frozen=True, eq=False)
-class SampledMixture:
-    """A proposal whose weights leave out the toys with no `credit`."""
-
-    mixture: Mixture
-    credit: Callable[[FloatArray], FloatArray]
-
-    def __len__(self) -> int:
-        return len(self.mixture)
-
-    def draw(self, generator: np.random.Generator, toys: int) -> FloatArray:
-        return self.mixture.draw(generator, toys)
-
-    def log_weights(self, values: FloatArray) -> FloatArray:
-        if not (kept := (counts := self.credit(values)) > 0).any():
-            return np.empty(0)
-        return self.mixture.log_weights(values[kept]) + np.log(counts[kept])

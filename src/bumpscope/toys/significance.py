@@ -19,16 +19,18 @@ from bumpscope.summary import LEAST_P, with_error
 from bumpscope.toys.engine import run_blocks
 from bumpscope.toys.far_tail import (
     TRUSTED_ERROR,
-    Proposal,
     Statistic,
     TailEstimate,
     tail_probability,
 )
 from bumpscope.toys.mixture import DenseTilts, Mixture
-from bumpscope.toys.sampled import SampledDirections, SampledMixture
+from bumpscope.toys.sampled import SampledDirections
 from bumpscope.toys.seeds import Seed, child_seed, seed_of
 from bumpscope.toys.source import ToySource
 from bumpscope.toys.tally import Tally
+
+#: Draws so many toys, and gives (statistics, toys).
+Sample = Callable[[np.random.Generator, int], FloatArray]
 
 _BOUND_CONFIDENCE = 0.95
 ENOUGH_EXCEEDING = 100
@@ -152,7 +154,7 @@ def global_p(
         return found
     if isinstance(shifts, SampledDirections):
         tilts, counts = DenseTilts.along(source, shifts.shifts), shifts.counts
-        proposal: Proposal = SampledMixture(Mixture.of(tilts, 1 / counts, [1]), shifts.credit)
+        proposal = replace(Mixture.of(tilts, 1 / counts, [1]), credit=shifts.credit)
     else:
         tilts, counts = DenseTilts.along(source, shifts), np.ones(1)
         proposal = Mixture.of(tilts)
@@ -164,7 +166,7 @@ def global_p(
 
 
 def count_toys(
-    sample: Callable[[np.random.Generator, int], FloatArray],
+    sample: Sample,
     observed: Sequence[float],
     *,
     toys: int,
@@ -172,7 +174,7 @@ def count_toys(
     rng: Seed,
     executor: Executor | None,
 ) -> list[Significance]:
-    """Plain toys for several statistics at once: `sample` gives (statistics, toys)."""
+    """Plain toys for several statistics at once."""
     work = partial(_tallied, sample, tuple(observed))
     totals: list[Tally] = []
     for outcome in run_blocks(work, toys, block=block, rng=rng, executor=executor):
@@ -188,9 +190,6 @@ def _sampled(
 
 
 def _tallied(
-    sample: Callable[[np.random.Generator, int], FloatArray],
-    observed: Sequence[float],
-    generator: np.random.Generator,
-    toys: int,
+    sample: Sample, observed: Sequence[float], generator: np.random.Generator, toys: int
 ) -> list[tuple[Any, ...]]:
     return [astuple(tally) for tally in map(Tally.of, sample(generator, toys), observed)]
