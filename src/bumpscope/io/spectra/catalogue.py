@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
-from types import ModuleType
 
 from bumpscope.errors import InputError
 from bumpscope.io.sources import Source, as_text
@@ -53,23 +51,31 @@ def open_spectra(source: Source, decimal: str | None = None) -> Iterator[list[En
     """The entries, which can be loaded until the block ends."""
     kind, decimal = find_format(source), source.options.get("decimal", decimal)
     if kind == "ROOT":
-        with _reader("root").open_root(source) as file:
-            yield _reader("root").list_spectra(file, source.part)
+        from bumpscope.io.spectra.formats import root
+
+        with root.open_root(source) as file:
+            yield root.list_spectra(file, source.part)
     elif kind in ("Parquet", "table"):
-        yield _reader("parquet").list_spectra(source)
+        from bumpscope.io.spectra.formats import parquet
+
+        yield parquet.list_spectra(source)
     elif kind in ("archive", "folder") or source.path.name == "submission.yaml":
-        yield _reader("submission").list_spectra(source)
+        from bumpscope.io.spectra.formats import submission
+
+        yield submission.list_spectra(source)
     else:
         yield list_in_document(source.read(), kind, decimal)
 
 
 def list_in_document(content: bytes, kind: str, decimal: str | None = None) -> list[Entry]:
     if kind in ("YAML", "JSON"):
-        return _reader("documents").list_spectra(content, kind)
+        from bumpscope.io.spectra.formats import documents
+
+        return documents.list_spectra(content, kind)
     if kind == "YODA":
-        return _reader("yoda").list_spectra(as_text(content))
-    return _reader("text").list_spectra(as_text(content), decimal)
+        from bumpscope.io.spectra.formats import yoda
 
+        return yoda.list_spectra(as_text(content))
+    from bumpscope.io.spectra.formats import text
 
-def _reader(name: str) -> ModuleType:
-    return import_module(f"bumpscope.io.spectra.formats.{name}")
+    return text.list_spectra(as_text(content), decimal)

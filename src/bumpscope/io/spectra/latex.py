@@ -1,9 +1,11 @@
 """The markup of published axis titles as plain text, since labels are never run as TeX."""
 
 import re
-import unicodedata
+from html.entities import entitydefs
 
-_SIGNS = {"ell": "ℓ", "to": "→", "pm": "±", "times": "×", "prime": "′", "phi": "φ", "varphi": "φ"}
+# HTML has the same names as TeX for the Greek letters, and for most signs.
+_SIGNS = entitydefs | {"ell": "ℓ", "to": "→", "pm": "±", "varphi": "φ"}
+_RAISED = str.maketrans("-+0123456789", "⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹")
 _FONTS = re.compile(r"[\\#](?:math(?:rm|it|cal|bf)|text(?:rm|it)?|rm|it|bf)(?![a-z])\s*")
 
 
@@ -16,23 +18,8 @@ def plain_title(title: str) -> str:
         return title
     text = re.sub(r"\\[,;! ]|~", " ", _FONTS.sub("", title))
     text = re.sub(r"[\\#](?:bar|overline)\s*\{?(\w)\}?", "\\1\u0304", text)
-    text = re.sub(r"[\\#]([A-Za-z]+)", _letter, text)
+    text = re.sub(r"[\\#]([A-Za-z]+)", lambda name: _SIGNS.get(name[1], name[0]), text)
     text = re.sub(r"\$([^$]*)\$", lambda maths: maths[1].replace(" ", ""), text)
-    text = re.sub(r"\^\{?([-+\d])\}?", lambda power: _raised(power[1]), text)
+    text = re.sub(r"\^\{?([-+\d])\}?", lambda power: power[1].translate(_RAISED), text)
     text = re.sub(r"_\{((?:[^{}]|\{[^{}]*\})*)\}", r"(\1)", text)
     return title if re.search(r"[\\#$]", text) else re.sub(r"[{}]", "", text)
-
-
-def _letter(command: re.Match[str]) -> str:
-    name = command[1]
-    if name in _SIGNS:
-        return _SIGNS[name]
-    case = "CAPITAL" if name[0].isupper() else "SMALL"
-    try:
-        return unicodedata.lookup(f"GREEK {case} LETTER {name.upper().replace('LAMBDA', 'LAMDA')}")
-    except KeyError:
-        return command[0]
-
-
-def _raised(sign: str) -> str:
-    return "⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹"["-+0123456789".index(sign)]

@@ -27,9 +27,6 @@ class EventTable(Protocol):
     @property
     def rows(self) -> int | None: ...
 
-    @property
-    def notes(self) -> Sequence[str]: ...
-
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]: ...
 
 
