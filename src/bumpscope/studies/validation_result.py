@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from bumpscope.errors import InputError
+from bumpscope.errors import check_choice
 from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
 from bumpscope.studies.batches import WHOLE_TOYS
@@ -41,8 +41,7 @@ class Run:
     def check(self, name: str) -> Check:
         """The line of the table with this name, such as "spurious"."""
         by_name = {check.name: check for check in self.checks}
-        if name not in by_name:
-            raise InputError(f"the checks are {', '.join(by_name)}; got {name!r}")
+        check_choice("a check's name", name, by_name)
         return by_name[name]
 
     @property

@@ -10,7 +10,7 @@ import bumpscope as bs
 from bumpscope.cli.options.events import event_input
 from bumpscope.cli.options.features import labelled_table, objects_option, placeholders, seed_option
 from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.parameters import names_option
+from bumpscope.cli.options.parameters import choice_option, names_option
 
 
 @click.command("construct")
@@ -18,21 +18,16 @@ from bumpscope.cli.options.parameters import names_option
 @event_input()
 @objects_option
 @click.option("--missing", metavar="NAME", help="The missing momentum: met is met_px, met_py.")
-@click.option(
+@choice_option(
     "--form",
-    type=click.Choice(["search", "quadratic"]),
-    default="search",
+    "search",
+    "quadratic",
     help="Any short formula, or weights for E², px², py² and pz² of the objects' sum.",
 )
 @click.option("--masses", metavar="COLUMN", help="Each signal event's mass, for an AUC by mass.")
 @click.option("--max-terms", type=int, default=6, help="The longest formula to search for.")
 @names_option("--given", help="Search for what adds most to these.")
-@click.option(
-    "--objective",
-    type=click.Choice(["auc", "cross_entropy"]),
-    default="auc",
-    help="What the quadratic form is fitted for.",
-)
+@choice_option("--objective", "auc", "cross_entropy", help="What the quadratic form is fitted for.")
 @click.option(
     "--compare/--no-compare",
     default=True,

@@ -10,7 +10,7 @@ import bumpscope as bs
 from bumpscope.cli.options.background import background_option
 from bumpscope.cli.options.known import known_options
 from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.parameters import numbers_option
+from bumpscope.cli.options.parameters import choice_option, numbers_option
 from bumpscope.cli.options.signals import injection_options
 from bumpscope.cli.options.spectrum import spectrum_input
 from bumpscope.cli.options.studies import as_named, scan_option, smooth_option, window_bins_option
@@ -30,12 +30,7 @@ from bumpscope.errors import InputError
 )
 @background_option
 @smooth_option
-@click.option(
-    "--method",
-    type=click.Choice(["search", "bump-hunt"]),
-    default="search",
-    help="What looks for the signal.",
-)
+@choice_option("--method", "search", "bump-hunt", help="What looks for the signal.")
 @numbers_option(
     "--scan-width", help="Sigma / mass that the search scans; may be repeated.  [default: a ladder]"
 )

@@ -12,7 +12,7 @@ from bumpscope.cli.options.events import event_input
 from bumpscope.cli.options.features import labelled_table, placeholders, seed_option
 from bumpscope.cli.options.files import check_output
 from bumpscope.cli.options.output import remark, result_output
-from bumpscope.cli.options.parameters import OUTPUT, names_option
+from bumpscope.cli.options.parameters import OUTPUT, choice_option, names_option
 
 _NETWORK = ("width", "depth", "steps", "scaling")
 
@@ -37,11 +37,8 @@ _NETWORK = ("width", "depth", "steps", "scaling")
 @click.option("--width", type=int, help="Units in a layer.  [default: by the number of events]")
 @click.option("--depth", type=int, default=4, help="Hidden layers.")
 @click.option("--steps", type=int, help="Batches in a training.  [default: likewise]")
-@click.option(
-    "--scaling",
-    type=click.Choice(["standard", "max"]),
-    default="standard",
-    help="max divides each feature by its largest value.",
+@choice_option(
+    "--scaling", "standard", "max", help="max divides each feature by its largest value."
 )
 @click.option(
     "--classifier",

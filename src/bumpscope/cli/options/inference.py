@@ -8,12 +8,13 @@ import click
 
 import bumpscope as bs
 from bumpscope.cli.options.background import backgrounds_option
-from bumpscope.cli.options.parameters import Arguments, converting
+from bumpscope.cli.options.parameters import Arguments, choice_option, converting
 
-method_option = click.option(
+method_option = choice_option(
     "--method",
-    type=click.Choice(["auto", "asymptotic", "exact"]),
-    default="auto",
+    "auto",
+    "asymptotic",
+    "exact",
     help="Formulae or exact sums; auto takes the sums at low counts.",
 )
 level_option = click.option("--level", type=float, default=0.95, help="The confidence level.")

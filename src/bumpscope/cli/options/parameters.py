@@ -64,6 +64,11 @@ weight_option = click.option(
 )
 
 
+def choice_option(flag: str, *choices: str, help: str) -> Decorator:
+    """The first choice is the default."""
+    return click.option(flag, type=click.Choice(choices), default=choices[0], help=help)
+
+
 def with_parameters(function: Command, parameters: Iterable[Decorator]) -> Command:
     """Add options so that help lists them in the order given."""
     for parameter in reversed(list(parameters)):
