@@ -80,6 +80,7 @@ def command(
     scan: Any,
     known: tuple[str, ...],
     background: str,
+    background_template: tuple[str, ...],
     **settings: Any,
 ) -> bs.Result:
     """Search many spectra, with one p-value over all of them.
@@ -100,10 +101,12 @@ def command(
     spectra = gathered(
         files, objects or None, settings["signal"], events, decimal=decimal, **reading
     )
-    like = {"data": spectra, "decimal": decimal} | {key: reading[key] for key in ("range", "rebin")}
-    templates = read_samples(settings.pop("background_template"), "template", **like)
-    controls = read_samples(settings.pop("control"), "control region", **like)
-    if (leakage := settings.pop("leakage")) or any([*templates.values(), *controls.values()]):
+    like = {key: reading[key] for key in ("range", "rebin")}
+    templates = read_samples(background_template, "template", spectra, decimal, **like)
+    controls = read_samples(settings.pop("control"), "control region", spectra, decimal, **like)
+    if (leakage := settings.pop("leakage") or 0.0) or any(
+        [*templates.values(), *controls.values()]
+    ):
         model = {n: with_samples(model, templates[n], controls[n], leakage) for n in templates}
     shapes = list(map(shape_from_text, known))
     return survey(spectra, background=model, known=shapes, mass_range=scan or None, **settings)

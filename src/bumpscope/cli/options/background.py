@@ -65,12 +65,11 @@ def backgrounds_option(backgrounds: tuple[str, ...], **arguments: Any) -> Argume
     return arguments | {"backgrounds": {text: _chosen(text, *given) for text in backgrounds}}
 
 
-def with_samples(model: Any, templates: list[Any], controls: list[Any], leakage: str | None) -> Any:
+def with_samples(model: Any, templates: list[Any], controls: list[Any], leakage: Any) -> Any:
     """The Gaussian process on these templates or control regions, either of which are summed."""
     if not isinstance(model, bs.GaussianProcess):
         raise InputError("--control and --background-template go with the background gp")
-    samples = {"template": templates or None, "control": controls or None}
-    return replace(model, **samples, leakage=leakage or 0.0)
+    return replace(model, template=templates or None, control=controls or None, leakage=leakage)
 
 
 def _chosen(
@@ -106,7 +105,7 @@ def _chosen(
             names = names[channel * size : (channel + 1) * size] if size else names
             return [read_alike(name, channel) for name in names]
 
-        shares = zip(channels, cycle(leakages or [None]))
+        shares = zip(channels, cycle(leakages or [0.0]))
         each = [
             with_samples(model, own(templates, n), own(controls, n), leak) for n, leak in shares
         ]

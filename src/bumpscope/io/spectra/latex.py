@@ -3,8 +3,9 @@
 import re
 from html.entities import entitydefs
 
-# HTML has the same names as TeX for the Greek letters, and for most signs.
-_SIGNS = entitydefs | {"ell": "ℓ", "to": "→", "pm": "±", "varphi": "φ"}
+# HTML has the same names as TeX for the Greek letters.
+_SIGNS = {name: letter for name, letter in entitydefs.items() if "Α" <= letter <= "ω"}
+_SIGNS |= {"ell": "ℓ", "to": "→", "pm": "±", "times": "×", "prime": "′", "varphi": "φ"}
 _RAISED = str.maketrans("-+0123456789", "⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹")
 _FONTS = re.compile(r"[\\#](?:math(?:rm|it|cal|bf)|text(?:rm|it)?|rm|it|bf)(?![a-z])\s*")
 

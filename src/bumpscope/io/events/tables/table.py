@@ -27,6 +27,9 @@ class EventTable(Protocol):
     @property
     def rows(self) -> int | None: ...
 
+    @property
+    def notes(self) -> Sequence[str]: ...
+
     def chunks(self, names: Sequence[str]) -> Iterator[Chunk]: ...
 
 
