@@ -88,7 +88,7 @@ def _cost(slopes: FloatArray, data: FloatArray) -> tuple[float, FloatArray, Floa
             root[i, j] = (i == j) + slopes[0, i, j] + (slopes[2, i, j] if count > 2 else 0.0)
         root[i, size] = data[i]
     decompose(root)
-    half, residuals = inverted(root), solution(root)
+    half, residuals = inverted(root, 0), solution(root)
     inverse = half @ half.T
     for i in range(size):
         cost += math.log(root[i, i]) + root[i, size] ** 2 / 2
