@@ -75,6 +75,13 @@ def test_merge_refuses_shards_that_do_not_make_one_run():
     assert "differ in the content of data.csv" in refusal("merge a b --no-plot")
 
 
+@pytest.mark.parametrize("rebin", ["2", "0,10,20,22,24,30"])
+def test_a_merge_takes_settings_that_were_converted(rebin):
+    line = f"{HUNT} --rebin {rebin} --step 2"
+    run(f"{line} --checkpoint a --shard 1/1")
+    assert run("merge a --no-plot") == run(line)
+
+
 def test_a_shard_cannot_name_an_output():
     run(f"{HUNT} --checkpoint a --shard 1/1")
     with open_records(Path("a"), create=False) as records:

@@ -26,7 +26,9 @@ class SourceName(click.ParamType):
         return click.Path().shell_complete(ctx, param, incomplete)
 
 
-def count_or_edges(text: str) -> int | list[float]:
+def count_or_edges(text: str | int | list[float]) -> int | list[float]:
+    if not isinstance(text, str):  # As `merge` takes it from a shard.
+        return text
     try:
         return [float(edge) for edge in text.split(",")] if "," in text else int(text)
     except ValueError:
