@@ -1,5 +1,7 @@
 """Systematics and control regions in `measure`."""
 
+import shlex
+
 import numpy as np
 import pyhf
 import pytest
@@ -154,13 +156,14 @@ def test_the_command_takes_systematics_and_common_and_constrained_parameters(tmp
     np.savetxt(tmp_path / "d.csv", table, delimiter=",", header="low,high,count", comments="")
     options = (
         "--mass 115 --mass 145 --width 0.01 --common width --constrain mass 0.05 "
-        "--mass-scale-error 0.001 --resolution-error 0.03 --no-plot --save"
+        "--mass-scale-error 0.001 --variation 'res resolution=1.03 rate=1.02' --no-plot --save"
     )
     outcome = CliRunner().invoke(
-        main, ["measure", str(tmp_path / "d.csv"), *options.split(), str(saved)]
+        main, ["measure", str(tmp_path / "d.csv"), *shlex.split(options), str(saved)]
     )
     assert "Peak 2: impacts" in outcome.output
-    given = bs.Systematics(mass_scale=0.001, resolution=0.03)
+    sides = ([each.changed(resolution=factor) for each in PAIR] for factor in (1.03, 1 / 1.03))
+    given = bs.Systematics(mass_scale=0.001, variations=[bs.Variation("res", *sides, rate=1.02)])
     ours = bs.measure(data, PAIR, common="width", constraints={"mass": 0.05}, systematics=given)
     loaded = bs.load(saved)
     assert [peak.pulls for peak in loaded.peaks] == [peak.pulls for peak in ours.peaks]
