@@ -9,12 +9,14 @@ the bins.
 import json
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyhf
 from harness import BUMPSCOPE, DATA, Comparison, Cost, call, command, print_table, write_csv
+from limits_components import pyhf_over_ours
 from shapes import SHAPES, Shape, bins, reference, sample
 
 import bumpscope as bs
@@ -102,10 +104,17 @@ def finely_binned():
     yield Comparison(task, costs[1], "ten times those on 2,000 bins", Cost(10 * costs[0].seconds))
 
 
-def with_control(truth):
-    """The data, and a background with a tilted control region that is 20 times as large."""
+def with_control(truth, folder):
+    """pyhf's root finding takes minutes here, so it gets only four tests about our two limits."""
     control = sample(truth.with_values(20 * truth.values() * (truth.centres / 400) ** -0.3), 1)
-    return sample(truth, 0), bs.GaussianProcess(control=control, leakage=3)
+    data, background = sample(truth, 0), bs.GaussianProcess(control=control, leakage=3)
+    signals, found = signals_for(data), []
+    compare = partial(pyhf_over_ours, folder / "workspace.json", data, signals[50])
+    theirs = call(lambda: found.append(compare(background=background)), 1)
+    ours = call(lambda: bs.limits(data, signals, background=background))
+    peer = f"four tests in pyhf, whose limits differ by {np.abs(found[0] - 1).max():.1%} at most"
+    task = "Limits at 100 masses, control region, 50 bins"
+    return Comparison(task, ours, peer, Cost(theirs.seconds * MASSES))
 
 
 def many_channels():
@@ -129,8 +138,7 @@ def comparisons():
             f"{task}, five systematics", usual, folder, [50], systematics=SYSTEMATICS
         )
         yield against_pyhf(f"{task}, named shapes", usual, folder, [50], systematics=NAMED)
-        data, background = with_control(SHAPES["reference"].spectrum(2_680_000))
-        yield against_pyhf(f"{task}, control region", data, folder, [50], background=background)
+        yield with_control(SHAPES["reference"].spectrum(268_000).rebin(2), folder)
         yield against_pyhf(f"{task}, half by exact sums", sparse, folder)
         yield from_the_command_line(usual, folder)
     yield many_channels()
