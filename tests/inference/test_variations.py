@@ -1,5 +1,8 @@
 """Named systematics, against models that are written for pyhf by hand."""
 
+import json
+from time import process_time
+
 import numpy as np
 import pyhf
 import pytest
@@ -133,7 +136,7 @@ def test_a_satellite_of_a_known_peak_adds_to_the_error_of_a_signal_there():
     assert found.error == pytest.approx(np.hypot(plain.error, 50), rel=0.03)
 
 
-def test_pyhf_reproduces_limits_with_variations_of_the_signal_and_a_template(tmp_path):
+def test_pyhf_slowly_reproduces_limits_with_variations_of_signal_and_template(tmp_path):
     wiggle = TRUTH.values() * (1 + 0.05 * np.sin(TRUTH.centres / 70))
     steep = [TRUTH.values() * (TRUTH.centres / 1200) ** power for power in (0.6, -0.4)]
     others = [
@@ -143,6 +146,15 @@ def test_pyhf_reproduces_limits_with_variations_of_the_signal_and_a_template(tmp
     options = {"background": bs.GaussianProcess(template=TRUTH.values()), **varied(JES, *others)}
     ratios = pyhf_over_ours(tmp_path / "w.json", DATA, SIGNAL, **options)
     assert ratios == pytest.approx([1, 1], abs=0.02)
+
+    workspace, start = pyhf.Workspace(json.loads((tmp_path / "w.json").read_text())), process_time()
+    pyhf.infer.hypotest(1, workspace.data(model := workspace.model()), model)
+    one_test, start = process_time() - start, process_time()
+    jes = bs.Variation("jes", lambda m: bs.Gaussian(1.02 * m, 0.05), rate=JES.rate)
+    signals = [bs.Gaussian(mass, 0.04) for mass in np.linspace(1200, 2800, 100)]
+    bs.limits(DATA, signals, **options | varied(jes, *others))
+    # Each of the six limits at each mass takes pyhf at least two tests.
+    assert 100 * (process_time() - start) < 2 * 6 * len(signals) * one_test
 
 
 @pytest.mark.parametrize(

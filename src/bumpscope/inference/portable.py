@@ -131,11 +131,13 @@ def portable(
     notes = analysis.notes(whole)
     if analysis.blinded.any():
         notes.append("blinded bins hold the fitted background in place of data")
-    if any(
-        each.control and getattr(each.form, "control", None) is None
-        for each in whole.best.tuned.continua
-    ):
-        notes.append("the data and the background are scaled up to carry the template's errors")
+    for form in (each.form for each in whole.best.tuned.continua if each.control):
+        notes.append(
+            "the data and the background are scaled up to carry the template's errors"
+            if getattr(form, "control", None) is None
+            else "the two regions have their exact likelihood here, whose limits are a few per "
+            "cent stronger where the signal is over a tenth of the background"
+        )
     if needs_exact(profile, "auto")[0]:
         notes.append("the counts are too low for asymptotic formulae, so limits uses exact sums")
     return Portable(
@@ -151,7 +153,7 @@ def portable(
         highest=float(f"{_HEADROOM * ours.max() / unit:.2g}"),
         observed=observed,
         expected=expected,
-        notes=notes,
+        notes=list(dict.fromkeys(notes)),
         goodness=analysis.goodness(measured, analysis.hidden[0]),
         significance=None if observed is None else float(local_z(profile, formulae)[0]),
     )
