@@ -1,6 +1,6 @@
 """Whole runs with the events that fail the cuts as a control region: never, by choice, and always.
 
-python benchmarks/pipeline_control.py generated|discrete|mixtures RUNS [SIGNAL_EVENTS]
+python benchmarks/pipeline_control.py kinked|generated|discrete|mixtures RUNS [SIGNAL_EVENTS]
 
 The three searches of a run share its events and its networks. The cases of a family take turns.
 """
@@ -12,11 +12,32 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pipeline_discrete as discrete
 import pipeline_mixtures as mixtures
-from pipeline_checks import generated_analysis, own_signal
+import pyarrow as pa
+from pipeline_checks import generated_analysis, own_signal, written
 
 import bumpscope as bs
 
+
+def kinked_analysis(folder: Path, _: str, seed: int, hidden: int) -> dict:
+    """A turn-on that `select` does not tell of ends in a kink, within 15% of the signal's mass."""
+    rng = np.random.default_rng(seed)
+    mass, kink = 50 + rng.exponential(50, 200_000), 110 * rng.uniform(0.85, 1.15)
+    mass = mass[rng.random(len(mass)) < (mass / kink) ** rng.uniform(1, 3)]
+    peak = {"m": rng.normal(110, 4.4, 4000 + hidden), "x": rng.normal(1.5, 1, 4000 + hidden)}
+    continuum, signal = pa.table({"m": mass, "x": rng.normal(size=len(mass))}), pa.table(peak)
+    tables = {"data": pa.concat_tables([continuum, signal[4000:]]), "signal": signal[:4000]}
+    return {
+        "seed": seed,
+        "skip": ["rank", "validate", "limits"],
+        "events": written(folder, tables) | {"mass": "m"},
+        "classifier": {"folds": 2, "width": 8, "depth": 2, "steps": 100},
+        "histogram": {"range": [50, 200], "bins": 60},
+        "search": {"width": 0.04, "toys": 500},
+    }
+
+
 FAMILIES = {
+    "kinked": (kinked_analysis, ["kinked"]),
     "generated": (generated_analysis, ["default", "trigger"]),
     "discrete": (discrete.discrete_analysis, list(discrete.KINDS)),
     "mixtures": (mixtures.mixture_analysis, list(mixtures.MIXTURES)),

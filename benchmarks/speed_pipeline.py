@@ -25,6 +25,9 @@ cut = { efficiency = 0.1 }
 histogram = { range = [1200, 4000], bins = 70 }
 search = { width = 0.04, toys = 10000 }
 """
+VARIED = """variations = { jes = [{ columns = { j1_pt = "1.03 * j1_pt" } }, \
+{ columns = { j1_pt = "0.97 * j1_pt" } }], jms = { columns = { j1_mass = "1.05 * j1_mass" } }, \
+trigger = { rate = 1.02 } }"""
 # The same folds, network size, efficiency and toys. It makes one search where a run makes three,
 # and holds the background fixed in its toys.
 BY_HAND = """
@@ -68,6 +71,17 @@ def comparisons() -> Iterator[Comparison]:
 
         baseline = f"30,000 events, in {first.megabytes:,.0f} MB"
         yield Comparison("`run`, 300,000 events", run(cwd=large), baseline, first)
+
+        for folder in (small, large):
+            events, plain = f"{int(folder.name):,} events", ANALYSIS.replace(', "limits"', "")
+            (folder / "analysis.toml").write_text(plain.replace("toys", "control = false, toys"))
+            before = run("--save", "run.json", cwd=folder)
+            (folder / "analysis.toml").write_text(plain.replace('"j2"] }', f'"j2"], {VARIED} }}'))
+            after = run("--save", "run.json", cwd=folder)
+            title = f"A control region and three variations, {events}, networks kept"
+            yield Comparison(title, after, "limits alone", before)
+            export = command(BUMPSCOPE, "export", "onnx", "run.json", "-o", "a.onnx", cwd=folder)
+            yield Comparison(f"`export onnx`, {events}", export, "limits alone", before)
 
 
 def _written(folder: Path, events: int) -> Path:

@@ -187,3 +187,13 @@ def test_a_saved_model_is_the_background_and_gamma_a_line_shape(tmp_path):
     settings["search"]["background"] = str(tmp_path / "run.json")
     with pytest.raises(bs.InputError, match="holds no model"):
         bs.run(settings)
+
+
+def test_a_known_peak_that_fails_more_often_leaves_no_mark_on_the_ratio():
+    rng = np.random.default_rng(0)
+    data = pa.concat_tables([falling(30_000, rng), events(rng.normal(80, 2.4, 20_000), -1, rng)])
+    search = {"control": True, "known": "80,0.03", "ranges": [55, 190]}
+    result = bs.run(analysis(data, search))
+    assert all(each.control.vetoed.any() for each in result.selection.categories)
+    assert result.search.global_p > 0.01
+    assert all(stats.chi2.sf(e.whole_chi2, e.ndf) > 0.01 for e in result.search.backgrounds)

@@ -47,11 +47,16 @@ def expected_gains(
 ) -> Arrays:
     """For each category, the expected limit without a control region over that with one.
 
-    No event that passes a cut is looked at. A category and its control region are each the fit of
-    the `failing` events without a signal, times their `sizes`. The gain is a mean over the scan.
+    No event that passes a cut is looked at. A category and its control region are each a smooth fit
+    of the `failing` events, times their `sizes`. The gain is a mean over the scan.
     """
     (whole,) = failing.spectra
-    smooth = cache(lambda: failing.model()["background"].fit(whole).expected * whole.usable)
+
+    @cache
+    def smooth() -> FloatArray:
+        """A kink may pass for a peak, so the fit keeps any that it finds."""
+        fit = failing.model()["background"].fit(whole)
+        return (fit.expected + sum(peak.effect for peak in fit.peaks)) * whole.usable
 
     def gain(problem: Problem, size: tuple[float, float]) -> float:
         data, control = (whole.with_values(each * smooth(), whole.weights) for each in size)
@@ -72,7 +77,8 @@ def expected_gains(
 def _with_spurious(found: Limits) -> FloatArray:
     """The expected limits, with the signal that is fitted where there is none as a further error.
 
-    A kink that is too faint for a category to find would otherwise cost nothing.
+    A kink that is too faint for a category to find would otherwise cost nothing. One place is
+    enough for a false alarm, so the greatest such signal counts, in units of its error.
     """
     expected = found.expected[:, 2]
-    return np.hypot(expected, 1.96 * (found.observed - expected))
+    return expected * np.hypot(1, 1.96 * np.nanmax(np.abs(found.observed / expected - 1)))
