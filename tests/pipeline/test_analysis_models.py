@@ -176,8 +176,8 @@ def test_the_simulated_background_is_the_template_of_each_category(written):
     change = 'mass = "m"', 'mass = "m"\nbackground = "background.parquet"'
     tables = {"data": [data], "background": [simulated]}
     plain, result = (
-        bs.run(written(f"width = 0.02\ntemplate = {flag}", change, COARSE, **tables))
-        for flag in ("false", "true")
+        bs.run(written(f"width = 0.02\n{line}", change, COARSE, **tables))
+        for line in ("control = false", "template = true")
     )
     assert min(plain.search.local_z, plain.baseline.local_z) > 6
     assert max(result.search.local_z, result.baseline.local_z) < 3.5
