@@ -352,7 +352,8 @@ def _converted(histogram: Any) -> Spectrum:
     if not hasattr(histogram, "axes") or not hasattr(histogram, "variances"):
         raise InputError(
             f"expected a Spectrum or a UHI histogram; got {type(histogram).__name__}. "
-            "Use Spectrum(edges, values) for arrays, or read_spectrum(path) for a file"
+            "Use Spectrum(edges, values) for arrays, read_spectrum(path) for a file, "
+            "or histogram_events for a table of events"
         )
     if len(histogram.axes) != 1:
         raise InputError(f"expected a histogram with one axis; got {len(histogram.axes)} axes")

@@ -172,6 +172,7 @@ def test_the_toys_of_a_study_draw_both_regions_and_leak_the_signal():
         ({"control": SHARED, "template": SHARED}, "not both"),
         ({"control": "fail.csv"}, "use read_spectrum"),
         ({"control": SHARED[:9]}, "control region must have the data's bins"),
+        ({"control": 0.13 * pair(0)[1].values()}, "scaled, weighted or rounded"),
         ({"control": 0 * SHARED}, "control region has no events"),
         ({"control": SHARED, "leakage": -1}, "from 0 up"),
         ({"control": SHARED, "leakage": 1}, "as rich in signal"),

@@ -19,10 +19,11 @@ from bumpscope.arrays import FloatArray
 from bumpscope.background.continuum import Continuum, check_not_unblinded
 from bumpscope.background.fit import Fit
 from bumpscope.background.peaks import FittedPeak
+from bumpscope.data.channels import naming
 from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood
-from bumpscope.spectrum import Spectrum, as_data, as_spectrum
+from bumpscope.spectrum import Spectrum, as_spectrum
 from bumpscope.toys.uncertainty import background_uncertainty
 
 # A bin that expects this many entries is taken halfway between its content and a smooth fit.
@@ -143,10 +144,7 @@ def summed(given: Any, data: Spectrum, is_counted: bool) -> Spectrum:
     """
     name = "the control region" if is_counted else "the background's template"
     is_sum = isinstance(given, list) and not all(isinstance(each, Real) for each in given)
-    try:
-        parts = [_part(each, data, is_counted) for each in (given if is_sum else [given])]
-    except InputError as error:
-        raise InputError(f"{name} must have the data's bins, or finer ones: {error}") from error
+    parts = [_part(each, data, name, is_counted) for each in (given if is_sum else [given])]
     for part in parts:
         check_not_unblinded(part.clipped(), data, name)
     events = np.sum([part.sums for part in parts], axis=0)
@@ -161,19 +159,18 @@ def summed(given: Any, data: Spectrum, is_counted: bool) -> Spectrum:
     return Spectrum(data.edges, events, errors, notes=notes, blinded=gaps).clipped()
 
 
-def _part(given: Any, data: Spectrum, is_counted: bool) -> Spectrum:
+def _part(given: Any, data: Spectrum, name: str, is_counted: bool) -> Spectrum:
     given = getattr(given, "expected", given)
     is_array = not hasattr(given, "axes") and not isinstance(given, tuple)
-    part = Spectrum(data.edges, given) if is_array else as_spectrum(given)
-    if data.unit and part.unit and data.unit != part.unit:
-        part = part.in_unit(data.unit)
-    variances, notes = None, []
+    with naming(bins := f"{name} must have the data's bins, or finer ones"):
+        part = Spectrum(data.edges, given) if is_array else as_spectrum(given)
+        part = part.in_unit(data.unit) if data.unit and part.unit not in ("", data.unit) else part
+    variances, notes = (None, []) if is_array and not is_counted else background_uncertainty(part)
     if is_counted:
-        variances, notes = as_data([part])[0].variances(), list(part.notes)
-    elif not is_array:
-        variances, notes = background_uncertainty(part)
+        variances, notes = part.variances(), [each for each in part.notes if each != part.doubt]
     marks: dict[str, Any] = {"blinded": part.blinded, "vetoed": part.vetoed}
-    return Spectrum(part.edges, part.sums, variances, notes=notes, **marks).rebin(data.edges)
+    with naming(bins):
+        return Spectrum(part.edges, part.sums, variances, notes=notes, **marks).rebin(data.edges)
 
 
 def _checked_exact(events: FloatArray, spectrum: Spectrum) -> FloatArray:

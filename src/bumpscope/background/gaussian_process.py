@@ -28,6 +28,7 @@ from bumpscope.background.gp.tuning import tune
 from bumpscope.background.model import Background, Model
 from bumpscope.background.peaks import SIGNIFICANT_Z, resolved
 from bumpscope.background.quadrature import Quadrature
+from bumpscope.data.channels import naming
 from bumpscope.data.masks import Mask, masked_bins, windows
 from bumpscope.data.support import dead_bins
 from bumpscope.errors import InputError, check_choice
@@ -284,10 +285,8 @@ def _with_control(plain: Model, region: Region, factors: FloatArray) -> Model:
 
 
 def _smoothed(sample: Spectrum) -> Fit:
-    try:
+    with naming("the control region or template is unusable"):
         return GaussianProcess().fit(sample)
-    except InputError as error:
-        raise InputError(f"the control region or template is unusable: {error}") from error
 
 
 def smoothed(template: Spectrum) -> FloatArray:

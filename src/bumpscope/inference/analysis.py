@@ -119,9 +119,10 @@ class Analysis:
         """The profile of the `chosen` signals has the blinded bins in use."""
         if len(lost := chosen[np.abs(profile.seen).sum(axis=1) < _LEAST_SEEN]):
             edges = np.concatenate(self.channels.edges)
+            flags = "".join(f"; {flag}" for fit in self.models[0].fits for flag in fit.flags)
             raise InputError(
                 f"the signal {describe(self.signals[lost[0]])} has no events where there is "
-                f"a background; the spectrum runs from {span((edges.min(), edges.max()))}"
+                f"a background; the spectrum runs from {span((edges.min(), edges.max()))}{flags}"
             )
 
     def null_models(

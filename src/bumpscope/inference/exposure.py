@@ -27,9 +27,8 @@ def total_luminosity(
         raise InputError(
             f"luminosity must be a number of fb⁻¹ above 0, or one for each channel; got {given}"
         )
-    return float(np.unique(each).sum()), each.tolist() if shares is None and each[
-        1:
-    ].any() else shares
+    follow = shares is None and len(each) > 1
+    return float(np.unique(each).sum()), each.tolist() if follow else shares
 
 
 def exposures(

@@ -33,7 +33,7 @@ def draw_search(ax: Axes, search: bs.Search) -> None:
 
 def draw_limits(ax: Axes, limits: bs.Limits) -> None:
     assert limits.local_z is not None
-    curves = {limits_width(limits, c): limits_parts(limits, c) for c in limits_curves(limits)}
+    curves = {limits.describe_width(c): limits_parts(limits, c) for c in limits_curves(limits)}
     _draw(ax, limits, limits.local_z, curves)
 
 
@@ -45,12 +45,6 @@ def limits_curves(limits: bs.Limits) -> list[IntArray]:
 def limits_parts(limits: bs.Limits, rows: IntArray) -> list[IntArray]:
     """The pieces of one of `limits.curves()` that a line may join."""
     return _cut_at_gaps(limits.stretches(rows), limits.masses, limits.widths)
-
-
-def limits_width(limits: bs.Limits, rows: IntArray) -> str:
-    """One width, or the range of those that change with the mass."""
-    widths = limits.widths[rows]
-    return " to ".join(dict.fromkeys(f"{each:.2%}" for each in (widths.min(), widths.max())))
 
 
 def _cut_at_gaps(parts: list[IntArray], masses: FloatArray, widths: FloatArray) -> list[IntArray]:

@@ -19,9 +19,10 @@ def background_uncertainty(
     values, is_declared = cells.values(), TAKEN_AS_POISSON in cells.notes
     if len(shape) == 1 and cells.doubt and not is_declared and scatters(values, cells.edges):
         raise InputError(
-            "this background or template scatters as a sample does, but is scaled, weighted or "
-            "rounded and has no errors; give the unscaled counts, the error of each bin (in ROOT, "
-            "call Sumw2 before Scale), or its file as FILE,poisson if they are the values' roots"
+            "this background, template or control region scatters as a sample does, but is scaled, "
+            "weighted or rounded and has no errors; give the unscaled counts, the error of each "
+            "bin (in ROOT, call Sumw2 before Scale), or its file as FILE,poisson if they are the "
+            "values' roots"
         )
     if np.any(values != np.round(values)):
         return None, []

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy.optimize import nnls
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.gp.candidate import Candidate
@@ -57,6 +56,8 @@ def _foot(
     Such a curve is a line, the convex bends of `rest`, and any concave bends. `d` rises towards the
     peak.
     """
+    from scipy.optimize import nnls  # It is slow to load, and most searches never come here.
+
     bends = np.maximum(d - d[1:-1, None], 0)
     convex = np.diff(np.diff(rest) / np.diff(d)).clip(0) @ bends
     columns = np.vstack([data - convex, peak, -bends]).T * weights[:, None]

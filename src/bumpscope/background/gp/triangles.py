@@ -49,7 +49,7 @@ def solution(root: FloatArray) -> FloatArray:
 
 
 @subroutine
-def inverted(root: FloatArray, first: int) -> FloatArray:
+def inverted(root: FloatArray, first: Any) -> FloatArray:
     """The rows of R⁻¹ from the `first` on."""
     inverse = np.zeros((len(root), len(root)))
     for row in range(len(root) - 1, first - 1, -1):

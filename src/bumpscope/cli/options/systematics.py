@@ -8,8 +8,9 @@ from typing import Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.files import declare_inputs
-from bumpscope.cli.options.parameters import SOURCE, Command, with_parameters
+from bumpscope.cli.options.parameters import SOURCE, Arguments, converting, numbers_option
 from bumpscope.cli.options.spectrum import channel_names, read_alike
 from bumpscope.errors import InputError
 
@@ -33,17 +34,6 @@ _VARIATION = click.option(
     "name a file or column, and are repeated for each --template. on= is signal, background or a "
     "known peak's mass, and channel= is one channel's name.",
 )
-_CROSS_SECTION = (
-    click.option(
-        "--luminosity",
-        type=float,
-        multiple=True,
-        help="In 1/fb, for results in fb; may be repeated for each channel.",
-    ),
-    click.option(
-        "--efficiency", type=float, multiple=True, help="One efficiency, or one for each signal."
-    ),
-)
 theory_option = click.option(
     "--theory",
     type=SOURCE,
@@ -51,22 +41,18 @@ theory_option = click.option(
 )
 
 
-def systematics_options(function: Command) -> Command:
-    """Pass the command `systematics`. It goes below `signal_options`."""
-
-    @functools.wraps(function)
-    def collect_and_run(variation: tuple[str, ...], **arguments: Any) -> Any:
-        from bumpscope.inference.systematics import Systematics
-
-        sizes = {source: arguments.pop(f"{source}_size") or 0 for source in _SOURCES}
-        variations = [variation_from_text(text, arguments["signals"]) for text in variation]
-        return function(systematics=Systematics(**sizes, variations=variations), **arguments)
-
-    options = [
-        click.option(flag, f"{source}_size", type=float, multiple=True, help=text)
+@converting(
+    *(
+        numbers_option(flag, f"{source}_size", help=text)
         for source, (flag, text) in _SOURCES.items()
-    ]
-    return with_parameters(collect_and_run, [*options, _VARIATION])
+    ),
+    _VARIATION,
+)
+def systematics_options(variation: tuple[str, ...], **arguments: Any) -> Arguments:
+    """Pass the command `systematics`. It goes below `signal_options`."""
+    sizes = {source: arguments.pop(f"{source}_size") or 0 for source in _SOURCES}
+    variations = [variation_from_text(text, arguments["signals"]) for text in variation]
+    return arguments | {"systematics": bs.Systematics(**sizes, variations=variations)}
 
 
 def variation_from_text(text: str, signals: list[Any]) -> Any:
@@ -125,14 +111,15 @@ def _pair(text: str = "1") -> tuple[float, float]:
     return up, down[0] if down else 1 / up
 
 
-def cross_section_options(function: Command) -> Command:
+@converting(
+    numbers_option(
+        "--luminosity", help="In 1/fb, for results in fb; may be repeated for each channel."
+    ),
+    numbers_option("--efficiency", help="One efficiency, or one for each signal."),
+)
+def cross_section_options(luminosity: Any, efficiency: Any, **arguments: Any) -> Arguments:
     """Pass the command `luminosity` and `efficiency`."""
-
-    @functools.wraps(function)
-    def choose_and_run(luminosity: Any, efficiency: Any, **arguments: Any) -> Any:
-        return function(luminosity=luminosity or None, efficiency=efficiency or None, **arguments)
-
-    return with_parameters(choose_and_run, _CROSS_SECTION)
+    return arguments | {"luminosity": luminosity or None, "efficiency": efficiency or None}
 
 
 def read_theory(name: str) -> Any:
