@@ -51,6 +51,8 @@ class Fit(Result):
     that the background started from, and `template_variances` what its statistical errors give the
     variance of `expected`. With `has_control`, those are a control region's.
     `is_process` marks the fit of a `GaussianProcess` from version 0.2 on.
+
+    `model` names what was fitted to `spectrum`, with `effective_dof` effective parameters.
     """
 
     spectrum: Spectrum

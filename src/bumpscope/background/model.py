@@ -68,6 +68,9 @@ class Model(Background, Result):
 
     Its arrays have the channels end to end. Toys may pick among several forms of it, each with a
     number, and number 0 is the data's.
+
+    `names` are those of the channels. `continua` are their backgrounds without peaks, `all_peaks`
+    the known and the found peaks, and `declared` each channel's known shapes as they were given.
     """
 
     continua: tuple[Continuum, ...]

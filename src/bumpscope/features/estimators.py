@@ -29,6 +29,8 @@ class Selector(SelectorMixin, BaseEstimator):
     """Keep the best `k` features, or by default the smallest set that reaches the plateau.
 
     After `fit`, `ranking_` is the whole `Ranking`. Either of the two classes may be the signal.
+
+    `method`, `network` and `placeholders` are those of `rank`, and `random_state` is its `rng`.
     """
 
     k: int | None = None
@@ -74,6 +76,9 @@ class Constructor(TransformerMixin, BaseEstimator):
     """Turn a table with named columns into the one feature that `construct` finds for it.
 
     After `fit`, `construction_` is the whole result.
+
+    `objects`, `missing`, `form`, `max_terms`, `given` and `placeholders` are those of `construct`,
+    and `random_state` is its `rng`.
     """
 
     objects: Sequence[str] = ()

@@ -31,6 +31,8 @@ class Envelope(Background):
     """Several models, of which each fit takes the best: the discrete profiling method.
 
     -2 ln L gains `penalty` for each effective parameter of a model.
+
+    `models` is a list of backgrounds, such as `[Dijet(3), ExpPolynomial(2)]`.
     """
 
     models: Sequence[Background]

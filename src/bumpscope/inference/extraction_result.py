@@ -56,6 +56,10 @@ class Extraction(Result):
     these amounts at the `scanned` yields. `goodness` is that of the fit with the signal.
     `names` are those of the channels. `robust_z` is what the best other form of background leaves
     of `local_z`, and `rival` names that form where it matters.
+
+    `signal` names the shape, of this `mass` and `width`, and `shares` are the channels' parts of
+    it. `method` says how the significance was found. `pulls` has each systematic, and `models` the
+    yield with each background model. `events_per_fb` is the luminosity times any efficiency.
     """
 
     events: float

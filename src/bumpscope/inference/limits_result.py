@@ -32,6 +32,10 @@ class Limits(Result):
     was given by, if that has a `width_name`: "Γ / m", "Γ", "σ / m" or "σ". Where the theory has a
     curve for each of those, its points are for `theory_widths`. Each of `impacts` is (changes, 2,
     n): the relative changes of the observed and the median limit, in one or two alternatives.
+
+    The `signals` have these `masses` and `widths`, and the channels these `shares` of them. With a
+    luminosity, `observed_cross_section` and `expected_cross_section` are the limits in fb.
+    `systematics` has the size of each source for each signal, and `models` names the backgrounds.
     """
 
     masses: FloatArray

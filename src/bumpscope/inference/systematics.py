@@ -26,6 +26,9 @@ class Systematics:
     one parameter α that all channels share. A list of sizes gives each channel its own parameter.
 
     `variations` lists any further sources by name. One that is named after a field shares its α.
+
+    `luminosity` and `efficiency` scale the yield, `mass_scale` the mass, and `resolution` the
+    smearing.
     """
 
     luminosity: Size | Sequence[Size] = 0.0

@@ -77,6 +77,8 @@ def limits(
     `impacts` sets the limits again for each systematic and for each of the background's own choices
     and features, which takes several times as long.
 
+    `level` is the confidence level.
+
     >>> import bumpscope as bs
     >>> data = bs.demo_spectrum().restrict(600, 1400)
     >>> signals = [bs.Gaussian(mass, 0.04) for mass in (800, 1000, 1200)]

@@ -39,7 +39,10 @@ class ListedTable:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Contents(Result):
-    """The spectra and the tables of events in a file."""
+    """The spectra and the tables of events in a file.
+
+    The file at `path` has this `format`, and holds these `spectra` and `tables`.
+    """
 
     path: str
     format: str
@@ -87,6 +90,8 @@ def inspect(
     """List a file's spectra, each as `read_spectrum` would read it, and its tables of events.
 
     With `blind`, those bins are hidden, and so is the number of events in a table.
+
+    `source` is the file's name.
 
     >>> import numpy as np
     >>> import bumpscope as bs

@@ -42,6 +42,8 @@ width = {WIDTH}
 def write_example(folder: str | PathLike[str]) -> Path:
     """Write generated events and their analysis into a folder. Gives the TOML file's path.
 
+    `folder` is where the files go.
+
     >>> write_example("example").name
     'analysis.toml'
     """

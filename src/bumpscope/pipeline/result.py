@@ -42,6 +42,9 @@ class AnalysisRun(Result):
     The data are `pseudo` if the background stood in for them, and hold `injected` signal events.
     `settings` has every setting, by its TOML name, and `style` those of the plots. `model` is
     the background, if that was a saved one.
+
+    `construction` and `ranking` are those of the features, `selection` holds the cuts, `sculpting`
+    is their check, and `measurement` is that of any peaks.
     """
 
     search: Search

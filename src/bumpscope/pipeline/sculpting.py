@@ -31,6 +31,8 @@ class Sculpting(Result):
     left would look like `fake_z` sigma in a sample of the selected data's size.
 
     `false_peaks` has the features that the user has kept as they are, though they are unsafe so.
+
+    `passed` is the outcome of all these checks together.
     """
 
     passed: bool

@@ -113,6 +113,10 @@ class Selection(Result):
     any. `cut_flow` has each sample's number of events after each cut. `comparisons` have the
     simulated background and then the data, in each feature and in the score. `failing` has the
     data that fail every cut, and `shifts` what each variation does to the categories' `background`.
+
+    `selector` is the trained cut, on these `features`, and `left_out` says why any other is not
+    used. `decorrelated` says whether the cut was made to follow the mass. `scores` has the shape of
+    the score in each class, and `signals` what is selected of each simulated signal.
     """
 
     spectrum: Spectrum

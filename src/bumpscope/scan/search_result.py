@@ -65,6 +65,8 @@ class Search(Result):
     The toys were compared with `statistic`, the greatest Z on that grid or, if it is less, what
     the best model without the peak leaves of it. `rival` names that model where it matters,
     and `rival_background` has its events.
+
+    `interval` is the (low, high) of the bins that hold the core of the excess.
     """
 
     mass: float

@@ -83,6 +83,8 @@ def inject(
     background is too. The default is then 200 toys, and 20 at a strength where these and those of
     the next weaker one are all found. Otherwise it is 1,000 toys, which are refitted together.
 
+    `smooth` is as for `validate`.
+
     >>> import bumpscope as bs
     >>> truth = bs.Dijet(3).fit(bs.demo_spectrum(0).restrict(600, 1400))
     >>> signals = [bs.Gaussian(900, 0.04)]

@@ -46,6 +46,10 @@ class Injection(Result):
     threshold is passed by `false_alarm` of `null_toys` signal-free toys. `quoted_false_alarm` is
     the share that the method's own p-value would flag. `failed` fits count as not found, or as
     alarms if there is no signal. `truth` is the first channel's, and `further_truths` the others'.
+
+    `half_strength_errors` are the errors of those, and `detections` has the details for each
+    signal. `model` and `method` name the background and the search. Each of the `strengths` had up
+    to `toys` toys, which were tuned from scratch if `whole` is true.
     """
 
     truth: Spectrum

@@ -54,6 +54,8 @@ def project(
     x = m / `sqrt_s`, fitted from `tail_from` up (by default to the upper half of the range) and
     joined on without a step or a kink, which would be a bump.
 
+    `smooth` overrides the choice of what counts as data.
+
     >>> import bumpscope as bs
     >>> data = bs.demo_spectrum(0).restrict(600, 1400)
     >>> round(bs.project(data, 10).values().sum() / data.values().sum())

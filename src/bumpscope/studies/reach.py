@@ -53,6 +53,8 @@ class BumpHuntReach(Result):
     That is `events` ± `events_error` signal events, of the `signal_events` given. For each of the
     `strengths`, `median_z` is the median global significance, and `low_z` and `high_z` bound the
     central 68%. Significances below 0 are given as 0.
+
+    `settings`, `toys` and `signal_toys` are those of the call.
     """
 
     z: float

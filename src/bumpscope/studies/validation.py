@@ -92,6 +92,8 @@ def validate(
     A Gaussian process is tuned from scratch on every toy, and each of its yields is tested on
     `searches` toys. The default is then 2,000 `toys`, so that those are 200.
 
+    `signal` and `mass_range` describe the search, and `signals` what is put into the toys.
+
     >>> import bumpscope as bs
     >>> truth = bs.Dijet(3).fit(bs.demo_spectrum(0).restrict(600, 1400))
     >>> search = {"width": 0.04, "background": bs.Dijet(3)}

@@ -57,6 +57,9 @@ class Validation(Result):
     `runs` has each model on `truth`, and after it on the truths that the others made. If the
     truth was `smoothed` from data, a model is not blamed for what their noise can explain.
     `truth` is the first channel's, and `further_truths` the others'.
+
+    `criteria`, `toys` and `searches` are those of the call, and `methods` describe the searches
+    that were tested.
     """
 
     passed: bool

@@ -75,6 +75,8 @@ def survey(
     `executor`, the spectra are spread over this machine's cores. A spectrum that cannot be searched
     is listed in `skipped`, with the reason.
 
+    `weight` is each event's, as in `histogram_events`.
+
     >>> import bumpscope as bs
     >>> spectra = {"quiet": bs.demo_spectrum(0, rng=1), "loud": bs.demo_spectrum(600, rng=2)}
     >>> bs.survey(spectra, 0.04, range=(600, 1400), toys=200, rng=0).names[0]

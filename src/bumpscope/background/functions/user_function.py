@@ -46,6 +46,8 @@ class Function(Background):
     them, that the background-only fit leaves out.
 
     Toys and fits with a signal move the function to first order in the logarithm.
+
+    `function` is that function or text.
     """
 
     function: Callable[..., ArrayLike] | str

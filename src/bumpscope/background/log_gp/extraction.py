@@ -26,6 +26,9 @@ class KernelExtraction(Result):
 
     `error` is the spread of `events` in pseudo-experiments drawn from the two together. It does
     not cover the method's bias.
+
+    `model` was fitted to `spectrum` with a signal kernel at `mass` and `width`. `lengths` are the
+    bounds on the background's length, and `parameters` are those of the fitted kernels.
     """
 
     spectrum: Spectrum

@@ -67,6 +67,8 @@ def construct(
     `objective="cross_entropy"` for the paper's loss alone; with `compare` it is then set against
     the invariant mass in networks and trees.
 
+    `objects` lists the names of the objects.
+
     >>> import numpy as np
     >>> px, py, pz = np.random.default_rng(0).normal(0, 30, (3, 1000))
     >>> table = {"l_px": px, "l_py": py, "l_pz": pz}

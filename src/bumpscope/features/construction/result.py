@@ -88,6 +88,10 @@ class Construction(ConstructedFeature):
     `tradeoff` holds the best formula of each length. The one chosen is the shortest that no other
     clearly beats on validation events. With `given` features, each AUC is that of boosted trees on
     those and the formula, and `baseline` is theirs without it.
+
+    The chosen formula has `terms` terms. `auc` ± `auc_error` is that on the test events, and
+    `distribution` has the feature's shape in each class. `events` has the size of the training,
+    validation and test parts, and `copies` counts the rows that repeat an event.
     """
 
     terms: int
@@ -121,6 +125,12 @@ class QuadraticConstruction(ConstructedFeature):
     `coefficients` are (1, w_x, w_y, w_z), and `rounded` have one significant figure, as in the
     paper. An AUC counts whichever side the signal lies on; `signal_is_high` says which.
     `comparison` ranks the objects' pT, η and φ after √F and after the mass, by network and trees.
+
+    The weights were fitted for this `objective`, and have `coefficient_errors`. `auc` ± `auc_error`
+    is that on the test events, and `distribution` has the feature's shape in each class.
+    `rounded_auc` is for the rounded weights, and `mass_auc` and `mass_distribution` are for the
+    invariant mass. `events` has the size of the training, validation and test parts, and `copies`
+    counts the rows that repeat an event.
     """
 
     coefficients: FloatArray

@@ -35,6 +35,8 @@ class Information(Result):
     `relevance` is each feature's information about the label, which is at most `label_entropy`.
     `entropy_reduction[k]` is what `order[k]` adds to the features before it; its running sum is a
     lower bound. `leaks` give the label away.
+
+    `events` is the number used, and `left_out` says why a column is not.
     """
 
     names: tuple[str, ...]

@@ -69,6 +69,8 @@ def four_vectors(
 ) -> dict[str, FourVector]:
     """Each object by name, read as `construct` reads it: `(v["l1"] + v["l2"]).mass` is a mass.
 
+    `objects` lists their names, and `missing` is that of the missing momentum.
+
     >>> table = {"l_px": [3.0], "l_py": [4.0], "l_pz": [0.0], "l_e": [13.0]}
     >>> four_vectors(table, "l")["l"].mass
     array([12.])

@@ -48,6 +48,8 @@ class Reach:
 def asimov_z(signal: ArrayLike, background: ArrayLike, uncertainty: float = 0.0) -> FloatArray:
     """Z = √(2 ((s + b) ln(1 + s/b) - s)), or its profile over a relative error on b.
 
+    `signal` and `background` are s and b in events, and `uncertainty` is that relative error.
+
     >>> print(f"{asimov_z(10, 100):.2f}")
     0.98
     """

@@ -63,6 +63,8 @@ def _below(level: np.ndarray, weights: FloatArray) -> FloatArray:
 def auc(scores: ArrayLike, labels: ArrayLike, weights: ArrayLike | None = None) -> Estimate:
     """The AUC of any score, as `.value` and `.error`. Weights count with their sign.
 
+    `scores` has one number for each event, and is higher for signal.
+
     >>> auc([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1]).value
     0.75
     """

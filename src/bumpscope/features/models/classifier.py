@@ -75,7 +75,13 @@ class Scorer:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Classifier(Result):
-    """A `Scorer` with its figures on test events. It saves as JSON, weights included."""
+    """A `Scorer` with its figures on test events. It saves as JSON, weights included.
+
+    `scorer` has the weights, and `network` the settings. It takes these `features`; `leaks` gave
+    the label away, and `left_out` says why a column is not used. `auc` ± `auc_error` is that on the
+    test events, which `overtraining` compares with the training events. `events` has the size of
+    the training, validation and test parts, and `copies` counts the rows that repeat an event.
+    """
 
     features: tuple[str, ...]
     auc: float
@@ -133,6 +139,8 @@ def train(
     rng: Seed = 0,
 ) -> Classifier:
     """Train a network, and judge it on events that it did not see. The arguments are `rank`'s.
+
+    The features in `keep` stay even if they give the label away.
 
     >>> import numpy as np
     >>> rng, labels = np.random.default_rng(0), np.arange(1000) % 2

@@ -32,6 +32,11 @@ class Ranking(Result):
     given those before it, and `rivals` names who would take it. `leaks` give the label away.
     `significance_is_bound` marks the significances that a lack of simulated events may hold down.
     `left_out` says why a column was not ranked, and `copies` counts the rows that repeat an event.
+
+    `order` has the names, and `auc`, `auc_error` and `significance_error` are for the best k of
+    them. `adds_nothing` names those that do not help, and `idle` says which are constant or copies.
+    `distributions` has the shapes of the leading ones, and `events` the size of the training,
+    validation and test parts. `method`, `keep`, `network` and `placeholders` are those of the call.
     """
 
     method: str
@@ -171,7 +176,7 @@ class Ranking(Result):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison(Result):
-    """Rankings by name, drawn on the same axes."""
+    """The `rankings` by name, drawn on the same axes."""
 
     rankings: dict[str, Ranking]
 

@@ -47,6 +47,8 @@ def symmetry(
     Each p-value comes from `swaps` random trials. With `network`, a convolutional network learns
     from half of the events to tell images from their mirror images, and is tested on the others.
 
+    `a` and `b` are the two quantities. An image has `pixels` a side, and `events_per_image` events.
+
     >>> import numpy as np
     >>> px, py = np.random.default_rng(0).normal(size=(2, 2000))
     >>> symmetry(1.3 * px, py, swaps=99, network=False).p_value

@@ -26,6 +26,9 @@ class Symmetry(Result):
     `rotation` is the test of whether the angle of (a, b) is uniform, and `transverse` says that a
     and b are known to be a vector's x and y. With weights, all of these describe an unweighted
     sample that was drawn from the `weighted_events`.
+
+    The quantities have these `names`, and their bins these `edges`. `incomplete` events lacked a
+    value and were left out. `swaps` and `events_per_image` are those of the call.
     """
 
     p_value: float

@@ -51,6 +51,8 @@ def histogram_events(
     Where the masses are stored so coarsely that bins hold unequal numbers of the possible values,
     the edges move to halfway between two of those.
 
+    `source` is the table, the file or a list of them.
+
     >>> import bumpscope as bs
     >>> events = {"mjj": [510.0, 530.0, 640.0, 655.0], "pt": [90.0, 20.0, 75.0, 60.0]}
     >>> bs.histogram_events(events, "mjj", 2, (500, 700), select="pt > 50").values()

@@ -28,6 +28,8 @@ class Events(Mapping[str, np.ndarray]):
 
     `labels` is 1 for signal and 0 for background. Neither it nor `weights` is among the columns.
     `notes` say what the reader decided.
+
+    `columns` has the arrays by name.
     """
 
     columns: dict[str, np.ndarray]
@@ -81,6 +83,8 @@ def read_events(
     default `weight`; `weight=True` asks for it without classes too.
     Only events that pass `select` are kept. Missing values, and those in
     `placeholders`, become NaN.
+
+    `source` is the table, the file or a list of them.
 
     >>> import numpy as np
     >>> import bumpscope as bs

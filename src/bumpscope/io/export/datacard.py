@@ -59,6 +59,8 @@ def export_combine(
     Combine's `r` is the yield in units of the result's `unit`. The background's constraints are
     its prior, so the data count once.
 
+    `signal`, `background` and the other keywords are those of `extract`.
+
     >>> import bumpscope as bs
     >>> data = bs.demo_spectrum().restrict(600, 1400)
     >>> exported = bs.export_combine("card.txt", data, bs.Gaussian(900, 0.04))

@@ -36,6 +36,8 @@ def export_hepdata(
     table, as in {"cmenergies": [13000], "reactions": ["P P --> JET JET"]}. An item that
     has seen the data in a (low, high) of `blind` is refused, as are a failed model's limits.
 
+    `items` are the spectra and results, and `comment` describes the submission.
+
     >>> import bumpscope as bs
     >>> data = bs.demo_spectrum().restrict(600, 1400)
     >>> limits = bs.limits(data, [bs.Gaussian(mass, 0.04) for mass in (800, 1000, 1200)])

@@ -45,6 +45,8 @@ def export_pyhf(
     The parameter `mu` is the yield in units of the result's `unit`, which the measurement's name
     also gives. The background's constraints are its prior, so the data count once.
 
+    `signal`, `background` and the other keywords are those of `extract`.
+
     >>> import bumpscope as bs
     >>> data = bs.demo_spectrum().restrict(600, 1400)
     >>> exported = bs.export_pyhf("workspace.json", data, bs.Gaussian(900, 0.04))

@@ -53,6 +53,8 @@ def read_spectrum(
     If the source lists events, `histogram_events` fills the spectrum of `column`, in `bins` or else
     in fine ones that suit `width`. With `bins`, any source is taken to list events.
 
+    `select` and `weight` are then those of `histogram_events`.
+
     >>> import numpy as np
     >>> import bumpscope as bs
     >>> bins = [[100, 110, 52], [110, 120, 41], [120, 130, 30]]

@@ -14,7 +14,11 @@ from bumpscope.spectrum import Axis, Spectrum, as_spectrum, contents_of
 
 
 class Spectrum2D:
-    """Events in a plane: a two-dimensional UHI histogram. `values[i, j]` is x bin i, y bin j."""
+    """Events in a plane: a two-dimensional UHI histogram. `values[i, j]` is x bin i, y bin j.
+
+    `x_edges` and `y_edges` bound the bins, `labels` name the axes, and `variances` are the sums of
+    squared weights.
+    """
 
     kind = "COUNT"
 

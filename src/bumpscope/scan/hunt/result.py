@@ -46,6 +46,8 @@ class BumpHunt(Result):
     method of the global p-value, and says whether it is only a bound. A hunt in several channels
     has each one's own result in `channels`, and no `scanned`. `goodness` is that of the background
     outside the bumps, in the channel where it is worst.
+
+    `settings` are the arguments that chose the windows, and `name` is a channel's.
     """
 
     interval: tuple[float, float] | None
