@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
-from harness import Comparison, call, print_table
+from harness import DATA, Comparison, call, print_table
 from threadpoolctl import threadpool_limits
 
 import bumpscope as bs
@@ -41,6 +41,13 @@ def comparisons():
         ):
             few, many = (call(partial(search(n), rng=0, executor=serial), 2) for n in (3, 30))
             yield Comparison(f"`search`, 30 {name}", many, "12 × its time with 3", few.per(1 / 12))
+        dimuons = bs.read_spectrum(DATA / "spectra/cms_open_dimuon_2012.csv").restrict(1.2, 150)
+        germanium = bs.read_spectrum(DATA / "peaks/germanium_pottery.csv")
+        real = ("dimuons", dimuons, 0.012), ("germanium", germanium, "0.8 / m")
+        for name, spectrum, width in real:
+            search = call(partial(bs.search, spectrum, width, rng=0, executor=serial), 1)
+            tuning = call(partial(bs.GaussianProcess().fit, spectrum), 1)
+            yield Comparison(f"`search` of the {name}", search, "its tuning", tuning)
 
 
 if __name__ == "__main__":

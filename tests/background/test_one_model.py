@@ -216,7 +216,7 @@ def test_a_signal_that_fills_in_an_end_point_is_not_excluded():
 def events_and_slopes(peak):
     edges, ones = np.linspace(700, 1300, 601), np.ones(600)
     counts = Bins(
-        Quadrature(edges, 700, 1300, 0), ones, ones, ones > 0, ones, FEATURE_TABLES
+        Quadrature(edges, 700, 1300, 0), ones, ones, ones > 0, ones, 0 * ones, FEATURE_TABLES
     ).counts
     return peak_slopes(counts, peak)
 

@@ -97,7 +97,7 @@ def test_the_fast_toys_stand_for_searches_from_scratch(name, events, level):
     scan = Scan(bs.GaussianProcess().prepare(data), as_hypotheses(data, 0.05))
     source = scan.tuned.source()
     if level:
-        toys = Mixture.of(DenseTilts.along(source, scan.statistic.directions(level))).draw(rng, 15)
+        toys = Mixture.of(DenseTilts.along(source, scan.statistic.directions(level))).draw(rng, 40)
     else:
         toys = source.draw(rng, 25)
     tunings = (bs.GaussianProcess().prepare(data.with_values(toy)) for toy in toys)
@@ -106,7 +106,8 @@ def test_the_fast_toys_stand_for_searches_from_scratch(name, events, level):
     assert np.median(np.abs(fast - [each.peak.z for each in firsts])) < (0.25 if level else 0.12)
     margins = fast - [each.statistic for each in firsts]
     assert np.quantile(margins, 0.15) > -0.25
-    assert -0.02 < margins.mean() < (1.2 if level else 0.4)
+    # In the far tail the margins have a mean of 1.0 and a spread of 1.0.
+    assert -0.02 < margins.mean() < (1 + 3 / np.sqrt(len(toys)) if level else 0.4)
 
 
 def test_the_global_p_is_uniform_without_a_signal():

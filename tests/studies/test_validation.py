@@ -131,7 +131,7 @@ def test_blinded_bins_are_filled_from_their_neighbours_alone(dijet):
 @pytest.mark.parametrize("events", [15, 400])
 def test_a_true_background_passes_however_sparse(events):
     truth = SHAPES["dijet, empty tail"].spectrum(events)
-    assert bs.validate(truth, 0.05, background=truth.values(), toys=300, rng=0).passed
+    assert bs.validate(truth, 0.05, background=truth.values(), toys=300, searches=120, rng=0).passed
 
 
 def test_weights_widen_the_toys_and_the_errors(dijet, exact):

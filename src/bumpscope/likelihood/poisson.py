@@ -280,7 +280,7 @@ class Likelihood:
         if shared:
             step = self._shared_step(batch, gradient)
         else:
-            slack = _SLACK * self.basis.is_large
+            slack = _SLACK if self.converged and self.basis.is_large else 0.0
             curvature = self.curvature(background, expected, batch.signals, slack=slack)
             curvature[:, rank:, rank:] += np.diag(precision[rank:])
             curvature[~better] = np.eye(trial.shape[1])

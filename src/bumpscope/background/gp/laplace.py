@@ -271,14 +271,17 @@ def _compared(
     expected, whitening, residuals = np.zeros(count), np.zeros(count), np.zeros(count)
     factors, shrinking = np.ones(count), np.ones(count)
     for column in range(count):
-        above, inverse = bins.fixed[column], bins.inverse_weights[column]
+        total, inverse = background[column] + bins.fixed[column], bins.inverse_weights[column]
         for peak in range(len(events)):
-            above += events[peak, column]
+            total += events[peak, column]
         if dispersion := bins.dispersions[column] if inverse else 0.0:
-            below = background[column] * inverse
-            factors[column] = _profiled(bins.entries[column], below, above * inverse, dispersion)
+            below, above = background[column], total - background[column]
+            factors[column] = _profiled(
+                bins.entries[column], below * inverse, above * inverse, dispersion
+            )
             background[column] *= factors[column]
-        expected[column] = max(background[column] + above, _DEEPEST * background[column])
+            total = background[column] + above
+        expected[column] = max(total, _DEEPEST * background[column])
         if not inverse:
             continue
         entries, mean = bins.entries[column], expected[column] * inverse

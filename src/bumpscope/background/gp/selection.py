@@ -134,12 +134,7 @@ class Selection:
         """The model that no single step improves, starting from these `parts`."""
         start = self.linearised(min(_STIFF, len(self.kernels) - 1), parts, log_density)
         first = self.fit(self._best_kernel(start).kernel, parts, log_density)
-        # The top of a turn-on stands out as a peak does, and would be slow to try with tails.
-        on_rise = first.parts["place"] - 4 * first.parts["scale"] < self.counts.first
-        if tops := np.flatnonzero(on_rise & are_found(first.parts)).tolist() if self.peaks else []:
-            rises = replace(self, features=self.features.only(~are_inner(self.features.parts)))
-            rest, under = without(first.parts, *tops), first.log_density(*tops)
-            first = replace(rises, peaks=None)._larger(rest, under, first)
+        first = self._with_rise(first) if self.peaks else first
         # The shapes of tall peaks come first, or other components would patch them.
         for index in np.flatnonzero(first.zs > TAILS_Z).tolist() if self.peaks else ():
             first = self._with_tails(first, index)
@@ -205,6 +200,21 @@ class Selection:
             if smaller.score < best.score:
                 return best
             best = smaller
+
+    def _with_rise(self, best: Candidate) -> Candidate:
+        """The top of a turn-on stands out as a peak does, and would be slow to try with tails.
+
+        A rise takes its place only if nothing more is needed, as a real peak may lie on that top.
+        """
+        on_rise = best.parts["place"] - 4 * best.parts["scale"] < self.counts.first
+        if not (tops := np.flatnonzero(on_rise & are_found(best.parts)).tolist()):
+            return best
+        rises = replace(self, features=self.features.only(~are_inner(self.features.parts)))
+        rest, under = without(best.parts, *tops), best.log_density(*tops)
+        risen = replace(rises, peaks=None)._larger(rest, under, best)
+        grown = self.grown(risen, most=1)
+        is_enough = grown.score < risen.score + self.head_start and grown.kernel <= _STIFF
+        return grown if is_enough else best
 
     def _idlest(self, best: Candidate) -> int | None:
         """The component that the fit needs least, if it may well do without it."""
