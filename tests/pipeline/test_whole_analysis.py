@@ -136,7 +136,16 @@ def test_nothing_depends_on_what_the_blinded_window_holds(analysis, tables, coun
     assert all(each.blinded.sum() == 8 for each in [*selection.spectra, selection.control])
 
 
-@pytest.mark.parametrize("name", ["z", "opening_angle", "sharp_momentum"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "z",
+        *(
+            pytest.param(each, marks=pytest.mark.long)
+            for each in ("opening_angle", "sharp_momentum")
+        ),
+    ],
+)
 def test_a_real_z_in_the_background_is_no_discovery(tmp_path, name):
     empty, full = (bs.run(mixture_analysis(tmp_path, name, 0, hidden, 0.1)) for hidden in (0, 200))
     assert empty.search.global_z < 3

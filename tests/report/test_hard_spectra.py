@@ -104,7 +104,7 @@ def test_a_zeroed_window_is_named_and_left_out(command):
     ("name", "mass", "events"),
     [
         ("bdt_peak_at_minus0.4", -0.4, 1500),
-        ("peak_no_background", 305, 1000),
+        pytest.param("peak_no_background", 305, 1000, marks=pytest.mark.long),
         ("one_bin_1000", 305, 1000),
         ("tail_1000_at_2500", 2500, 1000),
     ],

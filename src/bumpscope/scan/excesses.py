@@ -17,6 +17,7 @@ from bumpscope.background.peaks import SAME, SIGNIFICANT_Z, FittedPeak, Peak
 from bumpscope.background.robust import matters, robust_zs
 from bumpscope.hypotheses.hypotheses import Hypotheses
 from bumpscope.likelihood.poisson import Likelihood
+from bumpscope.progress import progress_bar
 from bumpscope.scan.ratio import RatioScan
 from bumpscope.scan.trials import Trial, refine, refined, trial_of
 from bumpscope.signals import Gaussian
@@ -75,7 +76,7 @@ def find_excesses(tuned: Model, grid: Hypotheses, weak: int) -> Excesses:
     """
     tuned, z = _with_unseen_peaks(tuned, grid, None if weak > 1 else _FITTED)
     local_zs, free, found = z.copy(), np.ones(len(z), bool), []
-    for peaks, rows, covered in _resonances(tuned, grid):
+    for peaks, rows, covered in progress_bar(0, "peaks", _resonances(tuned, grid)):
         likelihood = tuned.holding([each for each in tuned.peaks if each not in peaks])
         own = RatioScan(likelihood, grid.templates.rows(rows)).each(tuned.values, _FITTED)
         best = rows[np.argmax(own - grid.penalties[rows])]
