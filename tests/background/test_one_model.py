@@ -105,7 +105,10 @@ def test_bins_that_scatter_too_much_make_no_discovery(stretch, spread):
 
 @pytest.mark.parametrize(
     ("counts", "mass"),
-    [([0] * 19 + [150, 700, 150] + [0] * 18, 305), ([0] * 20 + [1000] + [0] * 19, 305)],
+    [
+        pytest.param([0] * 19 + [150, 700, 150] + [0] * 18, 305, marks=pytest.mark.long),
+        ([0] * 20 + [1000] + [0] * 19, 305),
+    ],
 )
 def test_a_peak_needs_no_background(counts, mass):
     spectrum = bs.Spectrum(bins(100, 500, 40), counts)

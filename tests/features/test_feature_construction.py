@@ -187,6 +187,7 @@ def test_the_search_is_judged_on_events_that_it_did_not_see(particles):
     assert "No formula" in repr(found)
 
 
+@pytest.mark.long
 def test_the_quadratic_form_recovers_planted_coefficients(
     particles, check_result, small_network, monkeypatch
 ):

@@ -206,6 +206,7 @@ def test_a_template_may_have_negative_weights_and_is_compared_with_the_data(writ
     assert result.plot(kind="simulation_2").has_data()
 
 
+@pytest.mark.long
 def test_automatic_bins_lose_nothing_against_far_finer_ones(written):
     rng = np.random.default_rng(4)
     tables = {

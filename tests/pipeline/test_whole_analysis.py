@@ -253,6 +253,7 @@ def test_a_range_in_the_wrong_unit_is_named(analysis):
         bs.run(analysis(("[1200, 4000]", "[1.2, 4]")))
 
 
+@pytest.mark.long
 def test_a_plain_cut_is_flagged_where_ours_finds_nothing(tmp_path):
     quick = {"classifier": {"folds": 2, "width": 32, "steps": 300}}
     plain, ours = (

@@ -227,6 +227,7 @@ def test_the_command_refuses_bad_input_in_one_line(tmp_path):
     assert outcome.stderr == "Error: too few bins: this background needs 8; got 3\n"
 
 
+@pytest.mark.long
 def test_a_background_sampled_with_few_events_keeps_the_false_alarm_rate():
     rng, edges = np.random.default_rng(0), bins(100, 160, 60)
 
