@@ -60,7 +60,7 @@ class Region:
         # No fit knows that the bins just past the last entry are quite empty.
         least = 2 * (entries == 0) / (distance_transform_edt(entries == 0) + 1) ** 2 + 1e-3
         smooth = np.maximum(fit.expected / weights, least)
-        usual = np.maximum(smooth + sum(peak.effect for peak in fit.peaks) / weights, least)
+        usual = np.maximum(fit.total / weights, least)
         trust = usual / (usual + _HALF_TRUSTED) * ~gaps
         entries = np.where(gaps, usual, trust * (entries + _HALF_TRUSTED))
         # Across a gap, the errors of the fit add up.

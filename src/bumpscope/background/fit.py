@@ -98,6 +98,11 @@ class Fit(Result):
         return tuple(each for each in self.components if each.is_peak)
 
     @property
+    def total(self) -> FloatArray:
+        """`expected` and the peaks on top of it."""
+        return self.expected + sum(peak.effect for peak in self.peaks)
+
+    @property
     def chi2_with_peaks(self) -> float:
         return self.chi2 if self.whole_chi2 is None or not self.peaks else self.whole_chi2
 

@@ -290,5 +290,4 @@ def _smoothed(sample: Spectrum) -> Fit:
 
 
 def smoothed(template: Spectrum) -> FloatArray:
-    fit = _smoothed(template)
-    return fit.expected + sum(peak.effect for peak in fit.peaks)
+    return _smoothed(template).total
