@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,23 @@ from bumpscope.arrays import BoolArray, FloatArray, IntArray
 
 #: The logarithm of what a bin that is cut off expects. No ratio of expectations then overflows.
 LOG_NOTHING = -200.0
+
+
+class Columns(NamedTuple):
+    """A basis for compiled code, with `functions` (rank, bins).
+
+    Events are offset + straight × functions · θ, or where `straight` is 0, exp(offset + functions
+    · θ). `spans` has each function's first bin, its end, and the first function that it overlaps.
+    """
+
+    functions: FloatArray
+    offset: FloatArray
+    straight: FloatArray
+    spans: IntArray
+
+    def spans_with(self, signals: int) -> IntArray:
+        """Those of so many signals follow, which may reach every bin, and then a spare one."""
+        return np.array([*self.spans.tolist(), *[(0, len(self.offset), 0)] * (signals + 1)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +68,15 @@ class Basis:
         return self.functions.size > 20_000
 
     @cached_property
+    def columns(self) -> Columns:
+        is_in, straight = self.functions != 0, self.slope(np.zeros(len(self.offset)))
+        firsts, ends = is_in.argmax(axis=0), len(is_in) - is_in[::-1].argmax(axis=0)
+        overlapped = np.searchsorted(np.maximum.accumulate(ends), firsts, "right")
+        offset = np.where(straight, self.expected(np.zeros(self.rank)), self.offset)
+        spans = np.column_stack([firsts, ends, overlapped])
+        return Columns(np.array(self.functions.T, float, order="C"), offset, straight, spans)
+
+    @cached_property
     def _blocks(self) -> list[tuple[slice, IntArray | slice, FloatArray]]:
         """The bins, coefficients and functions of each part that shares none, as a channel."""
         if not self.is_large:
@@ -82,17 +109,6 @@ class Basis:
         """A bound on what each of `steps` (problems, rank) changes in any bin's exponent."""
         each = (np.abs(steps[:, own]) @ np.abs(part).max(axis=0) for _, own, part in self._blocks)
         return np.max(list(each), axis=0)
-
-    def products(self, weights: FloatArray) -> FloatArray:
-        """Σ weights × the outer product of functions over the bins, (problems, rank, rank)."""
-        found, numbers = np.zeros((len(weights), self.rank, self.rank)), np.arange(self.rank)
-        for bins, own, functions in self._blocks:
-            rows, columns = np.ix_(numbers[own], numbers[own])
-            used = np.flatnonzero(weights[:, bins].any(axis=0)) if self.is_large else slice(None)
-            found[:, rows, columns] = (
-                weights[:, None, bins][..., used] * functions[used].T
-            ) @ functions[used]
-        return found
 
     def expected(self, coefficients: FloatArray) -> FloatArray:
         """(..., bins) from coefficients (..., rank)."""
