@@ -29,6 +29,14 @@ def matching(pattern: str, names: Iterable[str]) -> list[str]:
     return [name for name in names if fnmatch.fnmatchcase(name, pattern.replace("[", "[[]"))]
 
 
+def named_by(patterns: Iterable[str], names: Iterable[str]) -> tuple[str, ...]:
+    """A pattern that fits no column is a slip, and is refused."""
+    known = list(dict.fromkeys(names))
+    return tuple(
+        n for each in patterns for n in matching(each, known) or [find_column(each, known)]
+    )
+
+
 def find_column(name: str, columns: Sequence[str]) -> str:
     """The column of that name, or the only one that differs in letter case, spaces or a unit."""
     if name in columns:

@@ -22,7 +22,7 @@ from bumpscope.pipeline.decorrelation.thresholds import Thresholds
 from bumpscope.pipeline.decorrelation.trend import median_trend
 from bumpscope.pipeline.events.normalisation import Simulation
 from bumpscope.pipeline.events.reading import Recipe
-from bumpscope.pipeline.events.samples import EventSet, samples_of
+from bumpscope.pipeline.events.samples import EventSet, injected, samples_of
 from bumpscope.pipeline.events.spectra import axis_of
 from bumpscope.pipeline.sculpting import judge_sculpting
 from bumpscope.pipeline.settings.tables import CutSettings
@@ -344,13 +344,13 @@ def test_each_simulated_mass_counts_alike_and_one_is_injected():
         for mass in (1500.0, 3000.0, 4400.0)
     ]
     sets = {"background": falling(1000, rng), "signal": EventSet.joined(points)}
-    samples = samples_of(sets, ["x"], SPAN, inject=50, inject_mass=3000)
+    samples = samples_of(injected(sets, 50, 3000, 0), ["x"], SPAN)
     assert {m: samples.signal.weights[rows].sum() for m, rows in samples.points.items()} == {
         1500: pytest.approx(1),
         3000: pytest.approx(1),
     }
-    injected = samples.data[np.arange(len(samples.background), len(samples.data))]
-    assert injected.origin.tolist() == [3000] * 50
-    assert not np.isin(injected.mass, samples.signal.mass).any()
+    moved = samples.data[np.arange(len(samples.background), len(samples.data))]
+    assert moved.origin.tolist() == [3000] * 50
+    assert not np.isin(moved.mass, samples.signal.mass).any()
     with pytest.raises(bs.InputError, match="inject_mass must be one of 1500, 3000, 4400"):
-        samples_of(sets, ["x"], SPAN, inject=50)
+        injected(sets, 50, None, 0)

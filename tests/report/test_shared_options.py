@@ -13,7 +13,7 @@ import bumpscope as bs
 from bumpscope.cli.commands import inspect, report
 from bumpscope.cli.main import main
 from bumpscope.cli.options.events import event_input
-from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.output import result_command
 from bumpscope.cli.options.parameters import SOURCE
 from bumpscope.cli.options.spectrum import channel_names, read_alike, spectrum_input
 
@@ -35,8 +35,7 @@ def seen():
 
 @pytest.fixture
 def hunt(specimen, seen):
-    @click.command()
-    @result_output(default_plot="hunt")
+    @result_command("hunt", plots=True)
     @spectrum_input(several=True)
     @click.option("--background", type=SOURCE)
     @click.option("--seed", default=17)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.expressions.columns import Jagged, entrywise
+from bumpscope.expressions.vectors import FourVector
 
 _NUMPY = (
     "abs fabs sqrt cbrt exp log log2 log10 sin cos tan sinh cosh tanh asin acos atan asinh acosh "
@@ -40,48 +41,34 @@ def _invariant_mass(*lists: Jagged) -> FloatArray:
     """Of the sum of the four-vectors that have these pt, eta, phi and mass."""
 
     doubles = [Jagged(each.counts, each.content.astype(float)) for each in lists]
-    parts = entrywise(_from_mass, *doubles)
-    return _mass(*(Jagged(parts.counts, part).reduce(np.add, 0) for part in parts.content))
+    each = entrywise(_from_mass, *doubles)
+    parts = (getattr(each.content, name) for name in ("e", "px", "py", "pz"))
+    e, px, py, pz = (Jagged(each.counts, part).reduce(np.add, 0) for part in parts)
+    return FourVector(e, px, py, pz).mass
 
 
-def _from_energy(pt: Any, eta: Any, phi: Any, energy: Any) -> tuple[Any, ...]:
-    return pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta), energy
+def _from_energy(pt: Any, eta: Any, phi: Any, energy: Any) -> FourVector:
+    return FourVector(energy, pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta))
 
 
-def _from_mass(pt: Any, eta: Any, phi: Any, mass: Any) -> tuple[Any, ...]:
+def _from_mass(pt: Any, eta: Any, phi: Any, mass: Any) -> FourVector:
     return _from_energy(pt, eta, phi, np.hypot(pt * np.cosh(eta), mass))
-
-
-def _mass(x: Any, y: Any, z: Any, energy: Any) -> FloatArray:
-    return np.sqrt(np.maximum(energy**2 - x**2 - y**2 - z**2, 0))
-
-
-def of_four_vector(quantity: Callable[..., Any], momenta: Callable[..., Any], *members: Any) -> Any:
-    return quantity(*momenta(*members))
 
 
 def _coordinates(names: str) -> tuple[str, ...]:
     return tuple(f"fCoordinates.f{name}" for name in names.split())
 
 
-#: The members of ROOT's four-vectors, and how they give (px, py, pz, E).
-FOUR_VECTORS: dict[tuple[str, ...], Callable[..., Any]] = {
-    ("fP.fX", "fP.fY", "fP.fZ", "fE"): lambda *vector: vector,
-    _coordinates("X Y Z T"): lambda *vector: vector,
-    _coordinates("X Y Z M"): lambda *vector: (*vector[:3], np.linalg.norm(vector, axis=0)),
+#: The members of ROOT's four-vectors, and what makes one of them.
+FOUR_VECTORS: dict[tuple[str, ...], Callable[..., FourVector]] = {
+    ("fE", "fP.fX", "fP.fY", "fP.fZ"): FourVector,
+    _coordinates("T X Y Z"): FourVector,
+    _coordinates("M X Y Z"): lambda *parts: FourVector(np.linalg.norm(parts, axis=0), *parts[1:]),
     _coordinates("Pt Eta Phi E"): _from_energy,
     _coordinates("Pt Eta Phi M"): _from_mass,
 }
-OF_MOMENTA: dict[str, Callable[..., Any]] = {
-    "px": lambda x, *_: x,
-    "py": lambda _, y, *__: y,
-    "pz": lambda _, __, z, ___: z,
-    "e": lambda *vector: vector[3],
-    "pt": lambda x, y, *_: np.hypot(x, y),
-    "eta": lambda x, y, z, _: np.arcsinh(z / np.hypot(x, y)),
-    "phi": lambda x, y, *_: np.arctan2(y, x),
-    "m": _mass,
-}
+#: Their methods, and the attribute of a `FourVector` that each gives.
+METHODS = {name: name for name in ("px", "py", "pz", "e", "pt", "eta", "phi")} | {"m": "mass"}
 
 #: By name and number of arguments. These take numbers, or lists entry by entry.
 OF_NUMBERS: dict[tuple[str, int], Callable[..., Any]] = {

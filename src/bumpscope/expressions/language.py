@@ -10,6 +10,7 @@ import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,9 @@ from bumpscope.errors import InputError
 from bumpscope.expressions.columns import Chunk, Jagged, entrywise
 from bumpscope.expressions.functions import (
     FOUR_VECTORS,
+    METHODS,
     OF_LISTS,
-    OF_MOMENTA,
     OF_NUMBERS,
-    of_four_vector,
     remainder,
 )
 from bumpscope.names import find_column
@@ -185,17 +185,12 @@ class Expression:
 
     def _method(self, vector: str, name: str) -> Step:
         """A four-vector's `lepton.Pt()`, from the members that ROOT stores."""
-        vector = self._quoted.get(vector, vector)
-        for members, momenta in FOUR_VECTORS.items():
-            columns = [f"{vector}.{member}" for member in members]
-            if name.lower() in OF_MOMENTA and all(each in self._kinds for each in columns):
-                return self._arithmetic(
-                    partial(of_four_vector, OF_MOMENTA[name.lower()], momenta),
-                    list(map(ast.Name, columns)),
-                )
-        raise InputError(
-            f"{vector}.{name}() needs a four-vector, and one of {', '.join(OF_MOMENTA)}"
-        )
+        vector, quantity = self._quoted.get(vector, vector), METHODS.get(name.lower())
+        for members, make in FOUR_VECTORS.items():
+            columns: list[Any] = [ast.Name(f"{vector}.{member}") for member in members]
+            if quantity and all(each.id in self._kinds for each in columns):
+                return _joined(attrgetter(quantity), [self._arithmetic(make, columns)])
+        raise InputError(f"{vector}.{name}() needs a four-vector, and one of {', '.join(METHODS)}")
 
     def _index(self, node: ast.expr, place: ast.expr) -> Step:
         lists, masks = self._list(node), _masks_bits(place)

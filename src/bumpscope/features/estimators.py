@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -51,10 +51,9 @@ class Selector(SelectorMixin, BaseEstimator):
             raise InputError(f"Only binary classification is supported; got {len(classes)} classes")
         default_names = [f"x{place}" for place in range(values.shape[1])]
         names = list(getattr(self, "feature_names_in_", default_names))
-        table, weights = dict(zip(names, values.T, strict=True)), _weights(sample_weight, weights)
-        settings = self.get_params(deep=False)
-        settings |= {"max_features": settings.pop("k"), "rng": _seed(settings.pop("random_state"))}
-        self.ranking_ = rank(table, index, weights, **settings)
+        settings = _arguments(self, sample_weight, weights)
+        table, most = dict(zip(names, values.T, strict=True)), settings.pop("k")
+        self.ranking_ = rank(table, index, max_features=most, **settings)
         self.support_ = np.isin(names, self.ranking_.order if self.k else self.ranking_.best)
         return self
 
@@ -93,10 +92,8 @@ class Constructor(TransformerMixin, BaseEstimator):
     def fit(
         self, X: TableLike, y: ArrayLike, sample_weight: Weights = None, *, weights: Weights = None
     ) -> Self:
-        settings = self.get_params()
-        rng = _seed(settings.pop("random_state"))
-        weights = _weights(sample_weight, weights)
-        self.construction_ = construct(X, y, weights=weights, compare=False, rng=rng, **settings)
+        settings = _arguments(self, sample_weight, weights)
+        self.construction_ = construct(X, y, compare=False, **settings)
         return self
 
     def transform(self, X: TableLike) -> FloatArray:
@@ -108,13 +105,13 @@ class Constructor(TransformerMixin, BaseEstimator):
         return np.array(["constructed"], dtype=object)
 
 
-def _weights(sample_weight: Weights, weights: Weights) -> Weights:
+def _arguments(
+    estimator: BaseEstimator, sample_weight: Weights, weights: Weights
+) -> dict[str, Any]:
+    """Its parameters and the weights, under the names that our functions have for them."""
     if sample_weight is not None and weights is not None:
         raise InputError("give sample_weight or weights, which are the same, but not both")
-    return weights if sample_weight is None else sample_weight
-
-
-def _seed(random_state: RandomState) -> int:
-    if isinstance(random_state, int | np.integer):
-        return int(random_state)
-    return int(check_random_state(random_state).randint(2**31 - 1))
+    settings = estimator.get_params(deep=False)
+    if not isinstance(seed := settings.pop("random_state"), int | np.integer):
+        seed = check_random_state(seed).randint(2**31 - 1)
+    return settings | {"rng": int(seed), "weights": sample_weight if weights is None else weights}

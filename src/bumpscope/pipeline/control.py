@@ -55,12 +55,11 @@ def expected_gains(
     @cache
     def smooth() -> FloatArray:
         """A kink may pass for a peak, so the fit keeps any that it finds."""
-        fit = failing.model()["background"].fit(whole)
-        return (fit.expected + sum(peak.effect for peak in fit.peaks)) * whole.usable
+        return failing.model()["background"].fit(whole).total * whole.usable
 
     def gain(problem: Problem, size: tuple[float, float]) -> float:
         data, control = (whole.with_values(each * smooth(), whole.weights) for each in size)
-        signals = scanned_signals([data], problem.signal(), (), problem.given.scanned or None)
+        signals = scanned_signals([data], problem.signal(), (), problem.given.ranges or None)
         signals = signals[:: max(len(signals) // _SIGNALS, 1)]
         starts = failing.starts, [problem.starts[0] | {"control": control}]
         models = (replace(problem, starts=each).model()["background"] for each in starts)

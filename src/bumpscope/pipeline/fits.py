@@ -90,14 +90,14 @@ class Problem:
 def scan(analysis: Callable[..., Found], problem: Problem, options: dict[str, Any]) -> Found:
     """What `search` or `validate` makes of the problem."""
     options = problem.model(**options, signal=problem.signal())
-    return analysis(problem.spectra, mass_range=problem.given.scanned or None, **options)
+    return analysis(problem.spectra, mass_range=problem.given.ranges or None, **options)
 
 
 def set_limits(problem: Problem, uncertain: Uncertainties, scanned: bool) -> Limits:
     """On the simulated signals or, if `scanned`, on the problem's signal at every scanned mass."""
     shapes, given = problem.signal(), uncertain.given
     if scanned:
-        shapes = scanned_signals(problem.spectra, shapes, (), problem.given.scanned or None)
+        shapes = scanned_signals(problem.spectra, shapes, (), problem.given.ranges or None)
     options = problem.model(
         systematics=uncertain.on(shapes if scanned else None), level=given.level
     )

@@ -22,6 +22,7 @@ from bumpscope.features.models.network import Network
 from bumpscope.features.ranking.result import Ranking
 from bumpscope.hypotheses.channels import Channels
 from bumpscope.hypotheses.grid import ladder
+from bumpscope.io.events.histogramming import titles_of
 from bumpscope.io.results import saved
 from bumpscope.io.results.provenance import record
 from bumpscope.io.sources import PathName, naming
@@ -32,7 +33,7 @@ from bumpscope.pipeline.cuts.selecting import select
 from bumpscope.pipeline.decorrelation.features import decorrelate
 from bumpscope.pipeline.events.inputs import Inputs
 from bumpscope.pipeline.events.normalisation import load
-from bumpscope.pipeline.events.samples import samples_of
+from bumpscope.pipeline.events.samples import injected, samples_of
 from bumpscope.pipeline.events.spectra import axis_of
 from bumpscope.pipeline.fits import Problem
 from bumpscope.pipeline.result import AnalysisRun
@@ -180,18 +181,19 @@ class Pipeline:
             model=given.background if isinstance(given.background, Model) else None,
         )
         checksums = {str(path): self.store.checksum(path) for path in self.inputs.paths(False)}
-        return result.with_provenance(replace(record(), inputs=checksums))
+        return result.with_provenance(record(inputs=checksums))
 
     def select(self) -> tuple[Construction | None, Ranking | None, Selection]:
         """The steps from the files to the spectra."""
         settings, inputs, step = self.settings, self.inputs, self.store.step
         events, features, binning = settings.events, settings.features, settings.histogram
         recipe, seed, given = inputs.recipe, settings.seed, settings.search
+        titles = titles_of(recipe.mass, inputs.samples[0].tables[0][1].kinds, binning.unit)
         sets, simulation = load(inputs, self.store, settings)
-        injection = events.inject, events.inject_mass, seed
+        sets = injected(sets, events.inject, events.inject_mass, seed) if events.inject else sets
         more: dict[str, Any] = {"blinded": binning.blinded, "resonant": resonant_ranges(given)}
         more["decorrelated"] = settings.cut.decorrelate
-        samples = samples_of(sets, recipe.columns, binning.span, *injection, **more)
+        samples = samples_of(sets, recipe.columns, binning.span, **more)
 
         construction = ranking = None
         if inputs.constructs:
@@ -206,9 +208,8 @@ class Pipeline:
             if (use := features.use) != "all":
                 scaled = scaled.only(ranking.order[:use] if isinstance(use, int) else ranking.best)
         networks = step("classify", train_safely, samples, scaled, network, sizes.folds, seed)
-        label, unit = inputs.axis_title()
         edges = binning.edges(narrowest_width(settings, samples.signal_width))
-        axis = axis_of(samples, edges, given.vetoes, label=label, unit=binning.unit or unit)
+        axis = axis_of(samples, edges, given.veto, **titles)
         selection = step("cut", select, samples, simulation, recipe, networks, settings.cut, axis)
         return construction, ranking, selection
 

@@ -8,23 +8,24 @@ import os
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, fields
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from types import FunctionType
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 from zipfile import BadZipFile
 
 import numpy as np
 
 from bumpscope.errors import InputError
 from bumpscope.io.atomic import atomic_path
-from bumpscope.io.results.provenance import checksums_of
+from bumpscope.io.results.provenance import checksum
 from bumpscope.io.results.saved import load
 from bumpscope.io.sources import Source, naming
 from bumpscope.result import Result
 from bumpscope.spectrum import Spectrum
 
-Arguments = ParamSpec("Arguments")
+Arguments = TypeVarTuple("Arguments")
 Value = TypeVar("Value", bound=Result | dict[str, np.ndarray])
 # Told each step's name, and "kept" or "running".
 Listener = Callable[[str, str], object]
@@ -36,7 +37,7 @@ class Store:
 
     folder: Path | None
     listener: Listener | None = None
-    _checksums: dict[Path, str] = field(default_factory=dict)
+    checksum: Callable[[Path], str] = field(default_factory=lambda: cache(checksum))
     _told: set[tuple[str, str]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -49,14 +50,7 @@ class Store:
                 "name another with --steps"
             )
 
-    def step(
-        self,
-        name: str,
-        work: Callable[Arguments, Value],
-        /,
-        *arguments: Arguments.args,
-        **keywords: Arguments.kwargs,
-    ) -> Value:
+    def step(self, name: str, work: Callable[[*Arguments], Value], *arguments: *Arguments) -> Value:
         """The value of `work`, which runs unless it was kept from equal arguments.
 
         `work` is a plain function, so it can depend on nothing that its file's name does not. A
@@ -64,7 +58,7 @@ class Store:
         """
         path = None
         if self.folder is not None:
-            call = [version("bumpscope"), work.__name__, arguments, keywords]
+            call = [version("bumpscope"), work.__name__, arguments]
             key = hashlib.sha256(json.dumps(call, default=self._described).encode()).hexdigest()
             path = self.folder / f"{name}-{key[:16]}"
             if (kept := _kept(path)) is not None:
@@ -72,17 +66,12 @@ class Store:
                 return kept
         self._tell(name, "running")
         with naming(name):
-            value = work(*arguments, **keywords)
+            value = work(*arguments)
         if path is None:
             return value
         _keep(value, path)
         # Later steps must be named alike, whether this one ran or was loaded.
         return _kept(path) or value
-
-    def checksum(self, path: Path) -> str:
-        if path not in self._checksums:
-            self._checksums[path] = checksums_of([path])[str(path)]
-        return self._checksums[path]
 
     def _tell(self, name: str, state: str) -> None:
         if self.listener and (name, state) not in self._told:

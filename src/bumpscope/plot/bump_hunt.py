@@ -13,7 +13,7 @@ from matplotlib.patches import Rectangle
 
 from bumpscope.plot.bins import Shown
 from bumpscope.plot.canvas import draw_pull_map, shade
-from bumpscope.plot.spectrum import draw_spectrum, label_mass_axis, shade_left_out
+from bumpscope.plot.spectrum import draw_spectrum, mass_axis
 from bumpscope.poisson import bin_significance
 
 if TYPE_CHECKING:
@@ -97,8 +97,7 @@ def _draw_windows(ax: Axes, scans: Sequence[tuple[BumpHunt, Scanned]]) -> None:
         lowest = powers.min(initial=lowest)
     ends = [scanned.data.edges[0][[0, -1]] for _, scanned in scans]
     ax.set(xlim=(np.min(ends), np.max(ends)), ylim=(1.05 * lowest, 0), ylabel="log₁₀(local p)")
-    label_mass_axis(ax, cells)
-    shade_left_out(ax, cells)
+    mass_axis(ax, cells)
     if ax.get_legend_handles_labels()[0]:
         ax.legend(loc="lower right")
 

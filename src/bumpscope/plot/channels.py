@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -24,14 +23,11 @@ from bumpscope.plot.spectrum import (
     draw_events,
     draw_spectrum,
     free_corner,
-    label_mass_axis,
-    shade_left_out,
+    mass_axis,
 )
 from bumpscope.plot.weighted import channel_weights, weighted_sum
+from bumpscope.result import Drawing
 from bumpscope.spectrum import Spectrum
-
-if TYPE_CHECKING:
-    from bumpscope.result import Drawing
 
 
 def channel_plots(
@@ -90,8 +86,7 @@ def _beside(ax: Axes, count: int) -> tuple[list[Axes], int]:
 def _draw_small(ax: Axes, shown: Shown, title: str, is_lowest: bool) -> None:
     shown, size = shown.for_display(current_style()), 1.1 * small_font()
     draw_events(ax, shown)
-    label_mass_axis(ax, shown.spectrum)
-    shade_left_out(ax, shown.spectrum)
+    mass_axis(ax, shown.spectrum)
     ax.tick_params(labelsize=size)
     ax.set_xlabel(ax.get_xlabel() if is_lowest else "", fontsize=1.1 * size, labelpad=size / 3)
     ax.set_ylabel(ax.get_ylabel(), fontsize=size, labelpad=size / 3)

@@ -2,32 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.axes import Axes
 
+import bumpscope as bs
 from bumpscope.plot.canvas import mark_sigma, set_verdict, shade
 from bumpscope.summary import with_error
 
-if TYPE_CHECKING:
-    from bumpscope.inference.extraction_result import Extraction
 
-
-def verdict(found: Extraction) -> str:
+def verdict(found: bs.Extraction) -> str:
     where = f"{found.mass:.6g} {found.background.spectrum.unit}".strip()
     return f"{where}: {with_error(found.events, found.error)} events, {found.describe_z()} local"
 
 
-def draw_profile(ax: Axes, extraction: Extraction) -> None:
+def draw_profile(ax: Axes, extraction: bs.Extraction) -> None:
     ax.plot(extraction.scanned, extraction.rises, color="tab:blue")
-    shade(
-        ax,
-        [(extraction.low, extraction.high)],
-        extraction.interval_name,
-        color="tab:blue",
-        alpha=0.15,
-    )
+    interval = extraction.low, extraction.high
+    shade(ax, [interval], extraction.interval_name, color="tab:blue", alpha=0.15)
     for sigma in (1, 2):
         mark_sigma(ax, sigma**2, sigma)
     ax.set(xlabel="Signal yield [events]", ylabel="Δ(-2 ln L)", ylim=(0, 8))
@@ -35,7 +26,7 @@ def draw_profile(ax: Axes, extraction: Extraction) -> None:
     set_verdict(ax, verdict(extraction))
 
 
-def draw_impacts(ax: Axes, extraction: Extraction) -> None:
+def draw_impacts(ax: Axes, extraction: bs.Extraction) -> None:
     """Bars for the impacts, on the lower scale, and points for the pulls, on the upper one."""
     sources = sorted(extraction.impacts.items(), key=lambda each: np.nansum(np.abs(each[1])))
     names, places, pulls = [name for name, _ in sources], np.arange(len(sources)), extraction.pulls

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import TABLEAU_COLORS
 
 from bumpscope.plot.canvas import MOST_OWN_PLOTS, is_logarithmic, set_title, shade
-from bumpscope.plot.spectrum import label_mass_axis
+from bumpscope.plot.spectrum import mass_axis
 from bumpscope.plot.trials import draw_example, draw_intervals, draw_p_values, first_channel
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def draw_half_strengths(injection: Injection, ax: Axes) -> None:
     if by_width:
         ax.set_xlabel("Width [% of the mass]")
     else:
-        label_mass_axis(ax, injection.truth)
+        mass_axis(ax, injection.truth)
     ax.set(ylabel="s/√b at which half are found", ylim=(0, None))
     if across.any():
         ax.legend(fontsize="small")
@@ -106,7 +106,7 @@ def draw_injected(injection: Injection, found: Detection, ax: Axes) -> None:
     if is_logarithmic(events.min(), events.max()) and events.min() > 0:
         ax.set_yscale("log")
     ax.set(ylabel=f"Expected events / {truth.unit or 'unit of mass'}", xlim=edges[[0, -1]])
-    label_mass_axis(ax, truth)
+    mass_axis(ax, truth)
     ax.legend()
     set_title(ax, f"Signal at {found.label}{first_channel(injection)}")
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, to_hex
 
+import bumpscope as bs
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.errors import InputError
 from bumpscope.plot.canvas import (
@@ -21,18 +21,15 @@ from bumpscope.plot.canvas import (
     log_heights,
 )
 from bumpscope.plot.local_p import limits_curves, limits_parts
-from bumpscope.plot.spectrum import label_mass_axis, shade_left_out
-
-if TYPE_CHECKING:
-    from bumpscope.inference.limits_result import Limits
-    from bumpscope.result import Drawing
+from bumpscope.plot.spectrum import mass_axis
+from bumpscope.result import Drawing
 
 # With more masses than this, markers would hide the line.
 _MARKED = 40
 _ROUNDING = 0.05
 
 
-def draw_bands(ax: Axes, limits: Limits, rows: IntArray) -> None:
+def draw_bands(ax: Axes, limits: bs.Limits, rows: IntArray) -> None:
     (observed, expected), parts = _quoted(limits), limits_parts(limits, rows)
     if np.isfinite(seen := broken(observed, parts)).any():
         looks: dict = {"marker": "o" if len(rows) <= _MARKED else "", "ms": 3, "zorder": 4}
@@ -50,7 +47,7 @@ def draw_bands(ax: Axes, limits: Limits, rows: IntArray) -> None:
     ax.legend(title=title, loc="upper right", alignment="left")
 
 
-def draw_widths(ax: Axes, limits: Limits, as_strength: bool = False) -> None:
+def draw_widths(ax: Axes, limits: bs.Limits, as_strength: bool = False) -> None:
     """The observed and the median expected limit of each width, or those over its theory."""
     (observed, expected), curves = _quoted(limits, as_strength), limits_curves(limits)
     coloured = dict(zip(map(to_hex, ladder_colours(len(curves))), curves, strict=True))
@@ -70,7 +67,7 @@ def draw_widths(ax: Axes, limits: Limits, as_strength: bool = False) -> None:
     ax.legend(title=_width_title(limits), ncols=2, loc="upper right")
 
 
-def draw_map(ax: Axes, limits: Limits) -> None:
+def draw_map(ax: Axes, limits: bs.Limits) -> None:
     """A row for each width, coloured by its limit, with lines along what a theory has excluded."""
     has_theory, curves = bool(np.isfinite(limits.predicted).any()), limits.curves()
     observed, expected = _quoted(limits, has_theory)
@@ -88,14 +85,14 @@ def draw_map(ax: Axes, limits: Limits) -> None:
         for style, label in (("-", "Excluded"), ("--", "Expected to exclude")):
             ax.plot([], [], style, color="tab:red", label=label)
         ax.legend(loc="upper right")
-    label_mass_axis(ax, limits.backgrounds[0].spectrum)
+    mass_axis(ax, limits.backgrounds[0].spectrum)
     ax.set_yticks(range(len(curves)), list(map(limits.describe_width, curves)), minor=False)
     ax.set(ylabel=_width_title(limits), ylim=(-0.5, 1.25 * len(curves) - 0.5))
     label = _limit_on(limits, has_theory)
     ax.figure.colorbar(colours, ax=ax, label=f"Expected {label}" if is_blind else label)
 
 
-def labelled(limits: Limits, drawing: Drawing, ax: Axes) -> None:
+def labelled(limits: bs.Limits, drawing: Drawing, ax: Axes) -> None:
     """A label gives the luminosity of the limits, and may round it but not contradict it."""
     style, own = current_style(), limits.luminosity
     if own and style.luminosity and not math.isclose(own, style.luminosity, rel_tol=_ROUNDING):
@@ -108,11 +105,11 @@ def labelled(limits: Limits, drawing: Drawing, ax: Axes) -> None:
     drawing(ax)
 
 
-def _width_title(limits: Limits) -> str:
+def _width_title(limits: bs.Limits) -> str:
     return limits.width_label[0].upper() + limits.width_label[1:]
 
 
-def _quoted(limits: Limits, as_strength: bool = False) -> tuple[FloatArray, FloatArray]:
+def _quoted(limits: bs.Limits, as_strength: bool = False) -> tuple[FloatArray, FloatArray]:
     if as_strength:
         return limits.observed_strength, limits.expected_strength
     style, (observed, expected, _) = current_style(), limits.quoted()
@@ -128,7 +125,7 @@ def _in_unit(femtobarns: FloatArray) -> FloatArray:
     return femtobarns / 1000 if current_style().cross_section_unit == "pb" else femtobarns
 
 
-def _limit_on(limits: Limits, as_strength: bool) -> str:
+def _limit_on(limits: bs.Limits, as_strength: bool) -> str:
     """On what is left once the events are divided by the luminosity, and by any efficiency."""
     style, start = current_style(), f"{100 * limits.level:g}% CL limit on"
     if as_strength or limits.luminosity is None:
@@ -139,7 +136,7 @@ def _limit_on(limits: Limits, as_strength: bool) -> str:
 
 def _finish(
     ax: Axes,
-    limits: Limits,
+    limits: bs.Limits,
     masses: FloatArray,
     heights: FloatArray,
     theories: dict[str, IntArray],
@@ -157,8 +154,7 @@ def _finish(
             theory = np.where(logs < max(np.log(2 * high), logs.min() + 1), np.exp(logs), np.nan)
             ax.plot(places, theory, style, color=colour, zorder=5, label=label)
             label = ""
-    shade_left_out(ax, spectrum)
-    label_mass_axis(ax, spectrum)
+    mass_axis(ax, spectrum)
     if (first := np.nanmin(masses)) < (last := np.nanmax(masses)):
         ax.set_xlim(first, last)
     ax.set_ylabel(_limit_on(limits, as_strength))

@@ -12,7 +12,7 @@ import bumpscope as bs
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.data.vetoes import stretches
 from bumpscope.plot.canvas import broken, ladder_colours, log_heights, mark_sigma
-from bumpscope.plot.spectrum import label_mass_axis, shade_left_out
+from bumpscope.plot.spectrum import mass_axis
 
 # Past this significance the plot shows Z itself, as a p-value would flatten all else.
 _LAST_P = 10
@@ -66,8 +66,7 @@ def _draw(ax: Axes, found: bs.Search | bs.Limits, zs: FloatArray, curves: dict[s
         lone = [each[0] for each in parts if len(each) == 1]
         ax.plot(broken(masses, parts), broken(heights, parts), color=colour, lw=1.2, label=label)
         ax.plot(masses[lone], heights[lone], ".", color=colour)
-    shade_left_out(ax, spectrum)
-    label_mass_axis(ax, spectrum)
+    mass_axis(ax, spectrum)
     if np.ptp(masses):
         ax.set_xlim(masses.min(), masses.max())
     if top > _LAST_P:

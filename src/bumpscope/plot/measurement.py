@@ -4,24 +4,21 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 
+import bumpscope as bs
 from bumpscope.plot.bins import BESIDE_SIGNAL, Shown
 from bumpscope.plot.canvas import name_cells
 from bumpscope.plot.channels import by_channel, channel_plots
-
-if TYPE_CHECKING:
-    from bumpscope.measurement.result import Measurement
-    from bumpscope.result import Drawing
+from bumpscope.result import Drawing
 
 # More parameters leave no room for their correlations' values.
 _MOST_NUMBERED = 12
 
 
-def plots(found: Measurement) -> dict[str, Drawing]:
+def plots(found: bs.Measurement) -> dict[str, Drawing]:
     tallest = max(found.peaks, key=lambda peak: peak.events)
     shown = [_shown(found, index) for index in range(len(found.spectra))]
     place = tallest.mass, tallest.sigma
@@ -31,7 +28,7 @@ def plots(found: Measurement) -> dict[str, Drawing]:
     return drawings
 
 
-def _shown(found: Measurement, channel: int) -> Shown:
+def _shown(found: bs.Measurement, channel: int) -> Shown:
     joined = found.background, found.background_errors, *(peak.expected for peak in found.peaks)
     background, errors, *events = (by_channel(found.spectra, each)[channel] for each in joined)
     names = (f"Peak {n} at {found.describe_mass(peak)}" for n, peak in enumerate(found.peaks, 1))
@@ -40,7 +37,7 @@ def _shown(found: Measurement, channel: int) -> Shown:
     return replace(shown, total=background + sum(events), peaks=peaks, name=BESIDE_SIGNAL)
 
 
-def draw_correlations(ax: Axes, found: Measurement) -> None:
+def draw_correlations(ax: Axes, found: bs.Measurement) -> None:
     labels = [label.replace("_", " ") for label in found.labels]
     image = ax.imshow(found.correlations, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto")
     name_cells(ax, labels, rows=True)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, PercentFormatter
 
 from bumpscope.plot.canvas import shade
-from bumpscope.plot.spectrum import label_mass_axis, shade_left_out
+from bumpscope.plot.spectrum import mass_axis
 
 if TYPE_CHECKING:
     from bumpscope.features.metrics.distributions import Shapes
@@ -32,11 +32,10 @@ def draw_efficiency(ax: Axes, selection: Selection) -> None:
     ax.axhline(selection.control_efficiency, color="tab:blue", lw=1, ls="--")
     ends = [(s.mass * (1 - s.width), s.mass * (1 + s.width)) for s in selection.signals]
     shade(ax, ends, "Simulated signal", color="tab:red", alpha=0.12)
-    shade_left_out(ax, inclusive)
     shade(ax, selection.resonant, "Known peak or veto", color="tab:green", alpha=0.15)
     ax.set(ylabel="Share of events that pass", xlim=inclusive.edges[[0, -1]], ylim=(0, 1.3 * top))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    label_mass_axis(ax, inclusive)
+    mass_axis(ax, inclusive)
     ax.legend(loc="upper center", ncols=2)
 
 

@@ -19,10 +19,8 @@ def draw_curves(rankings: Mapping[str, bs.features.Ranking], is_auc: bool, ax: A
     A significance that is only a lower bound has a triangle, and makes no plateau.
     """
     for index, (name, ranking) in enumerate(rankings.items()):
-        figures = ranking.significance, ranking.significance_error
-        values, errors = np.array((ranking.auc, ranking.auc_error) if is_auc else figures)[
-            :, :MOST_NAMES
-        ]
+        own = ranking.auc, ranking.auc_error, ranking.significance, ranking.significance_error
+        values, errors = np.array(own[:2] if is_auc else own[2:])[:, :MOST_NAMES]
         counts, colour, remarks = np.arange(1, len(values) + 1), f"C{index}", []
         ax.fill_between(counts, values - errors, values + errors, color=colour, alpha=0.2, lw=0)
         if is_auc or not ranking.is_bound:

@@ -46,12 +46,12 @@ def draw_spectrum(
     else:
         _draw_significances(lower, shown, shown.background, shown.name)
     lower.set_ylabel(lower.get_ylabel(), loc="center", fontsize=mpl.rcParams["ytick.labelsize"])
-    label_mass_axis(lower, shown.spectrum)
+    mass_axis(lower, shown.spectrum)
     ax.tick_params(labelbottom=False, which="both")
     ax.xaxis.offsetText.set_visible(False)
     flagged = [interval] if interval else []
+    _shade_left_out(ax, shown.spectrum)
     for panel in (ax, lower):
-        shade_left_out(panel, shown.spectrum)
         shade(panel, flagged, "Flagged interval", color="tab:red", alpha=0.08)
     ax.figure.align_ylabels([ax, lower])
     *curves, data = ax.get_legend_handles_labels()[0]
@@ -68,7 +68,7 @@ def draw_contents(spectrum: Spectrum, title: str, ax: Axes, what: str = "Events"
     ax.plot(edges, np.append(heights, heights[-1]), drawstyle="steps-post", color="tab:blue")
     _set_heights(ax, heights[heights > 0], heights.max(), min(1.1 * heights.min(), 0))
     ax.set(ylabel=f"{what} / {per}", xlim=(edges[0], edges[-1]))
-    label_mass_axis(ax, spectrum)
+    mass_axis(ax, spectrum)
     set_title(ax, title)
 
 
@@ -96,13 +96,8 @@ def draw_events(ax: Axes, shown: Shown, what: str = "Events") -> None:
         rest = line - shown.known * scale
         curve(line, rest, color="tab:green", alpha=0.35, zorder=0.4, label="of which known peaks")
     if shown.template is not None:
-        curve(
-            shown.template * scale,
-            color="0.4",
-            lw=0.8,
-            ls=":",
-            label=f"{shown.template_name}, scaled",
-        )
+        label = f"{shown.template_name}, scaled"
+        curve(shown.template * scale, color="0.4", lw=0.8, ls=":", label=label)
     if shown.rival is not None:
         curve(shown.rival * drawn, color="0.15", lw=1, ls="--", zorder=2, label=shown.rival_name)
     count, under = len(shown.peaks), total - shown.signal * scale
@@ -120,8 +115,12 @@ def draw_events(ax: Axes, shown: Shown, what: str = "Events") -> None:
     ax.set(ylabel=f"{what} / {per}", xlim=spectrum.edges[[0, -1]])
 
 
-def label_mass_axis(ax: Axes, spectrum: Spectrum) -> None:
-    """Logarithmic if the bins grow with the mass over a wide range, or span a very wide one."""
+def mass_axis(ax: Axes, spectrum: Spectrum) -> None:
+    """Logarithmic if the bins grow with the mass over a wide range, or span a very wide one.
+
+    What the spectrum leaves out is shaded.
+    """
+    _shade_left_out(ax, spectrum)
     edges, widths = spectrum.edges, spectrum.widths
     title = current_style().mass_title
     own = f"{spectrum.label} [{spectrum.unit}]" if spectrum.unit else spectrum.label
@@ -141,7 +140,7 @@ def label_mass_axis(ax: Axes, spectrum: Spectrum) -> None:
         ax.xaxis.set_major_locator(locator)
 
 
-def shade_left_out(ax: Axes, spectrum: Spectrum) -> None:
+def _shade_left_out(ax: Axes, spectrum: Spectrum) -> None:
     """Blinded ranges in grey, and vetoed ones hatched."""
     edges = spectrum.edges
     shade(ax, edges[runs(spectrum.blinded)], "Blinded", color="0.88")

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import betaincinv, ndtr
 
+import bumpscope as bs
 from bumpscope.plot.canvas import MOST_OWN_PLOTS, set_title, set_verdict
-
-if TYPE_CHECKING:
-    from bumpscope.result import Drawing
-    from bumpscope.surveys.result import Survey
+from bumpscope.result import Drawing
 
 # Smaller p-values are drawn at this one, as they would flatten all else.
 _LEAST_P = 1e-9
 
 
-def plots(found: Survey) -> dict[str, Drawing]:
+def plots(found: bs.Survey) -> dict[str, Drawing]:
     """The leaders and the failed models share the plots that single spectra may have."""
     drawings: dict[str, Drawing] = {}
     if found.sound:
@@ -30,7 +27,7 @@ def plots(found: Survey) -> dict[str, Drawing]:
     return drawings
 
 
-def draw_p_values(ax: Axes, found: Survey) -> None:
+def draw_p_values(ax: Axes, found: bs.Survey) -> None:
     """The kth smallest of N uniform p-values follows the beta distribution of k and N + 1 − k."""
     p = np.array([found.searches[name].global_p for name in found.sound])
     ranks = np.arange(1, len(p) + 1)
@@ -58,7 +55,7 @@ def draw_p_values(ax: Axes, found: Survey) -> None:
     set_verdict(ax, title)
 
 
-def draw_fit(ax: Axes, found: Survey, name: str) -> None:
+def draw_fit(ax: Axes, found: bs.Survey, name: str) -> None:
     """A search's main plot, under its name."""
     next(iter(found.searches[name].plots().values()))(ax)
     if (verdict := ax.get_title("left")) and name in found.sound:

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from bumpscope.arrays import FloatArray
 from bumpscope.plot.bins import Shown
 from bumpscope.plot.canvas import log_heights, set_title
-from bumpscope.plot.spectrum import draw_spectrum, label_mass_axis
+from bumpscope.plot.spectrum import draw_spectrum, mass_axis
 from bumpscope.spectrum import Spectrum
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def draw_intervals(ax: Axes, trials: Trials, truth: Spectrum, level: float) -> N
     bottom = min(p.min(initial=1), level / 10) / 2
     ax.set(ylabel="Global p", xlim=truth.edges[[0, -1]])
     log_heights(ax, bottom, 1.5)
-    label_mass_axis(ax, truth)
+    mass_axis(ax, truth)
     ax.legend(fontsize="small", loc="lower right")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bumpscope.plot.canvas import set_title
-from bumpscope.plot.spectrum import draw_contents, label_mass_axis
+from bumpscope.plot.spectrum import draw_contents, mass_axis
 from bumpscope.plot.trials import (
     draw_example,
     draw_intervals,
@@ -68,7 +68,7 @@ def draw_spurious(validation: Validation, ax: Axes) -> None:
     if reach > 10:
         ax.set_yscale("symlog", linthresh=1)
     ax.set(ylabel="Mean yield without a signal / its error", ylim=(-reach, reach))
-    _mass_axis(ax, validation)
+    _against_mass(ax, validation)
     ax.legend(handles=[*ax.containers, allowed], fontsize="small")
 
 
@@ -83,7 +83,7 @@ def draw_pulls(validation: Validation, run: Run, ax: Axes) -> None:
     ax.axhspan(-1, 1, color="0.9", zorder=0)
     reach = max(1.3 * np.abs(ax.get_ylim()).max(), 2)
     ax.set(ylabel="Pull of the yield: mean and width", ylim=(-reach, reach))
-    _mass_axis(ax, validation)
+    _against_mass(ax, validation)
     ax.legend(title="s/√b", fontsize="small", ncols=len(strengths), loc="upper right")
     set_title(ax, run.model)
 
@@ -101,7 +101,7 @@ def draw_run_intervals(validation: Validation, run: Run, ax: Axes) -> None:
     set_title(ax, f"{run.model}: BumpHunter's intervals without a signal")
 
 
-def _mass_axis(ax: Axes, validation: Validation) -> None:
+def _against_mass(ax: Axes, validation: Validation) -> None:
     ax.axhline(0, color="0.3", lw=0.6)
     ax.set_xlim(*validation.truth.edges[[0, -1]])
-    label_mass_axis(ax, validation.truth)
+    mass_axis(ax, validation.truth)

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bumpscope.cli.options.events import COLUMN_OPTIONS
-from bumpscope.cli.options.files import check_output
-from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.parameters import INPUT, OUTPUT, SOURCE, names_option
+from bumpscope.cli.options.output import result_command
+from bumpscope.cli.options.parameters import INPUT, SOURCE, names_option, output_option
 from bumpscope.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,17 +18,10 @@ if TYPE_CHECKING:
     from bumpscope.result import Result
 
 
-@click.command("apply")
-@result_output()
+@result_command("apply")
 @click.argument("saved", type=INPUT)
 @click.argument("files", type=SOURCE, nargs=-1, required=True, metavar="FILE...")
-@click.option(
-    "--output",
-    "-o",
-    required=True,
-    type=OUTPUT,
-    help="The Parquet, CSV or ROOT file to write.",
-)
+@output_option(help="The Parquet, CSV or ROOT file to write.")
 @click.option("--name", default="score", help="The new column's name.")
 @click.option(
     "--friend",
@@ -54,7 +46,6 @@ def command(
     """
     from bumpscope.io.events.new_columns import add_columns
 
-    check_output(output)
     addition = _addition(saved, name, extrapolate, settings)
     return add_columns(files, output, addition, **settings)
 

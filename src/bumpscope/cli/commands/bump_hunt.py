@@ -6,12 +6,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-import click
-
 import bumpscope as bs
 from bumpscope.cli.options.background import background_option
 from bumpscope.cli.options.known import known_option
-from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.output import result_command
 from bumpscope.cli.options.parameters import Arguments, converting, ranges_option
 from bumpscope.cli.options.spectrum import spectrum_input
 from bumpscope.cli.options.studies import as_named
@@ -32,8 +30,7 @@ def _refuse_a_range_after_veto(**arguments: Any) -> Arguments:
     return arguments
 
 
-@click.command("bump-hunt")
-@result_output(default_plot="bump-hunt")
+@result_command("bump-hunt", plots=True)
 @_refuse_a_range_after_veto
 @spectrum_input(several=True)
 @background_option

@@ -8,13 +8,12 @@ import click
 
 import bumpscope as bs
 from bumpscope.cli.options.events import event_input
-from bumpscope.cli.options.features import labelled_table, objects_option, placeholders, seed_option
-from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.features import labelled_table, objects_option, seed_option
+from bumpscope.cli.options.output import result_command
 from bumpscope.cli.options.parameters import choice_option, names_option
 
 
-@click.command("construct")
-@result_output(default_plot="construct")
+@result_command("construct", plots=True)
 @event_input()
 @objects_option
 @click.option("--missing", metavar="NAME", help="The missing momentum: met is met_px, met_py.")
@@ -36,4 +35,4 @@ from bumpscope.cli.options.parameters import choice_option, names_option
 @seed_option
 def command(events: bs.Events, **settings: Any) -> bs.Result:
     """Construct a feature from four-vectors."""
-    return bs.features.construct(**labelled_table(events), placeholders=placeholders(), **settings)
+    return bs.features.construct(**labelled_table(events), **settings)

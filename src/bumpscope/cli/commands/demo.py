@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-import click
-
 import bumpscope as bs
-from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.output import result_command
 from bumpscope.cli.options.toys import toy_options
 
 
-@click.command("demo")
-@result_output(default_plot="demo")
+@result_command("demo", plots=True)
 @toy_options()
 def command(**settings: Any) -> bs.Result:
     """Search a generated spectrum, which has a turn-on and a signal at 900 GeV."""

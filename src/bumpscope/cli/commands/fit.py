@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-import click
-
 import bumpscope as bs
 from bumpscope.cli.options.background import background_option
 from bumpscope.cli.options.known import known_options
-from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.output import result_command
 from bumpscope.cli.options.spectrum import spectrum_input
 
 
-@click.command("fit")
-@result_output()
+@result_command("fit")
 @spectrum_input()
 @background_option
 @known_options

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import click
-
 import bumpscope as bs
 from bumpscope.cli.options.events import event_input
 from bumpscope.cli.options.features import labelled_table
-from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.output import result_command
 from bumpscope.cli.options.parameters import names_option
 
 
-@click.command("information")
-@result_output(default_plot="information")
+@result_command("information", plots=True)
 @event_input()
 @names_option(
     "--order", help="Take these features, in this order.  [default: all, by what each adds]"

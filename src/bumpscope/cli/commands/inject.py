@@ -8,20 +8,16 @@ import click
 
 import bumpscope as bs
 from bumpscope.cli.options.background import background_option
-from bumpscope.cli.options.known import known_options
-from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.output import result_command
 from bumpscope.cli.options.parameters import choice_option, numbers_option
 from bumpscope.cli.options.signals import injection_options
-from bumpscope.cli.options.spectrum import spectrum_input
-from bumpscope.cli.options.studies import as_named, scan_option, smooth_option, window_bins_option
+from bumpscope.cli.options.studies import as_named, scan_option, truth_options, window_bins_option
 from bumpscope.cli.options.toys import toy_options
 from bumpscope.errors import InputError
 
 
-@click.command("inject")
-@result_output(default_plot="inject")
-@spectrum_input(several=True)
-@known_options
+@result_command("inject", plots=True)
+@truth_options
 @injection_options
 @numbers_option(
     "--strength",
@@ -29,7 +25,6 @@ from bumpscope.errors import InputError
     help="s/√b within ±1 sigma; may be repeated.  [default: ten from 1 to 30]",
 )
 @background_option
-@smooth_option
 @choice_option("--method", "search", "bump-hunt", help="What looks for the signal.")
 @numbers_option(
     "--scan-width", help="Sigma / mass that the search scans; may be repeated.  [default: a ladder]"

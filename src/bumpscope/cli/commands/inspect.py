@@ -7,12 +7,11 @@ from typing import Any
 import click
 
 import bumpscope as bs
-from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.output import result_command
 from bumpscope.cli.options.parameters import SOURCE, blind_option, decimal_option
 
 
-@click.command("inspect")
-@result_output()
+@result_command("inspect")
 @click.argument("file", type=SOURCE)
 @decimal_option
 @blind_option

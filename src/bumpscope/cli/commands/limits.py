@@ -7,24 +7,15 @@ from typing import Any
 import click
 
 import bumpscope as bs
-from bumpscope.cli.options.inference import envelope_option, level_option, method_option
-from bumpscope.cli.options.known import known_options
-from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.signals import signal_options
-from bumpscope.cli.options.spectrum import spectrum_input
+from bumpscope.cli.options.inference import inference_options, yield_options
+from bumpscope.cli.options.output import result_command
+from bumpscope.cli.options.parameters import SOURCE
 from bumpscope.cli.options.studies import scan_option
-from bumpscope.cli.options.systematics import (
-    cross_section_options,
-    read_theory,
-    systematics_options,
-    theory_option,
-)
+from bumpscope.errors import InputError
 
 
-@click.command("limits")
-@result_output(default_plot="limits")
-@spectrum_input(several=True)
-@signal_options
+@result_command("limits", plots=True)
+@inference_options
 @click.option(
     "--natural-widths",
     metavar="A,B",
@@ -32,13 +23,13 @@ from bumpscope.cli.options.systematics import (
     help="Several Γ / mass, each with its own curve of limits.",
 )
 @scan_option
-@envelope_option
-@known_options
-@systematics_options
-@cross_section_options
-@theory_option
-@level_option
-@method_option
+@yield_options
+@click.option(
+    "--theory",
+    type=SOURCE,
+    help="A table of masses, any widths, and cross-sections in fb or else yields.",
+)
+@click.option("--level", type=float, default=0.95, help="The confidence level.")
 @click.option("--impacts", is_flag=True, help="List what each source does to the limits; slower.")
 def command(
     spectra: list[bs.Spectrum], signals: Any, natural_widths: Any, theory: Any, **settings: Any
@@ -56,4 +47,16 @@ def command(
             for natural in natural_widths
             for each in signals
         ]
-    return bs.limits(spectra, signals, theory=read_theory(theory) if theory else None, **settings)
+    return bs.limits(spectra, signals, theory=_theory(theory) if theory else None, **settings)
+
+
+def _theory(name: str) -> Any:
+    """As `limits` takes it."""
+    columns = list(bs.read_events(name, label=False).columns.values())
+    if len(columns) not in (2, 3):
+        raise InputError(
+            f"--theory needs columns of masses, any widths, and values; got {len(columns)}"
+        )
+    masses, widths, values = columns[0], columns[1], columns[-1]
+    by_width = {float(each): (masses[widths == each], values[widths == each]) for each in widths}
+    return by_width if len(columns) == 3 else columns

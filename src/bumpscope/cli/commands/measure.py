@@ -7,20 +7,14 @@ from typing import Any
 import click
 
 import bumpscope as bs
-from bumpscope.cli.options.inference import envelope_option
-from bumpscope.cli.options.known import known_options
-from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.inference import inference_options
+from bumpscope.cli.options.output import result_command
 from bumpscope.cli.options.parameters import names_option
-from bumpscope.cli.options.signals import signal_options
-from bumpscope.cli.options.spectrum import spectrum_input
-from bumpscope.cli.options.systematics import systematics_options
 from bumpscope.errors import InputError
 
 
-@click.command("measure")
-@result_output(default_plot="measure")
-@spectrum_input(several=True)
-@signal_options
+@result_command("measure", plots=True)
+@inference_options
 @names_option(
     "--free", help="The parameters to fit, as mass,natural-width.  [default: the mass and a width]"
 )
@@ -32,9 +26,6 @@ from bumpscope.errors import InputError
     metavar="NAME ERROR",
     help="A parameter whose start was measured elsewhere, with its error; may be repeated.",
 )
-@systematics_options
-@envelope_option
-@known_options
 def command(spectra: list[bs.Spectrum], signals: list[Any], **settings: Any) -> bs.Result:
     """Measure the masses, widths and yields of peaks.
 

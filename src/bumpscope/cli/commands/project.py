@@ -9,19 +9,15 @@ from typing import Any
 import click
 
 import bumpscope as bs
-from bumpscope.cli.options.files import check_output
-from bumpscope.cli.options.known import known_options
-from bumpscope.cli.options.output import result_output
-from bumpscope.cli.options.parameters import OUTPUT, sources_option
-from bumpscope.cli.options.spectrum import read_alike, spectrum_input
-from bumpscope.cli.options.studies import smooth_option
+from bumpscope.cli.options.output import result_command
+from bumpscope.cli.options.parameters import output_option, sources_option
+from bumpscope.cli.options.spectrum import read_alike
+from bumpscope.cli.options.studies import truth_options
 from bumpscope.errors import InputError
 
 
-@click.command("project")
-@result_output()
-@spectrum_input(several=True)
-@known_options
+@result_command("project")
+@truth_options
 @click.option("--scale", type=float, required=True, help="New luminosity over the input's.")
 @click.option("--extend-to", type=float, metavar="MASS", help="Add bins up to this mass.")
 @click.option(
@@ -31,16 +27,11 @@ from bumpscope.errors import InputError
     help="Fit the tail from here up.  [default: the upper half of the range]",
 )
 @click.option("--sqrt-s", default=13000.0, help="The tail's function is of x = mass / this.")
-@smooth_option
 @sources_option(
     "--background-template", help="Smooth the data on this simulation. Several are summed."
 )
-@click.option(
-    "--output",
-    type=OUTPUT,
-    required=True,
-    multiple=True,
-    help="The CSV file to write, for validate and inject; one for each channel.",
+@output_option(
+    multiple=True, help="The CSV file to write, for validate and inject; one for each channel."
 )
 def command(
     spectra: list[bs.Spectrum], output: list[Path], background_template: list[str], **settings: Any
@@ -52,8 +43,6 @@ def command(
         raise InputError(
             f"give an --output for each of the {len(spectra)} channels; got {len(output)}"
         )
-    for path in output:
-        check_output(path)
     templates = (
         [read_alike(t, channel) for t in background_template] for channel in range(len(spectra))
     )

@@ -9,16 +9,14 @@ import click
 
 import bumpscope as bs
 from bumpscope.cli.options.events import event_input
-from bumpscope.cli.options.features import labelled_table, placeholders, seed_option
-from bumpscope.cli.options.files import check_output
-from bumpscope.cli.options.output import remark, result_output
+from bumpscope.cli.options.features import labelled_table, seed_option
+from bumpscope.cli.options.output import remark, result_command
 from bumpscope.cli.options.parameters import OUTPUT, choice_option, names_option
 
 _NETWORK = ("width", "depth", "steps", "scaling")
 
 
-@click.command("rank")
-@result_output(default_plot="rank")
+@result_command("rank", plots=True)
 @event_input()
 @click.option(
     "--method",
@@ -48,11 +46,8 @@ _NETWORK = ("width", "depth", "steps", "scaling")
 @seed_option
 def command(events: bs.Events, methods: Any, classifier: Path | None, **settings: Any) -> bs.Result:
     """Rank the features that tell signal from background."""
-    if classifier:
-        check_output(classifier)
-    network = bs.features.Network(**{name: settings.pop(name) for name in _NETWORK})
     shared = labelled_table(events) | {name: settings.pop(name) for name in ("keep", "rng")}
-    shared.update(network=network, placeholders=placeholders())
+    shared["network"] = bs.features.Network(**{name: settings.pop(name) for name in _NETWORK})
     rankings = [
         bs.features.rank(columns=events.columns, method=method, **shared, **settings)
         for method in dict.fromkeys(methods)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import bumpscope as bs
-from bumpscope.cli.options.files import unused
+from bumpscope.cli.options.files import check_output, unused
 from bumpscope.cli.options.output import output_options, write_result
 from bumpscope.cli.options.parameters import INPUT
 from bumpscope.errors import InputError, first_line
@@ -24,9 +24,10 @@ def command(file: Path, **outputs: Any) -> None:
     """
 
     if not any(outputs[name] for name in ("as_json", "save", "plot", "report")):
-        outputs["report"] = unused(Path(f"{file.stem}.html"))
+        check_output(path := unused(Path(f"{file.stem}.html")))
+        outputs["report"] = path
     try:
-        write_result(lambda: bs.load(file), **outputs)
+        write_result(lambda: bs.load(file), outputs)
     except (InputError, OSError):
         raise
     except Exception as error:

@@ -9,23 +9,21 @@ import click
 
 import bumpscope as bs
 from bumpscope.cli.options.files import declare_inputs, kept
-from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.output import check_style, result_command
+from bumpscope.cli.options.parameters import FOLDER, INPUT
 
 
-@click.command("run")
-@result_output(default_plot="run")
-@click.argument("analysis", required=False, type=click.Path(exists=True, dir_okay=False))
+@result_command("run", plots=True)
+@click.argument("analysis", required=False, type=INPUT)
 @click.option(
     "--example",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="FOLDER",
+    type=FOLDER,
     help="Write generated events and their analysis.toml here, and run that.",
 )
 @click.option("--check", is_flag=True, help="Check the settings and the files' columns, and stop.")
 @click.option(
     "--steps",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="FOLDER",
+    type=FOLDER,
     help="Keep finished steps here.  [default: NAME-steps, beside the analysis]",
 )
 @click.option("--seed", type=click.IntRange(0, 2**53), help="In place of the file's seed.")
@@ -46,10 +44,7 @@ def command(
         click.echo(f"Wrote {analysis} and its events", err=True)
     pipeline = Pipeline.checked(analysis, steps or True, seed, _tell)
     declare_inputs(analysis, *pipeline.inputs.paths())
-    if pipeline.settings.plots.mathtext:
-        from bumpscope.plot.figure import check_titles
-
-        check_titles(pipeline.settings.plots)
+    check_style(pipeline.settings.plots)
     if check:
         features = listing(pipeline.inputs.features)
         click.echo(f"The analysis is in order. Its features: {features}", err=True)

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-import click
-
 import bumpscope as bs
 from bumpscope.cli.options.background import background_option
 from bumpscope.cli.options.known import known_options
-from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.output import result_command
 from bumpscope.cli.options.signals import family_options
 from bumpscope.cli.options.spectrum import spectrum_input
 from bumpscope.cli.options.studies import scan_option
 from bumpscope.cli.options.toys import toy_options
 
 
-@click.command("search")
-@result_output(default_plot="search")
+@result_command("search", plots=True)
 @spectrum_input(several=True)
 @family_options
 @scan_option

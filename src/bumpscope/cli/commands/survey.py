@@ -9,14 +9,14 @@ import click
 
 import bumpscope as bs
 from bumpscope.cli.options.background import with_samples
-from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.output import result_command
 from bumpscope.cli.options.parameters import (
     SOURCE,
-    decimal_option,
     names_option,
     ranges_option,
     select_option,
     sources_option,
+    texts_option,
     weight_option,
     with_parameters,
 )
@@ -26,24 +26,21 @@ from bumpscope.cli.options.studies import scan_option
 from bumpscope.cli.options.toys import toy_options
 from bumpscope.errors import InputError
 
-_READING = ("mass_range", "rebin", "values", "gaps", "poisson")
+_READING = ("mass_range", "rebin", "values", "gaps", "poisson", "decimal")
 _EVENTS = ("categories", "select", "weight", "bin_width", "whole_range")
 
 
-@click.command("survey")
-@result_output(default_plot="survey")
+@result_command("survey", plots=True)
 @click.argument("files", type=SOURCE, nargs=-1, required=True, metavar="FILE...")
 @partial(with_parameters, parameters=[READING_OPTIONS[name] for name in _READING])
-@decimal_option
 @names_option(
     "--objects",
     help="The files list events: fill the mass of every two, three and four of these objects.",
 )
-@click.option(
+@texts_option(
     "--category",
     "categories",
     metavar="[NAME=]CUT",
-    multiple=True,
     help="Fill them where this cut or COLUMN=VALUE holds, or for each value of this column.",
 )
 @click.option(
@@ -58,9 +55,8 @@ _EVENTS = ("categories", "select", "weight", "bin_width", "whole_range")
 @weight_option
 @line_options
 @scan_option
-@click.option(
+@texts_option(
     "--known",
-    multiple=True,
     metavar="PEAK",
     help="A known resonance, as MASS,WIDTH or a shape such as voigt:91.2,0.015,0.027.",
 )
@@ -73,16 +69,7 @@ _EVENTS = ("categories", "select", "weight", "bin_width", "whole_range")
     help="A file with a template under each spectrum's name, or one for all. Several are summed.",
 )
 @toy_options(processes=True)
-def command(
-    files: tuple[str, ...],
-    objects: tuple[str, ...],
-    decimal: str | None,
-    scan: Any,
-    known: tuple[str, ...],
-    background: str,
-    background_template: tuple[str, ...],
-    **settings: Any,
-) -> bs.Result:
+def command(files: Any, objects: Any, known: Any, background: str, **settings: Any) -> bs.Result:
     """Search many spectra, with one p-value over all of them.
 
     FILE stands for every spectrum in it, and "many.root:sr/*" for those that match. Quote it, so
@@ -98,15 +85,12 @@ def command(
     model: Any = saved_model(background) or model_from_text(background)
     reading = {name.removeprefix("mass_"): settings.pop(name) for name in _READING}
     events = {name: settings.pop(name) for name in _EVENTS}
-    spectra = gathered(
-        files, objects or None, settings["signal"], events, decimal=decimal, **reading
-    )
-    like = {key: reading[key] for key in ("range", "rebin")}
-    templates = read_samples(background_template, "template", spectra, decimal, **like)
-    controls = read_samples(settings.pop("control"), "control region", spectra, decimal, **like)
-    if (leakage := settings.pop("leakage") or 0.0) or any(
-        [*templates.values(), *controls.values()]
-    ):
+    spectra = gathered(files, objects or None, settings["signal"], events, **reading)
+    like = {key: reading[key] for key in ("decimal", "range", "rebin")}
+    templates = read_samples(settings.pop("background_template"), "template", spectra, **like)
+    controls = read_samples(settings.pop("control"), "control region", spectra, **like)
+    leakage, scan = settings.pop("leakage") or 0.0, settings.pop("scan") or None
+    if leakage or any([*templates.values(), *controls.values()]):
         model = {n: with_samples(model, templates[n], controls[n], leakage) for n in templates}
     shapes = list(map(shape_from_text, known))
-    return survey(spectra, background=model, known=shapes, mass_range=scan or None, **settings)
+    return survey(spectra, background=model, known=shapes, mass_range=scan, **settings)

@@ -9,14 +9,13 @@ import click
 import bumpscope as bs
 from bumpscope.cli.options.events import event_input
 from bumpscope.cli.options.features import objects_option, seed_option
-from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.output import result_command
 from bumpscope.errors import InputError
 
 _AXIS = click.Choice(["px", "py", "pz"])
 
 
-@click.command("symmetry")
-@result_output(default_plot="symmetry")
+@result_command("symmetry", plots=True)
 @event_input(labelled=False)
 @objects_option
 @click.option(

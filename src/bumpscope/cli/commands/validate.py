@@ -9,25 +9,20 @@ import click
 
 import bumpscope as bs
 from bumpscope.cli.options.background import backgrounds_option
-from bumpscope.cli.options.known import known_options
-from bumpscope.cli.options.output import result_output
+from bumpscope.cli.options.output import result_command
 from bumpscope.cli.options.parameters import numbers_option
 from bumpscope.cli.options.signals import family_options
-from bumpscope.cli.options.spectrum import spectrum_input
-from bumpscope.cli.options.studies import as_named, scan_option, smooth_option, window_bins_option
+from bumpscope.cli.options.studies import as_named, scan_option, truth_options, window_bins_option
 from bumpscope.cli.options.toys import toy_options
 from bumpscope.errors import InputError, check_choice
 
 
-@click.command("validate")
-@result_output(default_plot="validate")
-@spectrum_input(several=True)
-@known_options
+@result_command("validate", plots=True)
+@truth_options
 @backgrounds_option
 @click.option(
     "--cross/--no-cross", default=True, help="Test each model on the others' truths as well."
 )
-@smooth_option
 @family_options
 @scan_option
 @numbers_option(
@@ -57,13 +52,7 @@ from bumpscope.errors import InputError, check_choice
     None, processes=True, help="For each test.  [default: 500, or 2000 with a Gaussian process]"
 )
 def command(
-    spectra: list[bs.Spectrum],
-    backgrounds: dict[str, Any],
-    signal: Any,
-    mass: tuple[float, ...],
-    criterion: tuple[tuple[str, float], ...],
-    scan: Any,
-    **settings: Any,
+    spectra: list[bs.Spectrum], backgrounds: Any, mass: Any, criterion: Any, **settings: Any
 ) -> bs.Result:
     """Test background models on pseudo-experiments.
 
@@ -71,16 +60,15 @@ def command(
     """
     from bumpscope.signals.recipe import Lines
 
-    if mass and isinstance(signal, Lines) and not signal.has_width:
+    if mass and isinstance(signal := settings["signal"], Lines) and not signal.has_width:
         raise InputError("--mass needs the signal's --width")
     for name, _ in criterion:
         check_choice("a criterion", name, [field.name for field in fields(bs.Criteria)])
     return bs.validate(
         as_named(spectra),
-        signal=signal,
         background=backgrounds if len(backgrounds) > 1 else list(backgrounds.values()),
         signals=mass or None,
         criteria=bs.Criteria(**dict(criterion)),
-        mass_range=scan or None,
+        mass_range=settings.pop("scan") or None,
         **settings,
     )

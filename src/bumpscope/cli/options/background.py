@@ -17,6 +17,7 @@ from bumpscope.cli.options.parameters import (
     converting,
     ranges_option,
     sources_option,
+    texts_option,
 )
 from bumpscope.cli.options.spectrum import channel_names, read_alike
 from bumpscope.errors import InputError
@@ -32,9 +33,8 @@ _SAMPLES_AND_MASK = (
         "--control",
         help="A control region, which is fitted together with the data. Give one for each channel.",
     ),
-    click.option(
+    texts_option(
         "--leakage",
-        multiple=True,
         metavar="NUMBER",
         help="Signal events in the control region for each one in the data, or a formula of m.",
     ),

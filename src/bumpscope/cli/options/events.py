@@ -1,7 +1,6 @@
 """The FILE argument and the options that turn it into events.
 
-    @click.command("rank")
-    @result_output()
+    @result_command("rank")
     @event_input()
     def command(events: "Events") -> "Result":
         from bumpscope.features import rank

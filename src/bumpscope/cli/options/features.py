@@ -20,12 +20,9 @@ objects_option = names_option(
 
 def labelled_table(events: bs.Events) -> dict[str, Any]:
     """The reader has settled the weights, so the function is not to look for them again."""
-    weights = 1 if events.weights is None else events.weights
-    return {"table": events.columns, "labels": events.labels, "weights": weights}
-
-
-def placeholders() -> tuple[float, ...]:
-    """The usual ones and the command's own, which a saved classifier or formula must remember."""
     from bumpscope.features.inputs.table import PLACEHOLDERS
 
-    return (*PLACEHOLDERS, *click.get_current_context().params["placeholders"])
+    weights = 1 if events.weights is None else events.weights
+    # A saved classifier or formula must remember the command's own placeholders too.
+    missing = (*PLACEHOLDERS, *click.get_current_context().params["placeholders"])
+    return {"table": events, "labels": events.labels, "weights": weights, "placeholders": missing}

@@ -1,8 +1,8 @@
 """The files that the running command reads and writes, so that no output replaces an input.
 
-An option of type `SOURCE` or `click.Path(exists=True)` is an input. A command that learns of others
-later, as from a settings file, passes them to `declare_inputs`. One that writes files of its own
-passes each path to `check_output` first, and through `unused` if the user did not name it.
+An option of type `SOURCE` or `INPUT` names an input, and one of type `OUTPUT` an output. A command
+that learns of other inputs later, as from a settings file, passes them to `declare_inputs`. It
+passes any other file that it writes to `check_output` first, or takes a name from `unused`.
 """
 
 import hashlib
@@ -15,7 +15,7 @@ from typing import Any
 
 import click
 
-from bumpscope.cli.options.parameters import SourceName
+from bumpscope.cli.options.parameters import INPUT, OUTPUT, SOURCE
 from bumpscope.errors import InputError
 
 
@@ -77,15 +77,16 @@ def checksums() -> dict[str, str]:
     return {"the spectra, as read while blind": digest} | checksums_of(paths)
 
 
-def named_inputs() -> list[Any]:
+def declare_named_files() -> None:
+    """Those on the command line, with the arguments first."""
     context = click.get_current_context()
-    parameters = sorted(context.command.params, key=lambda each: isinstance(each, click.Option))
-    names = []
-    for parameter in parameters:
-        if isinstance(parameter.type, SourceName) or getattr(parameter.type, "exists", False):
-            given = context.params.get(parameter.name or "")
-            names += list(given) if isinstance(given, tuple | list) else [given]
-    return [name for name in names if name is not None]
+    for parameter in sorted(context.command.params, key=lambda e: isinstance(e, click.Option)):
+        given = context.params.get(parameter.name or "")
+        for name in filter(None, given if isinstance(given, tuple) else [given]):
+            if parameter.type is OUTPUT:
+                check_output(name)
+            elif parameter.type in (SOURCE, INPUT):
+                declare_inputs(name)
 
 
 def _refuse_if_input(output: Path) -> None:

@@ -5,12 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import bumpscope as bs
-from bumpscope.cli.options.parameters import (
-    Arguments,
-    converting,
-    ranges_option,
-    sources_option,
-)
+from bumpscope.cli.options.parameters import Arguments, converting, ranges_option, sources_option
 from bumpscope.cli.options.spectrum import channel_names, read_alike
 
 _KNOWN = sources_option(

@@ -1,7 +1,6 @@
 """The options that print, save, plot and report the result that a command returns.
 
-    @click.command("search")
-    @result_output(default_plot="search")
+    @result_command("search", plots=True)
     @spectrum_input(several=True)
     @click.option("--width", type=float)
     def command(spectra: "list[Spectrum]", width: float | None) -> "Result":
@@ -9,14 +8,16 @@
 
         return search(spectra[0], width=width)
 
-Put `result_output` first, so that the output paths are checked before anything is read. `remark`
-says something on stderr and in the report.
+The output paths are checked before anything is read. `remark` says something on stderr and in the
+report.
 """
 
 from __future__ import annotations
 
 import functools
 import os
+import re
+import shlex
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -28,14 +29,12 @@ import click
 
 import bumpscope as bs
 from bumpscope.cli.options.files import (
-    check_output,
     checksums,
-    declare_inputs,
+    declare_named_files,
     kept,
-    named_inputs,
     unused,
 )
-from bumpscope.cli.options.parameters import OUTPUT, Command, Decorator, with_parameters
+from bumpscope.cli.options.parameters import OUTPUT, Arguments, Command, Decorator, with_parameters
 from bumpscope.errors import InputError, check_choice
 from bumpscope.style import CHOICES, PlotStyle
 
@@ -76,23 +75,22 @@ _STYLE_OPTIONS = (
     _style_option("--y-scale", "The vertical axis of spectra and limits."),
     _style_option("--plot-rebin", "Draw this many bins as one.", "rebin", type=click.IntRange(1)),
 )
-_STYLE_NAMES = {f"style_{field.name}": field.name for field in fields(PlotStyle)}
 #: The parameters that say how a result is shown, and cannot change its numbers.
-OUTPUT_NAMES = frozenset({*_OPTIONS, *_STYLE_NAMES, "no_plot"})
+OUTPUT_NAMES = frozenset({*_OPTIONS, "no_plot", *(f"style_{e.name}" for e in fields(PlotStyle))})
 _NO_PLOT = click.option("--no-plot", is_flag=True, help="Save no plot unless --plot names one.")
 
 
-def result_output(default_plot: str | None = None) -> Decorator:
-    """With `default_plot`, the main plot goes to `<input stem>-<default_plot>.png` unasked."""
+def result_command(name: str, plots: bool = False) -> Callable[[Command], click.Command]:
+    """If it `plots`, its main plot goes to `<input stem>-<name>.png` unasked."""
 
-    def decorate(function: Command) -> Command:
+    def decorate(function: Command) -> click.Command:
         @functools.wraps(function)
-        def run_and_write(no_plot: bool = False, **arguments: Any) -> None:
-            outputs = {name: arguments.pop(name) for name in OUTPUT_NAMES & arguments.keys()}
-            word = None if no_plot else default_plot
-            write_result(lambda: _recorded(function(**arguments), **outputs), word, **outputs)
+        def run(**given: Any) -> None:
+            settings = {key: value for key, value in given.items() if key not in OUTPUT_NAMES}
+            word = name if plots and not given["no_plot"] else None
+            write_result(lambda: _recorded(function(**settings)), given, word)
 
-        return output_options(_NO_PLOT(run_and_write) if default_plot else run_and_write)
+        return click.command(name)(output_options(_NO_PLOT(run) if plots else run))
 
     return decorate
 
@@ -105,22 +103,26 @@ def output_options(function: Command) -> Command:
     return with_parameters(function, [*_OPTIONS.values(), *styles])
 
 
-def write_result(
-    work: Callable[[], bs.Result], default_plot: str | None = None, **outputs: Any
-) -> None:
-    """Check the outputs, do the work, and write what it returns."""
-    declare_inputs(*named_inputs())
-    if outputs["plot"] is None and default_plot:
-        outputs["plot"] = _default_plot(default_plot)
-    _check_outputs(**outputs)
-    style = PlotStyle(**{field: outputs.pop(name, None) for name, field in _STYLE_NAMES.items()})
+def write_result(work: Callable[[], bs.Result], given: Arguments, word: str | None = None) -> None:
+    """Check the outputs that are `given`, do the work, and write what it returns."""
+    declare_named_files()
+    if plot := given["plot"] or (_default_plot(word) if word else None):
+        check_choice("the ending of --plot", plot.suffix.lower(), (".pdf", ".png", ".svg"))
+    elif given["all_plots"]:
+        raise InputError("--all-plots needs --plot, after which the other plots are named")
+    style = PlotStyle(**{each.name: given.get(f"style_{each.name}") for each in fields(PlotStyle)})
+    check_style(style)
+    with redirect_stdout(sys.stderr):
+        result = work()
+    _write(result, given, plot, style)
+
+
+def check_style(style: PlotStyle) -> None:
+    """Matplotlib is imported only if there are formulas to check."""
     if style.mathtext:
         from bumpscope.plot.figure import check_titles
 
         check_titles(style)
-    with redirect_stdout(sys.stderr):
-        result = work()
-    _write(result, style=style, **outputs)
 
 
 def remark(note: str) -> None:
@@ -144,38 +146,28 @@ def _default_plot(word: str) -> Path | None:
     return None
 
 
-def _check_outputs(
-    save: Path | None, plot: Path | None, report: Path | None, all_plots: bool, **_: Any
-) -> None:
-    if plot is not None:
-        check_choice("the ending of --plot", plot.suffix.lower(), (".pdf", ".png", ".svg"))
-    if all_plots and plot is None:
-        raise InputError("--all-plots needs --plot, after which the other plots are named")
-    for path in filter(None, (save, plot, report)):
-        check_output(path)
-
-
-def _recorded(result: bs.Result, save: Path | None, report: Path | None, **_: Any) -> bs.Result:
+def _recorded(result: bs.Result) -> bs.Result:
     """Checksums take time, so they are made only where they are kept."""
-    if not (save or report):
+    given = click.get_current_context().params
+    if not (given["save"] or given["report"]):
         return result
     from bumpscope.io.results.provenance import record
 
-    given = click.get_current_context().params
-    settings = {name: given[name] for name in given if name not in OUTPUT_NAMES}
-    made = record(["bumpscope", *sys.argv[1:]], settings, checksums(), kept("remarks"))
+    settings = {
+        name.replace("_", " "): _written(value)
+        for name, value in given.items()
+        if name not in OUTPUT_NAMES and value is not None and value is not False and value != ()
+    }
+    line, notes = shlex.join(["bumpscope", *sys.argv[1:]]), tuple(kept("remarks"))
+    made = record(command=line, settings=settings, inputs=checksums(), notes=notes)
     return result.with_provenance(made)
 
 
-def _write(
-    result: bs.Result,
-    as_json: bool,
-    save: Path | None,
-    plot: Path | None,
-    all_plots: bool,
-    style: PlotStyle,
-    report: Path | None,
-) -> None:
+def _written(value: object) -> str:
+    return ", ".join(map(_written, value)) if isinstance(value, tuple | list) else str(value)
+
+
+def _write(result: bs.Result, given: Arguments, plot: Path | None, style: PlotStyle) -> None:
     """The numbers go out first, and a file that cannot be written loses no other output."""
     failures = []
 
@@ -188,9 +180,9 @@ def _write(
         else:
             _say(f"Saved {path}")
 
-    if save:
-        write(save, result.save)
-    if as_json:
+    if given["save"]:
+        write(given["save"], result.save)
+    if given["as_json"]:
         import json
 
         click.echo(json.dumps(result.to_dict()))
@@ -200,15 +192,11 @@ def _write(
         click.echo(repr(result))
     if plot:
         write(plot, result.save_plot, style=style)
-        for kind in list(result.plots())[1:] if all_plots else ():
-            path = unused(plot.with_stem(f"{plot.stem}-{_slug(kind)}"))
+        for kind in list(result.plots())[1:] if given["all_plots"] else ():
+            # A plot may be named after a user's column, which must not lead to another folder.
+            path = unused(plot.with_stem("-".join([plot.stem, *re.split(r"\W", kind)])))
             write(path, result.save_plot, kind=kind, style=style.for_further_plots())
-    if report:
-        write(report, result.save_report, style=style)
+    if given["report"]:
+        write(given["report"], result.save_report, style=style)
     if failures:
         raise failures[0]
-
-
-def _slug(kind: str) -> str:
-    """A plot may be named after a user's column, which must not lead to another folder."""
-    return "".join(each if each.isalnum() or each == "_" else "-" for each in kind)

@@ -13,19 +13,6 @@ Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
 
-class SourceName(click.ParamType):
-    """The name of an input, which may hold wildcards and end in `:part`.
-
-    Give this type, or `click.Path(exists=True)`, to any option that names a file to read:
-    `result_output` then records its checksum and refuses to overwrite it.
-    """
-
-    name = "file"
-
-    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> Any:
-        return click.Path().shell_complete(ctx, param, incomplete)
-
-
 def count_or_edges(text: str | int | list[float]) -> int | list[float]:
     if not isinstance(text, str):  # As `merge` takes it from a shard.
         return text
@@ -35,20 +22,22 @@ def count_or_edges(text: str | int | list[float]) -> int | list[float]:
         raise click.BadParameter(f"{text!r} is no whole number, nor edges such as 1,2,4") from None
 
 
-SOURCE = SourceName()
+#: The name of an input, which may hold wildcards and end in `:part`.
+SOURCE = click.Path(readable=False)
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+output_option = partial(click.option, "--output", "-o", type=OUTPUT, required=True)
+sizes_option = partial(click.option, type=(float, float), metavar="LEAST MOST")
+bins_option = partial(sizes_option, "--bins", type=(int, int))
 
 # The kinds of option that may be repeated.
 numbers_option = partial(click.option, type=float, multiple=True)
-sources_option = partial(click.option, type=SOURCE, multiple=True)
+texts_option = partial(click.option, multiple=True)
+sources_option = partial(texts_option, type=SOURCE, metavar="FILE")
 ranges_option = partial(click.option, type=(float, float), multiple=True, metavar="LOW HIGH")
-names_option = partial(
-    click.option,
-    multiple=True,
-    metavar="A,B",
-    callback=lambda _, __, texts: (*comma_separated(texts),),
-)
+names_option = partial(texts_option, metavar="A,B", callback=lambda _, __, v: comma_separated(v))
 
 decimal_option = click.option(
     "--decimal",
@@ -88,7 +77,7 @@ def converting(*parameters: Decorator) -> Callable[[Callable[..., Arguments]], D
     return lambda convert: partial(add_to, convert)
 
 
-def comma_separated(values: Iterable[str]) -> list[str]:
+def comma_separated(values: Iterable[str]) -> tuple[str, ...]:
     """The items of repeated lists. A comma inside brackets or backticks parts nothing."""
     items = []
     for value in values:
@@ -101,4 +90,4 @@ def comma_separated(values: Iterable[str]) -> list[str]:
             else:
                 item += token
         items.append(item.strip(" ,"))
-    return [item for item in items if item]
+    return tuple(filter(None, items))

@@ -17,6 +17,7 @@ from bumpscope.cli.options.parameters import (
     converting,
     numbers_option,
     sources_option,
+    texts_option,
 )
 from bumpscope.cli.options.spectrum import read_alike
 from bumpscope.errors import InputError
@@ -35,17 +36,14 @@ _MASS_OPTIONS = (
     ),
 )
 _LINE_OPTIONS = (
-    click.option(
+    texts_option(
         "--width",
-        multiple=True,
         metavar="WIDTH",
         help="Sigma / mass; may be repeated. Like every number of a line shape, it may be a "
         "formula of the mass, as '0.006+1.2/m', or one for each channel, as 0.01,0.02.  "
         "[default: a ladder from one bin up]",
     ),
-    click.option(
-        "--sigma", multiple=True, metavar="SIGMA", help="A width in the unit of the mass instead."
-    ),
+    texts_option("--sigma", metavar="SIGMA", help="A width in the unit of the mass instead."),
     click.option("--low-tail", **_TAIL, help="A Crystal Ball's tail below the mass."),
     click.option("--high-tail", **_TAIL, help="A Crystal Ball's tail above the mass."),
     click.option(
@@ -67,9 +65,8 @@ _OTHER_OPTIONS = (
         "--template-mass", help="Each template's mass, in order.  [default: its median]"
     ),
     click.option("--signed", is_flag=True, help="The templates may have negative bins."),
-    click.option(
+    texts_option(
         "--share",
-        multiple=True,
         metavar="SHARE",
         help="Each channel's part of the signal, in order: a number or a formula of m.  "
         "[default: equal]",
@@ -105,7 +102,7 @@ def family_options(signal: Lines, signed: bool, **arguments: Any) -> Arguments:
         tuple(bs.Template(read(name, channel), mass, signed=signed) for channel in channels)
         for name, mass in itertools.zip_longest(names, masses)
     ]
-    shares = comma_separated(arguments.pop("share")) or None
+    shares = list(comma_separated(arguments.pop("share"))) or None
     return arguments | {"signal": templates or signal, "shares": shares}
 
 
@@ -127,13 +124,12 @@ def injection_options(mass: Sequence[float], masses: Any, **arguments: Any) -> A
 
 
 def _placed(signal: Any, mass: Sequence[float], masses: Any, scan: Any, others: Arguments) -> Any:
+    import numpy as np
+
     from bumpscope.data.channels import as_spectra
     from bumpscope.hypotheses.signal_input import scanned_signals
 
-    places = list(mass)
-    if masses:
-        low, high, count = masses
-        places += [low + (high - low) * step / (count - 1) for step in range(count)]
+    places = [*mass, *(np.linspace(*masses).tolist() if masses else ())]
     if scan and places:
         raise InputError("give the masses or a range to --scan, not both")
     if isinstance(signal, list) and not (places or scan):
@@ -150,4 +146,4 @@ def only_signal(signals: Sequence[Any]) -> Any:
 def _by_channel(given: str | tuple[str, ...] | None) -> Any:
     if not isinstance(given, str):
         return list(map(_by_channel, given)) if given else None
-    return items if len(items := comma_separated([given])) > 1 else given
+    return list(items) if len(items := comma_separated([given])) > 1 else given

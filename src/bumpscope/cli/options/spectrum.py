@@ -1,12 +1,10 @@
 """The FILE argument and the options that turn it into spectra.
 
-    @click.command("fit")
-    @result_output()
+    @result_command("fit")
     @spectrum_input()
     def command(spectrum: "Spectrum") -> "Result": ...
 
-    @click.command("search")
-    @result_output(default_plot="search")
+    @result_command("search", plots=True)
     @spectrum_input(several=True)
     def command(spectra: "list[Spectrum]") -> "Result": ...
 
@@ -36,15 +34,15 @@ from bumpscope.cli.options.parameters import (
     count_or_edges,
     decimal_option,
     select_option,
+    texts_option,
     weight_option,
 )
 from bumpscope.errors import InputError
 
 READING_OPTIONS = {
-    "column": click.option(
+    "column": texts_option(
         "--column",
         metavar="NAME",
-        multiple=True,
         help="Which of a file's spectra to read, or which column of events to histogram.",
     ),
     "mass_range": click.option(
@@ -86,7 +84,7 @@ def spectrum_input(several: bool = False, required: bool = True) -> Decorator:
 
     def read(files: tuple[str, ...], **arguments: Any) -> Arguments:
         settings = {name: arguments.pop(name) for name in READING_OPTIONS}
-        spectra = kept("channels")[:] = _read(files, **settings) if files else []
+        spectra = kept("channels")[:] = _read(**settings) if files else []
         if not several and len(spectra) > 1:
             raise InputError(f"this command takes one spectrum; got {len(spectra)}")
         return arguments | ({"spectra": spectra} if several else {"spectrum": spectra[0]})
@@ -99,8 +97,7 @@ def spectrum_input(several: bool = False, required: bool = True) -> Decorator:
 
 def channel_names() -> list[str]:
     """A distinct, short name for each of the running command's spectra."""
-    given = click.get_current_context().params
-    channels = _channels(given["files"], given["column"], given["histogram"] is not None)
+    channels = _channels()
     stems = [sources[0].path.stem for sources, _ in channels]
     parts = [sources[0].part or "" for sources, _ in channels]
     paths = [" ".join(filter(None, [str(sources[0]), column])) for sources, column in channels]
@@ -148,7 +145,7 @@ def _read_alike(name: str, channel: int, whole: bool, signed: bool) -> bs.Spectr
     except InputError:
         if not given["files"] or given["histogram"] is not None:
             raise
-        own = _channels(given["files"], given["column"], False)[channel][0][0]
+        own = _channels()[channel][0][0]
         # A column shares how its file is written, but not what the data's values are.
         column, options = split_options(name)
         shared = {key: own.options.get(key, given.get(key)) for key in ("gaps", "decimal", "unit")}
@@ -160,11 +157,13 @@ def _read_alike(name: str, channel: int, whole: bool, signed: bool) -> bs.Spectr
     return read(source)
 
 
-def _channels(files: Any, columns: Any, summed: bool) -> list[tuple[list[Any], str | None]]:
+def _channels() -> list[tuple[list[Any], str | None]]:
+    """The files and the column of each of the running command's spectra."""
     from bumpscope.io.sources import find_sources
 
-    sources = find_sources(files)
-    groups = [sources] if summed else [[source] for source in sources]
+    given = click.get_current_context().params
+    sources, columns = find_sources(given["files"]), given["column"]
+    groups = [[source] for source in sources] if given["histogram"] is None else [sources]
     if len(groups) == 1 or len(columns) <= 1:
         return [(group, column) for group in groups for column in columns or [None]]
     if len(groups) != len(columns):
@@ -172,24 +171,16 @@ def _channels(files: Any, columns: Any, summed: bool) -> list[tuple[list[Any], s
     return list(zip(groups, columns, strict=True))
 
 
-def _read(
-    files: tuple[str, ...],
-    column: tuple[str, ...],
-    mass_range: tuple[float, float] | None,
-    histogram: Any,
-    **settings: Any,
-) -> list[bs.Spectrum]:
+def _read(column: Any, mass_range: Any, histogram: Any, **settings: Any) -> list[bs.Spectrum]:
     from bumpscope.io.spectra.reading import lists_events
 
-    given = click.get_current_context().params
-    channels = _channels(files, column, histogram is not None)
+    given, channels = click.get_current_context().params, _channels()
     # Files of events are parts of one sample, not channels.
     may_be_parts = histogram is None and len(channels) > len(column) > 0
     if may_be_parts and any(lists_events(each, settings["decimal"]) for (each,), _ in channels):
         histogram = given["histogram"] = "auto"
-        channels = _channels(files, column, True)
     settings |= {"range": mass_range, "bins": histogram, "width": _narrowest(given.get("width"))}
-    return [bs.read_spectrum(sources, name, **settings) for sources, name in channels]
+    return [bs.read_spectrum(sources, name, **settings) for sources, name in _channels()]
 
 
 def _narrowest(widths: Any) -> float | None:

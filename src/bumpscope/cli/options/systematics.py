@@ -1,4 +1,4 @@
-"""The options for systematic uncertainties and cross-sections."""
+"""The options for systematic uncertainties."""
 
 from __future__ import annotations
 
@@ -10,7 +10,12 @@ import click
 
 import bumpscope as bs
 from bumpscope.cli.options.files import declare_inputs
-from bumpscope.cli.options.parameters import SOURCE, Arguments, converting, numbers_option
+from bumpscope.cli.options.parameters import (
+    Arguments,
+    converting,
+    numbers_option,
+    texts_option,
+)
 from bumpscope.cli.options.spectrum import channel_names, read_alike
 from bumpscope.errors import InputError
 
@@ -25,19 +30,13 @@ _SOURCES = {
     "spurious_signal": ("--spurious-signal", "The spurious signal, in events."),
 }
 _KEYS = "rate", "scale", "resolution", "up", "down", "on", "channel"
-_VARIATION = click.option(
+_VARIATION = texts_option(
     "--variation",
-    multiple=True,
     metavar="'NAME KEY=VALUE...'",
     help="A named systematic; may be repeated. rate=1.03,0.98 gives the factors up and down. "
     "scale= and resolution= give such factors on the signal's mass and width. up= and down= each "
     "name a file or column, and are repeated for each --template. on= is signal, background or a "
     "known peak's mass, and channel= is one channel's name.",
-)
-theory_option = click.option(
-    "--theory",
-    type=SOURCE,
-    help="A table of masses, any widths, and cross-sections in fb or else yields.",
 )
 
 
@@ -109,28 +108,3 @@ def _pair(text: str = "1") -> tuple[float, float]:
     if not all(0 < each < 100 for each in (up, *down)):
         raise ValueError(text)
     return up, down[0] if down else 1 / up
-
-
-@converting(
-    numbers_option(
-        "--luminosity", help="In 1/fb, for results in fb; may be repeated for each channel."
-    ),
-    numbers_option("--efficiency", help="One efficiency, or one for each signal."),
-)
-def cross_section_options(luminosity: Any, efficiency: Any, **arguments: Any) -> Arguments:
-    """Pass the command `luminosity` and `efficiency`."""
-    return arguments | {"luminosity": luminosity or None, "efficiency": efficiency or None}
-
-
-def read_theory(name: str) -> Any:
-    """As `limits` takes it."""
-    from bumpscope.io.events.reading import read_events
-
-    columns = list(read_events(name, label=False).columns.values())
-    if len(columns) not in (2, 3):
-        raise InputError(
-            f"--theory needs columns of masses, any widths, and values; got {len(columns)}"
-        )
-    masses, widths, values = columns[0], columns[1], columns[-1]
-    by_width = {float(each): (masses[widths == each], values[widths == each]) for each in widths}
-    return by_width if len(columns) == 3 else columns

@@ -1,7 +1,6 @@
 """The options of every command that runs toys.
 
-    @click.command("search")
-    @result_output()
+    @result_command("search")
     @spectrum_input()
     @toy_options(toys=10_000)
     def command(spectrum, toys, rng, executor) -> "Result": ...
@@ -13,7 +12,6 @@ from __future__ import annotations
 
 import functools
 import json
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -74,20 +72,12 @@ def toy_options(toys: int | None = 10_000, processes: bool = False, help: str = 
 
     def decorate(function: Command) -> Command:
         @functools.wraps(function)
-        def run(
-            seed: int,
-            workers: int | None,
-            scheduler: str | None,
-            checkpoint: Path | None,
-            shard: str | None,
-            **arguments: Any,
-        ) -> Any:
-            with ExitStack() as stack:
-                executor = _executor(stack, workers, processes, scheduler)
-                call = functools.partial(function, rng=seed, **arguments)
-                if shard:
-                    return _run_shard(call, shard, checkpoint, executor)
-                return call(executor=_with_files(executor, checkpoint))
+        def run(seed: int, checkpoint: Path | None, shard: str | None, **arguments: Any) -> Any:
+            executor = _executor(arguments.pop("workers"), processes, arguments.pop("scheduler"))
+            call = functools.partial(function, rng=seed, **arguments)
+            if shard:
+                return _run_shard(call, shard, checkpoint, executor)
+            return call(executor=_with_files(executor, checkpoint))
 
         count = click.option("--toys", type=_count, metavar="COUNT", default=toys, help=text)
         return with_parameters(run, [count, *_OPTIONS])
@@ -97,23 +87,22 @@ def toy_options(toys: int | None = 10_000, processes: bool = False, help: str = 
 
 def is_setting(parameter: click.Parameter) -> bool:
     """Whether it can change a run's numbers. The files that a command writes cannot."""
-    is_output = isinstance(parameter.type, click.Path) and not parameter.type.exists
-    return parameter.name not in _NOT_SETTINGS and not is_output
+    return parameter.name not in _NOT_SETTINGS and parameter.type is not OUTPUT
 
 
-def _executor(
-    stack: ExitStack, workers: int | None, processes: bool, scheduler: str | None
-) -> Executor | None:
+def _executor(workers: int | None, processes: bool, scheduler: str | None) -> Executor | None:
+    """It is shut down when the command ends."""
+    entered = click.get_current_context().with_resource
     if not scheduler:
         from bumpscope.toys.workers import pool
 
-        return stack.enter_context(pool(workers, processes)) if workers else None
+        return entered(pool(workers, processes)) if workers else None
     if workers:
         raise InputError("give --workers or --scheduler: a Dask cluster has its own workers")
     with needs_extra("cluster"):
         from distributed import Client
     with blaming(f"cannot reach a Dask scheduler at {scheduler}", OSError, ValueError):
-        client = stack.enter_context(Client(scheduler, set_as_default=False))
+        client = entered(Client(scheduler, set_as_default=False))
     if not client.nthreads():
         click.echo(f"Waiting for a worker to join {scheduler}", err=True)
     return client.get_executor(pure=False)
@@ -123,7 +112,6 @@ def _with_files(executor: Executor | None, checkpoint: Path | None) -> Executor 
     if checkpoint:
         from bumpscope.toys.checkpoint import Checkpoint
 
-        check_output(checkpoint)
         executor = Checkpoint(checkpoint, executor)
     if shards := click.get_current_context().meta.get(MERGING):
         from bumpscope.toys.shards import Merged
@@ -137,8 +125,8 @@ def _run_shard(call: Command, share: str, path: Path | None, executor: Executor 
 
     context = click.get_current_context()
     index, count = map(int, share.split("/"))
-    path = path or Path(f"{context.command.name}-{index}-of-{count}.shard")
-    check_output(path)
+    if path is None:
+        check_output(path := Path(f"{context.command.name}-{index}-of-{count}.shard"))
     try:
         call(executor=Shard(path, index, count, _describe, executor))
     except ShardFinished:

@@ -4,7 +4,7 @@ from functools import partial
 
 import click
 
-from bumpscope.cli.options.parameters import with_parameters
+from bumpscope.cli.options.parameters import bins_option, sizes_option, with_parameters
 
 
 def _step(text: str) -> int | str:
@@ -13,21 +13,9 @@ def _step(text: str) -> int | str:
 
 #: The keywords of `bump_hunt` that have the same names.
 _OPTIONS = (
-    click.option(
-        "--bins",
-        type=(int, int),
-        metavar="LEAST MOST",
-        help="The windows' size in bins.  [default: 2 to half of the range]",
-    ),
-    click.option(
-        "--widths", type=(float, float), metavar="LEAST MOST", help="Or in the edges' units."
-    ),
-    click.option(
-        "--relative-widths",
-        type=(float, float),
-        metavar="LEAST MOST",
-        help="Or as a fraction of the window's centre.",
-    ),
+    bins_option(help="The windows' size in bins.  [default: 2 to half of the range]"),
+    sizes_option("--widths", help="Or in the edges' units."),
+    sizes_option("--relative-widths", help="Or as a fraction of the window's centre."),
     click.option("--width-step", type=int, default=1, help="Bins between one size and the next."),
     click.option(
         "--step", default="1", type=_step, metavar="N|half|full", help="How a window moves."

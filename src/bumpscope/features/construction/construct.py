@@ -14,8 +14,8 @@ from bumpscope.features.construction.job import Job
 from bumpscope.features.construction.result import Construction, QuadraticConstruction
 from bumpscope.features.fourvectors.naming import charge_column
 from bumpscope.features.fourvectors.objects import Objects
-from bumpscope.features.inputs.bookkeeping import weights_of
-from bumpscope.features.inputs.sample import Sample, sample_of
+from bumpscope.features.inputs.bookkeeping import features_of
+from bumpscope.features.inputs.sample import Sample
 from bumpscope.features.inputs.table import (
     MOST_MASSES,
     PLACEHOLDERS,
@@ -88,14 +88,7 @@ def construct(
         raise InputError('given features need form="search"')
     available = named_columns(table)
     columns = tuple(named.columns(list(available)))
-    sample = sample_of(
-        available,
-        labels,
-        weights_of((name for name in available if name not in given), weights),
-        columns=columns + given,
-        placeholders=placeholders,
-        signal_label=signal_label,
-    )
+    sample = features_of(available, labels, weights, columns + given, placeholders, signal_label)
     complete = ~np.any([np.isnan(sample.values(name)) for name in columns], axis=0)
     if len(np.unique(sample.truth.is_signal[complete])) < 2:
         raise InputError(f"in one class, no event has all of {', '.join(named.names)}")

@@ -9,8 +9,8 @@ from scipy.optimize import minimize
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
+from bumpscope.expressions.vectors import FourVector
 from bumpscope.features.construction.regression import regress
-from bumpscope.features.fourvectors.kinematics import FourVector
 from bumpscope.features.inputs.sample import Truth
 from bumpscope.features.metrics.roc import area
 from bumpscope.features.models import training
@@ -52,21 +52,20 @@ def fit_quadratic(
         key=lambda fit: training.mean_loss(_ENGINE, fit[1], (inputs,), truth),
     )
     of_network = area(_ENGINE.predict(best, inputs), truth).value
-    of_cut = area(inputs @ best[1][:4], truth).value
+    of_cut = area(inputs @ np.asarray(best[1])[:4], truth).value
     polish = objective == "auc" and max(of_cut, 1 - of_cut) > of_network - _ONE_SIDED
 
-    def coefficients(neuron: np.ndarray, truth: Truth) -> FloatArray:
+    def coefficients(parameters: Any, truth: Truth) -> FloatArray:
+        neuron = np.asarray(parameters[1])
         weights = (_highest_auc(neuron, inputs, truth) if polish else neuron[:4]) @ basis
         return weights / weights[0]
 
     replicas = []
-    with progress_bar(_REPLICAS, "networks") as bar:
-        for _ in range(_REPLICAS):
-            draws = rng.exponential(size=len(truth))[truth.event]
-            resampled = replace(truth, weights=truth.weights * draws)
-            replicas.append(coefficients(_trained(start, inputs, resampled, rng)[1], resampled))
-            bar.update()
-    return coefficients(best[1], truth), np.std(replicas, axis=0, ddof=1)
+    for _ in progress_bar(_REPLICAS, "networks", range(_REPLICAS)):
+        draws = rng.exponential(size=len(truth))[truth.event]
+        resampled = replace(truth, weights=truth.weights * draws)
+        replicas.append(coefficients(_trained(start, inputs, resampled, rng), resampled))
+    return coefficients(best, truth), np.std(replicas, axis=0, ddof=1)
 
 
 def _trained(start: FloatArray, inputs: np.ndarray, truth: Truth, rng: np.random.Generator) -> Any:

@@ -95,7 +95,7 @@ def information(
     """
     columns = columns if order is None else order
     features = features_of(table, labels, weights, columns, placeholders, signal_label)
-    sample = features.sample.distinct(fixed_generator())
+    sample = features.distinct(fixed_generator())
     truth = sample.truth
     counted = None if np.ptp(truth.weights) == 0 else truth.weights
     bins = int(np.clip(effective_events(truth.weights) ** (1 / 3), 2, 64))
@@ -124,10 +124,9 @@ def _normalized(sample: Sample, bins: int, weights: FloatArray | None) -> FloatA
     codes = [quantile_codes(sample.values(name), bins) for name in sample.names]
     entropies = [entropy(each, weights) for each in codes]
     shared = np.diag([own for own, _ in entropies])
-    with progress_bar(len(codes) * (len(codes) - 1) // 2, "pairs") as bar:
-        for i, j in combinations(range(len(codes)), 2):
-            both = entropy(joint_codes(codes[i], codes[j]), weights)
-            shared[i, j] = shared[j, i] = shared_entropy(entropies[i], entropies[j], both)
-            bar.update()
+    pairs = list(combinations(range(len(codes)), 2))
+    for i, j in progress_bar(len(pairs), "pairs", pairs):
+        both = entropy(joint_codes(codes[i], codes[j]), weights)
+        shared[i, j] = shared[j, i] = shared_entropy(entropies[i], entropies[j], both)
     scale = np.sqrt(np.outer(shared.diagonal(), shared.diagonal()))
     return np.divide(shared, scale, out=np.eye(len(codes)), where=scale > 0)

@@ -11,8 +11,9 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import check_choice
+from bumpscope.expressions.vectors import FourVector
 from bumpscope.features.fourvectors import kinematics
-from bumpscope.features.fourvectors.kinematics import FourVector, collins_soper, helicity
+from bumpscope.features.fourvectors.kinematics import collins_soper, helicity
 
 Vectors = Mapping[str, FourVector]
 # Objects whose four-vectors are summed.

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bumpscope.errors import InputError
-from bumpscope.features.fourvectors.kinematics import FourVector, four_vector
+from bumpscope.expressions.vectors import FourVector
+from bumpscope.features.fourvectors.kinematics import four_vector
 from bumpscope.features.fourvectors.naming import charge_column, object_columns
 from bumpscope.features.inputs.table import (
     PLACEHOLDERS,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 from numpy.typing import ArrayLike
 
@@ -29,10 +29,8 @@ def is_bookkeeping(name: str) -> bool:
     return is_weight(name) or _BOOKKEEPING.fullmatch(" ".join(words(name))) is not None
 
 
-def weights_of(names: Iterable[str], weights: Weights) -> Weights:
-    """The weights as given, or else the column called weight. A weight of 1 means none."""
-    if weights is not None:
-        return None if isinstance(weights, int | float) and weights == 1 else weights
+def _weight_column(names: Iterable[str]) -> str | None:
+    """The column called weight. Any other that seems to be one must be chosen or declined."""
     candidates = list(filter(is_weight, names))
     chosen = next((name for name in candidates if name.lower() in WEIGHT_NAMES), None)
     if candidates and chosen is None:
@@ -43,15 +41,6 @@ def weights_of(names: Iterable[str], weights: Weights) -> Weights:
     return chosen
 
 
-@dataclass(frozen=True)
-class Features:
-    """`left_out` says why each other column of the table is not in the sample."""
-
-    sample: Sample
-    weighted: bool
-    left_out: dict[str, str]
-
-
 def features_of(
     table: TableLike,
     labels: ArrayLike | str,
@@ -60,11 +49,13 @@ def features_of(
     placeholders: Sequence[float],
     signal_label: object,
     keep: Collection[str] = (),
-) -> Features:
+) -> Sample:
     """The `columns`, or else those in `keep` and every column of numbers but the bookkeeping."""
     given = named_columns(table)
     names = None if columns is None else names_of(columns)
-    chosen = weights_of((name for name in given if name not in (*(names or ()), *keep)), weights)
+    chosen = None if isinstance(weights, int | float) and weights == 1 else weights
+    if weights is None:
+        chosen = _weight_column(name for name in given if name not in (*(names or ()), *keep))
     left_out = {chosen: "used as the weight"} if isinstance(chosen, str) and weights is None else {}
     if names is None:
         roles = [role for role in (labels, chosen) if isinstance(role, str)]
@@ -77,7 +68,7 @@ def features_of(
     sample = sample_of(
         given, labels, chosen, columns=names, placeholders=placeholders, signal_label=signal_label
     )
-    return Features(sample, chosen is not None, left_out)
+    return replace(sample, left_out=left_out)
 
 
 def _objection(name: str, values: ArrayLike) -> str | None:

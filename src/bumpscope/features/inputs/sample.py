@@ -1,7 +1,7 @@
 """Labelled events, checked once, and their split into training, validation and test events."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -109,11 +109,16 @@ def split_facts(sizes: Mapping[str, int], copies: int | None, seed: int) -> dict
 
 @dataclass(frozen=True)
 class Sample:
-    """The user's own columns, not copied, with their classes and weights."""
+    """The user's own columns, not copied, with their classes and any weights.
+
+    `left_out` says why each other column of the table is not among them.
+    """
 
     columns: Columns
     truth: Truth
     placeholders: tuple[float, ...] = PLACEHOLDERS
+    weighted: bool = False
+    left_out: dict[str, str] = field(default_factory=dict)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -214,4 +219,4 @@ def sample_of(
     is_signal = signal_mask(labels, len(features[names[0]]), signal_label)
     missing = tuple(map(float, numbers(np.atleast_1d(placeholders), "placeholders")))
     truth = Truth(is_signal, event_weights(weights, is_signal), origins_of(features, missing))
-    return Sample(features, truth, missing)
+    return Sample(features, truth, missing, weights is not None)

@@ -1,7 +1,7 @@
 """Tables in memory as named NumPy columns, without a copy where the library allows it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from difflib import get_close_matches
 from typing import Any, Protocol
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bumpscope.arrays import FloatArray
-from bumpscope.errors import InputError
+from bumpscope.errors import InputError, blaming
 
 
 class Frame(Protocol):
@@ -51,10 +51,8 @@ def named_columns(table: Any) -> dict[str, Any]:
 
 def _as_array(table: TableLike) -> np.ndarray:
     expected = "expected a table (pandas, polars, Arrow, a dict of arrays or a 2D array)"
-    try:
+    with blaming(f"{expected}, with rows of one length", ValueError):
         array = np.asanyarray(table)
-    except ValueError as error:
-        raise InputError(f"{expected}; got rows of different lengths") from error
     if array.ndim != 2 and not array.dtype.names:
         raise InputError(f"{expected}; got {type(table).__name__} with {array.ndim} dimensions")
     return array
@@ -71,23 +69,24 @@ def column(table: Mapping[str, Any], name: str) -> Any:
 def numeric_columns(table: Mapping[str, Any], names: Iterable[str]) -> dict[str, np.ndarray]:
     """The named columns as numbers, all of one length."""
     columns = {name: numbers(column(table, name), f"column {name!r}") for name in names}
-    lengths = {len(values): name for name, values in columns.items()}
-    if len(lengths) > 1:
-        found = ", ".join(f"{name!r} has {length:,}" for length, name in lengths.items())
-        raise InputError(f"columns must have one length; {found}")
+    check_lengths(columns)
     return columns
+
+
+def check_lengths(columns: Mapping[str, Sized]) -> None:
+    if len(lengths := {len(values): name for name, values in columns.items()}) > 1:
+        found = ", ".join(f"{name!r} has {length:,}" for length, name in lengths.items())
+        raise InputError(f"the columns must have one length; {found}")
 
 
 def numbers(values: Any, what: str) -> np.ndarray:
     """One real number for each event. Nulls and masked entries become NaN."""
-    try:
+    with blaming(f"{what} must hold one number for each event", TypeError, ValueError):
         array = np.asanyarray(values)
         if isinstance(array, np.ma.MaskedArray):
             array = np.ma.filled(array.astype(float), np.nan)
         if array.dtype.kind == "O":
             array = array.astype(float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must hold one number for each event ({error})") from error
     if array.dtype.kind not in "biuf" or array.ndim != 1:
         raise InputError(
             f"{what} must hold one number for each event; got {array.dtype}, shape {array.shape}"

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from bumpscope.features.inputs.bookkeeping import Features
 from bumpscope.features.inputs.sample import Sample, Truth
 from bumpscope.features.inputs.table import FEWEST, column
 from bumpscope.features.inputs.thinning import fixed_generator, thinned
@@ -56,20 +55,19 @@ def leaking_columns(sample: Sample) -> tuple[str, ...]:
     return tuple(filter(leaks, sample.names))
 
 
-def without_leaks(features: Features, keep: Collection[str]) -> tuple[Features, tuple[str, ...]]:
+def without_leaks(sample: Sample, keep: Collection[str]) -> tuple[Sample, tuple[str, ...]]:
     """The features less those that give the label away, and the names of all that do.
 
     If every one does, the classes simply lie apart, and none is left out.
     """
-    sample = features.sample
     for name in keep:
         column(sample.columns, name)
     leaks = leaking_columns(sample)
     dropped = {name: "gives the label away" for name in leaks if name not in keep}
     if len(dropped) == len(sample.names):
-        return features, leaks
+        return sample, leaks
     rest = sample.only(name for name in sample.names if name not in dropped)
-    return replace(features, sample=rest, left_out=features.left_out | dropped), leaks
+    return replace(rest, left_out=sample.left_out | dropped), leaks
 
 
 def leak_warning(leaks: Sequence[str], left_out: Collection[str] = ()) -> str:

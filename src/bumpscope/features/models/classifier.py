@@ -151,8 +151,7 @@ def train(
     """
     keep = names_of(keep)
     features = features_of(table, labels, weights, columns, placeholders, signal_label, keep)
-    features, leaks = without_leaks(features, keep)
-    sample = features.sample
+    sample, leaks = without_leaks(features, keep)
     seed = seed_of(rng)
     generator = np.random.default_rng(seed)
     split = sample.split(generator)
@@ -173,7 +172,7 @@ def train(
         network=replace(network, width=len(scorer.biases[0])),
         seed=seed,
         scorer=scorer,
-        left_out=features.left_out,
+        left_out=sample.left_out,
         copies=sample.truth.copies,
     )
 

@@ -41,9 +41,6 @@ class JaxEngine:
         moments = moments or muon.at_rest(jax.tree.leaves(parameters))
         return _train(self.model, parameters, moments, work)
 
-    def fetch(self, parameters: Parameters) -> Parameters:
-        return jax.device_get(parameters)
-
 
 def _block(array: np.ndarray, start: int) -> np.ndarray:
     part = array if len(array) == 1 else array[start : start + _BLOCK]

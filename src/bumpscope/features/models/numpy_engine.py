@@ -26,9 +26,6 @@ class NumpyEngine:
             arrays, moments = muon.step(arrays, gradients, moments, rate, work.rules)
         return _unpacked(*arrays), moments
 
-    def fetch(self, layers: Layers) -> Layers:
-        return layers
-
 
 def _packed(layers: Layers) -> list[np.ndarray]:
     """The first matrix, a stack of the others, and all vectors in one: few calls a step."""

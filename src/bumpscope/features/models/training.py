@@ -45,9 +45,6 @@ class Engine(Protocol):
     ) -> tuple[Parameters, Moments]:
         """The parameters and the optimiser's moments after a round."""
 
-    def fetch(self, parameters: Parameters, /) -> Parameters:
-        """As NumPy arrays."""
-
 
 def fit(
     engine: Engine,
@@ -67,7 +64,8 @@ def fit(
 
     `inputs(rows)` gives the model's inputs for those rows of `truth`. The learning rate, times
     `pace`, warms up and then falls to zero. `decay` and `lasso` are those of `Rules`.
-    Returns the parameters that did best on `validation`, or else the last.
+    Returns the parameters that did best on `validation`, or else the last, in the engine's
+    own arrays.
     """
     rounds = -(-steps // _ROUND)
     progress = (np.arange(rounds * _ROUND, dtype=np.float32) + 0.5) / (rounds * _ROUND)
@@ -90,7 +88,7 @@ def fit(
             if index + 1 in checks and (loss := validation_loss(parameters)) <= least:
                 best, least = parameters, loss
             bar.update(_ROUND)
-    return engine.fetch(best)
+    return best
 
 
 def mean_loss(engine: Engine, parameters: Parameters, inputs: Inputs, truth: Truth) -> float:

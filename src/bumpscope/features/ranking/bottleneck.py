@@ -18,10 +18,8 @@ def run(task: RankingTask) -> Outcome:
     learner = Learner.of(task.sample, task.split, task.network, task.rng)
     judge = HeldOutJudge.of(learner.held_truth, task.rng)
     choices = [Choice(feature) for feature in range(task.kept)]
-    with progress_bar(task.size - task.kept, "features") as bar:
-        while len(choices) < task.size:
-            choices.append(_next(learner, judge, [choice.feature for choice in choices]))
-            bar.update()
+    for _ in progress_bar(task.size - task.kept, "features", range(task.kept, task.size)):
+        choices.append(_next(learner, judge, [choice.feature for choice in choices]))
     values, masks = learner.scaled(task.scored), learner.leading(choices)[:, None]
     return choices, (learner.engine.predict(learner.fit(always(m)), values, m) for m in masks)
 
@@ -43,7 +41,7 @@ def _next(learner: Learner, judge: HeldOutJudge, chosen: list[int]) -> Choice:
         learner.rng.normal(scale=0.01, size=learner.features).astype(np.float32),
     )
     layers, neuron = learner.fit(always(mask), start, engine=engine)
-    heaviest = sorted(left, key=lambda feature: -abs(neuron[feature]))[:_CONTENDERS]
+    heaviest = sorted(left, key=lambda feature: -abs(float(neuron[feature])))[:_CONTENDERS]
 
     # Weights have no errors, so the choice's firmness is judged by the loss without each weight.
     def loss_without(feature: int) -> np.ndarray:

@@ -70,15 +70,13 @@ def measure(logits: Iterable[np.ndarray], task: RankingTask, yields: Yields | No
     parts = task.split.train_check, task.split.validation, task.split.test
     train, validation, test = (task.sample.truth[rows] for rows in parts)
     curve = RankingCurve([], [], [], [], [], (train, test))
-    with progress_bar(task.size, "classifiers") as bar:
-        for scores in logits:
-            seen, held, unseen = np.split(scores, np.cumsum([len(train), len(validation)]))
-            curve.areas.append(area(unseen, test))
-            curve.information.append(entropy_reduction(unseen, test))
-            curve.scored.append((seen.copy(), unseen.copy()))
-            if yields is not None:
-                cut, is_bound = best_cut(held, validation, yields)
-                curve.reaches.append(reach_at(cut, unseen, test, yields))
-                curve.bounds.append(is_bound)
-            bar.update()
+    for scores in progress_bar(task.size, "classifiers", logits):
+        seen, held, unseen = np.split(scores, np.cumsum([len(train), len(validation)]))
+        curve.areas.append(area(unseen, test))
+        curve.information.append(entropy_reduction(unseen, test))
+        curve.scored.append((seen.copy(), unseen.copy()))
+        if yields is not None:
+            cut, is_bound = best_cut(held, validation, yields)
+            curve.reaches.append(reach_at(cut, unseen, test, yields))
+            curve.bounds.append(is_bound)
     return curve

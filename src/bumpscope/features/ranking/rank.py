@@ -66,11 +66,10 @@ def rank(
     check_choice("method", method, METHODS)
     keep = names_of(keep)
     features = features_of(table, labels, weights, columns, placeholders, signal_label, keep)
-    features, leaks = without_leaks(features, keep)
-    sample = features.sample
+    sample, leaks = without_leaks(features, keep)
     if max_features is not None:
         check_count("max_features", max_features, max(len(keep), 1), 10**6)
-    if features.weighted:
+    if sample.weighted:
         background = float(sample.truth.totals[0]) if background is None else background
         signal = float(sample.truth.totals[1]) if signal is None else signal
     yields = None
@@ -81,7 +80,7 @@ def rank(
     seed = seed_of(rng)
     split = sample.split(np.random.default_rng(seed))
     ranking = rank_sample(sample, split, seed, method, network, keep, max_features, yields)
-    return replace(ranking, leaks=leaks, left_out=features.left_out)
+    return replace(ranking, leaks=leaks, left_out=sample.left_out)
 
 
 def rank_sample(

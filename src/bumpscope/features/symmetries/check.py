@@ -12,6 +12,7 @@ from bumpscope.features.inputs.table import (
     FEWEST,
     PLACEHOLDERS,
     check_count,
+    check_lengths,
     numbers,
     per_event,
     with_nan,
@@ -58,10 +59,7 @@ def symmetry(
     check_count("pixels", pixels, 2, 64)
     check_count("events_per_image", events_per_image, 1, 10**9)
     a, b = (with_nan(numbers(x, name), placeholders) for x, name in zip((a, b), names, strict=True))
-    if len(a) != len(b):
-        raise InputError(
-            f"{' and '.join(names)} must have one length; got {len(a):,} and {len(b):,}"
-        )
+    check_lengths(dict(zip(names, (a, b), strict=True)))
     complete = ~(np.isnan(a) | np.isnan(b))
     if complete.sum() < FEWEST:
         raise InputError(

@@ -1,6 +1,6 @@
 """Histogramming lists of events as they stream past, in constant memory."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
@@ -17,7 +17,7 @@ from bumpscope.io.events.tables.stream import notes_of, open_tables, stream
 from bumpscope.io.events.weights import checked_weights, default_weight
 from bumpscope.io.sources import Sources, find_sources
 from bumpscope.io.spectra.bins import Range, Windows, checked_range, tidy
-from bumpscope.names import label_and_unit
+from bumpscope.names import electronvolts, label_and_unit
 from bumpscope.spectrum import MAX_BINS, Spectrum
 
 Chunks = Callable[[], Iterable[tuple[np.ndarray, FloatArray | None]]]
@@ -35,6 +35,7 @@ def histogram_events(
     decimal: str | None = None,
     blind: Windows = (),
     rebin: int | ArrayLike | None = None,
+    unit: str = "",
 ) -> Spectrum:
     """The spectrum of `column`, a name or an expression, over one file of events or many.
 
@@ -47,6 +48,7 @@ def histogram_events(
 
     `weight` defaults to a column called weight, and `select` is a cut. The events in each
     (low, high) of `blind` are dropped as they are read. `rebin` merges bins before the filling.
+    `unit`, such as "GeV", is that of the masses, where the column's name does not give it.
 
     Where the masses are stored so coarsely that bins hold unequal numbers of the possible values,
     the edges move to halfway between two of those.
@@ -59,7 +61,7 @@ def histogram_events(
     array([1., 2.])
     """
     tables, blinded = open_tables(find_sources(source), decimal), windows(blind, "blind")
-    notes = notes_of(tables)
+    notes, titles = notes_of(tables), titles_of(column, tables[0][1].kinds, unit)
     weight = default_weight(tables, notes) if weight is None else weight
 
     def chunks() -> Iterator[tuple[np.ndarray, FloatArray | None]]:
@@ -100,11 +102,16 @@ def histogram_events(
         else:
             grid = grid.blind(low, high)
     weighted = (checked_weights(squares) != entries).any() or (sums != entries).any()
-    label, unit = label_and_unit(column) if column in tables[0][1].kinds else (column, "")
-    names = {"label": label or "mass", "unit": unit}
-    return Spectrum(
-        edges, sums, squares if weighted else None, **names, notes=notes, blinded=grid.blinded
-    )
+    variances = squares if weighted else None
+    return Spectrum(edges, sums, variances, **titles, notes=notes, blinded=grid.blinded)
+
+
+def titles_of(mass: str, kinds: Mapping[str, str], unit: str) -> dict[str, Any]:
+    """A spectrum's label and unit, for a column or an expression. A column's name may give both."""
+    label, own = label_and_unit(mass) if mass in kinds else (mass, "")
+    if unit and electronvolts(own) not in (None, electronvolts(unit)):
+        raise InputError(f"the column {mass!r} is not in {unit}; scale it, as `{mass}` / 1000")
+    return {"label": label or "mass", "unit": unit or own}
 
 
 def fill(masses: np.ndarray, edges: FloatArray, weights: FloatArray | None = None) -> FloatArray:

@@ -11,15 +11,15 @@ import pyarrow as pa
 from bumpscope.arrays import BoolArray
 from bumpscope.errors import InputError, blaming
 from bumpscope.expressions.language import Expression
-from bumpscope.io.events.reading import definitions, dropped_columns, without
+from bumpscope.io.events.reading import definitions, without
 from bumpscope.io.events.tables.store import whole_columns
 from bumpscope.io.events.tables.stream import open_tables, stream
-from bumpscope.io.events.tables.table import EventTable, StoredTable, as_column, rows_of
+from bumpscope.io.events.tables.table import EventTable, as_column, rows_of
 from bumpscope.io.events.tables.text import WHOLE_TYPES
 from bumpscope.io.events.tables.writers import SUFFIXES, write_events
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import Source, Sources, find_sources, naming
-from bumpscope.names import listing
+from bumpscope.names import listing, named_by
 
 Columns = Mapping[str, np.ndarray]
 
@@ -61,7 +61,7 @@ def add_columns(
         raise InputError(f"a tree's name is made of letters, digits and _; got {tree!r}")
     tables = [each for each in open_tables(find_sources(files), decimal) if each[1].rows != 0]
     names = [name for _, table in tables for name in (*table.kinds, *definitions(columns, {}))]
-    dropped = dropped_columns(drop, names)
+    dropped = named_by(drop, names)
     parts, schemas, passed, failed = [], [], 0, 0
     for source, table in tables:
         read = partial(_read, source, table, placeholders)
@@ -123,7 +123,7 @@ def _spread(values: np.ndarray, passing: BoolArray) -> np.ndarray:
 
 
 def _batches(
-    source: Source, table: StoredTable, kept: list[str], passing: BoolArray, added: Columns
+    source: Source, table: EventTable, kept: list[str], passing: BoolArray, added: Columns
 ) -> Iterator[pa.Table]:
     """The columns `kept`, and those `added`, which have a value for each `passing` event."""
     if not kept:
@@ -140,7 +140,7 @@ def _batches(
             yield batch
 
 
-def _typed(schema: pa.Schema, table: StoredTable) -> pa.Schema:
+def _typed(schema: pa.Schema, table: EventTable) -> pa.Schema:
     """Text is read as floats, in which an event number would be written as 1.2345678901e+10."""
     types = dict(zip(schema.names, schema.types, strict=True))
     untyped = [name for name in types if name in table.untyped]

@@ -17,7 +17,7 @@ from bumpscope.io.events.tables.stream import distinct_trees, notes_of, open_tab
 from bumpscope.io.events.tables.table import rows_of
 from bumpscope.io.events.weights import checked_weights, default_weight
 from bumpscope.io.sources import Source, Sources, find_sources, naming
-from bumpscope.names import find_column, listing, matching
+from bumpscope.names import listing, matching, named_by
 
 _LABEL, _WEIGHT = "\0label", "\0weight"
 
@@ -114,7 +114,7 @@ def read_events(
         taken = [name for text in special.values() for name in Expression(text, kinds).columns]
         free = {name: kind for name, kind in kinds.items() if name not in taken}
         wanted = definitions(names_of(() if columns is None else columns), kinds, taken)
-        dropped = dropped_columns(names_of(drop or ()), [*wanted, *kinds])
+        dropped = named_by(names_of(drop or ()), [*wanted, *kinds])
         wanted = wanted or _features(
             {n: free[n] for n in free if n not in dropped}, labelled, notes
         )
@@ -175,12 +175,6 @@ def definitions(
             names = [item] if item in kinds else matching(item, numbers) or [item]
             wanted |= {name: name for name in names}
     return wanted
-
-
-def dropped_columns(drop: Sequence[str], names: list[str]) -> set[str]:
-    """A pattern that fits no column is a slip, and is refused."""
-    names = list(dict.fromkeys(names))
-    return {name for each in drop for name in matching(each, names) or [find_column(each, names)]}
 
 
 def _features(kinds: Mapping[str, str], labelled: bool, notes: list[str]) -> dict[str, str]:

@@ -1,18 +1,18 @@
 """The weights of events."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.features.inputs.bookkeeping import WEIGHT_NAMES, is_weight
-from bumpscope.io.events.tables.table import EventTable
 from bumpscope.io.sources import Source
 from bumpscope.names import listing
 
 
-def default_weight(tables: Sequence[tuple[Source, EventTable]], notes: list[str]) -> str | None:
+def default_weight(tables: Sequence[tuple[Source, Any]], notes: list[str]) -> str | None:
     """The column called weight, if the files have one. Other weights must be chosen or declined."""
     found = [[name for name in table.kinds if name.lower() in WEIGHT_NAMES] for _, table in tables]
     name = next((names[0] for names in found if names), None)

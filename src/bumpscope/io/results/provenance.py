@@ -2,13 +2,13 @@
 
 import hashlib
 import platform
-import shlex
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 # Those that can change a number. Only the ones that the run imported are recorded.
 _LIBRARIES = ("numpy", "scipy", "numba", "jax", "lightgbm", "pyarrow", "uproot", "pyhf")
@@ -20,42 +20,24 @@ class Provenance:
 
     created: str
     versions: dict[str, str]
-    command: str
-    settings: dict[str, str]
-    inputs: dict[str, str]
-    notes: tuple[str, ...]
+    command: str = ""
+    settings: dict[str, str] = field(default_factory=dict)
+    inputs: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
 
-def record(
-    command: Sequence[str] = (),
-    settings: Mapping[str, object] | None = None,
-    inputs: Mapping[str, str] | None = None,
-    notes: Sequence[str] = (),
-) -> Provenance:
+def record(**known: Any) -> Provenance:
+    """Of this moment and this installation, with any further fields that are `known`."""
     libraries = ["bumpscope", *(name for name in _LIBRARIES if name in sys.modules)]
     versions = {name: metadata.version(name) for name in libraries}
-    return Provenance(
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
-        versions=versions | {"Python": platform.python_version()},
-        command=shlex.join(command),
-        settings={
-            name.replace("_", " "): _written(value)
-            for name, value in (settings or {}).items()
-            if value is not None and value is not False and value != ()
-        },
-        inputs=dict(inputs or {}),
-        notes=tuple(notes),
-    )
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    return Provenance(now, versions | {"Python": platform.python_version()}, **known)
 
 
 def checksums_of(paths: Iterable[Path]) -> dict[str, str]:
-    return {str(path): _checksum(path) for path in dict.fromkeys(paths) if path.is_file()}
+    return {str(path): checksum(path) for path in dict.fromkeys(paths) if path.is_file()}
 
 
-def _written(value: object) -> str:
-    return ", ".join(map(_written, value)) if isinstance(value, tuple | list) else str(value)
-
-
-def _checksum(path: Path) -> str:
+def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

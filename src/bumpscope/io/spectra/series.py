@@ -1,7 +1,8 @@
 """A spectrum as a file gives it, before anything is decided, and the choice among several."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -86,6 +87,19 @@ def pick(entries: Sequence[Entry], *keys: str | int | None) -> tuple[Entry, tupl
     (entry,) = entries
     decided = several and entry.name != "/".join(given)
     return entry, (f"Read {entry.name!r}; --column chooses another.",) if decided else ()
+
+
+def told_apart(groups: Sequence[tuple[Sequence[Entry], Sequence[str]]]) -> list[Entry]:
+    """Data, fit and signal may share a name, and differ only in the qualifiers of their group."""
+    repeats = Counter(entry.name for entries, _ in groups for entry in entries)
+    shared = Counter(each for _, qualifiers in groups for each in set(qualifiers))
+    named = []
+    for number, (entries, qualifiers) in enumerate(groups, 1):
+        own = ", ".join(each for each in qualifiers if shared[each] < len(groups)) or number
+        named += [
+            replace(e, name=f"{e.name} ({own})") if repeats[e.name] > 1 else e for e in entries
+        ]
+    return named
 
 
 def combined_variances(errors: Sequence[tuple[str, FloatArray]]) -> FloatArray | None:

@@ -102,7 +102,7 @@ class ExtendedTable:
         objects: Objects,
         changes: Mapping[str, str],
     ) -> None:
-        self.rows, self.notes, self._table, self._objects = table.rows, table.notes, table, objects
+        self.rows, self.notes, self._table, self.objects = table.rows, table.notes, table, objects
         self._changed = {
             n: _change(n, e, table.kinds) for n, e in changes.items() if n not in define
         }
@@ -165,6 +165,6 @@ class ExtendedTable:
             elif quantity := self._quantities.get(name):
                 if not vectors:
                     parts = {column: chunk[column] for column in self.object_columns}
-                    vectors = self._objects.read(parts, PLACEHOLDERS)
+                    vectors = self.objects.read(parts, PLACEHOLDERS)
                 chunk[name] = quantity.of(vectors)
         return chunk

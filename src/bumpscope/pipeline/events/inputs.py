@@ -14,8 +14,8 @@ from bumpscope.features.fourvectors.objects import Objects
 from bumpscope.io.events.labels import checked_label, find_label
 from bumpscope.io.events.weights import default_weight
 from bumpscope.io.sources import Source, find_sources, naming
-from bumpscope.names import find_column, label_and_unit
-from bumpscope.pipeline.events.candidates import candidates, matching
+from bumpscope.names import find_column, named_by
+from bumpscope.pipeline.events.candidates import candidates
 from bumpscope.pipeline.events.columns import quantity_name
 from bumpscope.pipeline.events.reading import Reading, Recipe, Tables
 from bumpscope.pipeline.settings.tables import (
@@ -79,7 +79,7 @@ class Inputs:
         if massless := ", ".join(first.massless):
             notes.append(f"{massless} have no energy or mass, and count as massless")
         tables = [table for sample in samples for _, table in sample.tables]
-        features = candidates(tables, objects, {mass, *_reserved(samples)}, settings.features)
+        features = candidates(tables, {mass, *_reserved(samples)}, settings.features)
         constructs = bool(events.objects) and "construct" not in settings.skip
         columns = tuple(dict.fromkeys([*features, *(first.object_columns if constructs else ())]))
         for sample in _with_variations(samples):
@@ -88,7 +88,7 @@ class Inputs:
             wanted += [(sample.key(name), text) for name, text in sample.reading.special.items()]
             _check(sample.tables, wanted + [("[features] columns", name) for name in columns])
         with naming("[features] unscaled"):
-            unscaled = matching(settings.features.unscaled, features)
+            unscaled = named_by(settings.features.unscaled, features)
         recipe = replace(recipe, columns=columns)
         return cls(samples, recipe, features, unscaled, constructs, tuple(dict.fromkeys(notes)))
 
@@ -102,12 +102,6 @@ class Inputs:
             for path in dict.fromkeys([*paths, *self.others])
             if blinded in (None, path in hidden)
         ]
-
-    def axis_title(self) -> tuple[str, str]:
-        """The mass's label, and any unit that its column's name gives."""
-        mass, kinds = self.recipe.mass, self.samples[0].tables[0][1].kinds
-        label, unit = label_and_unit(mass) if mass in kinds else (mass, "")
-        return label or "mass", unit
 
 
 @dataclass(frozen=True)

@@ -134,23 +134,10 @@ def quantiles(
 
 
 def samples_of(
-    sets: Mapping[str, EventSet],
-    names: Sequence[str],
-    span: Range,
-    inject: int = 0,
-    inject_mass: float | None = None,
-    seed: int = 0,
-    **more: Any,
+    sets: Mapping[str, EventSet], names: Sequence[str], span: Range, **more: Any
 ) -> Samples:
-    """Without data, the background stands in. `inject` signal events move into the data.
-
-    `more` has any further fields of `Samples`.
-    """
+    """Without data, the background stands in. `more` has any further fields of `Samples`."""
     signal, data = sets["signal"], sets["data" if "data" in sets else "background"]
-    if inject:
-        chosen = _drawn(signal, inject, inject_mass, np.random.default_rng(seed))
-        data = EventSet.joined([data, replace(signal[chosen], weights=np.ones(inject))])
-        signal = signal[np.delete(np.arange(len(signal)), chosen)]
     data = _checked("data", data[~is_blinded(data.mass, more.get("blinded"))], span)
     background = _checked("background", sets["background"], span) if "background" in sets else data
     signal = _checked("signal", _as_shares(signal, span), span)
@@ -189,9 +176,11 @@ def _as_shares(signal: EventSet, span: Range) -> EventSet:
     return replace(signal, weights=weights)[(shares[points] > _TAIL) | (len(masses) == 1)]
 
 
-def _drawn(
-    signal: EventSet, count: int, mass: float | None, rng: np.random.Generator
-) -> np.ndarray:
+def injected(
+    sets: dict[str, EventSet], count: int, mass: float | None, seed: int
+) -> dict[str, EventSet]:
+    """With so many events of that nominal mass moved from the signal into the data."""
+    signal, data = sets["signal"], sets["data" if "data" in sets else "background"]
     masses = np.unique(signal.origin)
     wanted = np.isclose(signal.origin, masses[0] if mass is None else mass, rtol=1e-6)
     if not wanted.any() or (mass is None and len(masses) > 1):
@@ -203,4 +192,6 @@ def _drawn(
         raise InputError(
             f"[events] inject may take at most half of the {usable:,} signal events; got {count:,}"
         )
-    return rng.choice(len(signal), count, replace=False, p=chances / chances.sum())
+    rows = np.random.default_rng(seed).choice(len(signal), count, False, chances / chances.sum())
+    data = EventSet.joined([data, replace(signal[rows], weights=np.ones(count))])
+    return sets | {"data": data, "signal": signal[np.delete(np.arange(len(signal)), rows)]}

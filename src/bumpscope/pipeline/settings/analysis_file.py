@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
-from bumpscope.errors import InputError
+from bumpscope.errors import InputError, blaming
 from bumpscope.pipeline.settings.rules import Rule
 from bumpscope.pipeline.settings.tables import Settings
 
@@ -20,10 +20,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     """The file is data: nothing in it runs."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"an analysis is a TOML file of at most {MAX_BYTES // 2**20} MB")
-    try:
+    with blaming("it is not TOML", ValueError, RecursionError):
         return tomllib.loads(path.read_text("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"it is not TOML: {str(error)[:200]}") from error
 
 
 def settings_of(given: Mapping[str, Any]) -> Settings:
@@ -68,6 +66,4 @@ def _by_rule(rule: Rule, given: Any, keys: tuple[str, ...]) -> Any:
         shown = "a table" if isinstance(given, Mapping) else json.dumps(given, default=str)[:80]
         table = f"[{'.'.join(keys[:-1])}] " if keys[:-1] else ""
         raise InputError(f"{table}{keys[-1]} must be {rule.words}; got {shown}")
-    if isinstance(given, list | tuple):
-        return tuple(given)
-    return (given,) if rule.several else given
+    return rule.convert(given)

@@ -5,17 +5,17 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 
 @dataclass(frozen=True)
 class Rule:
-    """With `several`, one value stands for a list of one."""
+    """`convert` gives a value that it accepts the form in which the settings hold it."""
 
     words: str
     accepts: Callable[[Any], bool]
-    several: bool = False
+    convert: Callable[[Any], Any] = lambda v: tuple(v) if isinstance(v, list) else v
 
     def __or__(self, other: Rule) -> Rule:
         return Rule(
@@ -28,8 +28,9 @@ class Rule:
         )
 
     def or_several(self) -> Rule:
+        """One value stands for a list of one."""
         either = self | self.listed("a list of such")
-        return Rule(either.words, either.accepts, several=True)
+        return replace(either, convert=lambda v: tuple(v) if isinstance(v, list | tuple) else (v,))
 
 
 def number(

@@ -82,7 +82,7 @@ def narrowest_width(settings: Settings, simulated: float) -> float:
 
 def resonant_ranges(search: SearchSettings) -> tuple[Range, ...]:
     """The vetoes and the known peaks, whose events need not be like the continuum's."""
-    return (*search.vetoes, *(_extent(shape_from_text(each)) for each in search.known))
+    return (*search.veto, *(_extent(shape_from_text(each)) for each in search.known))
 
 
 def _scanned_widths(settings: Settings, default: float) -> Iterator[float]:
@@ -91,7 +91,7 @@ def _scanned_widths(settings: Settings, default: float) -> Iterator[float]:
     if not lines.has_width:
         lines = replace(lines, width=min(default, 0.5))
     span = settings.histogram.span
-    ranges = np.clip(settings.search.scanned or [span], *span)
+    ranges = np.clip(settings.search.ranges or [span], *span)
     for family in lines.families(len(categories), lambda given, _: given):
         for mass in np.geomspace(ranges[:, 0], ranges[:, 1], _PROBED_MASSES).ravel().tolist():
             yield from (_located(each)[1] for each in family.at(mass))

@@ -95,7 +95,7 @@ Positive = Annotated[float | None, _POSITIVE]
 Relative = Annotated[float, number("a share from 0 to 1 (2% is 0.02)", lambda v: 0 <= v <= 1)]
 SumOfWeights = Annotated[float | str | None, _POSITIVE | _TREE_AND_COLUMN]
 Span = Annotated[Range | None, _SPAN]
-Spans = Annotated[tuple[Any, ...], _SPAN | _SPANS]
+Spans = Annotated[tuple[Range, ...], replace(_SPAN | _SPANS, convert=_pairs)]
 Tail = Annotated[tuple[Any, ...], _TAIL]
 Definitions = Annotated[dict[str, str], _EXPRESSIONS]
 
@@ -279,14 +279,6 @@ class SearchSettings:
         cleared: dict[str, Any] = dict.fromkeys([*self.lines, "ranges"], ())
         return replace(self, shape="simulated", **cleared)
 
-    @property
-    def scanned(self) -> tuple[Range, ...]:
-        return _pairs(self.ranges)
-
-    @property
-    def vetoes(self) -> tuple[Range, ...]:
-        return _pairs(self.veto)
-
 
 @dataclass(frozen=True)
 class MeasureSettings:
@@ -361,11 +353,11 @@ class Settings:
             raise InputError("[search] template needs both data and a simulated background")
         if not search.template and any(each.variations for each in self.background.values()):
             raise InputError("a background's variations need [search] template = true")
-        for key, ranges in (("veto", search.vetoes), ("ranges", search.scanned)):
+        for key, ranges in (("veto", search.veto), ("ranges", search.ranges)):
             if any(end <= low or start >= high for start, end in ranges):
                 raise InputError(f"[search] {key} must lie in the range, {low:g} to {high:g}")
-        for start, end in search.scanned or [(low, high)]:
-            if any(a <= max(start, low) and min(end, high) <= b for a, b in search.vetoes):
+        for start, end in search.ranges or [(low, high)]:
+            if any(a <= max(start, low) and min(end, high) <= b for a, b in search.veto):
                 raise InputError(f"[search] veto leaves nothing of {start:g} to {end:g}")
 
     def _check_signals(self) -> None:

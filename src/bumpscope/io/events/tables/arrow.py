@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bumpscope.errors import InputError, blaming
-from bumpscope.features.inputs.table import named_columns
-from bumpscope.io.events.tables.table import Batch, StoredTable, kind_of
+from bumpscope.features.inputs.table import check_lengths, named_columns
+from bumpscope.io.events.tables.table import Batch, EventTable, kind_of
 
 _reading_parquet = partial(blaming, "the Parquet file cannot be read", pa.ArrowException)
 
 
-def parquet_table(path: Path) -> StoredTable:
+def parquet_table(path: Path) -> EventTable:
     def read(names: Sequence[str], size: int) -> Iterator[Batch]:
         # Unbuffered, a row group is read whole, and a file may be a single one.
         with _reading_parquet(), pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
@@ -24,10 +24,10 @@ def parquet_table(path: Path) -> StoredTable:
 
     with _reading_parquet(), pq.ParquetFile(path) as file:
         kinds = {field.name: kind_of(field.type) for field in file.schema_arrow}
-        return StoredTable(kinds, read, file.metadata.num_rows)
+        return EventTable(kinds, read, file.metadata.num_rows)
 
 
-def memory_table(given: Any) -> StoredTable:
+def memory_table(given: Any) -> EventTable:
     """A pandas, polars or Arrow table, a mapping of arrays, or an array of records.
 
     Numbers are not copied. The weights of `Events` become the column weight.
@@ -46,16 +46,14 @@ def memory_table(given: Any) -> StoredTable:
             kinds[name] = "values of mixed or unknown types, which are not read"
     if not arrays:
         raise InputError("expected a table of events, whose columns are arrays")
-    if len(lengths := {len(array): name for name, array in arrays.items()}) > 1:
-        found = ", ".join(f"{name!r} has {length:,}" for length, name in lengths.items())
-        raise InputError(f"its columns must have one length; {found}")
+    check_lengths(arrays)
     table = pa.table(arrays)
 
     def read(names: Sequence[str], size: int) -> Iterator[Batch]:
         for batch in table.select(names).to_batches(size):
             yield {name: batch[name] for name in names}
 
-    return StoredTable(kinds, read, len(table))
+    return EventTable(kinds, read, len(table))
 
 
 def leaves(array: Any, above: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from bumpscope.errors import InputError
-from bumpscope.io.events.tables.table import Batch, StoredTable, rows_of
+from bumpscope.io.events.tables.table import Batch, EventTable, rows_of
 from bumpscope.io.sources import Source
 from bumpscope.names import label_and_unit, words
 
-Tables = list[tuple[Source, StoredTable]]
+Tables = list[tuple[Source, EventTable]]
 
 
 def with_friends(tables: Tables) -> Tables:
@@ -29,10 +29,10 @@ def with_friends(tables: Tables) -> Tables:
     notes = [note for _, table in tables for note in table.notes]
     notes += [f"Joined {each} to {first} row by row, as a friend." for each, _ in friends]
     untyped = [name for _, table in tables for name in table.untyped]
-    return [(first, StoredTable(kinds, partial(_side_by_side, chains), None, notes, untyped))]
+    return [(first, EventTable(kinds, partial(_side_by_side, chains), None, notes, untyped))]
 
 
-def _labels(table: StoredTable) -> set[str]:
+def _labels(table: EventTable) -> set[str]:
     """`Mass` and `mass [GeV]` are one column."""
     return {" ".join(words(label_and_unit(name)[0])) for name in table.kinds}
 

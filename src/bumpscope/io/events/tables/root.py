@@ -12,7 +12,7 @@ import uproot
 
 from bumpscope.errors import InputError
 from bumpscope.io.events.tables.arrow import as_arrow, leaves
-from bumpscope.io.events.tables.table import KINDS, Batch, StoredTable, kind_of
+from bumpscope.io.events.tables.table import KINDS, Batch, EventTable, kind_of
 from bumpscope.io.sources import Source
 from bumpscope.io.spectra.formats.root import TREES, open_root
 from bumpscope.names import listing
@@ -28,7 +28,7 @@ def list_trees(source: Source) -> list[str]:
         return _trees(file)
 
 
-def root_table(source: Source) -> StoredTable:
+def root_table(source: Source) -> EventTable:
     """Of a file, or of a tree that uproot has opened. A member of a branch is `branch.member`."""
     with _open_tree(source) as tree:
         if isinstance(tree, uproot.TTree):
@@ -52,7 +52,7 @@ def root_table(source: Source) -> StoredTable:
             for pieces in zip(*readers, strict=True):
                 yield dict(zip(names, pieces, strict=True))
 
-    return StoredTable(kinds, read, rows)
+    return EventTable(kinds, read, rows)
 
 
 @contextmanager

@@ -8,14 +8,14 @@ import numpy as np
 from bumpscope.errors import InputError
 from bumpscope.expressions.language import Expression
 from bumpscope.io.events.tables.friends import Tables, with_friends
-from bumpscope.io.events.tables.table import EventTable, StoredTable, rows_of
+from bumpscope.io.events.tables.table import EventTable, rows_of
 from bumpscope.io.sources import Source, naming
 from bumpscope.io.spectra.catalogue import find_format
 from bumpscope.names import listing, matching
 from bumpscope.progress import progress_bar
 
 
-def open_table(source: Source, decimal: str | None = None) -> StoredTable:
+def open_table(source: Source, decimal: str | None = None) -> EventTable:
     kind = find_format(source)
     if kind == "ROOT" or hasattr(source.table, "num_entries"):
         from bumpscope.io.events.tables.root import root_table
@@ -69,7 +69,7 @@ def notes_of(tables: Tables) -> list[str]:
 
 
 def stream(
-    tables: Sequence[tuple[Source, EventTable]], wanted: Mapping[str, str], select: str | None
+    tables: Tables, wanted: Mapping[str, str], select: str | None
 ) -> Iterator[tuple[Source, dict[str, np.ndarray]]]:
     """Chunks of the `wanted` expressions, under their keys, for the events that pass `select`."""
     plans = []

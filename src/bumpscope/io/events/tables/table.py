@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,25 +18,11 @@ LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 Batch = dict[str, Any]
 
 
-class EventTable(Protocol):
-    """`kinds` gives each column as one of `KINDS`, or says what it is. `rows` may be unknown."""
-
-    @property
-    def kinds(self) -> Mapping[str, str]: ...
-
-    @property
-    def rows(self) -> int | None: ...
-
-    @property
-    def notes(self) -> Sequence[str]: ...
-
-    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]: ...
-
-
 @dataclass(frozen=True)
-class StoredTable:
-    """An `EventTable` in a file or in memory. `read` takes names, and a batch's number of rows.
+class EventTable:
+    """Events in a file or in memory. `read` takes names, and a batch's number of rows.
 
+    `kinds` gives each column as one of `KINDS`, or says what it is. `rows` may be unknown.
     The `untyped` columns are numbers in text, which does not say whether they are all whole.
     """
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from bumpscope.errors import InputError
-from bumpscope.io.events.tables.table import Batch, StoredTable, as_column
+from bumpscope.io.events.tables.table import Batch, EventTable, as_column
 from bumpscope.io.sources import Source, as_text
 from bumpscope.io.text.delimited import LINE_TOO_LONG, MAX_LINE_LENGTH, Rows, find_layout, folded
 from bumpscope.io.text.numerals import BLANKS, find_decimal, is_numeric, parse_numbers
@@ -29,7 +29,7 @@ _UCI = {
 }
 
 
-def text_table(source: Source, decimal: str | None = None) -> StoredTable:
+def text_table(source: Source, decimal: str | None = None) -> EventTable:
     if not source.path.is_file():
         raise InputError("events are read from a file, not from a pipe or a device")
     lines = list(map(as_text, next(_blocks(source, 2 * MAX_LINE_LENGTH)).splitlines()[:2000]))
@@ -57,7 +57,7 @@ def text_table(source: Source, decimal: str | None = None) -> StoredTable:
             line = rows.end
 
     kinds = {name: "number" if numeric[name] else "text" for name in titles}
-    return StoredTable(kinds, read, None, notes, [name for name in titles if numeric[name]])
+    return EventTable(kinds, read, None, notes, [name for name in titles if numeric[name]])
 
 
 def _blocks(source: Source, size: int) -> Iterator[bytes]:

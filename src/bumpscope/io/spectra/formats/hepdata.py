@@ -1,6 +1,6 @@
 """HEPData's tables, in the layout of a submission and in that of the downloaded JSON."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.io.sources import expected_layout
 from bumpscope.io.spectra.latex import plain_title
-from bumpscope.io.spectra.series import Entry, RawSeries, combined_variances
+from bumpscope.io.spectra.series import Entry, RawSeries, combined_variances, told_apart
 from bumpscope.io.text.numerals import BLANKS
 
 Fields = dict[str, Any]
@@ -24,10 +24,12 @@ def list_spectra(documents: Sequence[Any]) -> list[Entry]:
     entries = []
     for number, table in enumerate(tables, 1):
         prefix = f"{table.get('name') or f'Table {number}'}/" if len(tables) > 1 else ""
-        variables = table["dependent_variables"]
-        for name, variable in zip(_names(variables), variables, strict=True):
+        groups = []
+        for variable in table["dependent_variables"]:
             load = partial(_series, table["independent_variables"], variable)
-            entries.append(Entry(prefix + name, load))
+            qualifiers = [f"{e['name']} = {e['value']}" for e in variable.get("qualifiers") or ()]
+            groups.append(([Entry(f"{prefix}{variable['header']['name']}", load)], qualifiers))
+        entries += told_apart(groups)
     return entries
 
 
@@ -66,22 +68,6 @@ def _as_submitted(download: Fields) -> Fields:
             for group in range(groups)
         ],
     }
-
-
-def _names(variables: Sequence[Fields]) -> list[str]:
-    """Data, fit and signal may share a header and differ only in their qualifiers."""
-    headers = [str(variable["header"]["name"]) for variable in variables]
-    qualifiers = [
-        [f"{each['name']} = {each['value']}" for each in variable.get("qualifiers") or ()]
-        for variable in variables
-    ]
-    repeats, shared = Counter(headers), Counter(each for own in qualifiers for each in set(own))
-    return [
-        f"{header} ({', '.join(each for each in own if shared[each] < len(headers)) or number})"
-        if repeats[header] > 1
-        else header
-        for number, (header, own) in enumerate(zip(headers, qualifiers, strict=True), 1)
-    ]
 
 
 @expected_layout()

@@ -1,10 +1,8 @@
 """Spectra in text tables: plain columns, and HEPData's CSV with a block for each variable."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import pairwise, takewhile, zip_longest
 
 import numpy as np
@@ -13,7 +11,7 @@ from bumpscope.arrays import IntArray
 from bumpscope.errors import InputError
 from bumpscope.io.spectra.formats.column_roles import TitledColumn, names_counts, role_of
 from bumpscope.io.spectra.formats.columns import list_in_columns, not_a_spectrum
-from bumpscope.io.spectra.series import Entry
+from bumpscope.io.spectra.series import Entry, told_apart
 from bumpscope.io.text.delimited import Layout, Rows, find_layout, folded
 from bumpscope.io.text.numerals import INTERVAL, find_decimal, is_number, parse_numbers
 from bumpscope.spectrum import MAX_BINS
@@ -42,17 +40,10 @@ def list_spectra(text: str, decimal: str | None) -> list[Entry]:
         metadata = list(takewhile(_is_metadata, block))
         block[: len(metadata)] = ["#:"] * len(metadata)
         if any(re.match(r'\s*"?[-+.\d]', line) for line in block):
-            blocks.append((_list_in_table(block, start, decimal, hepdata=True), metadata))
-    repeats = Counter(entry.name for entries, _ in blocks for entry in entries)
-    shared = Counter(line for _, metadata in blocks for line in set(metadata))
-    named = []
-    for number, (entries, metadata) in enumerate(blocks, 1):
-        own = _qualifiers([line for line in metadata if shared[line] < len(blocks)]) or number
-        named += [
-            replace(each, name=f"{each.name} ({own})") if repeats[each.name] > 1 else each
-            for each in entries
-        ]
-    return named
+            blocks.append(
+                (_list_in_table(block, start, decimal, hepdata=True), _qualifiers(metadata))
+            )
+    return told_apart(blocks)
 
 
 def _is_metadata(line: str) -> bool:
@@ -77,12 +68,10 @@ def _block_starts(lines: Sequence[str]) -> list[int]:
     return [0, *(at for at in found if at and not _is_metadata(lines[at - 1]))]
 
 
-def _qualifiers(metadata: Sequence[str]) -> str:
+def _qualifiers(metadata: Sequence[str]) -> list[str]:
     lines = [line for line in metadata if not re.match(r'"?#: (\w+|keyword \w+):', line)]
     cells = ([cell.strip('" ') for cell in re.split(r"[,;\t|]+", line)] for line in lines)
-    return ", ".join(
-        f"{name[2:].strip()} = {','.join(filter(None, value))}" for name, *value in cells
-    )
+    return [f"{name[2:].strip()} = {','.join(filter(None, value))}" for name, *value in cells]
 
 
 def _list_in_table(
