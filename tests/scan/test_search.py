@@ -270,3 +270,12 @@ def test_weak_excesses_that_are_not_listed_are_counted():
     found = bs.search(data, 0.0005, toys=10, rng=0)
     assert found.unlisted > 3
     assert f"{found.unlisted} more excesses" in repr(found)
+
+
+def test_a_fit_that_runs_away_in_a_veto_spoils_no_toy():
+    edges = np.linspace(100, 1000, 61)
+    counts = np.random.default_rng(0).poisson(3 * np.exp(-np.arange(60) / 6))
+    data = bs.Spectrum(edges, counts).veto(400, 1000)
+    found = bs.search(data, 0.08, background=bs.ExpPolynomial(degree=4), toys=300, rng=0)
+    # A toy without a finite statistic is in no bin of the histogram.
+    assert found.significance.counts.sum() == 300

@@ -26,13 +26,13 @@ _CREEPING_STEPS, _CREEPING_TOLERANCE = 15, 1e-6
 class Method(NamedTuple):
     """The first `scoring` steps take Fisher's information, and later ones the Hessian.
 
-    In those two phases, bins whose weight is within these `slacks` of the `typical` one keep that.
+    Bins whose weight is within a relative `slack` of the `typical` one keep that.
     `information` is the curvature of θ with the typical weights.
     """
 
     typical: FloatArray
     information: FloatArray
-    slacks: tuple[float, float]
+    slack: float
     scoring: int
     tolerance: float
     is_curved: bool
@@ -97,8 +97,7 @@ def advance(
                 is_newton, is_bent = taken >= method.scoring, len(bends) > 0
                 while True:  # Fisher's information stands in for a Hessian that is not positive.
                     _weigh(basis, inverse, expected, slopes, is_newton, weights)
-                    slack = method.slacks[int(taken >= method.scoring)]
-                    is_alike = _spare(method.typical, slopes[0], slack, weights)
+                    is_alike = _spare(method.typical, slopes[0], method.slack, weights)
                     first, is_typical = rank if is_typical and is_alike else 0, is_alike
                     for k in range(first, size + 1):
                         for other in range(spans[k, 2], min(k + 1, size)):

@@ -17,7 +17,8 @@ from bumpscope.likelihood.newton import MAX_STEPS, Method, Problems, add_product
 _SCORING_STEPS = 4
 # A step may take the typical curvature in bins that are this close to it.
 _SLACK, _QUICK_SLACK = 0.05, 0.25
-# The ln L still to be gained at which a fit stops. A quick fit then adds it as an estimate.
+# The ln L still to be gained at which a fit stops. A quick fit then adds it as an estimate,
+# whose errors for the parameters add in quadrature.
 TOLERANCE, _QUICK_TOLERANCE = 1e-9, 3e-3
 
 
@@ -122,9 +123,9 @@ class Likelihood:
         slack = _SLACK if self.converged and self.basis.is_large else 0.0
         method = Method(
             *self._typical,
-            (_QUICK_SLACK if quick else slack, slack),
+            _QUICK_SLACK if quick else slack,
             _SCORING_STEPS if quick or curved is not None or self.basis.linear else MAX_STEPS,
-            _QUICK_TOLERANCE if quick else float(tolerance),
+            _QUICK_TOLERANCE * max(len(precision), 1) ** 0.5 if quick else float(tolerance),
             curved is not None,
         )
         columns, rows, bends = self.basis.columns, np.arange(count), signals[:, :0]

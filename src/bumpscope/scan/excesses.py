@@ -69,12 +69,13 @@ class Excesses:
     local_zs: FloatArray
 
 
-def find_excesses(tuned: Model, grid: Hypotheses, weak: int) -> Excesses:
+def find_excesses(tuned: Model, grid: Hypotheses, plain: RatioScan, weak: int) -> Excesses:
     """A significant peak stays in the fit whenever another mass is tested.
 
     Otherwise the background would bend towards it, and leave false excesses on both sides.
+    `plain` is the scan of the model without peaks.
     """
-    tuned, z = _with_unseen_peaks(tuned, grid, None if weak > 1 else _FITTED)
+    tuned, z = _with_unseen_peaks(tuned, grid, plain, None if weak > 1 else _FITTED)
     local_zs, free, found = z.copy(), np.ones(len(z), bool), []
     for peaks, rows, covered in progress_bar(0, "peaks", _resonances(tuned, grid)):
         likelihood = tuned.holding([each for each in tuned.peaks if each not in peaks])
@@ -108,7 +109,7 @@ def find_excesses(tuned: Model, grid: Hypotheses, weak: int) -> Excesses:
 
 
 def _with_unseen_peaks(
-    tuned: Model, grid: Hypotheses, most: int | None
+    tuned: Model, grid: Hypotheses, plain: RatioScan, most: int | None
 ) -> tuple[Model, FloatArray]:
     """Adds the peaks that tuning could not see: under a mask, or on a fixed background.
 
@@ -121,7 +122,9 @@ def _with_unseen_peaks(
     for added in range(_MOST_HELD + 1):
         may_hold = is_unseen | (grid.templates.is_signed and not added)
         likelihood = tuned.holding(tuned.peaks)
-        z = RatioScan(likelihood, grid.templates).each(tuned.values, most)
+        z = (replace(plain, likelihood=likelihood) if tuned.peaks else plain).each(
+            tuned.values, most
+        )
         if (z * may_hold).max() < SIGNIFICANT_Z or added == _MOST_HELD:
             break
         free = may_hold & ~tuned.replaced_by(grid.templates).any(axis=1)

@@ -37,4 +37,4 @@ class Scan:
 
     def excesses(self, weak: int = 8) -> Excesses:
         """Of the data: every one above 4σ, and at most this many `weak` ones."""
-        return find_excesses(self.tuned, self.grid, weak)
+        return find_excesses(self.tuned, self.grid, self.statistic.scan(), weak)

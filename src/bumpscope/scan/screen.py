@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import MEMORY_ELEMENTS, FloatArray, batches
 from bumpscope.hypotheses.templates import Templates
 from bumpscope.likelihood.poisson import Likelihood
 
@@ -26,7 +25,8 @@ class Screen:
     `weights` are (cells, signals), and `sizes` their absolute values. `summing` (bins, cells) is
     None if the cells are the bins. A signed count has only `skews` times a Poisson count's skew.
     `efficiency` is the share of a signal's significance that
-    survives the background's freedom, and `margin` what an exact fit may add to the estimate.
+    survives the background's freedom, and `margin` what an exact fit may add to the estimate. That
+    fit differs from the estimate by less than `slack`, in all but a few toys in 1,000.
     """
 
     summing: Any
@@ -37,6 +37,7 @@ class Screen:
     yield_per_count: FloatArray
     gain: FloatArray
     margin: FloatArray
+    slack: FloatArray
 
     @staticmethod
     def of(likelihood: Likelihood, templates: Templates) -> Screen:
@@ -55,8 +56,15 @@ class Screen:
         weights, counted = templates.with_heights(logs), mean * (mean / variance)
         slopes = (likelihood.basis.slope(background) * inverse)[:, None]
         overlap = weights @ (slopes * likelihood.basis.functions)
-        absorbed = np.vecdot(overlap @ likelihood.covariance, overlap) / counted
-        efficiency = np.sqrt(np.clip(1 - absorbed, 1e-8, 1))
+        pulls = overlap @ likelihood.covariance
+        efficiency = np.sqrt(np.clip(1 - np.vecdot(pulls, overlap) / counted, 1e-8, 1))
+        # The screen's error grows as the background under a signal thins out.
+        margin = np.minimum(0.6 / np.sqrt(counted), 1.5).astype(np.float32)
+        slack = 0.03 + 3 * margin / efficiency
+        # Where the background absorbs most of a signal, its curvature matters at any count.
+        for rows in batches(np.flatnonzero(efficiency < 0.5), len(entries), MEMORY_ELEMENTS):
+            steps = pulls[rows] / (np.sqrt(counted) * efficiency)[rows, None]
+            slack[rows] += np.minimum(2 * _second_order(likelihood, steps), 2)
         per_yield = templates.with_heights(logs * heights) @ inverse
         summing = skews = None
         if templates.is_signed:
@@ -76,28 +84,23 @@ class Screen:
             efficiency,
             1 / np.maximum(per_yield, 1e-30),
             np.where(seen > 1e-6 * inverse.max(), 2 / efficiency**2, 0).astype(np.float32),
-            # The screen's error grows as the background under a signal thins out.
-            np.minimum(0.6 / np.sqrt(counted), 1.5).astype(np.float32),
+            margin,
+            slack,
         )
-
-    @cached_property
-    def slack(self) -> FloatArray:
-        """An exact fit differs from the estimate by less than this, in all but a few toys in 1,000.
-
-        Where the background absorbs most of a signal, its curvature matters at any count.
-        """
-        return 0.03 + 3 * self.margin / self.efficiency + 4 * np.maximum(0.5 - self.efficiency, 0)
 
     def __call__(self, values: FloatArray, expected: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The estimated Z and the weighted excess count, each (toys, signals)."""
+        # In bins that are left out, a fit may run beyond the range of float32.
+        expected = expected.clip(1e-20, 1e30)
         excess = self._in_cells(values - expected) @ self.weights
-        counted = self._in_cells(expected + 1e-20) @ self.sizes
+        counted = self._in_cells(expected) @ self.sizes
         counted += 1e-12
         np.maximum(excess, 0, out=excess)
         # 2 [(1 + x) ln(1 + x) - x] / x², which has no digits left in float32 below the floor.
         share = excess / counted if self.skews is None else excess / counted * self.skews
-        np.maximum(share, 0.005, out=share)
-        z = np.log1p(share)
+        share += 1  # Unlike log1p, log is vectorised. Adding 1 rounds x alike for both its uses.
+        z = np.log(np.maximum(share, 1.005, out=share))
+        share -= 1
         z += z / share
         z -= 1
         z /= np.multiply(share, counted, out=share)
@@ -107,3 +110,11 @@ class Screen:
     def _in_cells(self, values: FloatArray) -> Any:
         single = values.astype(np.float32)
         return single if self.summing is None else single @ self.summing
+
+
+def _second_order(likelihood: Likelihood, steps: FloatArray) -> FloatArray:
+    """By how many sigmas the background leaves its tangent after each of these `steps` of θ."""
+    expected, background = likelihood.basis.expected, likelihood.background
+    beyond = expected(likelihood.coefficients + steps) + expected(likelihood.coefficients - steps)
+    beyond = beyond / 2 - background
+    return np.sqrt(beyond**2 @ (likelihood.inverse_weights / background))
