@@ -57,6 +57,9 @@ def test_the_dimuons_hold_their_six_resonances_and_nothing_else(shared_data):
     known = [3.0969, 3.6861, 9.4604, 10.0234, 10.3551, 91.188]
     assert above_five_sigma(found) == pytest.approx(known, rel=0.006)
     assert not found.goodness.failed
+    # The Υ states are far narrower than the resolution, so all three show that alone.
+    widths = [peak.reach / peak.mass for peak in found.background.peaks if 9 < peak.mass < 11]
+    assert max(widths) < 1.25 * min(widths)
 
 
 @pytest.mark.parametrize("limits", [(11, 70), (15, 30), (19, 45), (0.25, 0.5)])

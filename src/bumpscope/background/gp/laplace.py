@@ -143,8 +143,8 @@ def _maximised(
     while peaks < len(parts) and parts[peaks].kind >= Kind.PEAK:
         peaks += 1
     columns = continuum_columns(bins, parts[peaks:], smooth)
-    point = _point(bins, parts, peaks, columns, np.zeros(starts[-1] + len(smooth)), log_density)
-    share = 1.0
+    coefficients, share = np.zeros(starts[-1] + len(smooth)), 1.0
+    point = _point(bins, parts, peaks, columns, coefficients, log_density, math.inf)
     for taken in range(_MAX_STEPS if _hope(point) >= least else 0):
         enough = _SETTLED + 0.02 * max(point.cost - len(point.left), 0.0)
         if taken and point.gain < enough:
@@ -153,7 +153,8 @@ def _maximised(
         trial, share = point, min(2.5 * share, 1.0)
         while share > 1e-3:
             moved, coefficients = _stepped(bins, point, share)
-            trial = _point(bins, moved, peaks, columns, coefficients, np.zeros(0))
+            ceiling = point.cost if taken else math.inf
+            trial = _point(bins, moved, peaks, columns, coefficients, np.zeros(0), ceiling)
             if not taken or trial.cost < point.cost:
                 break
             trial, share = point, 0.4 * share
@@ -171,8 +172,12 @@ def _point(
     columns: FloatArray,
     coefficients: FloatArray,
     guess: FloatArray,
+    ceiling: float,
 ) -> Point:
-    """In a first `guess`, that log density stands in for the one that `columns` give."""
+    """In a first `guess`, that log density stands in for the one that `columns` give.
+
+    A point that costs more than `ceiling` is rejected, and so needs no curvature.
+    """
     count, starts = len(bins.entries), first_coefficients(parts)
     jacobian, events = np.zeros((len(coefficients), count)), np.zeros((peaks, count))
     log_density, background, held = _continuum(
@@ -194,8 +199,11 @@ def _point(
         for column in range(count):
             slope = jacobian[row, column] * scales[column]
             jacobian[row, column] = slope if abs(slope) > floor else 0.0
-    root, step, after = _solved(bins, parts[:peaks], coefficients, jacobian, left)
-    cost, gain = misfit + dot(coefficients, coefficients) / 2, (before - after) / 2
+    cost = misfit + dot(coefficients, coefficients) / 2
+    root, step, after = np.zeros((0, 0)), np.zeros(len(coefficients)), before
+    if not cost > ceiling:
+        root, step, after = _solved(bins, parts[:peaks], coefficients, jacobian, left)
+    gain = (before - after) / 2
     evidence = min(gain, _SETTLED) - cost - prior.company_penalty(parts[:peaks], bins)
     for row in range(len(root)):
         evidence -= math.log(root[row, row])

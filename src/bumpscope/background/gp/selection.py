@@ -153,17 +153,22 @@ class Selection:
         given = joined(first.parts[kept], parts[~are_peaks(parts) & (parts["number"] < 0)])
         second = stiff.fit(first.kernel // 3, given, first.log_density())
         second = stiff.grown(second, 6 if is_crowded else 3)
-        return self.exchanged(best_of(first, self.grown(self.tidied(second))))
+        second = self.grown(self.tidied(second), rival=first.score)
+        return self.exchanged(best_of(first, second))
 
-    def grown(self, best: Candidate, most: int = MAX_COMPONENTS) -> Candidate:
-        """Add components while they pay, and at most this many."""
+    def grown(
+        self, best: Candidate, most: int = MAX_COMPONENTS, rival: float = -math.inf
+    ) -> Candidate:
+        """Add at most so many components, while they pay and may catch up with a `rival` score."""
         for _ in range(most):
             if np.count_nonzero(best.parts["number"] < 0) >= MAX_COMPONENTS:
                 break
             larger = self._larger(best.parts, best.point.log_density, best)
             if not larger.score > best.score + GAIN:
                 break
-            best = larger
+            best, gain = larger, larger.score - best.score
+            if gain < (rival - best.score) / 8:
+                break
         return best
 
     def exchanged(self, best: Candidate) -> Candidate:
@@ -273,6 +278,19 @@ class Selection:
                 yield self.tidied(other)
         if not is_known and self.focus is None and best.zs[index] >= SIGNIFICANT_Z:
             yield from self._narrowed(best, index)
+            yield from self._evened(best, index)
+
+    def _evened(self, best: Candidate, index: int) -> Iterator[Candidate]:
+        """A tall peak that came before its narrower neighbours may have kept some of their events.
+
+        Its tails may then stand for a feature too.
+        """
+        parts, peak = best.parts, best.parts[index]
+        is_close = are_found(parts) & are_near(parts, peak, 2.5) & (best.zs > TAILS_Z)
+        if peak["scale"] > 1.5 * (least := parts["scale"][is_close].min(initial=np.inf)):
+            even = changed(parts[is_close], kind=Kind.TAILED, tails=0, scale=least)
+            other = self.fit(best.kernel, joined(parts[~is_close], even), best.log_density())
+            yield self.grown(other, most=2, rival=best.score)
 
     def _narrowed(self, best: Candidate, index: int) -> Iterator[Candidate]:
         """A broad peak, or one beside a sharp step, may stand for narrow ones on a feature."""
