@@ -29,7 +29,7 @@ class Continuum:
 
     Toys carry any `variances` of `truth`, and then take the factor `predictive` on it. They may
     pick another of its `forms`, such as the orders of a function, of which number 0 is the data's.
-    With a `control` region, all but `fit` refer to the data times `scale`.
+    With a `control` region, all but `fit` refer to (data + `padding`) / `kept`.
     """
 
     fit: Fit
@@ -60,8 +60,9 @@ class Continuum:
         return cls(fit, form, basis, **usual | others)
 
     @property
-    def scale(self) -> FloatArray:
-        return (1 + self.control.rho) / self.kept if self.control else self.kept
+    def padding(self) -> FloatArray:
+        """The events that stand for a control region's noise."""
+        return self.control.padding if self.control else np.zeros(len(self.truth))
 
     @property
     def kept(self) -> FloatArray:

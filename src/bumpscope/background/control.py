@@ -6,7 +6,7 @@ Gaussian process, so whatever the two regions share drops out.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -18,7 +18,7 @@ from scipy.ndimage import distance_transform_edt
 from bumpscope.arrays import FloatArray
 from bumpscope.background.continuum import Continuum, check_not_unblinded
 from bumpscope.background.fit import Fit
-from bumpscope.background.peaks import FittedPeak
+from bumpscope.background.model import Model
 from bumpscope.data.channels import naming
 from bumpscope.errors import InputError
 from bumpscope.likelihood.basis import Basis
@@ -29,8 +29,8 @@ from bumpscope.toys.uncertainty import background_uncertainty
 # A bin that expects this many entries is taken halfway between its content and a smooth fit.
 # So a full bin is taken as it is, and an empty one does not forbid events.
 _HALF_TRUSTED = 10
-#: No signal is tested where leakage leaves less than this share of it.
-LEAST_KEPT = 0.1
+# No signal is tested where leakage leaves less than this share of it.
+_LEAST_KEPT = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +47,16 @@ class Region:
     notes: tuple[str, ...] = ()
 
     @staticmethod
-    def exact(events: FloatArray) -> Region:
-        return Region(events, 0 * events, 0 * events)
+    def exact(events: FloatArray, notes: tuple[str, ...] = ()) -> Region:
+        return Region(events, 0 * events, 0 * events, notes)
 
     @staticmethod
-    def of(sample: Spectrum, leakage: FloatArray, smoothed: Callable[[Spectrum], Fit]) -> Region:
+    def of(
+        sample: Spectrum, data: Spectrum, leakage: FloatArray, smoothed: Callable[[Spectrum], Fit]
+    ) -> Region:
         """Sparse bins lean on the sample's own `smoothed` fit, and left-out ones are that fit."""
+        if not sample.has_variances:
+            return Region.exact(_checked_exact(sample.values(), data), sample.notes)
         entries, weights, gaps = sample.counts() * sample.usable, sample.weights, ~sample.usable
         if entries.min() > 20 * _HALF_TRUSTED:
             return Region(sample.values(), 1 / entries, leakage, sample.notes)
@@ -97,7 +101,7 @@ class Control:
     @cached_property
     def kept(self) -> FloatArray:
         kept = 1 - self.region.leakage * self.plain.truth / self.region.events
-        return kept.clip(LEAST_KEPT)
+        return kept.clip(_LEAST_KEPT)
 
     @cached_property
     def padding(self) -> FloatArray:
@@ -120,21 +124,28 @@ class Control:
             basis=Basis(offset, functions, basis.precision),
             truth=(plain.truth + self.padding) / self.kept,
             weights=plain.weights * (1 - spared) / self.kept,
-            used=plain.used & (self.kept > LEAST_KEPT),
+            used=plain.used & (self.kept > _LEAST_KEPT),
             variances=0 * plain.variances,
             control=self,
         )
 
-    def peaks(self, plain: Sequence[FittedPeak]) -> tuple[FittedPeak, ...]:
-        return tuple(peak.scaled(1 / self.kept) for peak in plain)
 
-
-def region_of(
-    sample: Spectrum, data: Spectrum, leakage: FloatArray, smoothed: Callable[[Spectrum], Fit]
-) -> Region:
-    if sample.has_variances:
-        return Region.of(sample, leakage, smoothed)
-    return replace(Region.exact(_checked_exact(sample.values(), data)), notes=sample.notes)
+def with_control(plain: Model, region: Region, factors: FloatArray, least_bins: int) -> Model:
+    """The model of y, from that of the data, whose fit multiplied the `region` by `factors`."""
+    (continuum,), none = plain.continua, 0 * factors
+    found, known = (sum((p.expected for p in each), none) for each in (plain.peaks, plain.known))
+    control = Control(region, continuum, factors, found, known)
+    if (lost := continuum.used & (control.kept == _LEAST_KEPT)).any():
+        note = (
+            f"in {lost.sum()} bins the control region is nearly as rich in signal as the data are, "
+            "so no signal is tested there"
+        )
+        if lost.sum() > continuum.used.sum() - least_bins:
+            raise InputError(f"{note}; check the leakage")
+        fit = replace(continuum.fit, flags=(*continuum.fit.flags, note))
+        control = replace(control, plain=replace(continuum, fit=fit))
+    peaks = tuple(peak.scaled(1 / control.kept) for peak in plain.all_peaks)
+    return replace(plain, continua=(control.continuum(control.plain),), all_peaks=peaks)
 
 
 def summed(given: Any, data: Spectrum, is_counted: bool) -> Spectrum:

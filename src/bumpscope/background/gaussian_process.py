@@ -13,7 +13,7 @@ import numpy as np
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.continuum import check_fittable
-from bumpscope.background.control import LEAST_KEPT, Control, Region, region_of, summed
+from bumpscope.background.control import Region, summed, with_control
 from bumpscope.background.fit import Fit
 from bumpscope.background.gp.bins import Bins
 from bumpscope.background.gp.catalogue import Kinds, feature_catalogue, peak_catalogue
@@ -148,7 +148,7 @@ class GaussianProcess(Background):
         region = Region.exact(spectrum.widths)
         if self.sample is not None:
             sample, leakage = self.sample_for(spectrum), self.leakage_in(spectrum)
-            region = region_of(sample, spectrum, leakage, _smoothed)
+            region = Region.of(sample, spectrum, leakage, smoothed)
         declared, notes = _within(known, spectrum, quadrature)
         signed = [each for each in signed if core_of(each, spectrum.edges)[0] + shift > 0]
         tables, known_peaks, dips = given_peaks(quadrature, declared, signed)
@@ -194,7 +194,7 @@ class GaussianProcess(Background):
         model = Model((continuum,), peaks, (tuple(known),))
         if not region.dispersions.any():
             return model
-        return _with_control(model, region, tuning.final.point.factors)
+        return with_control(model, region, tuning.final.point.factors, MIN_BINS)
 
     def describe(self) -> str:
         changes = {
@@ -267,27 +267,6 @@ def _within(
     return seen, notes
 
 
-def _with_control(plain: Model, region: Region, factors: FloatArray) -> Model:
-    (continuum,), none = plain.continua, 0 * factors
-    found, known = (sum((p.expected for p in each), none) for each in (plain.peaks, plain.known))
-    control = Control(region, continuum, factors, found, known)
-    if (lost := continuum.used & (control.kept == LEAST_KEPT)).any():
-        note = (
-            f"in {lost.sum()} bins the control region is nearly as rich in signal as the data are, "
-            "so no signal is tested there"
-        )
-        if lost.sum() > continuum.used.sum() - MIN_BINS:
-            raise InputError(f"{note}; check the leakage")
-        fit = replace(continuum.fit, flags=(*continuum.fit.flags, note))
-        control = replace(control, plain=replace(continuum, fit=fit))
-    profiled = control.continuum(control.plain)
-    return replace(plain, continua=(profiled,), all_peaks=control.peaks(plain.all_peaks))
-
-
-def _smoothed(sample: Spectrum) -> Fit:
+def smoothed(sample: Spectrum) -> Fit:
     with naming("the control region or template is unusable"):
         return GaussianProcess().fit(sample)
-
-
-def smoothed(template: Spectrum) -> FloatArray:
-    return _smoothed(template).total

@@ -155,14 +155,12 @@ class Model(Background, Result):
     @cached_property
     def values(self) -> FloatArray:
         """The data, as the likelihood sees them."""
-        return self.each_bin("scale") * np.hstack([fit.spectrum.values() for fit in self.fits])
+        events = np.hstack([fit.spectrum.values() for fit in self.fits])
+        return (events + self.each_bin("padding")) / self.each_bin("kept")
 
     def in_events(self, background: FloatArray, signal: FloatArray | float = 0.0) -> FloatArray:
         """A background that was fitted to `values` beside this signal, in the data's own events."""
-        kept = self.each_bin("kept")
-        padding = np.hstack(
-            [c.control.padding if c.control else 0 * c.truth for c in self.continua]
-        )
+        kept, padding = self.each_bin("kept"), self.each_bin("padding")
         return np.maximum(kept * background - padding - (1 - kept) * signal, background.clip(max=0))
 
     def plain(self) -> Model:
@@ -170,7 +168,8 @@ class Model(Background, Result):
         if not any(each.control for each in self.continua):
             return self
         continua = tuple(each.control.plain if each.control else each for each in self.continua)
-        peaks = tuple(peak.scaled(self.each_bin("kept")) for peak in self.all_peaks)
+        kept = self.each_bin("kept")
+        peaks = tuple(peak.scaled(kept) for peak in self.all_peaks)
         return replace(self, continua=continua, all_peaks=peaks)
 
     @cached_property

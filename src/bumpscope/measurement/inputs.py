@@ -66,7 +66,7 @@ def smooth(shape: Signal, edges: FloatArray) -> Signal:
     shares, edges = shape.shares, edges if shape.edges is None else shape.edges
     if shape.noise:
         with suppress(InputError):  # In a few bins, a template has no slopes to speak of.
-            shares = smoothed(Spectrum(edges, shares, shares * shape.noise))
+            shares = smoothed(Spectrum(edges, shares, shares * shape.noise)).total
     even = Template((shares, edges), shape.mass, signed=True)
     even.noise = shape.noise
     return even

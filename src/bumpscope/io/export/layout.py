@@ -115,7 +115,7 @@ def _with_control(
     processes = [signal, replace(whole.scaled(share), free=free)]
     processes += [replace(whole.scaled(1 - share), name="peaks")] if peaks.any() else []
     processes += [each.scaled(kept * entries) for each in spurious]
-    yield name, data * entries / continuum.scale[own], processes
+    yield name, data * entries * kept / (1 + control.rho[own]), processes
 
     spectrum, region = continuum.fit.spectrum, control.region
     sample = continuum.form.sample_for(spectrum)
