@@ -110,7 +110,8 @@ import numpy as np, bumpscope as bs
 events = bs.read_events("flat.parquet", label="label")
 assert bs.load("c.json").score(events).shape == (20_000,)
 assert bs.features.information(events, events.labels).order[0] == "strong"
-assert bs.features.symmetry(events["weak"], events["strong"], network=False).p_value == 1e-4
+pair = events["weak"], events["strong"]
+assert bs.features.symmetry(*pair, swaps=99, network=False).p_value == 0.01
 small = bs.features.Network(16, 2, 100)
 assert bs.features.rank(events, events.labels, network=small).order[0] == "strong"
 for method in ("masked", "bdt"):

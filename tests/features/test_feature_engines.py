@@ -16,11 +16,11 @@ def test_the_optimiser_takes_the_steps_of_optax():
     rng = np.random.default_rng(0)
     ours = theirs = [np.float32(rng.normal(size=shape)) for shape in ((6, 9), (9, 4), (5,))]
     reference, moments = optax.contrib.muon(0.1, ns_steps=3), muon.at_rest(ours)
-    state = reference.init(theirs)
+    state, update = reference.init(theirs), jax.jit(reference.update)
     for _ in range(4):
         gradients = [np.float32(rng.normal(size=each.shape)) for each in ours]
         ours, moments = muon.step(ours, gradients, moments, 0.1, muon.Rules(0.95, 0, 0))
-        updates, state = reference.update(gradients, state, theirs)
+        updates, state = update(gradients, state, theirs)
         theirs = optax.apply_updates(theirs, updates)
     for one, other in zip(ours, theirs, strict=True):
         assert one == pytest.approx(np.asarray(other), abs=1e-4)

@@ -107,3 +107,13 @@ def test_the_categories_of_a_histogram_are_channels_or_the_spectra_of_a_survey(s
     assert bs.survey(both.project("kind", "m"), 0.03, **settings) == bs.survey(
         apart, 0.03, **settings
     )
+
+
+def test_a_histogram_takes_a_unit_that_its_column_does_not_contradict():
+    table = {"m": [1.0, 2.5], "mjj [MeV]": [1.0, 2.5]}
+    assert bs.histogram_events(table, "m", 2, unit="GeV").unit == "GeV"
+    assert bs.histogram_events(table, "mjj [MeV]", 2).unit == "MeV"
+    with pytest.raises(bs.InputError, match="is not in GeV"):
+        bs.histogram_events(table, "mjj [MeV]", 2, unit="GeV")
+    scaled = bs.histogram_events(table, "`mjj [MeV]` / 1000", 2, unit="GeV")
+    assert (scaled.unit, scaled.edges[-1]) == ("GeV", 0.0025)

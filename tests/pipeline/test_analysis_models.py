@@ -32,6 +32,7 @@ mass = "m"
 toys = 200
 """
 COARSE = ("[histogram]", "[histogram]\nbins = 100")
+UNCUT = ("efficiency = [0.1, 0.5]", "efficiency = 1")
 WITH_LIMITS = (', "limits"', "")
 
 
@@ -159,7 +160,7 @@ def test_a_peak_is_measured_beside_a_known_one(written, tmp_path):
 
 
 def test_a_signal_in_a_veto_gets_no_limit(written):
-    result = bs.run(written("width = 0.05\nveto = [[130, 150], [60, 62]]", WITH_LIMITS))
+    result = bs.run(written("width = 0.05\nveto = [[130, 150], [60, 62]]", WITH_LIMITS, UNCUT))
     assert result.signal_limits is None
     assert result.selection.inclusive.vetoed.any()
     assert "Simulated signals" in repr(result)
@@ -224,7 +225,7 @@ def test_automatic_bins_lose_nothing_against_far_finer_ones(written):
 
 
 def test_without_a_width_the_simulated_signal_sets_the_bins_and_the_ladder(written):
-    found = bs.run(written("")).search
+    found = bs.run(written("", UNCUT)).search
     bins = np.diff(np.log(found.background.spectrum.edges))
     assert bins == pytest.approx(2 / 140 / 4, rel=0.1)
     assert 0.4 < found.widths.min() / (2 / 140) < 0.8
@@ -251,7 +252,7 @@ def test_the_plots_carry_the_labels_of_the_file(written, tmp_path):
         mass_title = '$m_{jj}$ [GeV]'
         mathtext = true
     """
-    bs.run(written(lines)).save(tmp_path / "run.json")
+    bs.run(written(lines, COARSE, UNCUT)).save(tmp_path / "run.json")
     result = bs.load(tmp_path / "run.json")
     figure = result.plot(kind="efficiency").figure
     texts = " ".join(each.get_text() for each in figure.findobj(lambda x: hasattr(x, "get_text")))

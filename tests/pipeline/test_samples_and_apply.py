@@ -118,7 +118,14 @@ def test_variations_are_named_systematics_of_the_yield(result):
     assert light.variations["shower"] == pytest.approx(exact, abs=0.05)
     assert not heavy.variations
     assert list(result.signal_limits.systematics) == ["scale", "tagging", "shower"]
-    assert result.signal_limits.systematics["tagging"] == pytest.approx([0.05, 0], abs=1e-6)
+    sizes = result.signal_limits.systematics
+    assert sizes["tagging"] == pytest.approx([0.05, 0], abs=1e-6)
+    # A size is the greatest change in any category. The tolerances are two statistical errors.
+    assert sizes["scale"] == pytest.approx([0.1 / 0.8, 0], abs=0.025)
+    assert sizes["shower"] == pytest.approx([np.abs(shifted / nominal - 1).max(), 0], abs=0.09)
+    for name, shifts in light.shifts.items():
+        changes = shifts.sum(axis=2) / np.sum(light.templates, axis=1)
+        assert sizes[name] == pytest.approx([np.abs(changes).max(), 0], abs=1e-6)
 
 
 def test_a_saved_run_passes_events_through_the_same_selection(result, files, tmp_path):

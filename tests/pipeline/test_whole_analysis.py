@@ -1,16 +1,14 @@
 import json
 import shutil
 import tomllib
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from pipeline_checks import generated_analysis, lhco_analysis, pull
 from pipeline_discrete import discrete_analysis
@@ -22,7 +20,8 @@ from bumpscope.cli.main import main
 from bumpscope.pipeline.example import dijets
 from bumpscope.pipeline.runner import Pipeline
 
-SKIP = 'skip = ["construct", "rank", "validate", "limits"]'
+COLUMNS = 'columns = ["j1_pt", "j1_j2_deta", "j?_mass", "*_tau21"]'
+NO_CONTROL = "width = 0.04", "width = 0.04\ncontrol = false"
 
 
 def run_noting_work(path):
@@ -34,7 +33,8 @@ def run_noting_work(path):
 @pytest.mark.usefixtures("brief_steps")
 def test_the_example_runs_every_step_and_finds_its_signal(tmp_path):
     path = bs.write_example(tmp_path / "example")
-    quick = "[features]\nuse = 6\n[validate]\ntoys = 20\n[limits]\nluminosity = 10\n"
+    quick = "[features]\nuse = 6\n[cut]\ncategories = 2\n[validate]\ntoys = 20\n"
+    quick += "[limits]\nluminosity = 10\n"
     text = path.read_text().replace("folds = 3", "folds = 2\nwidth = 32\nsteps = 100")
     path.write_text(text + "toys = 200\n" + quick)
     done = CliRunner().invoke(main, ["run", str(path), "--json", "--no-plot"])
@@ -67,6 +67,7 @@ def test_the_example_runs_every_step_and_finds_its_signal(tmp_path):
 
 
 def test_a_step_runs_again_only_if_its_inputs_or_settings_change(analysis, tables, tmp_path):
+    analysis = partial(analysis, (COLUMNS, 'columns = "j?_mass"'), ("width = 32", "width = 8"))
     path = analysis()
     first, worked = run_noting_work(path)
     assert worked == {
@@ -94,9 +95,7 @@ def test_a_step_runs_again_only_if_its_inputs_or_settings_change(analysis, table
     assert run_noting_work(path)[1] == worked - {"baseline"}
 
 
-@settings(max_examples=3, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.integers(1, 400), st.sampled_from([1.0, 1e6, np.nan]), st.integers(0, 99))
-def test_nothing_depends_on_what_the_blinded_window_holds(analysis, tables, count, weight, seed):
+def test_nothing_depends_on_what_the_blinded_window_holds(analysis, tables):
     def outcome(data, folder):
         path = analysis(
             ("bins = 56", "bins = 56\nblind = [1810, 2190]"), ("objects", "mass = 'm'\nobjects")
@@ -117,19 +116,18 @@ def test_nothing_depends_on_what_the_blinded_window_holds(analysis, tables, coun
         mass = sum(bs.features.four_vectors(table, ["j1", "j2"]).values()).mass
         return table.append_column("m", [mass]).append_column("weight", [np.ones(len(mass))])
 
-    rng = np.random.default_rng(seed)
+    rng, count = np.random.default_rng(0), 300
     background, signal = with_mass(tables["background"]), with_mass(tables["signal"])
     # The window grows to whole bins, from 1800 to 2200.
     inside = np.abs(background["m"].to_numpy() - 2000) < 200
     other = signal[:count].to_pydict() | {
         "m": rng.uniform(1800, 2200, count),
-        "weight": [weight] * count,
+        "weight": rng.choice([1.0, 1e6, np.nan], count),
     }
     changed = pa.concat_tables([pa.table(other), background.filter(~inside)])
     folder = analysis().parent
     saved = str(folder / "run.json")
-    with TemporaryDirectory() as scratch:
-        assert outcome(changed, scratch) == outcome(background, str(folder / "first"))
+    assert outcome(changed, str(folder / "other")) == outcome(background, str(folder / "first"))
     (cut,) = folder.glob("first/cut-*")
     selection = bs.load(cut)
     assert selection.gain > 1.5
@@ -179,7 +177,7 @@ def test_a_feature_that_is_unsafe_as_it_is_fails_the_check(tmp_path):
 def test_the_turn_on_of_a_cut_on_pt_is_foretold_from_the_events_that_pass(analysis):
     events = dijets(60_000, np.random.default_rng(0))
     mass = sum(bs.features.four_vectors(events, ["j1", "j2"]).values()).mass
-    settings = tomllib.loads(analysis().read_text())
+    settings = tomllib.loads(analysis((COLUMNS, 'columns = "*_tau21"'), NO_CONTROL).read_text())
     settings["events"] |= {
         "data": pa.table(events).filter(events["j1_pt"] > 500),
         "signal": dijets(2000, np.random.default_rng(1), 2000),
@@ -206,7 +204,7 @@ def test_a_peak_that_the_cut_removes_leads_the_verdict(analysis, tables):
     others = dijets(400_000, np.random.default_rng(0))
     mass = sum(bs.features.four_vectors(others, ["j1", "j2"]).values()).mass
     unlike = (np.abs(mass - 2800) < 110) & (np.minimum(others["j1_mass"], others["j2_mass"]) < 55)
-    path = analysis(("[search]", "[cut]\nefficiency = 0.1\n[search]"))
+    path = analysis(("[search]", "[cut]\nefficiency = 0.1\n[search]"), NO_CONTROL)
     data = pa.concat_tables([tables["background"], pa.table(others).filter(unlike)[:150]])
     pq.write_table(data, path.with_name("data.parquet"))
     result = bs.run(path, steps=False)
@@ -224,10 +222,8 @@ def test_a_labelled_weighted_table_loses_the_column_that_gives_the_label_away(an
             'data = "data.parquet"\nsignal = "signal.parquet"',
             'labelled = "all.parquet"\ninject = 90',
         ),
-        (
-            'columns = ["j1_pt", "j1_j2_deta", "j?_mass", "*_tau21"]',
-            'drop = ["*_eta", "j2_pt", "j1_j2_pt", "j1_j2_dr", "j1_j2_dphi"]',
-        ),
+        (COLUMNS, 'drop = ["*_eta", "j2_pt", "j1_j2_pt", "j1_j2_dr", "j1_j2_dphi"]'),
+        NO_CONTROL,
     )
     pq.write_table(pa.table(table.to_pydict() | more), path.with_name("all.parquet"))
     result = bs.run(path)

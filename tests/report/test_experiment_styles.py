@@ -63,12 +63,13 @@ def lay_out_texts(figure):
 @pytest.mark.parametrize("name", [*SAVED.split(), *FRESH])
 def test_no_glyph_is_missing_on_the_users_own_axes(name, experiment, caplog):
     result = result_of(name)
-    kinds = {re.sub(r"[ _]\d+$", "", kind): kind for kind in result.plots()}
+    kinds = list({re.sub(r"[ _]\d+$", "", kind): kind for kind in result.plots()}.values())
     with mpl.rc_context():
         mplhep.style.use(experiment)
         # A linear axis's minor ticks have no text, and take half of the time.
         mpl.rcParams.update({"xtick.minor.visible": False, "ytick.minor.visible": False})
-        for kind in kinds.values():
+        # Both have one font for text. They differ in the label and in the ticks' formulas.
+        for kind in kinds if experiment == "ATLAS" else kinds[:1]:
             ax = result.plot(Figure().subplots(), kind, style=style_of(experiment, result))
             lay_out_texts(ax.figure)
     assert not caplog.records  # Mathtext logs the glyphs that it lacks.

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, fields
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, TypeVarTuple
@@ -17,6 +16,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+import bumpscope
 from bumpscope.errors import InputError
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.results.provenance import checksum
@@ -58,7 +58,7 @@ class Store:
         """
         path = None
         if self.folder is not None:
-            call = [version("bumpscope"), work.__name__, arguments]
+            call = [bumpscope.__version__, work.__name__, arguments]
             key = hashlib.sha256(json.dumps(call, default=self._described).encode()).hexdigest()
             path = self.folder / f"{name}-{key[:16]}"
             if (kept := _kept(path)) is not None:

@@ -14,6 +14,8 @@ from matplotlib import ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, Tick
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.category import StrCategoryFormatter
 from matplotlib.collections import Collection
 from matplotlib.figure import Figure
@@ -99,6 +101,8 @@ def save_figure(drawing: Drawing, path: PathName, style: PlotStyle) -> None:
 def draw(drawing: Drawing, ax: Axes, style: PlotStyle) -> Axes:
     """Draw, label and finish a plot. What the figure held before stays as it was."""
     check_titles(style)
+    if type(canvas := ax.figure.canvas) is FigureCanvasBase:
+        FigureCanvasAgg(canvas.figure)  # Without one, every text is measured again at each look.
     others = [each for each in ax.figure.axes if each is not ax]
     held = *ax.lines, *ax.collections, *ax.patches, *ax.texts, *ax.artists
     earlier = {part for each in held for part in each.findobj()}

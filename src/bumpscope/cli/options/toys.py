@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import bumpscope as bs
 from bumpscope.cli.options.files import check_output, checksums
 from bumpscope.cli.options.output import OUTPUT_NAMES
 from bumpscope.cli.options.parameters import OUTPUT, Command, Decorator, with_parameters
@@ -136,13 +137,12 @@ def _run_shard(call: Command, share: str, path: Path | None, executor: Executor 
 
 
 def _describe() -> dict[str, str]:
-    from bumpscope.io.results.provenance import record
 
     context = click.get_current_context()
     names = [parameter.name for parameter in context.command.params if is_setting(parameter)]
     return {
         "command": str(context.command.name),
-        "version": record().versions["bumpscope"],
+        "version": bs.__version__,
         **{f"the setting {n}": json.dumps(context.params.get(str(n)), default=str) for n in names},
         **{f"the content of {path}": checksum for path, checksum in checksums().items()},
     }

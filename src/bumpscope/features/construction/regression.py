@@ -5,11 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
 
 from bumpscope.arrays import FloatArray
 from bumpscope.features.inputs.sample import Truth
-from bumpscope.features.metrics.roc import cross_entropy
 
 _RIDGE = 1e-7
 # Rows are standardised, so at this slope the loss is within about 1e-6 of its least.
@@ -68,12 +66,13 @@ def linear_part(log_odds: np.ndarray) -> np.ndarray:
 def _at(coefficients: FloatArray, rows: FloatArray, truth: Truth) -> Regression:
     # Bounded, since an event of negative weight rewards being wrong without limit.
     half = np.clip(coefficients @ rows / 2, -500, 500)
-    log_odds, derivative = 2 * np.arcsinh(half), 1 / np.sqrt(1 + half**2)
-    chance = expit(log_odds)
+    # The chance of an event's own class is (1 ± half / √(1 + half²)) / 2.
+    derivative, signs = 1 / np.sqrt(1 + half**2), 2.0 * truth.is_signal - 1
+    right = (1 + signs * half * derivative) / 2
     return Regression(
         rows,
         coefficients,
-        loss=float(cross_entropy(log_odds, truth.is_signal) @ truth.balanced),
-        slope=truth.balanced * (chance - truth.is_signal) * derivative,
-        curvature=np.abs(truth.balanced) * chance * (1 - chance) * derivative**2,
+        loss=float(-np.log(right) @ truth.balanced),
+        slope=truth.balanced * signs * (right - 1) * derivative,
+        curvature=np.abs(truth.balanced) * (derivative**2 / 2) ** 2,
     )

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +27,8 @@ class Provenance:
 
 def record(**known: Any) -> Provenance:
     """Of this moment and this installation, with any further fields that are `known`."""
-    libraries = ["bumpscope", *(name for name in _LIBRARIES if name in sys.modules)]
-    versions = {name: metadata.version(name) for name in libraries}
+    loaded = filter(None, map(sys.modules.get, ("bumpscope", *_LIBRARIES)))
+    versions = {each.__name__: each.__version__ for each in loaded}
     now = datetime.now(UTC).isoformat(timespec="seconds")
     return Provenance(now, versions | {"Python": platform.python_version()}, **known)
 

@@ -11,13 +11,14 @@ from numpy.polynomial import legendre
 from scipy.special import chdtrc, expit, logit, ndtri, rel_entr
 
 from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.data.channels import as_spectra
 from bumpscope.errors import InputError
+from bumpscope.hypotheses.signal_input import as_hypotheses
 from bumpscope.inference.extraction import extract
 from bumpscope.pipeline.decorrelation.trend import CUBIC, HIGHEST_DEGREE, PRIOR, position
 from bumpscope.pipeline.events.samples import EventSet, Range, Samples
 from bumpscope.pipeline.events.spectra import coarse_spectrum
-from bumpscope.scan.search import search
-from bumpscope.scan.search_result import Excess, Search
+from bumpscope.scan.scanning import Scan
 from bumpscope.signals import Gaussian
 
 # The values of `position` at which shares are taken.
@@ -60,9 +61,9 @@ def tally(
 
     With it comes the effective number of events at each node.
     """
-    nodes = np.rint(np.interp(position(events.mass, span), NODES, range(len(NODES)))).astype(int)
-    sums = np.zeros((max(int(kinds.max()) + 1, least), len(NODES)))
-    np.add.at(sums, (kinds.astype(int), nodes), events.weights)
+    nodes = np.rint((position(events.mass, span).clip(-1, 1) + 1) * (len(NODES) // 2)).astype(int)
+    cells, rows = kinds.astype(int) * len(NODES) + nodes, max(int(kinds.max()) + 1, least)
+    sums = np.bincount(cells, events.weights, rows * len(NODES)).reshape(rows, -1)
     totals = np.where(sums.sum(axis=0) > 0, sums.sum(axis=0), np.inf)
     squares = np.bincount(nodes, events.weights**2, len(NODES))
     return sums / totals, np.where(totals < np.inf, totals**2 / squares.clip(1e-300), 0)
@@ -122,16 +123,17 @@ def roughest(
 
 def beside_peaks(passing: EventSet, events: EventSet, samples: Samples) -> BoolArray:
     """Marks the `events` beside the strong peaks in those `passing`, which would pull a curve."""
-    width, beside = peak_width(samples), np.ones(len(events), bool)
+    beside = np.ones(len(events), bool)
     try:
-        found = search(coarse_spectrum(samples, passing), width, toys=1, rng=0)
+        spectra = as_spectra(coarse_spectrum(samples, passing))
+        hypotheses = as_hypotheses(spectra, peak_width(samples))
+        found = Scan.of(spectra, hypotheses, None).excesses(weak=1).found
     except InputError:  # Too few bins hold events.
         return beside
-    peaks: list[Search | Excess] = [found, *found.others]
-    for peak in peaks:
+    for peak, *_ in found:
         # A curve can bridge a gap, but runs wild beyond its last events.
         at_end = under_peak(np.array(samples.span), peak.mass, samples).any()
-        if peak.local_z > ROUGH_Z and not at_end:
+        if peak.z > ROUGH_Z and not at_end:
             beside &= ~under_peak(events.mass, peak.mass, samples)
     return beside | (beside.mean() < 1 / 3)
 
