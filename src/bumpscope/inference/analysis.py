@@ -148,7 +148,7 @@ class Analysis:
             pairs = zip(models, replaced, strict=True)
             branches = [branch_of(t, own[group[0]], penalty=penalty) for (t, penalty), own in pairs]
             if len(branches) > 1:
-                branches = [replace(b, likelihood=b.likelihood.on_bins(common)) for b in branches]
+                branches = [b.on_bins(common) for b in branches]
             yield group, NullModel(branches, each[0].values, varied)
 
     def only_signal(self) -> tuple[NullModel, Profile, Profile]:
@@ -177,7 +177,7 @@ class Analysis:
         if profile.model.background:  # The background is judged as the systematics have moved it.
             share = profile.background(point)[0] / point.background[0]
             basis = replace(likelihood.basis, offset=likelihood.basis.offset + np.log(share))
-            likelihood = likelihood.in_basis(basis)
+            likelihood = replace(likelihood, basis=basis)
         return goodness_of(likelihood, values, signal)
 
     def robust_zs(

@@ -83,6 +83,9 @@ class Branch:
         """The events that the model expects, also in blinded bins."""
         return self.tuned.truth + sum(peak.expected for peak in self.peaks)
 
+    def on_bins(self, inverse_weights: FloatArray) -> Branch:
+        return replace(self, likelihood=replace(self.likelihood, inverse_weights=inverse_weights))
+
 
 def branch_of(tuned: Model, replaced: BoolArray, form: int = 0, penalty: float = 0.0) -> Branch:
     """For a signal that stands for the `replaced` ones of the model's peaks.
@@ -97,7 +100,7 @@ def branch_of(tuned: Model, replaced: BoolArray, form: int = 0, penalty: float =
     adds &= likelihood.background * likelihood.inverse_weights > FILLED
     if adds.any() and likelihood.basis.is_exponential:
         basis = likelihood.basis.adding_in(adds, likelihood.coefficients)
-        likelihood = likelihood.in_basis(basis)
+        likelihood = replace(likelihood, basis=basis)
     return Branch(tuned, peaks, likelihood, penalty)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import erfinv
 
-from bumpscope.arrays import FloatArray
+from bumpscope.arrays import MEMORY_ELEMENTS, FloatArray, batches
 from bumpscope.data.channels import as_spectra
 from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError, check_choice
@@ -16,6 +16,7 @@ from bumpscope.inference.exposure import Efficiency, exposures, total_luminosity
 from bumpscope.inference.extraction_result import ONE_SIGMA, Extraction, ModelFit, Pull
 from bumpscope.inference.impacts import alternatives
 from bumpscope.inference.method import METHODS, needs_exact
+from bumpscope.inference.null_model import elements_per_fit
 from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import describe
 from bumpscope.inference.systematics import Systematics
@@ -126,7 +127,7 @@ def _impact(profile: Profile, others: list[Analysis]) -> FloatArray:
     """The yield's shifts in two analyses, or ∓ what its error loses in quadrature in one."""
     fits = [None if each.vetoed[0] else next(each.profiles())[1] for each in others]
     if len(fits) == 1 and fits[0]:
-        whole, rest = (each.errors(each.best)[0, 0] for each in (profile, fits[0]))
+        whole, rest = (each.errors[0] for each in (profile, fits[0]))
         return np.sqrt(max(whole**2 - rest**2, 0)) * np.array([-1, 1])
     return (
         np.array([each.best.events[0] if each else np.nan for each in fits]) - profile.best.events
@@ -134,28 +135,27 @@ def _impact(profile: Profile, others: list[Analysis]) -> FloatArray:
 
 
 def _pulls(profile: Profile) -> tuple[Pull, ...]:
-    best, pulls = profile.best, []
-    errors, both = profile.errors(best)[0], np.zeros(2, np.int64)
-    for column, (name, sizes) in enumerate(profile.model.sizes.items(), 1):
-        pull, error = float(best.parameters[0, column]), float(errors[column])
-        moved = profile.fit(
-            both, [each[both] for each in best.each], {column: pull + error * np.array([-1, 1])}
-        )
-        down, up = (moved.events - best.events).tolist()
-        pulls.append(Pull(name, float(sizes[0]), pull, error, down, up))
-    return tuple(pulls)
+    """Each systematic is held one error lower, and one higher."""
+    best, errors, sizes = profile.best, profile.errors[1:], profile.model.sizes
+    held = np.repeat(np.arange(1, len(sizes) + 1), 2)
+    starts = best.each[:, 0 * held]
+    starts[:, np.arange(len(held)), profile.rank + held] = (
+        best.parameters[0, held] + np.outer(errors, [-1, 1]).ravel()
+    )
+    impacts = profile.fit(0 * held, starts, held).events - best.events if sizes else np.empty(0)
+    figures = (
+        np.ravel(list(sizes.values())),
+        best.parameters[0, 1:],
+        errors,
+        *impacts.reshape(-1, 2).T,
+    )
+    return tuple(map(Pull, sizes, *np.array(figures).tolist()))
 
 
 def _models(profile: Profile) -> tuple[ModelFit, ...]:
-    best = profile.best
-    return tuple(
-        ModelFit(
-            model=branch.tuned.fits[0].model,
-            events=float(best.each[index][0, branch.likelihood.basis.rank]),
-            rise=float(2 * (best.nlls[index, 0] - best.nll[0])),
-        )
-        for index, branch in enumerate(profile.branches)
-    )
+    best, names = profile.best, (branch.tuned.fits[0].model for branch in profile.branches)
+    events, rises = best.each[:, 0, profile.rank], 2 * (best.nlls[:, 0] - best.nll)
+    return tuple(map(ModelFit, names, events.tolist(), rises.tolist()))
 
 
 def _scan(profile: Profile, ends: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -163,10 +163,7 @@ def _scan(profile: Profile, ends: FloatArray) -> tuple[FloatArray, FloatArray]:
     best = profile.best
     scanned = best.events + _SCAN * np.abs(np.where(_SCAN < 0, *ends) - best.events)
     scanned = np.unique(scanned.clip(profile.lowest[0]))
-    rises = np.concatenate(
-        [
-            2 * (profile.at(part, np.zeros(len(part), np.int64)).nll - best.nll)
-            for part in np.array_split(scanned, 5)
-        ]
-    )
+    parts = batches(scanned, elements_per_fit(profile.values.size, profile.rank), MEMORY_ELEMENTS)
+    nlls = [profile.at(part, np.zeros(len(part), np.int64)).nll for part in parts]
+    rises = 2 * (np.concatenate(nlls) - best.nll)
     return scanned[np.isfinite(rises)], rises[np.isfinite(rises)].clip(0)

@@ -8,12 +8,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.inference.signal_model import REACH, SignalModel
 from bumpscope.likelihood.poisson import Likelihood
+
+if TYPE_CHECKING:
+    from bumpscope.inference.profile import Profile
 
 # The grid's step in widths of the signal, and its most steps to each side.
 _STEP, _MOST_STEPS = 0.7, 40
@@ -64,13 +68,15 @@ class ScaleScreen:
         return cls(column, alphas, bins, np.take_along_axis(entries, bins, 2), absorbed)
 
     def minima(
-        self, which: IntArray, seen: FloatArray, expected: FloatArray, events: FloatArray | None
+        self, profile: Profile, chosen: IntArray, events: FloatArray | None
     ) -> tuple[FloatArray, FloatArray]:
         """α and the yield at the best minimum and at its rival: each (2, rows), NaN if none.
 
-        `seen` and `expected` are entries (rows, bins). Without `events` the yield is free, and
-        only an excess counts, because limits are measured from the best signal.
+        The rows are those `chosen` of the `profile`. Without `events` the yield is free, and only
+        an excess counts, because limits are measured from the best signal.
         """
+        which, inverse = profile.which[chosen], profile.inverse_weights
+        seen, expected = profile.values[chosen] * inverse, profile.null.expected[chosen] * inverse
         rows, shapes, absorbed = np.arange(len(which)), self.entries[which], self.absorbed[which]
         places = self.bins[which] + seen.shape[1] * rows[:, None, None]
         seen, expected = seen.take(places), expected.take(places) + 1e-100

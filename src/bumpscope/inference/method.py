@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from bumpscope.arrays import BoolArray, FloatArray, IntArray
+from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.inference.exact_sums import Ratio
 from bumpscope.inference.point import ProfilePoint
 from bumpscope.inference.profile import Profile
@@ -45,13 +47,11 @@ def one_entry(profile: Profile) -> FloatArray:
     return 1 / np.maximum(entries, 1e-30)[profile.which]
 
 
-def ratio_to_null(
-    profile: Profile, point: ProfilePoint, rows: IntArray, chosen: BoolArray
-) -> Ratio:
-    """For the `chosen` ones of a fit of `rows`."""
-    rows, inverse = rows[chosen], profile.inverse_weights
+def ratio_to_null(point: ProfilePoint, chosen: BoolArray) -> Ratio:
+    """For the `chosen` rows of a fit."""
+    profile, inverse = point.profile, point.profile.inverse_weights
     # Two models of an envelope have different parameters, so the null is that of the fit's own.
-    expected, pulls = profile.null_of(point.branch[chosen], rows)
-    means = np.array([expected, point.expected[chosen]]) * inverse
-    pulls = np.array([pulls, point.pulls[chosen]])
-    return Ratio.of(means, pulls, profile.values[rows] * inverse)
+    null = replace(point, each=profile.null.each[:, point.rows])
+    means = np.array([null.expected[chosen], point.expected[chosen]]) * inverse
+    pulls = np.array([null.pulls[chosen], point.pulls[chosen]])
+    return Ratio.of(means, pulls, profile.values[point.rows[chosen]] * inverse)

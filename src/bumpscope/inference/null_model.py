@@ -28,7 +28,7 @@ from bumpscope.inference.interpolation import Sample
 from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import SignalModel
 from bumpscope.likelihood.basis import Basis
-from bumpscope.likelihood.poisson import Likelihood, solve
+from bumpscope.likelihood.poisson import Likelihood
 
 # Within a group, one standard deviation of the fit changes the background's shape by at most this.
 _GROUP = 0.1
@@ -160,8 +160,7 @@ class _Expansion:
         changes = np.abs(likelihood.background / expected - 1) * used
         pulled = (changes > _PULLED * errors) & (changes**2 > _GROUP**2 * errors)
         path = np.linalg.norm(np.diff(shapes, prepend=shapes[:, :1]), axis=0).cumsum()
-        labels = [path // _GROUP, used, pulled * np.arange(1, len(used) + 1)]
-        labels += [] if basis.tangent is None else [basis.tangent]
+        labels = [path // _GROUP, used, basis.marked, pulled * np.arange(1, len(used) + 1)]
         cuts = np.count_nonzero(np.diff(labels, prepend=-1), axis=0) > 0
         typical = (likelihood.coefficients - best.coefficients[0]) @ curvature @ root
         return cls(branch, best.nll[0] + branch.penalty, expected, slopes, typical, cuts, pulled)
@@ -183,31 +182,16 @@ class _Expansion:
         slopes = slopes @ axes.T
         # At the fit, the constraint balances the pull of the groups.
         fitted = (values / expected - 1) * inverse @ slopes / precision * (precision > 1e-9)
-        basis = self._basis(expected, slopes, precision, fitted, groups.starts)
+        functions = slopes / expected[:, None]
+        basis = Basis(np.log(expected) - functions @ fitted, functions, precision)
+        if (tangent := self.branch.likelihood.basis.tangent) is not None:
+            basis = basis.adding_in(tangent[groups.starts], fitted)
         typical = fitted + axes @ self.typical
         if (background := basis.expected(typical)).min() <= 0:
             typical, background = fitted, expected
-        likelihood = Likelihood(basis, inverse, typical, background, unit := np.eye(len(axes)))
-        curvature = likelihood.curvature(background[None], background[None])[0]
-        likelihood = replace(likelihood, covariance=solve(curvature, unit))
+        likelihood = Likelihood(basis, inverse, typical, background)
         own = likelihood.maximise(values[None], start=fitted).nll[0]
         return replace(self.branch, likelihood=likelihood, penalty=self.nll - own)
-
-    def _basis(
-        self,
-        expected: FloatArray,
-        slopes: FloatArray,
-        precision: FloatArray,
-        fitted: FloatArray,
-        starts: IntArray,
-    ) -> Basis:
-        """Of the model's own kind, with these events and slopes at the coefficients `fitted`."""
-        whole = self.branch.likelihood.basis
-        if whole.linear:
-            return Basis(expected - slopes @ fitted, slopes, precision, linear=True)
-        functions = slopes / expected[:, None]
-        basis = Basis(np.log(expected) - functions @ fitted, functions, precision)
-        return basis if whole.tangent is None else basis.adding_in(whole.tangent[starts], fitted)
 
 
 def elements_per_fit(bins: int, rank: int) -> int:

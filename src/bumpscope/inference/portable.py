@@ -13,7 +13,7 @@ from bumpscope.errors import InputError
 from bumpscope.hypotheses.signal_input import Shares
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.backgrounds import Branch, Envelope
-from bumpscope.inference.cls import BANDS, Observed, expected_limits
+from bumpscope.inference.cls import BANDS, expected_limits, observed_limits
 from bumpscope.inference.estimates import local_z
 from bumpscope.inference.interpolation import Sample
 from bumpscope.inference.method import needs_exact
@@ -64,9 +64,7 @@ class Modes:
         origin, ones = -self.centres @ self.exponents, np.ones(len(self.centres))
         offset = np.log(background) - origin
         basis = Basis(offset, self.exponents.T, ones, tangent=self.is_linear, origin=origin)
-        return Likelihood(
-            basis, inverse_weights, -self.centres, background, np.diag(self.spreads**2)
-        )
+        return Likelihood(basis, inverse_weights, -self.centres, background)
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,9 +159,9 @@ def portable(
 
 def _limits(profile: Profile, is_hidden: bool) -> FloatArray:
     """The asymptotic ones at 95%: those expected, and then any that is observed."""
-    formulae = np.zeros(1, bool)
-    observed = np.empty(0) if is_hidden else Observed(profile, formulae).limits(0.95)
-    return np.append(expected_limits(profile.asimov, formulae, 0.95), observed)
+    options = np.zeros(1, bool), 0.95, profile.rows
+    observed = np.empty(0) if is_hidden else observed_limits(profile, *options)
+    return np.append(expected_limits(profile.asimov, *options), observed)
 
 
 def _modes(profile: Profile, limit: float) -> tuple[Modes, FloatArray]:
@@ -186,7 +184,7 @@ def _modes(profile: Profile, limit: float) -> tuple[Modes, FloatArray]:
     seen = precisions < 1 + _NARROWING - _UNSEEN * left
     spreads, axes = np.sqrt(precisions[seen]), rotation[:, seen].T
     # A narrowed prior moves closer, so that it pulls on the fit as hard as before.
-    force = (null.each[0][0, : basis.rank] * basis.precision) @ root
+    force = (null.columns[0, : basis.rank] * basis.precision) @ root
     is_known = np.linalg.norm(changes, axis=0) < _LINEAR
     is_known &= limit * np.abs(mimic @ changes) < _LINEAR * left
     held_back = np.sqrt((1 - np.vecdot(axes @ prior, axes) / spreads**2).clip(0))
@@ -195,7 +193,7 @@ def _modes(profile: Profile, limit: float) -> tuple[Modes, FloatArray]:
         centres=-axes @ force / spreads,
         spreads=spreads,
         reaches=spreads * (_BOUND + _HEADROOM * limit * np.abs(axes @ mimic)),
-        is_linear=is_known | (basis.bend(background) == 0),
+        is_linear=is_known | basis.marked,
     )
     return modes, held_back[:, None] * axes @ changes
 

@@ -13,11 +13,7 @@ from bumpscope.inference.backgrounds import FILLED, Branch
 from bumpscope.inference.mass_scale import ScaleScreen, loose_scales
 from bumpscope.inference.point import ProfilePoint
 from bumpscope.inference.signal_model import SignalModel
-from bumpscope.inference.tested_signal import TestedSignal
-from bumpscope.likelihood.poisson import TOLERANCE, solve
-
-#: The values of the parameters that are not free, by their number.
-Held = dict[int, FloatArray | float]
+from bumpscope.likelihood.poisson import TOLERANCE, Likelihood, solve
 
 # A signal's tails are the bins with less than this share of its fullest bin, or with less than
 # this share of the mean background under it.
@@ -32,17 +28,42 @@ _HELD_TOLERANCE = 1e-5
 class Profile:
     """Row r fits the signal `which[r]` of `model` to `values[r]`.
 
-    For the `asimov` data of a `source`, `centres` are those of each background model's constraints,
-    and `offsets` (models, rows) replace the models' penalties.
+    A fit's columns are θ, which has zeros in front up to the models' greatest `rank`, then the
+    yield, and then the systematics. For the `asimov` data of a `source`, `offsets` (models, rows)
+    replace the models' penalties.
     """
 
     branches: Sequence[Branch]
     model: SignalModel
     which: IntArray
     values: FloatArray
-    centres: list[FloatArray] | None = None
     offsets: FloatArray | None = None
     source: Profile | None = None
+
+    @cached_property
+    def rank(self) -> int:
+        return max(branch.likelihood.basis.rank for branch in self.branches)
+
+    @cached_property
+    def likelihoods(self) -> list[tuple[Likelihood, slice]]:
+        """Each model's, and the columns of its θ."""
+        each = (branch.likelihood for branch in self.branches)
+        return [(own, slice(self.rank - own.basis.rank, self.rank)) for own in each]
+
+    @cached_property
+    def precisions(self) -> FloatArray:
+        """(models, columns): the inverse variances of the constraints."""
+        found = np.ones((len(self.branches), self.rank + 1 + len(self.model.nuisances)))
+        for row, (likelihood, own) in zip(found, self.likelihoods, strict=True):
+            row[own], row[self.rank] = likelihood.basis.precision, 0
+        return found
+
+    @cached_property
+    def centres(self) -> FloatArray:
+        """(models, rows, columns): those of the constraints."""
+        if self.source:
+            return self.source.null.each
+        return np.zeros((len(self.branches), len(self.which), self.precisions.shape[1]))
 
     @property
     def inverse_weights(self) -> FloatArray:
@@ -55,36 +76,18 @@ class Profile:
     @cached_property
     def null(self) -> ProfilePoint:
         """The fit without the signal."""
-        return self.fit(self.rows, self._typical(), {0: 0.0}, is_null=True)
+        return self.fit(self.rows, self._typical(), 0, is_null=True)
 
     @cached_property
     def best(self) -> ProfilePoint:
-        """The fit with a free yield, which may be negative."""
+        """The fit with a free yield, which may be negative, down to `lowest`."""
         if self.source:
             return self.null
         # Not from the fit without the signal, which a large peak distorts.
-        starts = [each.copy() for each in self._typical()]
-        for branch, start in zip(self.branches, starts, strict=True):
-            tall = branch.likelihood.tall_yields(self.values, self.model.nominal[self.which])
-            start[:, branch.likelihood.basis.rank] = tall
-        point, is_below = self.null, self._sinks()
-        if len(rows := np.flatnonzero(~is_below)):
-            point = point.with_rows(rows, self._explored(rows, [each[rows] for each in starts], {}))
-        if not len(below := np.flatnonzero(is_below | (point.events < self.lowest))):
-            return point
-        starts = [each[below] for each in self.null.each]
-        bounded = self.fit(below, starts, {0: self.lowest[below]})
-        found = np.flatnonzero(np.isfinite(bounded.nll))
-        return point.with_rows(below[found], bounded, found)
-
-    def _sinks(self) -> BoolArray:
-        """Marks the rows whose ln L still rises steeply at `lowest`, where a fit would creep."""
-        if self.model.nuisances or len(self.branches) > 1:
-            return np.zeros(len(self.which), bool)
-        is_bound, shapes = np.isfinite(self.lowest), self.seen[self.which]
-        events = np.maximum(np.where(is_bound, self.lowest, 0)[:, None] * shapes, self._least)
-        gains = self.values / (self.null.expected + events).clip(1e-100) - 1 / 2
-        return is_bound & (shapes * gains @ self.inverse_weights < 0) & (shapes.min(axis=1) >= 0)
+        starts = self._typical()
+        for start, (likelihood, _) in zip(starts, self.likelihoods, strict=True):
+            start[:, self.rank] = likelihood.tall_yields(self.values, self.seen[self.which])
+        return self._explored(self.rows, starts, None)
 
     @cached_property
     def lowest(self) -> FloatArray:
@@ -94,8 +97,7 @@ class Profile:
         modes add, nothing goes wrong, and there is no bound.
         """
         basis, seen = self.branches[0].likelihood.basis, self.seen[self.which]
-        binding = self.is_core[self.which] & (True if basis.tangent is None else ~basis.tangent)
-        binding &= seen > 0
+        binding = self.is_core[self.which] & ~basis.marked & (seen > 0)
         room = np.divide(self.null.expected, seen, out=np.full(seen.shape, np.inf), where=binding)
         return -room.min(axis=1) * (1 - 1e-6)
 
@@ -112,109 +114,79 @@ class Profile:
         mean = (sizes * bulk) @ typical / (np.vecdot(sizes, bulk) + 1e-300)
         return bulk & (typical > _THIN * mean[:, None])
 
-    def null_of(self, branches: IntArray, rows: IntArray) -> tuple[FloatArray, FloatArray]:
-        """The expected events and the pulls of these rows without a signal, each by its model."""
-        null = self.null
-        if (branches == null.branch[rows]).all():
-            return null.expected[rows], null.pulls[rows]
-        own = self.fit(rows, [each[rows] for each in null.each], {0: 0.0}, True, branches)
-        return own.expected, own.pulls
-
     def at(self, events: FloatArray, rows: IntArray) -> ProfilePoint:
         """The fits of these rows with the yield held."""
-        starts = []
-        for branch, best, null in zip(self.branches, self.best.each, self.null.each, strict=True):
-            likelihood, rank = branch.likelihood, branch.likelihood.basis.rank
-            from_best = np.abs(events - best[rows, rank]) < np.abs(events)
-            start = np.where(from_best[:, None], best[rows], null[rows])
+        best, null, rank = self.best.each[:, rows], self.null.each[:, rows], self.rank
+        from_best = np.abs(events - best[..., rank]) < np.abs(events)
+        starts = np.where(from_best[..., None], best, null)
+        for start, (likelihood, own) in zip(starts, self.likelihoods, strict=True):
             # With less signal than at the start, the background rises to keep every bin positive.
             less = np.flatnonzero(events < start[:, rank])
             shapes, before = self.seen[self.which[rows[less]]], start[less, rank]
             pull = likelihood.response(shapes, before.clip(0))[0]
-            start[less, :rank] += pull * (before - events[less])[:, None]
-            starts.append(start)
-        point = self._explored(rows, starts, {0: events})
+            start[less, own] += pull * (before - events[less])[:, None]
+        point = self._explored(rows, starts, events)
         # Where that left a bin negative, the fit without the signal is a safe start.
         if len(again := np.flatnonzero(np.isinf(point.nlls).any(axis=0) & (events >= 0))):
-            starts = [each[rows[again]] for each in self.null.each]
-            point = point.with_rows(again, self._explored(rows[again], starts, {0: events[again]}))
+            other = self._explored(rows[again], null[:, again], events[again])
+            point = point.improved(again, other, again >= 0)
         return point
 
     def fit(
-        self,
-        rows: IntArray,
-        starts: Sequence[FloatArray],
-        held: Held,
-        is_null: bool = False,
-        taken: IntArray | None = None,
+        self, rows: IntArray, starts: FloatArray, held: IntArray | int, is_null: bool = False
     ) -> ProfilePoint:
-        """From each model's `starts` for these rows. The best model counts, or that `taken`."""
-        signal, fits = self._signal(rows, list(held), is_null), []
-        for index, branch in enumerate(self.branches):
-            start, parameters = np.hsplit(starts[index].copy(), [branch.likelihood.basis.rank])
-            for column, value in held.items():
-                parameters[:, column] = value
-            centres = None if self.centres is None else self.centres[index][rows]
-            fits.append(
-                branch.likelihood.maximise(
-                    self.values[rows],
-                    start=start,
-                    yields=parameters,
-                    curved=signal,
-                    centres=centres,
-                    tolerance=_HELD_TOLERANCE if 0 in held and not is_null else TOLERANCE,
-                )
-            )
-        penalties = np.array([[branch.penalty] for branch in self.branches])
-        nlls = np.array([fit.nll for fit in fits])
-        nlls += penalties if self.offsets is None else self.offsets[:, rows]
-        chosen = nlls.argmin(axis=0) if taken is None else taken, np.arange(len(rows))
-        each = [np.hstack([fit.coefficients, fit.yields]) for fit in fits]
-        pulls, backgrounds = [], []
-        for index, (branch, fit) in enumerate(zip(self.branches, fits, strict=True)):
-            basis = branch.likelihood.basis
-            moved = each[index] - (0 if self.centres is None else self.centres[index][rows])
-            pulls.append(moved * np.sqrt(np.append(basis.precision, signal.precision)))
-            backgrounds.append(basis.expected(fit.coefficients))
-        parameters = np.array([fit.yields for fit in fits])[chosen]
-        background, size = np.array(backgrounds)[chosen], parameters.shape[1]
-        own = [pull[:, :-size] * (chosen[0] == index)[:, None] for index, pull in enumerate(pulls)]
-        return ProfilePoint(
-            nll=nlls[chosen],
-            branch=chosen[0],
-            parameters=parameters,
-            background=background,
-            expected=background + signal(chosen[1], parameters)[0],
-            pulls=np.hstack([*own, np.array([pull[:, -size:] for pull in pulls])[chosen]]),
-            converged=np.array([fit.converged for fit in fits])[chosen],
-            each=each,
-            nlls=nlls,
-        )
+        """From `starts` (models, rows, columns), with the parameter of this number `held`.
 
-    def _explored(self, rows: IntArray, starts: Sequence[FloatArray], held: Held) -> ProfilePoint:
-        """A mass scale that is less certain than the peak is wide has several minima."""
-        if not self.screens:
-            return self.fit(rows, starts, held)
-        seen, means = np.array([self.values[rows], self.null.expected[rows]]) * self.inverse_weights
-        events = None if not held else np.asarray(held[0])
-        minima = [each.minima(self.which[rows], seen, means, events) for each in self.screens]
+        The yield is number 0, and -1 holds none.
+        """
+        each, (nlls, settled) = starts.copy(), np.empty((2, *starts.shape[:2]))
+        numbers, rank = np.arange(starts.shape[2] - self.rank), self.rank
+        lowest = -np.inf if is_null else np.where(numbers, -np.inf, self.lowest[rows, None])
+        for index, (likelihood, own) in enumerate(self.likelihoods):
+            best = likelihood.maximise(
+                self.values[rows],
+                start=starts[index, :, own],
+                yields=starts[index, :, rank:],
+                curved=lambda left, parameters: self.added(rows[left], parameters, is_null),
+                precision=self.precisions[index, rank:],
+                centres=self.centres[index, rows, own.start :],
+                bounds=(lowest, np.inf),
+                held=numbers == np.reshape(held, (-1, 1)),
+                tolerance=TOLERANCE if is_null or np.any(held) else _HELD_TOLERANCE,
+            )
+            each[index, :, own], each[index, :, rank:] = best.coefficients, best.yields
+            offset = (
+                self.branches[index].penalty if self.offsets is None else self.offsets[index, rows]
+            )
+            nlls[index], settled[index] = best.nll + offset, best.converged
+        return ProfilePoint(self, rows, each, nlls, settled > 0, nlls.argmin(axis=0))
+
+    def _explored(
+        self, rows: IntArray, starts: FloatArray, events: FloatArray | None
+    ) -> ProfilePoint:
+        """With the yield held at any `events`.
+
+        A mass scale that is less certain than the peak is wide has several minima.
+        """
+        if events is not None:
+            starts[..., self.rank] = events
+        minima = [each.minima(self, rows, events) for each in self.screens]
 
         def fitted(chosen: IntArray, rival: int | None) -> ProfilePoint:
-            moved = [each[chosen] for each in starts]
+            moved = starts[:, chosen]
             for index, (screen, found) in enumerate(zip(self.screens, minima, strict=True)):
                 alphas, yields = (each[int(index == rival), chosen] for each in found)
-                for start, branch in zip(moved, self.branches, strict=True):
-                    has_one, rank = ~np.isnan(alphas), branch.likelihood.basis.rank
-                    start[has_one, rank + screen.column] = alphas[has_one]
-                    start[has_one, rank] = yields[has_one]
-            return self.fit(rows[chosen], moved, {} if events is None else {0: events[chosen]})
+                has_one = ~np.isnan(alphas)
+                moved[:, has_one, self.rank + screen.column] = alphas[has_one]
+                moved[:, has_one, self.rank] = yields[has_one]
+            return self.fit(rows[chosen], moved, -1 if events is None else 0)
 
         point = fitted(np.arange(len(rows)), None)
         for index, (alphas, _) in enumerate(minima):
             if len(chosen := np.flatnonzero(~np.isnan(alphas[1]))):
                 other = fitted(chosen, index)
-                better = np.flatnonzero((other.nll < point.nll[chosen] - 1e-6) & (other.events > 0))
-                point = point.with_rows(chosen[better], other, better)
+                is_better = (other.nll < point.nll[chosen] - 1e-6) & (other.events > 0)
+                point = point.improved(chosen, other, is_better)
         return point
 
     @cached_property
@@ -224,12 +196,17 @@ class Profile:
         likelihood, loose = self.branches[0].likelihood, loose_scales(self.model)
         return [ScaleScreen.of(self.model, likelihood, *each) for each in loose.items()]
 
-    def _signal(self, rows: IntArray, held: list[int], is_null: bool = False) -> TestedSignal:
-        floor = self._floor(self.branches[0].likelihood.background) if is_null else self._least
-        precision = np.append(0.0, np.ones(len(self.model.nuisances)))
-        precision[held] = 0
-        used = self.inverse_weights > 0
-        return TestedSignal(self.model, self.which[rows], held, precision, floor[rows], used)
+    def added(
+        self, rows: IntArray, parameters: FloatArray, is_null: bool = False
+    ) -> tuple[FloatArray, ...]:
+        """The events of these rows' signals and their derivatives, as in `Curved`."""
+        events, *derivatives = self.model(self.which[rows], parameters)
+        if events.min() < 0:
+            floor = self._floor(self.branches[0].likelihood.background) if is_null else self._least
+            for each in derivatives:
+                each *= (events > floor[rows])[:, None]
+            events = np.maximum(events, floor[rows])
+        return events, *derivatives
 
     @cached_property
     def _least(self) -> FloatArray:
@@ -248,34 +225,27 @@ class Profile:
         is_free = (is_core & ~is_dip) | (background * self.inverse_weights > FILLED)
         return np.where(is_free, -np.inf, -background * np.where(is_core, _DEEPEST, 0.5))
 
-    def _typical(self) -> list[FloatArray]:
-        size = 1 + len(self.model.nuisances)
-        typical = [np.append(b.likelihood.coefficients, np.zeros(size)) for b in self.branches]
-        return self.centres or [np.tile(each, (len(self.which), 1)) for each in typical]
+    def _typical(self) -> FloatArray:
+        starts = self.centres.copy()
+        for start, (likelihood, own) in zip(starts, self.likelihoods, strict=True):
+            start[:, own] = start[:, own] if self.source else likelihood.coefficients
+        return starts
 
-    def errors(self, point: ProfilePoint) -> FloatArray:
-        """Of the yield and the systematics in a fit of all rows, from the curvature there."""
-        signal = self._signal(self.rows, [])
-        slopes, size = signal(self.rows, point.parameters)[1], len(signal.precision)
-        errors = np.empty((len(self.which), 1 + len(self.model.nuisances)))
-        for index, branch in enumerate(self.branches):
-            rows, rank = point.branch == index, branch.likelihood.basis.rank
-            curvature = branch.likelihood.curvature(
-                point.background[rows], point.expected[rows].clip(1e-100), slopes[rows]
-            )
-            curvature[:, rank:, rank:] += np.diag(signal.precision)
-            wanted = slice(rank, rank + errors.shape[1])
-            covariance = solve(curvature, np.eye(rank + size)[:, wanted])[:, wanted]
-            errors[rows] = np.sqrt(np.abs(np.diagonal(covariance, axis1=1, axis2=2)))
-        return errors
+    @cached_property
+    def errors(self) -> FloatArray:
+        """Of the yield and the systematics in the best fit of the first row, from the curvature."""
+        best, rank = self.best, self.rank
+        likelihood, own = self.likelihoods[best.branch[0]]
+        slopes = self.added(self.rows, best.parameters)[1]
+        curvature = likelihood.curvature(best.background, best.expected.clip(1e-100), slopes)[0]
+        curvature += np.diag(np.append(np.zeros(rank - own.start), self.precisions[0, rank:]))
+        return np.sqrt(np.diag(solve(curvature, np.eye(len(curvature)))))[rank - own.start :]
 
     @cached_property
     def asimov(self) -> Profile:
         """The data that the fit without the signal expects, with every constraint centred on it."""
         null = self.null
-        ideal = replace(
-            self, values=null.expected, centres=null.each, offsets=0 * null.nlls, source=self
-        )
+        ideal = replace(self, values=null.expected, offsets=0 * null.nlls, source=self)
         if len(self.branches) == 1:
             return ideal
         # Each model stays as far behind the best one as the data put it.
@@ -305,4 +275,5 @@ class Profile:
 
     def alone(self, index: int) -> Profile:
         """With one of the background models."""
-        return replace(self, branches=self.branches[index : index + 1])
+        own = self.branches[index : index + 1]
+        return replace(self, branches=own) if len(self.branches) > 1 else self

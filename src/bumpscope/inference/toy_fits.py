@@ -13,7 +13,7 @@ from bumpscope.arrays import MEMORY_ELEMENTS, FloatArray, batches
 from bumpscope.background.model import Background, Model
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.backgrounds import branch_of
-from bumpscope.inference.cls import Observed
+from bumpscope.inference.cls import log_cls
 from bumpscope.inference.estimates import interval, symmetric_error
 from bumpscope.inference.method import needs_exact
 from bumpscope.inference.null_model import elements_per_fit
@@ -69,9 +69,9 @@ def fit_toys(analysis: Analysis, tuned: Model, values: FloatArray, true_events: 
                 profile = Profile([branch], model, np.zeros(len(rows), np.int64), values[rows])
                 table[:-1, rows, column] = _estimates(profile)
                 if true_events:
-                    observed = Observed(profile, needs_exact(profile, "auto"))
-                    log_cls = observed.log_cls(np.full(len(rows), true_events), profile.rows)
-                    table[-1, rows, column] = log_cls > math.log1p(-_LEVEL)
+                    point = profile.at(np.full(len(rows), true_events), profile.rows)
+                    logs = log_cls(point, needs_exact(profile, "auto"))
+                    table[-1, rows, column] = logs > math.log1p(-_LEVEL)
     return ToyFits(*table)
 
 

@@ -17,7 +17,7 @@ from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError, check_choice
 from bumpscope.hypotheses.signal_input import Shares, scanned_signals
 from bumpscope.inference.analysis import Analysis
-from bumpscope.inference.cls import BANDS, Observed, expected_limits
+from bumpscope.inference.cls import BANDS, expected_limits, observed_limits
 from bumpscope.inference.curves import curves, given_widths
 from bumpscope.inference.estimates import efficiencies, local_z
 from bumpscope.inference.exposure import Efficiency, exposures, total_luminosity
@@ -218,9 +218,8 @@ def _limits_of(
     def solved(rows: BoolArray, summed: BoolArray) -> FloatArray:
         found = np.full((_SIX, len(rows)), np.nan)
         found[1:, rows] = expected_limits(asimov, summed, level, np.flatnonzero(rows)).T
-        if (rows & is_seen).any():
-            observed = Observed(seen, summed[is_seen])
-            found[0, rows & is_seen] = observed.limits(level, np.flatnonzero(rows[is_seen]))
+        if len(own := np.flatnonzero(rows[is_seen])):
+            found[0, rows & is_seen] = observed_limits(seen, summed[is_seen], level, own)
         return found
 
     shares, gains = exact_share(asimov, method), np.zeros(len(chosen))

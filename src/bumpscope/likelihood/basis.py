@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 
@@ -35,18 +35,16 @@ class Columns(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Events per bin, b = exp(offset + functions · θ), or the exponent itself if `linear`.
+    """Events per bin, b = exp(offset + functions · θ).
 
     `functions` is (bins, rank). Each coefficient θ has a Gaussian prior about 0 with the inverse
-    variance in `precision`, which is 0 for a free parameter. A linear basis needs an offset that
-    is positive in every bin. In the bins marked `tangent`, the exponential is replaced by its
-    tangent where functions · θ = `origin`.
+    variance in `precision`, which is 0 for a free parameter. In the bins marked `tangent`, the
+    exponential is replaced by its tangent where functions · θ = `origin`.
     """
 
     offset: FloatArray
     functions: FloatArray
     precision: FloatArray
-    linear: bool = False
     tangent: BoolArray | None = None
     origin: FloatArray | float = 0.0
 
@@ -54,18 +52,19 @@ class Basis:
     def fixed(expected: FloatArray) -> Basis:
         return Basis(np.log(np.maximum(expected, 1e-80)), np.empty((len(expected), 0)), np.empty(0))
 
+    @staticmethod
+    def linear(expected: FloatArray, slopes: FloatArray) -> Basis:
+        """b = `expected` + `slopes` · θ, with every θ free. All of `expected` is above 0."""
+        free, everywhere = np.zeros(slopes.shape[1]), np.ones(len(expected), bool)
+        return Basis(np.log(expected), slopes / expected[:, None], free, everywhere)
+
     @property
     def rank(self) -> int:
         return len(self.precision)
 
     @property
     def is_exponential(self) -> bool:
-        return not self.linear and self.tangent is None
-
-    @property
-    def is_large(self) -> bool:
-        """Whether its products are worth sparing."""
-        return self.functions.size > 20_000
+        return self.tangent is None
 
     @cached_property
     def columns(self) -> Columns:
@@ -77,60 +76,37 @@ class Basis:
         return Columns(np.array(self.functions.T, float, order="C"), offset, straight, spans)
 
     @cached_property
-    def _blocks(self) -> list[tuple[slice, IntArray | slice, FloatArray]]:
-        """The bins, coefficients and functions of each part that shares none, as a channel."""
-        if not self.is_large:
-            return [(slice(None), slice(None), self.functions)]
-        is_in, bins = self.functions != 0, np.arange(len(self.offset))
-        firsts, lasts = is_in.argmax(axis=0), bins[-1] - is_in[::-1].argmax(axis=0)
-        is_spanned = ((firsts < bins[:, None]) & (bins[:, None] <= lasts)).any(axis=1)
-        starts = np.union1d(0, firsts[~is_spanned[firsts]]).tolist()
-        found: list[tuple[slice, IntArray | slice, FloatArray]] = []
-        for start, end in pairwise([*starts, len(bins)]):
-            own = np.flatnonzero((firsts >= start) & (firsts < end))
-            found.append((slice(start, end), own, self.functions[start:end, own]))
-        return found
-
-    def combined(self, coefficients: FloatArray) -> FloatArray:
-        """functions · θ, (..., bins)."""
-        found = np.empty((*coefficients.shape[:-1], len(self.offset)))
-        for bins, own, functions in self._blocks:
-            np.matmul(coefficients[..., own], functions.T, out=found[..., bins])
-        return found
+    def _matrix(self) -> Any:
+        """`functions`, which are sparse if there are many channels."""
+        is_sparse = np.count_nonzero(self.functions) < self.functions.size / 10 - 2000
+        return csr_array(self.functions) if is_sparse else self.functions
 
     def projected(self, values: FloatArray) -> FloatArray:
-        """Σ values × functions over the bins, (..., rank)."""
-        found = np.empty((*values.shape[:-1], self.rank))
-        for bins, own, functions in self._blocks:
-            found[..., own] = values[..., bins] @ functions
-        return found
+        """Σ values × functions over the bins, (problems, rank)."""
+        return values @ self._matrix
 
     def reach(self, steps: FloatArray) -> FloatArray:
-        """A bound on what each of `steps` (problems, rank) changes in any bin's exponent."""
-        each = (np.abs(steps[:, own]) @ np.abs(part).max(axis=0) for _, own, part in self._blocks)
-        return np.max(list(each), axis=0)
+        """The most that each of `steps` (problems, rank) changes in any bin's exponent."""
+        return np.abs(self._matrix @ steps.T).max(axis=0)
 
     def expected(self, coefficients: FloatArray) -> FloatArray:
         """(..., bins) from coefficients (..., rank)."""
-        combined = self.combined(coefficients)
-        if self.tangent is not None:
-            combined -= self.origin
-            curved = np.exp(np.clip(combined, LOG_NOTHING, -LOG_NOTHING))
-            return np.exp(self.offset + self.origin) * np.where(self.tangent, 1 + combined, curved)
+        combined = np.ascontiguousarray(coefficients @ self._matrix.T)
+        straight = None if self.tangent is None else self.slope(0.0) * (1 + combined - self.origin)
         combined += self.offset
-        if self.linear:
-            return combined
-        return np.exp(np.clip(combined, LOG_NOTHING, -LOG_NOTHING, out=combined), out=combined)
+        curved = np.exp(combined.clip(LOG_NOTHING, -LOG_NOTHING, out=combined), out=combined)
+        return curved if straight is None else np.where(self.marked, straight, curved)
 
-    def slope(self, expected: FloatArray) -> FloatArray:
-        """db/dθ is this times `functions`."""
-        if self.tangent is not None:
-            return np.where(self.tangent, np.exp(self.offset + self.origin), expected)
-        return np.ones_like(expected) if self.linear else expected
+    @property
+    def marked(self) -> BoolArray:
+        """`tangent`, as an array in any case."""
+        return np.zeros(len(self.offset), bool) if self.tangent is None else self.tangent
 
-    def bend(self, expected: FloatArray) -> FloatArray:
-        """d²b/dθ² is this times the outer product of `functions`."""
-        return expected * (not self.linear if self.tangent is None else ~self.tangent)
+    def slope(self, expected: Any) -> FloatArray:
+        """db/dθ is this times `functions`. d²b/dθ² is 0 in `marked` bins, and elsewhere alike."""
+        if self.tangent is None:
+            return expected
+        return np.where(self.tangent, np.exp(self.offset + self.origin), expected)
 
     def adding_in(self, bins: BoolArray, coefficients: FloatArray) -> Basis:
         """An exponential basis whose changes from `coefficients` add, not multiply, in `bins`."""
@@ -143,22 +119,10 @@ class Basis:
 
         if len(channels) == 1:
             return channels[0]
-        linear, tangent = all(basis.linear for basis in channels), None
-        if not linear and not all(basis.is_exponential for basis in channels):
-            channels = [basis._with_tangent() for basis in channels]
-            tangent = np.concatenate([np.asarray(basis.tangent) for basis in channels])
+        tangent = np.concatenate([basis.marked for basis in channels])
         return Basis(
             np.concatenate([basis.offset for basis in channels]),
             block_diag(*(basis.functions for basis in channels)),
             np.concatenate([basis.precision for basis in channels]),
-            linear,
-            tangent,
+            tangent if tangent.any() else None,
         )
-
-    def _with_tangent(self) -> Basis:
-        """The same background, in the form that can hold both kinds of bin."""
-        marked = np.full(len(self.offset), self.linear) if self.tangent is None else self.tangent
-        if not self.linear:
-            return replace(self, tangent=marked)
-        relative = self.functions / self.offset[:, None]
-        return Basis(np.log(self.offset), relative, self.precision, tangent=marked)

@@ -41,8 +41,8 @@ class Method(NamedTuple):
 class Problems(NamedTuple):
     """As in `Likelihood.maximise`. `bends` are the second derivatives of a curved signal.
 
-    `spans` is from `Columns.spans_with`. The last three have a row for each problem that is
-    advanced. Any array may have one row for all.
+    `spans` is from `Columns.spans_with`. `bounds` is (problems, 2, signals). The last three have a
+    row for each problem that is advanced. Any array may have one row for all.
     """
 
     inverse_weights: FloatArray
@@ -50,6 +50,7 @@ class Problems(NamedTuple):
     spans: IntArray
     values: FloatArray
     centres: FloatArray
+    bounds: FloatArray
     signals: FloatArray
     bends: FloatArray
     fixed: FloatArray
@@ -64,11 +65,8 @@ def advance(
     `fits` are each problem's point, step, -ln L, the step's expected gain in ln L, and whether it
     has converged. These `rows` go on from step number `at`: for one step if the signal is curved.
     """
-    (points, steps, nlls, gains, converged), inverse, spans = (
-        fits,
-        given.inverse_weights,
-        given.spans,
-    )
+    points, steps, nlls, gains, converged = fits
+    inverse, spans = given.inverse_weights, given.spans
     rank, size, bins = len(basis.functions), len(given.precision), len(inverse)
     # The rows of `slopes` are db/dθ over the functions, 1, and d(ln L)/dμ.
     slopes, expected, weights = np.ones((3, bins)), np.empty((2, bins)), np.empty((3, bins))
@@ -76,15 +74,16 @@ def advance(
     is_typical = False
     for number in range(len(rows)):
         row, signals = rows[number], given.signals[number % len(given.signals)]
-        values, fixed = (
-            given.values[row % len(given.values)],
-            given.fixed[number % len(given.fixed)],
-        )
+        values = given.values[row % len(given.values)]
+        bounds = given.bounds[row % len(given.bounds)]
+        fixed = given.fixed[number % len(given.fixed)]
         bends = given.bends[number % len(given.bends)]
         rounding = 2e-15 * _sum(values, inverse, slopes[1], _FIRST, bins) + 1e-12
         for taken in range(at, at + 1 if method.is_curved else MAX_STEPS):
             for k in range(size):
                 trial[k] = points[row, k] + steps[row, k]
+                if k >= rank:
+                    trial[k] = min(max(trial[k], bounds[0, k - rank]), bounds[1, k - rank])
             _expect(basis, signals, spans, trial, fixed, method.is_curved, expected, slopes[0])
             nll = _deviance(values, expected[1], inverse, slopes[2])
             for k in range(size):
@@ -106,21 +105,26 @@ def advance(
                     add_products(basis.functions, signals, spans, weights, matrix)
                     for k in range(first, size):
                         matrix[k, k] += given.precision[k]
-                        if is_bent and k >= rank:
-                            matrix[k, k] -= _sum(
-                                bends[k - rank], slopes[1], slopes[2], _FIRST, bins
-                            )
+                    for k in range(size - rank):
+                        bend = _sum(bends[k], slopes[1], slopes[2], _FIRST, bins) if is_bent else 0
+                        # A parameter that is pushed against its bound stays there.
+                        is_held = trial[rank + k] == bounds[1 if gradient[rank + k] > 0 else 0, k]
+                        matrix[rank + k, rank + k] += 1e300 if is_held else -bend
                     if _solve(matrix, spans, first, steps[row]) or not (is_newton or is_bent):
                         break
                     is_newton = is_bent = False
-                nlls[row], gains[row] = nll, 0.0
+                nlls[row], gains[row], share = nll, 0.0, 1.0
                 for k in range(size):
-                    points[row, k] = trial[k]
-                    gains[row] += gradient[k] * steps[row, k] / 2
+                    points[row, k], step = trial[k], steps[row, k]
+                    gains[row] += gradient[k] * step / 2
+                    # The step ends at the first bound that it meets.
+                    room = bounds[1 if step > 0 else 0, k - rank] - trial[k] if k >= rank else 0.0
+                    if step and room:
+                        share = min(share, 1.000001 * room / step)
             else:
-                gains[row] /= 2
-                for k in range(size):
-                    steps[row, k] /= 2
+                gains[row], share = gains[row] / 2, 0.5
+            for k in range(size):
+                steps[row, k] *= share
             is_creeping = method.is_curved and taken > _CREEPING_STEPS
             least = _CREEPING_TOLERANCE * (nlls[row] + 30) if is_creeping else method.tolerance
             converged[row] = gains[row] < least
@@ -151,6 +155,16 @@ def add_products(
             to[rank + k, other] += _sum(signals[k], functions[other], weights[1], low, high)
         for other in range(k + 1):
             to[rank + k, rank + other] += _sum(signals[k], signals[other], weights[2], first, end)
+
+
+@kernel
+def solve_each(matrix: FloatArray, spans: IntArray, rights: FloatArray) -> None:
+    """Replace each of `rights` by its solution. `matrix` has a spare last row."""
+    size = matrix.shape[1]
+    for number in range(len(rights)):
+        for k in range(size):
+            matrix[size, k] = rights[number, k]
+        _solve(matrix, spans, size if number else _FIRST, rights[number])
 
 
 @subroutine

@@ -2,38 +2,38 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.likelihood.basis import Basis
-from bumpscope.likelihood.newton import MAX_STEPS, Method, Problems, add_products, advance
+from bumpscope.likelihood.newton import (
+    MAX_STEPS,
+    Method,
+    Problems,
+    add_products,
+    advance,
+    solve_each,
+)
 
-# A quick fit, or one of a curved signal or a linear basis, then goes over to Newton's method.
+# A quick fit, or one of a curved signal or with a tangent, then goes over to Newton's method.
 _SCORING_STEPS = 4
 # A step may take the typical curvature in bins that are this close to it.
-_SLACK, _QUICK_SLACK = 0.05, 0.25
+# Other fits than quick ones do so from this many elements in the basis on.
+_SLACK, _QUICK_SLACK, _LARGE = 0.05, 0.25, 20_000
 # The ln L still to be gained at which a fit stops. A quick fit then adds it as an estimate,
 # whose errors for the parameters add in quadrature.
 TOLERANCE, _QUICK_TOLERANCE = 1e-9, 3e-3
 
-
-class Curved(Protocol):
-    """A signal that is not linear in its parameters, which take the place of the yields."""
-
-    @property
-    def precision(self) -> FloatArray:
-        """The inverse variance of each parameter's Gaussian constraint, and 0 for a free one."""
-
-    def __call__(self, rows: IntArray, parameters: FloatArray) -> tuple[FloatArray, ...]:
-        """The events (rows, bins) and their slopes (rows, parameters, bins) in these problems.
-
-        The second derivative by each parameter may follow. The fit is then by Newton's method.
-        """
+#: A signal that is not linear in its parameters. From the numbers of some problems and their
+#: parameters, it gives the events (rows, bins) and their slopes (rows, parameters, bins). The
+#: second derivative by each parameter may follow.
+Curved = Callable[[IntArray, FloatArray], tuple[FloatArray, ...]]
 
 
 @dataclass(frozen=True)
@@ -48,100 +48,94 @@ class Optimum:
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """Each bin is w × Poisson(μ / w), with μ = b(θ) + yields · signals + fixed.
+    """Each bin is w × Poisson(μ / w), with μ = b(θ) + yields · signals.
 
     `inverse_weights` is 1/w, and 0 in bins that are left out. The other fields are those of one fit
-    of the background, with `covariance` that of θ. Later fits start from there.
+    of the background. Later fits start from there.
     """
 
     basis: Basis
     inverse_weights: FloatArray
     coefficients: FloatArray
     background: FloatArray
-    covariance: FloatArray
     nll: float = np.inf
     converged: bool = False
 
     @classmethod
     def fitted(cls, basis: Basis, inverse_weights: FloatArray, typical: FloatArray) -> Likelihood:
         """With the background fitted to the events `typical`."""
-        unit, guess = np.eye(basis.rank), _first_guess(basis, inverse_weights, typical)
-        start = cls(basis, inverse_weights, guess, typical, unit)
-        best = start.maximise(typical[None])
-        background = basis.expected(best.coefficients[0])
-        return replace(
-            start,
-            coefficients=best.coefficients[0],
-            background=background,
-            covariance=solve(start.curvature(background[None], background[None])[0], unit),
-            nll=float(best.nll[0]),
-            converged=bool(best.converged[0]),
-        )
+        guess = _first_guess(basis, inverse_weights, typical)
+        best = cls(basis, inverse_weights, guess, typical).maximise(typical[None])
+        (found,), nll, converged = best.coefficients, best.nll.item(), best.converged.item()
+        return cls(basis, inverse_weights, found, basis.expected(found), nll, converged)
 
-    def on_bins(self, inverse_weights: FloatArray) -> Likelihood:
-        """With other bins left out, for fits that are not quick."""
-        return replace(self, inverse_weights=inverse_weights)
-
-    def in_basis(self, basis: Basis) -> Likelihood:
-        """With a basis that agrees with this one to first order at `coefficients`."""
-        return replace(self, basis=basis)
+    @cached_property
+    def covariance(self) -> FloatArray:
+        """Of θ, at `background`."""
+        return solve(self._typical[1] + np.diag(self.basis.precision), np.eye(self.basis.rank))
 
     def maximise(
         self,
         values: FloatArray,
         signals: FloatArray | None = None,
         *,
-        fixed: FloatArray | None = None,
         start: FloatArray | None = None,
         yields: FloatArray | None = None,
         quick: bool = False,
         curved: Curved | None = None,
+        precision: FloatArray | float = 0.0,
         centres: FloatArray | None = None,
+        bounds: Any = (-np.inf, np.inf),
+        held: Any = False,
         tolerance: float = TOLERANCE,
     ) -> Optimum:
         """Fit the background and the yields of `signals` by Fisher scoring.
 
-        `values` and `fixed` are (problems, bins), `signals` (problems, signals, bins), and the
+        `values` are (problems, bins), `signals` (problems, signals, bins), and the
         starting points `start` (problems, rank) and `yields` (problems, signals); any of them may
         have one row for all. A `quick` fit suits pseudo-experiments, and its -ln L is good to
         about 0.01.
 
-        A `curved` signal replaces `signals`, and needs `yields`. `centres` (problems, rank +
-        signals) moves the constraints of θ and of its parameters away from 0.
+        A `curved` signal replaces `signals`, and its parameters are the `yields`. Their Gaussian
+        constraints have the inverse variances `precision`. `centres` (problems, rank + signals)
+        moves the constraints of θ and of the yields away from 0. The yields stay between the two
+        `bounds`, and those marked `held` stay at their start. All three broadcast to the yields.
         """
-        rank = self.basis.rank
-        signals = np.zeros((1, 0, values.shape[1])) if signals is None else signals
-        start = self.coefficients if start is None else start
-        given = (values, signals, np.atleast_2d(start), fixed, yields)
-        count = max(len(part) for part in given if part is not None)
-        precision = np.zeros(signals.shape[1]) if curved is None else curved.precision
-        precision = np.append(self.basis.precision, precision)
-        point = np.zeros((count, len(precision)))
-        point[:, :rank], point[:, rank:] = start, 0 if yields is None else yields
-        step, (nll, gain) = np.zeros_like(point), np.full((2, count), np.inf)
+        rank, bins = self.basis.rank, values.shape[1]
+        signals = np.zeros((1, 0, bins)) if signals is None else signals
+        start = np.atleast_2d(self.coefficients if start is None else start)
+        yields = np.zeros((1, signals.shape[1])) if yields is None else yields
+        count = max(map(len, (values, signals, start, yields)))
+        precision = np.append(self.basis.precision, precision + np.zeros(yields.shape[1]))
+        point, step = np.zeros((2, count, len(precision)))
+        yields = np.minimum(np.maximum(yields, bounds[0]), bounds[1])
+        point[:, :rank], point[:, rank:] = start, yields
+        ends = np.stack([np.where(held, yields, each) for each in bounds], axis=1)
+        nll, gain = np.full((2, count), np.inf)
         fits = point, step, nll, gain, (converged := np.zeros(count, bool))
-        slack = _SLACK if self.converged and self.basis.is_large else 0.0
+        slack = _SLACK if self.converged and self.basis.functions.size > _LARGE else 0.0
         method = Method(
-            *self._typical,
+            *(self._typical if self.converged else (np.zeros(bins), np.zeros((rank, rank)))),
             _QUICK_SLACK if quick else slack,
-            _SCORING_STEPS if quick or curved is not None or self.basis.linear else MAX_STEPS,
+            _SCORING_STEPS if quick or curved or not self.basis.is_exponential else MAX_STEPS,
             _QUICK_TOLERANCE * max(len(precision), 1) ** 0.5 if quick else float(tolerance),
             curved is not None,
         )
         columns, rows, bends = self.basis.columns, np.arange(count), signals[:, :0]
-        centres = np.zeros((1, len(precision))) if centres is None else np.atleast_2d(centres)
-        fixed = added = np.zeros((1, values.shape[1])) if fixed is None else fixed
-        inverse, values, centres = map(_plain, (self.inverse_weights, values, centres))
-        shared = inverse, precision, columns.spans_with(len(precision) - rank), values, centres
-        for taken in range(1 if curved is None else MAX_STEPS):
-            if curved is not None:
-                with np.errstate(all="ignore"):  # A step too far has no -ln L, and is halved.
-                    events, signals, *second = curved(rows, (point + step)[rows, rank:])
-                bends, added = (*second, bends)[0], events + fixed[rows % len(fixed)]
-            problems = Problems(*shared, *map(_plain, (signals, bends, added)))
-            advance(columns, problems, method, fits, rows, taken)
-            if not len(rows := np.flatnonzero(~converged & (nll < np.inf))):
-                break
+        centres = np.zeros((1, len(precision))) if centres is None else centres
+        inverse, *own = map(_plain, (self.inverse_weights, values, centres, ends))
+        shared = inverse, precision, columns.spans_with(yields.shape[1]), *own
+        added = np.zeros((1, bins))
+        with np.errstate(all="ignore"):  # A step too far has no -ln L, and is halved.
+            for taken in range(1 if curved is None else MAX_STEPS):
+                if curved is not None:
+                    trial = (point + step)[:, rank:].clip(ends[:, 0], ends[:, 1])
+                    events, signals, *second = curved(rows, trial[rows])
+                    bends, added = (*second, bends)[0], events * (inverse > 0)
+                problems = Problems(*shared, *map(_plain, (signals, bends, added)))
+                advance(columns, problems, method, fits, rows, taken)
+                if not len(rows := np.flatnonzero(~converged & (nll < np.inf))):
+                    break
         if quick:
             point, nll = point + step, nll - np.where(nll < np.inf, gain, 0)
         return Optimum(point[:, :rank], point[:, rank:], nll, converged)
@@ -161,7 +155,7 @@ class Likelihood:
         """Each bin's weight in the curvature of θ at `background`, and that curvature."""
         background = self.background.clip(1e-100)
         weights = self.inverse_weights * self.basis.slope(background) ** 2 / background
-        return (weights := weights * self.converged), self._products(weights[None, None])[0]
+        return weights, self._products(weights[None, None])[0]
 
     def _products(self, weights: FloatArray, signals: FloatArray | None = None) -> FloatArray:
         """`add_products` for each problem's `weights`, as whole matrices."""
@@ -202,7 +196,7 @@ class Likelihood:
 
 def _first_guess(basis: Basis, inverse_weights: FloatArray, values: FloatArray) -> FloatArray:
     """Least squares on the logarithm of the contents, with half an entry added to each."""
-    if basis.linear:
+    if basis.marked.all():
         return np.zeros(basis.rank)
     used = inverse_weights > 0
     entries = values[used] * inverse_weights[used] + 0.5
@@ -215,11 +209,19 @@ def _first_guess(basis: Basis, inverse_weights: FloatArray, values: FloatArray) 
 
 def _plain(array: FloatArray) -> FloatArray:
     """In the one form that kernels are compiled for."""
-    return np.require(array, float, "CW")
+    return (
+        np.ascontiguousarray(array, float)
+        if array.flags.writeable
+        else np.array(array, float, order="C")
+    )
 
 
 def solve(curvature: FloatArray, right: FloatArray) -> FloatArray:
-    """Scaled to a unit diagonal, with a ridge, so that a parameter without data stays put."""
-    scale = 1 / np.sqrt(np.diagonal(curvature, axis1=-2, axis2=-1)[..., None] + 1e-300)
-    scaled = curvature * scale * scale.mT + 1e-14 * np.eye(curvature.shape[-1])
-    return scale * np.linalg.solve(scaled, scale * right)
+    """x with `curvature` x = `right`, (p, columns). A singular curvature is no error.
+
+    A parameter without data then gets a huge variance.
+    """
+    matrix, found = np.vstack([curvature, np.ones(len(right))]), np.array(right.T, float, order="C")
+    firsts = np.minimum(np.sum(np.cumsum(matrix != 0, axis=1) == 0, axis=1), range(len(matrix)))
+    solve_each(_plain(matrix), np.repeat(firsts[:, None], 3, axis=1), found)
+    return found.T

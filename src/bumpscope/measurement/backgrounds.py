@@ -55,7 +55,7 @@ def fit_over(tuned: Model, peaks: Peaks) -> tuple[Branch, JointFit]:
         likelihood = branch_of(freed, np.array(replaced, bool)).likelihood
         # Modes that add, as they do for a yield, would let a peak grow on a negative background.
         if len(moving) and tuned.likelihood().basis.is_exponential:
-            likelihood = likelihood.in_basis(replace(likelihood.basis, tangent=None, origin=0.0))
+            likelihood = replace(likelihood, basis=replace(likelihood.basis, tangent=None))
         fits[replaced] = JointFit.of(likelihood, peaks, tuned.values)
     # Another peak stays only if it is still significant beside those that are measured.
     best = min(fits, key=lambda replaced: 2 * fits[replaced].nll - SIGNIFICANT_Z**2 * sum(replaced))
@@ -95,20 +95,20 @@ def _functions(models: Sequence[Family | Function], spectra: Spectra, peaks: Pea
         fit = JointFit.of(tuned.likelihood(), peaks, values := tuned.values)
         if abs(fit.nll - last) < (fit.nll if fit.goodness.failed else 1) / 100:
             break
-        (events, slopes), last = fit.signal, fit.nll
+        slopes, yields, last = fit.signal[1], fit.coordinates * ~peaks.is_shape, fit.nll
         # A function that had to follow a share of next to nothing would lose all its digits.
         own = np.fmax(values * fit.background / fit.expected, values.clip(max=tuned.weights / 1000))
         tuned = fitted_to(
-            (own[k], partial(_deviance, values[k], events[k], slopes[:, k])) for k in tuned.bins
+            (own[k], partial(_deviance, values[k], yields, slopes[:, k])) for k in tuned.bins
         )
     return tuned
 
 
 def _deviance(
-    values: FloatArray, events: FloatArray, slopes: FloatArray, likelihood: Likelihood
+    values: FloatArray, yields: FloatArray, slopes: FloatArray, likelihood: Likelihood
 ) -> float:
     """Of the background together with the peaks, which move to first order."""
-    return 2 * float(likelihood.maximise(values[None], slopes[None], fixed=events[None]).nll[0])
+    return 2 * float(likelihood.maximise(values[None], slopes[None], yields=yields[None]).nll[0])
 
 
 def _bridged(spectrum: Spectrum, under: BoolArray) -> FloatArray:

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from bumpscope.arrays import FloatArray
 from bumpscope.background.robust import robust_zs
 from bumpscope.inference.backgrounds import Branch
-from bumpscope.inference.estimates import sigmas
+from bumpscope.inference.intervals import sigmas
 from bumpscope.measurement.fitting import JointFit
 from bumpscope.measurement.parameters import ABSOLUTE
 from bumpscope.measurement.peaks import MovingPeak

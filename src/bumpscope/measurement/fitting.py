@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,10 +10,9 @@ import numpy as np
 
 from bumpscope.arrays import MEMORY_ELEMENTS, BoolArray, FloatArray, IntArray, batches
 from bumpscope.background.goodness import Goodness, pearson_chi2
-from bumpscope.inference.estimates import sigmas
+from bumpscope.inference.intervals import envelope_ends, interval_ends
 from bumpscope.likelihood.poisson import Likelihood, solve
 from bumpscope.measurement.peaks import Peaks
-from bumpscope.roots import crossing
 
 #: Below this significance, the mass and the shape of a peak may be those of a fluctuation.
 WEAK = 4
@@ -57,7 +57,8 @@ class JointFit:
         return replace(self, point=points[0], nll=float(nll[0]), converged=bool(converged[0]))
 
     def on_bins(self, inverse_weights: FloatArray) -> JointFit:
-        return replace(self, likelihood=self.likelihood.on_bins(inverse_weights)).again(self.point)
+        likelihood = replace(self.likelihood, inverse_weights=inverse_weights)
+        return replace(self, likelihood=likelihood).again(self.point)
 
     @property
     def rank(self) -> int:
@@ -74,7 +75,7 @@ class JointFit:
     @cached_property
     def signal(self) -> tuple[FloatArray, ...]:
         """The peaks' events (bins,), and their slopes (coordinates, bins)."""
-        return tuple(each[0] for each in self.peaks(None, self.coordinates[None]))
+        return tuple(each[0] for each in self.peaks(self.coordinates[None]))
 
     @cached_property
     def shapes(self) -> FloatArray:
@@ -100,12 +101,12 @@ class JointFit:
         basis, rank, slopes = self.likelihood.basis, self.rank, self.signal[1]
         hessian = self._curvature(self.expected**2 / self.values)
         excess = (self.values / self.expected - 1) * self.likelihood.inverse_weights
-        bent = basis.functions.T * (basis.bend(self.background) * excess)
+        bent = basis.functions.T * (~basis.marked * self.background * excess)
         hessian[:rank, :rank] -= bent @ basis.functions
         # The peaks' second derivatives, by steps towards the start so as to pass no bound.
         sizes = np.sqrt(np.diag(self._information)).clip(1e-50)
         steps = np.copysign(1e-3 / (sizes[rank:] + self.peaks.is_shape), -self.coordinates)
-        moved = self.peaks(None, self.coordinates + np.diag(steps))[1]
+        moved = self.peaks(self.coordinates + np.diag(steps))[1]
         bends = (moved - slopes) @ excess / steps[:, None]
         hessian[rank:, rank:] -= (bends + bends.T) / 2
         scaled = hessian / np.outer(sizes, sizes)
@@ -146,49 +147,40 @@ class JointFit:
         )
         return self._fit(starts, held, _FINE)[0] - self.point if len(starts) else starts
 
-    def profiled(self, height: float, restarts: int = 4) -> tuple[JointFit, FloatArray]:
-        """The best fit that profiles lead to, and each coordinate's interval, (2, coordinates).
+    def intervals(self, height: FloatArray) -> tuple[FloatArray, JointFit]:
+        """Each coordinate's, (2, coordinates), and this fit or a better one that a profile met.
 
-        It ends where -2 ln L has risen by `height` squared, or at a bound.
+        An interval ends where -2 ln L has risen by `height` squared, or at a bound.
         """
         rank, named = self.rank, np.flatnonzero(self.peaks.names)
-        columns, sides = np.tile(named, 2), np.repeat([0, 1], len(named))
-        signs, held = 2 * sides - 1, np.eye(len(self.coordinates), dtype=bool)[columns]
-        room = np.abs(self.peaks.bounds[sides, columns] - self.coordinates[columns])
-        errors = np.sqrt(np.diag(self.covariance))[rank + columns]
+        columns, signs = rank + np.tile(named, 2), np.repeat([-1, 1], len(named))
+        straight = np.eye(len(self.point))[columns]
         # How everything moves with the held coordinate: at first as the covariance says, and as the
         # impacts do, since a source that acts on one side only may have no slope at the best fit.
-        pushes = (signs * self.impacts[:, rank + columns]).clip(0)
-        paths = signs[:, None] * self.covariance[rank + columns] + pushes.T @ self.impacts
-        paths /= np.abs(paths[:, rank:][held])[:, None]
-        straight = np.pad(held, ((0, 0), (rank, 0))) * signs[:, None]
-        lowest, better = self.nll - _BETTER, None
+        pushes = (signs * self.impacts[:, columns]).clip(0)
+        paths = signs[:, None] * self.covariance[columns] + pushes.T @ self.impacts
+        paths /= np.vecdot(paths, straight)[:, None]
+        lowest, better, held = self.nll - _BETTER, None, straight[:, rank:] > 0
 
-        def rise(distances: FloatArray, left: IntArray) -> FloatArray:
+        def rise(steps: FloatArray, rows: IntArray) -> FloatArray:
             nonlocal lowest, better
-            steps = np.minimum(distances, room[rows := open_[left]])[:, None]
-            points, nll, _ = self._fit(self.point + steps * paths[rows], held[rows])
+            points, nll, _ = self._fit(self.point + steps[:, None] * paths[rows], held[rows])
             # A long way along the path may be a poor start, or one with a negative bin.
             if len(far := np.flatnonzero(nll > self.nll + 2 * height**2)):
-                starts = self.point + steps[far] * straight[rows[far]]
+                starts = self.point + steps[far, None] * straight[rows[far]]
                 others, again, _ = self._fit(starts, held[rows[far]])
                 lower = again < nll[far]
                 points[far[lower]], nll[far[lower]] = others[lower], again[lower]
-            paths[rows] = (points - self.point) / steps
+            paths[rows] = (points - self.point) / steps[:, None]
             if nll.min() < lowest:
                 lowest, better = nll.min(), points[nll.argmin()]
-            rises = sigmas(nll - self.nll) - height
-            return np.where((distances >= room[rows]) & (rises < 0), 0, rises)
+            return nll - self.nll
 
-        open_, distances = np.flatnonzero(room > 1e-6 * errors), room.copy()
-        units = np.where(self.peaks.is_shape[columns], errors.clip(max=1), errors)[open_]
-        distances[open_] = crossing(rise, np.minimum(height * units, room[open_]), units)
-        if better is not None and restarts:
-            return self.again(better).profiled(height, restarts - 1)
-        ends = np.tile(self.coordinates, (2, 1))
-        ends[sides, columns] += signs * distances
-        fit = self if better is None else replace(self, converged=False)
-        return fit, ends.clip(*self.peaks.bounds)
+        errors = np.sqrt(np.diag(self.covariance))[rank:]
+        errors = np.where(self.peaks.is_shape, errors.clip(max=1), errors)[named]
+        ends, bounds = np.tile(self.coordinates, (2, 1)), self.peaks.bounds[:, named]
+        ends[:, named] = interval_ends(rise, self.coordinates[named], errors, bounds, height)
+        return ends, self if better is None else self.again(better)
 
     def _explored(self, starts: FloatArray) -> JointFit:
         """From the best of these leashed fits in which the peaks keep their order."""
@@ -201,30 +193,23 @@ class JointFit:
     ) -> tuple[FloatArray, FloatArray, BoolArray]:
         """Points, their -ln L, and whether they converged."""
         points, nll, converged = starts.copy(), np.empty(len(starts)), np.empty(len(starts), bool)
-        peaks, rank, used = self.peaks, self.rank, self.likelihood.inverse_weights > 0
-        points[:, rank:] = points[:, rank:].clip(*peaks.bounds)
+        peaks, rank = self.peaks, self.rank
         held = np.broadcast_to(held, points[:, rank:].shape)
-        for rows in batches(np.arange(len(starts)), len(used) * points.shape[1], MEMORY_ELEMENTS):
-            # A coordinate that stepped over its bound may come back once the rest is fitted.
-            for _ in range(3):
-                # The constraint of a held coordinate must not pull on it.
-                centres = points[rows]
-                centres[:, :rank], centres[:, rank:] = 0, np.where(held[rows], centres[:, rank:], 0)
-                best = self.likelihood.maximise(
-                    self.values[None],
-                    start=points[rows, :rank],
-                    yields=points[rows, rank:],
-                    curved=replace(peaks, held=held[rows], used=used),
-                    centres=centres,
-                    tolerance=tolerance,
-                )
-                inside = best.yields.clip(*peaks.bounds)
-                is_new = (inside != best.yields) & (inside != points[rows, rank:])
-                points[rows] = np.hstack([best.coefficients, inside])
-                nll[rows] = best.nll + centres[:, rank:] ** 2 @ peaks.precision / 2
-                converged[rows] = best.converged
-                if not len(rows := rows[is_new.any(axis=1)]):
-                    break
+        for rows in batches(
+            np.arange(len(starts)), self.values.size * points.shape[1], MEMORY_ELEMENTS
+        ):
+            best = self.likelihood.maximise(
+                self.values[None],
+                start=starts[rows, :rank],
+                yields=starts[rows, rank:],
+                curved=lambda _, coordinates: peaks(coordinates),
+                precision=peaks.precision,
+                bounds=peaks.bounds,
+                held=held[rows],
+                tolerance=tolerance,
+            )
+            points[rows] = np.hstack([best.coefficients, best.yields])
+            nll[rows], converged[rows] = best.nll, best.converged
         return points, nll, converged
 
     @cached_property
@@ -237,6 +222,22 @@ class JointFit:
         slack = self.peaks.is_shape / np.ptp(self.peaks.bounds, axis=0) ** 2
         prior = np.pad(self.peaks.precision + slack, (self.rank, 0))
         return self.likelihood.curvature(*(each[None] for each in parts))[0] + np.diag(prior)
+
+
+def profiled(
+    fits: Sequence[JointFit], penalties: FloatArray, restarts: int = 4
+) -> tuple[FloatArray, JointFit, FloatArray]:
+    """Each model's -2 ln L above the best, the best fit, and intervals that span all models'."""
+    nlls, lowest = [fit.nll for fit in fits] + penalties, list(fits)
+
+    def ends_of(number: int, height: FloatArray) -> FloatArray:
+        ends, lowest[number] = fits[number].intervals(height)
+        return ends
+
+    ends, fit = envelope_ends(ends_of, nlls), fits[nlls.argmin()]
+    if lowest != list(fits) and restarts:
+        return profiled(lowest, penalties, restarts - 1)
+    return 2 * (nlls - nlls.min()), fit if fit in lowest else replace(fit, converged=False), ends
 
 
 def _rough_yields(likelihood: Likelihood, peaks: Peaks, values: FloatArray) -> FloatArray:

@@ -22,7 +22,7 @@ from bumpscope.inference.systematics import Systematics
 from bumpscope.inputs import Backgrounds, Histograms, Known, Shape
 from bumpscope.measurement.backgrounds import fit_over, shortfall, tuned_beside
 from bumpscope.measurement.estimates import measured_peaks
-from bumpscope.measurement.fitting import WEAK, JointFit
+from bumpscope.measurement.fitting import WEAK, JointFit, profiled
 from bumpscope.measurement.inputs import as_peaks, other_known
 from bumpscope.measurement.peaks import LEASH
 from bumpscope.measurement.result import MeasuredPeak, Measurement
@@ -92,12 +92,12 @@ def measure(
             inverse_weights = np.min([fit.with_noise for fit in fits], axis=0)
             fits = tuple(fit.on_bins(inverse_weights) for fit in fits)
         penalties = np.array([envelope.penalty_of(m.freed()) if envelope else 0 for m in models])
-        rises, fit, ends = _profiled(fits, penalties)
+        rises, fit, ends = profiled(fits, penalties)
         measured = tuple(measured_peaks(branch := branches[rises.argmin()], fit, ends))
         lost = shortfall(branch, fit)
         if analysis.model.nuisances:
             varied = [with_systematics(analysis, *pair) for pair in zip(models, fits, strict=True)]
-            rises, fit, ends = _profiled(varied, penalties)
+            rises, fit, ends = profiled(varied, penalties)
             measured = tuple(with_impacts(analysis, fit, ends, measured))
 
     branch, goodness = branches[rises.argmin()], fit.goodness
@@ -125,20 +125,6 @@ def measure(
         converged=fit.converged,
         notes=tuple(dict.fromkeys([*notes, *_notes(branch, fit, ends, measured)])),
     )
-
-
-def _profiled(
-    fits: Sequence[JointFit], penalties: FloatArray
-) -> tuple[FloatArray, JointFit, FloatArray]:
-    """Each model's -2 ln L above the best, the best fit, and intervals that span all models'."""
-    fits, parts, nlls = list(fits), [], [fit.nll for fit in fits] + penalties
-    for index in np.argsort(nlls):
-        if (room := 1 - 2 * np.nan_to_num(nlls[index] - nlls.min())) > 0:
-            fits[index], ends = fits[index].profiled(room**0.5)
-            nlls[index] = fits[index].nll + penalties[index]
-            parts += list(ends)
-    ends = np.array([np.min(parts, axis=0), np.max(parts, axis=0)])
-    return 2 * (nlls - nlls.min()), fits[nlls.argmin()], ends
 
 
 def _notes(

@@ -116,10 +116,8 @@ class MovingPeak:
 class Peaks:
     """`each` peak of one fit, as the likelihood takes them, with a coordinate for each parameter.
 
-    Those `held` (problems, coordinates) stay put. So does one that has stepped over its `bounds`
-    (2, coordinates), and counts as lying on them. Only `used` bins get events. The last
-    coordinates are those of so many systematic `sources`, whose change of the `background` counts
-    as events.
+    They stay within `bounds` (2, coordinates). The last coordinates are those of so many systematic
+    `sources`, whose change of the `background` counts as events.
     """
 
     each: Sequence[MovingPeak]
@@ -129,26 +127,22 @@ class Peaks:
     count_step: Callable[[], object] = lambda: None
     sources: int = 0
     background: Sample | None = None
-    held: BoolArray | None = None
-    used: BoolArray | bool = True
 
-    def __call__(self, rows: IntArray | None, parameters: FloatArray) -> tuple[FloatArray, ...]:
+    def __call__(self, coordinates: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Events (rows, bins), and their slopes (rows, coordinates, bins)."""
         self.count_step()
-        inside = np.fmin(np.fmax(parameters, self.bounds[0]), self.bounds[1])
-        slopes = np.zeros((*inside.shape, len(self.each[0].nominal)))
-        events = np.zeros((len(inside), slopes.shape[2]))
+        slopes = np.zeros((*coordinates.shape, len(self.each[0].nominal)))
+        events = np.zeros((len(slopes), slopes.shape[2]))
         for peak in self.each:
-            own, changes = peak(inside)
+            own, changes = peak(coordinates)
             events += own
             slopes[:, peak.columns] += changes
         if self.background:
             last = slice(-self.sources - 1, None)  # A sample's first parameter is idle.
-            own, changes, *_ = self.background(np.zeros(len(inside), int), inside[:, last])
+            own, changes, *_ = self.background(np.zeros(len(slopes), int), coordinates[:, last])
             events += own - self.background.nominal
             slopes[:, last] += changes
-        slopes[(inside != parameters) | (False if self.held is None else self.held[rows])] = 0
-        return events * self.used, slopes
+        return events, slopes
 
     @cached_property
     def is_shape(self) -> BoolArray:

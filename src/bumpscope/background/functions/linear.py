@@ -34,7 +34,7 @@ def fit_linear(domain: Domain, columns: FloatArray, positive: FloatArray) -> Cur
         lent = np.where(entries == 0, barrier * share, entries)
         # A bin that is left out leans on the barrier too, and otherwise stays where it is.
         weights = np.where(inverse_weights > 0, inverse_weights, lent / expected)
-        about = Basis(expected, functions, np.zeros(functions.shape[1]), linear=True)
+        about = Basis.linear(expected, functions)
         earlier, expected = expected, Likelihood.fitted(about, weights, lent / weights).background
     # Only a bin that rests on the barrier sinks with it.
     touching = (entries == 0) & (expected < earlier / 3)
@@ -57,7 +57,7 @@ def _basis(domain: Domain, expected: FloatArray, functions: FloatArray, touches:
     offset = np.full(len(domain.live), np.exp(LOG_NOTHING))
     everywhere = np.zeros((len(offset), functions.shape[1]))
     offset[domain.live], everywhere[domain.live] = expected, functions
-    return Basis(offset, everywhere, np.zeros(functions.shape[1]), linear=True)
+    return Basis.linear(offset, everywhere)
 
 
 def _keeping_still(rows: FloatArray) -> FloatArray:
