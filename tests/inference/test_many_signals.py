@@ -1,5 +1,7 @@
 """Limits on many signals: condensed likelihoods, mass scales, families and signed shapes."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -112,6 +114,20 @@ def test_a_width_or_a_function_takes_the_masses_of_a_search(data):
     )
     with pytest.raises(bs.InputError, match="their own masses"):
         bs.limits(data, [shape(500)], mass_range=(400, 600))
+
+
+def test_numbers_are_masses_if_a_width_is_given(data, truth):
+    limits = partial(bs.limits, data, background=truth)
+    signals = [bs.Gaussian(mass, 0.04) for mass in (600, 800)]
+    assert limits([600, 800], width=0.04).observed == pytest.approx(limits(signals).observed)
+    assert limits(np.array([600, 800]), width=[0.02, 0.04]).masses.tolist() == [600, 800] * 2
+    assert limits(width=0.2) == limits(0.2)
+    with pytest.raises(bs.InputError, match=r"cannot be widths.*width=0.04"):
+        limits([600, 800])
+    with pytest.raises(bs.InputError, match="goes with masses"):
+        limits(signals, width=0.04)
+    in_tev = bs.Spectrum(data.edges / 1000, data.values())
+    assert "read as widths" in bs.limits(in_tev, [0.3, 0.4], background=truth.values()).notes[0]
 
 
 @pytest.mark.parametrize(

@@ -74,8 +74,11 @@ class Continuum:
         own = {field.name: getattr(self, field.name) for field in fields(Continuum)}
         return replace(Continuum(**own), forms=1)
 
-    def freed(self) -> Continuum:
-        """As yields and limits use it, with no prior that could bias them."""
+    def freed(self, basis: Basis | None = None) -> Continuum:
+        """As yields and limits use it, with no prior that could bias them.
+
+        A model that has such a prior takes any `basis` as its free modes.
+        """
         return self
 
     def choose(self, values: FloatArray) -> IntArray:

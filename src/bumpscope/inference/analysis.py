@@ -24,7 +24,7 @@ from bumpscope.errors import InputError
 from bumpscope.hypotheses.channels import Channels
 from bumpscope.hypotheses.hypotheses import TESTABLE, evenly
 from bumpscope.hypotheses.signal_input import Shares, as_channels, shapes_in, share_notes
-from bumpscope.inference.backgrounds import Envelope, branch_of
+from bumpscope.inference.backgrounds import branch_of, models_of, penalty_of
 from bumpscope.inference.curves import curves
 from bumpscope.inference.mass_scale import loose_scales
 from bumpscope.inference.notes import fit_notes
@@ -48,7 +48,8 @@ _ALL = slice(None)
 class Analysis:
     """The inputs that `search`, `extract`, `limits` and the exports share, checked.
 
-    `model` holds all `signals`. A search has `tuned` its background already.
+    `model` holds all `signals`. The background may have been `tuned` already, with one model for
+    each of an envelope's.
     """
 
     spectra: Spectra
@@ -59,7 +60,7 @@ class Analysis:
     known: Any
     shares: Shares
     variations: Sequence[Variation] = ()
-    tuned: Model | None = None
+    tuned: Sequence[Model] = ()
 
     @classmethod
     def of(
@@ -85,9 +86,8 @@ class Analysis:
     def without(self, name: str) -> Analysis:
         """With this systematic known exactly. Its background is not tuned again."""
         variations = [each for each in self.variations if each.name != name]
-        other = replace(self, model=self.model.without(name), variations=variations)
-        vars(other).update(models=self.models, freed_models=self.freed_models)
-        return other
+        model = self.model.without(name)
+        return replace(self, model=model, variations=variations, tuned=self.models)
 
     @cached_property
     def blinded(self) -> BoolArray:
@@ -96,15 +96,14 @@ class Analysis:
     @cached_property
     def hidden(self) -> BoolArray:
         """Marks the signals that lie in a blinded range."""
-        inside, whole = self._shares_in(self.blinded)
-        return inside > _HIDDEN * whole
+        return self._shares_in(self.blinded) > _HIDDEN
 
     @cached_property
     def vetoed(self) -> BoolArray:
         """Marks the signals whose mass, or most of whose events, lie in a veto."""
-        inside, whole = self._shares_in(np.concatenate([each.vetoed for each in self.spectra]))
+        inside = self._shares_in(np.concatenate([each.vetoed for each in self.spectra]))
         masses = self.model.masses - self.channels.shift
-        return in_veto(self.spectra, masses) | (inside > (1 - TESTABLE) * whole)
+        return in_veto(self.spectra, masses) | (inside > 1 - TESTABLE)
 
     def check_not_vetoed(self) -> None:
         if self.vetoed.all():
@@ -133,20 +132,19 @@ class Analysis:
         Yields and limits take the background `freed`, and significances take it with its prior.
         A signal stands for each peak that it is correlated with by more than `same`.
         """
-        each, envelope = self.freed_models if freed else self.models, self.background
-        models = [
-            (m, envelope.penalty_of(m) if isinstance(envelope, Envelope) else 0.0) for m in each
-        ]
+        each = self.freed_models if freed else self.models
         # The models' likelihoods can be compared only on the same bins.
-        common = np.min([tuned.inverse_weights for tuned, _ in models], axis=0)
+        common = np.min([tuned.inverse_weights for tuned in each], axis=0)
         replaced = [each > same for each in self.correlations]
         patterns = np.unique(np.hstack(replaced), axis=0, return_inverse=True)[1]
         varied = varied_background(self.variations, list(self.model.sizes), each[0], self.spectra)
         wanted = np.ones(len(patterns), bool) if wanted is None else wanted
         for pattern in np.unique(patterns[wanted]).tolist():
             group = np.flatnonzero((patterns == pattern) & wanted)
-            pairs = zip(models, replaced, strict=True)
-            branches = [branch_of(t, own[group[0]], penalty=penalty) for (t, penalty), own in pairs]
+            pairs = zip(each, replaced, strict=True)
+            branches = [
+                branch_of(m, own[group[0]], 0, penalty_of(self.background, m)) for m, own in pairs
+            ]
             if len(branches) > 1:
                 branches = [b.on_bins(common) for b in branches]
             yield group, NullModel(branches, each[0].values, varied)
@@ -200,13 +198,10 @@ class Analysis:
         return [model.freed() for model in self.models]
 
     @cached_property
-    def models(self) -> list[Model]:
-        if self.tuned:
-            return [self.tuned]
-        given = self.background
-        models = given.models if isinstance(given, Envelope) else [given]
-        return comparable(
-            [prepare_channels(self.spectra, each, self.known, self.signed) for each in models]
+    def models(self) -> Sequence[Model]:
+        given = models_of(self.background)
+        return self.tuned or comparable(
+            [prepare_channels(self.spectra, each, self.known, self.signed) for each in given]
         )
 
     @cached_property
@@ -247,11 +242,10 @@ class Analysis:
         return list(dict.fromkeys(notes))
 
     def _shares_in(self, marked: BoolArray) -> FloatArray:
-        """Each signal's share in the `marked` bins, and in all. A dip counts as a peak does."""
-        found = np.zeros((2, len(self.signals)))
-        if marked.any():
-            for chosen, shapes, starts in self._merged(np.diff(marked, prepend=False)):
-                found[:, chosen] = np.abs(shapes) @ marked[starts], np.abs(shapes).sum(axis=1)
+        """The part of each signal's events in the `marked` bins. A dip counts as a peak does."""
+        found, cuts = np.zeros(len(self.signals)), np.diff(marked, prepend=False)
+        for chosen, shapes, starts in self._merged(cuts) if marked.any() else ():
+            found[chosen] = np.abs(shapes) @ marked[starts] / (np.abs(shapes).sum(axis=1) + 1e-300)
         return found
 
     def _merged(self, cuts: BoolArray) -> Iterator[tuple[IntArray, FloatArray, IntArray]]:

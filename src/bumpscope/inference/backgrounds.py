@@ -53,7 +53,7 @@ class Envelope(Background):
         """The fit of the model that is best without a signal."""
 
         def nll(tuned: Model) -> float:
-            return tuned.likelihood().maximise(tuned.values[None]).nll[0] + self.penalty_of(tuned)
+            return tuned.likelihood().maximise(tuned.values[None]).nll[0] + penalty_of(self, tuned)
 
         return min((model.prepare(as_spectrum(spectrum)) for model in self.models), key=nll).fits[0]
 
@@ -63,10 +63,18 @@ class Envelope(Background):
             "here, give one of its models"
         )
 
-    def penalty_of(self, tuned: Model) -> float:
-        likelihood = tuned.likelihood()
-        held = likelihood.basis.precision @ np.diag(likelihood.covariance)
-        return self.penalty * float(likelihood.basis.rank - held) / 2
+
+def models_of(background: Any) -> Sequence[Any]:
+    return background.models if isinstance(background, Envelope) else [background]
+
+
+def penalty_of(background: Any, tuned: Model) -> float:
+    """What an envelope adds to -ln L of one of its models, and 0 for any other background."""
+    if not isinstance(background, Envelope):
+        return 0.0
+    likelihood = tuned.likelihood()
+    held = likelihood.basis.precision @ np.diag(likelihood.covariance)
+    return background.penalty * float(likelihood.basis.rank - held) / 2
 
 
 @dataclass(frozen=True, eq=False)

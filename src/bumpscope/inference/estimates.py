@@ -49,10 +49,13 @@ def efficiencies(profile: Profile) -> FloatArray:
 
 
 def rough_error(point: ProfilePoint) -> FloatArray:
-    """Of the yield, from the background's response, which says too little where bins are empty."""
+    """Of the yield, from the curvature, which says too little where the bins are empty."""
     profile = point.profile
     likelihood, shapes = profile.branches[0].likelihood, profile.seen[profile.which]
-    return np.fmax(likelihood.response(shapes, point.events)[1] ** -0.5, one_entry(profile) / 2)
+    # The share of the information that the typical background leaves applies to this fit too.
+    means = likelihood.background + 1e-100, point.expected.clip(1e-100)
+    typical, own = (shapes**2 / each @ profile.inverse_weights for each in means)
+    return np.fmax((likelihood.response(shapes)[1] * own / typical) ** -0.5, one_entry(profile) / 2)
 
 
 def _ends(profile: Profile, heights: FloatArray) -> FloatArray:

@@ -6,7 +6,7 @@ None is tuned again: each is the tuned model with other modes, or on fewer bins.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,6 @@ import numpy as np
 from bumpscope.background.continuum import Continuum
 from bumpscope.background.gp.components import Components, are_near, name_of
 from bumpscope.background.gp.continuum import ProcessContinuum
-from bumpscope.background.gp.tuning import Tuning
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.notes import channel_labels
 
@@ -30,11 +29,11 @@ def alternatives(analysis: Analysis) -> Iterator[tuple[str, list[Analysis]]]:
     model, *others = analysis.models
     if others:
         return
-    freed = [each.held() for each in analysis.freed_models[0].continua]
+    freed = analysis.freed_models[0].continua
 
     def changed(continua: dict[int, Continuum], **more: Any) -> Analysis:
-        each = tuple(continua.get(at, own) for at, own in enumerate(freed))
-        return replace(analysis, tuned=replace(model, continua=each), **more)
+        each = tuple(continua.get(at, own).held() for at, own in enumerate(freed))
+        return replace(analysis, tuned=[replace(model, continua=each)], **more)
 
     processes = {at: c for at, c in enumerate(model.continua) if isinstance(c, ProcessContinuum)}
     if tuned := {at: c for at, c in processes.items() if c.modes.tuning.selection.ladder}:
@@ -52,7 +51,7 @@ def alternatives(analysis: Analysis) -> Iterator[tuple[str, list[Analysis]]]:
             yield f"{label}{name_of(feature)} at {mass:.4g}", [changed({at: _with(process, rest)})]
     if processes:
         contested = {at: c for at, c in processes.items() if len(c.modes.tuning.rival_features)}
-        alone = {at: _with(c, c.modes.tuning.features, False) for at, c in contested.items()}
+        alone = {at: c.freed(c.modes.free(c.modes.tuning.features)) for at, c in contested.items()}
         yield "rivals", [changed(alone)]
     trimmed = []
     for is_high in (False, True):
@@ -65,35 +64,15 @@ def alternatives(analysis: Analysis) -> Iterator[tuple[str, list[Analysis]]]:
     yield "range", trimmed
 
 
-@dataclass(frozen=True, eq=False)
-class _Narrowed(Tuning):
-    """With only some features free."""
-
-    free: Components
-
-    @property
-    def rival_features(self) -> Components:
-        return self.free
-
-
 def _on_rung(process: ProcessContinuum, step: int) -> Continuum:
     """With the next shorter RBF that tuning had, or the next longer."""
     tuning = process.modes.tuning
     kernel = min(max(tuning.best.kernel + step, 0), len(tuning.selection.kernels) - 1)
-    return _freed(process, replace(tuning, best=replace(tuning.best, kernel=kernel)), False)
+    other = replace(tuning, best=replace(tuning.best, kernel=kernel))
+    return process.freed(replace(process.modes, tuning=other).free())
 
 
-def _with(process: ProcessContinuum, features: Components, holds_fit: bool = True) -> Continuum:
-    own = process.modes.tuning
-    parts = own.selection, own.starts, own.best, own.claims, own.final, own.scatter
-    return _freed(process, _Narrowed(*parts, features), holds_fit)
-
-
-def _freed(process: ProcessContinuum, tuning: Tuning, holds_fit: bool) -> Continuum:
-    """If it `holds_fit`, the features that are not free keep their fitted shapes."""
-    plain = process.control.plain if process.control else process
-    basis = replace(process.modes, tuning=tuning).free()
-    if holds_fit:
-        basis = replace(basis, offset=np.log(plain.truth.clip(1e-80)))
-    plain = replace(plain.held(), basis=basis, is_free=True)
-    return process.control.continuum(plain) if process.control else plain
+def _with(process: ProcessContinuum, features: Components) -> Continuum:
+    """With only these features free. The others keep their fitted shapes."""
+    fitted = (process.control.plain if process.control else process).truth.clip(1e-80)
+    return process.freed(replace(process.modes.free(features), offset=np.log(fitted)))

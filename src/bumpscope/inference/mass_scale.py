@@ -57,7 +57,9 @@ class ScaleScreen:
     ) -> ScaleScreen:
         steps = min(math.ceil(REACH * ratio / _STEP), _MOST_STEPS)
         alphas, background = np.linspace(-REACH, REACH, 2 * steps + 1), likelihood.background
-        entries = np.stack([model.shifted(column, alpha) for alpha in alphas], axis=1)
+        every = np.arange(len(model.masses))
+        unit = np.eye(1 + len(model.nuisances))[0 * every + column]
+        entries = np.stack([model.moved(every, alpha * unit)[0] for alpha in alphas], axis=1)
         entries *= likelihood.inverse_weights
         slopes = (likelihood.basis.slope(background) / background)[:, None]
         overlaps = entries @ (slopes * likelihood.basis.functions)

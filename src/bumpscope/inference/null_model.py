@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from bumpscope.arrays import (
     MEMORY_ELEMENTS,
@@ -20,7 +21,6 @@ from bumpscope.arrays import (
     FloatArray,
     IntArray,
     batches,
-    principal_axes,
 )
 from bumpscope.inference.backgrounds import Branch, unblinded_weights
 from bumpscope.inference.cls import BANDS
@@ -133,16 +133,16 @@ class _Groups:
 class _Expansion:
     """A model about its fit without a signal, in coordinates whose errors are 1 and independent.
 
-    That fit has `nll` and `expected` events, which change by `slopes` (rank, bins). The model's
-    own background lies at `typical`. A group starts at each of `cuts`, and a peak that the signal
-    stands for has `pulled` some bins too far for any expansion.
+    That fit has `nll` and `expected` events, whose logarithms have each channel's `slopes`.
+    The model's own background lies at `typical`. A group starts at each of `cuts`, and a peak that
+    the signal stands for has `pulled` some bins too far for any expansion.
     """
 
     branch: Branch
     nll: float
     expected: FloatArray
-    slopes: FloatArray
-    typical: FloatArray
+    slopes: list[FloatArray]
+    typical: list[FloatArray]
     cuts: BoolArray
     pulled: BoolArray
 
@@ -153,16 +153,21 @@ class _Expansion:
         best = likelihood.maximise(values[None])
         expected = basis.expected(best.coefficients)
         curvature = likelihood.curvature(expected, expected)[0]
-        root, expected = whitening(curvature), expected[0]
-        slopes = (basis.functions @ root).T * basis.slope(expected)
-        shapes = slopes / expected * used
-        errors = np.linalg.norm(shapes, axis=0) + 1e-300
+        moved = (likelihood.coefficients - best.coefficients[0]) @ curvature
+        (expected,), slopes, typical, steps = expected, [], [], []
+        relative = basis.functions * (basis.slope(expected) / expected)[:, None]
+        for bins in branch.tuned.bins:
+            own = relative[bins].any(axis=0)
+            root = whitening(curvature[own][:, own])
+            slopes.append((relative[bins, own] @ root).T)
+            typical.append(moved[own] @ root)
+            shapes = slopes[-1] * used[bins]
+            steps.append(np.linalg.norm([shapes, np.diff(shapes, prepend=shapes[:, :1])], axis=1))
+        errors, steps = np.hstack(steps)
         changes = np.abs(likelihood.background / expected - 1) * used
         pulled = (changes > _PULLED * errors) & (changes**2 > _GROUP**2 * errors)
-        path = np.linalg.norm(np.diff(shapes, prepend=shapes[:, :1]), axis=0).cumsum()
-        labels = [path // _GROUP, used, basis.marked, pulled * np.arange(1, len(used) + 1)]
-        cuts = np.count_nonzero(np.diff(labels, prepend=-1), axis=0) > 0
-        typical = (likelihood.coefficients - best.coefficients[0]) @ curvature @ root
+        labels = steps.cumsum() // _GROUP, used, basis.marked, pulled * np.arange(1, len(used) + 1)
+        cuts = np.diff(labels, prepend=-1).any(axis=0)
         return cls(branch, best.nll[0] + branch.penalty, expected, slopes, typical, cuts, pulled)
 
     def condensed(
@@ -170,23 +175,30 @@ class _Expansion:
     ) -> Branch:
         """For `signals` (signals, groups) whose bulk lies in the bins marked `window`."""
         inverse, expected = groups.inverse_weights, groups.summed(self.expected)
-        slopes, scale = groups.summed(self.slopes).T, np.sqrt(inverse / expected)[:, None]
+        scale, is_near = np.sqrt(inverse / expected), (window | self.pulled)[groups.starts]
         # The signals' tails pull on the background from outside the window.
-        whitened, tails = slopes * scale, signals * scale.T
+        tails, parts = signals * scale, []
         tails /= np.linalg.norm(tails, axis=1, keepdims=True) + 1e-300
-        near = whitened[(window | self.pulled)[groups.starts]]
-        sizes, axes = principal_axes(np.vstack([near, tails @ whitened]))
-        axes = axes[sizes**2 > _UNMOVED]
-        shares, rotation = principal_axes(whitened @ axes.T)
-        axes, precision = rotation @ axes, np.maximum(1 - shares**2, 1e-12)
-        slopes = slopes @ axes.T
+        # Channels keep their own modes, so that a fit's cost grows only as their number.
+        for bins, each, at in zip(self.branch.tuned.bins, self.slopes, self.typical, strict=True):
+            own = slice(*np.searchsorted(groups.starts, [bins.start, bins.stop]))
+            events = each * (self.expected * groups.weights)[bins]
+            slopes = np.add.reduceat(events, groups.starts[own] - bins.start, axis=1).T
+            whitened = slopes * scale[own, None]
+            near = np.vstack([whitened[is_near[own]], tails[:, own] @ whitened])
+            sizes, axes = np.linalg.eigh(near.T @ near)
+            moved = whitened @ (axes := axes[:, sizes > _UNMOVED])
+            shares, rotation = np.linalg.eigh(moved.T @ moved)
+            parts.append((slopes @ axes @ rotation, at @ axes @ rotation, shares))
+        blocks, typicals, shared = zip(*parts, strict=True)
+        slopes, precision = block_diag(*blocks), np.maximum(1 - np.hstack(shared), 1e-12)
         # At the fit, the constraint balances the pull of the groups.
         fitted = (values / expected - 1) * inverse @ slopes / precision * (precision > 1e-9)
         functions = slopes / expected[:, None]
         basis = Basis(np.log(expected) - functions @ fitted, functions, precision)
         if (tangent := self.branch.likelihood.basis.tangent) is not None:
             basis = basis.adding_in(tangent[groups.starts], fitted)
-        typical = fitted + axes @ self.typical
+        typical = fitted + np.hstack(typicals)
         if (background := basis.expected(typical)).min() <= 0:
             typical, background = fitted, expected
         likelihood = Likelihood(basis, inverse, typical, background)

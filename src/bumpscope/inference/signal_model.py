@@ -143,7 +143,7 @@ class SignalModel:
 
         If a parameter changes the shape, the second derivatives by each one follow.
         """
-        shapes, *derivatives = self.sample(which, parameters, *self._moved(which, parameters))
+        shapes, *derivatives = self.sample(which, parameters, *self.moved(which, parameters))
         events = parameters[:, :1] * shapes
         for each in derivatives:
             each[:, 1:] *= parameters[:, :1, None]
@@ -157,7 +157,7 @@ class SignalModel:
             derivatives = [np.add(*pair) for pair in zip_longest(derivatives, others, fillvalue=0)]
         return events, *derivatives
 
-    def _moved(self, which: IntArray, parameters: FloatArray) -> list[FloatArray]:
+    def moved(self, which: IntArray, parameters: FloatArray) -> list[FloatArray]:
         """What `sample` starts from, if there is a mass scale or a resolution."""
         if not any(self._scales):
             return []
@@ -176,13 +176,6 @@ class SignalModel:
                 np.multiply(slope, share * size[which], out=slopes[:, column, bins])
                 np.multiply(bend, share * size[which] ** 2, out=bends[:, column, bins])
         return [shapes, slopes, bends]
-
-    def shifted(self, column: int, alpha: float) -> FloatArray:
-        """`nominal`, with the mass scale in this column moved to `alpha`."""
-        every, scale = np.arange(len(self.masses)), self.nuisances[column - 1]
-        logs = alpha * np.log1p(scale.sizes[:, None])
-        parts = zip(self.shares.T, self.stacks, scale.channels, strict=True)
-        return np.hstack([s[:, None] * stack.moved(every, logs * acts) for s, stack, acts in parts])
 
     @cached_property
     def windows(self) -> IntArray:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from bumpscope.arrays import MEMORY_ELEMENTS, FloatArray, batches
-from bumpscope.background.model import Background, Model
+from bumpscope.background.model import Model
 from bumpscope.inference.analysis import Analysis
 from bumpscope.inference.backgrounds import branch_of
 from bumpscope.inference.cls import log_cls
@@ -18,8 +18,7 @@ from bumpscope.inference.estimates import interval, symmetric_error
 from bumpscope.inference.method import needs_exact
 from bumpscope.inference.null_model import elements_per_fit
 from bumpscope.inference.profile import Profile
-from bumpscope.inference.upper_limits import limits
-from bumpscope.spectrum import Spectrum
+from bumpscope.inference.upper_limits import all_limits
 
 _LEVEL = 0.95
 
@@ -40,26 +39,21 @@ class ToyFits(NamedTuple):
 def fit_data(analysis: Analysis, tuned: Model, true_events: float) -> ToyFits:
     """Fit each signal of `analysis` to the one toy that the model was `tuned` on."""
     spectra = analysis.spectra.replaced(fit.spectrum for fit in tuned.fits)
-    each = list(map(_AsTuned, tuned.channels))
-    analysis = replace(analysis, spectra=spectra, background=each if each[1:] else each[0])
+    analysis = replace(analysis, spectra=spectra, tuned=[tuned])
     table = np.ones((len(ToyFits._fields), 1, len(analysis.signals)))
     for chosen, profile in analysis.profiles():
         table[:-1, 0, chosen] = _estimates(profile)
     fits = ToyFits(*table)
     # A limit lies above the 68% interval, so most toys need none.
     if true_events and (fits.high < true_events).any():
-        signals, given, shares = analysis.signals, analysis.background, analysis.shares
-        found = limits(spectra, signals, background=given, shares=shares, level=_LEVEL)
-        fits.covered[0] = found.observed > true_events
+        fits.covered[0] = all_limits(analysis, "auto", _LEVEL)[0][0] > true_events
     return fits
 
 
 def fit_toys(analysis: Analysis, tuned: Model, values: FloatArray, true_events: float) -> ToyFits:
     """Fit each signal to all `values`, (toys, bins), in the forms that `tuned` lets toys pick."""
-    table, tuned = (
-        np.ones((len(ToyFits._fields), len(values), len(analysis.signals))),
-        tuned.freed(),
-    )
+    table = np.ones((len(ToyFits._fields), len(values), len(analysis.signals)))
+    tuned = tuned.freed()
     replaced = tuned.replaced_by(csr_array(analysis.model.nominal))
     for form, group in tuned.groups(values):
         for column, stands_for in enumerate(replaced):
@@ -78,13 +72,3 @@ def fit_toys(analysis: Analysis, tuned: Model, values: FloatArray, true_events: 
 def _estimates(profile: Profile) -> FloatArray:
     best, ends = profile.best, interval(profile)
     return np.where(best.converged, [best.events, symmetric_error(profile, ends), *ends], np.nan)
-
-
-@dataclass(frozen=True, eq=False)
-class _AsTuned(Background):
-    """A channel's model of the data at hand, which need not be tuned on them again."""
-
-    model: Model
-
-    def prepare(self, spectrum: Spectrum) -> Model:
-        return self.model

@@ -29,6 +29,7 @@ from bumpscope.inference.signal_model import describe
 from bumpscope.inference.systematics import Systematics
 from bumpscope.inputs import Backgrounds, ByChannel, Histograms, Known, Signals, Widths
 from bumpscope.poisson import p_from_z
+from bumpscope.signals.lines import WIDEST
 from bumpscope.signals.recipe import Lines
 from bumpscope.toys.blocks import one_blas_thread
 from bumpscope.toys.engine import run_grid
@@ -44,8 +45,9 @@ _SIX = 1 + len(BANDS)
 @one_blas_thread()
 def limits(
     spectrum: Histograms,
-    signals: Signals | Widths,
+    signals: Signals | Widths = None,
     *,
+    width: Widths = None,
     background: Backgrounds = None,
     known: Known = None,
     veto: Mask = None,
@@ -61,8 +63,9 @@ def limits(
 ) -> Limits:
     """CLs upper limits on the total yield of each of `signals`, observed and expected.
 
-    In place of a list of signals it takes a function of the mass, or a width (sigma / mass), or a
-    list of either. It then tests the masses that `search` scans, or those within `mass_range`.
+    With a `width` (sigma / mass, or a list of them), `signals` are the masses of Gaussians. Without
+    masses it tests those that `search` scans, or those within `mass_range`. It does so too if
+    `signals` is a function of the mass, a width, or a list of either.
 
     `background`, `known`, `veto`, `systematics` and `shares` are as in `extract`. A signal in a
     veto gets NaN. `method` is "asymptotic", "exact", or "auto" for exact sums wherever the
@@ -81,8 +84,7 @@ def limits(
 
     >>> import bumpscope as bs
     >>> data = bs.demo_spectrum().restrict(600, 1400)
-    >>> signals = [bs.Gaussian(mass, 0.04) for mass in (800, 1000, 1200)]
-    >>> found = bs.limits(data, signals, luminosity=140, efficiency=0.5)
+    >>> found = bs.limits(data, [800, 1000, 1200], width=0.04, luminosity=140, efficiency=0.5)
     >>> found.expected.shape  # from -2σ to +2σ, for each signal
     (3, 5)
     >>> found.save_plot("limits.pdf", style=bs.PlotStyle("ATLAS", "Internal", energy=13))
@@ -92,7 +94,7 @@ def limits(
         raise InputError(f"level must lie between 0.5 and 1, as 0.95 does; got {level}")
     spectra = as_spectra(spectrum, veto)
     total, shares = total_luminosity(spectra, luminosity, shares)
-    listed = _listed(spectra, signals, mass_range)
+    listed, notes = _listed(spectra, signals, width, mass_range)
     analysis = Analysis.of(spectra, listed, background, shares, systematics, known=known)
     analysis.check_not_vetoed()
     model, wanted = analysis.model, ~analysis.vetoed
@@ -101,12 +103,10 @@ def limits(
     curve, curve_widths = _theory(theory, given)
 
     nulls = list(analysis.null_models(wanted=wanted))
-    found, (exact, converged, kept, gains) = _all_limits(analysis, method, level, nulls)
+    found, (exact, converged, kept, gains) = all_limits(analysis, method, level, nulls)
     sources = ((name, [analysis.without(name)]) for name in model.sizes)
     changes = {
-        name: np.array([_all_limits(each, method, level)[0] / found - 1 for each in others])[
-            :, [0, 3]
-        ]
+        name: np.array([all_limits(one, method, level)[0] / found - 1 for one in others])[:, [0, 3]]
         for name, others in ([*sources, *alternatives(analysis)] if impacts else ())
     }
     z = np.full(len(wanted), np.nan)
@@ -119,6 +119,7 @@ def limits(
         goodness.append(analysis.goodness(null.profile(model.rows(row)), analysis.hidden[row[0]]))
     observed, expected, first = found[0].copy(), found[1:].T.copy(), nulls[0][1]
     widest = curves(model.masses, model.widths)[-1]  # Narrower ones may be the rungs of a ladder.
+    notes += [note for _, null in nulls for note in analysis.notes(null, widest)]
     return Limits(
         masses=model.masses,
         widths=model.widths,
@@ -137,9 +138,7 @@ def limits(
         backgrounds=first.best.tuned.fits,
         shares=tuple(model.shares.mean(axis=0).tolist()),
         converged=converged != 0,
-        notes=tuple(
-            dict.fromkeys(note for _, null in nulls for note in analysis.notes(null, widest))
-        ),
+        notes=tuple(dict.fromkeys(notes)),
         goodness=min(goodness, key=lambda each: each.chi2 - each.ndf),
         local_z=z,
         robust_z=analysis.robust_zs(z)[0],
@@ -151,7 +150,7 @@ def limits(
     )
 
 
-def _all_limits(
+def all_limits(
     analysis: Analysis, method: str, level: float, nulls: Nulls | None = None
 ) -> tuple[FloatArray, FloatArray]:
     """The six limits of each signal, and the four facts that `_limits_of` gives."""
@@ -173,20 +172,35 @@ def _all_limits(
     return found, facts
 
 
-def _listed(spectra: Spectra, given: Any, mass_range: Any) -> list[Any]:
+def _listed(spectra: Spectra, given: Any, width: Widths, mass_range: Mask) -> tuple[Any, list[str]]:
+    """The signals, and a note if numbers that were read as widths could have been masses."""
+    scanned = partial(scanned_signals, spectra, mass_range=mass_range)
     is_several = isinstance(given, Iterable) and not isinstance(given, Mapping | str)
     listed = list(given) if is_several else [given]
     parts = list(given.values()) if isinstance(given, Mapping) else listed
-    if parts and all(isinstance(each, Real | str) for each in parts):
-        return scanned_signals(spectra, Lines(listed), mass_range=mass_range)
-    if isinstance(given, Lines) or (parts and all(map(callable, parts))):
-        return scanned_signals(spectra, listed if is_several else given, mass_range=mass_range)
+    numbers = [float(each) for each in listed if isinstance(each, Real)]
+    if given is None:
+        return scanned(Lines(width)), []
+    if width is not None:
+        if not 0 < len(numbers) == len(listed):
+            raise InputError(f"a width goes with masses, not with signals; got {given!r:.60}")
+        listed = scanned(Lines(width), numbers)
+    elif parts and all(isinstance(each, Real | str) for each in parts):
+        hint = "for masses give their width too, as in limits(data, [600, 800], width=0.04)"
+        if max(numbers, default=0) > WIDEST:
+            raise InputError(f"{given!r:.60} cannot be widths, which are sigma / mass; {hint}")
+        could_be = numbers and min(numbers) > min(each.edges[0] for each in spectra) > 0
+        return scanned(Lines(listed)), [
+            f"{numbers} were read as widths; {hint}"
+        ] if could_be else []
+    elif isinstance(given, Lines) or (parts and all(map(callable, parts))):
+        return scanned(listed if is_several else given), []
     if mass_range is not None:
         raise InputError(
             "mass_range goes with a function of the mass or a width; these signals have their "
             "own masses"
         )
-    return listed
+    return listed, []
 
 
 def _gathered(

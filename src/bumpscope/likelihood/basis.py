@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.sparse import csr_array
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
@@ -115,8 +116,6 @@ class Basis:
     @staticmethod
     def joined(channels: Sequence[Basis]) -> Basis:
         """Independent channels, with their bins end to end."""
-        from scipy.linalg import block_diag
-
         if len(channels) == 1:
             return channels[0]
         tangent = np.concatenate([basis.marked for basis in channels])

@@ -64,8 +64,8 @@ class Likelihood:
     @classmethod
     def fitted(cls, basis: Basis, inverse_weights: FloatArray, typical: FloatArray) -> Likelihood:
         """With the background fitted to the events `typical`."""
-        guess = _first_guess(basis, inverse_weights, typical)
-        best = cls(basis, inverse_weights, guess, typical).maximise(typical[None])
+        rough = cls(basis, inverse_weights, np.zeros(basis.rank), typical)
+        best = rough.maximise(typical[None], start=None if basis.marked.all() else rough._guess())
         (found,), nll, converged = best.coefficients, best.nll.item(), best.converged.item()
         return cls(basis, inverse_weights, found, basis.expected(found), nll, converged)
 
@@ -193,18 +193,14 @@ class Likelihood:
         excess, below = np.vecdot(seen, values - self.background), np.abs(seen) @ self.background
         return np.where(excess > below, excess / (np.vecdot(seen, seen) + 1e-300), 0)
 
-
-def _first_guess(basis: Basis, inverse_weights: FloatArray, values: FloatArray) -> FloatArray:
-    """Least squares on the logarithm of the contents, with half an entry added to each."""
-    if basis.marked.all():
-        return np.zeros(basis.rank)
-    used = inverse_weights > 0
-    entries = values[used] * inverse_weights[used] + 0.5
-    target = np.log(entries / inverse_weights[used]) - basis.offset[used]
-    weighted = basis.functions[used].T * entries
-    curvature = weighted @ basis.functions[used] + np.diag(basis.precision)
-    guess = solve(curvature, weighted @ target[:, None])[:, 0]
-    return guess if basis.is_exponential or basis.expected(guess).min() > 0 else 0 * guess
+    def _guess(self) -> FloatArray:
+        """Least squares on the logarithm of `background`, with half an entry added to each bin."""
+        basis, used = self.basis, self.inverse_weights > 0
+        entries = (self.background * self.inverse_weights + 0.5) * used
+        logs = np.log(entries / np.where(used, self.inverse_weights, 1) + ~used) - basis.offset
+        curvature = self._products(entries[None, None])[0] + np.diag(basis.precision)
+        guess = solve(curvature, basis.projected((entries * logs)[None]).T)[:, 0]
+        return guess if basis.is_exponential or basis.expected(guess).min() > 0 else 0 * guess
 
 
 def _plain(array: FloatArray) -> FloatArray:

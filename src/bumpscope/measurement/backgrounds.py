@@ -19,7 +19,7 @@ from bumpscope.background.model import Model
 from bumpscope.background.peaks import SAME, SIGNIFICANT_Z
 from bumpscope.background.preparing import backgrounds_by_channel, prepare_channels
 from bumpscope.data.channels import Spectra
-from bumpscope.inference.backgrounds import Branch, branch_of
+from bumpscope.inference.backgrounds import Branch, branch_of, penalty_of
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.measurement.fitting import JointFit
 from bumpscope.measurement.peaks import Peaks
@@ -38,8 +38,11 @@ def tuned_beside(background: Any, spectra: Spectra, peaks: Peaks, known: Sequenc
     return prepare_channels(spectra, background, known, signed)
 
 
-def fit_over(tuned: Model, peaks: Peaks) -> tuple[Branch, JointFit]:
-    """The model under its prior, with the other peaks that it holds, and the fit on it, freed."""
+def fit_over(tuned: Model, peaks: Peaks, background: Any) -> tuple[Branch, JointFit]:
+    """The model under its prior, with the other peaks that it holds, and the fit on it, freed.
+
+    It is one of those that the user's `background` has.
+    """
     likeness = tuned.correlations(csr_array([peak.nominal for peak in peaks.each]), tuned.peaks)
     # From a rough start, a peak may not look like the one that the data show in each channel. And
     # tuning may have built it, or its tails, from several.
@@ -59,7 +62,7 @@ def fit_over(tuned: Model, peaks: Peaks) -> tuple[Branch, JointFit]:
         fits[replaced] = JointFit.of(likelihood, peaks, tuned.values)
     # Another peak stays only if it is still significant beside those that are measured.
     best = min(fits, key=lambda replaced: 2 * fits[replaced].nll - SIGNIFICANT_Z**2 * sum(replaced))
-    return branch_of(tuned, np.array(best, bool)), fits[best]
+    return branch_of(tuned, np.array(best, bool), 0, penalty_of(background, freed)), fits[best]
 
 
 def shortfall(branch: Branch, fit: JointFit) -> float:

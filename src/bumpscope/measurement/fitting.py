@@ -141,11 +141,12 @@ class JointFit:
         held = np.eye(len(self.point), dtype=bool)[len(self.point) - self.peaks.sources :]
         paths = self.covariance[held.any(axis=0)]
         paths /= np.sqrt(paths[held])[:, None]
-        starts, held = (
-            self.point + np.vstack([-paths, paths]),
-            np.tile(held[:, self.rank :], (2, 1)),
+        starts, held = self.point + np.vstack([-paths, paths]), np.tile(held, (2, 1))
+        return (
+            self._fit(starts, held[:, self.rank :], _FINE)[0] - self.point
+            if len(starts)
+            else starts
         )
-        return self._fit(starts, held, _FINE)[0] - self.point if len(starts) else starts
 
     def intervals(self, height: FloatArray) -> tuple[FloatArray, JointFit]:
         """Each coordinate's, (2, coordinates), and this fit or a better one that a profile met.

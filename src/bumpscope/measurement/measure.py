@@ -16,7 +16,7 @@ from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError
 from bumpscope.hypotheses.signal_input import Shares
 from bumpscope.inference.analysis import Analysis
-from bumpscope.inference.backgrounds import Branch, Envelope
+from bumpscope.inference.backgrounds import Branch, models_of
 from bumpscope.inference.notes import fit_notes
 from bumpscope.inference.systematics import Systematics
 from bumpscope.inputs import Backgrounds, Histograms, Known, Shape
@@ -81,17 +81,17 @@ def measure(
         # An event where the peaks have none then has a likelihood, though a tiny one.
         floors = [1e-6 * each.weights for each in spectra]
         background = floors if len(floors) > 1 else floors[0]
-    envelope = background if isinstance(background, Envelope) else None
-    given = envelope.models if envelope else [background]
     with progress_bar(0, "steps") as bar:
         moving = replace(moving, count_step=bar.update)
-        models = comparable([tuned_beside(each, spectra, moving, known) for each in given])
-        branches, fits = zip(*(fit_over(each, moving) for each in models), strict=True)
+        models = comparable(
+            [tuned_beside(m, spectra, moving, known) for m in models_of(background)]
+        )
+        branches, fits = zip(*(fit_over(each, moving, background) for each in models), strict=True)
         if len(fits) > 1 or any(peak.noise.any() for peak in moving.each):
             # Likelihoods can be compared only on the same bins.
             inverse_weights = np.min([fit.with_noise for fit in fits], axis=0)
             fits = tuple(fit.on_bins(inverse_weights) for fit in fits)
-        penalties = np.array([envelope.penalty_of(m.freed()) if envelope else 0 for m in models])
+        penalties = np.array([branch.penalty for branch in branches])
         rises, fit, ends = profiled(fits, penalties)
         measured = tuple(measured_peaks(branch := branches[rises.argmin()], fit, ends))
         lost = shortfall(branch, fit)

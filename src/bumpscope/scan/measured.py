@@ -30,7 +30,7 @@ def measure_excesses(
     signals, shares = [each.peak.signal for each in leads], channels.by_mass or channels.shares
     analysis = Analysis.of(spectra, signals, None, shares, None, shift)
     analysis, (events, errors, zs) = (
-        replace(analysis, tuned=excesses.tuned),
+        replace(analysis, tuned=[excesses.tuned]),
         np.empty((3, len(leads))),
     )
     for chosen, profile in analysis.profiles():

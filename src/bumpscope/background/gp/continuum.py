@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from bumpscope.arrays import BoolArray, FloatArray, principal_axes
 from bumpscope.background.continuum import Continuum
-from bumpscope.background.gp.components import USUAL_DRIFT, changed
+from bumpscope.background.gp.components import USUAL_DRIFT, Components, changed
 from bumpscope.background.gp.laplace import continuum_columns
 from bumpscope.background.gp.tuning import Tuning
 from bumpscope.likelihood.basis import LOG_NOTHING, Basis
@@ -57,15 +57,15 @@ class Modes:
         )
         return self._leading(columns, NEGLIGIBLE)
 
-    def free(self) -> Basis:
+    def free(self, features: Components | None = None) -> Basis:
         """As yields see it: its leading modes, each nearly free.
 
         A prior shrinks the modes that the data barely measure. That biases a yield, and makes its
         error wider than its true spread. With every mode either free or absent, the likelihood is
         an ordinary one, whose intervals and bands mean what they say.
         """
-        final, features = self.tuning.final, self.tuning.rival_features
-        bins = final.bins
+        final, bins = self.tuning.final, self.tuning.final.bins
+        features = self.tuning.rival_features if features is None else features
         # With few events, free modes would follow single ones, and errors would jump about.
         boldness = min(bins.entries.sum() / _AMPLE_ENTRIES, 1)
         loose = changed(
@@ -108,10 +108,10 @@ class ProcessContinuum(Continuum):
         """Toys on other machines need nothing of how it was tuned."""
         return Continuum.held, (self.held(),)
 
-    def freed(self) -> Continuum:
+    def freed(self, basis: Basis | None = None) -> Continuum:
         if self.control:
-            return self.control.continuum(self.control.plain.freed())
-        return replace(self, basis=self.modes.free(), is_free=True)
+            return self.control.continuum(self.control.plain.freed(basis))
+        return replace(self, basis=basis or self.modes.free(), is_free=True)
 
     def faint_features(self, signals: csr_array) -> FloatArray:
         """The data may hold any one feature of the catalogue, each with its own odds.

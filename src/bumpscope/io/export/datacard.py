@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +14,11 @@ from bumpscope.arrays import FloatArray
 from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError
 from bumpscope.hypotheses.signal_input import Shares
-from bumpscope.inference.portable import Modes, Portable, portable
 from bumpscope.inference.systematics import Systematics
 from bumpscope.inputs import Backgrounds, Histograms, Known, Shape
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.export.layout import Process, laid_out
+from bumpscope.io.export.portable import Modes, Portable, portable
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import PathName, Source
 from bumpscope.io.spectra.formats.root import open_root
@@ -85,7 +85,7 @@ def export_combine(
         with uproot.recreate(root) as file:
             for name, events in _histograms(data, processes).items():
                 file[name] = events, np.arange(len(events) + 1.0)
-    return Export.of("Combine", (card, shapes), model)
+    return replace(model.export, target="Combine", files=(str(card), str(shapes)))
 
 
 def shapes_path(card: PathName) -> Path:
@@ -161,11 +161,8 @@ def _card(
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
     spurious = [each for each in processes if each.name in names[3:]]
-    fit = f"chi2/ndf = {model.goodness.chi2:.1f}/{model.goodness.ndf:.1f}"
-    warning = f"# The model failed: it does not describe the data ({fit}). Quote no result from it."
     lines = [
-        *([warning] if model.goodness.failed else []),
-        f"# r = 1 is a yield of {model.unit:.15g} events; run with --rMax {model.highest:g}",
+        f"# r = 1 is a yield of {model.export.unit:.15g} events; run with --rMax {model.highest:g}",
         "imax *",
         "jmax *",
         "kmax *",
@@ -185,4 +182,7 @@ def _card(
         # 0.1%, which freezes a well-measured background. The threshold -1 adds no parameter.
         "* autoMCStats -1 0 2",
     ]
+    if (goodness := model.export.goodness) and goodness.failed:
+        fit = f"it does not describe the data (chi2/ndf = {goodness.chi2:.1f}/{goodness.ndf:.1f})"
+        lines.insert(0, f"# The model failed: {fit}. Quote no result from it.")
     return "\n".join(lines) + "\n"

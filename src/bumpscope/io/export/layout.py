@@ -14,7 +14,7 @@ from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.background.gaussian_process import GaussianProcess
 from bumpscope.errors import InputError
 from bumpscope.inference.interpolation import Sample
-from bumpscope.inference.portable import Portable
+from bumpscope.io.export.portable import Portable
 from bumpscope.io.sources import PathName
 
 

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.goodness import Goodness, judged
 from bumpscope.result import Result
 from bumpscope.summary import Summary
-
-if TYPE_CHECKING:
-    from bumpscope.inference.portable import Portable
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -33,14 +28,6 @@ class Export(Result):
     notes: tuple[str, ...] = ()
     goodness: Goodness | None = None
     significance: float | None = None
-
-    @classmethod
-    def of(cls, target: str, paths: Iterable[object], model: Portable, *notes: str) -> Export:
-        """Of the files that hold a model."""
-        limits, notes = (model.unit, model.observed, model.expected), (*model.notes, *notes)
-        return cls(
-            target, tuple(map(str, paths)), *limits, notes, model.goodness, model.significance
-        )
 
     def summary(self) -> Summary:
         facts, written = {}, f"{', '.join(self.files)} for {self.target}"

@@ -13,11 +13,11 @@ from bumpscope.arrays import FloatArray
 from bumpscope.data.masks import Mask
 from bumpscope.errors import needs_extra
 from bumpscope.hypotheses.signal_input import Shares
-from bumpscope.inference.portable import Portable, portable
 from bumpscope.inference.systematics import Systematics
 from bumpscope.inputs import Backgrounds, Histograms, Known, Shape
 from bumpscope.io.atomic import atomic_path
 from bumpscope.io.export.layout import Channel, Process, laid_out
+from bumpscope.io.export.portable import Portable, portable
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import PathName
 
@@ -63,7 +63,8 @@ def export_pyhf(
     with atomic_path(path) as scratch:
         scratch.write_text(json.dumps(content), encoding="utf-8")
     noisy = ["at these counts, run pyhf with its jax backend: numerical gradients are noisy"]
-    return Export.of("pyhf", [path], model, *(noisy if model.data.max() > _NOISY else []))
+    notes = *model.export.notes, *(noisy if model.data.max() > _NOISY else [])
+    return replace(model.export, target="pyhf", files=(str(path),), notes=notes)
 
 
 def workspace(model: Portable, names: list[str], channels: list[Channel]) -> dict[str, Any]:
@@ -82,9 +83,9 @@ def workspace(model: Portable, names: list[str], channels: list[Channel]) -> dic
         bounds = [[max(at - reach, 1) if at else -reach, at + reach]]
         parameters.append({"name": name, "inits": [at], "auxdata": [at + centre], "bounds": bounds})
     # A workspace has no place for comments but its names.
-    warning = "FAILED_MODEL_" if model.goodness.failed else ""
+    warning = "FAILED_MODEL_" if model.export.goodness and model.export.goodness.failed else ""
     measurement = {
-        "name": f"{warning}yield_in_units_of_{model.unit:.15g}_events",
+        "name": f"{warning}yield_in_units_of_{model.export.unit:.15g}_events",
         "config": {"poi": "mu", "parameters": parameters},
     }
     return {

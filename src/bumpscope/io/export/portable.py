@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
-from bumpscope.background.goodness import Goodness
 from bumpscope.data.masks import Mask
 from bumpscope.errors import InputError
 from bumpscope.hypotheses.signal_input import Shares
@@ -22,6 +21,7 @@ from bumpscope.inference.profile import Profile
 from bumpscope.inference.signal_model import SHAPE_SOURCES
 from bumpscope.inference.systematics import Systematics
 from bumpscope.inputs import Backgrounds, Histograms, Known, Shape
+from bumpscope.io.export.result import Export
 from bumpscope.likelihood.basis import Basis
 from bumpscope.likelihood.poisson import Likelihood
 from bumpscope.names import listing
@@ -71,12 +71,11 @@ class Modes:
 class Portable:
     """Every array is in effective entries, and `channels` lists the bins in use of each.
 
-    A signal strength of 1 is a yield of `unit` events, and `highest` bounds it. `spurious` signals
-    have unit Gaussian factors, and peaks at other masses are part of `background`.
+    A signal strength of 1 is a yield of `export.unit` events, and `highest` bounds it. `spurious`
+    signals have unit Gaussian factors, and peaks at other masses are part of `background`.
     The two samples' parameters are the signal strength and then those with these `names`.
     With a control region, all is as the likelihood of `branch` sees it.
-    `observed` and `expected` are bumpscope's own asymptotic limits, in events, and
-    `significance` is the signed root of this likelihood's q0.
+    `export` is the result, which still lacks its program and its files.
     """
 
     channels: list[IntArray]
@@ -87,13 +86,8 @@ class Portable:
     spurious: dict[str, FloatArray]
     names: list[str]
     branch: Branch
-    unit: float
     highest: float
-    observed: float | None
-    expected: FloatArray
-    notes: list[str]
-    goodness: Goodness
-    significance: float | None
+    export: Export
 
 
 def portable(
@@ -111,7 +105,7 @@ def portable(
         spectrum, [signal], background, shares, systematics, known=known, veto=veto
     )
     whole, measured, profile = analysis.only_signal()
-    inverse, formulae = profile.inverse_weights, np.zeros(1, bool)
+    inverse = profile.inverse_weights
     ours, model = _limits(profile, analysis.hidden[0]), profile.model.interpolated()
     observed, expected = None if analysis.hidden[0] else float(ours[-1]), ours[: len(BANDS)]
     names, (modes, held_back) = list(model.sizes), _modes(profile, ours.max())
@@ -138,6 +132,8 @@ def portable(
         )
     if needs_exact(profile, "auto")[0]:
         notes.append("the counts are too low for asymptotic formulae, so limits uses exact sums")
+    goodness, unique = analysis.goodness(measured, analysis.hidden[0]), tuple(dict.fromkeys(notes))
+    z = None if observed is None else float(local_z(profile, np.zeros(1, bool))[0])
     return Portable(
         channels=[np.flatnonzero(inverse[bins]) + bins.start for bins in whole.best.tuned.bins],
         data=profile.values[0] * inverse,
@@ -147,13 +143,8 @@ def portable(
         spurious={names[at - 1]: each[0] * inverse for at, each in profile.model.spurious.items()},
         names=names,
         branch=profile.branches[0],
-        unit=unit,
         highest=float(f"{_HEADROOM * ours.max() / unit:.2g}"),
-        observed=observed,
-        expected=expected,
-        notes=list(dict.fromkeys(notes)),
-        goodness=analysis.goodness(measured, analysis.hidden[0]),
-        significance=None if observed is None else float(local_z(profile, formulae)[0]),
+        export=Export("", (), unit, observed, expected, unique, goodness, z),
     )
 
 
