@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import norm
 
 import bumpscope as bs
-from bumpscope.features.inputs.sample import sample_of
+from bumpscope.features.inputs.bookkeeping import features_of
 from bumpscope.features.models import training
 from bumpscope.features.models.classifier import fit_scorer
 
@@ -41,7 +41,7 @@ def test_weights_reshape_what_is_learnt(small_network):
     """Weighting a unit Gaussian by exp(x) shifts it by one."""
     rng = np.random.default_rng(0)
     values, labels = rng.normal(size=(20_000, 3)), rng.random(20_000) < 0.5
-    sample = sample_of(values, labels, np.exp(values[:, 0] * labels) * np.where(labels, 1e-6, 50))
+    sample = features_of(values, labels, np.exp(values[:, 0] * labels) * np.where(labels, 1e-6, 50))
     scorer = fit_scorer(sample, rng, small_network)
     assert np.median(np.abs(scorer.log_odds(values) - (values[:, 0] - 0.5))) < 0.12
 

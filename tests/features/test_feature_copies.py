@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bumpscope as bs
-from bumpscope.features.inputs.sample import sample_of
+from bumpscope.features.inputs.bookkeeping import features_of
 from bumpscope.features.metrics.reach import Yields, reach_at
 from bumpscope.features.metrics.roc import area
 
@@ -45,7 +45,7 @@ STORED = {
 def test_copies_stay_on_one_side_of_a_split(stored):
     values, labels, origin = oversampled(0)
     rng = np.random.default_rng(1)
-    sample = sample_of(STORED[stored](values, rng), labels)
+    sample = features_of(STORED[stored](values, rng), labels)
     assert sample.truth.copies == 1900
     split = sample.split(rng)
     parts = split.train, split.validation, split.test
@@ -61,7 +61,7 @@ def test_rows_that_agree_by_chance_are_separate_events(events):
     rounded = rng.normal(size=(events, 1)).round(2)
     merged = np.r_[rounded[::2], np.float32(rounded[1::2])]
     for values in (merged, counts, np.log1p(counts), jets, rounded, np.c_[jets, rounded]):
-        assert sample_of(values, np.arange(events) % 2).truth.copies == 0
+        assert features_of(values, np.arange(events) % 2).truth.copies == 0
 
 
 @given(st.integers(3, 60), st.integers(0, 60), st.integers(0, 99))
@@ -69,7 +69,7 @@ def test_an_event_in_both_classes_stays_on_one_side(shared, own, seed):
     rng = np.random.default_rng(seed)
     origin = np.r_[: shared + own, :shared]
     labels = np.arange(len(origin)) >= shared + own
-    split = sample_of(rng.normal(size=(shared + own, 4))[origin], labels).split(rng)
+    split = features_of(rng.normal(size=(shared + own, 4))[origin], labels).split(rng)
     parts = split.train, split.validation, split.test
     assert sum(len(set(origin[rows])) for rows in parts) == shared + own
 
@@ -77,7 +77,7 @@ def test_an_event_in_both_classes_stays_on_one_side(shared, own, seed):
 def test_copies_have_the_errors_of_one_heavy_event():
     values, labels, origin = oversampled(0)
     rows, times = np.unique(origin, return_index=True, return_counts=True)[1:]
-    copied, heavy = sample_of(values, labels), sample_of(values[rows], labels[rows], times)
+    copied, heavy = features_of(values, labels), features_of(values[rows], labels[rows], times)
 
     def figures(sample):
         scores, truth = sample.columns["x0"], sample.truth

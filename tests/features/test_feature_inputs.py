@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bumpscope as bs
-from bumpscope.features.inputs.sample import sample_of
+from bumpscope.features.inputs.bookkeeping import features_of
 
 TABLE = {"x": [1.0, None, -999.0, np.inf, 5.0, 6.0], "n": [1, 2, 3, 4, 5, 6]}
 LABELS = [1, 0, 1, 0, 1, 0]
@@ -18,20 +18,20 @@ LABELS = [1, 0, 1, 0, 1, 0]
     [dict, pd.DataFrame, pl.DataFrame, pa.table, lambda t: pd.DataFrame(t, dtype="Float64")],
 )
 def test_every_kind_of_table_and_of_gap_reads_alike(convert):
-    sample = sample_of(convert(TABLE), LABELS)
+    sample = features_of(convert(TABLE), LABELS)
     assert sample.names == ("x", "n")
     np.testing.assert_array_equal(sample.values("x"), [1, np.nan, np.nan, np.nan, 5, 6])
 
 
 def test_an_array_is_not_copied_and_gets_names():
     array = np.zeros((6, 2))
-    sample = sample_of(array, LABELS)
+    sample = features_of(array, LABELS)
     assert sample.names == ("x0", "x1")
     assert np.shares_memory(sample.columns["x1"], array)
 
 
 def test_a_placeholder_is_matched_in_the_precision_of_its_column():
-    sample = sample_of({"x": np.float32([-99.9, -999] * 3)}, LABELS, placeholders=[-99.9])
+    sample = features_of({"x": np.float32([-99.9, -999] * 3)}, LABELS, placeholders=[-99.9])
     np.testing.assert_array_equal(sample.values("x")[:2], [np.nan, -999])
 
 
@@ -42,12 +42,12 @@ def test_a_placeholder_is_matched_in_the_precision_of_its_column():
 def test_usual_labels(signal, background):
     labels = [signal, background] * 3
     for given_labels in (labels, pd.Series(labels), pa.array(labels)):
-        assert sample_of(TABLE, given_labels).truth.is_signal.tolist() == [True, False] * 3
+        assert features_of(TABLE, given_labels).truth.is_signal.tolist() == [True, False] * 3
 
 
 def test_named_label_and_weight_columns_are_no_features():
     table = TABLE | {"process": ["H", "Z", "tt"] * 2, "w": [2.0] * 6}
-    sample = sample_of(table, "process", "w", signal_label="H")
+    sample = features_of(table, "process", "w", signal_label="H")
     assert sample.names == ("x", "n")
     assert sample.truth.totals.tolist() == [8, 4]
 
@@ -87,7 +87,7 @@ def test_bad_input_names_its_cause(changes, cause):
 @given(st.integers(3, 400), st.integers(3, 400), st.integers(0, 99))
 def test_a_split_uses_each_event_once_and_both_classes_in_each_part(signal, background, seed):
     labels = np.arange(signal + background) < signal
-    split = sample_of({"x": labels}, labels).split(np.random.default_rng(seed))
+    split = features_of({"x": labels}, labels).split(np.random.default_rng(seed))
     parts = split.train, split.validation, split.test
     assert sorted(np.concatenate(parts)) == list(range(len(labels)))
     assert all(0 < labels[rows].mean() < 1 for rows in parts)

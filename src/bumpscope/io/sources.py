@@ -12,10 +12,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 from bumpscope.data import channels
 from bumpscope.errors import InputError, blaming
+from bumpscope.features.inputs.table import Frame
 
 PathName = str | os.PathLike[str]
 
@@ -57,14 +58,8 @@ class Source:
             return read_document(stream)
 
 
-class NamedColumns(Protocol):
-    """A table in memory: a data frame, an Arrow table, an awkward array, a tree or a dict."""
-
-    def __getitem__(self, name: str, /) -> object: ...
-
-
 #: The name of a file, a table in memory, or several of those.
-Sources = PathName | Source | NamedColumns | Iterable[PathName | Source | NamedColumns]
+Sources = PathName | Source | Frame | Iterable[PathName | Source | Frame]
 
 
 def read_document(stream: IO[bytes]) -> bytes:

@@ -11,6 +11,7 @@ import numpy as np
 from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.features.construction.beam import Beam, Pick
+from bumpscope.features.construction.job import Job
 from bumpscope.features.construction.regression import regress
 from bumpscope.features.formulas.formula import Term, significant
 from bumpscope.features.formulas.quantities import Quantity, vocabulary
@@ -68,14 +69,10 @@ class _Events:
         return Beam(pool, prices, self.base, self.truth)
 
 
-def search(
-    train: Sample,
-    objects: Objects,
-    offset: FloatArray | None,
-    length: int,
-    rng: np.random.Generator,
-) -> list[TermSum]:
+def search(job: Job, offset: FloatArray | None, length: int) -> list[TermSum]:
     """The best sum of each length. It is fitted on top of `offset`, a part of β·x already known."""
+    train, objects = job.sample.only(job.columns).take(job.split.train), job.objects
+    rng = np.random.default_rng([job.seed, 1])
     base = np.array([np.ones(len(train.truth))] + ([] if offset is None else [offset]))
     few, many = (_Events.of(train, objects, base, size, rng) for size in (_SEARCH_EVENTS, PLENTY))
     known = vocabulary(objects.visible, objects.missing, objects.charged)

@@ -16,9 +16,7 @@ from bumpscope.features.ranking.curve import plateau
 def run(job: Job, max_terms: int, given: tuple[str, ...]) -> Construction:
     sample, split = job.sample, job.split
     offset = linear_part(_out_of_fold(sample.only(given), split)) if given else None
-    train = sample.only(job.columns).take(split.train)
-    sums = search(train, job.objects, offset, max_terms, np.random.default_rng([job.seed, 1]))
-    formulas = [job.formula(*found) for found in sums]
+    formulas = [job.formula(*found) for found in search(job, offset, max_terms)]
     vectors = job.objects.read(sample.columns, ())
     values = [formula.of(vectors) for formula in formulas]
     scores, baseline = values, None

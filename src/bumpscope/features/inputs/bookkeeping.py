@@ -7,8 +7,18 @@ from dataclasses import replace
 from numpy.typing import ArrayLike
 
 from bumpscope.errors import InputError
+from bumpscope.features.inputs.labels import signal_mask
 from bumpscope.features.inputs.sample import Sample, sample_of
-from bumpscope.features.inputs.table import TableLike, Weights, named_columns, names_of, numbers
+from bumpscope.features.inputs.table import (
+    PLACEHOLDERS,
+    TableLike,
+    Weights,
+    column,
+    named_columns,
+    names_of,
+    numbers,
+    numeric_columns,
+)
 from bumpscope.names import listing, words
 
 _BOOKKEEPING = re.compile(
@@ -44,13 +54,16 @@ def _weight_column(names: Iterable[str]) -> str | None:
 def features_of(
     table: TableLike,
     labels: ArrayLike | str,
-    weights: Weights,
-    columns: str | Iterable[str] | None,
-    placeholders: Sequence[float],
-    signal_label: object,
+    weights: Weights = None,
+    columns: str | Iterable[str] | None = None,
+    placeholders: Sequence[float] = PLACEHOLDERS,
+    signal_label: object = None,
     keep: Collection[str] = (),
 ) -> Sample:
-    """The `columns`, or else those in `keep` and every column of numbers but the bookkeeping."""
+    """The `columns`, or else those in `keep` and every column of numbers but the bookkeeping.
+
+    `labels` and `weights` are arrays, or name columns of the table.
+    """
     given = named_columns(table)
     names = None if columns is None else names_of(columns)
     chosen = None if isinstance(weights, int | float) and weights == 1 else weights
@@ -63,12 +76,14 @@ def features_of(
         reasons = {name: _objection(name, given[name]) for name in others if name not in keep}
         left_out |= {name: why for name, why in reasons.items() if why}
         names = tuple(name for name in others if name not in left_out)
-        if left_out and not names:
-            raise InputError(f"no feature is left: {left_out_facts(left_out)['Left out']}")
-    sample = sample_of(
-        given, labels, chosen, columns=names, placeholders=placeholders, signal_label=signal_label
-    )
-    return replace(sample, left_out=left_out)
+    if not names:
+        why = left_out_facts(left_out).get("Left out", "the table has no other column")
+        raise InputError(f"no feature is left: {why}")
+    labels = column(given, labels) if isinstance(labels, str) else labels
+    chosen = column(given, chosen) if isinstance(chosen, str) else chosen
+    features = numeric_columns(given, names)
+    is_signal = signal_mask(labels, len(features[names[0]]), signal_label)
+    return replace(sample_of(features, is_signal, chosen, placeholders), left_out=left_out)
 
 
 def _objection(name: str, values: ArrayLike) -> str | None:

@@ -1,26 +1,21 @@
 """Labelled events, checked once, and their split into training, validation and test events."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.errors import InputError
 from bumpscope.features.inputs.copies import origins_of
-from bumpscope.features.inputs.labels import class_sums, event_weights, signal_mask
+from bumpscope.features.inputs.labels import class_sums, event_weights
 from bumpscope.features.inputs.table import (
     PLACEHOLDERS,
     Columns,
-    TableLike,
     Weights,
-    column,
-    named_columns,
-    names_of,
     numbers,
-    numeric_columns,
     with_nan,
 )
 
@@ -196,27 +191,9 @@ def _evenly_spread(total: int, count: int, rng: np.random.Generator) -> IntArray
 
 
 def sample_of(
-    table: TableLike,
-    labels: ArrayLike | str,
-    weights: Weights = None,
-    *,
-    columns: str | Iterable[str] | None = None,
-    placeholders: Sequence[float] = PLACEHOLDERS,
-    signal_label: object = None,
+    columns: Columns, is_signal: BoolArray, weights: Weights = None, missing: Any = PLACEHOLDERS
 ) -> Sample:
-    """Check a user's input. `labels` and `weights` are arrays, or name columns of the table.
-
-    Without `columns`, every column is a feature but for those two.
-    """
-    given = named_columns(table)
-    roles = [role for role in (labels, weights) if isinstance(role, str)]
-    labels = column(given, labels) if isinstance(labels, str) else labels
-    weights = column(given, weights) if isinstance(weights, str) else weights
-    names = [name for name in given if name not in roles] if columns is None else names_of(columns)
-    if not names:
-        raise InputError("the table has no feature columns")
-    features = numeric_columns(given, names)
-    is_signal = signal_mask(labels, len(features[names[0]]), signal_label)
-    missing = tuple(map(float, numbers(np.atleast_1d(placeholders), "placeholders")))
-    truth = Truth(is_signal, event_weights(weights, is_signal), origins_of(features, missing))
-    return Sample(features, truth, missing, weights is not None)
+    """Of numbers of one length. `features_of` makes those of a user's table."""
+    missing = tuple(map(float, numbers(np.atleast_1d(missing), "placeholders")))
+    truth = Truth(is_signal, event_weights(weights, is_signal), origins_of(columns, missing))
+    return Sample(columns, truth, missing, weights is not None)

@@ -13,7 +13,7 @@ from bumpscope.errors import InputError, blaming
 
 
 class Frame(Protocol):
-    """A pandas, polars or Arrow table, or a mapping of arrays."""
+    """A table in memory, such as a pandas, polars or Arrow table, or a mapping of arrays."""
 
     def __getitem__(self, name: str, /) -> ArrayLike: ...
 

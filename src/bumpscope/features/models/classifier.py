@@ -180,7 +180,7 @@ def train(
 def fit_scorer(
     sample: Sample, rng: np.random.Generator, network: Network, split: Split | None = None
 ) -> Scorer:
-    """Train on `sample_of(table, labels, weights)`, by default with no test events held out."""
+    """Train on `features_of(table, labels, weights)`, by default with no test events held out."""
     split = split or sample.split(rng, test=False)
     learner = Learner.of(sample, split, network, rng)
     parts = zip(*learner.fit_all(), strict=True)

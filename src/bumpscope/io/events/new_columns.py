@@ -11,6 +11,7 @@ import pyarrow as pa
 from bumpscope.arrays import BoolArray
 from bumpscope.errors import InputError, blaming
 from bumpscope.expressions.language import Expression
+from bumpscope.features.inputs.table import Columns
 from bumpscope.io.events.reading import definitions, without
 from bumpscope.io.events.tables.store import whole_columns
 from bumpscope.io.events.tables.stream import open_tables, stream
@@ -20,8 +21,6 @@ from bumpscope.io.events.tables.writers import SUFFIXES, write_events
 from bumpscope.io.export.result import Export
 from bumpscope.io.sources import Source, Sources, find_sources, naming
 from bumpscope.names import listing, named_by
-
-Columns = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)

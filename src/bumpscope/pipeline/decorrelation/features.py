@@ -140,7 +140,7 @@ def decorrelate(
     following = (n for n in names if enabled and follows_the_mass(columns[n], background.mass))
     left_out = dict.fromkeys(following, "it follows the mass")
     events, labels = training_events(samples)
-    sample = sample_of(samples.table(events), labels, columns=features)
+    sample = sample_of({n: e for n, e in samples.table(events).items() if n in features}, labels)
     left_out |= {name: f"it is {why}" for name, why in idle_columns(sample).items()}
     if drop_leaks:
         left_out |= dict.fromkeys(leaking_columns(sample), "it gives the label away")

@@ -18,6 +18,9 @@ from bumpscope.features.inputs.table import PLACEHOLDERS
 from bumpscope.io.events.tables.table import EventTable
 from bumpscope.io.sources import naming
 
+#: Expressions by name.
+Texts = Mapping[str, str]
+
 
 def quantity_name(objects: Sequence[str], quantity: str) -> str:
     """`j1_j2_mass`; but objects that are numbers, as in CMS open data's `pt1`, give `mass1_2`."""
@@ -95,13 +98,7 @@ class ExtendedTable:
     made from, which comes first.
     """
 
-    def __init__(
-        self,
-        table: EventTable,
-        define: Mapping[str, str],
-        objects: Objects,
-        changes: Mapping[str, str],
-    ) -> None:
+    def __init__(self, table: EventTable, define: Texts, objects: Objects, changes: Texts) -> None:
         self.rows, self.notes, self._table, self.objects = table.rows, table.notes, table, objects
         self._changed = {
             n: _change(n, e, table.kinds) for n, e in changes.items() if n not in define
