@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 from iminuit import Minuit
 from iminuit.cost import poisson_chi2
-from pulls import EDGES, falling
+from pulls import CASES, EDGES, falling, pulls
 from scipy import stats
 
 import bumpscope as bs
@@ -219,3 +219,8 @@ def test_a_peak_that_ends_far_from_its_start_has_a_note():
     assert far.peaks[0].mass == pytest.approx(near.peaks[0].mass, abs=1e-3)
     assert "peak 1 ended far from its start" in far.notes[-1]
     assert not near.notes
+
+
+def test_the_lines_of_a_doublet_are_not_rivalled_by_their_common_tails():
+    """Tuning fits those tails by a third, wide peak, which can move into either line's place."""
+    assert pulls(CASES["Two overlapping Voigts, default"], 3)[2] == 0

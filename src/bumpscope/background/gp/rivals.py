@@ -13,6 +13,7 @@ from bumpscope.background.gp.candidate import Candidate, best_of
 from bumpscope.background.gp.components import (
     Components,
     are_found,
+    are_like,
     are_near,
     are_peaks,
     joined,
@@ -62,6 +63,9 @@ def contest(selection: Selection, best: Candidate) -> tuple[Candidate, dict[int,
                 if better.score > best.score + GAIN:
                     best = selection.exchanged(selection.grown(better))
                     break
+            # A wide peak that stood for this one's tails may have moved into its place.
+            if (is_back := are_found(rival.parts) & are_like(rival.parts, start.parts[own])).any():
+                rival = _rival(local, rival, int(is_back.argmax()), is_crowded=len(found) > 2)
             gain = min(start.evidence - rival.evidence, _gain_over_tried(selection, best, index))
             zs = _claimed(local, start, own, gain, _has_company(best, index))
             claims[index] = Claim(
