@@ -13,7 +13,7 @@ from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.compiled import kernel
 from bumpscope.scan.hunt.tails import deviation, sigma_below
 
-Boxes = NDArray[np.int32]
+Boxes = Bounds = NDArray[np.int32]
 Integer = int | np.integer
 
 VETO_P = 1e-3
@@ -23,7 +23,7 @@ _ROUNDING = 1e-8
 # The planes of the arrays of cells and of their running sums.
 # NumPy integers, since numba would compile a callee again for each literal.
 _COUNT, _MEAN, _VARIANCE = np.arange(3)
-_NOTHING = 0
+_NOTHING, _FIRST, _RUN = np.int32(0), np.int64(0), 64
 _u64, _u32, _f32 = np.uint64, np.uint32, np.float32
 
 
@@ -49,7 +49,7 @@ def scan(
     cells, sums = np.empty((3, counts.shape[1])), np.zeros((3, _corners(counts.shape[1], height)))
     windows = np.zeros((3, len(boxes)))
     scales, dispersions = np.ones(len(boxes)), np.zeros(len(boxes))
-    bounds = np.empty(len(boxes), np.int64)
+    bounds = np.empty(len(boxes), np.int32)
     is_uncertain = _load(variances, _VARIANCE, cells, sums, height, boxes, windows) > 0
     total_mean, prune = 0.0, len(each) == 0
     for toy in range(len(counts)):
@@ -61,8 +61,9 @@ def scan(
         total = _load(counts[toy], _COUNT, cells, sums, height, boxes, windows)
         if normalise:
             _fill_scales(windows, total, total_mean, scales)
-        index = _fill_bounds(windows, scales, dispersions, excesses, deficits, bounds)
-        best[toy], winners[toy], needed, turn = 0.0, -1, _comparable(0.0), 0
+        highest = _fill_bounds(windows, scales, dispersions, excesses, deficits, bounds)
+        best[toy], winners[toy], needed, turn = 0.0, -1, _comparable(0.0), _FIRST
+        index = _next_above(bounds, highest - 1, turn)
         while index < len(boxes):  # The most promising window first, and then any that can win.
             if bounds[index] > needed:
                 mean = windows[_MEAN, index] * scales[index]
@@ -75,9 +76,7 @@ def scan(
                     needed = _comparable(sigma_below(t)) if prune else _NOTHING
                 if not prune:
                     each[3, index] = t
-            while turn < len(boxes) and bounds[_u64(turn)] <= needed:
-                turn += 1
-            index = turn
+            index = turn = _next_above(bounds, needed, turn)
     for index in range(each.shape[1]):
         each[0, index], each[2, index] = windows[_COUNT, index], dispersions[index]
         each[1, index] = windows[_MEAN, index] * scales[index]
@@ -124,23 +123,36 @@ def _fill_bounds(
     dispersions: FloatArray,
     excesses: bool,
     deficits: bool,
-    bounds: IntArray,
-) -> int:
-    """An upper bound on each window's significance, and the index of about the highest.
+    bounds: Bounds,
+) -> Integer:
+    """An upper bound on each window's significance, and the highest.
 
     It is the gap over the smallest standard deviation between count and mean, and room for skew.
     """
-    highest = _NOTHING
+    highest, up, down = _NOTHING, 1.0 * excesses, -1.0 * deficits
     for index in range(len(bounds)):
         count, mean = windows[_COUNT, index], windows[_MEAN, index] * scales[index]
         low, dispersion = count if count < mean else mean, dispersions[index]
         at_low, halfway = low + dispersion * low * low, (low + mean) / 2
-        variance = at_low if at_low > halfway else halfway
-        sigma = np.sqrt(_f32((count - mean) ** 2 / variance)) + np.sqrt(_f32(dispersion))
-        wanted = (mean > 0) & ((excesses & (count > mean)) | (deficits & (count < mean)))
-        bounds[index] = _comparable(sigma) + (1 << 32) + index if wanted else _NOTHING
+        gap = _f32((count - mean) * (down if count < mean else up))
+        variance = _f32(at_low if at_low > halfway else halfway) + _f32(1e-37)
+        sigma = gap / np.sqrt(variance) + np.sqrt(_f32(dispersion))
+        bounds[index] = _f32(sigma).view(np.int32) if (gap > 0) & (mean > 0) else _NOTHING
         highest = max(highest, bounds[index])
-    return highest & 0xFFFFFFFF if highest > _NOTHING else len(bounds)
+    return highest
+
+
+@kernel
+def _next_above(bounds: Bounds, needed: Integer, start: int) -> int:
+    """The first such index from `start` on, or the end. Long runs are tested at once."""
+    for first in range(start, len(bounds), _RUN):
+        is_in, end = False, min(first + _RUN, len(bounds))
+        for index in range(_u64(first), _u64(end)):
+            is_in |= bounds[index] > needed
+        for index in range(first, end if is_in else 0):
+            if bounds[index] > needed:
+                return index
+    return len(bounds)
 
 
 @kernel
@@ -150,8 +162,8 @@ def _dispersion(variance: float, mean: float) -> float:
 
 @kernel
 def _comparable(sigma: float) -> Integer:
-    """A positive float's bits sort as it does. Below them is room for an index."""
-    return np.int64(_f32(sigma).view(np.int32)) << 32 if sigma > 0 else _NOTHING
+    """A positive float's bits sort as it does."""
+    return _f32(sigma).view(np.int32) if sigma > 0 else _NOTHING
 
 
 @kernel

@@ -20,7 +20,7 @@ from bumpscope.scan.hunt.tails import deviation, fill_deviations, sigma_below
 from bumpscope.toys.tables import LANES, Residuals
 
 # A deficit's significance is convex, so its line is a chord, and a bound up to this many sigma.
-_CHORD_SIGMA = 5.0
+_CHORD_SIGMA = 4.5
 _MARGIN = 1e-3
 # The bound of a window that is not beyond its mean.
 _NOTHING = np.float32(-np.inf)
@@ -61,7 +61,8 @@ def bounding_lines(
 
     typical = math.sqrt(1.2 * math.log(len(used) + 1))
     near = np.where(excess, np.maximum(np.round(typical * np.sqrt(mean) + typical**2 / 6), 1), 1)
-    far = np.where(excess, near + 1, np.minimum(np.ceil(_CHORD_SIGMA * np.sqrt(mean)) + 1, origin))
+    reach = _CHORD_SIGMA * np.sqrt(mean) - _CHORD_SIGMA**2 / 6
+    far = np.where(excess, near + 1, np.minimum(np.ceil(reach).clip(1) + 2, origin))
     # At large means a chord of one step is lost in rounding, and the curvature is negligible.
     far = np.where(excess, far + np.floor(np.sqrt(mean) / 100), far)
     low = sigma(near)
