@@ -113,7 +113,10 @@ def found(count):
 
 
 def masses(count):
-    """Pulls of the mass of 8σ signals that are found at 4σ or more. The last scans a ladder."""
+    """Pulls of the mass of 8σ signals that are found at 4σ or more. The last scans a ladder.
+
+    The 4σ are those of a scanned signal. A much broader peak beside a missed one does not count.
+    """
     pulls = {}
     for number, _, case, mass in cases(PLAIN, count):
         shapes = families(case)
@@ -121,8 +124,8 @@ def masses(count):
         name = ("Gaussian", "Crystal Ball", "ladder")[number // len(PLAIN) % 3]
         signal, shape = shapes[name]
         spectrum = with_signal(case, shape(mass), 8, np.random.default_rng(number))
-        peak = first_excess(spectrum, signal)[1].peak
-        if peak.z > 4 and abs(np.log(peak.mass / mass)) < 3 * case.width:
+        peak, scanned_z, _ = first_excess(spectrum, signal)[1]
+        if scanned_z > 4 and abs(np.log(peak.mass / mass)) < 3 * case.width:
             pulls.setdefault(name, []).append((peak.mass - mass) / peak.mass_error)
     for name, each in (pulls | {"all": np.concatenate([*pulls.values()])}).items():
         print(f"{name}: {len(each)} pulls, mean {np.mean(each):.2f}, width {np.std(each):.2f}")
