@@ -12,6 +12,8 @@ from scipy import special, stats
 import bumpscope as bs
 from bumpscope.cli.main import main
 from bumpscope.data.channels import as_spectra
+from bumpscope.scan.hunt.channels import prepare_scanners
+from bumpscope.studies import reach
 from bumpscope.studies.experiment import Experiment
 
 EDGES = np.linspace(100, 200, 51)
@@ -143,6 +145,18 @@ def test_a_bump_hunt_counts_the_data_against_the_prediction():
     assert found.observed == data.values()[inside].sum()
     # The hunt's background is fitted without a signal, so it takes in a part of that.
     assert 0 < found.expected - SHARED[inside].sum() < 400 * SHAPE[inside].sum()
+
+
+def test_a_bump_hunt_says_what_leakage_hides_and_its_reach_injects_it():
+    data, control = pair(7, size=4, events=800, leakage=2)
+    leaking = bs.GaussianProcess(CONSTANT, control=control.values(), leakage=2)
+    found = bs.bump_hunt(data, leaking, bins=(2, 6), toys=10, rng=0)
+    assert "only 50% of a signal" in found.notes[-1]
+    channels = prepare_scanners(bs.Spectrum(EDGES, SHARED), leaking, are_expected=True)
+    without = reach._experiment(channels, leaking, None)
+    toys = [each.toy(np.random.default_rng(0)) for each in (without, without.adding(5000 * SHAPE))]
+    fewer, more = (toy.fits[0].template @ (SHAPE > 1e-4) for toy in toys)
+    assert more - fewer == pytest.approx(10_000, abs=4 * np.sqrt(2 * more))
 
 
 def test_a_frozen_model_keeps_its_control_region(tmp_path):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -190,7 +190,8 @@ def _experiment(channels: dict[str, Scanner], background: Any, known: Any) -> Ex
     for scanner, own, (_, cells, given) in zip(channels.values(), variances, inputs, strict=True):
         fixed = Spectrum(cells.edges, cells.values(), own) if own.any() else cells.values()
         models.append(given if scanner.tuned else fixed)
-    return Experiment(truth, models, known, np.hstack(variances))
+    experiment = Experiment.of(truth, models if len(models) > 1 else models[0], known)
+    return replace(experiment, variances=np.hstack(variances))
 
 
 def _growing(experiment: Experiment, signal: FloatArray) -> list[float]:

@@ -37,8 +37,13 @@ class Expectation:
     @classmethod
     def fitted(cls, tuned: Model, refitted: bool = True) -> Expectation:
         """Known resonances are part of it, and a control region's errors are its variances."""
-        tuned = tuned.plain()
+        kept, tuned = tuned.each_bin("kept").min(), tuned.plain()
         hidden, flags = tuned.inverse_weights == 0, tuned.fits[0].flags
+        leak = (
+            "The expected events include signal that leaks into the control region, so an excess "
+            f"may show only {kept:.0%} of a signal's events. search and extract give all of them."
+        )
+        flags = (*flags, leak) if kept < 1 else flags
         shown = tuned.fits[0].expected + sum(peak.expected for peak in tuned.known)
         truth = tuned.source().expected if refitted else shown * ~hidden
         variances = None if tuned.variances is None else tuned.source().dispersions * truth**2
