@@ -1,5 +1,7 @@
 """Poisson tail probabilities as logarithms, which never underflow, and their significances."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
@@ -32,22 +34,16 @@ def p_from_z(z: float) -> float:
     return p_from_log_p(float(log_p_from_z(z)))
 
 
-def log_p_excess(counts: ArrayLike, mean: ArrayLike) -> FloatArray:
-    """ln P(X ≥ counts) for X ~ Poisson(mean). Counts need not be whole."""
-    n, mu = np.broadcast_arrays(np.asarray(counts, float), np.asarray(mean, float))
-    with np.errstate(divide="ignore"):
-        log_p = np.asarray(np.log(np.where(n > 0, special.gammainc(n, mu), 1)))
-    far = (mu > 0) & (n - mu > _FAR_SIGMA * np.sqrt(mu))
-    log_p[far] = _log_far_tail(n[far], mu[far])
-    return log_p
+def log_tail(counts: ArrayLike, mean: ArrayLike, upper: Any = True) -> FloatArray:
+    """ln P(X ≥ counts) where `upper`, and elsewhere ln P(X ≤ counts), for X ~ Poisson(mean).
 
-
-def log_p_deficit(counts: ArrayLike, mean: ArrayLike) -> FloatArray:
-    """ln P(X ≤ counts) for X ~ Poisson(mean). Counts need not be whole."""
+    Counts need not be whole.
+    """
     n, mu = np.broadcast_arrays(np.asarray(counts, float), np.asarray(mean, float))
+    p = np.where(upper, np.where(n > 0, special.gammainc(n, mu), 1), special.gammaincc(n + 1, mu))
     with np.errstate(divide="ignore"):
-        log_p = np.asarray(np.log(special.gammaincc(n + 1, mu)))
-    far = mu - n > _FAR_SIGMA * np.sqrt(mu)
+        log_p = np.asarray(np.log(p))
+    far = (mu > 0) & (np.where(upper, n - mu, mu - n) > _FAR_SIGMA * np.sqrt(mu))
     log_p[far] = _log_far_tail(n[far], mu[far])
     return log_p
 
@@ -62,7 +58,7 @@ def bin_significance(
     """
     scale = 1.0 if weights is None else np.asarray(weights, float)
     counts, mean = np.asarray(values, float) / scale, np.asarray(expected, float) / scale
-    log_p = np.where(counts > mean, log_p_excess(counts, mean), log_p_deficit(counts, mean))
+    log_p = log_tail(counts, mean, upper=counts > mean)
     return np.sign(counts - mean) * np.maximum(z_from_log_p(log_p), 0) + 0.0
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from bumpscope.arrays import BoolArray, FloatArray
 from bumpscope.counting import bin_weights, common_factor
-from bumpscope.errors import InputError
+from bumpscope.errors import InputError, blaming
 from bumpscope.names import electronvolts
 from bumpscope.summary import describe_events
 
@@ -266,9 +266,6 @@ class Axis(Sequence[tuple[float, float]]):
     def __getitem__(self, index: Any) -> Any:
         return self.edges[:-1][index], self.edges[1:][index]
 
-    def __iter__(self) -> Iterator[tuple[float, float]]:
-        return zip(self.edges[:-1], self.edges[1:], strict=True)
-
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Axis) and np.array_equal(self.edges, other.edges)
 
@@ -378,10 +375,8 @@ def contents_of(histogram: Any) -> tuple[FloatArray, FloatArray | None]:
 
 
 def _numbers(name: str, given: ArrayLike) -> FloatArray:
-    try:
+    with blaming(f"the {name} must be numbers", TypeError, ValueError):
         array = np.array(given, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"the {name} must be numbers: {error}") from error
     if array.ndim != 1:
         raise InputError(f"the {name} must be one-dimensional; got shape {array.shape}")
     return array

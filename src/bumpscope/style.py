@@ -16,7 +16,7 @@ CHOICES = {
     "y_scale": ("linear", "log"),
 }
 # With their units and bounds. An energy beyond any collider's was meant in GeV.
-_NUMBERS = {"luminosity": ("fb⁻¹", 1e6), "energy": ("TeV", 150)}
+_NUMBERS = {"luminosity": ("fb⁻¹", 10**6), "energy": ("TeV", 150)}
 _FLAGS = ("mathtext", "fiducial")
 #: Of a title, and of a name or a label, in characters.
 LONGEST_TEXT, LONGEST_NAME = 160, 32
@@ -70,26 +70,8 @@ class PlotStyle:
         for name, value in self._given().items():
             if name in CHOICES:
                 check_choice(name, value, CHOICES[name])
-            elif name in _NUMBERS:
-                unit, most = _NUMBERS[name]
-                is_number = isinstance(value, Real) and not isinstance(value, bool)
-                if not (is_number and 0 < value <= most):
-                    raise InputError(
-                        f"{name} must be a number of {unit} above 0 and at most {most:,.0f}; "
-                        f"got {value!r}"
-                    )
-            elif name == "rebin":
-                if isinstance(value, bool) or not (isinstance(value, Integral) and int(value) >= 1):
-                    raise InputError(f"rebin must be a whole number from 1 up; got {value!r}")
-            elif name in _FLAGS:
-                if not isinstance(value, bool):
-                    raise InputError(f"{name} must be true or false; got {value!r}")
-            else:
-                most = LONGEST_NAME if name in ("experiment", "status") else LONGEST_TEXT
-                if not isinstance(value, str) or len(value) > most:
-                    raise InputError(
-                        f"{name} must be text of at most {most} characters; got {value!r:.60}"
-                    )
+            elif not (check := _checked(name, value))[0]:
+                raise InputError(f"{name} must be {check[1]}; got {value!r:.60}")
 
     def updated(self, other: PlotStyle | str | None) -> PlotStyle:
         """With the settings that `other` gives. A word is a `look`."""
@@ -105,3 +87,17 @@ class PlotStyle:
 
     def _given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
+
+
+def _checked(name: str, value: Any) -> tuple[bool, str]:
+    """Whether a setting is allowed, and what it must be."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if name in _NUMBERS:
+        unit, most = _NUMBERS[name]
+        return is_number and 0 < value <= most, f"a number of {unit} above 0 and at most {most:,}"
+    if name == "rebin":
+        return is_number and value > 0 and isinstance(value, Integral), "a whole number from 1 up"
+    if name in _FLAGS:
+        return isinstance(value, bool), "true or false"
+    most = LONGEST_NAME if name in ("experiment", "status") else LONGEST_TEXT
+    return isinstance(value, str) and len(value) <= most, f"text of at most {most} characters"

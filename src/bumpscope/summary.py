@@ -34,11 +34,8 @@ def with_error(value: float, error: float) -> str:
     place = math.floor(math.log10(error)) - 1
     if place < -5:
         power = math.floor(math.log10(max(abs(value), error)))
-        return (
-            f"({with_error(value / 10**power, error / 10**power)})e{power}"
-            if power
-            else (f"{value:.{-place}f} ± {error:.{-place}f}")
-        )
+        if power:
+            return f"({with_error(value / 10**power, error / 10**power)})e{power}"
     digits = max(-place, 0)
     return f"{round(value, -place):,.{digits}f} ± {round(error, -place):,.{digits}f}"
 
@@ -46,6 +43,12 @@ def with_error(value: float, error: float) -> str:
 def state_p(p: float) -> str:
     """Such as "p = 0.0031" or "p < 1e-300"."""
     return f"p < {LEAST_P:g}" if p < LEAST_P else f"p = {p:.2g}"
+
+
+def state_rival(rival: str) -> str:
+    """The sentence that a verdict gains if there is one."""
+    allowed = "explains it nearly as well, which the global significance allows for."
+    return rival and f" {rival.capitalize()} {allowed}"
 
 
 def describe_events(events: float) -> str:

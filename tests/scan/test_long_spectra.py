@@ -44,7 +44,7 @@ def test_a_sample_of_the_signals_gives_the_far_tail_of_all(monkeypatch):
 
     whole, bound = p_value(5.5), p_value(11.0)
     monkeypatch.setattr(fluctuations, "_MAX_ELEMENTS", 1)
-    assert len(statistic.directions(5.5)) < statistic.templates.shape[0] / 20
+    assert len(statistic.directions(5.5).shifts) < statistic.templates.shape[0] / 20
     assert p_value(5.5) == pytest.approx(whole, rel=0.3)
     assert 0.2 < p_value(11.0) / bound < 2
 

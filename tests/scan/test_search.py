@@ -97,7 +97,8 @@ def test_the_fast_toys_stand_for_searches_from_scratch(name, events, level):
     scan = Scan(bs.GaussianProcess().prepare(data), as_hypotheses(data, 0.05))
     source = scan.tuned.source()
     if level:
-        toys = Mixture.of(DenseTilts.along(source, scan.statistic.directions(level))).draw(rng, 40)
+        shifts = scan.statistic.directions(level).shifts
+        toys = Mixture.of(DenseTilts.along(source, shifts)).draw(rng, 40)
     else:
         toys = source.draw(rng, 25)
     tunings = (bs.GaussianProcess().prepare(data.with_values(toy)) for toy in toys)

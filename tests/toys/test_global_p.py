@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bumpscope.poisson import log_p_excess, z_from_log_p
+from bumpscope.poisson import log_tail, z_from_log_p
+from bumpscope.toys.mixture import Directions
 from bumpscope.toys.significance import global_p
 from bumpscope.toys.source import ToySource
 from bumpscope.toys.tally import Tally
@@ -21,7 +22,7 @@ def found(mean, observed, aim=1.0, toys=1000, rng=0, variance=0.0):
     source = ToySource(np.full(BINS, mean), variances=np.full(BINS, variance))
 
     def directions():
-        return np.eye(BINS) * (observed - mean) * aim
+        return Directions(np.eye(BINS) * (observed - mean) * aim)
 
     return global_p(fullest, source, observed, toys=toys, rng=rng, directions=directions)
 
@@ -64,7 +65,7 @@ def test_toys_move_away_from_hypotheses_that_never_reach_the_level():
     decoy = np.full((1, BINS), 20.0)
 
     def directions():
-        return np.vstack([np.eye(BINS) * 200, decoy])
+        return Directions(np.vstack([np.eye(BINS) * 200, decoy]))
 
     result = global_p(fullest, source, 1200, toys=100, rng=0, directions=directions)
     assert result.p == pytest.approx(exact(stats.poisson(1e3), 1200), rel=0.3)
@@ -81,7 +82,7 @@ def test_a_proposal_that_misses_gives_a_bound_and_no_guess():
 def test_an_enormous_excess_gets_an_honest_bound(observed):
     result = found(1e3, observed, toys=100)
     assert result.is_bound
-    local = z_from_log_p(log_p_excess(observed, 1e3))
+    local = z_from_log_p(log_tail(observed, 1e3))
     assert local - 0.3 < result.z < local
     assert result.tail_toys == 0
 

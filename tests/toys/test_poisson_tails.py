@@ -15,8 +15,8 @@ def test_tails_match_scipy(log_mean, sigma):
     mean = 10**log_mean
     count = max(round(mean + sigma * np.sqrt(mean) + sigma), 0)
     above, below = stats.poisson.logsf(count - 1, mean), stats.poisson.logcdf(count, mean)
-    assert poisson.log_p_excess(count, mean) == pytest.approx(above, rel=1e-7, abs=1e-12)
-    assert poisson.log_p_deficit(count, mean) == pytest.approx(below, rel=1e-7, abs=1e-12)
+    assert poisson.log_tail(count, mean) == pytest.approx(above, rel=1e-7, abs=1e-12)
+    assert poisson.log_tail(count, mean, False) == pytest.approx(below, rel=1e-7, abs=1e-12)
     if count != mean:
         tail = above if count > mean else below
         assert deviation(float(count), mean, 0.0) == pytest.approx(-tail, rel=1e-7)
@@ -28,8 +28,7 @@ def test_far_tails_match_a_direct_sum(mean, sigma):
     count = float(round(mean + sigma * np.sqrt(mean)))
     terms = count + np.sign(sigma) * np.arange(min(10 * np.sqrt(mean), count))
     exact = special.logsumexp(stats.poisson.logpmf(terms, mean))
-    tail = poisson.log_p_excess if sigma > 0 else poisson.log_p_deficit
-    assert tail(count, mean) == pytest.approx(exact, abs=1e-4)
+    assert poisson.log_tail(count, mean, sigma > 0) == pytest.approx(exact, abs=1e-4)
     assert deviation(count, mean, 0.0) == pytest.approx(-exact, abs=1e-4)
 
 

@@ -24,7 +24,7 @@ def statistic_of(events):
 @pytest.mark.parametrize("events", [400, 1e6])
 def test_each_fake_reaches_the_level(events):
     statistic = statistic_of(events)
-    fakes = statistic.tuned.truth + statistic.directions(6.0)
+    fakes = statistic.tuned.truth + statistic.directions(6.0).shifts
     z = [
         statistic.scan(each).largest(fakes, statistic.penalties)[0]
         for each in range(len(statistic.tuned.forms))

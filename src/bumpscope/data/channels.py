@@ -43,11 +43,8 @@ def as_spectra(given: Any, veto: Any = None) -> Spectra:
         raise InputError(f"the channels are {list(channels)}; the vetoes are for {list(by_name)}")
     for name, histogram in channels.items():
         with naming(name):
-            checked.append(
-                as_spectra(histogram, by_name[name])[0]
-                if name in by_name
-                else as_spectrum(histogram)
-            )
+            own = as_spectra(histogram, by_name[name])[0] if name in by_name else histogram
+            checked.append(as_spectrum(own))
     for low, high in ranges:
         # A veto that misses one channel is harmless. One that misses all is a mistake.
         hit = [index for index, each in enumerate(checked) if each.overlapping(low, high).any()]

@@ -1,6 +1,7 @@
 """The windows that a background-only fit leaves out."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -14,12 +15,10 @@ Mask = Window | Sequence[Window] | None
 
 def windows(mask: Mask, name: str = "mask") -> FloatArray:
     """(windows, 2), checked."""
-    try:
+    with suppress(TypeError, ValueError):
         pairs = np.array(() if mask is None else mask, float).reshape(-1, 2)
         if np.all(pairs[:, 0] < pairs[:, 1]):
             return pairs
-    except (TypeError, ValueError):
-        pass
     raise InputError(f"{name} must be (low, high) or a list of such pairs; got {mask}")
 
 

@@ -17,7 +17,7 @@ MAX_STEPS = 200
 # Products are summed over this many bins at a time, which stay in the cache.
 _TILE = 256
 # No literal, for which numba would compile a callee again.
-_FIRST = np.int64(0)
+_FIRST: Any = np.int64(0)
 # A fit that takes this long is creeping towards an empty bin's bound, and gains no digits.
 # It stops at this share of its -ln L.
 _CREEPING_STEPS, _CREEPING_TOLERANCE = 15, 1e-6

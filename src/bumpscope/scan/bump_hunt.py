@@ -97,35 +97,26 @@ def bump_hunt(
     scanners = list(channels.values())
     hunters = [Hunter(scanners), *(Hunter([each]) for each in scanners if len(scanners) > 1)]
     with one_blas_thread():
-        scans = [each.observe(each.grid.cells.values()) for each in scanners]
-        robust = [each.observe_robustly(each.grid.cells.values()) for each in scanners]
-    bests = [scan.best for scan in scans]
-    plain, statistics = (
-        [hunters[0].statistic(each), *(t for t, _ in each)] for each in (bests, robust)
-    )
+        scans, robust = zip(
+            *(s.observe_robustly(s.grid.cells.values()) for s in scanners), strict=True
+        )
+    whole, bests = hunters[0], [scan.best for scan in scans]
+    plain, statistics = ([whole.statistic(each), *(t for t, _ in each)] for each in (bests, robust))
     statistics = np.minimum(plain, statistics)[: len(hunters), 0].tolist()
-    found = count_toys(
-        hunters[0].sample,
-        statistics,
-        toys=toys,
-        block=hunters[0].block,
-        rng=seed,
-        executor=executor,
-    )
+    found = count_toys(whole.sample, statistics, toys, whole.block, seed, executor)
     for index, (hunter, observed) in enumerate(zip(hunters, statistics, strict=True)):
         if found[index].needs_far_tail:
-            found[index] = hunter.far_tail(
-                found[index], observed, child_seed(seed, index), executor
-            )
-    parts = zip(
-        channels, scanners, scans, statistics[-len(scans) :], found[-len(scans) :], strict=True
-    )
-    own = [_channel_result(*each, seed) for each in parts]
+            own_seed = child_seed(seed, index)
+            found[index] = hunter.far_tail(found[index], observed, own_seed, executor)
+    alone = statistics[-len(scans) :], found[-len(scans) :]
+    own = [
+        _channel_result(*each, seed) for each in zip(channels, scanners, scans, *alone, strict=True)
+    ]
     if len(own) == 1:
         return own[0]
-    region = hunters[0].regions(bests)[0].tolist() if plain[0][0] > 0 else []
+    region = whole.regions(bests)[0].tolist() if plain[0][0] > 0 else []
     return BumpHunt(
-        **_figures(region, hunters[0], float(plain[0][0]), statistics[0], found[0]),
+        **_figures(region, whole, float(plain[0][0]), statistics[0], found[0]),
         observed=sum(each.observed for each in own) if region else 0.0,
         expected=sum(each.expected for each in own) if region else 0.0,
         settings=own[0].settings,
@@ -139,12 +130,7 @@ def bump_hunt(
 
 
 def _channel_result(
-    name: str,
-    scanner: Scanner,
-    windows: Windows,
-    robust: float,
-    significance: Significance,
-    seed: int,
+    name: str, scanner: Scanner, windows: Windows, robust: float, found: Significance, seed: int
 ) -> BumpHunt:
     grid, expectation = scanner.grid, scanner.expectation
     order = np.argsort(-windows.statistics, kind="stable")[:_TOMOGRAPHY_WINDOWS]
@@ -156,9 +142,8 @@ def _channel_result(
         values = grid.cells.values()[None]
         background = scanner.expected(values)[0]
         sums = scanner.sums(np.array([values[0], background, background / grid.cells.weights]))
-        scale = (
-            float(windows.means[winner] / sums[2, winner]) if scanner.settings.normalise else 1.0
-        )
+        if scanner.settings.normalise:
+            scale = float(windows.means[winner] / sums[2, winner])
         observed, expected = float(sums[0, winner]), float(sums[1, winner]) * scale
     scanned = Scanned(
         data=grid,
@@ -171,7 +156,7 @@ def _channel_result(
         log_p=-windows.statistics[order],
     )
     return BumpHunt(
-        **_figures(region, Hunter([scanner]), statistic, robust, significance),
+        **_figures(region, Hunter([scanner]), statistic, robust, found),
         observed=observed,
         expected=expected,
         settings=scanner.settings,
@@ -185,22 +170,14 @@ def _channel_result(
 
 
 def _figures(
-    region: Sequence[Sequence[float]],
-    hunter: Hunter,
-    local: float,
-    robust: float,
-    found: Significance,
+    region: Sequence[Any], hunter: Hunter, local: float, robust: float, found: Significance
 ) -> dict[str, Any]:
     """From the statistic under the chosen background, and what rivals leave of that."""
-    log_p = hunter.local_log_p(local)
-    local_z, robust_z = (
-        max(float(z_from_log_p(hunter.local_log_p(t))), 0.0) for t in (local, robust)
-    )
+    log_p, robust_log_p = hunter.local_log_p(local), hunter.local_log_p(robust)
+    local_z, robust_z = z_from_log_p([log_p, robust_log_p]).clip(0).tolist()
     peaks = [peak for scanner in hunter.scanners if scanner.tuned for peak in scanner.tuned.found]
-    rival = (
-        max(peaks, key=lambda peak: peak.z).rival if peaks and matters(local_z, robust_z) else ""
-    )
-    return {
+    is_contested = peaks and matters(local_z, robust_z)
+    return found.figures | {
         "interval": tuple(region[0]) if region else None,
         "y_interval": tuple(region[1]) if len(region) == 2 else None,
         "statistic": robust,
@@ -208,9 +185,5 @@ def _figures(
         "local_log_p": log_p,
         "local_z": local_z,
         "robust_z": robust_z,
-        "rival": rival,
-        "global_p": found.p,
-        "global_p_error": found.error,
-        "global_z": found.z,
-        "significance": found,
+        "rival": max(peaks, key=lambda peak: peak.z).rival if is_contested else "",
     }

@@ -180,11 +180,11 @@ def _standing_for(
     own = Trial(peak.mass, peak.width, 0, start.family, peak.width / start.width)
     stretches = own.stretch / _SLACK, min(own.stretch * _SLACK, WIDEST / start.width)
     masses = grid.span_of(start.family, start.mass)
-    unbound = refine(likelihood, tuned.values, channels, own, masses, stretches)
+    unbound = refine(likelihood, tuned.values, channels, own, [masses, stretches])
     choices = [scanned, unbound][:: -1 if unbound.z**2 > scanned.z**2 + _OWN_WIDTH else 1]
     stand = tuned.replaced_by(csr_array([each.in_bins(channels) for each in choices]))
     for each in compress(choices, stand[:, tuned.peaks.index(fitted)]):
         return each
     family = Sliding((Gaussian(1, min(peak.width, WIDEST)),) * len(channels.edges))
     plain = Trial(peak.mass, peak.width, 0, family)
-    return refine(likelihood, tuned.values, channels, plain, (peak.mass, peak.mass), (1, 1))
+    return refine(likelihood, tuned.values, channels, plain, [(peak.mass, peak.mass), (1, 1)])

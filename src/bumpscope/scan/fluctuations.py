@@ -40,11 +40,10 @@ def likeliest_fluctuations(
     """
     bins, truth, found = templates.shape[1], tuned.source().expected, []
     # Where there are too many, the forms take turns.
-    stride = min(
-        math.ceil(len(rows) * len(tuned.forms) / most_fluctuations(bins)), len(tuned.forms)
-    )
+    forms = len(tuned.forms)
+    stride = min(math.ceil(len(rows) * forms / most_fluctuations(bins)), forms)
     with one_blas_thread():
-        for form in range(len(tuned.forms)):
+        for form in range(forms):
             for part in batches(rows[form % stride :: stride], bins, CACHE_ELEMENTS):
                 signals, z = templates[part].toarray(), level + penalties[part]
                 values, is_reached = 0 * signals, np.zeros(len(part), bool)
@@ -77,9 +76,8 @@ def _likeliest(
     """The counts for each signal, and whether they bring it to its `z`."""
     basis, inverse = likelihood.basis, likelihood.inverse_weights
     signals = signals * (inverse > 0)
-    yields = z / np.sqrt(likelihood.response(signals)[1]) + z**2 / (
-        6 * abs(signals) @ inverse + 1e-30
-    )
+    gaussian = z / np.sqrt(likelihood.response(signals)[1])
+    yields = gaussian + z**2 / (6 * abs(signals) @ inverse + 1e-30)
     pull = likelihood.response(signals, yields)[0] * yields[:, None]
     absorbed = pull @ basis.functions.T * basis.slope(likelihood.background) / likelihood.background
     values = truth * np.exp(-np.clip(absorbed, -3, 3)) + yields[:, None] * signals
@@ -87,13 +85,8 @@ def _likeliest(
     kept, is_kept, rows = values.copy(), np.zeros(len(z), bool), np.arange(len(z))
     for _ in range(_ITERATIONS):
         null = likelihood.maximise(values, quick=True)
-        best = likelihood.maximise(
-            values,
-            signals[rows, None],
-            start=null.coefficients,
-            yields=yields[rows, None] / 2,
-            quick=True,
-        )
+        own, half = signals[rows, None], yields[rows, None] / 2
+        best = likelihood.maximise(values, own, start=null.coefficients, yields=half, quick=True)
         sound = np.isfinite(null.nll) & np.isfinite(best.nll) & (best.yields[:, 0] > 0)
         if not len(rows := rows[sound]):
             break

@@ -16,6 +16,7 @@ from bumpscope.inference.method import needs_exact
 from bumpscope.poisson import z_from_log_p
 from bumpscope.scan.excesses import Excesses
 from bumpscope.scan.search_result import Excess
+from bumpscope.scan.trials import Trial
 from bumpscope.toys.significance import Significance
 
 # So many toys must reach a statistic for their count to give its trials factor.
@@ -29,15 +30,11 @@ def measure_excesses(
     leads, channels, shift = excesses.found, grid.channels, grid.channels.shift
     signals, shares = [each.peak.signal for each in leads], channels.by_mass or channels.shares
     analysis = Analysis.of(spectra, signals, None, shares, None, shift)
-    analysis, (events, errors, zs) = (
-        replace(analysis, tuned=[excesses.tuned]),
-        np.empty((3, len(leads))),
-    )
+    analysis = replace(analysis, tuned=[excesses.tuned])
+    events, errors, zs = np.empty((3, len(leads)))
     for chosen, profile in analysis.profiles():
-        events[chosen], errors[chosen] = (
-            profile.best.events,
-            symmetric_error(profile, interval(profile)),
-        )
+        events[chosen] = profile.best.events
+        errors[chosen] = symmetric_error(profile, interval(profile))
         if chosen[0] == 0:
             fits = [profile.best.background[0], profile.signal(profile.best)[0]]
     for chosen, profile in analysis.profiles(freed=False):
@@ -45,32 +42,26 @@ def measure_excesses(
         if chosen[0] == 0:
             without_signal = profile.null.expected[0]
     statistics = np.array([(each.statistic, each.smooth) for each in leads])
-    measured, global_zs = [], _global_zs(significance, leads[0].statistic, statistics)
-    figures = (
-        events.tolist(),
-        errors.tolist(),
-        zs.tolist(),
-        *analysis.robust_zs(zs, len(grid.families) == 1),
-        global_zs.tolist(),
-    )
-    for (peak, *_), count, error, z, robust, rival, both in zip(leads, *figures, strict=True):
+    global_zs = _global_zs(significance, leads[0].statistic, statistics).tolist()
+    robust, rivals = analysis.robust_zs(zs, len(grid.families) == 1)
+
+    def excess(number: int, peak: Trial) -> Excess:
         place, core = peak.shifted(-shift), _core(channels.positive_edges, peak)
-        measured.append(
-            Excess(
-                mass=place.mass,
-                mass_error=peak.mass_error,
-                width=place.width if shift else peak.width,
-                interval=(core[0] - shift, core[1] - shift),
-                events=count,
-                error=error,
-                local_z=z,
-                robust_z=float(robust),
-                global_z=both[0],
-                smooth_global_z=max(both),
-                rival=rival,
-            )
+        return Excess(
+            mass=place.mass,
+            mass_error=peak.mass_error,
+            width=place.width if shift else peak.width,
+            interval=(core[0] - shift, core[1] - shift),
+            events=events.item(number),
+            error=errors.item(number),
+            local_z=zs.item(number),
+            robust_z=robust.item(number),
+            global_z=global_zs[number][0],
+            smooth_global_z=max(global_zs[number]),
+            rival=rivals[number],
         )
-    return measured, [*fits, without_signal]
+
+    return [excess(n, each.peak) for n, each in enumerate(leads)], [*fits, without_signal]
 
 
 def _global_zs(significance: Significance, observed: float, statistics: FloatArray) -> FloatArray:

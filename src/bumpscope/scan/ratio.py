@@ -69,12 +69,9 @@ class RatioScan:
             yields = counts[place, rows] * screen.yield_per_count[chosen]
             if screen.skews is not None:  # No fit can start from a bin below 0.
                 yields /= np.maximum(-1.5 * yields * (shapes / expected[rows]).min(axis=1), 1)
+            start = null.coefficients[rows]
             fitted = likelihood.maximise(
-                values[rows],
-                shapes[:, None],
-                start=null.coefficients[rows],
-                yields=yields[:, None],
-                quick=True,
+                values[rows], shapes[:, None], start=start, yields=yields[:, None], quick=True
             )
             found = significance(null.nll[rows], fitted) - penalties[chosen]
             before = best[rows] if place else 0

@@ -59,7 +59,7 @@ class Screen:
         pulls = overlap @ likelihood.covariance
         efficiency = np.sqrt(np.clip(1 - np.vecdot(pulls, overlap) / counted, 1e-8, 1))
         # The screen's error grows as the background under a signal thins out.
-        margin = np.minimum(0.6 / np.sqrt(counted), 1.5).astype(np.float32)
+        margin = np.minimum(0.6 / np.sqrt(counted), 1.5)
         slack = 0.03 + 3 * margin / efficiency
         # Where the background absorbs most of a signal, its curvature matters at any count.
         for rows in batches(np.flatnonzero(efficiency < 0.5), len(entries), MEMORY_ELEMENTS):
@@ -84,7 +84,7 @@ class Screen:
             efficiency,
             1 / np.maximum(per_yield, 1e-30),
             np.where(seen > 1e-6 * inverse.max(), 2 / efficiency**2, 0).astype(np.float32),
-            margin,
+            margin.astype(np.float32),
             slack,
         )
 

@@ -109,13 +109,11 @@ def search(
     )
     coarse = () if is_ladder else coarse_notes(grid.channels.edges, grid.masses, grid.widths)
     seen = abs(grid.templates) @ np.ones(len(model.truth))
+    rival = model.in_events(fits[0] + sum(instead)) if best.rival and instead else None
     return Search(
-        **vars(best),
+        **vars(best) | significance.figures,
         signal=describe_kind(first.signal),
         local_p=p_from_z(best.local_z),
-        global_p=significance.p,
-        global_p_error=significance.error,
-        significance=significance,
         statistic=observed,
         others=tuple(others),
         background=tuned.fits[0],
@@ -124,9 +122,7 @@ def search(
         joint_signal=fits[1],
         joint_chi2=goodness.chi2,
         without_signal=model.in_events(fits[2]),
-        rival_background=model.in_events(fits[0] + sum(instead))
-        if best.rival and instead
-        else None,
+        rival_background=rival,
         masses=grid.masses - shift,
         widths=grid.widths,
         family_numbers=grid.family_numbers,

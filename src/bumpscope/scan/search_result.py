@@ -11,7 +11,7 @@ from bumpscope.background.fit import Fit
 from bumpscope.background.goodness import Goodness, judged
 from bumpscope.inference.notes import LOW_EFFICIENCY, channel_labels, low_sensitivity
 from bumpscope.result import Result
-from bumpscope.summary import Summary, Table, span, state_p, with_error
+from bumpscope.summary import Summary, Table, span, state_p, state_rival, with_error
 from bumpscope.toys.significance import Significance
 
 _DECIDING = (
@@ -41,8 +41,8 @@ class Excess:
     smooth_global_z: float | None = None
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Search(Result):
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Search(Result, Excess):
     """The greatest excess: the shape `signal` at `mass` ± `mass_error`, with `events` ± `error`.
 
     Its core has sigma = `width` × `mass`. `others` are the further, separate excesses, and
@@ -69,12 +69,6 @@ class Search(Result):
     `interval` is the (low, high) of the bins that hold the core of the excess.
     """
 
-    mass: float
-    width: float
-    interval: tuple[float, float]
-    events: float
-    error: float
-    local_z: float
     local_p: float
     global_p: float
     global_p_error: float
@@ -94,10 +88,8 @@ class Search(Result):
     shares: tuple[float, ...]
     seed: int
     goodness: Goodness | None = None
-    rival: str = ""
     unlisted: int = 0
     shift: float = 0.0
-    mass_error: float | None = None
     signal: str = "Gaussian"
     without_signal: FloatArray | None = None
     names: tuple[str, ...] = ()
@@ -105,8 +97,6 @@ class Search(Result):
     family_numbers: IntArray | None = None
     ranges: tuple[tuple[float, float], ...] = ()
     notes: tuple[str, ...] = ()
-    robust_z: float | None = None
-    smooth_global_z: float | None = None
     rival_background: FloatArray | None = None
 
     @property
@@ -162,7 +152,7 @@ class Search(Result):
         return judged(summary, self.goodness or self._goodness_from_chi2(), "no discovery")
 
     def _verdict(self) -> str:
-        every: list[Excess | Search] = [self, *self.others]
+        every = self, *self.others
         undecided = [each for each in every if each.rival and (each.smooth_global_z or 0) >= 3]
         if self.global_z < 3 and undecided:
             first = undecided[0]
@@ -171,19 +161,11 @@ class Search(Result):
                 f"from {first.rival}. It has {max(first.global_z or 0, 0):.1f}σ global, or "
                 f"{first.smooth_global_z:.1f}σ if the background has no feature there. {_DECIDING}"
             )
-        verdict = self._strength(self._where(self))
-        if self.rival:
-            verdict += (
-                f" {self.rival.capitalize()} explains it nearly as well, which the global "
-                "significance allows for."
-            )
-        return (
-            f"{verdict} {_DECIDING}"
-            if self.global_z < 5 and undecided and undecided[0] is self
-            else verdict
-        )
+        verdict = self._strength(self._where(self)) + state_rival(self.rival)
+        is_undecided = self.global_z < 5 and undecided and undecided[0] is self
+        return f"{verdict} {_DECIDING}" if is_undecided else verdict
 
-    def _where(self, excess: Excess | Search) -> str:
+    def _where(self, excess: Excess) -> str:
         return f"{excess.mass:.5g} {self.background.spectrum.unit}".strip()
 
     def _strength(self, where: str) -> str:
@@ -209,8 +191,7 @@ class Search(Result):
         return np.array([np.interp(self.mass, self.masses[c], self.widths[c]) for c in curves])
 
     def _further(self) -> list[Table]:
-        unit = self.background.spectrum.unit
-        others = self.others
+        unit, others = self.background.spectrum.unit, self.others
         columns = {
             f"mass [{unit}]" if unit else "mass": [_mass(each) for each in others],
             "width": [f"{each.width:.2%}" for each in others],
@@ -256,7 +237,7 @@ def _sigmas(z: float | None) -> str:
     return "" if z is None else f"{max(z, 0):.2f}σ"
 
 
-def _mass(excess: Excess | Search) -> str:
+def _mass(excess: Excess) -> str:
     if excess.mass_error is None:
         return f"{excess.mass:.5g}"
     return with_error(excess.mass, excess.mass_error)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from bumpscope.background.model import Model
 from bumpscope.hypotheses.templates import Templates
 from bumpscope.scan.fluctuations import likeliest_fluctuations, most_fluctuations, sampled
 from bumpscope.scan.ratio import RatioScan
-from bumpscope.toys.sampled import SampledDirections
+from bumpscope.toys.mixture import Directions
 
 # Elements in a block of toys, which should be large against NumPy's cost per call, yet fit memory.
 _BLOCK_ELEMENTS, _MOST_ELEMENTS = 200_000, 2_400_000
@@ -53,15 +52,15 @@ class SearchStatistic:
             z[rows], where[rows] = scan.largest(values[rows], self.penalties, self.level)
         return z, where
 
-    def directions(self, observed: float) -> Any:
+    def directions(self, observed: float) -> Directions:
         """For importance sampling: how the background fakes each signal, or a sample of them."""
         (count, bins), penalties = self.templates.shape, self.penalties
         aim = partial(likeliest_fluctuations, self.tuned, self.templates, penalties, observed)
         if count <= most_fluctuations(bins):
-            return aim(np.arange(count))[0]
+            return Directions(aim(np.arange(count))[0])
         counts = sampled(penalties, observed, most_fluctuations(bins))
         shifts, rows = aim(np.flatnonzero(counts))
-        return SampledDirections(shifts, counts[rows], partial(self._credit, counts))
+        return Directions(shifts, counts[rows], partial(self._credit, counts))
 
     def _credit(self, counts: FloatArray, values: FloatArray) -> FloatArray:
         return counts[self.best(values)[1]]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bumpscope.arrays import FloatArray
 from bumpscope.background.peaks import FittedPeak, Peak
@@ -58,14 +59,10 @@ class Trial(Peak):
 
 
 def refine(
-    likelihood: Likelihood,
-    values: FloatArray,
-    channels: Channels,
-    start: Trial,
-    masses: tuple[float, float],
-    stretches: tuple[float, float],
+    likelihood: Likelihood, values: FloatArray, channels: Channels, start: Trial, limits: ArrayLike
 ) -> Trial:
-    """Climb from `start` to the greatest Z, within these limits on the mass and the stretch."""
+    """Climb from `start` to the greatest Z. `limits` are the ranges of mass and stretch."""
+    masses, _ = limits = np.array(limits, float)
     bin_width, null = float(channels.bin_width(start.mass)), likelihood.maximise(values[None])
 
     def templates(points: FloatArray) -> FloatArray:
@@ -78,7 +75,7 @@ def refine(
         return channels.in_bins(signals, inside)
 
     # Points are (ln mass, ln stretch), and steps are in units of the scan's grid.
-    least, most = np.log(np.column_stack([masses, stretches]))
+    least, most = np.log(limits.T)
     unit = np.array([max(start.width, bin_width) / 2, math.log(1.5)])
     free = np.flatnonzero(most > least)
     stencil = np.vstack([np.zeros(2), -np.eye(2)[free], np.eye(2)[free]]) * unit
@@ -102,7 +99,7 @@ def refine(
         if moved * best_z < _PRECISION:
             break
         step = min(max(moved, step / 4), 1)
-    mass, stretch = np.clip(np.exp(best), *np.column_stack([masses, stretches])).tolist()
+    mass, stretch = np.clip(np.exp(best), *limits.T).tolist()
     found = Trial(mass, start.width, best_z, start.family, stretch, events)
     found = replace(found, width=max(channels.widths(found.signal)))
     error = _mass_error(likelihood, channels, found, is_stretched=1 in free)
@@ -138,4 +135,4 @@ def refined(
         widths = grid.widths[slides[grid.family_numbers]]
         least, most = max(widths.min() / peak.width, 0.5), min(widths.max() / peak.width, 2)
     stretches = least / slack, min(most * slack, max(WIDEST / peak.width, 1))
-    return refine(likelihood, values, grid.channels, peak, (low, high), stretches)
+    return refine(likelihood, values, grid.channels, peak, [(low, high), stretches])

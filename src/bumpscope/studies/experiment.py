@@ -124,9 +124,8 @@ class Experiment:
         for rows in np.split(np.arange(toys), toys if whole else 1):
             with suppress(*FIT_ERRORS):
                 tuned = self.toy(generator) if whole else self.tuned()
-                values = (
-                    None if whole else ToySource(tuned.values, tuned.weights).draw(generator, toys)
-                )
+                source = ToySource(tuned.values, tuned.weights)
+                values = None if whole else source.draw(generator, toys)
                 if all(fit.converged for fit in tuned.fits):
                     for name, figures in measure(tuned, values, generator).items():
                         records[name][rows] = figures
@@ -176,15 +175,12 @@ def _on_expected_template(
     gaps, unused = sample.blinded, truth.vetoed | (shape == 0)
     sample = Spectrum(truth.edges, sample.values(), sample.variances(), vetoed=unused | gaps)
     fit = GaussianProcess(undersmoothing=1, template=shape).fit(sample)
-    smooth = fit.expected + sum(peak.effect for peak in fit.peaks)
-    kept = max(1 - fit.chi2_with_peaks / fit.ndf, 0)
+    smooth, kept = fit.total, max(1 - fit.chi2_with_peaks / fit.ndf, 0)
     expected = np.where(sample.usable, smooth + kept * (sample.values() - smooth), smooth)
     sample = Spectrum(truth.edges, expected, expected * sample.weights, blinded=gaps)
     return _on_template(model, sample), shape**2 / (sample.counts() + 1)
 
 
 def _on_template(model: Background, template: Spectrum) -> Background:
-    form = form_of(model)
-    return in_form(
-        model, replace(form, **{"template" if form.control is None else "control": template})
-    )
+    name = "template" if form_of(model).control is None else "control"
+    return in_form(model, replace(form_of(model), **{name: template}))

@@ -45,9 +45,7 @@ class PeakFinder:
         if values is None:
             peak, _, z = scan.excesses(weak=1).found[0]
             return {"statistic": np.array([z]), "interval": np.array([peak.window(1)]) - shift}
-        statistic, grid = scan.statistic, scan.grid
-        batches = np.split(values, range(statistic.block, len(values), statistic.block))
-        zs, best = map(np.concatenate, zip(*map(statistic.best, batches), strict=True))
+        (zs, best), grid = scan.statistic.best(values), scan.grid
         intervals = grid.masses[best, None] * (1 + grid.widths[best, None] * [-1, 1])
         return {"statistic": zs, "interval": intervals - shift}
 
@@ -84,9 +82,8 @@ class WindowFinder:
             bins = min(2, count), max(count // 10, min(10, count // 2), 2)
         ((least, most),) = HuntSettings.checked(1, bins=bins).limits
         step = max(int((min(most, count) - least) // _MOST_SIZES) + 1, 1)
-        refitted = [
-            experiment.known is not None or not isinstance(m, Fixed) for m in experiment.models
-        ]
+        has_known = experiment.known is not None
+        refitted = [has_known or not isinstance(model, Fixed) for model in experiment.models]
         settings = HuntSettings.checked(1, bins=bins, width_step=step)
         return cls(list(map(as_grid, experiment.truth)), refitted, settings, alone)
 
@@ -98,9 +95,9 @@ class WindowFinder:
         if values is not None:
             refits = None if refits is None else tuned.in_events(refits)
             return self._found(hunter, hunter.bests(tuned.in_events(values), refits))
-        data = list(zip(hunter.scanners, tuned.plain().channels, strict=True))
-        plain = self._found(hunter, [each.observe(own.values).best for each, own in data])
-        robust = self._found(hunter, [each.observe_robustly(own.values) for each, own in data])
+        data = (each.values for each in tuned.plain().channels)
+        scans, lowered = zip(*map(Scanner.observe_robustly, hunter.scanners, data), strict=True)
+        plain, robust = (self._found(hunter, each) for each in ([s.best for s in scans], lowered))
         return plain | {"statistic": np.minimum(plain["statistic"], robust["statistic"])}
 
     def quoted(self, tuned: Model, values: FloatArray, generator: np.random.Generator) -> Records:

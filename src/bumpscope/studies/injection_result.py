@@ -103,18 +103,10 @@ class Injection(Result):
         ]
         rates = [(each.label, *(f"{rate:.0%}" for rate in each.rates)) for _, each in signals]
         largest = max(each.errors.max() for each in self.detections)
-        tables = [
-            Table(
-                "Strength at which a signal is found half of the time",
-                ("signal", "s/√b", "events"),
-                halves,
-            ),
-            Table(
-                f"Found at the right place, against s/√b (errors up to {largest:.1%})",
-                ("signal", "0", *(f"{strength:g}" for strength in self.strengths)),
-                rates,
-            ),
-        ]
+        half = "Strength at which a signal is found half of the time"
+        found = f"Found at the right place, against s/√b (errors up to {largest:.1%})"
+        header = "signal", "0", *(f"{strength:g}" for strength in self.strengths)
+        tables = [Table(half, ("signal", "s/√b", "events"), halves), Table(found, header, rates)]
         return Summary("Signal injection", verdict, facts, tables, self._notes())
 
     def _notes(self) -> list[str]:

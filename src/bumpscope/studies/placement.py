@@ -50,9 +50,8 @@ class Placement:
     def of(cls, signal: Any, truth: Spectrum | Spectra, shares: Shares = None) -> Placement:
         spectra: Any = [truth] if isinstance(truth, Spectrum) else truth
         shapes = shapes_in(spectra, signal)
-        masses, widths = np.transpose(
-            [s.locate(t.edges) for s, t in zip(shapes, spectra, strict=True)]
-        )
+        located = [shape.locate(each.edges) for shape, each in zip(shapes, spectra, strict=True)]
+        masses, widths = np.transpose(located)
         mass, width = float(masses[0]), float(widths.max())
         label = f"{mass:.4g} {spectra[0].unit}".strip() + f", {100 * width:.3g}%"
         label += "" if are_gaussian(shapes) else f" {describe_kind(shapes).split('(')[0]}"
@@ -146,9 +145,8 @@ def _spread(grid: Hypotheses, truth: Spectra, shares: Shares) -> list[Placement]
         with suppress(InputError):
             found.append(each := Placement.of(family.at(mass), truth, shares))
             window = mass * (1 + _PLACE_SIGMAS * each.width)
-            ranks.append(
-                (any(_is_filled(t, *window) for t in truth), min(each.entries, NORMAL_ENTRIES))
-            )
+            is_filled = any(_is_filled(channel, *window) for channel in truth)
+            ranks.append((is_filled, min(each.entries, NORMAL_ENTRIES)))
     if not (found := [each for each, rank in zip(found, ranks, strict=True) if rank == max(ranks)]):
         raise InputError(f"no mass that the search tests has a background under it in {truth[0]}")
     sigmas = math.log(found[-1].mass / found[0].mass) / np.median([each.width for each in found])
@@ -169,10 +167,9 @@ def _evenly(length: int, count: int) -> list[int]:
 
 def checked_strengths(strengths: Any) -> tuple[float, ...]:
     """In rising order, without 0, which every study covers anyway."""
-    try:
+    given = np.array([np.nan])
+    with suppress(TypeError, ValueError):
         given = np.unique(np.array(strengths, float))
-    except (TypeError, ValueError):
-        given = np.array([np.nan])
     if not np.all((given >= 0) & (given <= 1e4)):
         raise InputError(f"strengths are s/√b, each from 0 to 10,000; got {strengths!r}")
     if len(given) > MAX_STRENGTHS:

@@ -62,10 +62,8 @@ class Null:
         slack = math.sqrt(false_alarm * (1 - false_alarm) / len(self.statistics))
         if self.levels and math.log(false_alarm) < self.log_p[0]:
             slack = TARGET_ERROR * false_alarm
-        p = self.p(observed)
-        low, rate, high = (
-            float(np.mean(right & (p <= false_alarm + k * slack))) for k in (-1, 0, 1)
-        )
+        p, levels = self.p(observed), false_alarm + slack * np.array([[-1], [0], [1]])
+        low, rate, high = np.mean(right & (p <= levels), axis=1).tolist()
         variance = max(rate * (1 - rate), 1 / len(p)) / len(p)
         return rate, math.hypot(math.sqrt(variance), (high - low) / 2)
 

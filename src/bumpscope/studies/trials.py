@@ -47,9 +47,7 @@ def examples(experiment: Experiment, finder: Finder, null: Null, seed: int) -> I
     for generator in np.random.default_rng(seed).spawn(PILOT_TOYS):
         with suppress(*FIT_ERRORS):
             tuned = experiment.toy(generator)
-            (statistic, (interval,)), first = (
-                finder.find(tuned, None).values(),
-                tuned.plain().channels[0],
-            )
+            statistic, (interval,) = finder.find(tuned, None).values()
+            first = tuned.plain().channels[0]
             expected = first.refit(first.values[None])[0]
             yield Example(first.values, expected, interval, float(null.p(statistic)[0]))

@@ -36,17 +36,13 @@ def as_truth(
     what has variances, blinded bins, or whole numbers that scatter.
     """
     inputs, spectra = backgrounds_by_channel(given, background), {}
-    for name, histogram, _ in inputs:
+    for name, each, _ in inputs:
         with naming(name):
-            spectra[name] = as_spectrum(
-                histogram.spectrum if isinstance(histogram, Fit) else histogram
-            )
+            spectra[name] = as_spectrum(each.spectrum if isinstance(each, Fit) else each)
     # Expected events need not look like counts, so only their bins are checked as data.
     bins = as_spectra({name: s.with_values(0 * s.values()) for name, s in spectra.items()}, veto)
-    found = []
-    for (name, histogram, model), marked, own in zip(
-        inputs, bins, known_by_channel(bins, known), strict=True
-    ):
+    found, shapes = [], known_by_channel(bins, known)
+    for (name, histogram, model), marked, own in zip(inputs, bins, shapes, strict=True):
         spectrum = _changed(spectra[name], vetoed=marked.vetoed)
         with naming(name):
             found.append(_truth(histogram, spectrum, smooth, model, own))
@@ -70,12 +66,9 @@ def _truth(
         notes = [note for note in spectrum.notes if note != spectrum.doubt]
         return _changed(spectrum, notes=notes), None
     # Undersmoothing would leave more of the data's noise in the truth.
-    samples: dict[str, Any] = {
-        name: getattr(form_of(model), name, None) for name in ("template", "control")
-    }
-    tuned = prepare_beside(
-        in_form(model, GaussianProcess(undersmoothing=1, **samples)), spectrum, known
-    ).plain()
+    samples: Any = {name: getattr(form_of(model), name, None) for name in ("template", "control")}
+    smoother = in_form(model, GaussianProcess(undersmoothing=1, **samples))
+    tuned = prepare_beside(smoother, spectrum, known).plain()
     notes = ["the truth is the input, smoothed by a Gaussian process", *tuned.fits[0].flags]
     if spectrum.blinded.any():
         notes.append("in the blinded range the truth is interpolated from the bins around it")

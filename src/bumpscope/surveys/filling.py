@@ -111,11 +111,8 @@ def _widths(given: Any) -> Iterator[float]:
 
 def _histogram() -> bh.Histogram:
     """Its rows are the masses, the scales of pT, and the ratios of the two."""
-    axes = (
-        bh.axis.Integer(0, 3, underflow=False, overflow=False),
-        bh.axis.Integer(0, 1, growth=True),
-    )
-    return bh.Histogram(*axes, storage=bh.storage.Weight())
+    rows = bh.axis.Integer(0, 3, underflow=False, overflow=False)
+    return bh.Histogram(rows, bh.axis.Integer(0, 1, growth=True), storage=bh.storage.Weight())
 
 
 @np.errstate(all="ignore")

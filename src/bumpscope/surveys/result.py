@@ -64,13 +64,9 @@ class Survey(Result):
     ) -> Survey:
         searches = {name: _below_local(found) for name, found in searches.items()}
         names = ranked(searches)
-        whole = _over_all(searches[names[0]], len(names))
         return cls(
+            **_over_all(searches[names[0]], len(names)).figures,
             names=tuple(names),
-            global_p=whole.p,
-            global_p_error=whole.error,
-            global_z=whole.z,
-            significance=whole,
             searches={name: searches[name] for name in names},
             skipped=dict(sorted(skipped.items())),
             seed=seed,
@@ -191,9 +187,8 @@ def _below_local(found: Search) -> Search:
     """Trials can only lower a significance, whatever bound the far tail gives."""
     if found.global_z <= max(found.local_z, 0):
         return found
-    z, p, log_p = found.local_z, found.local_p, float(log_ndtr(-found.local_z))
-    own = replace(found.significance, z=z, p=p, log_p=log_p, error=0.0, is_bound=False)
-    return replace(found, significance=own, global_z=z, global_p=p, global_p_error=0.0)
+    own = found.significance.with_log_p(float(log_ndtr(-found.local_z)), error=0.0, is_bound=False)
+    return replace(found, **replace(own, z=found.local_z).figures)
 
 
 def _range(found: Search) -> str:

@@ -1,9 +1,7 @@
 """The look-elsewhere effect of many spectra."""
 
 import math
-from dataclasses import replace
 
-from bumpscope.poisson import p_from_log_p, z_from_log_p
 from bumpscope.toys.significance import Significance
 
 #: Up to this p-value over all spectra, it holds whatever events they share.
@@ -20,5 +18,4 @@ def over_all(own: Significance, spectra: int) -> Significance:
     if log_p > math.log(ASSURED_P):
         log_p = math.log(max(1 - (1 - own.p) ** spectra, ASSURED_P))
         slope *= (1 - own.p) ** (spectra - 1)
-    p, z = p_from_log_p(log_p), float(z_from_log_p(min(log_p, -1e-9)))
-    return replace(own, p=p, log_p=log_p, error=own.error * slope, z=z)
+    return own.with_log_p(log_p, error=own.error * slope)

@@ -117,11 +117,11 @@ def compute(
             yield outcome
 
 
-def checked_count(name: str, count: Any) -> int:
-    """A whole number from 1 up, which may be written as a float such as 1e6."""
+def checked_count(name: str, count: Any, least: int = 1) -> int:
+    """A whole number from `least` up, which may be written as a float such as 1e6."""
     is_number = isinstance(count, int | float | np.integer | np.floating)
-    if not is_number or not 1 <= count < 2**63 or count != int(count):
-        raise InputError(f"{name} must be a whole number from 1 up; got {count!r}")
+    if not is_number or not least <= count < 2**63 or count != int(count):
+        raise InputError(f"{name} must be a whole number from {least} up; got {count!r}")
     return int(count)
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +21,19 @@ from bumpscope.toys.source import ToySource
 _SMALLEST_RATIO = 1e-6
 # Fewer toys than this at a time would make poor matrix products.
 _FEWEST_AT_ONCE = 8
+
+
+class Directions(NamedTuple):
+    """Changes of the expected events, (directions, bins), of which each fakes one hypothesis.
+
+    Of too many hypotheses they are a sample, in which each stands for `counts`. A toy then counts
+    only if a sampled hypothesis wins, and then for all that it stands for (Horvitz and Thompson's
+    estimator). `credit` maps toys to that count.
+    """
+
+    shifts: FloatArray
+    counts: Any = 1
+    credit: Callable[[FloatArray], FloatArray] | None = None
 
 
 class Tilts(Protocol):
@@ -69,7 +82,7 @@ class DenseTilts:
 class Mixture:
     """Each toy is drawn under one of the `tilts`, chosen by `shares`.
 
-    Tilts that are only a sample have a `credit`, as in `SampledDirections`.
+    Tilts that are only a sample have a `credit`, as in `Directions`.
     """
 
     tilts: Tilts

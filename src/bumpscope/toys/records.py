@@ -77,8 +77,7 @@ def open_records(path: Path, *, create: bool) -> Iterator[Records]:
 def _encode(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         np.save(content := io.BytesIO(), value, allow_pickle=False)
-        kind = "array" if isinstance(value, np.ndarray) else "scalar"
-        return {kind: base64.b64encode(content.getvalue()).decode()}
+        return {"array": base64.b64encode(content.getvalue()).decode()}
     if type(value) in (list, tuple):
         return {type(value).__name__: list(map(_encode, value))}
     if type(value) is dict:
@@ -91,9 +90,7 @@ def _encode(value: Any) -> Any:
 def _decode(value: Any) -> Any:
     match value:
         case {"array": text}:
-            return np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False)
-        case {"scalar": text}:
-            return _decode({"array": text})[()]
+            return np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False)[()]
         case {"list": items}:
             return list(map(_decode, items))
         case {"tuple": items}:

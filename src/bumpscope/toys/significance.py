@@ -23,8 +23,7 @@ from bumpscope.toys.far_tail import (
     TailEstimate,
     tail_probability,
 )
-from bumpscope.toys.mixture import DenseTilts, Mixture
-from bumpscope.toys.sampled import SampledDirections
+from bumpscope.toys.mixture import DenseTilts, Directions, Mixture
 from bumpscope.toys.seeds import Seed, child_seed, seed_of
 from bumpscope.toys.source import ToySource
 from bumpscope.toys.tally import Tally
@@ -73,6 +72,12 @@ class Significance:
         return cls(*found, toys, tally.exceeding, 0, tally.edges, tally.counts)
 
     @property
+    def figures(self) -> dict[str, Any]:
+        """The fields of a result that has this significance."""
+        own = {"global_p": self.p, "global_p_error": self.error, "global_z": self.z}
+        return own | {"significance": self}
+
+    @property
     def needs_far_tail(self) -> bool:
         """Whether too few toys reached the data: under 1% of them, and under a hundred."""
         return self.exceeding < min(ENOUGH_EXCEEDING, self.toys / 100)
@@ -91,19 +96,19 @@ class Significance:
         if is_bound and (not self.is_bound or estimate.log_p > self.log_p):
             return spent
         log_p = estimate.log_p + (math.log1p(2 * estimate.relative_error) if is_bound else 0)
-        return spent._stated(log_p, estimate.relative_error, "importance sampling", is_bound)
+        error = p_from_log_p(log_p) * estimate.relative_error
+        return spent.with_log_p(log_p, error=error, method="importance sampling", is_bound=is_bound)
 
     def bounded(self, log_p: float) -> Significance:
         """With a union bound, where nothing better is known."""
-        is_better = self.is_unresolved and log_p < self.log_p
-        return self._stated(log_p, 1, "union bound", is_bound=True) if is_better else self
+        if not (self.is_unresolved and log_p < self.log_p):
+            return self
+        return self.with_log_p(log_p, error=p_from_log_p(log_p), method="union bound")
 
-    def _stated(
-        self, log_p: float, relative_error: float, method: str, is_bound: bool
-    ) -> Significance:
-        p, z = p_from_log_p(log_p), float(z_from_log_p(min(log_p, -1e-9)))
-        error = p * relative_error
-        return replace(self, p=p, log_p=log_p, error=error, z=z, method=method, is_bound=is_bound)
+    def with_log_p(self, log_p: float, **others: Any) -> Significance:
+        """With another p-value, and any `others` of its fields."""
+        z = float(z_from_log_p(min(log_p, -1e-9)))
+        return replace(self, p=p_from_log_p(log_p), log_p=log_p, z=z, **others)
 
     def describe_p(self) -> str:
         """Such as "0.63 ± 0.0048" or "< 3e-31"."""
@@ -135,40 +140,35 @@ def global_p(
     toys: int,
     rng: Seed,
     executor: Executor | None = None,
-    directions: Callable[[], FloatArray | SampledDirections] | None = None,
+    directions: Callable[[], Directions] | None = None,
     block: int = 500,
 ) -> Significance:
     """The probability that the background gives a statistic of at least `observed`.
 
     `statistic` is picklable and maps events, (toys, bins), to (toys,); larger is more extreme.
     When too few toys reach `observed`, `directions()` is called and importance sampling goes on.
-    It gives (hypotheses, bins): for each way in which the statistic can reach `observed`, the
+    It gives, for each way in which the statistic can reach `observed`, the
     likeliest change in the expected events that does so. For a statistic that is linear in the
     events, a·n, that change is proportional to a × variance. For an enormous excess, or where the
     weights are too uneven to trust, the result is the union bound over those hypotheses.
     """
     seed = seed_of(rng)
     sample = partial(_sampled, statistic, source)
-    (found,) = count_toys(sample, [observed], toys=toys, block=block, rng=seed, executor=executor)
-    if directions is None or not found.needs_far_tail or not len(shifts := directions()):
+    (found,) = count_toys(sample, [observed], toys, block, seed, executor)
+    if directions is None or not found.needs_far_tail or not len((aims := directions()).shifts):
         return found
-    if isinstance(shifts, SampledDirections):
-        tilts, counts = DenseTilts.along(source, shifts.shifts), shifts.counts
-        proposal = replace(Mixture.of(tilts, 1 / counts, [1]), credit=shifts.credit)
-    else:
-        tilts, counts = DenseTilts.along(source, shifts), np.ones(1)
-        proposal = Mixture.of(tilts)
+    tilts, spreads = DenseTilts.along(source, aims.shifts), [1] if aims.credit else [1, 3]
+    proposal = replace(Mixture.of(tilts, 1 / aims.counts, spreads), credit=aims.credit)
     if 2 * tilts.divergences.min() <= _FURTHEST_SAMPLED**2:
         estimate = tail_probability(statistic, proposal, observed, child_seed(seed, 0), executor)
         found = found.refined(estimate)
     # The sum of the Chernoff bounds on reaching each hypothesis.
-    return found.bounded(float(special.logsumexp(np.log(counts) - tilts.divergences)))
+    return found.bounded(float(special.logsumexp(np.log(aims.counts) - tilts.divergences)))
 
 
 def count_toys(
     sample: Sample,
     observed: Sequence[float],
-    *,
     toys: int,
     block: int,
     rng: Seed,

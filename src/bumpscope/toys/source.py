@@ -73,12 +73,9 @@ class ToySource:
     def tilt(self, means: FloatArray) -> tuple[FloatArray, FloatArray]:
         """(θ, K) for each row of other `means`: their likelihood over ours is exp(θ·counts − K)."""
         ratio = np.divide(means, self.means, out=np.ones_like(means), where=self.means > 0)
-        shift = np.where(self.means > 0, means - self.means, 0)
-        if not self.dispersions.any():
-            return np.log(ratio), shift.sum(axis=-1)
-        growth = np.log1p(self.dispersions * shift / (1 + self.dispersions * self.means))
-        normalisation = np.divide(growth, self.dispersions, out=shift, where=self.dispersions > 0)
-        return np.log(ratio) - growth, normalisation.sum(axis=-1)
+        growth = self.dispersions * self.means * (ratio - 1) / (1 + self.dispersions * self.means)
+        slopes = np.log(ratio) - np.log1p(growth)
+        return slopes, self.tilted(slopes)[1]
 
     def tilted(self, slopes: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The inverse of `tilt`: (means, K) for each row of θ, within `steepest_slopes`."""

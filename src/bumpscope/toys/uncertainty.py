@@ -39,9 +39,8 @@ def background_uncertainty(
 
 def _is_smooth(values: FloatArray) -> bool:
     along = np.moveaxis(values, np.argmax(values.shape), -1)
-    if along.shape[-1] < 5:
-        return bool(np.ptp(values) == 0)
-    runs = np.lib.stride_tricks.sliding_window_view(along, 5, axis=-1)
+    padded = np.pad(along, [(0, 0)] * (along.ndim - 1) + [(0, 4)])
+    runs = np.lib.stride_tricks.sliding_window_view(padded, 5, axis=-1)
     runs = runs[runs.min(axis=-1) >= 3]
     if len(runs) < _FEWEST_DIFFERENCES:
         return bool(np.ptp(values) == 0)

@@ -78,9 +78,8 @@ class Coincidence:
             parts = zip(self.channels, np.split(some, ends[:-1], axis=1), strict=True)
             terms, scales = zip(*(c.mixture.terms(own) for c, own in parts), strict=True)
             ratios = _convolutions(list(map(Placed.by_cell, self.channels, terms)))[-1][:, -1]
-            found.append(
-                -np.log(np.maximum(ratios.sum(axis=-1) / self.total, 1e-300)) - sum(scales)
-            )
+            ratios = np.maximum(ratios.sum(axis=-1) / self.total, 1e-300)
+            found.append(-np.log(ratios) - sum(scales))
         return np.concatenate(found)
 
     def _draw(self, generator: np.random.Generator, cells: IntArray) -> FloatArray:

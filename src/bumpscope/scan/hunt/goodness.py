@@ -29,9 +29,7 @@ def goodness_outside_bumps(scanner: Scanner, windows: Windows, scale: float) -> 
     # The events that one entry of an uncertain background stands for.
     own = 0 if expectation.variances is None else expectation.variances * scale**2 / expected
     variances = expected * (cells.weights + own)
-    planes = (
-        (each * used).reshape(-1, scanner.grid.height) for each in (values - expected, variances)
-    )
+    planes = (np.array([values - expected, variances]) * used).reshape(2, -1, scanner.grid.height)
     kept = used & ~_bumps(scanner, windows, _Residuals(*planes)).ravel()
     if tuned is not None:
         kept &= ~tuned.masked

@@ -31,9 +31,8 @@ class Spectrum2D:
         *,
         labels: tuple[str, str] = ("x", "y"),
     ) -> None:
-        edges = tuple(
-            Spectrum(e, np.zeros(max(np.size(e) - 1, 0))).edges for e in (x_edges, y_edges)
-        )
+        given = x_edges, y_edges
+        edges = tuple(Spectrum(each, np.zeros(max(np.size(each) - 1, 0))).edges for each in given)
         self.axes = tuple(map(Axis, edges, labels))
         shape = len(self.axes[0]), len(self.axes[1])
         sums = checked_cells("count", values, shape, signed=variances is not None)
@@ -43,11 +42,7 @@ class Spectrum2D:
 
     @classmethod
     def from_events(
-        cls,
-        x: ArrayLike,
-        y: ArrayLike,
-        bins: ArrayLike,
-        weights: ArrayLike | None = None,
+        cls, x: ArrayLike, y: ArrayLike, bins: ArrayLike, weights: ArrayLike | None = None
     ) -> Spectrum2D:
         """Fill a histogram. `bins` is as for `numpy.histogram2d`."""
         with blaming("cannot fill the histogram", ValueError):
@@ -87,9 +82,7 @@ class Grid:
 
     def ranges(self, boxes: np.ndarray) -> FloatArray:
         """Boxes of cells in the units of the edges: (boxes, 2 × axes)."""
-        return np.hstack(
-            [e[boxes[:, 2 * axis : 2 * axis + 2]] for axis, e in enumerate(self.edges)]
-        )
+        return np.hstack([e[boxes[:, 2 * at : 2 * at + 2]] for at, e in enumerate(self.edges)])
 
     def describe_cell(self, index: int | np.integer) -> str:
         if len(self.edges) == 1:
@@ -124,9 +117,7 @@ def checked_cells(
     with blaming(f"each {name} must be a number", TypeError, ValueError):
         array = np.array(contents, float)
     if array.shape != shape:
-        wanted, got = (
-            " × ".join(map(str, each)) or "a single number" for each in (shape, array.shape)
-        )
+        wanted, got = (" × ".join(map(str, s)) or "a single number" for s in (shape, array.shape))
         raise InputError(f"the data's {wanted} bins need one {name} each; got {got}")
     if len(bad := np.argwhere(~(np.isfinite(array) & (signed | (array >= 0))))):
         value, place = array[tuple(bad[0])], tuple(int(index) for index in bad[0])

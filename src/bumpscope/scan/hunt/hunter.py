@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from bumpscope.arrays import FloatArray
-from bumpscope.poisson import log_p_deficit, log_p_from_z
+from bumpscope.poisson import log_p_from_z, log_tail
 from bumpscope.scan.hunt.coincidence import Coincidence, Placed
 from bumpscope.scan.hunt.scan import Boxes
 from bumpscope.scan.hunt.scanner import Best, Scanner
@@ -99,9 +99,7 @@ class Hunter:
 
     def local_log_p(self, statistic: float) -> float:
         """Fisher's combination, since a product of p-values is not itself one."""
-        if len(self.scanners) == 1:
-            return 0.0 - statistic
-        return float(log_p_deficit(len(self.scanners) - 1, statistic))
+        return float(log_tail(len(self.scanners) - 1, statistic, upper=False))
 
     def far_tail(
         self, found: Significance, observed: float, seed: int, executor: Executor | None
@@ -135,9 +133,8 @@ class Hunter:
             return list(map(Response.of, self.scanners))
 
     def _overlaps(self, bests: Sequence[Best]) -> tuple[Boxes, Boxes]:
-        boxes = np.array(
-            [p.take(at, axis=0) for p, (_, at) in zip(self.places, bests, strict=True)]
-        )
+        pairs = zip(self.places, bests, strict=True)
+        boxes = np.array([places.take(at, axis=0) for places, (_, at) in pairs])
         return boxes.max(axis=0)[:, ::2], boxes.min(axis=0)[:, 1::2]
 
     def _proposal(self, level: float) -> Proposal | None:

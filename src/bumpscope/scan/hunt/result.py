@@ -10,7 +10,7 @@ from bumpscope.background.goodness import Goodness, judged
 from bumpscope.result import Result
 from bumpscope.scan.hunt.grid import Grid
 from bumpscope.scan.hunt.settings import HuntSettings
-from bumpscope.summary import Summary, Table, describe_events, span, state_p
+from bumpscope.summary import Summary, Table, describe_events, span, state_p, state_rival
 from bumpscope.toys.significance import Significance
 
 
@@ -105,12 +105,7 @@ class BumpHunt(Result):
         tables = [Table("Each channel alone", header, rows)] if rows else []
         notes = (*self.notes, *(f"{c.name}: {note}" for c in self.channels for note in c.notes))
         title = "TailHunter" if self.settings.tail else "BumpHunter"
-        verdict = self._verdict()
-        if self.rival:
-            verdict += (
-                f" {self.rival.capitalize()} explains it nearly as well, which the global "
-                "significance allows for."
-            )
+        verdict = self._verdict() + state_rival(self.rival)
         return judged(Summary(title, verdict, facts, tables, notes), self.goodness, "no discovery")
 
     def _verdict(self) -> str:

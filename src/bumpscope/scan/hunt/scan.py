@@ -5,6 +5,7 @@ upper bound on each window's significance spares most of them the exact calculat
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,8 @@ from bumpscope.arrays import BoolArray, FloatArray, IntArray
 from bumpscope.compiled import kernel
 from bumpscope.scan.hunt.tails import deviation, sigma_below
 
-Boxes = Bounds = NDArray[np.int32]
+Boxes = NDArray[np.int32]
+Bounds = NDArray[np.int32]
 Integer = int | np.integer
 
 VETO_P = 1e-3
@@ -35,17 +37,16 @@ def scan(
     height: int,
     boxes: Boxes,
     options: tuple[bool, bool, bool, bool],
-    best: FloatArray,
-    winners: IntArray,
     each: FloatArray,
-) -> None:
-    """Fill `best` with each toy's largest t = −ln p, and `winners` with its window, or −1.
+) -> tuple[FloatArray, IntArray]:
+    """Each toy's largest t = −ln p, and its window or −1.
 
     `counts` is (toys, cells), and `means` the same or one row for all. `options` are (excesses,
     deficits, veto, normalise). If `each`, (4, windows), is not empty, it gets the count, mean,
     dispersion and t of every window of the last toy.
     """
-    excesses, deficits, veto, normalise = options
+    veto, normalise = options[2:]
+    best, winners = np.zeros(len(counts)), np.full(len(counts), -1)
     cells, sums = np.empty((3, counts.shape[1])), np.zeros((3, _corners(counts.shape[1], height)))
     windows = np.zeros((3, len(boxes)))
     scales, dispersions = np.ones(len(boxes)), np.zeros(len(boxes))
@@ -61,8 +62,8 @@ def scan(
         total = _load(counts[toy], _COUNT, cells, sums, height, boxes, windows)
         if normalise:
             _fill_scales(windows, total, total_mean, scales)
-        highest = _fill_bounds(windows, scales, dispersions, excesses, deficits, bounds)
-        best[toy], winners[toy], needed, turn = 0.0, -1, _comparable(0.0), _FIRST
+        highest = _fill_bounds(windows, scales, dispersions, options, bounds)
+        needed, turn = _comparable(0.0), _FIRST
         index = _next_above(bounds, highest - 1, turn)
         while index < len(boxes):  # The most promising window first, and then any that can win.
             if bounds[index] > needed:
@@ -80,13 +81,12 @@ def scan(
     for index in range(each.shape[1]):
         each[0, index], each[2, index] = windows[_COUNT, index], dispersions[index]
         each[1, index] = windows[_MEAN, index] * scales[index]
+    return best, winners
 
 
 def box_sums(rows: FloatArray, height: int, boxes: Boxes) -> FloatArray:
     """(rows, cells) summed over each box: (rows, boxes)."""
-    out = np.empty((len(rows), len(boxes)))
-    _fill_box_sums(np.array(rows, float, order="C"), height, boxes, out)
-    return out
+    return _box_sums(np.array(rows, float, order="C"), height, boxes)
 
 
 def covers(boxes: Boxes, cells: IntArray, height: int) -> BoolArray:
@@ -96,13 +96,14 @@ def covers(boxes: Boxes, cells: IntArray, height: int) -> BoolArray:
 
 
 @kernel
-def _fill_box_sums(rows: FloatArray, height: int, boxes: Boxes, out: FloatArray) -> None:
+def _box_sums(rows: FloatArray, height: int, boxes: Boxes) -> FloatArray:
     cells, sums = np.empty((3, rows.shape[1])), np.zeros((3, _corners(rows.shape[1], height)))
-    windows = np.empty((3, len(boxes)))
+    windows, out = np.empty((3, len(boxes))), np.empty((len(rows), len(boxes)))
     for row in range(len(rows)):
         _load(rows[row], _MEAN, cells, sums, height, boxes, windows)
         for index in range(len(boxes)):
             out[row, index] = windows[_MEAN, index]
+    return out
 
 
 @kernel
@@ -118,18 +119,13 @@ def beats(t: float, index: int, best: float, winner: int) -> bool:
 
 @kernel
 def _fill_bounds(
-    windows: FloatArray,
-    scales: FloatArray,
-    dispersions: FloatArray,
-    excesses: bool,
-    deficits: bool,
-    bounds: Bounds,
+    windows: FloatArray, scales: FloatArray, dispersions: FloatArray, options: Any, bounds: Bounds
 ) -> Integer:
     """An upper bound on each window's significance, and the highest.
 
     It is the gap over the smallest standard deviation between count and mean, and room for skew.
     """
-    highest, up, down = _NOTHING, 1.0 * excesses, -1.0 * deficits
+    highest, up, down = _NOTHING, 1.0 * options[0], -1.0 * options[1]
     for index in range(len(bounds)):
         count, mean = windows[_COUNT, index], windows[_MEAN, index] * scales[index]
         low, dispersion = count if count < mean else mean, dispersions[index]
@@ -143,7 +139,7 @@ def _fill_bounds(
 
 
 @kernel
-def _next_above(bounds: Bounds, needed: Integer, start: int) -> int:
+def _next_above(bounds: Bounds, needed: Integer, start: Integer) -> Any:
     """The first such index from `start` on, or the end. Long runs are tested at once."""
     for first in range(start, len(bounds), _RUN):
         is_in, end = False, min(first + _RUN, len(bounds))

@@ -17,7 +17,7 @@ from bumpscope.scan.hunt.grid import Grid
 from bumpscope.scan.hunt.scan import TIE, Boxes, box_sums, scan
 from bumpscope.scan.hunt.screen import Lines, bounding_lines, screen
 from bumpscope.scan.hunt.settings import HuntSettings
-from bumpscope.scan.hunt.tails import fill_deviations
+from bumpscope.scan.hunt.tails import deviations
 from bumpscope.scan.hunt.windows import find_windows
 from bumpscope.toys.source import ToySource
 from bumpscope.toys.tables import LANES, table_counts, table_residuals
@@ -66,10 +66,6 @@ class Scanner:
         return cls(grid, expectation, settings, source, boxes)
 
     @property
-    def height(self) -> int:
-        return self.grid.height
-
-    @property
     def tuned(self) -> Model | None:
         return self.expectation.tuned
 
@@ -92,7 +88,7 @@ class Scanner:
 
     def sums(self, rows: FloatArray) -> FloatArray:
         """(rows, cells) summed over each window: (rows, windows)."""
-        return box_sums(rows, self.height, self.boxes)
+        return box_sums(rows, self.grid.height, self.boxes)
 
     def expected(self, values: FloatArray) -> FloatArray:
         """The background that events, (toys, cells), are held against. One row may serve all."""
@@ -120,27 +116,27 @@ class Scanner:
         """
         counts, means, dispersions, statistics = windows = self.windows(values)
         redo = (dispersions > 0) & (counts > means) & (statistics > 0) & (self.tuned is None)
-        growth, exact = 1 + dispersions[redo], np.empty(np.count_nonzero(redo))
-        if redo.any():
-            fill_deviations(counts[redo], means[redo] * growth, dispersions[redo] / growth, exact)
-            statistics[redo] = exact * (counts[redo] > means[redo] * growth)
+        raised = means[redo] * (growth := 1 + dispersions[redo])
+        exact = deviations(counts[redo], raised, dispersions[redo] / growth) if redo.any() else 0
+        statistics[redo] = exact * (counts[redo] > raised)
         return windows
 
-    def observe_robustly(self, values: FloatArray) -> Best:
-        """The best window of the data, once each peak is shrunk to what its rivals leave of it.
+    def observe_robustly(self, values: FloatArray) -> tuple[Windows, Best]:
+        """`observe`, and the best window once each peak is shrunk to what its rivals leave of it.
 
         Peaks that overlap are together far more significant than each is beside the others. So a
         window that owes its count to peaks also claims no more than one of them may. Refitted toys
         absorb part of their own fluctuations, so a peak that a rival lowers loses up to 1σ more.
         """
+        plain = self.observe(values)
         if not (peaks := self.tuned.found if self.tuned else ()):
-            return self.observe(values).best
+            return plain, plain.best
         events = np.array([peak.expected for peak in peaks])
         zs, claims = np.transpose([(peak.z, min(peak.claims[0], peak.z)) for peak in peaks])
         most, unclaimed = np.max(claims - (zs - claims).clip(max=1)), 1 - claims / zs
         shrunk, window = self.observe((values - unclaimed @ events).clip(0)).best
         rest = self.observe((values - events.sum(axis=0)).clip(0)).best[0]
-        return np.minimum(shrunk, np.maximum(rest, -log_ndtr(-most))), window
+        return plain, (np.minimum(shrunk, np.maximum(rest, -log_ndtr(-most))), window)
 
     def sample(self, generator: np.random.Generator, toys: int) -> Best:
         """`best` of new background toys."""
@@ -152,19 +148,18 @@ class Scanner:
     def _sample(self, generator: np.random.Generator, toys: int) -> Iterator[Best]:
         source, groups = self.source, -(-toys // LANES)
         if self._lines is not None:
-            best, winners = np.empty(groups * LANES), np.empty(groups * LANES, np.int64)
             residuals = table_residuals(generator, source.means, groups)
-            screen(residuals, self.height, self._lines, best, winners)
+            best, winners = screen(residuals, self.grid.height, self._lines)
             yield best[:toys], winners[:toys]
-        elif not self.is_poisson:
+        elif self.is_poisson:
+            for counts in table_counts(generator, source.means, toys):
+                means = (
+                    self.expected(counts * source.weights) if self.tuned else source.expected[None]
+                )
+                yield self._scan(counts, self._entries(means))
+        else:
             for rows in batches(np.arange(toys), len(source), MEMORY_ELEMENTS):
                 yield self.best(source.draw(generator, len(rows)))
-        elif self.tuned is None:
-            for counts in table_counts(generator, source.means, toys):
-                yield self._scan(counts, source.means[None])
-        else:
-            for counts in table_counts(generator, source.means, toys):
-                yield self.best(counts * source.weights)
 
     @cached_property
     def _lines(self) -> Lines | None:
@@ -176,15 +171,12 @@ class Scanner:
         return bounding_lines(self.boxes, self.grid.shape[0], means, floors, self.settings.signs)
 
     def _entries(self, events: FloatArray) -> FloatArray:
-        return np.divide(
-            events, np.where(self.expectation.hidden, np.inf, self.source.weights), order="C"
-        )
+        weights = np.where(self.expectation.hidden, np.inf, self.source.weights)
+        return np.divide(events, weights, order="C")
 
     def _scan(self, counts: FloatArray, means: FloatArray, each: FloatArray | None = None) -> Best:
         source, settings = self.source, self.settings
         options = 1 in settings.signs, -1 in settings.signs, settings.veto, settings.normalise
-        best, winners = np.empty(len(counts)), np.empty(len(counts), np.int64)
         variances = source.dispersions * source.means**2
         each = np.empty((0, 0)) if each is None else each
-        scan(counts, means, variances, self.height, self.boxes, options, best, winners, each)
-        return best, winners
+        return scan(counts, means, variances, self.grid.height, self.boxes, options, each)

@@ -16,7 +16,7 @@ from bumpscope.arrays import FloatArray, IntArray
 from bumpscope.compiled import kernel
 from bumpscope.poisson import z_from_log_p
 from bumpscope.scan.hunt.scan import Boxes, beats
-from bumpscope.scan.hunt.tails import deviation, fill_deviations, sigma_below
+from bumpscope.scan.hunt.tails import deviation, deviations, sigma_below
 from bumpscope.toys.tables import LANES, Residuals
 
 # A deficit's significance is convex, so its line is a chord, and a bound up to this many sigma.
@@ -55,9 +55,7 @@ def bounding_lines(
     origin = np.where(excess, np.floor(mean), np.ceil(mean))
 
     def sigma(steps: FloatArray) -> FloatArray:
-        t = np.empty(len(mean))
-        fill_deviations(origin + sign * steps, mean, np.zeros(len(mean)), t)
-        return z_from_log_p(-t)
+        return z_from_log_p(-deviations(origin + sign * steps, mean, 0 * mean))
 
     typical = math.sqrt(1.2 * math.log(len(used) + 1))
     near = np.where(excess, np.maximum(np.round(typical * np.sqrt(mean) + typical**2 / 6), 1), 1)
@@ -78,10 +76,9 @@ def bounding_lines(
 
 
 @kernel
-def screen(
-    residuals: Residuals, height: int, lines: Lines, best: FloatArray, winners: IntArray
-) -> None:
+def screen(residuals: Residuals, height: int, lines: Lines) -> tuple[FloatArray, IntArray]:
     """`scan` for the toys of `table_residuals`."""
+    best, winners = np.empty(len(residuals) * LANES), np.empty(len(residuals) * LANES, np.int64)
     corners, offset, slope, intercept, sign, origin, mean, window = lines
     sums = np.zeros((residuals.shape[1] // height + 1) * (height + 1) * LANES, np.int32)
     for batch in range(len(residuals)):
@@ -103,6 +100,7 @@ def screen(
                     if seconds[lane] <= needed:
                         break
             best[toy], winners[toy] = most, winner
+    return best, winners
 
 
 @kernel
@@ -116,13 +114,11 @@ def _running_sums(residuals: Residuals, height: int, sums: Residuals) -> None:
     stride = _u64((len(residuals) // height + 1) * LANES)
     for y in range(height):
         for x in range(len(residuals) // height):
-            left = _u64(y + 1) * stride + _u64(x * LANES)
+            left, cell = _u64(y + 1) * stride + _u64(x * LANES), x * height + y
             for lane in range(_u64(LANES)):
-                sums[left + _u64(LANES) + lane] = (
-                    sums[left + lane] + residuals[x * height + y, lane]
-                )
-    for cell in range(_u64(2) * stride, _u64(len(sums))):
-        sums[cell] += sums[cell - stride]
+                sums[left + _u64(LANES) + lane] = sums[left + lane] + residuals[cell, lane]
+    for above in range(_u64(2) * stride, _u64(len(sums))):
+        sums[above] += sums[above - stride]
 
 
 @kernel

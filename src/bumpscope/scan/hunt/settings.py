@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -70,7 +71,7 @@ class HuntSettings:
             mode,
             bool(veto),
             bool(normalise),
-            _per_axis("sideband_bins", sideband_bins, axes, _margin),
+            _per_axis("sideband_bins", sideband_bins, axes, partial(checked_count, least=0)),
             bool(tail),
         )
 
@@ -113,9 +114,3 @@ def _step(name: str, value: Any) -> str:
     if value not in ("half", "full"):
         raise InputError(f"{name} must be a number of bins, half or full; got {value!r}")
     return value
-
-
-def _margin(name: str, value: Any) -> int:
-    if not isinstance(value, int | np.integer) or value < 0:
-        raise InputError(f"{name} must be a whole number from 0 up; got {value!r}")
-    return int(value)

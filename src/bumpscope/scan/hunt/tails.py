@@ -5,6 +5,8 @@ The scans compile these functions in, so after a change here remove numba's cach
 
 import math
 
+import numpy as np
+
 from bumpscope.arrays import FloatArray
 from bumpscope.compiled import kernel
 
@@ -31,11 +33,11 @@ def deviation(count: float, mean: float, dispersion: float) -> float:
 
 
 @kernel
-def fill_deviations(
-    counts: FloatArray, means: FloatArray, dispersions: FloatArray, out: FloatArray
-) -> None:
-    for index in range(len(out)):
-        out[index] = deviation(counts[index], means[index], dispersions[index])
+def deviations(counts: FloatArray, means: FloatArray, dispersions: FloatArray) -> FloatArray:
+    found = np.empty(len(counts))
+    for index in range(len(found)):
+        found[index] = deviation(counts[index], means[index], dispersions[index])
+    return found
 
 
 @kernel

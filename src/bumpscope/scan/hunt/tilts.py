@@ -73,7 +73,9 @@ class Response:
             left, right = _refit_response(scanner)
         means, gram, parts = np.where(usable, means, 1), right @ right.T, []
         for boxes in batches(scanner.boxes, len(left), MEMORY_ELEMENTS):
-            loads, back = (box_sums(each * root, scanner.height, boxes) for each in (left, right))
+            loads, back = (
+                box_sums(each * root, scanner.grid.height, boxes) for each in (left, right)
+            )
             parts.append([np.sum(loads * back, axis=0), np.sum(loads * (gram @ loads), axis=0)])
         absorbed, added = np.hstack(parts) / means
         spreads = gains**2 * np.maximum(1 - 2 * absorbed + added, 0)
@@ -143,9 +145,9 @@ class WindowTilts:
         gains = np.append(response.gains[windows[:spread]], response.inside[windows[spread:]])
         offsets = means * np.expm1(np.minimum(slopes * gains, _STEEPEST))
         divergences = slopes * gains * (means + offsets) - offsets
-        loads = box_sums(response.loads, scanner.height, boxes[:spread])
+        loads = box_sums(response.loads, scanner.grid.height, boxes[:spread])
         parts = windows, boxes, gains, loads, slopes, offsets, divergences
-        tilts = cls(scanner.source, scanner.height, response.modes, *parts)._normalised()
+        tilts = cls(scanner.source, scanner.grid.height, response.modes, *parts)._normalised()
         # A tilt that was held back lies nearer to the background, but the level is no nearer.
         least = np.where(np.abs(tilts.slopes) < np.abs(slopes), levels[:, None], 0)
         divergences = np.where(possible, np.maximum(tilts.divergences, least), np.inf)

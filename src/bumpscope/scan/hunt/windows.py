@@ -117,9 +117,8 @@ def _spans(
     spans, count, step = [np.empty((0, 2), np.int64)], 0, settings.step[axis]
     for width in widths:
         stride = width if step == "full" else max(width // 2, 1) if step == "half" else int(step)
-        starts = np.arange(
-            max(high - width, low) if settings.tail else low, high - width + 1, stride
-        )
+        last_start = high - width
+        starts = np.arange(max(last_start, low) if settings.tail else low, last_start + 1, stride)
         if by_mass:
             starts = starts[(first[starts] <= starts + width) & (starts + width <= last[starts])]
         spans.append(np.column_stack([starts, starts + width]))
