@@ -75,6 +75,7 @@ def advance(
     for number in range(len(rows)):
         row, signals = rows[number], given.signals[number % len(given.signals)]
         values = given.values[row % len(given.values)]
+        centres = given.centres[row % len(given.centres)]
         bounds = given.bounds[row % len(given.bounds)]
         fixed = given.fixed[number % len(given.fixed)]
         bends = given.bends[number % len(given.bends)]
@@ -87,7 +88,7 @@ def advance(
             _expect(basis, signals, spans, trial, fixed, method.is_curved, expected, slopes[0])
             nll = _deviance(values, expected[1], inverse, slopes[2])
             for k in range(size):
-                moved = trial[k] - given.centres[row % len(given.centres), k]
+                moved = trial[k] - centres[k]
                 own, slope = (basis.functions[k], 0) if k < rank else (signals[k - rank], 1)
                 gradient[k] = _sum(own, slopes[slope], slopes[2], spans[k, 0], spans[k, 1])
                 gradient[k] -= moved * given.precision[k]
@@ -202,14 +203,25 @@ def _expect(
 def _deviance(
     values: FloatArray, expected: FloatArray, inverse: FloatArray, slopes: FloatArray
 ) -> float:
-    """-ln L from the saturated model, and NaN if a bin is negative. Fills in d(ln L)/dμ."""
+    """-ln L from the saturated model, and NaN if a bin is negative. Fills in d(ln L)/dμ.
+
+    Near the mean it takes Loader's series, which is vectorised and loses no digits.
+    """
     total = 0.0
     for at in range(len(values)):
+        count, excess = values[at], values[at] - expected[at]
+        slopes[at], v = excess / expected[at] * inverse[at], excess / (count + expected[at])
+        s = v * v
+        series = 1 / 3 + s * (1 / 5 + s * (1 / 7 + s * (1 / 9 + s * (1 / 11 + s / 13))))
+        is_near = 10 * abs(excess) < count + expected[at]
+        total += (excess + 2 * count * s * series) * v * inverse[at] if is_near else 0.0
+    for at in range(len(values)):
+        count, excess = values[at], values[at] - expected[at]
         if not expected[at] > 0:
             return math.nan
-        ratio, excess = values[at] / expected[at], values[at] - expected[at]
-        slopes[at] = (ratio - 1) * inverse[at]
-        total += ((values[at] * math.log(ratio) if ratio > 0 else 0.0) - excess) * inverse[at]
+        if not 10 * abs(excess) < count + expected[at]:
+            ratio = count / expected[at]
+            total += ((count * math.log(ratio) if ratio > 0 else 0.0) - excess) * inverse[at]
     return total
 
 
