@@ -46,16 +46,15 @@ def save_background_only(recipes, default, tuned: str, folder: Path, case: str) 
     figure.savefig(path_of(folder, f"{case} no signal"), dpi=80)
 
 
-def save_rates(found: dict[str, bs.Injection], folder: Path, case: str) -> None:
-    first = next(iter(found.values()))
+def save_rates(by_mass: list[dict[str, bs.Injection]], folder: Path, case: str) -> None:
     figure = Figure((13, 3.2), layout="constrained")
-    panels = figure.subplots(1, len(first.detections), sharey=True)
-    for index, ax in enumerate(panels):
+    panels = figure.subplots(1, len(by_mass), sharey=True)
+    for ax, found in zip(panels, by_mass, strict=True):
         for name, injection in found.items():
-            each = injection.detections[index]
-            ax.errorbar(np.append(0, injection.strengths), each.rates, each.errors, label=name)
+            (each,) = injection.detections
+            ax.errorbar(injection.strengths, each.rates[1:], each.errors[1:], label=name)
         ax.axhline(0.5, color="0.3", ls="--", lw=1)
-        ax.set(xlabel="Strength s/√b", xlim=(0, first.strengths[-1]), ylim=(0, 1.03))
+        ax.set(xlabel="Strength s/√b", xlim=(0, 20.5), ylim=(0, 1.03))
         set_title(ax, each.label)
     panels[0].set_ylabel("Found, at 10% false alarms")
     panels[-1].legend(fontsize="small", loc="lower right")

@@ -20,4 +20,5 @@ def refresh(page: Path, figures: Path) -> None:
         text = re.sub(rf"(?<=### {re.escape(title)}\n\n)(\|.*\n)+", table, text)
     page.write_text(text, encoding="utf-8")
     for image in re.findall(r"\]\(((?:\.\./)?images/[\w-]+\.png)\)", text):
-        shutil.copy(figures / Path(image).name, page.parent / image)
+        if (drawn := figures / Path(image).name).exists():
+            shutil.copy(drawn, page.parent / image)

@@ -6,8 +6,6 @@ With --page docs/validation/first-paper.md it also brings that page up to date.
 
 import argparse
 import multiprocessing
-import os
-import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +17,7 @@ from paper_page import print_table, refresh
 from shapes import Shape, bins, reference
 
 import bumpscope as bs
-from bumpscope.studies.batches import run_parts
+from bumpscope.studies.batches import FEWEST_TOYS, TOYS, run_parts
 from bumpscope.studies.placement import Placement
 from bumpscope.summary import with_error
 from bumpscope.toys.engine import usable_cores
@@ -28,11 +26,8 @@ from bumpscope.toys.source import ToySource
 WIDTH, SCALE = 0.05, 3000 / 36.1
 EDGES = bins(200, 1700, 100)
 LHC = bs.Spectrum(EDGES, reference((EDGES[1:] + EDGES[:-1]) / 2), label="Dijet mass", unit="GeV")
-STRENGTHS = (2, 2.5, 3, 4, 5, 7, 10, 12, 15, 20)
-WIDTHS = (0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15)
-#: The paper's Table 3: the strengths at its first, second, third and fourth mass.
-TABLE_3 = ((10, 15), (7, 10), (5, 7), (5, 7))
-#: Its Table 2: KS, χ²/ndf and BumpHunter.
+STRENGTHS = (2, 3, 4, 5, 7, 10, 15, 20, 30)
+#: The paper's Table 2: KS, χ²/ndf and BumpHunter.
 TABLE_2 = {"Paper, f = 1": ("86%", "65%", "51%"), "Paper, f₁₋₁₁ = 0.1": ("88%", "85%", "87%")}
 F11, F20 = "LogGP, f₁₋₁₁ = 0.1", "LogGP, f₁₋₂₀ = 0.1"
 RECIPES = {
@@ -44,110 +39,103 @@ RECIPES = {
 
 @dataclass(frozen=True)
 class Scenario:
+    """`signals` has the masses of the paper's Table 3, and its strengths at each."""
+
     name: str
     truth: bs.Spectrum
-    masses: tuple[int, ...]
+    signals: dict[int, tuple[int, int]]
     windows: tuple[int, int]
-    recipes: tuple[str, ...]
 
 
 def scenarios() -> list[Scenario]:
     scaled = bs.project(LHC, SCALE)
     extended = bs.project(LHC, SCALE, extend_to=4000, tail_from=1000, sqrt_s=6500)
-    masses = 250, 300, 800, 1400
+    on_turn_on, beyond = {250: (10, 15), 300: (7, 10)}, (5, 7)
     return [
-        Scenario("LHC", LHC, masses, (2, 10), (F11,)),
-        Scenario("HL-LHC", extended, (250, 300, 2000, 3400), (2, 20), (F11, F20)),
-        Scenario("LHC × 83", scaled, masses[1:], (2, 10), (F11,)),
+        Scenario("LHC", LHC, on_turn_on | {800: beyond, 1400: beyond}, (2, 10)),
+        Scenario("HL-LHC", extended, on_turn_on | {2000: beyond, 3400: beyond}, (2, 20)),
+        Scenario("LHC × 83", scaled, {300: on_turn_on[300], 800: beyond}, (2, 10)),
     ]
 
 
-def gaussians(masses, widths=(WIDTH,)) -> list[bs.Gaussian]:
-    return [bs.Gaussian(mass, width) for mass in masses for width in widths]
+def by_recipe(truth, signal, recipe, windows, **run) -> bs.Injection:
+    """Its toys are cheap, so it has many of them at every strength."""
+    hunt = {"background": recipe, "method": "bump_hunt", "bins": windows}
+    return bs.inject(truth, signal, strengths=STRENGTHS, **hunt, **run | {"toys": TOYS})
 
 
-def halves(injection: bs.Injection) -> list[str]:
-    return [injection.describe_half(index) for index in range(len(injection.detections))]
+def by_search(truth, signal, also=(), **search) -> bs.Injection:
+    """A pilot picks the three strengths nearest to where half are found. `also` adds others."""
+    inject = partial(bs.inject, truth, signal, **search)
+    (half,) = inject(strengths=STRENGTHS, toys=FEWEST_TOYS, rng=search["rng"] + 1).half_strengths
+    nearest = sorted(STRENGTHS, key=lambda each: abs(np.log(each / min(half, STRENGTHS[-1]))))
+    return inject(strengths=sorted({*nearest[:3], *also}))
 
 
-def background_only(case: Scenario, folder: Path, **run) -> None:
+def validations(case: Scenario, folder: Path, toys: int, **run) -> None:
     """Table 2, and Figures 1, 3, 4, 5, 10, 11 and 17."""
-    validate = partial(bs.validate, case.truth, WIDTH, bins=case.windows, cross=False, **run)
+    signals = [bs.Gaussian(mass, WIDTH) for mass in list(case.signals)[1:3]]
+    validate = partial(
+        bs.validate, case.truth, WIDTH, signals=signals, bins=case.windows, cross=False, **run
+    )
     models = RECIPES | {"LogGP, f tuned": bs.LogGP("auto")}
-    recipes = validate(background=models, signals=gaussians(case.masses), strengths=(), searches=10)
-    default = validate(background={"Default": bs.GaussianProcess()}, searches=run["toys"])
+    recipes = validate(background=models, strengths=(), toys=5 * toys, searches=FEWEST_TOYS)
+    default = validate(
+        background={"Default": bs.GaussianProcess()},
+        strengths=(5, 10),
+        toys=5 * toys,
+        searches=toys,
+    )
     names = "ks", "chi2", "hunt", "clustering"
     rows = [[name, *shares, ""] for name, shares in TABLE_2.items() if case.truth is LHC]
     for each in (*recipes.runs, *default.runs):
-        rows.append([each.model, *(f"{each.check(name).value:.1%}" for name in names)])
+        rows.append([each.model, *(f"{each.check(name).value:.0%}" for name in names)])
         rows[-1][-1] += f" at {each.check('clustering').where}"
     header = ["Background", "KS p > 0.05", "χ²/ndf < 1.5", "BumpHunter p > 0.1", "Clustering"]
     print_table(f"Without a signal, {case.name}", header, rows)
+    (ours,) = default.runs
+    shown = [c for c in ours.checks if c.name == "search_alarms" or c.is_marginal or not c.passed]
     header = ["Criterion", "Wanted", "Measured", "Verdict", "Worst at"]
-    rows = [check.row() for check in default.runs[0].checks]
-    print_table(f"The default's validation, {case.name}", header, rows)
+    print_table(f"The default's validation, {case.name}", header, [c.row() for c in shown])
     figures.save_all(recipes, folder, f"{case.name} recipe")
     figures.save_all(default, folder, f"{case.name} default")
-    figures.save_background_only(recipes, default, case.recipes[-1], folder, case.name)
-
-
-def injections(case: Scenario, folder: Path, **run) -> None:
-    """Table 3, and Figures 6 to 8, 12 to 14, 16 and 18."""
-    inject = partial(bs.inject, case.truth, gaussians(case.masses), strengths=STRENGTHS, **run)
-    found = {
-        name: inject(background=RECIPES[name], method="bump_hunt", bins=case.windows)
-        for name in case.recipes
-    }
-    found["Default, width 5%"], found["Default, any width"] = inject(width=WIDTH), inject()
-    if len(case.masses) == len(TABLE_3):
-        figures.save_rates(found, folder, case.name)
-        for name in list(found)[:-1]:
-            figures.save_all(found[name], folder, f"{case.name} {name}")
-        rows = [["No signal", "", *(f"{e.quoted_false_alarm:.0%} / 10%" for e in found.values())]]
-        for index, (mass, strengths) in enumerate(zip(case.masses, TABLE_3, strict=True)):
-            for strength in strengths:
-                at = STRENGTHS.index(strength) + 1
-                each = [injection.detections[index] for injection in found.values()]
-                rates = [f"{one.quoted_rates[at]:.0%} / {one.rates[at]:.0%}" for one in each]
-                rows.append([mass, strength, *rates])
-        title = f"Found at the right place, {case.name}: at its own p < 0.1 / at a true 10%"
-        print_table(title, ["Mass [GeV]", "s/√b", *found], rows)
-
-    stated = bs.GaussianProcess(features="turn-on")
-    found["One turn-on, width 5%"] = inject(width=WIDTH, background=stated)
-    header, columns = ["Mass [GeV]", *found], [case.masses, *map(halves, found.values())]
-    print_table(f"s/√b at which half are found, {case.name}", header, [*zip(*columns, strict=True)])
+    figures.save_background_only(recipes, default, F11, folder, case.name)
+    extraction(case, signals, ours.yields, folder, 5 * toys, **run)
 
 
 def kernel_yields(kernel, expected: bs.Spectrum, toys: int, generator, _) -> dict[str, np.ndarray]:
     return {"events": kernel.split(ToySource(expected.values()).draw(generator, toys)).events}
 
 
-def extraction(case: Scenario, folder: Path, toys: int, rng: int, executor) -> None:
-    """Figures 9 and 15."""
-    strengths, place = (3, 5, 10), Placement.of(bs.Gaussian(case.masses[2], WIDTH), case.truth)
-    recipe = RECIPES[F11]
-    kernel = recipe.signal_kernel(case.truth, place.mass, WIDTH)
-    truths = {strength: place.added_to(case.truth, strength) for strength in (0, *strengths)}
-    parts = {key: [partial(kernel_yields, kernel, t, toys)] for key, t in truths.items()}
-    theirs = [records["events"] for records in run_parts(parts, rng, executor).values()]
-    settings = {"toys": toys, "rng": rng, "executor": executor, "searches": toys}
-    validation = bs.validate(
-        case.truth, WIDTH, signals=place.signal, strengths=strengths, **settings
-    )
-    ours = validation.runs[0].yields
-    rows = [
-        [
-            f"{point.strength:g}",
-            f"{point.injected:,.0f}",
-            with_error(events.mean(), events.std()),
-            with_error(point.mean, point.spread),
-            f"{point.pull_mean:.2f}, {point.pull_width:.2f}",
+def extraction(case: Scenario, signals, yields, folder: Path, toys, rng, executor) -> None:
+    """Figures 9 and 15, which are for the last of `signals`. `yields` are the default's."""
+    recipe, rows = RECIPES[F11], []
+    for number, signal in enumerate(signals):
+        place, ours = Placement.of(signal, case.truth), [p for p in yields if p.signal == number]
+        kernel = recipe.signal_kernel(case.truth, place.mass, WIDTH)
+        truths = {point.strength: place.added_to(case.truth, point.strength) for point in ours}
+        parts = {key: [partial(kernel_yields, kernel, t, toys)] for key, t in truths.items()}
+        theirs = [records["events"] for records in run_parts(parts, rng, executor).values()]
+        rows += [
+            [
+                f"{place.mass:g}",
+                f"{point.strength:g}",
+                f"{point.injected:,.0f}",
+                with_error(events.mean(), events.std()),
+                with_error(point.mean, point.spread),
+                f"{point.pull_mean:.2f}, {point.pull_width:.2f}",
+            ]
+            for point, events in zip(ours, theirs, strict=True)
         ]
-        for point, events in zip(ours, theirs, strict=True)
+    header = [
+        "Mass [GeV]",
+        "s/√b",
+        "Injected",
+        "Signal kernel",
+        "Default",
+        "Its pulls: mean, width",
     ]
-    header = ["s/√b", "Injected", "Signal kernel", "Default", "Its pulls: mean, width"]
-    print_table(f"Mean yield ± spread at {place.mass:g} GeV, {case.name}", header, rows)
+    print_table(f"Mean yield ± spread, {case.name}", header, rows)
     figures.save_violins(ours, theirs, folder, case.name)
     data = case.truth.with_values(
         ToySource(truths[5].values()).draw(np.random.default_rng(rng), 1)[0]
@@ -156,64 +144,80 @@ def extraction(case: Scenario, folder: Path, toys: int, rng: int, executor) -> N
     figures.save_all(example, folder, f"{case.name} signal kernel")
 
 
-def widths(folder: Path, **run) -> None:
-    masses, strengths = (450, 800), (2, 3, 4, 5, 7, 10, 15, 20, 30)
-    inject = partial(bs.inject, LHC, strengths=strengths, **run)
-    signals = gaussians(masses, WIDTHS)
-    recipe = inject(signals, background=RECIPES[F11], method="bump_hunt", bins=(1, 25))
-    ladder = inject(signals)
-    known = [halves(inject(gaussians(masses, [width]), width=width)) for width in WIDTHS]
-    by_mass = [np.reshape(halves(each), (len(masses), -1)) for each in (recipe, ladder)]
-    names, tables = (
-        ("LogGP", "default, any width", "default, its width"),
-        [*by_mass, np.transpose(known)],
-    )
-    header = ["Width", *(f"{mass} GeV: {name}" for mass in masses for name in names)]
-    columns = [table[index] for index in range(len(masses)) for table in tables]
-    rows = [[f"{width:.0%}", *row] for width, *row in zip(WIDTHS, *columns, strict=True)]
+def injections(case: Scenario, folder: Path, **run) -> None:
+    """Table 3, and Figures 6 to 8, 12 to 14, 16 and 18."""
+    searches = {"Default, width 5%": {"width": WIDTH}}
+    if case.truth is LHC:
+        searches["Default, any width"] = {}
+    else:
+        stated = bs.GaussianProcess(features="turn-on")
+        searches["One turn-on, width 5%"] = {"width": WIDTH, "background": stated}
+    panels, rows = [], []
+    for mass, strengths in case.signals.items():
+        given = case.truth, bs.Gaussian(mass, WIDTH)
+        found = {n: by_recipe(*given, RECIPES[n], case.windows, **run) for n in (F11, F20)}
+        found |= {n: by_search(*given, strengths, **each, **run) for n, each in searches.items()}
+        rows.append([mass, "{}, {}".format(*strengths)])
+        for name, each in found.items():
+            rates = each.rates[0, np.isin(each.strengths, strengths)]
+            rows[-1].append("{} ({:.0%}, {:.0%})".format(each.describe_half(0), *rates))
+            figures.save_all(each, folder, f"{case.name} {name} at {mass}")
+        panels.append(found)
+    header = ["Mass [GeV]", "Paper's s/√b", *found]
+    print_table(f"s/√b at which half are found, {case.name}", header, rows)
+    figures.save_rates(panels, folder, case.name)
+
+
+def widths(**run) -> None:
+    masses, rows = (450, 800), []
+    for width in (0.01, 0.03, 0.07, 0.15):
+        rows.append([f"{width:.0%}"])
+        for mass in masses:
+            given = LHC, bs.Gaussian(mass, width)
+            found = by_recipe(*given, RECIPES[F11], (1, 25), **run), by_search(*given, **run)
+            rows[-1] += [each.describe_half(0) for each in found]
+    header = ["Width", *(f"{mass} GeV: {name}" for mass in masses for name in ("LogGP", "default"))]
     print_table("s/√b at which half are found, against width", header, rows)
-    ladder.save_plot(folder / "widths.png", "half strength")
 
 
-def binning(**run) -> None:
-    masses, rows = (300, 800, 1400), []
-    for size in (5, 10, 15, 30, 60):
-        shape = Shape(reference, bins(200, 1700, 1500 // size), WIDTH)
-        truth = shape.spectrum(LHC.values().sum())
-        inject = partial(bs.inject, truth, gaussians(masses), strengths=STRENGTHS, **run)
+def binning(toys: int, **run) -> None:
+    signals, rows = [bs.Gaussian(mass, WIDTH) for mass in (300, 800)], []
+    for size in (5, 30, 60):
+        truth = Shape(reference, bins(200, 1700, 1500 // size), WIDTH).spectrum(LHC.values().sum())
         recipe = bs.LogGP(np.where(truth.centres < 365, 0.1, 1))
-        windows = max(30 // size, 1), -(-150 // size)
-        found = {
-            "LogGP": inject(background=recipe, method="bump_hunt", bins=windows),
-            "Default": inject(width=WIDTH),
-        }
-        rows += [[size, n, f"{e.quoted_false_alarm:.1%}", *halves(e)] for n, e in found.items()]
-    header = ["Bins [GeV]", "Background", "Its own p < 0.1", *(f"{mass} GeV" for mass in masses)]
+        theirs = by_recipe(truth, signals, recipe, (max(30 // size, 1), -(-150 // size)), **run)
+        alarms = f"{theirs.quoted_false_alarm:.0%}"
+        rows.append([size, "LogGP", alarms, *map(theirs.describe_half, range(len(signals)))])
+        no_yields = {"signals": signals[-1], "strengths": (), "searches": FEWEST_TOYS}
+        (ours,) = bs.validate(truth, WIDTH, toys=4 * toys, **no_yields, **run).runs
+        found = [by_search(truth, each, width=WIDTH, toys=toys, **run) for each in signals]
+        alarms = f"{ours.check('search_alarms').value:.0%}"
+        rows.append([size, "Default", alarms, *(each.describe_half(0) for each in found)])
+    header = ["Bins [GeV]", "Background", "Its own p < 0.1", "300 GeV", "800 GeV"]
     print_table("False alarms, and s/√b at which half are found, against bin size", header, rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--toys", type=int, default=200, help="at each point")
+    parts = "validations", "injections", "widths", "binning"
+    parser.add_argument("parts", nargs="*", default=parts, help=f"any of {', '.join(parts)}")
+    parser.add_argument("--toys", type=int, default=200, help="a point; half for widths and bins")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--figures", type=Path, default=Path("paper-study"))
     parser.add_argument("--page", type=Path, help="put the tables and images into this page")
-    given, start = parser.parse_args(), time.perf_counter()
+    given, cases = parser.parse_args(), scenarios()
     given.figures.mkdir(parents=True, exist_ok=True)
-    # Tuning is many small NumPy calls, which threads cannot run side by side.
+    each_case = {"folder": given.figures, "toys": given.toys}
+    studies = {
+        "validations": [partial(validations, case, **each_case) for case in cases[:2]],
+        "injections": [partial(injections, case, **each_case) for case in cases],
+        "widths": [partial(widths, toys=given.toys // 2)],
+        "binning": [partial(binning, toys=given.toys // 2)],
+    }
+    # Tuning holds the GIL, so threads cannot run it side by side.
     with ProcessPoolExecutor(usable_cores(), multiprocessing.get_context("spawn")) as executor:
-        run = {"toys": given.toys, "rng": given.seed, "executor": executor}
-        cases = scenarios()
-        for case in cases[:2]:
-            background_only(case, given.figures, **run)
-        for case in cases:
-            injections(case, given.figures, **run)
-        for case in cases[:2]:
-            extraction(case, given.figures, **run)
-        widths(given.figures, **run)
-        binning(**run)
-    cost = [usable_cores(), f"{time.perf_counter() - start:.0f} s", f"{sum(os.times()[:4]):.0f} s"]
-    print_table("Cost of the whole study", ["Cores", "Time", "CPU time"], [cost])
+        for study in [study for part in given.parts for study in studies[part]]:
+            study(rng=given.seed, executor=executor)
     if given.page:
         refresh(given.page, given.figures)
 

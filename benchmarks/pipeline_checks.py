@@ -142,7 +142,7 @@ def lhco(folder: Path, seeds: str = "5") -> None:
             )
 
 
-def alarms(folder: Path, trials: str = "100", *scenarios: str) -> None:
+def alarms(folder: Path, trials: str = "20", *scenarios: str) -> None:
     print("| Scenario | Runs | p < 0.1 | p < 0.05 | p < 0.01 | Pull at 2 TeV |")
     for scenario in scenarios or SCENARIOS:
         runs = [bs.run(generated_analysis(folder, scenario, seed)) for seed in range(int(trials))]

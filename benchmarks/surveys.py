@@ -1,9 +1,10 @@
 """False alarms and sensitivity of surveys, on random spectra with real features.
 
-python benchmarks/surveys.py [--size 50] [--surveys 200] [--signals 0] [--first SEED] [GROUP ...]
+python benchmarks/surveys.py [--size 50] [--surveys 60] [--signals 0] [--first SEED] [GROUP ...]
 
 The groups are plain, all, unseen, and events, whose spectra are filled from shared events. The
-group ranges counts the samples of events whose range is widened for a resonance.
+group whole-range searches those with `whole_range=True`. The group ranges counts the samples of
+events whose range is widened for a resonance.
 Each survey has spectra of its own. With --signals, that many more surveys are formed from the last
 one, each with one more spectrum: a PLAIN one with a signal of 10 sigma at mid-range.
 """
@@ -90,10 +91,12 @@ def share(marks):
 
 def false_alarms(group, size, surveys, first):
     """Prints them, and gives the last survey."""
-    wholes, own, size = [], {}, 12 if group == "events" else size
+    is_filled = group in ("events", "whole-range")
+    wholes, own, size = [], {}, 12 if is_filled else size
     for start in range(first, first + size * surveys, size):
-        if group == "events":
+        if is_filled:
             filled = {"objects": list("abc"), "categories": CATEGORIES}
+            filled["whole_range"] = group == "whole-range"
             found, label = bs.survey(cut_events(start), 0.05, **filled, rng=start), f" {start}"
         else:
             found, label = bs.survey(*signal_free(GROUPS[group], size, start), rng=start), ""
@@ -131,7 +134,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=["plain", "all"])
     parser.add_argument("--size", type=int, default=50, help="spectra in a survey")
-    parser.add_argument("--surveys", type=int, default=200)
+    parser.add_argument("--surveys", type=int, default=60)
     parser.add_argument("--signals", type=int, default=0)
     parser.add_argument("--first", type=int, default=100_000, help="the first seed")
     given = parser.parse_args()

@@ -48,11 +48,13 @@ def p_values(name, events, spectra, background, toys=500):
 
 
 if __name__ == "__main__":
-    spectra = int(sys.argv[1]) if sys.argv[1:] else 300
-    print("weights | events | known background | fitted exponential | refused")
-    for name in WEIGHTS:
-        for events in (2000, 20_000):
-            backgrounds = events * SHARES, bs.ExpPolynomial(2)
-            each = [p_values(name, events, spectra, background) for background in backgrounds]
-            cells = [f"{np.mean(p < 0.1):.1%}, {np.mean(p < 0.01):.1%}" for p in each]
-            print(name, events, *cells, spectra - len(each[1]), sep=" | ", flush=True)
+    spectra = int(sys.argv[1]) if sys.argv[1:] else 500
+    print("| Weights | Events | Fitted `ExpPolynomial(2)` | Known background | Refused |")
+    print("|---|--:|--:|--:|--:|")
+    sparse = [("log-normal, σ = 2", 2000), ("30% negative", 2000)]
+    for name, events in [(name, 20_000) for name in WEIGHTS] + sparse:
+        backgrounds = bs.ExpPolynomial(2), events * SHARES
+        each = [p_values(name, events, spectra, background) for background in backgrounds]
+        cells = " | ".join(f"{np.mean(p < 0.1):.1%}, {np.mean(p < 0.01):.1%}" for p in each)
+        title = name[0].upper() + name[1:]
+        print(f"| {title} | {events:,} | {cells} | {spectra - len(each[0])} |", flush=True)
