@@ -137,7 +137,7 @@ class Analysis:
         common = np.min([tuned.inverse_weights for tuned in each], axis=0)
         replaced = [each > same for each in self.correlations]
         patterns = np.unique(np.hstack(replaced), axis=0, return_inverse=True)[1]
-        varied = varied_background(self.variations, list(self.model.sizes), each[0], self.spectra)
+        varied = varied_background(self.variations, self.model.names, each[0], self.spectra)
         wanted = np.ones(len(patterns), bool) if wanted is None else wanted
         for pattern in np.unique(patterns[wanted]).tolist():
             group = np.flatnonzero((patterns == pattern) & wanted)

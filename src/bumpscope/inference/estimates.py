@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray, IntArray
@@ -14,9 +16,7 @@ from bumpscope.poisson import z_from_log_p
 
 def interval(profile: Profile, z: float = 1.0) -> FloatArray:
     """The lowest and highest yield with -2 ln L at most `z`² above its minimum, (2, rows)."""
-    return envelope_ends(
-        lambda at, heights: _ends(profile.alone(at), heights), profile.best.nlls, z
-    )
+    return envelope_ends(partial(_ends, profile), profile.best.nlls, z)
 
 
 def symmetric_error(profile: Profile, ends: FloatArray) -> FloatArray:
@@ -58,7 +58,8 @@ def rough_error(point: ProfilePoint) -> FloatArray:
     return np.fmax((likelihood.response(shapes)[1] * own / typical) ** -0.5, one_entry(profile) / 2)
 
 
-def _ends(profile: Profile, heights: FloatArray) -> FloatArray:
+def _ends(envelope: Profile, number: int, heights: FloatArray) -> FloatArray:
+    profile = envelope.alone(number)
     best, bounds = profile.best, np.array([profile.lowest, np.full(len(heights), np.inf)])
 
     def rise(steps: FloatArray, sides: IntArray) -> FloatArray:

@@ -136,20 +136,15 @@ def _impact(profile: Profile, others: list[Analysis]) -> FloatArray:
 
 def _pulls(profile: Profile) -> tuple[Pull, ...]:
     """Each systematic is held one error lower, and one higher."""
-    best, errors, sizes = profile.best, profile.errors[1:], profile.model.sizes
-    held = np.repeat(np.arange(1, len(sizes) + 1), 2)
-    starts = best.each[:, 0 * held]
-    starts[:, np.arange(len(held)), profile.rank + held] = (
-        best.parameters[0, held] + np.outer(errors, [-1, 1]).ravel()
-    )
-    impacts = profile.fit(0 * held, starts, held).events - best.events if sizes else np.empty(0)
-    figures = (
-        np.ravel(list(sizes.values())),
-        best.parameters[0, 1:],
-        errors,
-        *impacts.reshape(-1, 2).T,
-    )
-    return tuple(map(Pull, sizes, *np.array(figures).tolist()))
+    if not (sizes := profile.model.sizes):
+        return ()
+    best, errors, count = profile.best, profile.errors[1:], len(sizes)
+    held = np.tile(np.arange(1, count + 1), 2)
+    starts, pulls = best.each[:, 0 * held], best.parameters[0, 1:]
+    starts[:, np.arange(len(held)), profile.rank + held] = np.append(pulls - errors, pulls + errors)
+    impacts = (profile.fit(0 * held, starts, held).events - best.events).reshape(2, count)
+    figures = np.vstack([np.ravel(list(sizes.values())), pulls, errors, impacts])
+    return tuple(map(Pull, sizes, *figures.tolist()))
 
 
 def _models(profile: Profile) -> tuple[ModelFit, ...]:

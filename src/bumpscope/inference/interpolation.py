@@ -92,6 +92,11 @@ class Sample:
             derivatives[0][:, columns] += slopes * events[:, None]
         return [events, *derivatives]
 
+    def change(self, parameters: FloatArray) -> list[FloatArray]:
+        """What each row of parameters adds to the one nominal sample, and the derivatives."""
+        events, *derivatives = self(np.zeros(len(parameters), np.int64), parameters)
+        return [events - self.nominal, *derivatives]
+
     def scaled(self, factors: FloatArray) -> Sample:
         changes = {column: each * factors for column, each in self.changes.items()}
         return Sample(self.nominal * factors, self.sizes, self.rates, changes)

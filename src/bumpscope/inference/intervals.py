@@ -51,7 +51,6 @@ def envelope_ends(
     parts = []
     for number, room in enumerate(z**2 - 2 * (nlls.clip(max=1e100) - nlls.min(0).clip(max=1e100))):
         if np.any(is_near := room > 0):
-            parts += list(
-                np.where(is_near, ends_of(number, np.where(is_near, room, 1) ** 0.5), np.nan)
-            )
+            ends = ends_of(number, np.sqrt(np.where(is_near, room, 1)))
+            parts += list(np.where(is_near, ends, np.nan))
     return np.array([np.fmin.reduce(parts), np.fmax.reduce(parts)])

@@ -30,12 +30,8 @@ _SCORING_STEPS = 3
 
 def loose_scales(model: SignalModel) -> dict[int, float]:
     """The mass scales that can move a peak by over half its width: their columns, and how far."""
-    ratios = {
-        column: float(np.max(each.sizes / model.widths))
-        for column, each in enumerate(model.nuisances, 1)
-        if each.source == "mass_scale"
-    }
-    return {column: ratio for column, ratio in ratios.items() if ratio > 0.5}
+    ratios = (np.expm1(model.logs[0]) / model.widths[:, None, None]).max(axis=(0, 2))
+    return {column: ratio for column, ratio in enumerate(ratios.tolist()) if ratio > 0.5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +54,7 @@ class ScaleScreen:
         steps = min(math.ceil(REACH * ratio / _STEP), _MOST_STEPS)
         alphas, background = np.linspace(-REACH, REACH, 2 * steps + 1), likelihood.background
         every = np.arange(len(model.masses))
-        unit = np.eye(1 + len(model.nuisances))[0 * every + column]
+        unit = np.eye(1 + len(model.names))[0 * every + column]
         entries = np.stack([model.moved(every, alpha * unit)[0] for alpha in alphas], axis=1)
         entries *= likelihood.inverse_weights
         slopes = (likelihood.basis.slope(background) / background)[:, None]

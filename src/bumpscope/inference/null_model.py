@@ -167,7 +167,7 @@ class _Expansion:
         changes = np.abs(likelihood.background / expected - 1) * used
         pulled = (changes > _PULLED * errors) & (changes**2 > _GROUP**2 * errors)
         labels = steps.cumsum() // _GROUP, used, basis.marked, pulled * np.arange(1, len(used) + 1)
-        cuts = np.diff(labels, prepend=-1).any(axis=0)
+        cuts = np.count_nonzero(np.diff(labels, prepend=-1), axis=0) > 0
         return cls(branch, best.nll[0] + branch.penalty, expected, slopes, typical, cuts, pulled)
 
     def condensed(

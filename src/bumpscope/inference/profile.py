@@ -53,7 +53,7 @@ class Profile:
     @cached_property
     def precisions(self) -> FloatArray:
         """(models, columns): the inverse variances of the constraints."""
-        found = np.ones((len(self.branches), self.rank + 1 + len(self.model.nuisances)))
+        found = np.ones((len(self.branches), self.rank + 1 + len(self.model.names)))
         for row, (likelihood, own) in zip(found, self.likelihoods, strict=True):
             row[own], row[self.rank] = likelihood.basis.precision, 0
         return found
@@ -155,10 +155,9 @@ class Profile:
                 tolerance=TOLERANCE if is_null or np.any(held) else _HELD_TOLERANCE,
             )
             each[index, :, own], each[index, :, rank:] = best.coefficients, best.yields
-            offset = (
-                self.branches[index].penalty if self.offsets is None else self.offsets[index, rows]
-            )
-            nlls[index], settled[index] = best.nll + offset, best.converged
+            nlls[index], settled[index] = best.nll, best.converged
+        penalties = [[branch.penalty] for branch in self.branches]
+        nlls += penalties if self.offsets is None else self.offsets[:, rows]
         return ProfilePoint(self, rows, each, nlls, settled > 0, nlls.argmin(axis=0))
 
     def _explored(
@@ -259,13 +258,13 @@ class Profile:
         """In a fit of all rows, with any change that the systematics make."""
         if not (varied := self.model.background):
             return point.background
-        change = varied(0 * self.which, point.parameters)[0] - varied.nominal
+        change = varied.change(point.parameters)[0]
         return np.maximum(point.background + change, point.background / 100)
 
     def without_systematics(self) -> Profile:
-        if not self.model.nuisances:
+        if not self.model.names:
             return self
-        return replace(self, model=self.model.without(*self.model.sizes))
+        return replace(self, model=self.model.without(*self.model.names))
 
     def of_rows(self, rows: IntArray) -> Profile:
         """Some of the rows of a profile of the data."""

@@ -14,7 +14,7 @@ from bumpscope.data.channels import Spectra
 from bumpscope.hypotheses.channels import Channels
 from bumpscope.inference.interpolation import Sample
 from bumpscope.inference.stack import Stack
-from bumpscope.inference.systematics import Nuisance, Systematics
+from bumpscope.inference.systematics import Systematics
 from bumpscope.signals.signal import Shapes
 
 SHAPE_SOURCES = ("mass_scale", "resolution")
@@ -26,22 +26,23 @@ _GROUPS, _OVERHEAD = 40, 200_000
 
 @dataclass(frozen=True, eq=False)
 class SignalModel:
-    """Several signals, each with the parameters (yield, then one α for each of `nuisances`).
+    """Several signals, each with the parameters (yield, then one α for each of `names`).
 
     `stacks` has their shapes in each channel, and `shares` (signals, channels) the part of the
     yield that each receives. The channels' bins lie end to end, and may be `merged` into groups.
 
-    `rates` are as in `Sample`. Each of `varied` has a parameter's number, the shares of a change
-    that it makes at α = 1 and -1, and the changed signals. Where the parameters also change the
-    `background`, that change counts among the signal's events.
+    `errors` are from `Systematics.sizes`, and `rates` are as in `Sample`. Each of `varied` has a
+    parameter's number, the shares of a change that it makes at α = 1 and -1, and the changed
+    signals. Where the parameters change the `background`, that counts among the signal's events.
     """
 
     stacks: Sequence[Stack]
     shares: FloatArray
     masses: FloatArray
     widths: FloatArray
+    errors: FloatArray
     rates: FloatArray
-    nuisances: Sequence[Nuisance] = ()
+    names: Sequence[str] = ()
     varied: Sequence[tuple[int, FloatArray, SignalModel]] = ()
     background: Sample | None = None
 
@@ -57,59 +58,42 @@ class SignalModel:
         stacks = stacked(signals)
         masses = stacks[int(np.argmax(channels.shares))].masses
         widths = np.max([stack.widths for stack in stacks], axis=0)
-        nuisances, varied = given.nuisances(masses, len(stacks)), []
-        rates = np.ones((2, len(masses), 1 + len(nuisances), len(stacks)))
-        plain = cls(stacks, channels.shares_at(masses), masses, widths, rates[:, :, :1])
-        for column, nuisance in enumerate(nuisances, 1):
-            if nuisance.source in ("luminosity", "efficiency"):
-                factors = 1 + np.outer(nuisance.sizes, nuisance.channels)
-                rates[:, :, column] = factors, 1 / factors
-            for each in given.variations:
-                if each.name == nuisance.name and each.on == "signal":
-                    rates[:, :, column] *= each.rates(spectra, masses)
-                    for signs, shapes in each.shapes(spectra, signals, masses):
-                        varied.append((column, signs, replace(plain, stacks=stacked(shapes))))
-        return replace(plain, rates=rates, nuisances=nuisances, varied=varied)
+        (names, errors), varied = given.sizes(masses, len(stacks)), []
+        rates = np.array([factors := 1 + errors[0] + errors[1], 1 / factors])
+        model = cls(stacks, channels.shares_at(masses), masses, widths, errors, rates, names)
+        for each in (each for each in given.variations if each.on == "signal"):
+            rates[:, :, (column := 1 + names.index(each.name))] *= each.rates(spectra, masses)
+            for signs, shapes in each.shapes(spectra, signals, masses):
+                other = replace(model.without(*names), stacks=stacked(shapes))
+                varied.append((column, signs, other))
+        return replace(model, varied=varied)
 
     def rows(self, chosen: IntArray) -> SignalModel:
         """With these signals alone."""
         stacks = [stack.rows(chosen) for stack in self.stacks]
-        nuisances = [replace(each, sizes=each.sizes[chosen]) for each in self.nuisances]
         varied = [(column, signs, each.rows(chosen)) for column, signs, each in self.varied]
         parts = self.shares[chosen], self.masses[chosen], self.widths[chosen]
-        return SignalModel(
-            stacks, *parts, self.rates[:, chosen], nuisances, varied, self.background
-        )
+        effects = self.errors[:, chosen], self.rates[:, chosen]
+        return SignalModel(stacks, *parts, *effects, self.names, varied, self.background)
 
     def without(self, *names: str) -> SignalModel:
         """Without these systematics."""
-        kept = [0, *(at for at, each in enumerate(self.nuisances, 1) if each.name not in names)]
+        kept = [0, *(at for at, name in enumerate(self.names, 1) if name not in names)]
         varied = [(kept.index(at), signs, each) for at, signs, each in self.varied if at in kept]
-        nuisances, rates = [self.nuisances[at - 1] for at in kept[1:]], self.rates[:, :, kept]
-        return replace(self, rates=rates, nuisances=nuisances, varied=varied, background=None)
-
-    def interpolated(self) -> SignalModel:
-        """With any mass scale and resolution as templates at ±1σ, as other programs hold them."""
-        plain, varied = self.without(*self.sizes), list(self.varied)
-        for column, each in enumerate(self.nuisances, 1):
-            if each.source in SHAPE_SOURCES:
-                for signs, power in zip(np.eye(2), (1, -1), strict=True):
-                    factors = (1 + np.outer(each.channels, each.sizes)) ** power
-                    pairs = zip(self.stacks, factors, strict=True)
-                    stacks = [stack.changed(**{each.source: own}) for stack, own in pairs]
-                    varied.append((column, signs, replace(plain, stacks=stacks)))
-        nuisances = [
-            replace(each, source="") if each.source in SHAPE_SOURCES else each
-            for each in self.nuisances
-        ]
-        return replace(self, nuisances=nuisances, varied=varied)
+        parts = self.stacks, self.shares, self.masses, self.widths
+        effects = self.errors[:, :, kept], self.rates[:, :, kept]
+        return SignalModel(*parts, *effects, [self.names[at - 1] for at in kept[1:]], varied)
 
     @property
     def sizes(self) -> dict[str, FloatArray]:
         """Of each source. That of a variation is the most that it changes each signal's rate."""
-        changes = np.abs(self.rates - 1).max(axis=(0, 3)).T[1:]
-        pairs = zip(self.nuisances, changes, strict=True)
-        return {each.name: each.sizes if each.source else change for each, change in pairs}
+        given, changes = self.errors.max(axis=(0, 3)).T[1:], abs(self.rates - 1).max((0, 3)).T[1:]
+        return dict(zip(self.names, np.where(given.any(1)[:, None], given, changes), strict=True))
+
+    @cached_property
+    def logs(self) -> FloatArray:
+        """Of each of `SHAPE_SOURCES` at 1σ, (2, signals, parameters, channels)."""
+        return np.log1p(self.errors[2:4])
 
     @cached_property
     def nominal(self) -> FloatArray:
@@ -130,12 +114,12 @@ class SignalModel:
     @cached_property
     def spurious(self) -> dict[int, FloatArray]:
         """The events (signals, bins) of each spurious signal, by its parameter's number."""
-        found = {}
-        for column, each in enumerate(self.nuisances, 1):
-            if each.source == "spurious_signal":
-                parts = self.shares if each.channels.all() else each.channels[None]
-                shapes = np.hstack([stack.nominal for stack in self.stacks])
-                found[column] = each.sizes[:, None] * parts.repeat(self.sample.sizes, 1) * shapes
+        found, sizes = {}, self.errors[4]
+        for column in np.flatnonzero(sizes.any(axis=(0, 2))).tolist():
+            # One that the channels share is divided among them.
+            parts = sizes[:, column] * (self.shares if sizes[:, column].any(axis=0).all() else 1)
+            shapes = np.hstack([stack.nominal for stack in self.stacks])
+            found[column] = parts.repeat(self.sample.sizes, 1) * shapes
         return found
 
     def __call__(self, which: IntArray, parameters: FloatArray) -> tuple[FloatArray, ...]:
@@ -152,8 +136,8 @@ class SignalModel:
             events += parameters[:, [column]] * spurious[which]
             derivatives[0][:, column] += spurious[which]
         if self.background:
-            varied, *others = self.background(0 * which, parameters)
-            events += varied - self.background.nominal
+            change, *others = self.background.change(parameters)
+            events += change
             derivatives = [np.add(*pair) for pair in zip_longest(derivatives, others, fillvalue=0)]
         return events, *derivatives
 
@@ -169,9 +153,8 @@ class SignalModel:
             is_moved = any(map(np.any, logs.values()))
             shape = stack.moved(which, **logs) if is_moved else stack.nominal[which]
             np.multiply(share, shape, out=shapes[:, bins])
-            for source, slope, bend in (
-                stack.derivatives(which, shape, logs) if parameters[:, 0].any() else ()
-            ):
+            wanted = logs if parameters[:, 0].any() else {}
+            for source, slope, bend in stack.derivatives(which, shape, wanted):
                 column, size = scales[source]
                 np.multiply(slope, share * size[which], out=slopes[:, column, bins])
                 np.multiply(bend, share * size[which] ** 2, out=bends[:, column, bins])
@@ -230,14 +213,11 @@ class SignalModel:
     @cached_property
     def _scales(self) -> list[dict[str, tuple[int, FloatArray]]]:
         """In each channel, the column of each of `SHAPE_SOURCES`, and its logarithm at 1σ."""
-        return [
-            {
-                each.source: (column, np.log1p(each.sizes[:, None]))
-                for column, each in enumerate(self.nuisances, 1)
-                if each.source in SHAPE_SOURCES and each.channels[channel]
-            }
-            for channel in range(len(self.stacks))
-        ]
+        found: list[dict[str, tuple[int, FloatArray]]] = [{} for _ in self.stacks]
+        for source, column, channel in np.argwhere(self.logs.any(axis=1)).tolist():
+            size = self.logs[source, :, column, channel, None]
+            found[channel][SHAPE_SOURCES[source]] = column, size
+        return found
 
 
 def _spans(windows: IntArray) -> IntArray:

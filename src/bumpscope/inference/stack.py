@@ -60,12 +60,6 @@ class Stack:
         names = "numbers", "factors", "masses", "widths"
         return replace(self, **{name: getattr(self, name)[chosen] for name in names})
 
-    def changed(self, mass_scale: Any = 1.0, resolution: Any = 1.0) -> Stack:
-        """With these two multiplied, by one factor or by one for each signal."""
-        factors = self.factors * np.column_stack(np.broadcast_arrays(mass_scale, resolution))
-        masses, widths = self.masses * mass_scale, self.widths * resolution
-        return replace(self, factors=factors, masses=masses, widths=widths)
-
     @cached_property
     def nominal(self) -> FloatArray:
         return self.moved(np.arange(len(self.numbers)))
@@ -99,10 +93,9 @@ class Stack:
         elif logs:
             z = self._distances(which, **logs).clip(-_FAR, _FAR)
             density = np.exp(-0.5 * z * z) / -math.sqrt(2 * math.pi)
+            pace = np.sign(self.masses[which, None]) / widths
             for source in logs:
-                fall = (
-                    z + np.sign(self.masses[which, None]) / widths if source == "mass_scale" else z
-                )
+                fall = z + pace if source == "mass_scale" else z
                 slope = density * fall
                 yield source, np.diff(slope), np.diff(slope * (z * fall - 1))
 

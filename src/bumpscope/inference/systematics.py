@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bumpscope.arrays import BoolArray, FloatArray
+from bumpscope.arrays import FloatArray
 from bumpscope.errors import InputError
 from bumpscope.inference.variations import Variation
 
@@ -47,10 +47,14 @@ class Systematics:
         if bad := [each for each in self.variations if not isinstance(each, Variation)]:
             raise InputError(f"variations must be a list of Variation; got {bad[0]!r:.60}")
 
-    def nuisances(self, masses: FloatArray, channels: int) -> list[Nuisance]:
-        """The parameters for signals at these masses. A size of 0 makes none."""
-        found = {}
-        for source in (field.name for field in fields(self)[:-1]):
+    def sizes(self, masses: FloatArray, channels: int) -> tuple[list[str], FloatArray]:
+        """The parameters' names, and what each does to signals at these masses.
+
+        That is the size of each of the five fields, (fields, signals, parameters, channels), where
+        parameter 0 is the yield. A size of 0 makes no parameter.
+        """
+        found, none = {}, np.zeros((len(sources := fields(self)[:-1]), len(masses), channels))
+        for number, source in enumerate(field.name for field in sources):
             given = _listed(getattr(self, source))
             if len(given) not in (1, channels):
                 raise InputError(
@@ -63,21 +67,10 @@ class Systematics:
                 shared = len(given) == 1
                 name = source if shared else f"{source}_{index + 1}"
                 if callable(size) or sizes.any():
-                    acts = (np.arange(channels) == index) | shared
-                    found[name] = Nuisance(name, source, acts, sizes.copy())
-        for name in (variation.name for variation in self.variations):
-            found.setdefault(name, Nuisance(name, "", np.ones(channels, bool), 0 * masses))
-        return list(found.values())
-
-
-@dataclass(frozen=True, eq=False)
-class Nuisance:
-    """One parameter: any field that it comes from, its channels, and its size for each signal."""
-
-    name: str
-    source: str
-    channels: BoolArray
-    sizes: FloatArray
+                    found[name] = none.copy()
+                    found[name][number] = np.outer(sizes, (np.arange(channels) == index) | shared)
+        found |= {each.name: none for each in self.variations if each.name not in found}
+        return list(found), np.stack([none, *found.values()], axis=2)
 
 
 def as_systematics(given: Any) -> Systematics:

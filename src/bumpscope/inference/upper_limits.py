@@ -104,7 +104,7 @@ def limits(
 
     nulls = list(analysis.null_models(wanted=wanted))
     found, (exact, converged, kept, gains) = all_limits(analysis, method, level, nulls)
-    sources = ((name, [analysis.without(name)]) for name in model.sizes)
+    sources = ((name, [analysis.without(name)]) for name in model.names)
     changes = {
         name: np.array([all_limits(one, method, level)[0] / found - 1 for one in others])[:, [0, 3]]
         for name, others in ([*sources, *alternatives(analysis)] if impacts else ())
@@ -189,10 +189,9 @@ def _listed(spectra: Spectra, given: Any, width: Widths, mass_range: Mask) -> tu
         hint = "for masses give their width too, as in limits(data, [600, 800], width=0.04)"
         if max(numbers, default=0) > WIDEST:
             raise InputError(f"{given!r:.60} cannot be widths, which are sigma / mass; {hint}")
-        could_be = numbers and min(numbers) > min(each.edges[0] for each in spectra) > 0
-        return scanned(Lines(listed)), [
-            f"{numbers} were read as widths; {hint}"
-        ] if could_be else []
+        are_inside = numbers and min(numbers) > min(each.edges[0] for each in spectra) > 0
+        notes = [f"{numbers} were read as widths; {hint}"] if are_inside else []
+        return scanned(Lines(listed)), notes
     elif isinstance(given, Lines) or (parts and all(map(callable, parts))):
         return scanned(listed if is_several else given), []
     if mass_range is not None:

@@ -24,7 +24,7 @@ _ROUGH = 0.77
 
 
 def varied_background(
-    variations: Sequence[Variation], names: list[str], tuned: Model, spectra: Spectra
+    variations: Sequence[Variation], names: Sequence[str], tuned: Model, spectra: Spectra
 ) -> Sample | None:
     """For parameters that are the yield, and then those with these `names`."""
     if not (variations := [each for each in variations if each.on != "signal"]):
@@ -60,7 +60,7 @@ def variation_notes(
     for column, changes in few.sample.changes.items() if model.varied else ():
         if np.abs(changes).sum(axis=2).max() > _ROUGH:
             yield (
-                f"{model.nuisances[column - 1].name} changes the signal's shape so much that "
+                f"{model.names[column - 1]} changes the signal's shape so much that "
                 "interpolation in each bin is rough; mass_scale and resolution have no such limit"
             )
 

@@ -124,7 +124,7 @@ class Likelihood:
         columns, rows, bends = self.basis.columns, np.arange(count), signals[:, :0]
         centres = np.zeros((1, len(precision))) if centres is None else centres
         inverse, *own = map(_plain, (self.inverse_weights, values, centres, ends))
-        shared = inverse, precision, columns.spans_with(yields.shape[1]), *own
+        shared: Any = inverse, precision, columns.spans_with(yields.shape[1]), *own
         added = np.zeros((1, bins))
         with np.errstate(all="ignore"):  # A step too far has no -ln L, and is halved.
             for taken in range(1 if curved is None else MAX_STEPS):
@@ -205,11 +205,7 @@ class Likelihood:
 
 def _plain(array: FloatArray) -> FloatArray:
     """In the one form that kernels are compiled for."""
-    return (
-        np.ascontiguousarray(array, float)
-        if array.flags.writeable
-        else np.array(array, float, order="C")
-    )
+    return np.array(array, float, order="C", copy=None if array.flags.writeable else True)
 
 
 def solve(curvature: FloatArray, right: FloatArray) -> FloatArray:

@@ -141,12 +141,9 @@ class JointFit:
         held = np.eye(len(self.point), dtype=bool)[len(self.point) - self.peaks.sources :]
         paths = self.covariance[held.any(axis=0)]
         paths /= np.sqrt(paths[held])[:, None]
-        starts, held = self.point + np.vstack([-paths, paths]), np.tile(held, (2, 1))
-        return (
-            self._fit(starts, held[:, self.rank :], _FINE)[0] - self.point
-            if len(starts)
-            else starts
-        )
+        starts = self.point + np.vstack([-paths, paths])
+        held = np.tile(held[:, self.rank :], (2, 1))
+        return self._fit(starts, held, _FINE)[0] - self.point if len(starts) else starts
 
     def intervals(self, height: FloatArray) -> tuple[FloatArray, JointFit]:
         """Each coordinate's, (2, coordinates), and this fit or a better one that a profile met.
@@ -194,11 +191,9 @@ class JointFit:
     ) -> tuple[FloatArray, FloatArray, BoolArray]:
         """Points, their -ln L, and whether they converged."""
         points, nll, converged = starts.copy(), np.empty(len(starts)), np.empty(len(starts), bool)
-        peaks, rank = self.peaks, self.rank
+        peaks, rank, size = self.peaks, self.rank, self.values.size * points.shape[1]
         held = np.broadcast_to(held, points[:, rank:].shape)
-        for rows in batches(
-            np.arange(len(starts)), self.values.size * points.shape[1], MEMORY_ELEMENTS
-        ):
+        for rows in batches(np.arange(len(starts)), size, MEMORY_ELEMENTS):
             best = self.likelihood.maximise(
                 self.values[None],
                 start=starts[rows, :rank],
@@ -235,7 +230,7 @@ def profiled(
         ends, lowest[number] = fits[number].intervals(height)
         return ends
 
-    ends, fit = envelope_ends(ends_of, nlls), fits[nlls.argmin()]
+    ends, fit = envelope_ends(ends_of, nlls), fits[int(nlls.argmin())]
     if lowest != list(fits) and restarts:
         return profiled(lowest, penalties, restarts - 1)
     return 2 * (nlls - nlls.min()), fit if fit in lowest else replace(fit, converged=False), ends

@@ -83,9 +83,8 @@ def measure(
         background = floors if len(floors) > 1 else floors[0]
     with progress_bar(0, "steps") as bar:
         moving = replace(moving, count_step=bar.update)
-        models = comparable(
-            [tuned_beside(m, spectra, moving, known) for m in models_of(background)]
-        )
+        given = models_of(background)
+        models = comparable([tuned_beside(each, spectra, moving, known) for each in given])
         branches, fits = zip(*(fit_over(each, moving, background) for each in models), strict=True)
         if len(fits) > 1 or any(peak.noise.any() for peak in moving.each):
             # Likelihoods can be compared only on the same bins.
@@ -95,7 +94,7 @@ def measure(
         rises, fit, ends = profiled(fits, penalties)
         measured = tuple(measured_peaks(branch := branches[rises.argmin()], fit, ends))
         lost = shortfall(branch, fit)
-        if analysis.model.nuisances:
+        if analysis.model.names:
             varied = [with_systematics(analysis, *pair) for pair in zip(models, fits, strict=True)]
             rises, fit, ends = profiled(varied, penalties)
             measured = tuple(with_impacts(analysis, fit, ends, measured))

@@ -139,8 +139,8 @@ class Peaks:
             slopes[:, peak.columns] += changes
         if self.background:
             last = slice(-self.sources - 1, None)  # A sample's first parameter is idle.
-            own, changes, *_ = self.background(np.zeros(len(slopes), int), coordinates[:, last])
-            events += own - self.background.nominal
+            own, changes, *_ = self.background.change(coordinates[:, last])
+            events += own
             slopes[:, last] += changes
         return events, slopes
 

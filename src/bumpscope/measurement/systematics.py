@@ -53,36 +53,33 @@ class VariedPeak(MovingPeak):
 
 def with_systematics(analysis: Analysis, tuned: Model, fit: JointFit) -> JointFit:
     """The `analysis` has the peaks as they were given, and the `fit` has no systematics yet."""
-    model, peaks, count = analysis.model, fit.peaks, len(analysis.model.nuisances)
+    model, peaks, count = analysis.model, fit.peaks, len(analysis.model.names)
     each = [_varied(analysis, fit, number) for number in range(len(peaks.each))]
     names, precision = np.append(peaks.names, [""] * count), np.append(peaks.precision, [1] * count)
     bounds = np.hstack([peaks.bounds, np.tile([[-np.inf], [np.inf]], count)])
     # A mass may move by ten of its sigmas, and now also by ten errors of its scale.
     reach = 10 * max(peak.logs[0].max() for peak in each) / model.widths.min()
     bounds[:, names == "mass"] += [[-reach], [reach]]
-    background = varied_background(analysis.variations, list(model.sizes), tuned, analysis.spectra)
+    background = varied_background(analysis.variations, model.names, tuned, analysis.spectra)
     varied = Peaks(each, names, bounds, precision, peaks.count_step, count, background)
     return replace(fit, peaks=varied).again(np.pad(fit.point, (0, count)))
 
 
 def _varied(analysis: Analysis, fit: JointFit, number: int) -> VariedPeak:
     model, peak = analysis.model, fit.peaks.each[number]
-    scale, resolution, spurious = (
-        np.array([(n.source == source) * n.sizes[number] * n.channels for n in model.nuisances])
-        for source in ("mass_scale", "resolution", "spurious_signal")
-    )
+    spurious = model.errors[4, number, 1:]
     # A spurious signal has the fitted shape, and one that the channels share is divided among them.
-    spurious *= np.where(spurious.all(axis=1, keepdims=True), peak.shares[0], 1)
+    spurious = spurious * np.where(spurious.all(axis=1, keepdims=True), peak.shares[0], 1)
     shape = peak.in_bins(fit.coordinates[None, peak.columns[len(peak.shares) :]])
     varied = []
     for each in (each for each in analysis.variations if each.on == "signal"):
         for signs, shapes in each.shapes(analysis.spectra, analysis.signals, model.masses):
             other = replace(peak, shapes=tuple(map(smooth, shapes[number], peak.edges)))
-            varied.append((list(model.sizes).index(each.name), signs, other))
+            varied.append((model.names.index(each.name), signs, other))
     return VariedPeak(
         *(peak.shapes, peak.edges, peak.shares, peak.starts, peak.free),
-        np.append(peak.columns, len(fit.coordinates) + np.arange(len(scale))),
-        logs=np.log1p([scale, resolution]),
+        np.append(peak.columns, len(fit.coordinates) + np.arange(len(spurious))),
+        logs=model.logs[:, number, 1:],
         rates=model.rates[:, number, 1:],
         spurious=np.repeat(spurious, peak.sizes, axis=1) * shape,
         varied=varied,

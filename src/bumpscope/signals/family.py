@@ -43,16 +43,14 @@ class Sliding(Family):
 
 @dataclass(frozen=True, eq=False)
 class Calculated(Family):
-    """`function` gives one shape for all `channels`, or a list or dict with one for each."""
+    """`function` gives the shape in each channel."""
 
-    function: Callable[[float], Any]
-    channels: int
-    in_order: InOrder
+    function: Callable[[float], Shapes]
     span: tuple[float, float] = Family.span
 
     def at(self, mass: float) -> Shapes:
         try:
-            return as_shapes(self.in_order(self.function(mass), "signal"), self.channels)
+            return self.function(mass)
         except InputError as error:
             raise InputError(f"for the signal at the mass {mass:.5g}: {error}") from error
 
@@ -67,10 +65,10 @@ def as_families(signal: Any, edges: Sequence[FloatArray], in_order: InOrder) -> 
         each = [as_families(own, [bins], in_order) for own, bins in pairs]
         if any(len(own) > 1 for own in each):
             raise InputError("in a dict of signals, each channel takes one function of the mass")
-        return [_joined([own.at for (own,) in each], [own.span for (own,) in each], in_order)]
+        return [_joined([own for (own,) in each])]
     listed = list(signal) if isinstance(signal, list | tuple) else [signal]
     if listed and all(map(_is_function, listed)):
-        return [Calculated(Picklable(each), len(edges), in_order) for each in listed]
+        return [Calculated(partial(_called, Picklable(f), len(edges), in_order)) for f in listed]
     if listed and isinstance(listed[0], Signal | list | tuple | Mapping):
         given = [as_shapes(in_order(each, "signal"), len(edges)) for each in listed]
         masses = [shapes[0].locate(edges[0])[0] for shapes in given]
@@ -80,8 +78,7 @@ def as_families(signal: Any, edges: Sequence[FloatArray], in_order: InOrder) -> 
             return [Sliding(given[0], masses[0])]
         by_channel: list[Any] = list(zip(*given, strict=True))
         if all(isinstance(shape, Template) for shapes in given for shape in shapes):
-            morphings = list(map(Morphing, by_channel, edges))
-            return [_joined([m.at for m in morphings], [m.span for m in morphings], in_order)]
+            return [_joined(list(map(Morphing, by_channel, edges)))]
     raise InputError(
         "signal must be a function of the mass, as lambda m: CrystalBall(m, 0.02), one shape, or "
         f"a list of Templates at several masses; got {signal!r:.80}"
@@ -95,15 +92,16 @@ def _is_function(given: Any) -> bool:
     )
 
 
-def _joined(
-    each: Sequence[Callable[[float], Shapes]],
-    spans: Sequence[tuple[float, float]],
-    in_order: InOrder,
-) -> Family:
-    """From the shape of each channel, as a function of the mass within its span."""
-    lows, highs = zip(*spans, strict=True)
-    return Calculated(partial(_in_each, each), len(each), in_order, (max(lows), min(highs)))
+def _called(function: Picklable, channels: int, in_order: InOrder, mass: float) -> Shapes:
+    """It gives one shape for all `channels`, or a list or dict with one for each."""
+    return as_shapes(in_order(function(mass), "signal"), channels)
 
 
-def _in_each(each: Sequence[Callable[[float], Shapes]], mass: float) -> Shapes:
-    return tuple(function(mass)[0] for function in each)
+def _joined(each: Sequence[Family | Morphing]) -> Family:
+    """From the family of each channel."""
+    lows, highs = zip(*(own.span for own in each), strict=True)
+    return Calculated(partial(_in_each, each), (max(lows), min(highs)))
+
+
+def _in_each(each: Sequence[Family | Morphing], mass: float) -> Shapes:
+    return tuple(own.at(mass)[0] for own in each)

@@ -55,7 +55,7 @@ class Lines:
         def family(own: dict[str, list[ByMass]]) -> Family:
             shapes = partial(_shapes, kind, numbers := shared | own, shift)
             if {"sigma", "gamma"} & set(numbers) or not all(map(_is_constant, numbers.values())):
-                return Calculated(shapes, channels, in_order)
+                return Calculated(shapes)
             return Sliding(shapes(1.0))
 
         kind, settings = self._kind()
@@ -88,10 +88,8 @@ class Lines:
                 "give a natural width for a Voigt or tails for a Crystal Ball, not both"
             )
         if not tails:
-            return (
-                Interference if "phase" in settings else Voigt if settings else Gaussian,
-                settings,
-            )
+            kind = Interference if "phase" in settings else Voigt if settings else Gaussian
+            return kind, settings
         for side, tail in tails.items():
             if not isinstance(tail, list | tuple) or len(tail) != 2:
                 raise InputError(f"a tail is a pair, alpha and n; got {tail!r:.60}")

@@ -18,8 +18,9 @@ from bumpscope.inference.interpolation import Sample
 from bumpscope.inference.method import needs_exact
 from bumpscope.inference.null_model import whitening
 from bumpscope.inference.profile import Profile
-from bumpscope.inference.signal_model import SHAPE_SOURCES
+from bumpscope.inference.signal_model import SignalModel
 from bumpscope.inference.systematics import Systematics
+from bumpscope.inference.variations import Variation
 from bumpscope.inputs import Backgrounds, Histograms, Known, Shape
 from bumpscope.io.export.result import Export
 from bumpscope.likelihood.basis import Basis
@@ -106,11 +107,12 @@ def portable(
     )
     whole, measured, profile = analysis.only_signal()
     inverse = profile.inverse_weights
-    ours, model = _limits(profile, analysis.hidden[0]), profile.model.interpolated()
+    ours = _limits(profile, analysis.hidden[0])
+    model, shaped = _interpolated(analysis, systematics)
     observed, expected = None if analysis.hidden[0] else float(ours[-1]), ours[: len(BANDS)]
-    names, (modes, held_back) = list(model.sizes), _modes(profile, ours.max())
+    names, (modes, held_back) = list(model.names), _modes(profile, ours.max())
     varied = _background(profile, held_back)
-    if shaped := [each.name for each in profile.model.nuisances if each.source in SHAPE_SOURCES]:
+    if shaped:
         branch = replace(whole.best, likelihood=modes.likelihood(varied.nominal[0], inverse))
         written = replace(profile, branches=[branch], model=replace(model, background=varied))
         if not np.allclose(_limits(written, analysis.hidden[0]), ours, rtol=_TOLERANCE):
@@ -146,6 +148,19 @@ def portable(
         highest=float(f"{_HEADROOM * ours.max() / unit:.2g}"),
         export=Export("", (), unit, observed, expected, unique, goodness, z),
     )
+
+
+def _interpolated(analysis: Analysis, given: Systematics | None) -> tuple[SignalModel, list[str]]:
+    """With any mass scale and resolution as variations at ±1σ, and the names of those."""
+    (shapes,), model, added = analysis.signals, analysis.model, []
+    for name, logs in zip(model.names, model.logs[:, 0, 1:].transpose(1, 2, 0), strict=True):
+        sides = (zip(shapes, each, strict=True) for each in np.exp([logs, -logs]).tolist())
+        up, down = ([[shape.changed(*factors) for shape, factors in side]] for side in sides)
+        added += [Variation(name, up, down)] if logs.any() else []
+    given = replace(given or Systematics(), variations=[*analysis.variations, *added])
+    model = SignalModel.of(analysis.signals, analysis.spectra, analysis.channels, given)
+    errors = model.errors * np.reshape([1, 1, 0, 0, 1], (-1, 1, 1, 1))
+    return replace(model, errors=errors), [each.name for each in added]
 
 
 def _limits(profile: Profile, is_hidden: bool) -> FloatArray:
