@@ -18,6 +18,7 @@ import pyhf
 from harness import BUMPSCOPE, DATA, Comparison, Cost, call, command, print_table, write_csv
 from limits_components import pyhf_over_ours
 from shapes import SHAPES, Shape, bins, reference, sample
+from speed_tuning import with_peaks
 
 import bumpscope as bs
 
@@ -126,6 +127,16 @@ def many_channels():
     return Comparison(task, costs[1], "ten times those of 3 channels", Cost(10 * costs[0].seconds))
 
 
+def channels_with_peaks():
+    costs = []
+    for count in (3, 30):
+        spectra, widths, known = zip(*(with_peaks(1, n, 150) for n in range(count)), strict=True)
+        options = {"width": widths[0], "known": [[each for (each,) in known]]}
+        costs.append(call(partial(bs.limits, list(spectra), **options), 2))
+    task = "Limits on 30 channels with a known peak"
+    return Comparison(task, costs[1], "12 times those of 3 channels", costs[0].per(1 / 12))
+
+
 def comparisons():
     usual = sample(SHAPES["reference"].spectrum(268_000), 0)
     sparse = sample(SHAPES["dijet, empty tail"].spectrum(50_000), 0)
@@ -142,6 +153,7 @@ def comparisons():
         yield against_pyhf(f"{task}, half by exact sums", sparse, folder)
         yield from_the_command_line(usual, folder)
     yield many_channels()
+    yield channels_with_peaks()
     yield from finely_binned()
 
 
