@@ -81,6 +81,7 @@ def screen(residuals: Residuals, height: int, lines: Lines) -> tuple[FloatArray,
     best, winners = np.empty(len(residuals) * LANES), np.empty(len(residuals) * LANES, np.int64)
     corners, offset, slope, intercept, sign, origin, mean, window = lines
     sums = np.zeros((residuals.shape[1] // height + 1) * (height + 1) * LANES, np.int32)
+    reach = _CHORD_SIGMA - 0.1 if len(sign) and sign[-1] < 0 else math.inf
     for batch in range(len(residuals)):
         _running_sums(residuals[batch], height, sums)
         leaders, seconds = _leaders(sums, height > 1, lines)
@@ -96,7 +97,7 @@ def screen(residuals: Residuals, height: int, lines: Lines) -> tuple[FloatArray,
                     t = deviation(origin[row] + sign[row] * _i32(steps), mean[row], 0.0)
                     if beats(t, window[row], most, winner):
                         most, winner = t, window[row]
-                        needed = _f32(min(sigma_below(t), _CHORD_SIGMA - 0.1))
+                        needed = _f32(min(sigma_below(t), reach))
                     if seconds[lane] <= needed:
                         break
             best[toy], winners[toy] = most, winner
