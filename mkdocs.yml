@@ -25,6 +25,9 @@ plugins:
             docstring_style: null
             extensions: [docs/site_pages.py]
             filters: ["!^_"]
+            inherited_members:  # Those that a Search has as an Excess.
+              [mass, mass_error, width, interval, events, error, local_z, robust_z,
+               smooth_global_z, rival]
             members_order: source
             merge_init_into_class: true
             separate_signature: true
