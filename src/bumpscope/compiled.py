@@ -61,3 +61,8 @@ def kernel(function: Function) -> Function:
 def subroutine(function: Function) -> Function:
     """A function that kernels alone may call, which makes it quicker to compile."""
     return cast(Function, _compiled(no_cpython_wrapper=True)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A subroutine whose large callees would otherwise be optimised once more for its sake."""
+    return cast(Function, _compiled(inline="always")(function))

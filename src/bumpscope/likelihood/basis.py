@@ -29,9 +29,13 @@ class Columns(NamedTuple):
     straight: FloatArray
     spans: IntArray
 
-    def spans_with(self, signals: int) -> IntArray:
-        """Those of so many signals follow, which may reach every bin, and then a spare one."""
-        return np.array([*self.spans.tolist(), *[(0, len(self.offset), 0)] * (signals + 1)])
+    def spans_with(self, signals: int) -> tuple[IntArray, IntArray]:
+        """Those of so many signals follow, which may reach every bin, and then a spare one.
+
+        Their last column comes by itself too.
+        """
+        spans = np.array([*self.spans.tolist(), *[(0, len(self.offset), 0)] * (signals + 1)])
+        return spans, spans[:, 2].copy()
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bumpscope.arrays import FloatArray, IntArray
+from bumpscope.cholesky import ZERO, decompose, filled, substitute
 from bumpscope.compiled import kernel, subroutine
 from bumpscope.likelihood.basis import LOG_NOTHING, Columns
 
 MAX_STEPS = 200
 # Products are summed over this many bins at a time, which stay in the cache.
 _TILE = 256
-# No literal, for which numba would compile a callee again.
-_FIRST: Any = np.int64(0)
 # A fit that takes this long is creeping towards an empty bin's bound, and gains no digits.
 # It stops at this share of its -ln L.
 _CREEPING_STEPS, _CREEPING_TOLERANCE = 15, 1e-6
@@ -41,13 +40,14 @@ class Method(NamedTuple):
 class Problems(NamedTuple):
     """As in `Likelihood.maximise`. `bends` are the second derivatives of a curved signal.
 
-    `spans` is from `Columns.spans_with`. `bounds` is (problems, 2, signals). The last three have a
-    row for each problem that is advanced. Any array may have one row for all.
+    `spans` and `firsts` are from `Columns.spans_with`. `bounds` is (problems, 2, signals). The last
+    three have a row for each problem that is advanced. Any array may have one row for all.
     """
 
     inverse_weights: FloatArray
     precision: FloatArray
     spans: IntArray
+    firsts: IntArray
     values: FloatArray
     centres: FloatArray
     bounds: FloatArray
@@ -66,7 +66,7 @@ def advance(
     has converged. These `rows` go on from step number `at`: for one step if the signal is curved.
     """
     points, steps, nlls, gains, converged = fits
-    inverse, spans = given.inverse_weights, given.spans
+    inverse, spans, firsts = given.inverse_weights, given.spans, given.firsts
     rank, size, bins = len(basis.functions), len(given.precision), len(inverse)
     # The rows of `slopes` are db/dθ over the functions, 1, and d(ln L)/dμ.
     slopes, expected, weights = np.ones((3, bins)), np.empty((2, bins)), np.empty((3, bins))
@@ -79,7 +79,7 @@ def advance(
         bounds = given.bounds[row % len(given.bounds)]
         fixed = given.fixed[number % len(given.fixed)]
         bends = given.bends[number % len(given.bends)]
-        rounding = 2e-15 * _sum(values, inverse, slopes[1], _FIRST, bins) + 1e-12
+        rounding = 2e-15 * _sum(values, inverse, slopes[1], ZERO, bins) + 1e-12
         for taken in range(at, at + 1 if method.is_curved else MAX_STEPS):
             for k in range(size):
                 trial[k] = points[row, k] + steps[row, k]
@@ -100,20 +100,21 @@ def advance(
                     is_alike = _spare(method.typical, slopes[0], method.slack, weights)
                     first, is_typical = rank if is_typical and is_alike else 0, is_alike
                     for k in range(first, size + 1):
-                        for other in range(spans[k, 2], min(k + 1, size)):
+                        for other in range(firsts[k], min(k + 1, size)):
                             known = method.information[k, other] if k < rank else 0.0
                             matrix[k, other] = gradient[other] if k == size else known
                     add_products(basis.functions, signals, spans, weights, matrix)
                     for k in range(first, size):
                         matrix[k, k] += given.precision[k]
                     for k in range(size - rank):
-                        bend = _sum(bends[k], slopes[1], slopes[2], _FIRST, bins) if is_bent else 0
+                        bend = _sum(bends[k], slopes[1], slopes[2], ZERO, bins) if is_bent else 0
                         # A parameter that is pushed against its bound stays there.
                         is_held = trial[rank + k] == bounds[1 if gradient[rank + k] > 0 else 0, k]
                         matrix[rank + k, rank + k] += 1e300 if is_held else -bend
-                    if _solve(matrix, spans, first, steps[row]) or not (is_newton or is_bent):
+                    if decompose(matrix, firsts, first) or not (is_newton or is_bent):
                         break
                     is_newton = is_bent = False
+                substitute(matrix, firsts, steps[row])
                 nlls[row], gains[row], share = nll, 0.0, 1.0
                 for k in range(size):
                     points[row, k], step = trial[k], steps[row, k]
@@ -144,13 +145,13 @@ def add_products(
     """
     rank, bins = functions.shape
     for tile in range(0, bins, _TILE):
-        first, end = _filled(weights[0], tile, min(tile + _TILE, bins))
+        first, end = filled(weights[0], tile, min(tile + _TILE, bins))
         for k in range(rank if first < end else 0):
             low, high = max(first, spans[k, 0]), min(end, spans[k, 1])
             for other in range(spans[k, 2], k + 1 if low < high else 0):
                 to[k, other] += _sum(functions[k], functions[other], weights[0], low, high)
     for k in range(len(signals)):
-        first, end = _filled(signals[k], _FIRST, bins)
+        first, end = filled(signals[k], ZERO, bins)
         for other in range(rank):
             low, high = max(first, spans[other, 0]), min(end, spans[other, 1])
             to[rank + k, other] += _sum(signals[k], functions[other], weights[1], low, high)
@@ -159,13 +160,14 @@ def add_products(
 
 
 @kernel
-def solve_each(matrix: FloatArray, spans: IntArray, rights: FloatArray) -> None:
+def solve_each(matrix: FloatArray, firsts: IntArray, rights: FloatArray) -> None:
     """Replace each of `rights` by its solution. `matrix` has a spare last row."""
     size = matrix.shape[1]
     for number in range(len(rights)):
         for k in range(size):
             matrix[size, k] = rights[number, k]
-        _solve(matrix, spans, size if number else _FIRST, rights[number])
+        decompose(matrix, firsts, size if number else ZERO)
+        substitute(matrix, firsts, rights[number])
 
 
 @subroutine
@@ -258,7 +260,7 @@ def _spare(typical: FloatArray, slope: FloatArray, slack: float, weights: FloatA
     is_alike = True
     for tile in range(0, len(typical), _TILE):
         last = min(tile + _TILE, len(typical))
-        first, end = _filled(weights[1], tile, last)
+        first, end = filled(weights[1], tile, last)
         is_alike &= first == end
         for at in range(tile, last):
             is_own = (first <= at < end) | (not weights[0, at])
@@ -266,41 +268,6 @@ def _spare(typical: FloatArray, slope: FloatArray, slack: float, weights: FloatA
             weights[0, at] = weights[0, at] - typical[at] if is_own else 0.0
             weights[1, at] = weights[2, at] * slope[at]
     return is_alike
-
-
-@subroutine
-def _filled(row: FloatArray, first: Any, end: int) -> tuple[int, int]:
-    """That range, without the zeros at its ends."""
-    while first < end and not row[first]:
-        first += 1
-    while first < end and not row[end - 1]:
-        end -= 1
-    return first, end
-
-
-@subroutine
-def _solve(matrix: FloatArray, spans: IntArray, first: int, found: FloatArray) -> bool:
-    """A x = b, where b is the last row. Says whether A is positive.
-
-    The rows from `first` on become those of Cholesky's L, with the inverse on its diagonal. A ridge
-    keeps a parameter without data where it is.
-    """
-    size, is_positive = len(found), True
-    for k in range(first, size + 1):
-        for other in range(spans[k, 2], min(k + 1, size)):
-            total = matrix[k, other]
-            for at in range(np.uint64(max(spans[k, 2], spans[other, 2])), np.uint64(other)):
-                total -= matrix[k, at] * matrix[other, at]
-            if other < k:
-                matrix[k, other] = total * matrix[other, other]
-            else:
-                is_positive &= total >= 0
-                matrix[k, k] = 1 / math.sqrt(abs(total) + 1e-14 * abs(matrix[k, k]) + 1e-300)
-    for k in range(size - 1, -1, -1):
-        found[k] = step = matrix[size, k] * matrix[k, k]
-        for other in range(np.uint64(spans[k, 2]), np.uint64(k)):
-            matrix[size, other] -= step * matrix[k, other]
-    return is_positive
 
 
 @subroutine

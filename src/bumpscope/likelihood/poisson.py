@@ -124,7 +124,7 @@ class Likelihood:
         columns, rows, bends = self.basis.columns, np.arange(count), signals[:, :0]
         centres = np.zeros((1, len(precision))) if centres is None else centres
         inverse, *own = map(_plain, (self.inverse_weights, values, centres, ends))
-        shared: Any = inverse, precision, columns.spans_with(yields.shape[1]), *own
+        shared: Any = inverse, precision, *columns.spans_with(yields.shape[1]), *own
         added = np.zeros((1, bins))
         with np.errstate(all="ignore"):  # A step too far has no -ln L, and is halved.
             for taken in range(1 if curved is None else MAX_STEPS):
@@ -215,5 +215,5 @@ def solve(curvature: FloatArray, right: FloatArray) -> FloatArray:
     """
     matrix, found = np.vstack([curvature, np.ones(len(right))]), np.array(right.T, float, order="C")
     firsts = np.minimum(np.sum(np.cumsum(matrix != 0, axis=1) == 0, axis=1), range(len(matrix)))
-    solve_each(_plain(matrix), np.repeat(firsts[:, None], 3, axis=1), found)
+    solve_each(_plain(matrix), firsts, found)
     return found.T

@@ -26,8 +26,8 @@ from bumpscope.background.gp.components import (
     peak_events,
     prior_widths,
 )
-from bumpscope.background.gp.triangles import add_row, decompose, dot, inverted, products, solution
-from bumpscope.compiled import kernel, subroutine
+from bumpscope.cholesky import ZERO, add_row, dot, inverted, products, solution
+from bumpscope.compiled import inlined, kernel, subroutine
 
 if TYPE_CHECKING:
     from bumpscope.background.gp.bins import Counts
@@ -85,7 +85,7 @@ def fit(
     moves: int,
     rival: float,
 ) -> tuple[Point, float, FloatArray, FloatArray, FloatArray]:
-    """The best fit from this `log_density`, its `_hope`, R⁻¹, and what `_weighed` says of it.
+    """The best fit from this `log_density`, its `_hope`, L⁻ᵀ, and what `_weighed` says of it.
 
     Features move at most `moves` times, until the evidence settles or cannot catch up with that of
     a `rival`. With `moves` below 0 the model is only linearised.
@@ -101,7 +101,7 @@ def fit(
         best, gain = moved, moved.evidence - best.evidence
         if gain < max(0.15, 0.01 * (best.cost - len(best.left)), (rival - best.evidence) / 8):
             break
-    spread = inverted(best.root, np.int64(0))
+    spread = inverted(best.root, ZERO)
     zs, needs = _weighed(best, spread)
     return best, _hope(best), spread, zs, needs
 
@@ -130,11 +130,11 @@ def continuum_columns(bins: Counts, features: Components, smooth: FloatArray) ->
         own = columns[starts[index] : starts[index + 1]]
         feature_columns(features[index], bins.tables, bins.positions, own)
     for row in range(len(smooth)):
-        add_row(columns, starts[-1] + row, smooth, row, 1.0, np.int64(0))
+        add_row(columns, starts[-1] + row, smooth, row, 1.0, ZERO)
     return columns
 
 
-@subroutine
+@inlined
 def _maximised(
     bins: Counts, smooth: FloatArray, parts: Components, log_density: FloatArray, least: float
 ) -> Point:
@@ -205,7 +205,7 @@ def _point(
         root, step, after = _solved(bins, parts[:peaks], coefficients, jacobian, left)
     gain = (before - after) / 2
     evidence = min(gain, _SETTLED) - cost - prior.company_penalty(parts[:peaks], bins)
-    for row in range(len(root)):
+    for row in range(root.shape[1]):
         evidence -= math.log(root[row, row])
     penalties = np.zeros(len(parts))
     for index in range(len(parts)):
@@ -251,7 +251,7 @@ def _continuum(
     """Its log density, its events, and to first order those that a `guess` has beyond `columns`."""
     count, logs = len(bins.entries), np.zeros((1, len(bins.positions)))
     for row in range(len(columns)):
-        add_row(logs, np.int64(0), columns, row, coefficients[row], np.int64(0))
+        add_row(logs, ZERO, columns, row, coefficients[row], ZERO)
     log_density = guess if len(guess) else logs[0]
     background, held, pieces = np.zeros(count), np.zeros(count), np.zeros(count)
     for first in range(0, len(log_density), count):
@@ -330,9 +330,8 @@ def _solved(
     size, starts = len(jacobian), first_coefficients(peaks)
     root = products(jacobian)
     for row in range(size):
-        # The ridge keeps rounding from making the curvature negative at huge counts.
-        root[row, row] += 1 + 1e-14 * root[row, row]
-        root[row, size] = dot(jacobian[row], left) - coefficients[row]
+        root[row, row] += 1
+        root[size, row] = dot(jacobian[row], left) - coefficients[row]
     for index in range(len(peaks)):
         peak, (low, high, finest, widest) = peaks[index], prior.bounds(peaks[index], bins)
         ranges = (
@@ -342,10 +341,9 @@ def _solved(
         )
         for offset in range(3):
             row, (least, value, most) = starts[index] + offset, ranges[offset]
-            if value >= most if root[row, size] > 0 else value <= least:  # It is held at its bound.
+            if value >= most if root[size, row] > 0 else value <= least:  # It is held at its bound.
                 for other in range(size + 1):
-                    root[min(row, other), max(row, other)] = root[row, row] if other == row else 0.0
-    decompose(root)
+                    root[max(row, other), min(row, other)] = root[row, row] if other == row else 0.0
     step, after = solution(root), 0.0
     for row in range(size):
         after += (coefficients[row] + step[row]) ** 2
@@ -410,7 +408,7 @@ def _stepped(bins: Counts, point: Point, share: float) -> tuple[Components, Floa
     return parts, coefficients
 
 
-@subroutine
+@inlined
 def _centred(bins: Counts, point: Point, share: float) -> Components:
     """With each feature moved this `share` of the way to its fit, and the drift that it needs."""
     parts, starts = point.parts.copy(), first_coefficients(point.parts)
@@ -430,7 +428,7 @@ def _centred(bins: Counts, point: Point, share: float) -> Components:
     return parts
 
 
-@subroutine
+@inlined
 def _weighed(point: Point, spread: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Each peak's yield over its error at a fixed shape, and the evidence that each part adds.
 
@@ -439,16 +437,14 @@ def _weighed(point: Point, spread: FloatArray) -> tuple[FloatArray, FloatArray]:
     starts = first_coefficients(point.parts)
     zs, needs = np.zeros(len(point.parts)), np.zeros(len(point.parts))
     for index in range(len(point.parts)):
-        is_peak, root = (
-            index < len(point.events),
-            products(spread[starts[index] : starts[index + 1]]),
-        )
-        for row in range(1 if is_peak else len(root)):
-            root[row, -1] = 1.0 if is_peak else point.coefficients[starts[index] + row]
-        decompose(root)
-        square, room = 0.0, 0.0
-        for row in range(len(root)):
-            square, room = square + root[row, -1] ** 2, room - math.log(root[row, row])
+        is_peak, first = index < len(point.events), starts[index]
+        root = products(spread[first : starts[index + 1]])
+        for row in range(1 if is_peak else root.shape[1]):
+            root[-1, row] = 1.0 if is_peak else point.coefficients[first + row]
+        solution(root)
+        square, room = dot(root[-1], root[-1]), 0.0
+        for row in range(root.shape[1]):
+            room -= math.log(root[row, row])
         if is_peak:
             square = max(square - 1, 0.0)
             zs[index] = math.sqrt(square)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bumpscope.arrays import BoolArray, FloatArray
-from bumpscope.background.gp.triangles import decompose, dot, inverted, solution
 from bumpscope.background.log_gp.rbf import series_factor
+from bumpscope.cholesky import ZERO, dot, inverted, solution, substitute
 from bumpscope.compiled import kernel, subroutine
 
 _MAX_STEPS = 400
@@ -39,17 +39,17 @@ class Nodes(NamedTuple):
 
 @kernel
 def whitened(functions: FloatArray, precisions: FloatArray, targets: FloatArray) -> FloatArray:
-    """R, with Rᵀ R the precision of the functions' coefficients, and then R × their best values."""
+    """L, with L Lᵀ the precision of the functions' coefficients, and then Lᵀ × their best ones."""
     size = len(functions)
-    weighted, root = functions * precisions, np.zeros((size, size + 1))
+    weighted, root = functions * precisions, np.zeros((size + 1, size))
     products, ridge = weighted @ functions.T, 1e-15 * precisions.sum()
     for i in range(size):
-        for j in range(i, size):
+        for j in range(i + 1):
             root[i, j] = products[i, j]
         # The bins that are left out may be all that fixes a function.
         root[i, i] += ridge
-        root[i, size] = dot(weighted[i], targets)
-    decompose(root)
+        root[size, i] = dot(weighted[i], targets)
+    solution(root)
     return root
 
 
@@ -82,16 +82,15 @@ def _slopes(point: FloatArray, nodes: Nodes, whiten: FloatArray) -> FloatArray:
 def _cost(slopes: FloatArray, data: FloatArray) -> tuple[float, FloatArray, FloatArray, FloatArray]:
     """Minus the log evidence, its gradient, the residuals K⁻¹ × data, and K⁻¹."""
     count, size = len(slopes), len(data)
-    root, cost, gradient = np.empty((size, size + 1)), 0.0, np.zeros(count)
+    root, cost, gradient = np.empty((size + 1, size)), 0.0, np.zeros(count)
     for i in range(size):
-        for j in range(i, size):
+        for j in range(i + 1):
             root[i, j] = (i == j) + slopes[0, i, j] + (slopes[2, i, j] if count > 2 else 0.0)
-        root[i, size] = data[i]
-    decompose(root)
-    half, residuals = inverted(root, 0), solution(root)
+        root[size, i] = data[i]
+    residuals, half = solution(root), inverted(root, ZERO)
     inverse = half @ half.T
     for i in range(size):
-        cost += math.log(root[i, i]) + root[i, size] ** 2 / 2
+        cost += math.log(root[i, i]) + root[size, i] ** 2 / 2
         for p in range(count):
             fitted = residuals[i] * dot(slopes[p, i], residuals)
             gradient[p] += (dot(slopes[p, i], inverse[i]) - fitted) / 2
@@ -136,13 +135,12 @@ def _newton_step(
     curvature: FloatArray, gradient: FloatArray, point: FloatArray, bounds: FloatArray
 ) -> FloatArray:
     """A parameter that is pressed against a bound stays there."""
-    system = np.empty((len(point), len(point) + 1))
+    system = np.empty((len(point) + 1, len(point)))
     for p in range(len(point)):
         pinned = point[p] <= bounds[0, p] if gradient[p] > 0 else point[p] >= bounds[1, p]
-        system[p, -1] = 0.0 if pinned else -gradient[p]
+        system[-1, p] = 0.0 if pinned else -gradient[p]
         for q in range(p + 1):
-            system[q, p] = curvature[q, p] if p == q or (system[p, -1] and system[q, -1]) else 0.0
-    decompose(system)
+            system[p, q] = curvature[p, q] if p == q or (system[-1, p] and system[-1, q]) else 0.0
     return solution(system)
 
 
@@ -176,7 +174,7 @@ def maximise(
     converged = np.zeros(toys, np.bool_)
     for toy in range(toys):
         root, best = whitened(nodes.functions, precisions[toy], targets[toy]), np.inf
-        whiten, data = root[:, :size].copy() @ nodes.axes, root[:, size].copy()
+        whiten, data = root[:size].T @ nodes.axes, root[size].copy()
         for start in np.flatnonzero(tried[toy]):
             cost, point, left, slopes, ended = _climb(
                 starts[toy, start], bounds, nodes, whiten, data
@@ -187,7 +185,6 @@ def maximise(
                     points[toy, p] = point[p]
                 for part in range(1 + (count > 2)):
                     for i in range(size):
-                        root[i, size] = dot(slopes[2, i], left) if part else data[i] - left[i]
-                    for i, value in enumerate(solution(root)):
-                        means[part, toy, i] = value
+                        root[size, i] = dot(slopes[2, i], left) if part else data[i] - left[i]
+                    substitute(root, np.zeros(size, np.int64), means[part, toy])
     return points, means, converged

@@ -61,7 +61,7 @@ class LogRegression:
         while self._needs_more(np.log([_USUAL_AMPLITUDE, lengths[0]])):
             self.terms += 1
         self.nodes = self.nodes_with(np.empty((len(used), 0)))
-        self._tabulate(whitened(self.nodes.functions, self.precisions, targets)[:, :-1])
+        self._tabulate(whitened(self.nodes.functions, self.precisions, targets)[:-1].T)
 
     @cached_property
     def own(self) -> Solution:
