@@ -37,6 +37,6 @@ def test_loads_whole_and_redraws(path, tmp_path):
     assert bs.load(again) == result
     assert result.summary().verdict
     assert result.plots() or path.stem == "export"
-    for drawing in result.plots().values():  # The tests of the styles label and finish them.
-        drawing(ax := Figure().subplots())
+    for kind in result.plots():
+        ax = result.plot(Figure().subplots(), kind)
         assert any(each.has_data() for each in [*ax.figure.axes, *ax.child_axes])
