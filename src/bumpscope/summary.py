@@ -37,7 +37,7 @@ def with_error(value: float, error: float) -> str:
         if power:
             return f"({with_error(value / 10**power, error / 10**power)})e{power}"
     digits = max(-place, 0)
-    return f"{round(value, -place):,.{digits}f} ± {round(error, -place):,.{digits}f}"
+    return f"{round(value, -place):z,.{digits}f} ± {round(error, -place):,.{digits}f}"
 
 
 def state_p(p: float) -> str:
