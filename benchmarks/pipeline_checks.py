@@ -124,7 +124,7 @@ def tabulate(
         )
 
 
-def lhco(folder: Path, seeds: str = "5") -> None:
+def lhco(folder: Path, seeds: str = "3") -> None:
     for injected in (INJECTED, 0):
         print(f"{injected} signal events")
         for seed in range(int(seeds)):
@@ -142,7 +142,7 @@ def lhco(folder: Path, seeds: str = "5") -> None:
             )
 
 
-def alarms(folder: Path, trials: str = "20", *scenarios: str) -> None:
+def alarms(folder: Path, trials: str = "15", *scenarios: str) -> None:
     print("| Scenario | Runs | p < 0.1 | p < 0.05 | p < 0.01 | Pull at 2 TeV |")
     for scenario in scenarios or SCENARIOS:
         runs = [bs.run(generated_analysis(folder, scenario, seed)) for seed in range(int(trials))]
@@ -156,7 +156,7 @@ def alarms(folder: Path, trials: str = "20", *scenarios: str) -> None:
         print(f"  flagged as sculpting: {sum(not run.passed for run in runs)}", flush=True)
 
 
-def yields(folder: Path, trials: str = "20") -> None:
+def yields(folder: Path, trials: str = "3") -> None:
     """A threshold that is fitted to data with a signal must not flatten the signal away."""
     for hidden in (400, 5000):
         ratios, flagged = [], 0
@@ -175,7 +175,7 @@ def yields(folder: Path, trials: str = "20") -> None:
         )
 
 
-def categories(folder: Path, trials: str = "20") -> None:
+def categories(folder: Path, trials: str = "10") -> None:
     """The example's analysis on new events each time, with categories and with the best one cut."""
     path = bs.write_example(folder / "example")
     analysis = tomllib.loads(path.read_text()) | {

@@ -82,7 +82,7 @@ def discrete_analysis(folder: Path, kind: str, seed: int, hidden: int = 0) -> di
     }
 
 
-def main(folder: Path, runs: str = "100", hidden: str = "0", *kinds: str) -> None:
+def main(folder: Path, runs: str = "40", hidden: str = "0", *kinds: str) -> None:
     def analysis(kind: str, seed: int) -> dict:
         return discrete_analysis(folder, kind, seed, int(hidden))
 

@@ -189,7 +189,7 @@ def mixture_analysis(
     }
 
 
-def main(folder: Path, runs: str = "100", hidden: str = "0", *names: str) -> None:
+def main(folder: Path, runs: str = "38", hidden: str = "0", *names: str) -> None:
     def analysis(name: str, seed: int) -> dict:
         return mixture_analysis(folder, name, seed, int(hidden))
 

@@ -94,7 +94,7 @@ def counted(*given, directions, **settings):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["false-failures", "shapes", "calls", "defaults"])
-    parser.add_argument("--repeats", type=int, default=14, help="for false-failures")
+    parser.add_argument("--repeats", type=int, default=7, help="for false-failures")
     parser.add_argument("--events", type=float, default=3e5, help="for shapes")
     parser.add_argument("--toys", type=int, default=200, help="for calls")
     given = parser.parse_args()

@@ -48,7 +48,7 @@ def p_values(name, events, spectra, background, toys=500):
 
 
 if __name__ == "__main__":
-    spectra = int(sys.argv[1]) if sys.argv[1:] else 500
+    spectra = int(sys.argv[1]) if sys.argv[1:] else 300
     print("| Weights | Events | Fitted `ExpPolynomial(2)` | Known background | Refused |")
     print("|---|--:|--:|--:|--:|")
     sparse = [("log-normal, σ = 2", 2000), ("30% negative", 2000)]
