@@ -1,6 +1,6 @@
 """Whole runs of `bumpscope.run` with counts, flags and placeholders among the features.
 
-python benchmarks/pipeline_discrete.py RUNS [SIGNAL_EVENTS [KIND ...]]
+python benchmarks/pipeline_discrete.py [RUNS [SIGNAL_EVENTS [KIND ...]]]
 
 Each run has new dijet events, and new places for the edges and windows in pT. The kinds take turns.
 """

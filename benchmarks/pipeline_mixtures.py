@@ -1,6 +1,6 @@
 """Whole runs of `bumpscope.run` on backgrounds in which some events hold a real W, Z, H or top.
 
-python benchmarks/pipeline_mixtures.py RUNS [SIGNAL_EVENTS [MIXTURE ...]]
+python benchmarks/pipeline_mixtures.py [RUNS [SIGNAL_EVENTS [MIXTURE ...]]]
 
 Each run has new events, of which 2 to 30% hold the particle. The mixtures take turns.
 """
