@@ -1,14 +1,13 @@
 """From events to a resonance search.
 
 This goes from a DataFrame of events to a labelled limit plot. A file's name may stand for the
-DataFrame, and `read_spectrum` reads a histogram. The first `in_unit` names the masses' unit, and
-a second would convert them.
+DataFrame, and `read_spectrum` reads a histogram.
 
 >>> import numpy as np
 >>> import pandas as pd
 >>> import bumpscope as bs
 >>> events = pd.DataFrame({"mjj": 500 + np.random.default_rng(0).exponential(200, 50_000)})
->>> spectrum = bs.histogram_events(events, "mjj", 50, (500, 1500)).in_unit("GeV")
+>>> spectrum = bs.histogram_events(events, "mjj", 50, (500, 1500), unit="GeV")
 >>> found = bs.search(spectrum, width=0.04, toys=1000, rng=0)  # width is sigma / mass
 >>> found.global_z < 3
 True
