@@ -59,10 +59,14 @@ def kernel(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    """A function that kernels alone may call, which makes it quicker to compile."""
+    """A function that kernels alone may call, which makes it quicker to compile.
+
+    Each caller gets a copy. Otherwise a first run would call this one, and later runs one that was
+    optimised again for the cache, and they would round differently.
+    """
+    return cast(Function, _compiled(no_cpython_wrapper=True, forceinline=True)(function))
+
+
+def large_subroutine(function: Function) -> Function:
+    """One whose copies would take too long to compile."""
     return cast(Function, _compiled(no_cpython_wrapper=True)(function))
-
-
-def inlined(function: Function) -> Function:
-    """A subroutine whose large callees would otherwise be optimised once more for its sake."""
-    return cast(Function, _compiled(inline="always")(function))

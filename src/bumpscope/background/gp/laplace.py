@@ -27,7 +27,7 @@ from bumpscope.background.gp.components import (
     prior_widths,
 )
 from bumpscope.cholesky import ZERO, add_row, dot, inverted, products, solution
-from bumpscope.compiled import inlined, kernel, subroutine
+from bumpscope.compiled import kernel, large_subroutine, subroutine
 
 if TYPE_CHECKING:
     from bumpscope.background.gp.bins import Counts
@@ -134,7 +134,7 @@ def continuum_columns(bins: Counts, features: Components, smooth: FloatArray) ->
     return columns
 
 
-@inlined
+@large_subroutine
 def _maximised(
     bins: Counts, smooth: FloatArray, parts: Components, log_density: FloatArray, least: float
 ) -> Point:
@@ -164,7 +164,7 @@ def _maximised(
     return point
 
 
-@subroutine
+@large_subroutine
 def _point(
     bins: Counts,
     parts: Components,
@@ -408,7 +408,7 @@ def _stepped(bins: Counts, point: Point, share: float) -> tuple[Components, Floa
     return parts, coefficients
 
 
-@inlined
+@subroutine
 def _centred(bins: Counts, point: Point, share: float) -> Components:
     """With each feature moved this `share` of the way to its fit, and the drift that it needs."""
     parts, starts = point.parts.copy(), first_coefficients(point.parts)
@@ -428,7 +428,7 @@ def _centred(bins: Counts, point: Point, share: float) -> Components:
     return parts
 
 
-@inlined
+@subroutine
 def _weighed(point: Point, spread: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Each peak's yield over its error at a fixed shape, and the evidence that each part adds.
 
