@@ -73,8 +73,8 @@ def pull(family, seed, size=20):
 
 
 def on_turn_on(toys, size):
-    """The strength at which half of the signals at 300 GeV are found, at HL-LHC statistics."""
-    truth = scenarios()[-1].truth
+    """The strength at which half of the signals at 300 GeV are found, on the HL-LHC spectrum."""
+    truth = scenarios()[1].truth
     control = bs.Spectrum(truth.edges, size * truth.values() * (truth.centres / 300) ** -0.5)
     shared, alone = bs.GaussianProcess(control=control), bs.GaussianProcess()
     models = {"a control region": shared, "a frozen model": alone.tune(truth)}

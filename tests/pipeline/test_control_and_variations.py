@@ -84,6 +84,21 @@ def test_the_choice_of_a_control_region_sees_no_event_that_passes(kinked):
     assert first[0].control_gain == second[0].control_gain > 0
 
 
+def test_a_control_region_is_weighted_to_the_turn_on_of_its_category(kinked):
+    """The events that fail feel a cut on pT up to the signal's mass, and those that pass do not."""
+    pipeline = Pipeline.checked(analysis(kinked[:20_000]) | {"cut": {"efficiency": 0.1}})
+    selection = pipeline.select()[2]
+    (own,), axis = selection.categories, selection.inclusive
+    shape, turn_on = 400 * np.exp(-axis.centres / 50), np.minimum(axis.centres / MASS, 1) ** 3
+    signal = bs.Gaussian(MASS, WIDTH)
+    peak = 100 * signal.in_bins(axis.edges)
+    control = axis.with_values(np.rint(50 * shape * turn_on + own.leakage(MASS) * peak))
+    selection = replace(selection, turn_on=turn_on, categories=(replace(own, control=control),))
+    data = axis.with_values(np.rint(shape + peak))
+    found = bs.extract(data, signal, background=selection.backgrounds[0])
+    assert found.events == pytest.approx(100, abs=0.1 * found.error)
+
+
 def test_a_control_region_that_would_lose_is_used_only_if_forced(tmp_path):
     """So few events fail that their noise outweighs what they tell."""
     settings = analysis(falling(10_000, np.random.default_rng(0))) | {"cut": {"efficiency": 0.9}}

@@ -31,7 +31,8 @@ def with_controls(selection: Selection, given: SearchSettings, store: Store) -> 
     is_wanted = selection.decorrelated if given.control == "auto" else given.control
     if selection.failing and is_possible and is_wanted:
         failing = Problem.merged(selection, given, selection.failing)
-        own = [Problem.categories(selection, given, n) for n in range(1, len(categories) + 1)]
+        alike = replace(selection, turn_on=None)  # The gains take both regions to have one shape.
+        own = [Problem.categories(alike, given, n) for n in range(1, len(categories) + 1)]
         sizes = [((e.high - e.low) / categories[-1].low, e.signal_share) for e in categories]
         gains = store.step("control", expected_gains, failing, own, sizes)["gains"].tolist()
     used = (e is not None and (given.control is True or e > CLEAR_GAIN) for e in gains)

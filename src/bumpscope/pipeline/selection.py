@@ -171,11 +171,19 @@ class Selection(Result):
     def starts(self, controlled: bool = True) -> list[dict[str, Any]]:
         """The settings of `backgrounds`, or unless `controlled` those without control regions."""
         return [
-            {"control": each.control, "leakage": each.leakage}
-            if each.control and controlled
-            else self.turned_on(each.turn_on)
+            self._controlled(each) if each.control and controlled else self.turned_on(each.turn_on)
             for each in self.categories
         ] or [self.turned_on(self.turn_on)]
+
+    def _controlled(self, category: Category) -> dict[str, Any]:
+        """Its control region, weighted to its own turn-on, or their ratio would keep a kink."""
+        control, leakage = category.control, category.leakage
+        if control and leakage and self.turn_on is not None:
+            factors = (1 if category.turn_on is None else category.turn_on) / self.turn_on
+            masses = control.centres.tolist()
+            control = control.with_values(control.values() * factors, control.weights * factors)
+            leakage = Interpolated(masses, factors * list(map(leakage, masses)))
+        return {"control": control, "leakage": leakage}
 
     def turned_on(self, shares: FloatArray | None) -> dict[str, Any]:
         """The setting that starts a Gaussian process from a turn-on."""
