@@ -35,7 +35,7 @@ class _Notice(event.Listener):
 
 @cache
 def _say_compiling() -> None:
-    message = "bumpscope is compiling, which takes up to 20 s. Later runs reuse the result."
+    message = "bumpscope is compiling, which takes about 20 s. Later runs reuse the result."
     logging.getLogger(__package__).warning(message)
 
 
