@@ -276,3 +276,11 @@ def test_a_simulated_background_may_have_an_empty_bin():
     assert limits[0] == pytest.approx(limits[1], rel=1e-3)
     with pytest.raises(bs.InputError, match="the background is 0 in bin 49"):
         bs.limits(data, signal, background=np.append(mean[:-1], 0))
+
+
+def test_a_turn_on_does_not_bend_to_hide_a_peak_on_its_top():
+    """A fit that starts from the truth prefers the peak in about nine of ten such spectra."""
+    truth, shape = SHAPES["reference"].spectrum(268_000), bs.Gaussian(300, 0.05)
+    signal = 2750 * shape.in_bins(truth.edges)
+    models = (bs.GaussianProcess().prepare(sample(truth, seed, signal)) for seed in range(100, 120))
+    assert sum(any(abs(p.mass - 300) < 20 for p in each.found) for each in models) >= 14

@@ -252,6 +252,12 @@ class Selection:
         bare = self._best_kernel(self.linearised(best.kernel, rest, log_density))
         if bare.predicted_score + self.slack > best.score:
             yield self.tidied(self.fit(bare.kernel, rest, log_density))
+        # A rise that is far from the usual power may have bent to take in a peak on its top.
+        if self.peaks and not are_inner(best.parts)[index] and 0 < feature["size"] < 0.7:
+            scale = feature["scale"] / math.sqrt(feature["size"])
+            place = feature["place"] - 2.3 * feature["facing"] * (scale - feature["scale"])
+            usual = changed(best.parts[index : index + 1], size=1, scale=scale, place=place)
+            yield replace(self, most_features=0)._larger(joined(rest, usual), log_density, best)
         # Two features side by side can imitate a peak, and then neither can go alone.
         partners = (
             are_near(rest, feature) & (rest["place"] > feature["place"]) & (rest["number"] < 0)
