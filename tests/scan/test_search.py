@@ -161,6 +161,17 @@ def test_a_signal_at_the_very_edge_is_said_to_be_hard(found):
     assert "sensitivity is low" in repr(found)
 
 
+@pytest.mark.parametrize("events", [(200, 170), (260, 110)])
+def test_a_signal_is_listed_once_however_its_channels_show_it(events):
+    """Tuning may find it in one channel alone, or at another mass and width in each."""
+    truth = REFERENCE.restrict(500, 1100)
+    for seed in range(0, 80, 2):
+        signals = (gaussian(truth, 800, 0.02, each) for each in events)
+        channels = [sample(truth, seed + k, each) for k, each in enumerate(signals)]
+        found = bs.search(channels, width=0.02, toys=20, rng=0)
+        assert sum(abs(each.mass - 800) < 20 for each in (found, *found.others)) == 1
+
+
 def test_channels_add_up():
     one, other = REFERENCE, SHAPES["dijet, erf turn-on"].spectrum(1e5)
     data = [

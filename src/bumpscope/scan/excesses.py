@@ -97,7 +97,9 @@ def find_excesses(tuned: Model, grid: Hypotheses, plain: RatioScan, weak: int) -
         excess = trial_of(grid, best := ranked[0], z[best])
         if z[best] >= _ALWAYS_LISTED_Z or len(found) < most:
             excess = refined(likelihood, tuned.values, grid, excess)
-            found.append((excess, best, z[best]))
+            # A peak that one channel alone holds leaves its events in the others.
+            if all(abs(excess.mass / each.mass - 1) > each.width for each, *_ in found):
+                found.append((excess, best, z[best]))
         else:
             unlisted += 1
         ranked = ranked[1:][~_near_peak(grid, excess, 2.5, 2, ranked[1:])]
@@ -164,8 +166,9 @@ def _resonances(
         nearest = grid.masses[np.abs(grid.masses - peak.mass).argmin()]
         if not grid.channels.shares_at([nearest])[0] @ homes[index]:
             continue
-        alike = likeness[likeness[:, index].argmax()] > SAME
-        group = [index, *np.flatnonzero(left & alike & ~(homes @ homes[index]))]
+        # Its likes are those that one signal stands for together with it.
+        alike = (np.minimum(likeness, likeness[:, [index]]) > SAME) & left & ~(homes @ homes[index])
+        group = [index, *np.flatnonzero(alike[alike.sum(axis=1).argmax()])]
         left[group], standing = False, (likeness[:, group] > SAME).any(axis=1)
         peaks = [tuned.peaks[each] for each in group]
         yield peaks, np.flatnonzero(near | standing), standing | _near_peak(grid, peak, 2)
