@@ -14,8 +14,8 @@ import bumpscope as bs
 TOYS = 400
 
 
-def beside_a_known_peak(rng):
-    """100,000 events whose tails, mass and width are all other than the declared ones."""
+def beside_a_known_peak(rng, events=1e5):
+    """Its tails, mass and width are all other than the declared ones."""
     u = rng.uniform
     case = draw(PLAIN[rng.integers(2)], rng)
     low, high = np.log(case.edges[[0, -1]])
@@ -31,8 +31,13 @@ def beside_a_known_peak(rng):
     ][rng.integers(6)].clip(0)
     rough = mass * (1 + width * u(-0.7, 0.7)), width * u(0.75, 1.3)
     declared = [bs.CrystalBall(*rough, 1.5, 3), bs.Gaussian(*rough)][rng.integers(2)]
-    counts = rng.poisson(case.expected + 1e5 * true / true.sum())
+    counts = rng.poisson(case.expected + events * true / true.sum())
     return bs.Spectrum(case.edges, counts), {"width": width, "known": [declared]}
+
+
+def beside_a_huge_known_peak(rng):
+    """Ten million events show its shape to a part in a thousand."""
+    return beside_a_known_peak(rng, 1e7)
 
 
 def on_a_template(rng):
@@ -53,7 +58,7 @@ def searched(make, seed):
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 500
     print("| Case | Spectra | p < 0.1 | p < 0.01 | Greatest global Z |\n|---|--:|--:|--:|--:|")
-    for make in (beside_a_known_peak, on_a_template):
+    for make in (beside_a_known_peak, beside_a_huge_known_peak, on_a_template):
         found = [searched(make, 70_000 + seed) for seed in range(count)]
         p, z = np.transpose([(each.global_p, each.global_z) for each in found])
         rates = f"{np.mean(p < 0.1):.1%} | {np.mean(p < 0.01):.1%}"

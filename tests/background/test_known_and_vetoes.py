@@ -87,6 +87,30 @@ def test_false_alarms_beside_a_peak_of_another_shape():
     assert min(p) > 1e-3
 
 
+def two_gaussians(share, stretch):
+    core, wide = (bs.Gaussian(130, 0.015 * each).in_bins(EDGES) for each in (1, stretch))
+    return bs.Template(core + share * wide)
+
+
+@pytest.mark.parametrize("declared_as", [bs.Gaussian(131, 0.017), bs.CrystalBall(129, 0.013)])
+@pytest.mark.parametrize(
+    "true",
+    [
+        two_gaussians(0.1, 1.6),
+        two_gaussians(0.3, 2),
+        two_gaussians(0.2, 3),
+        bs.CrystalBall(130, 0.015, 1.6, 2),
+        bs.CrystalBall(130, 0.015, 1.5, 4, 1.3, 5),
+    ],
+)
+def test_the_shape_of_ten_million_events_is_no_excess(true, declared_as):
+    found = bs.search(sample((true, 1e7)), 0.015, known=[declared_as], toys=200, rng=0)
+    assert found.global_z < 3
+    assert found.goodness.p_value > 1e-3
+    (peak,) = found.background.peaks
+    assert peak.effect.sum() == pytest.approx(1e7 * true.in_bins(EDGES).sum(), rel=0.02)
+
+
 def test_a_known_peak_outside_the_range_is_named():
     fit = bs.search(sample(), 0.015, known=[bs.Gaussian(3.1, 0.01)], toys=10, rng=0).background
     assert fit.peaks == ()

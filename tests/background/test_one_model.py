@@ -230,7 +230,7 @@ PEAK = components(Kind.PEAK, np.log(1000 / 700), scale=0.002)
 def test_a_peak_is_a_gaussian_or_falls_as_a_breit_wigner():
     gaussian = np.diff(stats.norm.cdf(np.linspace(700, 1300, 601), 1000, 2))
     assert events_and_slopes(PEAK)[0] == pytest.approx(gaussian, abs=1e-12)
-    kappas = np.r_[0, np.log(8), np.log(18), np.zeros(21)]  # Both are then 1.
+    kappas = np.r_[0, np.log(8), np.log(18), PEAK["tails"][0, 3:]]  # Both are then 1.
     tailed = events_and_slopes(changed(PEAK, kind=Kind.TAILED, tails=kappas))[0]
     assert tailed.sum() == pytest.approx(1, abs=0.01)
     assert np.log2(tailed[-1] / tailed[-151]) == pytest.approx(-2, abs=0.15)
@@ -238,7 +238,8 @@ def test_a_peak_is_a_gaussian_or_falls_as_a_breit_wigner():
 
 @pytest.mark.parametrize("number", [0, 1, 2, 9, 13])
 def test_the_slopes_of_a_peak_by_its_tails_are_its_differences(number):
-    tails, step = np.random.default_rng(number).normal(size=24), 1e-5 * np.eye(24)[number]
+    size = PEAK["tails"].size
+    tails, step = np.random.default_rng(number).normal(size=size), 1e-5 * np.eye(size)[number]
     low, high = (
         events_and_slopes(changed(PEAK, kind=Kind.TAILED, tails=each))
         for each in (tails - step, tails + step)

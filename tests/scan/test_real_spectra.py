@@ -1,5 +1,6 @@
 """Published results, with the default ladder of widths and with each experiment's resolution."""
 
+import dimuons
 import numpy as np
 import pytest
 
@@ -55,11 +56,30 @@ def test_the_dimuons_hold_their_six_resonances_and_nothing_else(shared_data):
     spectrum = read(shared_data, "cms_open_dimuon_2012").restrict(1.2, 150)
     found = bs.search(spectrum, 0.012, toys=20, rng=0)
     known = [3.0969, 3.6861, 9.4604, 10.0234, 10.3551, 91.188]
-    assert above_five_sigma(found) == pytest.approx(known, rel=0.006)
+    excesses = sorted((found, *found.others), key=lambda each: -each.global_z)
+    assert sorted(each.mass for each in excesses[:6]) == pytest.approx(known, rel=0.006)
+    assert excesses[5].global_z > 10
+    # A bend of the trigger's turn-on may be listed, with the feature that explains it as well.
+    assert excesses[6].global_z < 3
+    assert all(each.local_z < 5 or (each.rival and each.robust_z < 4.5) for each in excesses[6:])
     assert not found.goodness.failed
     # The Υ states are far narrower than the resolution, so all three show that alone.
     widths = [peak.reach / peak.mass for peak in found.background.peaks if 9 < peak.mass < 11]
     assert max(widths) < 1.25 * min(widths)
+
+
+@pytest.mark.parametrize(("low", "high", "share"), [(1.5, 18, 0.5), (2, 40, 0.1)])
+def test_tails_do_not_take_the_continuum(shared_data, low, high, share):
+    """The two ψ hold little more than the events that stand above their side bands."""
+    spectrum = dimuons.part(read(shared_data, "cms_open_dimuon_2012"), low, high, share, seed=0)
+    peaks = bs.GaussianProcess().fit(spectrum).peaks
+    for mass in dimuons.RESONANCES[:2]:
+        ends = np.searchsorted(spectrum.edges, [0.95 * mass, 1.05 * mass])
+        values = spectrum.values()
+        sides = np.mean([values[ends[0] - 3 : ends[0]], values[ends[1] : ends[1] + 3]])
+        counted = np.sum(values[slice(*ends)] - sides)
+        peak = min(peaks, key=lambda each: abs(each.mass - mass))
+        assert 1 < peak.effect.sum() / counted < 1.35
 
 
 @pytest.mark.parametrize("limits", [(11, 70), (15, 30), (19, 45), (0.25, 0.5)])

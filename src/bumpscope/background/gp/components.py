@@ -55,8 +55,16 @@ USUAL_DRIFT = 0.2
 _DRIFT_LENGTH, _DRIFT_TERMS = 2.5, 6
 # The usual κ on each side, which is higher on that of radiative tails, and the greatest.
 _KAPPAS = 0.3, 0.15, 1.5
-_SKEW, _RIPPLE_LENGTH = 0.25, 0.55
-_KNOTS = np.arange(-10, 11) * 0.8 * _RIPPLE_LENGTH
+_SKEW = 0.1
+# The place and the length in asinh(d), and the amplitude, of each ripple in a peak's shape. They
+# grow out to three sigmas; any more, and tails would take the continuum. The short ones on the
+# flanks are for a tail that sets in as abruptly as a Crystal Ball's.
+_RIPPLES = np.array(
+    sorted(
+        [(u, 0.55, 0.04 + 0.08 * min(u * u, 3)) for u in 0.44 * np.arange(-7, 8)]
+        + [(side * u, 0.25, 0.02) for side in (-1, 1) for u in (0.8, 1.05, 1.3, 1.55)]
+    )
+)
 _STEPS_PER_UNIT = 50
 #: Curves are tabulated at these distances, which are even in asinh(d).
 DISTANCES = np.sinh(np.arange(-600, 601) / _STEPS_PER_UNIT)
@@ -64,7 +72,7 @@ DISTANCES = np.sinh(np.arange(-600, 601) / _STEPS_PER_UNIT)
 COMPONENT = np.dtype(
     [(name, np.int64) for name in ("kind", "table", "number")]
     + [(name, float) for name in ("facing", "place", "scale", "size", "drift", "least")]
-    + [("home", float), ("home_scale", float), ("tails", float, 3 + len(_KNOTS))],
+    + [("home", float), ("home_scale", float), ("tails", float, 3 + len(_RIPPLES))],
     align=True,
 )
 #: An array of records of the type `COMPONENT`. A model lists its peaks first.
@@ -301,11 +309,10 @@ def _distribution(part: np.record, tables: FloatArray, d: float, found: FloatArr
 def _rippled(part: np.record, d: float, slopes: FloatArray, column: int) -> float:
     """The RBF's factor on the shape at d. `slopes` gets those of its logarithm."""
     u, exponent = _asinh(d), 0.0
-    for index in range(len(_KNOTS)):
-        apart = ((u - _KNOTS[index]) / _RIPPLE_LENGTH) ** 2
+    for index in range(len(_RIPPLES)):
+        apart = ((u - _RIPPLES[index, 0]) / _RIPPLES[index, 1]) ** 2
         if apart < 12:
-            # The amplitude grows from the core outwards.
-            slopes[6 + index, column] = (0.04 + 0.08 * _KNOTS[index] ** 2) * math.exp(-apart)
+            slopes[6 + index, column] = _RIPPLES[index, 2] * math.exp(-apart)
             exponent += slopes[6 + index, column] * part.tails[3 + index]
     return math.exp(min(exponent, 20.0))
 
@@ -316,7 +323,7 @@ def curves_of(
 ) -> FloatArray:
     """Each feature's curve at `positions`, or each peak's events between `stretches`."""
     curves = np.zeros((len(parts), len(positions)))
-    slopes = np.zeros((6 + len(_KNOTS), len(positions)))
+    slopes = np.zeros((6 + len(_RIPPLES), len(positions)))
     for index in range(len(parts)):
         if parts[index].kind < Kind.PEAK:
             feature_columns(parts[index], bins.tables, positions, curves[index : index + 1])

@@ -88,10 +88,10 @@ def fit(
     """The best fit from this `log_density`, its `_hope`, L⁻ᵀ, and what `_weighed` says of it.
 
     Features move at most `moves` times, until the evidence settles or cannot catch up with that of
-    a `rival`. With `moves` below 0 the model is only linearised.
+    a `rival`. A fit that stalled starts again as often. With `moves` below 0 it is only linearised.
     """
     best = _maximised(bins, smooth, parts, log_density, math.inf if moves < 0 else -math.inf)
-    for _ in range(moves if len(parts) > len(best.events) else 0):
+    for _ in range(moves if len(parts) > len(best.events) or best.gain > 1 else 0):
         least, moved, share = best.evidence + 0.05, best, 1.0
         while share > 0.3:
             moved = _maximised(bins, smooth, _centred(bins, best, share), best.log_density, least)

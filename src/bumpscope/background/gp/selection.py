@@ -23,6 +23,7 @@ from bumpscope.background.gp.components import (
     are_near,
     are_peaks,
     changed,
+    components,
     joined,
     without,
 )
@@ -41,6 +42,8 @@ _MISSED = 0.15
 _MOVES = 8
 # The last kernel of the ladder that is too stiff to hide a peak.
 _STIFF = 4
+# In a rough pass no bin counts for more entries than this.
+_ROUGH_ENTRIES = 1000
 
 
 class Tried(NamedTuple):
@@ -132,13 +135,17 @@ class Selection:
 
     def best(self, parts: Components, log_density: FloatArray) -> Candidate:
         """The model that no single step improves, starting from these `parts`."""
-        start = self.linearised(min(_STIFF, len(self.kernels) - 1), parts, log_density)
-        first = self.fit(self._best_kernel(start).kernel, parts, log_density)
-        first = self._with_rise(first) if self.peaks else first
-        # The shapes of tall peaks come first, or other components would patch them.
-        for index in np.flatnonzero(first.zs > TAILS_Z).tolist() if self.peaks else ():
-            first = self._with_tails(first, index)
-        first = self.grown(self.tidied(first))
+        first = self._started(parts, log_density)
+        # With many events, a missing feature outweighs any prior, and would twist the tails of tall
+        # peaks beyond recovery. So the large features are first found with wider errors, if a peak
+        # is tall even then.
+        if self.peaks and (first.zs > TAILS_Z).any() and self.bins.entries.max() > _ROUGH_ENTRIES:
+            bins = self.bins.widened(1 + self.bins.entries / _ROUGH_ENTRIES)
+            rough = replace(self, bins=bins, counts=bins.counts, tried=[])
+            if ((start := rough._started(parts, log_density)).zs > TAILS_Z).any():
+                start = rough._built(start)
+                first = self.fit(start.kernel, start.parts, start.log_density())
+        first = self._built(first)
         # A flexible kernel or some steps can stand in for several components, so that none of
         # those pays alone. So a second path holds the kernel stiff, and beside a tall peak it
         # takes only peaks and the features of an edge.
@@ -155,6 +162,18 @@ class Selection:
         second = stiff.grown(second, 6 if is_crowded else 3)
         second = self.grown(self.tidied(second), rival=first.score)
         return self.exchanged(best_of(first, second))
+
+    def _started(self, parts: Components, log_density: FloatArray) -> Candidate:
+        start = self.linearised(min(_STIFF, len(self.kernels) - 1), parts, log_density)
+        first = self.fit(self._best_kernel(start).kernel, parts, log_density)
+        return self._with_rise(first) if self.peaks else first
+
+    def _built(self, best: Candidate) -> Candidate:
+        """The shapes of tall peaks come first, or other components would patch them."""
+        is_bare = (best.zs > TAILS_Z) & (best.parts["kind"] == Kind.PEAK.value)
+        for index in np.flatnonzero(is_bare).tolist() if self.peaks else ():
+            best = self._with_tails(best, index)
+        return self.grown(self.tidied(best))
 
     def grown(
         self, best: Candidate, most: int = MAX_COMPONENTS, rival: float = -math.inf
@@ -272,7 +291,8 @@ class Selection:
         rest, is_known = without(best.parts, index), peak["number"][0] >= 0
         for near in np.flatnonzero(are_near(rest, peak[0], 2.5) & (rest["number"] < 0)).tolist():
             if best.zs[index] > TAILS_Z:
-                others += (joined(without(rest, near), each) for each in _tailed(peak))
+                shapes = (*_tailed(peak), _doubled(peak)) if is_known else _tailed(peak)
+                others += (joined(without(rest, near), each) for each in shapes)
         for near in np.flatnonzero(are_found(rest)).tolist() if is_known else ():
             if distances(peak, rest[near : near + 1]) < prior.KNOWN_REACH:
                 others.append(joined(without(rest, near), in_place_of(peak, rest[near])))
@@ -390,6 +410,12 @@ def _tailed(peak: Components) -> list[Components]:
     if peak["table"][0] < 0:
         return [plain]
     return [changed(peak, kind=Kind.TAILED), *([plain] if peak["number"][0] >= 0 else [])]
+
+
+def _doubled(peak: Components) -> Components:
+    """A Gaussian core on a wide one, which is what a detector makes of many a known peak."""
+    wide = components(Kind.PEAK, peak["place"], scale=2 * peak["scale"], size=0.2 * peak["size"])
+    return joined(changed(peak, kind=Kind.PEAK, table=-1, tails=0, size=0.8 * peak["size"]), wide)
 
 
 def _other_shapes(peak: Components) -> Iterator[Components]:

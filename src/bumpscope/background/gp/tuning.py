@@ -21,7 +21,6 @@ from bumpscope.background.gp.components import (
     are_like,
     are_near,
     are_peaks,
-    changed,
     joined,
     without,
 )
@@ -131,9 +130,10 @@ def _on_all_bins(
     """The events of a peak that is not significant go to the background, but to no peak's tail."""
     parts, groups, weak = without(best.parts, *_weak(best)), best.bins, _weak(best)
     # The shape of a known resonance is never exact, even where the data do not show that.
-    parts = changed(
-        parts, kind=np.where(are_peaks(parts) & ~are_found(parts), Kind.TAILED, parts["kind"])
-    )
+    # It varies about the one that was fitted, and a step's curve is the table of a Gaussian.
+    is_bare = (parts["kind"] == Kind.PEAK.value) & ~are_found(parts)
+    parts["table"][is_bare & (parts["table"] < 0)] = Kind.STEP
+    parts["kind"][is_bare] = Kind.TAILED
     order = np.argsort(groups.positions, kind="stable")
     guess = np.interp(bins.positions, groups.positions[order], best.log_density(*weak)[order])
     # Beside a peak's tails, a loose background could take any shape, and toys would inherit it.
