@@ -136,15 +136,8 @@ class Selection:
     def best(self, parts: Components, log_density: FloatArray) -> Candidate:
         """The model that no single step improves, starting from these `parts`."""
         first = self._started(parts, log_density)
-        # With many events, a missing feature outweighs any prior, and would twist the tails of tall
-        # peaks beyond recovery. So the large features are first found with wider errors, if a peak
-        # is tall even then.
-        if self.peaks and (first.zs > TAILS_Z).any() and self.bins.entries.max() > _ROUGH_ENTRIES:
-            bins = self.bins.widened(1 + self.bins.entries / _ROUGH_ENTRIES)
-            rough = replace(self, bins=bins, counts=bins.counts, tried=[])
-            if ((start := rough._started(parts, log_density)).zs > TAILS_Z).any():
-                start = rough._built(start)
-                first = self.fit(start.kernel, start.parts, start.log_density())
+        if self.peaks and len(first.point.events) and self.bins.entries.max() > _ROUGH_ENTRIES:
+            first = self._started_roughly(parts, log_density) or first
         first = self._built(first)
         # A flexible kernel or some steps can stand in for several components, so that none of
         # those pays alone. So a second path holds the kernel stiff, and beside a tall peak it
@@ -167,6 +160,19 @@ class Selection:
         start = self.linearised(min(_STIFF, len(self.kernels) - 1), parts, log_density)
         first = self.fit(self._best_kernel(start).kernel, parts, log_density)
         return self._with_rise(first) if self.peaks else first
+
+    def _started_roughly(self, parts: Components, log_density: FloatArray) -> Candidate | None:
+        """With the large features found under wider errors, if a tall peak stays beside them.
+
+        With many events, a missing feature outweighs any prior, and would twist that peak's tails
+        beyond recovery.
+        """
+        bins = self.bins.widened(1 + self.bins.entries / _ROUGH_ENTRIES)
+        rough = replace(self, bins=bins, counts=bins.counts, tried=[])
+        start = rough._started(parts, log_density)
+        if _has_tall(start) and _has_tall(built := rough._built(start)):
+            return self.fit(built.kernel, built.parts, built.log_density())
+        return None
 
     def _built(self, best: Candidate) -> Candidate:
         """The shapes of tall peaks come first, or other components would patch them."""
@@ -400,6 +406,10 @@ class Selection:
             gain, peak = self.peaks.peak(base)
             gain += self.head_start if gain > -self.head_start or not base.head_start else 0
             yield base.predicted_score + gain + _MISSED * max(gain, 0), base.kernel, peak
+
+
+def _has_tall(fitted: Candidate) -> bool:
+    return bool((fitted.zs > TAILS_Z).any())
 
 
 def _tailed(peak: Components) -> list[Components]:

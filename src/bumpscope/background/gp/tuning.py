@@ -146,6 +146,9 @@ def _on_all_bins(
         fixed=np.interp(bins.centres, groups.centres, densities) * bins.sizes
     )
     point, _, *weighed = laplace.fit(counts, smooth, parts, guess, 0, -math.inf)
+    if point.gain > 1:  # It stalled.
+        parts, guess = point.parts, point.log_density
+        point, _, *weighed = laplace.fit(counts, smooth, parts, guess, 0, -math.inf)
     return Candidate(bins, best.kernel, point, point.evidence, 0, 0, *weighed)
 
 
