@@ -12,7 +12,6 @@ from bumpscope.errors import InputError
 from bumpscope.hypotheses.signal_input import scanned_signals
 from bumpscope.inference.limits_result import Limits
 from bumpscope.inference.upper_limits import limits
-from bumpscope.pipeline.cuts.choice import CLEAR_GAIN
 from bumpscope.pipeline.events.reading import Arrays
 from bumpscope.pipeline.fits import Problem
 from bumpscope.pipeline.selection import Selection
@@ -22,6 +21,8 @@ from bumpscope.pipeline.store import Store
 
 # So many of the scanned signals stand for all.
 _SIGNALS = 30
+# A gain is judged blind, for a level ratio of the two regions. A real ratio costs about this much.
+_LEAST_GAIN = 1.1
 
 
 def with_controls(selection: Selection, given: SearchSettings, store: Store) -> Selection:
@@ -35,7 +36,7 @@ def with_controls(selection: Selection, given: SearchSettings, store: Store) -> 
         own = [Problem.categories(alike, given, n) for n in range(1, len(categories) + 1)]
         sizes = [((e.high - e.low) / categories[-1].low, e.signal_share) for e in categories]
         gains = store.step("control", expected_gains, failing, own, sizes)["gains"].tolist()
-    used = (e is not None and (given.control is True or e > CLEAR_GAIN) for e in gains)
+    used = (e is not None and (given.control is True or e > _LEAST_GAIN) for e in gains)
     chosen = (
         replace(each, control=each.control if is_used else None, control_gain=gain)
         for each, gain, is_used in zip(categories, gains, used, strict=True)
